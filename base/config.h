@@ -1,0 +1,48 @@
+// An INI file in memory: sections in order, each with its entries and their lines. options.h gives them meaning.
+#pragma once
+
+#include "base/common.h"
+#include "base/error.h"
+
+typedef struct {
+    char *key;   // lower case
+    char *value; // trimmed, without its comment or enclosing quotes
+    size_t line; // 0 if a flag set it
+} ConfigEntry;
+
+typedef struct {
+    char *name;       // as written, but `train` and `data` are always lower case
+    const char *file; // for messages; the Config owns it
+    size_t line;      // 0 if a flag made it
+    ConfigEntry *entries;
+    size_t entry_count;
+} ConfigSection;
+
+typedef struct {
+    char *file;
+    ConfigSection *sections;
+    size_t section_count;
+} Config;
+
+// A zeroed Config is empty and valid. After a failure there is nothing to free.
+bool config_read(Config *config, const char *path, Error *error);
+// `name` stands for the file in messages.
+bool config_parse(Config *config, const char *text, size_t length, const char *name, Error *error);
+void config_free(Config *config);
+
+// NULL if absent. config_entry and config_value accept a NULL section.
+const ConfigSection *config_section(const Config *config, const char *name);
+const ConfigEntry *config_entry(const ConfigSection *section, const char *key);
+const char *config_value(const ConfigSection *section, const char *key);
+
+// Replaces or adds a key, and its section if need be. Earlier pointers into the config become stale.
+bool config_set(Config *config, const char *section, const char *key, const char *value, Error *error);
+void config_remove(Config *config, const char *section, const char *key);
+
+// INI text that parses back to the same config. The caller frees it. NULL if memory ran out.
+char *config_text(const Config *config);
+
+// Fills in STATUS_INPUT and "FILE:LINE: [section] message", with the line of `key`, or of the section if `key` is NULL
+// or absent. A key that a flag set is named as such.
+void config_error(Error *error, const ConfigSection *section, const char *key, const char *format, ...) PRINTF_LIKE(4);
+#define fail_config(...) (config_error(__VA_ARGS__), false)

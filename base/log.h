@@ -1,0 +1,16 @@
+// Messages and the progress bar, on standard error. Safe to call from any thread.
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+// Quiet keeps only warnings.
+void log_set_quiet(bool quiet);
+void log_info(const char *format, ...) PRINTF_LIKE(1);
+void log_warning(const char *format, ...) PRINTF_LIKE(1);
+
+// On a terminal, a bar with the time left, redrawn a few times a second and kept below other messages; elsewhere a
+// plain line every ten seconds. Cheap enough to call on every step. A `total` of 0 means that there is no end.
+void log_progress(const char *task, uint64_t done, uint64_t total, const char *detail);
+void log_progress_end(void);
