@@ -1,0 +1,1 @@
+OBJECTS += $(BUILD)/gpu/absent.o $(BUILD)/gpu/presence.o

@@ -1,0 +1,67 @@
+// An NVIDIA GPU as a device. The driver and libraries are loaded at run time; in a build without the CUDA Toolkit
+// these functions exist too, and say why no GPU can be used.
+#pragma once
+
+#include "base/device.h"
+
+typedef struct {
+    size_t index;         // as in cuda:N
+    bool precision_given; // otherwise bf16 on a card that has it, else fp32; Device.precision tells which
+    Precision precision;
+    bool no_graphs; // queue every step call by call; CTRAIN_GPU_GRAPHS=0 does the same
+} GpuOptions;
+
+// NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.
+Device *gpu_open(const GpuOptions *options, Error *error);
+
+// Whether this machine has an NVIDIA card at all, usable or not: if so, a failed gpu_open deserves a warning.
+bool gpu_is_present(void);
+
+// The cards that the driver offers; 0 without a driver.
+size_t gpu_count(void);
+
+// Sums over ranks through NCCL. One rank makes the id and shares it; then all join, which waits for all of them.
+// Join before planning memory: overhead_bytes then counts NCCL's buffers. Closing the device leaves the group.
+typedef struct {
+    char bytes[128];
+} GpuGroupId;
+
+bool gpu_group_id(GpuGroupId *id, Error *error);
+bool gpu_group_join(Device *device, const GpuGroupId *id, size_t rank, size_t ranks, Error *error);
+// Replaces `count` floats of device memory by their sum over the ranks. Queued like any operation, also inside `run`.
+void gpu_all_reduce(Device *device, float *values, size_t count);
+
+// What `ctrain devices` shows. A figure that the driver does not give is 0.
+typedef enum { GPU_ECC_UNKNOWN, GPU_ECC_OFF, GPU_ECC_ON } GpuEcc;
+
+typedef struct {
+    char name[96];
+    int capability; // 90 for 9.0
+    size_t multiprocessors;
+    size_t total_bytes, free_bytes;
+    unsigned clock_mhz, max_clock_mhz; // of the multiprocessors: what applications get, and the card's highest
+    unsigned memory_clock_mhz, max_memory_clock_mhz;
+    unsigned power_limit_watts, default_power_limit_watts;
+    GpuEcc ecc;
+    bool ecc_takes_memory; // as on GDDR cards
+    bool has_bf16;
+} GpuCard;
+
+typedef struct {
+    const char *name;
+    bool loaded, optional;
+    char version[32];
+    char detail[512]; // its path, or what is wrong and the remedy
+} GpuLibrary;
+
+enum { GPU_MAX_CARDS = 16, GPU_MAX_LIBRARIES = 5 };
+
+typedef struct {
+    char toolkit[16]; // the CUDA version of this build; empty without the GPU side
+    size_t library_count, card_count;
+    GpuLibrary libraries[GPU_MAX_LIBRARIES];
+    GpuCard cards[GPU_MAX_CARDS];
+} GpuSurvey;
+
+// Reads only; never changes a card's settings.
+void gpu_survey(GpuSurvey *survey);
