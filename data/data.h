@@ -1,0 +1,69 @@
+// The [data] section brought to life: what a batch looks like, and the training and test sets behind it.
+#pragma once
+
+#include "base/batch.h"
+#include "base/options.h"
+
+typedef struct Data Data;
+
+extern const Option data_options[]; // for options_resolve_paths, which must run before data_open
+
+typedef enum { SET_TRAIN, SET_TEST, SET_COUNT } DataSet;
+
+// What the command needs. The first two open no set if the config has `shape`.
+typedef enum {
+    DATA_FOR_SHAPES,  // time, check --no-data: does without a missing mean file too
+    DATA_FOR_PREDICT, // predict, export: the normalisation is real; batches are filled by data_put_image
+    DATA_FOR_TEST,    // the test set, which must exist
+    DATA_FOR_TRAIN,   // train, check: the training set, and the test set if there is one
+} DataUse;
+
+typedef struct {
+    DataUse use;
+    uint64_t seed;
+    size_t threads;          // the most that read and decode at once
+    const char *class_names; // a checkpoint's data_class_names, or NULL
+} DataRequest;
+
+// `config` must outlive the result, but may be changed. NULL on failure.
+Data *data_open(const Config *config, const DataRequest *request, Error *error);
+// Close its loaders first. Accepts NULL.
+void data_close(Data *data);
+
+// The layout of a batch of `capacity` records. Its pointers live as long as `data`.
+BatchLayout data_layout(const Data *data, size_t capacity);
+bool data_has_set(const Data *data, DataSet set);
+// One line for the start-up summary, such as "60000 records in train-images.gz".
+const char *data_summary(const Data *data, DataSet set);
+// Records in an epoch, or in a test. Call it only when the number is needed, since Leela chunks must be read for it;
+// past 256 chunks it is an estimate from that many.
+bool data_count(Data *data, DataSet set, uint64_t *records, Error *error);
+
+// Writes what was learnt from the data (shape, channel order, image size) into [data], so that a checkpoint's config
+// serves `predict` and `export` without the data.
+bool data_pin_config(const Data *data, Config *config, Error *error);
+// The names in label order, each ended by '\n', for a checkpoint. NULL if the data has none.
+const char *data_class_names(const Data *data);
+// NULL if the class has no name.
+const char *data_class_name(const Data *data, size_t label);
+
+// What one loss or metric accepts as a class number: 0 to classes - 1, or its ignore_label.
+typedef struct {
+    const char *layer; // must outlive `data`
+    size_t classes;
+    bool ignores;
+    int64_t ignore_label;
+} LabelRule;
+
+// Call once the net is built and before any loader opens, with up to MAX_HEADS rules. Checks at once the labels, sizes
+// and values of all records where that is cheap, and of a spread of them elsewhere; loaders check the rest.
+bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error);
+
+// For `ctrain check`: reads and decodes every record of the open sets. Prints a line per set on `out`, and names bad
+// records as warnings. Fails if training or testing on this data would fail.
+bool data_scan(Data *data, FILE *out, Error *error);
+
+// For `ctrain time`: fills all but the StepState with valid random records, with class numbers below `classes`.
+void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, uint64_t seed);
+// For DATA_FOR_PREDICT: makes an image file record `index` of the batch, as a test would see it, with zero targets.
+bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error);
