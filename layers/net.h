@@ -33,7 +33,14 @@ typedef enum {
 } LayerKind;
 
 // A batch norm's gamma and beta are its WEIGHT and BIAS.
-typedef enum { TENSOR_WEIGHT, TENSOR_BIAS, TENSOR_RUNNING_MEAN, TENSOR_RUNNING_VARIANCE, TENSOR_ROLES } TensorRole;
+typedef enum {
+    TENSOR_WEIGHT,
+    TENSOR_BIAS,
+    TENSOR_RUNNING_MEAN,
+    TENSOR_RUNNING_VARIANCE,
+    TENSOR_RUNNING_WEIGHT, // with `debias`
+    TENSOR_ROLES,
+} TensorRole;
 
 typedef struct {
     ConvShape shape;       // a dense layer has 1×1 images with all its inputs as channels
@@ -85,6 +92,7 @@ typedef struct {
 typedef struct {
     bool normal;
     float centre, spread;
+    bool truncated; // a normal draw beyond 2 is drawn again
 } Filler;
 
 typedef struct {
