@@ -4,6 +4,14 @@
 #include "base/common.h"
 #include "base/error.h"
 
+enum {
+    CONFIG_MAX_BYTES = 16 << 20, // of a file
+    CONFIG_MAX_SECTIONS = 8192,
+    CONFIG_MAX_KEYS = 128,    // in one section
+    CONFIG_MAX_NAME = 160,    // bytes in a key or a section's name
+    CONFIG_MAX_VALUE = 65536, // bytes; comments have no limit of their own
+};
+
 typedef struct {
     char *key;   // lower case
     char *value; // trimmed, without its comment or enclosing quotes
@@ -24,6 +32,8 @@ typedef struct {
     size_t section_count;
 } Config;
 
+// Comments start with ; or # at the start of a line or after white space. Quotes keep such marks and outer spaces in
+// a value, and inside them a doubled quote stands for one.
 // A zeroed Config is empty and valid. After a failure there is nothing to free.
 bool config_read(Config *config, const char *path, Error *error);
 // `name` stands for the file in messages.
@@ -39,7 +49,8 @@ const char *config_value(const ConfigSection *section, const char *key);
 bool config_set(Config *config, const char *section, const char *key, const char *value, Error *error);
 void config_remove(Config *config, const char *section, const char *key);
 
-// INI text that parses back to the same config. The caller frees it. NULL if memory ran out.
+// INI text that parses back to the same config, less any section without keys. The caller frees it.
+// NULL if memory ran out.
 char *config_text(const Config *config);
 
 // Fills in STATUS_INPUT and "FILE:LINE: [section] message", with the line of `key`, or of the section if `key` is NULL

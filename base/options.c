@@ -1,0 +1,132 @@
+#include "base/options.h"
+
+#include "base/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+// Edits between two words, where swapping neighbours is one edit and letter case is ignored.
+static size_t edit_distance(const char *a, const char *b) {
+    enum { LONGEST = 64 };
+    const size_t rows = strnlen(a, LONGEST);
+    const size_t columns = strnlen(b, LONGEST);
+    uint8_t cost[LONGEST + 1][LONGEST + 1];
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            size_t best = i + j;
+            if (i && j) {
+                const size_t differs = strncasecmp(a + i - 1, b + j - 1, 1) != 0;
+                best = min_size(cost[i - 1][j - 1] + differs, min_size(cost[i - 1][j], cost[i][j - 1]) + 1);
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = min_size(best, cost[i - 2][j - 2] + 1U);
+            cost[i][j] = (uint8_t)best;
+        }
+    }
+    return cost[rows][columns];
+}
+
+// Lower is nearer. A word that holds the other, as kernel_size holds kernel, is nearer than three edits.
+static size_t name_distance(const char *word, const char *candidate) {
+    const size_t edits = edit_distance(word, candidate);
+    const bool holds =
+        min_size(strlen(word), strlen(candidate)) > 2 && (strcasestr(word, candidate) || strcasestr(candidate, word));
+    return holds ? min_size(100 * edits, 200 + edits) : 100 * edits;
+}
+
+const char *nearest_name(const char *word, const char *const *candidates, size_t count) {
+    const char *nearest = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!nearest || name_distance(word, candidates[i]) < name_distance(word, nearest))
+            nearest = candidates[i];
+    return nearest;
+}
+
+static bool check_known(const ConfigSection *section, const char *key, const OptionGroup *groups, size_t group_count,
+                        Error *error) {
+    const char *nearest = NULL;
+    char known[2048] = "";
+    for (size_t i = 0; i < group_count; i++) {
+        for (const Option *option = groups[i].options; option && option->name; option++) {
+            if (strcmp(option->name, key) == 0)
+                return true;
+            const char *const pair[] = {nearest ? nearest : option->name, option->name};
+            nearest = nearest_name(key, pair, LENGTH(pair));
+            const size_t used = strlen(known);
+            snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", option->name);
+        }
+    }
+    if (!nearest)
+        return fail_config(error, section, key, "unknown key \"%s\"; remove it", key);
+    return fail_config(error, section, key, "unknown key \"%s\"; did you mean \"%s\"? The keys here are %s", key,
+                       nearest, known);
+}
+
+static bool fill_option(const ConfigSection *section, const Option *option, void *values, Error *error) {
+    const char *text = config_value(section, option->name);
+    if (!text && option->required)
+        return fail_config(error, section, NULL, "%s is missing; add it. %s", option->name,
+                           option->help ? option->help : "");
+    if (!text)
+        text = option->preset;
+    Error cause;
+    if (text && !option_parse_value(option, text, values, &cause))
+        return fail_config(error, section, option->name, "%s: %s", option->name, cause.message);
+    return true;
+}
+
+bool options_parse(const ConfigSection *section, const OptionGroup *groups, size_t group_count, Error *error) {
+    for (size_t i = 0; section && i < section->entry_count; i++)
+        if (!check_known(section, section->entries[i].key, groups, group_count, error))
+            return false;
+    for (size_t i = 0; i < group_count; i++)
+        for (const Option *option = groups[i].options; option && option->name; option++)
+            if (!fill_option(section, option, groups[i].values, error))
+                return false;
+    return true;
+}
+
+// NULL if memory ran out.
+static char *resolved_path(const char *path, const char *relative_to) {
+    const char *home = getenv("HOME");
+    const bool at_home = home && strncmp(path, "~/", 2) == 0;
+    char *folder = at_home ? strdup(home) : path_folder(relative_to);
+    char *joined = folder ? path_join(folder, at_home ? path + 2 : path) : NULL;
+    char *absolute = joined ? path_absolute(joined) : NULL;
+    free(joined);
+    free(folder);
+    return absolute;
+}
+
+bool options_resolve_paths(Config *config, const char *section, const Option *options, Error *error) {
+    const ConfigSection *found = config_section(config, section);
+    for (const Option *option = options; option->name; option++) {
+        const ConfigEntry *entry = config_entry(found, option->name);
+        if (option->kind != OPTION_PATH || !entry || !*entry->value)
+            continue;
+        const size_t line = entry->line;
+        char *path = resolved_path(entry->value, line ? config->file : "");
+        const bool ok = path ? config_set(config, section, option->name, path, error) : fail_memory(error);
+        free(path);
+        if (!ok)
+            return false;
+        found->entries[entry - found->entries].line = line;
+    }
+    return true;
+}
+
+void options_print(FILE *out, const Option *options) {
+    fputs("| Key | Default | Meaning |\n|---|---|---|\n", out);
+    for (const Option *option = options; option->name; option++) {
+        fprintf(out, "| `%s` | ", option->name);
+        if (option->preset)
+            fprintf(out, "`%s` ", option->preset);
+        else if (option->required)
+            fputs("required ", out);
+        fprintf(out, "| %s", option->help ? option->help : "");
+        for (size_t i = 0; option->kind == OPTION_CHOICE && option->choices[i]; i++)
+            fprintf(out, "%s`%s`%s", i ? ", " : " One of ", option->choices[i], option->choices[i + 1] ? "" : ".");
+        fputs(" |\n", out);
+    }
+}
