@@ -1,32 +1,184 @@
-BUILD ?= build/release
-PROGRAM ?= ctrain
-CFLAGS ?= -O2 -g
-PACKAGES := openblas lmdb inih zlib jansson libturbojpeg libpng
+# `make` builds ./ctrain and installs nothing. `make help` lists the rest.
+.DEFAULT_GOAL := all
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+# Each variant has its own folder, which also holds its executable.
+VARIANT ?= release
+BUILD ?= build/$(VARIANT)
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+OPENMP := -fopenmp
+ifeq ($(VARIANT),release)
+CFLAGS ?= -O2 -g1
+else ifeq ($(VARIANT),asan)
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+else ifeq ($(VARIANT),tsan)
+SANITIZE := -fsanitize=thread
+else ifeq ($(VARIANT),fuzz)
+CC := clang
+OPENMP :=
+SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+else
+$(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
+endif
+CFLAGS ?= -O1 -g1 -fno-omit-frame-pointer
+
+PACKAGES := openblas lmdb inih zlib jansson libjpeg libpng
+pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
+pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
+PACKAGE_CFLAGS := $(call pkg_cflags,$(PACKAGES))
+PACKAGE_LIBS := $(call pkg_libs,$(PACKAGES))
+LIBS = $(PACKAGE_LIBS) -lm -ldl -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS) $(CFLAGS)
-PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm -ldl -pthread
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. $(OPENMP) -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS)
+ALL_CFLAGS = $(LANGUAGE) $(if $(WERROR),-Werror) $(SANITIZE) $(CFLAGS)
+LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
-SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,base cpu data formats layers trainer,$(room)/*.c $(room)/*/*.c)))
+ROOMS := base cpu data formats layers trainer
+SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,$(ROOMS),$(room)/*.c $(room)/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/support/*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/fuzz_*.c))
+TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c')
 
-all: $(PROGRAM)
-
-# Each room's fragment may add to OBJECTS, CPPFLAGS and LIBS.
+# A fragment may add to OBJECTS, CPPFLAGS, LIBS, UNIT_TESTS (cmocka programs), TEST_TOOLS (all else that tests need)
+# and TIDY_SKIP (sources that cannot be compiled here), and set TIDY_FLAGS for its $(BUILD)/NAME.tidy targets.
 -include cpu/build.mk gpu/build.mk
 
-$(PROGRAM): $(BUILD)/main.o $(BUILD)/libctrain.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+# `make MPI=1` compiles the sources that mention CTRAIN_MPI a second time; those objects win over the library's.
+MPI_SOURCES := $(shell grep -ls CTRAIN_MPI main.c $(SOURCES))
+MPI_CFLAGS = -DCTRAIN_MPI $(call pkg_cflags,mpi-c)
+PROGRAM := $(BUILD)/ctrain$(if $(filter 1,$(MPI)),-mpi)
 
-$(BUILD)/libctrain.a: $(OBJECTS)
-	$(RM) $@ && $(AR) qcsT $@ $^
+.PHONY: all ctrain help quickstart test test-programs check fuzzers lint tidy format bench dist install uninstall deb \
+	clean FORCE
 
-$(BUILD)/%.o: %.c
+all: $(if $(filter release,$(VARIANT)),ctrain,$(PROGRAM))
+
+help: ## Lists these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+ctrain: $(PROGRAM) ## The default. MPI=1 adds MPI, CUDA=0 leaves out the GPU side
+	@cmp -s $< $@ || install $< $@
+
+# These two files change only when their text does, so that other flags or another list of objects cause a rebuild.
+remember = mkdir -p $(@D) && echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
+FLAGS_TEXT := $(subst ',,$(CC) $(filter-out -Werror,$(ALL_CFLAGS)) $(LDFLAGS))
+$(BUILD)/flags: FORCE
+	@scripts/setup.sh --check build $(if $(filter 1,$(MPI)),mpi)
+	@$(call remember,$(FLAGS_TEXT))
+$(BUILD)/objects: FORCE
+	@$(call remember,$(OBJECTS))
+$(OBJECTS): $(BUILD)/flags
+
+# V=1 shows whole commands.
+brief = $(if $(V),,@echo '$(1) $@';)
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call brief,cc) $(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/test/unit/%: $(BUILD)/test/unit/%.o $(BUILD)/libctrain.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(LIBS)
+$(BUILD)/mpi/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(call brief,cc) $(CC) $(ALL_CFLAGS) $(MPI_CFLAGS) -MMD -MP -c -o $@ $<
 
-.SECONDARY:
+$(BUILD)/libctrain.a: $(OBJECTS) $(BUILD)/objects
+	@$(RM) $@ && $(AR) qcsT $@ $(OBJECTS)
+
+$(BUILD)/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) $(LIBS)
+
+$(BUILD)/ctrain-mpi: $(sort $(MPI_SOURCES:%.c=$(BUILD)/mpi/%.o) $(BUILD)/mpi/main.o) $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) $(LIBS) $(call pkg_libs,mpi-c)
+
+$(BUILD)/test/libsupport.a: $(TEST_SUPPORT)
+	@mkdir -p $(@D) && $(RM) $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/test/unit/%: $(BUILD)/test/unit/%.o $(BUILD)/test/libsupport.a $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) -lcmocka $(LIBS)
+
+$(BUILD)/test/tools/%: $(BUILD)/test/tools/%.o $(BUILD)/test/libsupport.a $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) -Wl,--as-needed -lcmocka $(LIBS)
+
+# The parsers and what they call, without the devices and the commands.
+$(BUILD)/libparsers.a: $(filter $(addprefix $(BUILD)/,base/% data/% formats/% layers/%),$(OBJECTS))
+	@$(RM) $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/test/fuzz/%: $(BUILD)/test/fuzz/%.o $(BUILD)/libparsers.a
+	$(call brief,link) $(LINK) -fsanitize=fuzzer $(LIBS)
+
+fuzzers: $(FUZZERS)
+
+quickstart: ## Installs missing packages, builds, and trains LeNet on Fashion-MNIST
+	@scripts/setup.sh build data
+	@$(MAKE) $(PARALLEL)
+	./ctrain -c configs/fashion-lenet.ini
+
+test: ## Installs missing packages, builds, and runs all tests. VARIANT=asan adds ASan and UBSan
+	@scripts/setup.sh build data mpi test
+	@$(MAKE) $(PARALLEL) all test-programs $(BUILD)/ctrain-mpi
+	@$(MAKE) check
+
+test-programs: $(BUILD)/ctrain $(UNIT_TESTS) $(TEST_TOOLS)
+
+check: test-programs ## Runs all tests with what is installed
+	@BUILD=$(BUILD) test/run.sh $(UNIT_TESTS) $(wildcard test/cli/*.sh test/gpu/*.sh)
+
+lint: ## Installs and runs the formatters' checks and the linters
+	@scripts/setup.sh build mpi test lint
+	scripts/lint.sh
+	@$(MAKE) $(PARALLEL) --keep-going tidy
+
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(filter-out $(TIDY_SKIP),$(TIDY_SOURCES)))
+
+$(BUILD)/%.tidy: %.c .clang-tidy $(shell find $(ROOMS) gpu test -name '*.h' 2>/dev/null)
+	$(call brief,tidy) clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics $(TIDY_FLAGS)
+	@mkdir -p $(@D) && touch $@
+$(MPI_SOURCES:%.c=$(BUILD)/%.tidy): TIDY_FLAGS = $(MPI_CFLAGS)
+
+format: ## Rewrites the sources in the project's format
+	scripts/lint.sh --fix
+
+bench: ## Installs PyTorch and compares speeds
+	@scripts/setup.sh build
+	@$(MAKE) $(PARALLEL)
+	scripts/bench.sh
+
+dist: dist/ctrain ## dist/ctrain, which needs only the C library
+
+dist/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
+	@mkdir -p $(@D)
+	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc -Wl,-Bstatic $(PACKAGE_LIBS) -lz -lgomp \
+		-Wl,-Bdynamic -Wl,--as-needed $(filter-out $(PACKAGE_LIBS),$(LIBS))
+
+SHARE = $(DESTDIR)$(PREFIX)/share
+
+install: $(PROGRAM) ## The program, its manual and the configs, under DESTDIR and PREFIX
+	install -D $< "$(DESTDIR)$(PREFIX)/bin/ctrain"
+	install -D scripts/nightly.sh "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly"
+	install -D -t "$(SHARE)/ctrain/scripts" scripts/get-mnist.sh
+	install -D -m 644 -t "$(SHARE)/ctrain/scripts/nightly" scripts/nightly/*
+	install -D -m 644 -t "$(SHARE)/ctrain/configs" configs/*.ini
+	install -D -m 644 -t "$(SHARE)/man/man1" docs/ctrain.1
+	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md LICENSE
+	install -D -m 644 -t "$(SHARE)/doc/ctrain/docs" docs/*.md
+
+uninstall: ## Removes what install wrote
+	$(RM) "$(DESTDIR)$(PREFIX)/bin/ctrain" "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly" "$(SHARE)/man/man1/ctrain.1"
+	$(RM) -r "$(SHARE)/ctrain/scripts" "$(SHARE)/ctrain/configs" "$(SHARE)/doc/ctrain"
+
+deb: $(PROGRAM) ## A Debian package in dist/
+	$(RM) -r $(BUILD)/deb
+	@$(MAKE) --silent install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	scripts/make-deb.sh $(BUILD)/deb dist
+
+clean: ## Removes all that was built
+	$(RM) -r build dist ctrain
+
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,122 @@
+#!/usr/bin/env bash
+# Runs tests that are already built, and ends with "N passed, N failed".
+# Usage: test/run.sh [FILE.sh [FUNCTION...] | CMOCKA_PROGRAM]...     With no arguments, all of them.
+# BUILD names the build folder, and TEST_TIME_LIMIT the seconds that one function or program may take.
+set -uo pipefail
+
+ROOT=$(cd "$(dirname "$0")/.." && pwd)
+BUILD=$(cd "$ROOT" && realpath -m "${BUILD:-build/release}")
+SHARED_DATA=$(realpath -m "${SHARED_DATA:-$ROOT/../shared/data}")
+if [ -z "${MNIST_DIR:-}" ]; then
+  MNIST_DIR=$ROOT/datasets/mnist
+  [ -d "$MNIST_DIR" ] || MNIST_DIR=$SHARED_DATA/mnist
+fi
+MNIST_DIR=$(realpath -m "$MNIST_DIR")
+export ROOT BUILD SHARED_DATA MNIST_DIR
+export CTRAIN=${CTRAIN:-$BUILD/ctrain} CTRAIN_MPI=${CTRAIN_MPI:-$BUILD/ctrain-mpi} TOOLS=$BUILD/test/tools
+# A sanitizer's report must not pass for one of ctrain's own exit statuses.
+export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:${ASAN_OPTIONS:-}
+export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1:${UBSAN_OPTIONS:-}
+export TSAN_OPTIONS=exitcode=99:${TSAN_OPTIONS:-}
+# Tests may run beside other work, where threads that spin while they wait would starve each other.
+export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
+unset MAKEFLAGS MAKELEVEL
+
+readonly SKIPPED=77 time_limit=${TEST_TIME_LIMIT:-300}
+scratch=$(mktemp -d)
+group=
+trap '[ -z "$group" ] || kill -KILL -- "-$group" 2>/dev/null; chmod -R u+rwx "$scratch"; rm -rf "$scratch"' EXIT
+chmod 755 "$scratch" # some tests run ctrain as another user
+export XDG_CACHE_HOME=$scratch/cache
+log=$scratch/log
+passed=0
+failures=()
+skips=()
+
+# Runs a command in a folder, with its output in $log, and then ends whatever it left running.
+run_limited() {
+  local folder=$1 status
+  shift
+  TMPDIR=$scratch/work env --chdir="$folder" timeout --kill-after 5 "$time_limit" "$@" >"$log" 2>&1 </dev/null &
+  group=$! # timeout leads a process group of its own
+  wait "$group" 2>/dev/null
+  status=$?
+  kill -KILL -- "-$group" 2>/dev/null
+  group=
+  [ $status != 124 ] || echo "ran past the limit of $time_limit s" >>"$log"
+  return $status
+}
+
+fresh_folder() {
+  [ ! -d "$scratch/work" ] || chmod -R u+rwx "$scratch/work"
+  rm -rf "$scratch/work"
+  mkdir "$scratch/work"
+}
+
+report_failure() {
+  failures+=("$1")
+  echo "FAIL $1"
+  tail -n 80 "$log" | sed 's/^/    /'
+}
+
+run_function() {
+  local name="${1#"$ROOT"/} $2" start=$SECONDS
+  fresh_folder
+  # shellcheck disable=SC2016
+  run_limited "$scratch/work" bash -c 'set -e; source "$ROOT/test/lib.sh"; source "$1"; "$2"' test "$1" "$2"
+  case $? in
+    0)
+      passed=$((passed + 1))
+      echo "ok   $name ($((SECONDS - start)) s)"
+      sed -n 's/^note: /     /p' "$log"
+      ;;
+    "$SKIPPED") skips+=("$name: $(tail -n 1 "$log")") ;;
+    *) report_failure "$name" ;;
+  esac
+}
+
+run_script() {
+  local file functions=("${@:2}")
+  file=$(realpath "$1")
+  [ ${#functions[@]} -gt 0 ] || mapfile -t functions < <(sed -n 's/^\(test_[A-Za-z0-9_]*\) *().*/\1/p' "$file")
+  for function in "${functions[@]}"; do run_function "$file" "$function"; done
+}
+
+run_program() {
+  local name=${1##*/} start=$SECONDS status count
+  fresh_folder
+  CMOCKA_MESSAGE_OUTPUT=stdout run_limited "$ROOT" "$(realpath -m "$1")"
+  status=$?
+  count=$(grep -ac '^\[       OK \]' "$log")
+  passed=$((passed + count))
+  mapfile -t -O ${#skips[@]} skips < <(sed -n "s/^\[  SKIPPED \] \([^0-9].*\)/$name \1/p" "$log" | sort -u)
+  if [ $status = 0 ] && grep -aq '^\[ RUN      \]' "$log"; then
+    echo "ok   $name ($count tests, $((SECONDS - start)) s)"
+  else
+    sed -i '/^\[ RUN      \]/{$!d}; /^\[       OK \]/d' "$log"
+    report_failure "$name"
+  fi
+}
+
+shopt -s nullglob
+if [ $# = 0 ]; then
+  for source in "$ROOT"/test/unit/test_*.c; do set -- "$@" "$BUILD/test/unit/$(basename "$source" .c)"; done
+  set -- "$@" "$ROOT"/test/{cli,gpu}/*.sh
+fi
+while [ $# -gt 0 ]; do
+  selection=("$1")
+  shift
+  while [[ ${1:-} =~ ^test_[A-Za-z0-9_]*$ ]]; do
+    selection+=("$1")
+    shift
+  done
+  case ${selection[0]} in
+    *.sh) run_script "${selection[@]}" ;;
+    *) run_program "${selection[0]}" ;;
+  esac
+done
+
+for name in "${skips[@]}"; do echo "skipped: $name"; done
+for name in "${failures[@]}"; do echo "failed: $name"; done
+echo "$passed passed, ${#failures[@]} failed"
+[ ${#failures[@]} = 0 ] && [ $((passed + ${#skips[@]})) -gt 0 ]
