@@ -9,7 +9,7 @@
 typedef enum { SCALING_SQRT, SCALING_LINEAR, SCALING_NONE } RateScaling;
 typedef enum { FLAG_PRECISION_AUTO, FLAG_FP32, FLAG_TF32, FLAG_BF16 } PrecisionFlag;
 typedef enum { TIME_TRAIN, TIME_TEST } TimedPhase;
-typedef enum { EXPORT_UNSET, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX } ExportFormat;
+typedef enum { EXPORT_UNSET = -1, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX } ExportFormat;
 
 typedef struct {
     const char **items;
@@ -19,6 +19,7 @@ typedef struct {
 // Texts point into argv. What was not given is NULL, false or 0, unless a comment says otherwise.
 typedef struct {
     const struct Command *command;
+    bool command_named; // not just the default
     Words arguments; // what is not a flag: the files of predict, pack and import
     bool help, version, quiet, json;
 
@@ -30,7 +31,7 @@ typedef struct {
     const char *device; // "auto" if not given
     PrecisionFlag precision;
     size_t threads;
-    double gpu_memory_fraction; // 0.75 if not given
+    double gpu_memory_fraction; // 0 if not given
     size_t memory_limit;        // bytes
     bool deterministic;
 
@@ -43,9 +44,10 @@ typedef struct {
     size_t start_step, stop_at;
     double time_limit; // seconds
     bool resume;
+    double rank_timeout; // seconds
 
     TimedPhase phase; // time
-    double seconds;   // time
+    double seconds;   // time; 1 if not given
     bool no_data;     // check
     size_t top_k;     // predict
     Pair resize;      // pack

@@ -1,0 +1,68 @@
+// A checkpoint: one safetensors file with the weights and all else that a run needs to go on with the same bits.
+// It holds no time of day or duration, so equal runs write equal files. docs/runs.md has the format.
+#pragma once
+
+#include "data/loader.h"
+#include "formats/safetensors.h"
+#include "layers/plan.h"
+
+#define AVERAGE_PREFIX "optimizer.average."
+
+// Where a run stands.
+typedef struct {
+    uint64_t step;    // steps done
+    uint64_t samples; // that those steps took
+    uint64_t updates; // steps since the optimiser's state was zero
+    double epoch;
+    DataPosition position;
+    Tally tallies[MAX_HEADS]; // since the last train line, over all ranks
+
+    uint64_t average_count;    // times that the weights have entered their average
+    uint64_t average_measured; // 1 if the average's batch-norm statistics are up to date
+
+    uint64_t tests;       // that have counted towards the best
+    uint64_t best_step;   // these two mean nothing while `tests` is 0
+    double best_figure;   // of the monitored loss or metric
+    uint64_t stale_tests; // since the best
+    uint64_t test_due;    // 1 if this step's test has yet to be done
+} RunState;
+
+typedef struct {
+    RunState state;
+    const char *config;      // INI text
+    const char *class_names; // or NULL
+    const char *choices;     // of the plan
+} CheckpointNotes;
+
+// What goes before a tensor's name for each block that a checkpoint holds; NULL for the others.
+typedef struct {
+    const char *prefixes[BLOCK_COUNT];
+} BlockNames;
+
+// Atomic, and streamed in small pieces. Refuses values that are not finite, with STATUS_DIVERGED.
+bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
+                      Error *error);
+
+typedef struct {
+    char *path; // with links followed; NULL unless the checkpoint is open
+    FILE *stream;
+    Safetensors file;
+    CheckpointNotes notes;
+} Checkpoint;
+
+typedef enum {
+    CHECKPOINT_SOUND,
+    CHECKPOINT_FOREIGN,    // a safetensors file that ctrain did not write
+    CHECKPOINT_DAMAGED,    // cut short, or changed since it was written
+    CHECKPOINT_UNREADABLE, // through no fault of its own: a permission, the disk, a newer format
+} Verdict;
+
+// Reads the whole file for its checksum. With any verdict but SOUND, fills the error and leaves nothing open.
+Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error);
+// Harmless on a zeroed or closed checkpoint.
+void checkpoint_close(Checkpoint *checkpoint);
+
+// Whether any tensor's name starts with the prefix.
+bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix);
+// Fills a block of the plan from the tensors under the prefix.
+bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error);

@@ -1,0 +1,20 @@
+// Which device to compute on, and how much of its memory a plan may take.
+#pragma once
+
+#include "layers/plan.h"
+#include "trainer/flags.h"
+
+// By --device, --precision and --threads. NULL on failure. Close it with runtime.close.
+Device *device_choose(const Flags *flags, Error *error);
+
+// --threads, or else this process's share of the cores.
+size_t device_threads(const Flags *flags);
+
+typedef struct {
+    size_t plan_bytes;    // never 0
+    size_t outside_bytes; // the rest of the cap: the device's overhead and, on a host, the batches
+    bool by_free_memory;  // less is free than the flags allow
+} MemoryBudget;
+
+// `host_bytes` is the host memory that batches will take.
+MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes);

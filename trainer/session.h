@@ -1,0 +1,39 @@
+// From flags to a config, its data, a net, a device, a plan and weights: the steps that the commands share.
+#pragma once
+
+#include "trainer/checkpoint.h"
+#include "trainer/flags.h"
+#include "trainer/train_options.h"
+
+// Start from a zeroed Session, do not move it, and call session_close whatever happened.
+typedef struct {
+    const Flags *flags;
+    DataUse use;
+    Checkpoint checkpoint; // open if a run resumes or --weights names one
+    bool resuming;         // the caller sets this and opens `checkpoint`; --weights is then ignored
+    Config config;         // with the flags applied, paths absolute and the data's shape written in
+    TrainOptions train;
+    double rate_factor; // by which --batch-size changed the learning rate
+    Data *data;
+    Net net;
+    Device *device;
+    Plan *plan;
+} Session;
+
+// The config (from --config, or else from the checkpoint), the data and the net; no device yet.
+bool session_open(Session *session, const Flags *flags, DataUse use, Error *error);
+void session_close(Session *session);
+
+// Holds the data's labels to the net's losses and metrics. Call it before any loader opens.
+bool session_expect_labels(Session *session, Error *error);
+
+// Opens the device that the flags choose, and plans under their memory cap. Fills in the request's byte_limit,
+// outside_bytes, seed and deterministic. `host_bytes` is the host memory that the caller will take for batches.
+bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
+
+// Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and lists
+// what was loaded, fresh and unused. Needs no device. Only with DATA_FOR_TRAIN may a tensor be left fresh.
+typedef void TensorSink(void *context, const NetTensor *tensor, const float *values);
+bool session_read_weights(Session *session, TensorSink *sink, void *context, Error *error);
+// The same, into the plan's BLOCK_WEIGHTS.
+bool session_load_weights(Session *session, Error *error);
