@@ -45,7 +45,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/support/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/fuzz_*.c))
-TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c')
+TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c' 2>/dev/null)
 
 # A fragment may add to OBJECTS, CPPFLAGS, LIBS, UNIT_TESTS (cmocka programs), TEST_TOOLS (all else that tests need)
 # and TIDY_SKIP (sources that cannot be compiled here), and set TIDY_FLAGS for its $(BUILD)/NAME.tidy targets.

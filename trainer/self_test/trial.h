@@ -72,7 +72,7 @@ typedef struct {
 // With `exact`, outputs must have the same bits.
 Verdict trial_compare(const Trial *expected, const Trial *actual, bool exact);
 
-// What follows is for the cases. No two draws may share an expression, because C leaves their order open.
+// What follows is for the cases.
 
 size_t draw(Trial *trial, size_t lowest, size_t highest);
 bool one_in(Trial *trial, size_t times);

@@ -1,0 +1,70 @@
+// Holds the CPU's kernels to the reference, at each vector level and with one thread and several.
+// SELF_TEST_FILTER, SELF_TEST_SEED and SELF_TEST_CASES narrow or widen the search.
+#include "cpu/cpu.h"
+#include "test/support/testing.h"
+#include "trainer/self_test/self_test.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const char *level;
+    size_t threads;
+    uint64_t seed; // each its own, so that together they try more shapes
+} Setting;
+
+static size_t number_from(const char *variable, size_t absent) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : absent;
+}
+
+static bool processor_has(const char *level) {
+#ifdef __x86_64__
+    if (strcmp(level, "avx512") == 0)
+        return __builtin_cpu_supports("avx512vl");
+    if (strcmp(level, "avx2") == 0)
+        return __builtin_cpu_supports("avx2");
+#endif
+    return strcmp(level, "portable") == 0;
+}
+
+static void matches_the_reference(void **state) {
+    const Setting *setting = *state;
+    if (!processor_has(setting->level))
+        skip();
+    setenv("CTRAIN_CPU", setting->level, 1);
+    Error error;
+    Device *device = cpu_open(setting->threads, &error);
+    assert_succeeds(device != NULL, &error);
+    char *text = NULL;
+    size_t size = 0;
+    const SelfTestOptions options = {
+        .filter = getenv("SELF_TEST_FILTER"),
+        .seed = number_from("SELF_TEST_SEED", setting->seed),
+        .cases = number_from("SELF_TEST_CASES", 0),
+        .small = setting->threads == 1,
+        .out = open_memstream(&text, &size),
+    };
+    SelfTestResult result;
+    const bool ok = self_test(device, &options, &result, &error);
+    fclose(options.out);
+    if (result.failures || options.filter)
+        fputs(text, stdout);
+    free(text);
+    device->runtime.close(device);
+    assert_succeeds(ok, &error);
+    assert_int_equal(result.failures, 0);
+}
+
+#define AT(level, threads, seed)                                                             \
+    {                                                                                        \
+#level "_with_" #threads "_threads", matches_the_reference, NULL, NULL, &(Setting) { \
+#level, threads, seed                                                            \
+        }                                                                                    \
+    }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        AT(avx512, 1, 1), AT(avx512, 3, 2), AT(avx2, 1, 3), AT(avx2, 3, 4), AT(portable, 1, 5), AT(portable, 3, 6),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
