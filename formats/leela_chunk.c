@@ -1,0 +1,266 @@
+#include "formats/leela_chunk.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    PLANE_CHARACTERS = 91, // 90 hex digits, then 0 or 1 for the last point
+    LAST_POINT_BIT = 63 - (LEELA_POINTS - 1) % 64,
+    BINARY_POLICY = 4,
+    BINARY_PLANES = BINARY_POLICY + 4 * LEELA_MOVES,
+    BINARY_SIDE = BINARY_PLANES + 2 * LEELA_AGES * LEELA_POINTS / 8,
+    BINARY_WINNER,
+    BINARY_BYTES,
+};
+
+static const uint8_t binary_version[4] = {1, 0, 0, 0};
+
+typedef struct {
+    const uint8_t *at, *end;
+} Line;
+
+const char *leela_fault_text(LeelaFault fault) {
+    static const char *const texts[LEELA_FAULT_COUNT] = {
+        [LEELA_SOUND] = "sound",
+        [LEELA_BAD_CUT] = "cut short",
+        [LEELA_BAD_LINES] = "with a line missing or out of place",
+        [LEELA_BAD_PLANE] = "with a plane that is not 90 hex digits and a 0 or 1",
+        [LEELA_BAD_SIDE] = "with a side to move that is not 0 or 1",
+        [LEELA_BAD_POLICY_COUNT] = "without 362 probabilities",
+        [LEELA_BAD_PROBABILITY] = "with a probability that is negative or no finite number",
+        [LEELA_BAD_POLICY_SUM] = "with probabilities that do not sum to 1",
+        [LEELA_BAD_WINNER] = "with a winner that is neither side",
+        [LEELA_BAD_VERSION] = "with an unknown version",
+    };
+    return texts[fault];
+}
+
+LeelaReader leela_reader(const uint8_t *bytes, size_t size) {
+    const bool marked = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0;
+    return (LeelaReader){bytes + (marked ? 3 : 0), bytes + size, size >= 4 && memcmp(bytes, binary_version, 4) == 0};
+}
+
+static bool is_space(uint8_t c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static bool is_digit(uint8_t c) {
+    return c >= '0' && c <= '9';
+}
+
+bool leela_has_record(LeelaReader *reader) {
+    while (!reader->binary && reader->at < reader->end && is_space(*reader->at))
+        reader->at++;
+    return reader->at < reader->end;
+}
+
+// The next line that is not blank, trimmed; empty at the end.
+static Line next_line(LeelaReader *reader) {
+    if (!leela_has_record(reader))
+        return (Line){reader->end, reader->end};
+    const uint8_t *const newline = memchr(reader->at, '\n', (size_t)(reader->end - reader->at));
+    Line line = {reader->at, newline ? newline : reader->end};
+    reader->at = newline ? newline + 1 : reader->end;
+    while (is_space(line.end[-1]))
+        line.end--;
+    return line;
+}
+
+// Sides and winners are far shorter and policies far longer, so this holds for damaged planes too.
+static bool looks_like_plane(Line line) {
+    return line.end - line.at > PLANE_CHARACTERS / 4 && line.end - line.at < 4 * PLANE_CHARACTERS;
+}
+
+// A text record is a run of planes and the lines up to the next plane.
+void leela_skip_record(LeelaReader *reader) {
+    if (reader->binary) {
+        reader->at += min_size(BINARY_BYTES, (size_t)(reader->end - reader->at));
+        return;
+    }
+    const uint8_t *const start = reader->at;
+    for (bool past_planes = false; reader->at < reader->end && reader->at - start < LEELA_LOOKAHEAD / 2;) {
+        const uint8_t *const before = reader->at;
+        const bool plane = looks_like_plane(next_line(reader));
+        if (plane && past_planes) {
+            reader->at = before;
+            return;
+        }
+        past_planes |= !plane;
+    }
+}
+
+static uint64_t big_endian64(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return __builtin_bswap64(word);
+}
+
+#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
+
+// Bit 7 of each byte that lies in [low, high], for bytes below 0x80.
+static uint64_t bytes_within(uint64_t word, unsigned low, unsigned high) {
+    return (word + EACH_BYTE(0x80 - low)) & ~(word + EACH_BYTE(0x7f - high));
+}
+
+// Eight hex digits at once, the first in the top byte. Other characters set bits of `bad`.
+static uint64_t hex_digits(uint64_t word, uint64_t *bad) {
+    const uint64_t letters = bytes_within(word | EACH_BYTE(0x20), 'a', 'f');
+    *bad |= (word | ~(bytes_within(word, '0', '9') | letters)) & EACH_BYTE(0x80);
+    uint64_t value = (word & EACH_BYTE(0x0f)) + 9 * (letters >> 7 & EACH_BYTE(1));
+    value = (value | value >> 4) & 0x00ff00ff00ff00ffULL;
+    value = (value | value >> 8) & 0x0000ffff0000ffffULL;
+    return (value | value >> 16) & 0xffffffffULL;
+}
+
+static bool parse_plane(Line line, LeelaPlane *plane) {
+    if (line.end - line.at != PLANE_CHARACTERS || (line.end[-1] != '0' && line.end[-1] != '1'))
+        return false;
+    uint64_t bad = 0;
+    const uint8_t *at = line.at;
+    for (size_t word = 0; word < LEELA_PLANE_WORDS - 1; word++, at += 16)
+        plane->words[word] = hex_digits(big_endian64(at), &bad) << 32 | hex_digits(big_endian64(at + 8), &bad);
+    // The last ten digits, read as two runs of eight that overlap.
+    plane->words[LEELA_PLANE_WORDS - 1] = hex_digits(big_endian64(at), &bad) << 32 |
+                                          hex_digits(big_endian64(at + 2), &bad) << 24 |
+                                          (uint64_t)(line.end[-1] - '0') << LAST_POINT_BIT;
+    return !bad;
+}
+
+static bool take_sign(Line *line) {
+    const bool negative = line->at < line->end && *line->at == '-';
+    line->at += negative || (line->at < line->end && *line->at == '+');
+    return negative;
+}
+
+// Appends digits to `value` and counts them.
+static int take_digits(Line *line, double *value) {
+    int count = 0;
+    for (; line->at < line->end && is_digit(*line->at); count++)
+        *value = *value * 10 + (*line->at++ - '0');
+    return count;
+}
+
+// A decimal number that a space or the line's end follows; otherwise NaN. strtod would need a terminated string, and
+// takes most of a self-play record's time.
+static double take_number(Line *line) {
+    static const double powers[] = {1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12};
+    const bool negative = take_sign(line);
+    double digits = 0;
+    int count = take_digits(line, &digits);
+    double places = 0;
+    if (line->at < line->end && *line->at == '.') {
+        line->at++;
+        places = take_digits(line, &digits);
+        count += (int)places;
+    }
+    if (count && line->at < line->end && (*line->at | 0x20) == 'e') {
+        line->at++;
+        const bool small = take_sign(line);
+        double exponent = 0;
+        count = take_digits(line, &exponent);
+        places += small ? exponent : -exponent;
+    }
+    if (!count || (line->at < line->end && !is_space(*line->at)))
+        return NAN;
+    const size_t known = LENGTH(powers);
+    const double value = digits / (places >= 0 && places < (double)known ? powers[(size_t)places] : pow(10, places));
+    return negative ? -value : value;
+}
+
+static LeelaFault check_policy_sum(float sum) {
+    return fabsf(sum - 1) <= 0.02F ? LEELA_SOUND : LEELA_BAD_POLICY_SUM;
+}
+
+static LeelaFault parse_policy(Line line, float *policy) {
+    memset(policy, 0, LEELA_MOVES * sizeof *policy);
+    size_t count = 0;
+    float sum = 0;
+    while (line.at < line.end) {
+        if (line.end - line.at > 8 && memcmp(line.at, "0 0 0 0 ", 8) == 0) {
+            line.at += 8;
+            count += 4;
+        } else if (is_space(*line.at)) {
+            line.at++;
+        } else {
+            const double value = take_number(&line);
+            if (!(value >= 0) || isinf(value))
+                return LEELA_BAD_PROBABILITY;
+            if (count < LEELA_MOVES)
+                sum += policy[count] = (float)(value < 2 ? value : 2);
+            count++;
+        }
+    }
+    return count == LEELA_MOVES ? check_policy_sum(sum) : LEELA_BAD_POLICY_COUNT;
+}
+
+static double whole_line_number(Line line) {
+    const double value = take_number(&line);
+    return line.at == line.end ? value : NAN;
+}
+
+static LeelaFault read_text(LeelaReader *reader, LeelaRecord *record) {
+    enum { SIDE = 2 * LEELA_AGES, POLICY, WINNER, LINES };
+    Line lines[LINES];
+    for (size_t i = 0; i < LINES; i++) {
+        lines[i] = next_line(reader);
+        if (lines[i].at == lines[i].end)
+            return LEELA_BAD_CUT;
+    }
+    if (!looks_like_plane(lines[SIDE - 1]) || looks_like_plane(lines[SIDE]) || looks_like_plane(lines[WINNER]))
+        return LEELA_BAD_LINES;
+    for (size_t i = 0; i < SIDE; i++)
+        if (!parse_plane(lines[i], &record->planes[i / LEELA_AGES][i % LEELA_AGES]))
+            return LEELA_BAD_PLANE;
+    const double side = whole_line_number(lines[SIDE]);
+    const double winner = whole_line_number(lines[WINNER]);
+    record->white_to_move = side == 1;
+    record->won = winner == 1;
+    if (side != 0 && side != 1)
+        return LEELA_BAD_SIDE;
+    return winner == 1 || winner == -1 ? parse_policy(lines[POLICY], record->policy) : LEELA_BAD_WINNER;
+}
+
+static LeelaFault read_binary(LeelaReader *reader, LeelaRecord *record) {
+    if (reader->end - reader->at < BINARY_BYTES)
+        return LEELA_BAD_CUT;
+    const uint8_t *const bytes = reader->at;
+    reader->at += BINARY_BYTES;
+    if (memcmp(bytes, binary_version, sizeof binary_version) != 0)
+        return LEELA_BAD_VERSION;
+    if (bytes[BINARY_SIDE] > 1)
+        return LEELA_BAD_SIDE;
+    if (bytes[BINARY_WINNER] > 1)
+        return LEELA_BAD_WINNER;
+    record->white_to_move = bytes[BINARY_SIDE];
+    record->won = bytes[BINARY_WINNER];
+
+    uint8_t bits[BINARY_SIDE - BINARY_PLANES + 8] = {0}; // the last word reaches past the planes
+    memcpy(bits, bytes + BINARY_PLANES, BINARY_SIDE - BINARY_PLANES);
+    for (size_t plane = 0; plane < 2 * (size_t)LEELA_AGES; plane++) {
+        uint64_t *const words = record->planes[plane / LEELA_AGES][plane % LEELA_AGES].words;
+        const uint8_t *at = bits + plane * LEELA_POINTS / 8;
+        const size_t shift = plane * LEELA_POINTS % 8;
+        for (size_t word = 0; word < LEELA_PLANE_WORDS; word++, at += 8)
+            words[word] = big_endian64(at) << shift | (uint64_t)at[8] >> (8 - shift);
+        words[LEELA_PLANE_WORDS - 1] &= ~0ULL << LAST_POINT_BIT;
+    }
+
+    memcpy(record->policy, bytes + BINARY_POLICY, sizeof record->policy);
+    float sum = 0;
+    for (size_t move = 0; move < LEELA_MOVES; move++) {
+        if (!(record->policy[move] >= 0) || isinf(record->policy[move]))
+            return LEELA_BAD_PROBABILITY;
+        sum += record->policy[move];
+    }
+    return check_policy_sum(sum);
+}
+
+LeelaFault leela_read_record(LeelaReader *reader, LeelaRecord *record) {
+    const uint8_t *const start = reader->at;
+    const LeelaFault fault = reader->binary ? read_binary(reader, record) : read_text(reader, record);
+    if (fault != LEELA_SOUND) {
+        reader->at = start;
+        leela_skip_record(reader);
+    }
+    return fault;
+}

@@ -1,0 +1,55 @@
+// Leela Zero's training records, text and binary, from inflated bytes. Point 19·y + x is column x of GTP row y + 1.
+#pragma once
+
+#include "base/common.h"
+
+enum {
+    LEELA_SIDE = 19,
+    LEELA_POINTS = LEELA_SIDE * LEELA_SIDE,
+    LEELA_MOVES = LEELA_POINTS + 1, // pass is last
+    LEELA_AGES = 8,
+    LEELA_PLANE_WORDS = 6,
+    LEELA_LOOKAHEAD = 32 << 10, // no sound record is longer
+};
+
+// Point i is bit 63 - i % 64 of word i / 64. The bits past the board are 0.
+typedef struct {
+    uint64_t words[LEELA_PLANE_WORDS];
+} LeelaPlane;
+
+typedef struct {
+    LeelaPlane planes[2][LEELA_AGES]; // the stones of the player to move, then the opponent's; newest first
+    float policy[LEELA_MOVES];        // none negative; they sum to about 1
+    bool white_to_move, won;          // won: by the player to move
+} LeelaRecord;
+
+typedef enum {
+    LEELA_SOUND,
+    LEELA_BAD_CUT,
+    LEELA_BAD_LINES,
+    LEELA_BAD_PLANE,
+    LEELA_BAD_SIDE,
+    LEELA_BAD_POLICY_COUNT,
+    LEELA_BAD_PROBABILITY,
+    LEELA_BAD_POLICY_SUM,
+    LEELA_BAD_WINNER,
+    LEELA_BAD_VERSION,
+    LEELA_FAULT_COUNT,
+} LeelaFault;
+
+// The unread bytes of a chunk. Unless they reach its end, there must be LEELA_LOOKAHEAD of them before each call.
+typedef struct {
+    const uint8_t *at, *end;
+    bool binary;
+} LeelaReader;
+
+// From a chunk's first bytes.
+LeelaReader leela_reader(const uint8_t *bytes, size_t size);
+// Passes blank lines. False at the end.
+bool leela_has_record(LeelaReader *reader);
+// After a fault the reader stands at the next record, so that one bad line costs one record.
+LeelaFault leela_read_record(LeelaReader *reader, LeelaRecord *record);
+// Passes a record, good or bad, at less cost.
+void leela_skip_record(LeelaReader *reader);
+// Reads on after a count: "3 with a bad plane".
+const char *leela_fault_text(LeelaFault fault);
