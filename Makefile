@@ -20,6 +20,7 @@ else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 CC := clang
+ROOMS := base data formats layers
 OPENMP :=
 SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 else
@@ -38,25 +39,26 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -I. $(OPENMP) -fno-math-errno $(WARNINGS) $(PA
 ALL_CFLAGS = $(LANGUAGE) $(if $(WERROR),-Werror) $(SANITIZE) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
-ROOMS := base cpu data formats layers trainer
+ROOMS ?= base cpu data formats layers trainer
 SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,$(ROOMS),$(room)/*.c $(room)/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/support/*.c))
-FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/fuzz_*.c))
 TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c' 2>/dev/null)
 
 # A fragment may add to OBJECTS, CPPFLAGS, LIBS, UNIT_TESTS (cmocka programs), TEST_TOOLS (all else that tests need)
 # and TIDY_SKIP (sources that cannot be compiled here), and set TIDY_FLAGS for its $(BUILD)/NAME.tidy targets.
+ifneq ($(VARIANT),fuzz)
 -include cpu/build.mk gpu/build.mk
+endif
 
 # `make MPI=1` compiles the sources that mention CTRAIN_MPI a second time; those objects win over the library's.
 MPI_SOURCES := $(shell grep -ls CTRAIN_MPI main.c $(SOURCES))
 MPI_CFLAGS = -DCTRAIN_MPI $(call pkg_cflags,mpi-c)
 PROGRAM := $(BUILD)/ctrain$(if $(filter 1,$(MPI)),-mpi)
 
-.PHONY: all ctrain help quickstart test test-programs check fuzzers lint tidy format bench dist install uninstall deb \
+.PHONY: all ctrain help quickstart test test-programs check lint tidy format bench dist install uninstall deb \
 	clean FORCE
 
 all: $(if $(filter release,$(VARIANT)),ctrain,$(PROGRAM))
@@ -103,17 +105,11 @@ $(BUILD)/test/libsupport.a: $(TEST_SUPPORT)
 $(BUILD)/test/unit/%: $(BUILD)/test/unit/%.o $(BUILD)/test/libsupport.a $(BUILD)/libctrain.a
 	$(call brief,link) $(LINK) -lcmocka $(LIBS)
 
-$(BUILD)/test/tools/%: $(BUILD)/test/tools/%.o $(BUILD)/test/libsupport.a $(BUILD)/libctrain.a
+$(BUILD)/test/tools/%: $(BUILD)/test/tools/%.o $(if $(filter fuzz,$(VARIANT)),,$(BUILD)/test/libsupport.a) $(BUILD)/libctrain.a
 	$(call brief,link) $(LINK) -Wl,--as-needed -lcmocka $(LIBS)
 
-# The parsers and what they call, without the devices and the commands.
-$(BUILD)/libparsers.a: $(filter $(addprefix $(BUILD)/,base/% data/% formats/% layers/%),$(OBJECTS))
-	@$(RM) $@ && $(AR) qcsT $@ $^
-
-$(BUILD)/test/fuzz/%: $(BUILD)/test/fuzz/%.o $(BUILD)/libparsers.a
-	$(call brief,link) $(LINK) -fsanitize=fuzzer $(LIBS)
-
-fuzzers: $(FUZZERS)
+$(BUILD)/test/fuzz/%: $(BUILD)/test/fuzz/%.o $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) -fsanitize=fuzzer -Wl,--as-needed $(LIBS)
 
 quickstart: ## Installs missing packages, builds, and trains LeNet on Fashion-MNIST
 	@scripts/setup.sh build data
