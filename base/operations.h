@@ -137,6 +137,9 @@ typedef struct {
     float epsilon, update_rate;
     const float *moments, *gamma, *beta, *input_bias;
     float *running_mean, *running_variance, *coefficients;
+    // Per channel, or NULL. For Caffe's average without a bias towards its start: with moments, it becomes
+    // (1 - update_rate) · running_weight + 1, and its reciprocal replaces update_rate.
+    float *running_weight;
 } NormPrepareOp;
 
 // y = activation(x · scale + shift + residual). residual may be NULL. y may be x or residual.

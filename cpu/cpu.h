@@ -9,6 +9,8 @@ Device *cpu_open(size_t threads, Error *error);
 
 // The cores that this process may use, by its affinity and its cgroup's quota.
 size_t cpu_usable_cores(void);
+// The quota alone, from a file like /proc/self/cgroup and the folder where cgroups are mounted. SIZE_MAX if none.
+size_t cpu_quota_cores(const char *membership, const char *mount);
 
 // Every operation as plain loops on one thread: what the fast kernels and the GPU are held to.
 Device *reference_open(Error *error);

@@ -1,0 +1,23 @@
+// What the CPU device shares with its kernels.
+#pragma once
+
+#include "base/device.h"
+#include "cpu/workers.h"
+
+// Work is cut finer than the number of threads, so that a thread that falls behind can be relieved.
+enum { TASKS_PER_THREAD = 8 };
+
+typedef struct {
+    Device device;
+    Workers *workers;
+    size_t threads;
+    size_t cache_floats; // that fit one core's second-level cache
+    double *task_sums;   // one per task, TASKS_PER_THREAD · threads
+} Cpu;
+
+static inline const Cpu *cpu_of(const Device *device) {
+    return (const Cpu *)device;
+}
+
+// cpu/kernels/ is compiled once for each of these.
+extern const DeviceOperations operations_portable, operations_avx2, operations_avx512;

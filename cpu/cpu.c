@@ -1,0 +1,112 @@
+// Opens the CPU as a device: picks the vector level and starts the threads.
+#include "cpu/cpu.h"
+
+#include "cpu/backend.h"
+
+#include <cblas.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+// Raise this when a change to the kernels may alter which algorithm is fastest: cached choices then lapse.
+enum { KERNELS_VERSION = 1 };
+
+typedef struct {
+    const char *key, *name;
+    const DeviceOperations *operations; // NULL if this processor lacks the level
+} Level;
+
+// A level that the processor lacks gives way to the next one down.
+static bool choose_level(Level *chosen, Error *error) {
+    Level levels[] = {
+        {"avx512", "AVX-512", NULL}, {"avx2", "AVX2", NULL}, {"portable", "portable", &operations_portable}};
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq"))
+        levels[0].operations = &operations_avx512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        levels[1].operations = &operations_avx2;
+#endif
+    const char *limit = getenv("CTRAIN_CPU");
+    bool allowed = !limit || !*limit;
+    for (size_t i = 0; i < LENGTH(levels); i++) {
+        allowed = allowed || strcasecmp(limit, levels[i].key) == 0;
+        if (allowed && levels[i].operations) {
+            *chosen = levels[i];
+            return true;
+        }
+    }
+    return fail_input(error, "CTRAIN_CPU=%s is no vector level; use avx512, avx2 or portable", limit);
+}
+
+static void read_model(char *model, size_t size) {
+    snprintf(model, size, "unknown");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        const char *value = strstr(line, ": ");
+        if (value && (strstr(line, "model name") == line || strstr(line, "CPU part") == line)) {
+            snprintf(model, size, "%.*s", (int)strcspn(value + 2, "\n"), value + 2);
+            break;
+        }
+    }
+    fclose(file);
+}
+
+static size_t cache_bytes(void) {
+    const size_t least = (size_t)512 << 10, most = (size_t)2 << 20;
+    const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return reported > 0 ? min_size(max_size((size_t)reported, least), most) : least;
+}
+
+static void close_cpu(Device *device) {
+    Cpu *cpu = (Cpu *)device;
+    if (cpu->workers)
+        workers_stop(cpu->workers);
+    free(cpu->task_sums);
+    free(cpu);
+}
+
+static void describe(Cpu *cpu, const Level *level) {
+    Device *device = &cpu->device;
+    char model[64];
+    read_model(model, sizeof model);
+    snprintf(device->name, sizeof device->name, "CPU (%s, %zu thread%s)", level->name, cpu->threads,
+             cpu->threads == 1 ? "" : "s");
+    snprintf(device->identity, sizeof device->identity, "%s, L2 %zu KiB, %s, %zu threads, kernels %d, %.100s", model,
+             cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, openblas_get_config());
+    device->operations = *level->operations;
+    device->runtime = host_runtime;
+
+    device->runtime.close = close_cpu;
+    device->precision = PRECISION_FP32;
+    device->element_bytes = sizeof(float);
+    device->total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    device->is_host = true;
+}
+
+Device *cpu_open(size_t threads, Error *error) {
+    Level level;
+    if (!choose_level(&level, error))
+        return NULL;
+    Cpu *cpu = calloc(1, sizeof *cpu);
+    if (!cpu) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    cpu->threads = threads ? threads : cpu_usable_cores();
+    cpu->cache_floats = cache_bytes() / sizeof(float);
+    cpu->task_sums = calloc(TASKS_PER_THREAD * cpu->threads, sizeof *cpu->task_sums);
+    if (cpu->task_sums || fail_memory(error))
+        cpu->workers = workers_start(cpu->threads, error);
+    if (!cpu->workers) {
+        close_cpu(&cpu->device);
+        return NULL;
+    }
+    openblas_set_num_threads(1); // our threads call it, so its own must not compete
+    describe(cpu, &level);
+    return &cpu->device;
+}

@@ -1,0 +1,63 @@
+// What each family of convolution algorithms provides.
+#pragma once
+
+#include "cpu/kernels/channel_sums.h"
+#include "cpu/kernels/product.h"
+#include "cpu/kernels/sweep.h"
+
+// A forward pass, or one phase of a data gradient. The sweep has at least one place and one tap.
+typedef struct {
+    const Cpu *cpu;
+    Sweep sweep;
+    size_t variant;
+    const float *source, *weights;
+    float *result;
+    Finish finish;
+    ChannelSums sums; // of the finished result
+    float *workspace;
+} SweepJob;
+
+// The weight gradient of a forward sweep.
+typedef struct {
+    const Cpu *cpu;
+    Sweep sweep;
+    size_t variant;
+    const float *x, *dy;
+    float *dweights;
+    bool accumulate;
+    float *workspace;
+} GradientJob;
+
+typedef struct {
+    size_t variant; // shown after the family's name unless 0
+    double cost;    // roughly in multiply-adds of a vector; it only orders the list that the tuner measures
+    float tolerance;
+} Variant;
+
+enum { MAX_VARIANTS = 4 };
+
+typedef struct {
+    const char *name;
+    // Lists the variants that suit, if any, and returns how many.
+    size_t (*variants)(const ConvShape *, ConvPass, Variant out[MAX_VARIANTS]);
+    // The floats of workspace for a job that has only its cpu, sweep and variant.
+    size_t (*sweep_floats)(const SweepJob *);
+    size_t (*gradient_floats)(const GradientJob *);
+    void (*sweep)(const SweepJob *);
+    void (*gradient)(const GradientJob *);
+} Family;
+
+extern const Family direct_family PER_LEVEL(direct_family);
+extern const Family depthwise_family PER_LEVEL(depthwise_family);
+extern const Family im2col_family PER_LEVEL(im2col_family);
+extern const Family winograd_family PER_LEVEL(winograd_family);
+
+// Of algorithms that add up plain products.
+#define PLAIN_TOLERANCE 1e-5F
+
+// The cost of plain products, with the lanes that a group's columns leave empty.
+static inline double plain_cost(const ConvShape *shape, ConvPass pass) {
+    const Sweep sweep = pass == PASS_DATA_GRADIENT ? sweep_backward(shape, 0) : sweep_forward(shape);
+    return (double)(shape->batch * shape_pixels(shape->out)) * (double)(shape->kernel.h * shape->kernel.w) *
+           (double)(sweep.source.c * divide_up(sweep.columns, LANES));
+}

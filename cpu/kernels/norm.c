@@ -1,0 +1,178 @@
+// Batch norm, with the residual add and the activation that follow it.
+#include "cpu/kernels/channel_sums.h"
+#include "cpu/kernels/operations.h"
+
+// So many pixels are summed in float before the sums move to double.
+enum { CHUNK_PIXELS = 128 };
+
+static size_t padded(size_t channels) {
+    return round_up(channels, LINE_FLOATS);
+}
+
+// The sums, then two rows of floats for each thread and two for all.
+size_t norm_scratch_floats(const Cpu *cpu, Shape shape) {
+    return channel_sums_floats(cpu, shape.c) + 2 * (cpu->threads + 1) * padded(shape.c);
+}
+
+void moments(Device *device, const MomentsOp *op) {
+    const Cpu *cpu = cpu_of(device);
+    const size_t pixels = op->batch * shape_pixels(op->shape);
+    const ChannelSums sums = channel_sums_start(cpu, op->scratch, op->shape.c);
+    channel_sums_add_all(cpu, sums, op->x, pixels);
+    channel_sums_to_moments(cpu, sums, pixels, op->moments);
+}
+
+void norm_prepare(Device *device, const NormPrepareOp *op) {
+    (void)device;
+    const size_t channels = op->channels;
+    const float unbiased = (float)op->count / (float)(max_size(op->count, 2) - 1);
+    for (size_t c = 0; c < channels; c++) {
+        const float mean = op->moments ? op->moments[c] : op->running_mean[c];
+        const float variance = op->moments ? op->moments[channels + c] : op->running_variance[c];
+        if (op->moments) {
+            float rate = op->update_rate;
+            if (op->running_weight) {
+                op->running_weight[c] = (1 - rate) * op->running_weight[c] + 1;
+                rate = 1 / op->running_weight[c];
+            }
+            op->running_mean[c] += rate * (mean - op->running_mean[c]);
+            op->running_variance[c] += rate * (variance * unbiased - op->running_variance[c]);
+        }
+        const float inverse = 1 / sqrtf(variance + op->epsilon), scale = (op->gamma ? op->gamma[c] : 1) * inverse;
+        op->coefficients[NORM_MEAN * channels + c] = mean;
+        op->coefficients[NORM_INVERSE_DEVIATION * channels + c] = inverse;
+        op->coefficients[NORM_SCALE * channels + c] = scale;
+        op->coefficients[NORM_SHIFT * channels + c] =
+            (op->beta ? op->beta[c] : 0) + ((op->input_bias ? op->input_bias[c] : 0) - mean) * scale;
+    }
+}
+
+// The backward pass repeats this to find the activation's sign, and must round alike.
+INLINE Vec normalise(Vec x, const float *coefficients, size_t channels, size_t c) {
+    return multiply_add(x, load_up_to(coefficients + NORM_SCALE * channels + c, channels - c),
+                        load_up_to(coefficients + NORM_SHIFT * channels + c, channels - c));
+}
+
+static void apply_rows(const void *context, Range pixels, size_t thread) {
+    (void)thread;
+    const NormApplyOp op = *(const NormApplyOp *)context;
+    const size_t channels = op.shape.c;
+    const float *x = op.x, *residual = op.residual;
+    const Vec slope = splat(activation_slope(op.activation));
+    for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
+        for (size_t c = 0; c < channels; c += LANES) {
+            const size_t left = channels - c;
+            Vec y = normalise(load_up_to(x + pixel + c, left), op.coefficients, channels, c);
+            if (residual)
+                y += load_up_to(residual + pixel + c, left);
+            store_up_to((float *)op.y + pixel + c, rectify(y, slope), left);
+        }
+    }
+}
+
+void norm_apply(Device *device, const NormApplyOp *op) {
+    run_rows(cpu_of(device), op->batch * shape_pixels(op->shape), op->shape.c, apply_rows, op);
+}
+
+typedef struct {
+    NormBackwardOp op;
+    size_t pixels, tasks;
+    ChannelSums sums; // of g and of g · (x - mean)
+    float *rows;      // the scratch after the sums
+} Backward;
+
+// g = dy · activation'
+INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope) {
+    const size_t left = op->shape.c - c;
+    const Vec dy = load_up_to((const float *)op->dy + at, left);
+    if (op->activation.kind == ACTIVATION_NONE)
+        return dy;
+    const Vec sign =
+        op->y ? load_up_to((const float *)op->y + at, left) : normalise(x, op->coefficients, op->shape.c, c);
+    return rectify_gradient(sign, dy, slope);
+}
+
+static void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, float *products) {
+    const NormBackwardOp op = *shared;
+    const size_t channels = op.shape.c;
+    const Vec slope = splat(activation_slope(op.activation));
+    for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
+        for (size_t c = 0; c < channels; c += LANES) {
+            const size_t left = channels - c;
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
+            const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
+            store(sums + c, load(sums + c) + g);
+            store(products + c, multiply_add(g, centred, load(products + c)));
+            if (op.dresidual)
+                store_up_to((float *)op.dresidual + pixel + c, g, left);
+        }
+    }
+}
+
+static void sum_task(const void *context, size_t task, size_t thread) {
+    const Backward *job = context;
+    const size_t channels = job->op.shape.c;
+    float *sums = job->rows + 2 * (thread + 1) * padded(channels), *products = sums + padded(channels);
+    double *totals = channel_sums_part(job->sums, task);
+    const Range share = range_part(job->pixels, job->tasks, task);
+    for (size_t first = share.first; first < range_end(share); first += CHUNK_PIXELS) {
+        zero_floats(sums, 2 * padded(channels));
+        sum_chunk(&job->op, range_from(first, CHUNK_PIXELS, range_end(share)), sums, products);
+        for (size_t c = 0; c < channels; c++) {
+            totals[c] += sums[c];
+            totals[channels + c] += products[c];
+        }
+    }
+}
+
+// dx = scale · (g - offset - (x - mean) · tilt)
+static void gradient_rows(const void *context, Range pixels, size_t thread) {
+    (void)thread;
+    const Backward *job = context;
+    const NormBackwardOp op = job->op;
+    const size_t channels = op.shape.c;
+    const float *offset = job->rows, *tilt = offset + padded(channels);
+    const Vec slope = splat(activation_slope(op.activation));
+    for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
+        for (size_t c = 0; c < channels; c += LANES) {
+            const size_t left = channels - c;
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
+            const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
+            const Vec dx = multiply_add(-centred, load(tilt + c), g - load(offset + c));
+            store_up_to((float *)op.dx + pixel + c, dx * load_up_to(op.coefficients + NORM_SCALE * channels + c, left),
+                        left);
+        }
+    }
+}
+
+void norm_backward(Device *device, const NormBackwardOp *op) {
+    const Cpu *cpu = cpu_of(device);
+    const size_t channels = op->shape.c;
+    Backward job = {.op = *op,
+                    .pixels = op->batch * shape_pixels(op->shape),
+                    .sums = channel_sums_start(cpu, op->scratch, channels),
+                    .rows = (float *)op->scratch + channel_sums_floats(cpu, channels)};
+    job.tasks = light_task_count(cpu, job.pixels, channels);
+    workers_run(cpu->workers, job.tasks, sum_task, &job);
+    channel_sums_gather(cpu, job.sums);
+
+    zero_floats(job.rows, 2 * padded(channels));
+    for (size_t c = 0; c < channels; c++) {
+        const double inverse = op->coefficients[NORM_INVERSE_DEVIATION * channels + c];
+        const double dbeta = job.sums.all[c], dgamma = job.sums.all[channels + c] * inverse;
+        if (op->dbeta)
+            op->dbeta[c] = (op->accumulate ? op->dbeta[c] : 0) + (float)dbeta;
+        if (op->dgamma)
+            op->dgamma[c] = (op->accumulate ? op->dgamma[c] : 0) + (float)dgamma;
+        if (!op->frozen) {
+            job.rows[c] = (float)(dbeta / (double)job.pixels);
+            job.rows[padded(channels) + c] = (float)(dgamma * inverse / (double)job.pixels);
+        }
+    }
+    if (op->dresidual) { // it already holds g
+        job.op.dy = op->dresidual;
+        job.op.activation.kind = ACTIVATION_NONE;
+    }
+    if (op->dx)
+        run_rows(cpu, job.pixels, channels, gradient_rows, &job);
+}

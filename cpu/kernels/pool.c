@@ -1,0 +1,137 @@
+// Max and average pooling. The backward pass gathers, so that each gradient is written once.
+#include "cpu/kernels/operations.h"
+
+// The taps of window `place` that lie inside the image. Tap t is pixel place · stride - pad + t.
+INLINE Range inside_taps(size_t place, size_t kernel, size_t stride, size_t pad, size_t size) {
+    const size_t start = place * stride, first = pad > start ? pad - start : 0;
+    return (Range){first, min_size(kernel, size + pad - start) - first};
+}
+
+// The average's divisor along one axis: padding counts, the overhang does not.
+INLINE size_t counted_taps(size_t place, size_t kernel, size_t stride, size_t pad, size_t size) {
+    return min_size(kernel, size + 2 * pad - place * stride);
+}
+
+INLINE float average_scale(const PoolShape *s, size_t y, size_t x) {
+    return 1 / (float)(counted_taps(y, s->kernel.h, s->stride.h, s->pad.h, s->in.h) *
+                       counted_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w));
+}
+
+// `x` is the window's first pixel inside the image.
+INLINE void pool_vector(const PoolOp *op, const bool average, const float *x, Range rows, Range columns, float scale,
+                        size_t at, size_t left) {
+    const PoolShape *s = &op->shape;
+    Vec result = splat(average ? 0 : -INFINITY);
+    Vec winner = (Vec)((IntVec){0} + (int32_t)(rows.first * s->kernel.w + columns.first));
+    for (size_t i = 0; i < rows.count; i++) {
+        for (size_t j = 0; j < columns.count; j++) {
+            const Vec value = load_up_to(x + (i * s->in.w + j) * s->in.c, left);
+            if (average) {
+                result += value;
+                continue;
+            }
+            const Vec tap = (Vec)((IntVec){0} + (int32_t)((rows.first + i) * s->kernel.w + columns.first + j));
+            winner = if_outranks(value, result, tap, winner);
+            result = if_outranks(value, result, value, result);
+        }
+    }
+    store_up_to((float *)op->y + at, average ? result * scale : result, left);
+    if (!average && op->winners)
+        store_shorts(op->winners + at, (IntVec)winner, left);
+}
+
+INLINE void pool_line(const PoolOp *op, const bool average, size_t line) {
+    const PoolShape *s = &op->shape;
+    const size_t channels = s->in.c, y = line % s->out.h;
+    const Range rows = inside_taps(y, s->kernel.h, s->stride.h, s->pad.h, s->in.h);
+    const size_t row = line / s->out.h * s->in.h + y * s->stride.h + rows.first - s->pad.h;
+    for (size_t x = 0; x < s->out.w; x++) {
+        const Range columns = inside_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w);
+        const float *first =
+            (const float *)op->x + (row * s->in.w + x * s->stride.w + columns.first - s->pad.w) * channels;
+        const float scale = average ? average_scale(s, y, x) : 1;
+        const size_t at = (line * s->out.w + x) * channels;
+        size_t c = 0;
+        for (; c + LANES <= channels; c += LANES)
+            pool_vector(op, average, first + c, rows, columns, scale, at + c, LANES);
+        if (c < channels)
+            pool_vector(op, average, first + c, rows, columns, scale, at + c, channels % LANES);
+    }
+}
+
+static void pool_rows(const void *context, Range lines, size_t thread) {
+    (void)thread;
+    const PoolOp op = *(const PoolOp *)context;
+    for (size_t line = lines.first; line < range_end(lines); line++) {
+        if (op.shape.average)
+            pool_line(&op, true, line);
+        else
+            pool_line(&op, false, line);
+    }
+}
+
+void pool(Device *device, const PoolOp *op) {
+    const PoolShape *s = &op->shape;
+    run_rows(cpu_of(device), s->batch * s->out.h, s->kernel.h * s->in.w * s->in.c, pool_rows, op);
+}
+
+// The windows that hold a pixel; `padded` is its place counted from the start of the padding.
+static Range covering(size_t padded, size_t kernel, size_t stride, size_t windows) {
+    const size_t first = padded < kernel ? 0 : (padded - kernel) / stride + 1;
+    const size_t end = min_size(padded / stride + 1, windows);
+    return (Range){first, end - min_size(first, end)};
+}
+
+INLINE Vec gather_vector(const PoolBackwardOp *op, const bool average, size_t start, Pair padded, Range rows,
+                         Range columns, size_t left) {
+    const PoolShape *s = &op->shape;
+    Vec sum = splat(0);
+    for (size_t y = rows.first; y < range_end(rows); y++) {
+        for (size_t x = columns.first; x < range_end(columns); x++) {
+            const size_t at = start + (y * s->out.w + x) * s->in.c;
+            const Vec dy = load_up_to((const float *)op->dy + at, left);
+            const size_t tap = (padded.h - y * s->stride.h) * s->kernel.w + padded.w - x * s->stride.w;
+            sum += average ? dy * average_scale(s, y, x)
+                           : choose(load_shorts(op->winners + at, left) == (int32_t)tap, dy, splat(0));
+        }
+    }
+    return sum;
+}
+
+INLINE void gather_line(const PoolBackwardOp *op, const bool average, size_t line) {
+    const PoolShape *s = &op->shape;
+    const size_t channels = s->in.c, image = line / s->in.h * shape_size(s->out);
+    Pair padded = {line % s->in.h + s->pad.h, s->pad.w};
+    const Range rows = covering(padded.h, s->kernel.h, s->stride.h, s->out.h);
+    float *dx = (float *)op->dx + line * s->in.w * channels;
+    for (size_t first = 0, end = 0; padded.w < s->in.w + s->pad.w; padded.w++, dx += channels) {
+        // As `covering`, without its divisions.
+        while (end < s->out.w && end * s->stride.w <= padded.w)
+            end++;
+        while (first < end && first * s->stride.w + s->kernel.w <= padded.w)
+            first++;
+        const Range columns = {first, end - first};
+        size_t c = 0;
+        for (; c + LANES <= channels; c += LANES)
+            store(dx + c, gather_vector(op, average, image + c, padded, rows, columns, LANES));
+        if (c < channels)
+            store_few(dx + c, gather_vector(op, average, image + c, padded, rows, columns, channels % LANES),
+                      channels % LANES);
+    }
+}
+
+static void gather_rows(const void *context, Range lines, size_t thread) {
+    (void)thread;
+    const PoolBackwardOp op = *(const PoolBackwardOp *)context;
+    for (size_t line = lines.first; line < range_end(lines); line++) {
+        if (op.shape.average)
+            gather_line(&op, true, line);
+        else
+            gather_line(&op, false, line);
+    }
+}
+
+void pool_backward(Device *device, const PoolBackwardOp *op) {
+    const PoolShape *s = &op->shape;
+    run_rows(cpu_of(device), s->batch * s->in.h, s->in.w * s->in.c, gather_rows, op);
+}

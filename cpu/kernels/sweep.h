@@ -1,0 +1,70 @@
+// A convolution pass as windows sliding over a source image. The forward pass is one sweep. The data gradient is one
+// sweep over dy, with flipped weights, for each phase of the stride, so that no zero is ever multiplied.
+#pragma once
+
+#include "cpu/kernels/tasks.h"
+
+// Along one axis, place p of `count` is written at first + p · every. Its tap t of `taps` reads the source at
+// origin + p · stride + t · dilation, and the kernel at kernel_first + t · kernel_step.
+typedef struct {
+    size_t count, first, every;
+    size_t taps, stride, dilation;
+    ptrdiff_t origin;
+    ptrdiff_t kernel_first, kernel_step;
+} Axis;
+
+typedef struct {
+    size_t batch, groups;
+    Shape source, result;
+    size_t depth, columns; // a group's channels in the source and in the result
+    Pair kernel;
+    bool backward;
+    Axis y, x;
+} Sweep;
+
+Sweep sweep_forward(const ConvShape *shape) PER_LEVEL(sweep_forward);
+// `phase` is below stride.h · stride.w. Some phases have no places or no taps.
+Sweep sweep_backward(const ConvShape *shape, size_t phase) PER_LEVEL(sweep_backward);
+
+static inline size_t sweep_taps(const Sweep *sweep) {
+    return sweep->y.taps * sweep->x.taps;
+}
+
+// A line is one row of places in one image.
+static inline size_t sweep_lines(const Sweep *sweep) {
+    return sweep->batch * sweep->y.count;
+}
+
+// Where a line starts in the result, in floats.
+static inline size_t sweep_result_line(const Sweep *sweep, size_t line) {
+    const size_t row =
+        line / sweep->y.count * sweep->result.h + sweep->y.first + line % sweep->y.count * sweep->y.every;
+    return (row * sweep->result.w + sweep->x.first) * sweep->result.c;
+}
+
+// Where the sweep's tap lies among the kernel's h·w taps.
+static inline size_t sweep_kernel_tap(const Sweep *sweep, size_t tap) {
+    const ptrdiff_t y = sweep->y.kernel_first + (ptrdiff_t)(tap / sweep->x.taps) * sweep->y.kernel_step;
+    const ptrdiff_t x = sweep->x.kernel_first + (ptrdiff_t)(tap % sweep->x.taps) * sweep->x.kernel_step;
+    return (size_t)y * sweep->kernel.w + (size_t)x;
+}
+
+// The windows of some lines: tap (ty, tx) of place p in the i-th line has its channels at
+//   base[lines[i] + p · place + ty · tap.h + tx · tap.w].
+typedef struct {
+    const float *base;
+    uint32_t *lines;
+    size_t place;
+    Pair tap;
+} Windows;
+
+// Whether no window reaches outside the source, so that windows_in_place serves.
+bool sweep_is_inside(const Sweep *sweep) PER_LEVEL(sweep_is_inside);
+Windows windows_in_place(const Sweep *sweep, const float *source, Range lines, size_t first_channel, uint32_t *table)
+    PER_LEVEL(windows_in_place);
+
+// Copies the pixels that the lines read, with their padding, `pixel` floats apart.
+Windows windows_staged(const Sweep *sweep, const float *source, Range lines, Range channels, size_t pixel, float *stage,
+                       uint32_t *table) PER_LEVEL(windows_staged);
+// The most pixels that windows_staged writes for any run of so many lines.
+size_t staged_pixels(const Sweep *sweep, size_t lines) PER_LEVEL(staged_pixels);

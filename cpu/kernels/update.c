@@ -1,0 +1,103 @@
+// Passes over the whole parameter block: the optimiser's update, the gradient's norm, and the running average.
+// Their rows are runs of PARAMETER_ALIGNMENT floats.
+#include "cpu/kernels/operations.h"
+
+INLINE void update_run(const UpdateOp *op, const UpdateRule rule, const Segment *segment, size_t first, size_t end,
+                       float clip) {
+    const StepState *state = op->state;
+    const Vec rate = splat(state->learning_rate * segment->lr_mult),
+              decay = splat(op->weight_decay * segment->decay_mult);
+    const Vec momentum = splat(state->momentum), beta2 = splat(op->beta2), epsilon = splat(state->epsilon);
+    const Vec correction1 = splat(state->correction1), correction2 = splat(state->correction2);
+    for (size_t i = first; i < end; i += LANES) {
+        Vec w = load(op->weights + i), g = load(op->gradients + i) * clip, a = load(op->a + i);
+        if (rule == UPDATE_ADAMW)
+            w *= 1 - rate * decay;
+        else
+            g = multiply_add(decay, w, g);
+
+        if (rule == UPDATE_SGD || rule == UPDATE_SGD_CAFFE) {
+            g = rule == UPDATE_SGD ? g : rate * g;
+            a = multiply_add(momentum, a, g);
+            const Vec step = op->nesterov ? multiply_add(momentum, a, g) : a;
+            w = rule == UPDATE_SGD ? multiply_add(-rate, step, w) : w - step;
+        } else {
+            const Vec b = multiply_add(beta2, load(op->b + i), (1 - beta2) * g * g);
+            store(op->b + i, b);
+            if (rule == UPDATE_RMSPROP) {
+                a = multiply_add(momentum, a, g / (square_root(b) + epsilon));
+                w -= rate * a;
+            } else {
+                a = multiply_add(momentum, a, (1 - momentum) * g);
+                w -= rate * correction1 * a / (square_root(correction2 * b) + epsilon);
+            }
+        }
+        store(op->a + i, a);
+        store(op->weights + i, w);
+    }
+}
+
+static void update_rows(const void *context, Range rows, size_t thread) {
+    (void)thread;
+    const UpdateOp op = *(const UpdateOp *)context;
+    const float allowed = op.squared_norm ? op.clip_norm / (sqrtf(*op.squared_norm) + 1e-6F) : 1;
+    const float clip = allowed > 1 ? 1 : allowed;
+    for (const Segment *segment = op.segments; segment < op.segments + op.segment_count; segment++) {
+        const size_t first = max_size(segment->offset, rows.first * PARAMETER_ALIGNMENT);
+        const size_t end = min_size(segment->offset + segment->count, range_end(rows) * PARAMETER_ALIGNMENT);
+        if (op.rule == UPDATE_SGD)
+            update_run(&op, UPDATE_SGD, segment, first, end, clip);
+        else
+            update_run(&op, op.rule, segment, first, end, clip);
+    }
+}
+
+void update(Device *device, const UpdateOp *op) {
+    run_rows(cpu_of(device), op->count / PARAMETER_ALIGNMENT, PARAMETER_ALIGNMENT, update_rows, op);
+}
+
+typedef struct {
+    const SquaredNormOp *op;
+    size_t tasks;
+    double *sums;
+} Norm;
+
+static void norm_task(const void *context, size_t task, size_t thread) {
+    (void)thread;
+    enum { CHUNK = 16 * PARAMETER_ALIGNMENT }; // floats summed before the sum moves to double
+    const Norm *job = context;
+    const Range rows = range_part(job->op->count / PARAMETER_ALIGNMENT, job->tasks, task);
+    const size_t end = range_end(rows) * PARAMETER_ALIGNMENT;
+    double total = 0;
+    for (size_t first = rows.first * PARAMETER_ALIGNMENT; first < end; first += CHUNK) {
+        Vec sum = splat(0);
+        for (size_t i = first; i < min_size(first + CHUNK, end); i += LANES)
+            sum = multiply_add(load(job->op->x + i), load(job->op->x + i), sum);
+        for (size_t lane = 0; lane < LANES; lane++)
+            total += sum[lane];
+    }
+    job->sums[task] = total;
+}
+
+void squared_norm(Device *device, const SquaredNormOp *op) {
+    const Cpu *cpu = cpu_of(device);
+    const Norm job = {op, light_task_count(cpu, op->count / PARAMETER_ALIGNMENT, PARAMETER_ALIGNMENT), cpu->task_sums};
+    workers_run(cpu->workers, job.tasks, norm_task, &job);
+    double total = 0;
+    for (size_t task = 0; task < job.tasks; task++)
+        total += job.sums[task];
+    *op->result = (float)total;
+}
+
+static void blend_rows(const void *context, Range rows, size_t thread) {
+    (void)thread;
+    const BlendOp op = *(const BlendOp *)context;
+    const Vec share = splat(op.state->average_weight);
+    for (size_t i = rows.first * PARAMETER_ALIGNMENT; i < range_end(rows) * PARAMETER_ALIGNMENT; i += LANES)
+        store(op.average + i, multiply_add(share, load(op.weights + i), (1 - share) * load(op.average + i)));
+}
+
+void blend(Device *device, const BlendOp *op) {
+    if (op->state->average_weight != 0)
+        run_rows(cpu_of(device), op->count / PARAMETER_ALIGNMENT, PARAMETER_ALIGNMENT, blend_rows, op);
+}

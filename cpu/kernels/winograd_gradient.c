@@ -1,0 +1,203 @@
+// For each point, sums[channel][filter] = Σ over tiles of spread(x)[channel] · evaluate(dy)[filter]; the sums are
+// gathered to the kernel's taps once, at the end.
+//
+// While the sums are small, each task has its own, and its own tiles. Large ones exist once: the threads transform a
+// block of tiles together and then share out the points.
+#include "cpu/kernels/winograd.h"
+
+#include <stdlib.h>
+#define KNOB(name, preset) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(preset))
+
+enum { LEAST_TILES = 48, MOST_TILES = 128 };
+
+typedef struct {
+    const GradientJob *job;
+    Tiling tiling;
+    size_t parts; // sets of transformed tiles and sums; 1 if the threads share them
+    size_t block;
+    Planes x, dy, sums; // a row of the sums is a channel of a cell, with each group's columns on whole vectors
+    size_t x_at, dy_at, sums_at, part_floats;
+    size_t strip, slice, thread_floats;
+    size_t threads_at, floats;
+    Range tiles; // the shared block in hand
+} Plan;
+
+static size_t group_stride(const Sweep *sweep) {
+    return round_up(sweep->columns, LANES);
+}
+
+static Plan make_plan(const GradientJob *job) {
+    const Cpu *cpu = job->cpu;
+    const Sweep *sweep = &job->sweep;
+    Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
+    const Tiling *tiling = &plan.tiling;
+    plan.sums = planes_for(tiling->depth, sweep->groups * group_stride(sweep));
+    const bool shared = tiling->planes * plan.sums.plane > KNOB("SHARED", 4) * cpu->cache_floats;
+    plan.parts = shared ? 1 : min_size(cpu->threads, tiling->tiles);
+
+    const size_t tile_floats = tiling->planes * (tiling_source_channels(tiling) + sweep->result.c);
+    const size_t fitting =
+        min_size(max_size(cpu->cache_floats / 2 / tile_floats, KNOB("WLEAST", LEAST_TILES)), MOST_TILES);
+    plan.block = block_size(divide_up(tiling->tiles, plan.parts),
+                            shared ? max_size(KNOB("WMOST", MOST_TILES), 4 * cpu->threads) : fitting, 1);
+    plan.x = planes_for(plan.block, tiling_source_channels(tiling));
+    plan.dy = planes_for(plan.block, sweep->result.c);
+    plan.x_at = reserve(&plan.part_floats, tiling->planes * plan.x.plane);
+    plan.dy_at = reserve(&plan.part_floats, tiling->planes * plan.dy.plane);
+    plan.sums_at = reserve(&plan.part_floats, tiling->planes * plan.sums.plane);
+
+    plan.strip = reserve(&plan.thread_floats, tiling->strip_floats);
+    const size_t slice_rows = tiling->y.points * tiling->x.taps + sweep_taps(sweep);
+    plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * PANEL);
+    plan.floats = plan.parts * plan.part_floats;
+    plan.threads_at = reserve(&plan.floats, cpu->threads * plan.thread_floats);
+    return plan;
+}
+
+static float *thread_memory(const Plan *plan, size_t thread) {
+    return plan->job->workspace + plan->threads_at + thread * plan->thread_floats;
+}
+
+static void transform_tiles(const Plan *plan, float *part, Range tiles, size_t first_row, size_t thread) {
+    float *strip = thread_memory(plan, thread) + plan->strip;
+    tiling_prepare(&plan->tiling, strip);
+    spread_source(&plan->tiling, plan->job->x, tiles, planes_at(plan->x, part + plan->x_at, first_row), strip);
+    evaluate_result(&plan->tiling, plan->job->dy, tiles, planes_at(plan->dy, part + plan->dy_at, first_row), strip);
+}
+
+static void add_point(const Plan *plan, float *part, size_t point, size_t tiles, bool accumulate) {
+    const Sweep *sweep = &plan->job->sweep;
+    const size_t depth = plan->tiling.depth;
+    for (size_t group = 0; group < sweep->groups; group++) {
+        const float *dy = part + plan->dy_at + point * plan->dy.plane;
+        multiply(&(Product){.rows = depth,
+                            .columns = sweep->columns,
+                            .run = tiles,
+                            .segment_count = 1,
+                            .segments = ONE_RUN,
+                            .a = part + plan->x_at + point * plan->x.plane + group * depth,
+                            .a_stride = 1,
+                            .a_step = plan->x.row,
+                            .b = dy + group * sweep->columns,
+                            .b_panel = PANEL,
+                            .b_stride = plan->dy.row,
+                            .c = part + plan->sums_at + point * plan->sums.plane + group * group_stride(sweep),
+                            .c_stride = plan->sums.row,
+                            .accumulate = accumulate,
+                            .next = dy + plan->dy.plane,
+                            .next_floats = plan->dy.plane});
+    }
+}
+
+static void part_task(const void *context, size_t task, size_t thread) {
+    const Plan *plan = context;
+    float *part = plan->job->workspace + task * plan->part_floats;
+    const Range share = range_part(plan->tiling.tiles, plan->parts, task);
+    for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
+        const Range tiles = range_from(tile, plan->block, range_end(share));
+        transform_tiles(plan, part, tiles, 0, thread);
+        for (size_t point = 0; point < plan->tiling.planes; point++)
+            add_point(plan, part, point, tiles.count, tile > share.first);
+    }
+}
+
+static size_t shared_transform_tasks(const Plan *plan) {
+    return task_count(plan->job->cpu, plan->tiles.count, 4);
+}
+
+static void shared_transform_task(const void *context, size_t task, size_t thread) {
+    const Plan *plan = context;
+    const Range rows = range_part(plan->tiles.count, shared_transform_tasks(plan), task);
+    transform_tiles(plan, plan->job->workspace, (Range){plan->tiles.first + rows.first, rows.count}, rows.first,
+                    thread);
+}
+
+static void shared_point_task(const void *context, size_t point, size_t thread) {
+    (void)thread;
+    const Plan *plan = context;
+    add_point(plan, plan->job->workspace, point, plan->tiles.count, plan->tiles.first > 0);
+}
+
+// Adds the other parts' sums to `sums`, a block of the first part's.
+static void merge_parts(const Plan *plan, float *sums, WeightBlock block) {
+    for (size_t point = 0; point < plan->tiling.planes; point++) {
+        for (size_t channel = 0; channel < block.channels.count; channel++) {
+            float *row = sums + point * plan->sums.plane + channel * plan->sums.row;
+            for (size_t j = 0; j < block.columns.count; j += LANES) {
+                Vec sum = load(row + j);
+                for (size_t part = 1; part < plan->parts; part++)
+                    sum += load(row + j + part * plan->part_floats);
+                store(row + j, sum);
+            }
+        }
+    }
+}
+
+// From the sums for pixel `phase` of a cell to the kernel's taps that meet it, as [tap][channel][PANEL] in `taps`.
+static void gather_kernel(const Plan *plan, const float *sums, WeightBlock block, Pair phase, float *taps) {
+    const Tiling *tiling = &plan->tiling;
+    const Sweep *sweep = tiling->sweep;
+    const size_t tap = block.channels.count * PANEL, tap_row = tiling->x.taps * tap;
+    float *middle = taps + sweep_taps(sweep) * tap;
+    Lines lines = {.out = middle,
+                   .out_step = tap,
+                   .length = block.columns.count,
+                   .planes = tiling->y.points,
+                   .in_plane = tiling->x.points * plan->sums.plane,
+                   .out_plane = tap_row,
+                   .lines = block.channels.count,
+                   .in_line = plan->sums.row,
+                   .out_line = PANEL};
+    for (size_t i = 0; i < tiling->x.points; i++)
+        lines.in[i] = sums + i * plan->sums.plane;
+    gather(&tiling->x.transform.weights, &lines);
+
+    for (size_t i = 0; i < tiling->y.points; i++)
+        lines.in[i] = middle + i * tap_row;
+    lines.out = taps + (phase.h * sweep->x.taps + phase.w) * tap;
+    lines.out_step = sweep->y.stride * sweep->x.taps * tap;
+    lines.planes = divide_up(sweep->x.taps - phase.w, sweep->x.stride);
+    lines.in_plane = tap;
+    lines.out_plane = sweep->x.stride * tap;
+    lines.in_line = PANEL;
+    gather_finished(&tiling->y.transform.weights, &lines, divide_up(sweep->y.taps - phase.h, sweep->y.stride),
+                    &(Finish){.slope = 1});
+}
+
+static void weights_task(const void *context, size_t task, size_t thread) {
+    const Plan *plan = context;
+    const GradientJob *job = plan->job;
+    const Sweep *sweep = &job->sweep;
+    const WeightBlock block = slice_of(sweep, task);
+    float *taps = thread_memory(plan, thread) + plan->slice;
+    for (size_t y = 0; y < min_size(sweep->y.stride, sweep->y.taps); y++) {
+        for (size_t x = 0; x < min_size(sweep->x.stride, sweep->x.taps); x++) {
+            const size_t row = (y * sweep->x.stride + x) * sweep->depth + block.channels.first;
+            float *sums = job->workspace + plan->sums_at + row * plan->sums.row + block.group * group_stride(sweep) +
+                          block.columns.first;
+            if (plan->parts > 1)
+                merge_parts(plan, sums, block);
+            gather_kernel(plan, sums, block, (Pair){y, x}, taps);
+        }
+    }
+    unpack_weights(sweep, taps, PANEL, block, job->dweights, job->accumulate);
+}
+
+void winograd_gradient(const GradientJob *job) {
+    Workers *workers = job->cpu->workers;
+    Plan plan = make_plan(job);
+    if (plan.parts > 1) {
+        workers_run(workers, plan.parts, part_task, &plan);
+    } else {
+        for (size_t tile = 0; tile < plan.tiling.tiles; tile += plan.block) {
+            plan.tiles = range_from(tile, plan.block, plan.tiling.tiles);
+            workers_run(workers, shared_transform_tasks(&plan), shared_transform_task, &plan);
+            workers_run(workers, plan.tiling.planes, shared_point_task, &plan);
+        }
+    }
+    workers_run(workers, slice_count(&job->sweep), weights_task, &plan);
+}
+
+size_t winograd_gradient_floats(const GradientJob *job) {
+    return make_plan(job).floats;
+}
