@@ -2,30 +2,10 @@
 // It holds no time of day or duration, so equal runs write equal files. docs/runs.md has the format.
 #pragma once
 
-#include "data/loader.h"
-#include "formats/safetensors.h"
 #include "layers/plan.h"
+#include "trainer/run_state.h"
 
 #define AVERAGE_PREFIX "optimizer.average."
-
-// Where a run stands.
-typedef struct {
-    uint64_t step;    // steps done
-    uint64_t samples; // that those steps took
-    uint64_t updates; // steps since the optimiser's state was zero
-    double epoch;
-    DataPosition position;
-    Tally tallies[MAX_HEADS]; // since the last train line, over all ranks
-
-    uint64_t average_count;    // times that the weights have entered their average
-    uint64_t average_measured; // 1 if the average's batch-norm statistics are up to date
-
-    uint64_t tests;       // that have counted towards the best
-    uint64_t best_step;   // these two mean nothing while `tests` is 0
-    double best_figure;   // of the monitored loss or metric
-    uint64_t stale_tests; // since the best
-    uint64_t test_due;    // 1 if this step's test has yet to be done
-} RunState;
 
 typedef struct {
     RunState state;
@@ -62,7 +42,13 @@ Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error);
 // Harmless on a zeroed or closed checkpoint.
 void checkpoint_close(Checkpoint *checkpoint);
 
+bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *error);
 // Whether any tensor's name starts with the prefix.
 bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix);
 // Fills a block of the plan from the tensors under the prefix.
 bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error);
+// One whole tensor from under the prefix, in file order.
+bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, float *values,
+                     Error *error);
+
+Dims checkpoint_dims(const NetTensor *tensor);

@@ -24,10 +24,17 @@ typedef struct {
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error);
 void session_close(Session *session);
 
+// Refuses a net that has no loss to train by.
+bool session_check_loss(const Session *session, Error *error);
+// Of a column of the layers' names.
+int session_name_width(const Session *session);
+
 // Holds the data's labels to the net's losses and metrics. Call it before any loader opens.
 bool session_expect_labels(Session *session, Error *error);
 
-// Opens the device that the flags choose, and plans under their memory cap. Fills in the request's byte_limit,
+// Opens the device that the flags choose, unless it is open.
+bool session_open_device(Session *session, Error *error);
+// Opens the device likewise, and plans under the flags' memory cap. Fills in the request's byte_limit,
 // outside_bytes, seed and deterministic. `host_bytes` is the host memory that the caller will take for batches.
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 

@@ -1,0 +1,61 @@
+// Flags to a command, and its outcome to an exit status.
+#include "base/log.h"
+#include "base/version.h"
+#include "trainer/commands.h"
+#include "trainer/ranks.h"
+#include "trainer/signals.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+// Were a standard stream closed, the next file to be opened would take its number and receive its output.
+// Writing to the read-only stand-in fails as it did before.
+static void occupy_standard_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
+static bool run_command(const Flags *flags, Error *error) {
+    if (flags->help) {
+        flags_print_help(stdout, flags->command_named ? flags->command : NULL);
+        return true;
+    }
+    if (flags->version) {
+        printf("ctrain %s%s\n", CTRAIN_VERSION, ranks_supported() ? " with MPI" : "");
+        return true;
+    }
+    if (!ranks_start(flags, error))
+        return false;
+    log_set_quiet(flags->quiet || !ranks_is_first());
+    return flags->command->run(flags, error);
+}
+
+static bool flush_results(const Flags *flags, Error *error) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    if (flags->command->run != command_train || flags->help || flags->version)
+        return fail_machine(error, "cannot write the results: standard output is closed or full; redirect it");
+    log_warning("standard output is closed or full; the results are in the run's folder");
+    return true;
+}
+
+int main(int argc, char **argv) {
+    occupy_standard_streams();
+    // A closed pipe and a limit on file size then fail a write, and do not kill the process.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    Flags flags;
+    Error error = {0};
+    const bool ok = flags_parse(&flags, argc, argv, &error) && run_command(&flags, &error) &&
+                    flush_results(&flags, &error);
+    flags_free(&flags);
+    log_progress_end();
+    if (!ok && ranks_claim_failure(&error))
+        fprintf(stderr, "ctrain: error: %s\n", error.message);
+    const int status = ok ? signals_exit_status() : (int)error.status;
+    ranks_finish(status);
+    return status;
+}

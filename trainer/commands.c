@@ -1,0 +1,10 @@
+#include "trainer/commands.h"
+
+const Command commands[] = {
+    {"train", FOR_TRAIN, "-c NET.ini [FLAGS]", "Train a net, or resume a run", 0, 0, command_train},
+    {"test", FOR_TEST, "[-c NET.ini] -w WEIGHTS [FLAGS]", "Evaluate every test record once", 0, 0, command_test},
+    {"time", FOR_TIME, "-c NET.ini [FLAGS]", "Time whole steps and each layer on a random batch", 0, 0, command_time},
+    {"check", FOR_CHECK, "-c NET.ini [FLAGS]", "Show the layers and the memory plan, and read all the data", 0, 0,
+     command_check},
+    {0},
+};

@@ -1,0 +1,18 @@
+// Passes that learn nothing: a test, and measuring batch norm for the averaged weights. All ranks call them together.
+#pragma once
+
+#include "trainer/runner.h"
+
+typedef struct {
+    Tally tallies[MAX_HEADS];
+    uint64_t samples;
+    double seconds;
+    bool interrupted; // by a signal to stop; the rest then means nothing
+} Evaluation;
+
+// Each test record once, with BLOCK_WEIGHTS or BLOCK_AVERAGE. The plan is left with this rank's confusion matrix.
+bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error);
+
+// Always on the same `average_refresh` batches. After a signal to stop it makes do with those of a few seconds, and
+// clears `complete`.
+bool measure_average_statistics(Runner *runner, bool *complete, Error *error);

@@ -1,0 +1,109 @@
+#include "trainer/metrics.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const Layer *head_layer(const Net *net, size_t head) {
+    return &net->layers[net->heads[head]];
+}
+
+double metrics_figure(const Tally *tally) {
+    return tally->count > 0 ? tally->sum / tally->count : NAN;
+}
+
+double metrics_loss(const Net *net, const Tally *tallies) {
+    double loss = 0;
+    for (size_t i = 0; i < net->head_count; i++)
+        if (head_layer(net, i)->head.weight != 0 && tallies[i].count > 0)
+            loss += head_layer(net, i)->head.weight * metrics_figure(&tallies[i]);
+    return loss;
+}
+
+size_t metrics_bad_head(const Net *net, const Tally *tallies) {
+    size_t bad = NET_NONE;
+    for (size_t i = 0; i < net->head_count; i++)
+        if (head_layer(net, i)->head.weight != 0 && tallies[i].first_bad_step &&
+            (bad == NET_NONE || tallies[i].first_bad_step < tallies[bad].first_bad_step))
+            bad = i;
+    return bad;
+}
+
+static bool put_real(json_t *object, const char *key, double value) {
+    return json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null()) == 0;
+}
+
+static bool put_whole(json_t *object, const char *key, uint64_t value) {
+    return json_object_set_new(object, key, json_integer((json_int_t)value)) == 0;
+}
+
+static bool put_figures(json_t *object, const Net *net, const Tally *tallies) {
+    bool ok = put_real(object, "loss", metrics_loss(net, tallies));
+    for (size_t i = 0; ok && i < net->head_count; i++)
+        ok = put_real(object, head_layer(net, i)->name, metrics_figure(&tallies[i]));
+    return ok;
+}
+
+// 0 where the system does not tell.
+static uint64_t resident_bytes(void) {
+    char text[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file)
+        return 0;
+    const char *second = fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
+    fclose(file);
+    return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+json_t *metrics_line(const Net *net, const Measurement *measurement) {
+    const bool training = measurement->phase == PHASE_TRAIN;
+    json_t *line = json_pack("{sI sf ss}", "step", (json_int_t)measurement->step, "epoch", measurement->epoch, "phase",
+                             training ? "train" : "test");
+    bool ok = put_figures(line, net, measurement->tallies);
+    if (ok && measurement->averaged_tallies)
+        ok = json_object_set_new(line, "averaged", json_object()) == 0 &&
+             put_figures(json_object_get(line, "averaged"), net, measurement->averaged_tallies);
+    ok = ok && (!training || put_real(line, "learning_rate", measurement->learning_rate)) &&
+         put_whole(line, training ? "batch_size" : "samples", measurement->samples) &&
+         put_real(line, "seconds", measurement->seconds) &&
+         put_real(line, "samples_per_second", measurement->samples_per_second) &&
+         put_whole(line, "memory_bytes", resident_bytes());
+    if (ok)
+        return line;
+    json_decref(line);
+    return NULL;
+}
+
+char *metrics_dump(const json_t *value) {
+    char *json = json_dumps(value, JSON_REAL_PRECISION(10));
+    char *line = NULL;
+    if (json && asprintf(&line, "%s\n", json) < 0)
+        line = NULL;
+    free(json);
+    return line;
+}
+
+bool metrics_print(json_t *value, Error *error) {
+    char *line = metrics_dump(value);
+    json_decref(value);
+    if (!line)
+        return fail_memory(error);
+    fputs(line, stdout);
+    free(line);
+    return true;
+}
+
+FiguresText metrics_text(const Net *net, const Tally *tallies) {
+    FiguresText result;
+    snprintf(result.text, sizeof result.text, "loss %.5g", metrics_loss(net, tallies));
+    for (size_t i = 0; i < net->head_count; i++) {
+        const Layer *layer = head_layer(net, i);
+        if (tallies[i].count == 0 || (net->loss_count == 1 && layer->head.weight == 1))
+            continue;
+        const size_t used = strlen(result.text);
+        snprintf(result.text + used, sizeof result.text - used, layer->kind == LAYER_LOSS ? ", %s %.5g" : ", %s %.4f",
+                 layer->name, metrics_figure(&tallies[i]));
+    }
+    return result;
+}

@@ -1,0 +1,37 @@
+// Tallies as figures: for metrics.jsonl, and for people.
+#pragma once
+
+#include "layers/plan.h"
+
+#include <jansson.h>
+
+// The weighted sum of the losses.
+double metrics_loss(const Net *net, const Tally *tallies);
+// NaN if the head counted no record.
+double metrics_figure(const Tally *tally);
+// The head whose term first stopped being finite, or NET_NONE.
+size_t metrics_bad_head(const Net *net, const Tally *tallies);
+
+typedef struct {
+    Phase phase;
+    uint64_t step;
+    double epoch;
+    const Tally *tallies;
+    double seconds, samples_per_second;
+    double learning_rate;          // of training
+    uint64_t samples;              // of the batch in training, or of the whole test
+    const Tally *averaged_tallies; // of a test of the averaged weights, or NULL
+} Measurement;
+
+// A line of metrics.jsonl. NULL if memory ran out.
+json_t *metrics_line(const Net *net, const Measurement *measurement);
+// On one line, with its newline. The caller frees it. NULL if `value` is, or if memory ran out.
+char *metrics_dump(const json_t *value);
+// The same onto standard output; takes over the reference.
+bool metrics_print(json_t *value, Error *error);
+
+// "loss 0.0312, accuracy 0.9903". A loss layer that is the whole loss is not repeated.
+typedef struct {
+    char text[1024];
+} FiguresText;
+FiguresText metrics_text(const Net *net, const Tally *tallies);

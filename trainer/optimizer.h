@@ -1,0 +1,26 @@
+// What the [train] options mean for one step: the rate, the update rule and the average.
+#pragma once
+
+#include "trainer/checkpoint.h"
+#include "trainer/train_options.h"
+
+// The length of a run.
+typedef struct {
+    uint64_t steps; // or NO_END
+    // For a run in epochs that changed its batch size: the steps that its samples so far would have taken at the new
+    // size, less those that they took. Schedules that run to the end add it, so that their rate does not jump.
+    double shift;
+} RunLength;
+
+// The rate of the step that follows `step` done ones.
+double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t step);
+// The share of the next step's weights in the average; 0 if they do not enter it.
+double optimizer_average_weight(const TrainOptions *options, const RunState *state);
+// The scalars of the next step, without those that depend on its batch.
+StepState optimizer_step_state(const TrainOptions *options, RunLength length, const RunState *state);
+
+// What a plan must hold for training with these options.
+PlanRequest optimizer_plan_request(const TrainOptions *options);
+// `state` and `squared_norm` are left for the caller.
+UpdateOp optimizer_update(const TrainOptions *options, const Plan *plan);
+BlockNames optimizer_block_names(const TrainOptions *options);

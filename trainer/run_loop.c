@@ -1,0 +1,314 @@
+#include "trainer/run.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "trainer/metrics.h"
+#include "trainer/signals.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const double poll_seconds = 1; // between looks at the loss, each of which drains a GPU's queue
+
+static bool falls_on(uint64_t step, uint64_t period) {
+    return period > 0 && step % period == 0;
+}
+
+// Tests and checkpoints do not count as training time. Call it when the device is idle.
+static void stop_clock(Run *run) {
+    const double now = clock_seconds();
+    run->busy_before += now - run->busy_since;
+    run->busy_since = now;
+}
+
+static void restart_clock(Run *run) {
+    run->busy_since = clock_seconds();
+}
+
+static double samples_per_second(const Run *run) {
+    return (double)(run->state.samples - run->samples_at_line) / run->busy_before;
+}
+
+static bool fail_diverged(Error *error) {
+    const Error cause = *error;
+    error_set(error, STATUS_DIVERGED,
+              "%.3000s; lower the learning rate, or add warmup_steps or clip_norm. Earlier checkpoints are untouched",
+              cause.message);
+    return false;
+}
+
+static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Error *error) {
+    const Net *net = &run->session.net;
+    const size_t head = metrics_bad_head(net, tallies);
+    if (head == NET_NONE)
+        return true;
+    error_set(error, STATUS_DIVERGED, "the %sloss [%s] stopped being finite at step %" PRIu64,
+              phase == PHASE_TEST ? "test " : "", net->layers[net->heads[head]].name,
+              phase == PHASE_TEST ? run->state.step : tallies[head].first_bad_step);
+    return fail_diverged(error);
+}
+
+// Waits for the device, stops the clock, and brings the state's tallies up to date.
+static bool poll_tallies(Run *run, Error *error) {
+    RunState *state = &run->state;
+    if (!runner_read_tallies(&run->runner, PHASE_TRAIN, state->tallies, error))
+        return false;
+    stop_clock(run);
+    run->polled_at = run->busy_since;
+    if (state->samples > run->samples_at_line)
+        snprintf(run->progress, sizeof run->progress, "epoch %.2f, loss %.4g, %.*f samples/s", state->epoch,
+                 metrics_loss(&run->session.net, state->tallies), samples_per_second(run) < 100,
+                 samples_per_second(run));
+    return check_finite(run, PHASE_TRAIN, state->tallies, error);
+}
+
+static bool log_measurement(Run *run, Measurement measurement, Error *error) {
+    if (!ranks_is_first())
+        return true;
+    measurement.step = run->state.step;
+    measurement.epoch = run->state.epoch;
+    measurement.seconds = clock_seconds() - run->origin;
+    json_t *line = metrics_line(&run->session.net, &measurement);
+    const bool ok = run_folder_log(&run->folder, line, error);
+    if (ok)
+        report_add(run->report, line);
+    if (ok && measurement.phase == PHASE_TEST) {
+        json_decref(run->last_test);
+        run->last_test = json_incref(line);
+    }
+    json_decref(line);
+    return ok;
+}
+
+static bool log_training(Run *run, Error *error) {
+    RunState *state = &run->state;
+    if (!poll_tallies(run, error))
+        return false;
+    const Measurement measurement = {.phase = PHASE_TRAIN,
+                                     .tallies = state->tallies,
+                                     .samples_per_second = samples_per_second(run),
+                                     .learning_rate = optimizer_rate(&run->session.train, run->length, state->step - 1),
+                                     .samples = run->session.train.batch_size};
+    if (!isatty(STDERR_FILENO)) // a terminal has the bar
+        log_info("step %" PRIu64 ": %s, rate %.4g, %.*f samples/s", state->step,
+                 metrics_text(&run->session.net, state->tallies).text, measurement.learning_rate,
+                 measurement.samples_per_second < 100, measurement.samples_per_second);
+    const bool ok = log_measurement(run, measurement, error);
+    plan_clear_tallies(run->runner.plan, PHASE_TRAIN);
+    run->samples_at_line = state->samples;
+    run->busy_before = 0;
+    return ok;
+}
+
+// Makes the average fit to be tested or stored.
+static bool settle_average(Run *run, Error *error) {
+    RunState *state = &run->state;
+    runner_follow_weights(&run->runner, state);
+    if (state->average_count == 0 || state->average_measured || !run->session.net.has_batch_statistics ||
+        run->hurried_at == state->step + 1)
+        return true;
+    bool complete = false;
+    if (!measure_average_statistics(&run->runner, &complete, error))
+        return false;
+    state->average_measured = complete;
+    run->hurried_at = complete ? 0 : state->step + 1;
+    return true;
+}
+
+static bool report_confusion_matrix(Run *run, Error *error) {
+    const size_t classes = run->runner.plan->confusion_classes;
+    if (classes == 0)
+        return true;
+    uint32_t *counts = malloc(classes * classes * sizeof *counts);
+    if (!counts)
+        return fail_memory(error);
+    plan_read_confusion(run->runner.plan, counts);
+    ranks_reduce(REDUCE_SUM_COUNTS, counts, classes * classes);
+    if (run->report)
+        report_confusion(run->report, counts, classes);
+    free(counts);
+    return true;
+}
+
+// A signal to stop abandons the test, which stays due.
+static bool run_test(Run *run, bool *best, Error *error) {
+    const Net *net = &run->session.net;
+    const bool averages = run->session.train.average != AVERAGE_NONE;
+    Evaluation live;
+    Evaluation averaged = {0};
+    if (!poll_tallies(run, error))
+        return false;
+    // The live weights come last, so that the confusion matrix is theirs.
+    run->data_failed = (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &averaged, error))) ||
+                       !evaluate(&run->runner, BLOCK_WEIGHTS, &live, error);
+    if (run->data_failed || live.interrupted)
+        return !run->data_failed;
+    if (!check_finite(run, PHASE_TEST, live.tallies, error) || !report_confusion_matrix(run, error))
+        return false;
+
+    RunState *state = &run->state;
+    state->test_due = false;
+    run->unsaved = true;
+    *best = monitor_judge(run->monitor, net, live.tallies, averaged.tallies, state);
+    snprintf(run->last_test_text, sizeof run->last_test_text, "%s%s%s", metrics_text(net, live.tallies).text,
+             averages ? "; averaged " : "", averages ? metrics_text(net, averaged.tallies).text : "");
+    log_info("step %" PRIu64 ": test %s%s", state->step, run->last_test_text,
+             *best && state->tests > 1 ? " (best)" : "");
+    const Measurement measurement = {.phase = PHASE_TEST,
+                                     .tallies = live.tallies,
+                                     .samples_per_second = (double)live.samples / live.seconds,
+                                     .samples = live.samples,
+                                     .averaged_tallies = averages ? averaged.tallies : NULL};
+    const bool ok = log_measurement(run, measurement, error);
+    restart_clock(run);
+    return ok;
+}
+
+static bool write_checkpoint(Run *run, Error *error) {
+    const Session *session = &run->session;
+    const BlockNames names = optimizer_block_names(&session->train);
+    const CheckpointNotes notes = {.state = run->state,
+                                   .config = run->config_text,
+                                   .class_names = data_class_names(session->data),
+                                   .choices = run->choices};
+    char *path = run_folder_checkpoint_path(run->folder.path, run->state.step);
+    if (!path)
+        return fail_memory(error);
+    const bool ok = run_folder_sync_log(&run->folder, error) &&
+                    checkpoint_write(path, session->plan, &names, &notes, error) &&
+                    run_folder_tidy(&run->folder, &run->state, session->train.keep, error);
+    free(path);
+    if (ok || error->status != STATUS_DIVERGED) {
+        // The folder took files at the start, so whatever the cause, it is now the machine's failure.
+        error->status = ok ? STATUS_OK : STATUS_MACHINE;
+        return ok;
+    }
+    error_prefix(error, "after step %" PRIu64, run->state.step);
+    return fail_diverged(error);
+}
+
+static bool save(Run *run, Error *error) {
+    if (!poll_tallies(run, error) || !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
+        return false;
+    run->unsaved = false;
+    restart_clock(run);
+    run->saved_at = run->busy_since;
+    return true;
+}
+
+void run_check_end(Run *run) {
+    const RunState *state = &run->state;
+    const size_t patience = run->session.train.patience;
+    const size_t stop_at = run->session.flags->stop_at;
+    const bool at_end = state->step >= run->length.steps;
+    run->finished = at_end || (patience && state->stale_tests >= patience);
+    if (at_end)
+        snprintf(run->outcome, sizeof run->outcome, "finished");
+    else if (run->finished)
+        snprintf(run->outcome, sizeof run->outcome, "finished by patience (%" PRIu64 " tests without a new best)",
+                 state->stale_tests);
+    else if (stop_at && state->step >= stop_at)
+        snprintf(run->outcome, sizeof run->outcome, "stopped by --stop-at");
+}
+
+// What clocks and signals ask for. Those differ between ranks, and what one rank is asked, all do.
+typedef struct {
+    double stop_signal, out_of_time, checkpoint, poll;
+} Requests;
+
+static Requests gather_requests(const Run *run) {
+    const double now = clock_seconds();
+    const double limit = run->session.flags->time_limit;
+    const double period = run->session.train.checkpoint_every.seconds;
+    Requests requests = {
+        .stop_signal = signals_stop_requested(),
+        .out_of_time = limit > 0 && now - run->started >= limit,
+        .checkpoint = signals_take_checkpoint_request() || (period > 0 && now - run->saved_at >= period),
+        .poll = now - run->polled_at >= poll_seconds,
+    };
+    ranks_reduce(REDUCE_MAX_DOUBLES, &requests, sizeof requests / sizeof(double));
+    return requests;
+}
+
+static void decide_outcome(Run *run, const Requests *requests) {
+    if (!run->state.test_due)
+        run_check_end(run);
+    if (run->finished)
+        return;
+    const int number = (int)requests->stop_signal;
+    if (number) {
+        signals_stopped_by(number);
+        snprintf(run->outcome, sizeof run->outcome, "stopped by %s", signals_name(number));
+    } else if (requests->out_of_time > 0 && run->state.step > run->first_step) {
+        snprintf(run->outcome, sizeof run->outcome, "stopped by --time-limit");
+    }
+}
+
+// In the order that a resumed run relies on: the train line, the test, the checkpoint.
+static bool between_steps(Run *run, Error *error) {
+    const TrainOptions *options = &run->session.train;
+    const uint64_t step = run->state.step;
+    const bool stepped = step > run->first_step;
+    bool best = false;
+    if (stepped && (falls_on(step, options->log_every) || step == run->length.steps) && !log_training(run, error))
+        return false;
+    if (run->state.test_due && !run_test(run, &best, error))
+        return false;
+    const Requests requests = gather_requests(run);
+    decide_outcome(run, &requests);
+    const bool periodic = (stepped || run->session.resuming) && falls_on(step, options->checkpoint_every.steps);
+    if (run->unsaved && (run->outcome[0] || best || periodic || requests.checkpoint > 0))
+        return save(run, error);
+    return requests.poll == 0 || poll_tallies(run, error);
+}
+
+static bool take_step(Run *run, Error *error) {
+    const TrainOptions *options = &run->session.train;
+    RunState *state = &run->state;
+    LoadedBatch batch;
+    run->data_failed = !loader_next(run->loader, &batch, error);
+    if (run->data_failed)
+        return false;
+    const StepState step = optimizer_step_state(options, run->length, state);
+    runner_train(&run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
+    loader_release(run->loader);
+
+    state->step++;
+    state->updates++;
+    state->samples += options->batch_size;
+    state->epoch = batch.epoch;
+    state->position = batch.next;
+    if (step.average_weight > 0) {
+        state->average_count++;
+        state->average_measured = false;
+    }
+    state->test_due = run->has_test && (falls_on(state->step, options->test_every) || state->step == run->length.steps);
+    run->unsaved = true;
+    log_progress("train", state->step, run->length.steps == NO_END ? 0 : run->length.steps, run->progress);
+    return true;
+}
+
+// Data that goes bad or vanishes need not cost the steps so far. Other ranks would not know to help.
+static void rescue(Run *run) {
+    Error error;
+    if (!run->data_failed || !run->unsaved || run->state.step == run->first_step || ranks()->count > 1)
+        return;
+    if (save(run, &error))
+        log_warning("the run cannot go on, and is checkpointed at step %" PRIu64, run->state.step);
+}
+
+bool run_loop(Run *run, Error *error) {
+    restart_clock(run);
+    run->saved_at = run->polled_at = run->busy_since;
+    run->samples_at_line = run->state.samples;
+    while (between_steps(run, error)) {
+        if (run->outcome[0])
+            return true;
+        if (!take_step(run, error))
+            break;
+    }
+    rescue(run);
+    return false;
+}

@@ -1,0 +1,256 @@
+#include "trainer/run.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "trainer/config_changes.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Rank 0 chooses the checkpoint, and the others open the same.
+static bool find_checkpoint(Run *run, const Flags *flags, Error *error) {
+    Checkpoint *checkpoint = &run->session.checkpoint;
+    if (ranks_is_first() && !run_folder_find(&run->folder, checkpoint, error))
+        return false;
+    uint64_t step = checkpoint->path ? checkpoint->notes.state.step : NO_END;
+    ranks_broadcast(&step, sizeof step);
+    run->session.resuming = step != NO_END;
+    if (ranks_is_first() || !run->session.resuming)
+        return true;
+    char *path = run_folder_checkpoint_path(flags->out, step);
+    const bool ok = path ? checkpoint_open(checkpoint, path, error) == CHECKPOINT_SOUND : fail_memory(error);
+    free(path);
+    return ok || fail_within(error, "to resume, every rank must see the run's folder");
+}
+
+static bool check_settings(Run *run, Error *error) {
+    const Session *session = &run->session;
+    const TrainOptions *options = &session->train;
+    uint64_t fingerprint = config_fingerprint(&session->config);
+    ranks_broadcast(&fingerprint, sizeof fingerprint);
+    if (fingerprint != config_fingerprint(&session->config))
+        return fail_input(error, "%s: differs from rank 0's config; give all ranks the same file and flags",
+                          session->config.file);
+    if (!session_check_loss(session, error))
+        return false;
+    run->has_test = data_has_set(session->data, SET_TEST);
+    if (options->patience && (!run->has_test || !options->test_every))
+        return fail_config(error, config_section(&session->config, "train"), "patience",
+                           "`patience` counts tests, so it needs test data and `test_every`; add them, or remove it");
+    return monitor_choose(&run->monitor, session, error);
+}
+
+static bool check_optimizer(const Session *session, const Config *stored, Error *error) {
+    TrainOptions before;
+    if (!train_options_parse(&before, stored, false, error))
+        return false;
+    if (strcmp(optimizer_block_names(&before).prefixes[BLOCK_STATE_A],
+               optimizer_block_names(&session->train).prefixes[BLOCK_STATE_A]) == 0)
+        return true;
+    const char *key = before.optimizer != session->train.optimizer ? "optimizer" : "update_style";
+    return fail_config(error, config_section(&session->config, "train"), key,
+                       "cannot resume with another `%s`, since the checkpoint's state would not suit it; undo that, or "
+                       "start a new run from the checkpoint with --weights and another --out",
+                       key);
+}
+
+static bool best_checkpoint_exists(const Run *run) {
+    char *path = run_folder_checkpoint_path(run->session.flags->out, run->state.best_step);
+    bool exists = path && path_exists(path);
+    free(path);
+    ranks_broadcast(&exists, sizeof exists);
+    return exists;
+}
+
+static bool resume_state(Run *run, Error *error) {
+    const Session *session = &run->session;
+    RunState *state = &run->state;
+    *state = session->checkpoint.notes.state;
+    Config stored;
+    if (!checkpoint_config(&session->checkpoint, &stored, error))
+        return false;
+    const bool ok = check_optimizer(session, &stored, error) && config_check_changes(&stored, &session->config, error);
+    const bool same_monitor =
+        config_same_value(config_section(&stored, "train"), config_section(&session->config, "train"), "monitor");
+    config_free(&stored);
+    if (!ok)
+        return false;
+
+    if (state->tests > 0 && (!same_monitor || !best_checkpoint_exists(run))) {
+        log_warning("%s, so the next test counts as the best",
+                    same_monitor ? "the best checkpoint is gone" : "`monitor` has changed");
+        state->tests = state->stale_tests = 0;
+    }
+    if (session->train.average == AVERAGE_NONE)
+        state->average_count = state->average_measured = 0;
+    state->test_due = state->test_due && run->has_test;
+    return true;
+}
+
+static bool find_length(Run *run, Error *error) {
+    const TrainOptions *options = &run->session.train;
+    const RunState *state = &run->state;
+    run->length.steps = options->steps;
+    uint64_t records = 0;
+    if (options->epochs == 0)
+        return true;
+    if (!data_count(run->session.data, SET_TRAIN, &records, error))
+        return false;
+    ranks_broadcast(&records, sizeof records);
+    const double batch = (double)options->batch_size;
+    const double samples_left = fmax(round(options->epochs * (double)records), 1) - (double)state->samples;
+    run->length.steps = state->step + (uint64_t)fmin(fmax(ceil(samples_left / batch), 0), MAX_STEPS);
+    run->length.shift = (double)state->samples / batch - (double)state->step;
+    return true;
+}
+
+static bool fresh_state(Run *run, Error *error) {
+    const size_t step = run->session.flags->start_step;
+    const size_t stop = run->session.flags->stop_at;
+    run->state = (RunState){.step = step, .samples = step * run->session.train.batch_size};
+    run->unsaved = true;
+    if (!find_length(run, error))
+        return false;
+    if (step > 0 && step >= min_size(run->length.steps, stop ? stop : NO_END))
+        return fail_input(error, "--start-step %zu leaves no step to take; --steps and --stop-at count from step 0",
+                          step);
+    run->state.test_due = run->has_test && run->length.steps == 0;
+    return true;
+}
+
+static bool resume_tensors(Run *run, Error *error) {
+    Plan *plan = run->runner.plan;
+    const Checkpoint *checkpoint = &run->session.checkpoint;
+    BlockNames names = optimizer_block_names(&run->session.train);
+    if (run->state.average_count == 0)
+        names.prefixes[BLOCK_AVERAGE] = NULL;
+    for (Block block = 0; block < BLOCK_COUNT; block++)
+        if (names.prefixes[block] && !checkpoint_load(checkpoint, plan, block, names.prefixes[block], error))
+            return false;
+    if (ranks_is_first())
+        plan_write_tallies(plan, PHASE_TRAIN, run->state.tallies);
+    log_info("resuming from %s at step %" PRIu64, path_name(checkpoint->path), run->state.step);
+    return true;
+}
+
+static bool prepare_device(Run *run, Error *error) {
+    Session *session = &run->session;
+    const RunnerRequest request = {.train = true,
+                                   .test = run->has_test,
+                                   .confusion = run->has_test,
+                                   .choices = session->resuming ? session->checkpoint.notes.choices : NULL};
+    if (!runner_open(&run->runner, session, &request, error))
+        return false;
+    run->loader = runner_open_loader(&run->runner, STREAM_TRAIN, run->state.position, error);
+    if (!run->loader)
+        return false;
+    if (!session->resuming)
+        plan_initialise(session->plan, session->train.seed);
+    if (session->resuming ? !resume_tensors(run, error) : session->flags->weights && !session_load_weights(session, error))
+        return false;
+    runner_follow_weights(&run->runner, &run->state);
+    checkpoint_close(&session->checkpoint);
+    return session->device->runtime.synchronize(session->device, error);
+}
+
+static void print_summary(const Run *run) {
+    const Session *session = &run->session;
+    const TrainOptions *options = &session->train;
+    const Plan *plan = session->plan;
+    log_info("net: %zu parameters, %.4g GFLOP a record, %s planned", session->net.parameter_count,
+             session->net.training_flops / 1e9, bytes_format(plan->memory.total).text);
+    log_info("train data: %s", data_summary(session->data, SET_TRAIN));
+    if (run->has_test)
+        log_info("test data: %s", data_summary(session->data, SET_TEST));
+    char length[48] = "until stopped";
+    if (run->length.steps != NO_END)
+        snprintf(length, sizeof length, "%" PRIu64 " steps", run->length.steps);
+    log_info("run: %s, batch size %zu, learning rate %.6g, in %s", length, options->batch_size, options->learning_rate,
+             run->folder.path);
+    if (session->rate_factor != 1)
+        log_info("the file's learning rate, %.6g, is multiplied by %.4g for this batch size (--lr-scaling %s)",
+                 options->learning_rate / session->rate_factor, session->rate_factor,
+                 session->flags->lr_scaling == SCALING_SQRT ? "sqrt" : "linear");
+    if (ranks()->count > 1)
+        log_info("ranks: %zu, with up to %zu records each%s", ranks()->count, run->runner.shares[PHASE_TRAIN].count,
+                 session->net.has_batch_statistics ? "; batch norm sees each rank's records alone" : "");
+}
+
+static bool open_report(Run *run, Error *error) {
+    const Session *session = &run->session;
+    size_t count = 0;
+    while (data_class_name(session->data, count))
+        count++;
+    run->class_names = (const char **)calloc(count + 1, sizeof(char *));
+    if (!run->class_names)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        run->class_names[i] = data_class_name(session->data, i);
+    const ReportSetup setup = {.folder = run->folder.path,
+                               .net = &session->net,
+                               .device = session->device->name,
+                               .config_text = run->config_text,
+                               .first_step = run->state.step,
+                               .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
+                               .class_names = count ? run->class_names : NULL,
+                               .class_name_count = count};
+    run->report = report_open(&setup, error);
+    return run->report != NULL;
+}
+
+static bool rewind_folder(Run *run, Error *error) {
+    const RunState *state = run->session.resuming ? &run->state : NULL;
+    double seconds = 0;
+    if (!run_folder_rewind(&run->folder, state, &seconds, error))
+        return false;
+    run->origin = clock_seconds() - seconds;
+    return run_folder_tidy(&run->folder, state, run->session.train.keep, error);
+}
+
+static bool prepare_folder(Run *run, Error *error) {
+    const Session *session = &run->session;
+    run->config_text = config_text(&session->config);
+    run->choices = plan_choices(session->plan);
+    if (!run->config_text || !run->choices)
+        return fail_memory(error);
+    if (!run->folder.path && !run_folder_claim_new(&run->folder, session->flags->config, error))
+        return false;
+    print_summary(run);
+    return rewind_folder(run, error) && run_folder_write_config(&run->folder, run->config_text, error) &&
+           open_report(run, error);
+}
+
+bool run_start(Run *run, const Flags *flags, Error *error) {
+    *run = (Run){.started = clock_seconds()};
+    Session *session = &run->session;
+    if (flags->out && ranks_is_first() && !run_folder_claim(&run->folder, flags->out, flags->resume, error))
+        return false;
+    if (flags->resume && !find_checkpoint(run, flags, error))
+        return false;
+    if (!session_open(session, flags, DATA_FOR_TRAIN, error) || !check_settings(run, error))
+        return false;
+    if (session->resuming ? !resume_state(run, error) || !find_length(run, error) : !fresh_state(run, error))
+        return false;
+    run->first_step = run->state.step;
+    if (session->resuming && !run->state.test_due)
+        run_check_end(run);
+    if (run->outcome[0])
+        return !ranks_is_first() || rewind_folder(run, error);
+    return session_expect_labels(session, error) && prepare_device(run, error) &&
+           (!ranks_is_first() || prepare_folder(run, error));
+}
+
+void run_close(Run *run, const char *outcome) {
+    loader_close(run->loader);
+    report_close(run->report, outcome);
+    runner_close(&run->runner);
+    session_close(&run->session);
+    run_folder_close(&run->folder);
+    json_decref(run->last_test);
+    free(run->config_text);
+    free(run->choices);
+    free((void *)run->class_names);
+}

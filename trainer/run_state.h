@@ -1,0 +1,38 @@
+// Where a run stands, and that as a checkpoint's metadata.
+#pragma once
+
+#include "data/loader.h"
+#include "formats/safetensors.h"
+#include "base/operations.h"
+
+typedef struct {
+    uint64_t step;    // steps done
+    uint64_t samples; // that those steps took
+    uint64_t updates; // steps since the optimiser's state was zero
+    double epoch;
+    DataPosition position;
+    Tally tallies[MAX_HEADS]; // since the last train line, over all ranks
+
+    uint64_t average_count;    // times that the weights have entered their average
+    uint64_t average_measured; // 1 if the average's batch-norm statistics are up to date
+
+    uint64_t tests;       // that have counted towards the best
+    uint64_t best_step;   // these two mean nothing while `tests` is 0
+    double best_figure;   // of the monitored loss or metric
+    uint64_t stale_tests; // since the best
+    uint64_t test_due;    // 1 if this step's test has yet to be done
+} RunState;
+
+enum { RUN_STATE_KEYS = 13 };
+
+// The entries point into the rest.
+typedef struct {
+    SafeMetadata entries[RUN_STATE_KEYS];
+    char numbers[RUN_STATE_KEYS][32];
+    DataPositionText position;
+    char tallies[MAX_HEADS * 64];
+} RunStateText;
+
+// Numbers read back exactly.
+void run_state_format(const RunState *state, size_t head_count, RunStateText *text);
+bool run_state_parse(RunState *state, const Safetensors *file, Error *error);

@@ -1,0 +1,63 @@
+// Takes batches from host memory through a plan: training steps, inference, and the measuring of batch norm.
+// Each is one Device.run or less, and neither allocates nor reads back.
+#pragma once
+
+#include "trainer/ranks.h"
+#include "trainer/session.h"
+
+enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
+
+typedef struct {
+    bool train, test;    // the phases to plan
+    bool confusion;      // as in PlanRequest
+    bool estimate;       // likewise
+    const char *choices; // likewise
+    bool one_buffer;     // no loader will run: only buffer 0 of the one phase exists
+} RunnerRequest;
+
+// A batch in one of the runner's host buffers.
+typedef struct {
+    Stream stream;
+    size_t buffer; // among that stream's
+    size_t valid;  // records that count
+} HostBatch;
+
+typedef struct {
+    Session *session;
+    Plan *plan;
+    Device *device;
+    size_t batch_sizes[PHASE_COUNT]; // over all ranks
+    Share shares[PHASE_COUNT];
+    BatchLayout layouts[PHASE_COUNT];
+    void *train_buffers[TRAIN_BUFFERS];
+    void *side_buffers[SIDE_BUFFERS]; // tests and statistics take turns in them
+    size_t host_bytes;                // of all these
+    char *slots;                      // two batches on a device that is not the host
+    size_t slot_bytes, slot;
+    UpdateOp update;
+    float *squared_norm;
+
+    // While `profile` is set, nothing is recorded, and times are added to it, per layer, and to update_seconds.
+    LayerSeconds *profile;
+    double update_seconds;
+} Runner;
+
+// Opens the session's device and makes its plan. Call runner_close whatever happened, before session_close.
+bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error);
+void runner_close(Runner *runner);
+
+// A loader of this rank's share into the runner's buffers. NULL on failure.
+Loader *runner_open_loader(Runner *runner, Stream stream, DataPosition start, Error *error);
+void *runner_buffer(const Runner *runner, Stream stream, size_t index);
+
+// When these return the buffer is free again, though the device may still be at work.
+// Forward, backward, the sum over ranks, clipping, the update and the average. Adds the batch's part to `state`.
+void runner_train(Runner *runner, HostBatch batch, StepState state);
+void runner_infer(Runner *runner, HostBatch batch, Block weights);
+void runner_measure_statistics(Runner *runner, HostBatch batch, size_t number);
+
+// Until weights have entered the average, it is a copy of the live ones; this brings that up to date.
+void runner_follow_weights(Runner *runner, const RunState *state);
+
+// Waits for the device, and sums over the ranks.
+bool runner_read_tallies(Runner *runner, Phase phase, Tally tallies[MAX_HEADS], Error *error);

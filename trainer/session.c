@@ -1,0 +1,142 @@
+#include "trainer/session.h"
+
+#include "base/log.h"
+#include "trainer/commands.h"
+#include "trainer/device_choice.h"
+#include "trainer/interop/weights.h"
+#include "trainer/overrides.h"
+
+#include <string.h>
+
+static bool open_weights_checkpoint(Session *session, Error *error) {
+    const char *path = session->flags->weights;
+    WeightsKind kind;
+    if (!weights_kind(path, &kind, error))
+        return false;
+    if (kind != WEIGHTS_SAFETENSORS)
+        return true;
+    const Verdict verdict = checkpoint_open(&session->checkpoint, path, error);
+    return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
+}
+
+static bool copy_if_absent(Config *config, const Config *stored, const char *section, const char *key, Error *error) {
+    const char *value = config_value(config_section(stored, section), key);
+    return !value || config_entry(config_section(config, section), key) ||
+           config_set(config, section, key, value, error);
+}
+
+// What a file leaves open, its checkpoint settles: a resumed run keeps its seed, and images reach trained weights in
+// the form that those were trained on.
+static bool inherit_from_checkpoint(Session *session, Error *error) {
+    static const char *const image_keys[] = {"shape", "channel_order"};
+    Config stored;
+    if (!checkpoint_config(&session->checkpoint, &stored, error))
+        return false;
+    bool ok = !session->resuming || copy_if_absent(&session->config, &stored, "train", "seed", error);
+    for (size_t i = 0; ok && session->use != DATA_FOR_TRAIN && i < LENGTH(image_keys); i++)
+        ok = copy_if_absent(&session->config, &stored, "data", image_keys[i], error);
+    config_free(&stored);
+    return ok;
+}
+
+static bool read_config(Session *session, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
+        return false;
+    if (flags->config && !config_read(config, flags->config, error))
+        return false;
+    if (session->checkpoint.path)
+        return flags->config ? inherit_from_checkpoint(session, error)
+                             : checkpoint_config(&session->checkpoint, config, error);
+    if (flags->weights && !weights_complete_config(flags->weights, config, error))
+        return false;
+    if (flags->config || config->section_count > 0)
+        return true;
+    if (flags->weights)
+        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
+    if (flags->resume)
+        return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
+    return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
+}
+
+static bool open_data(Session *session, Error *error) {
+    const bool keeps_classes = session->checkpoint.path && (session->resuming || session->use != DATA_FOR_TRAIN);
+    const DataRequest request = {.use = session->use,
+                                 .seed = session->train.seed,
+                                 .threads = device_threads(session->flags),
+                                 .class_names = keeps_classes ? session->checkpoint.notes.class_names : NULL};
+    session->data = data_open(&session->config, &request, error);
+    return session->data && data_pin_config(session->data, &session->config, error);
+}
+
+bool session_open(Session *session, const Flags *flags, DataUse use, Error *error) {
+    session->flags = flags;
+    session->use = use;
+    Config *config = &session->config;
+    return read_config(session, error) && overrides_apply(config, flags, &session->rate_factor, error) &&
+           options_resolve_paths(config, "data", data_options, error) &&
+           train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
+           open_data(session, error) && net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
+}
+
+void session_close(Session *session) {
+    plan_free(session->plan);
+    if (session->device)
+        session->device->runtime.close(session->device);
+    data_close(session->data);
+    net_free(&session->net);
+    config_free(&session->config);
+    checkpoint_close(&session->checkpoint);
+    *session = (Session){0};
+}
+
+bool session_check_loss(const Session *session, Error *error) {
+    return session->net.loss_count > 0 ||
+           fail_input(error, "%s: the net has no loss; end it with a layer such as `type = softmax_loss`",
+                      session->config.file);
+}
+
+int session_name_width(const Session *session) {
+    size_t width = strlen("layer");
+    for (size_t i = 0; i < session->net.layer_count; i++)
+        width = max_size(width, strlen(session->net.layers[i].name));
+    return (int)width;
+}
+
+bool session_expect_labels(Session *session, Error *error) {
+    const Net *net = &session->net;
+    const BatchLayout layout = data_layout(session->data, 1);
+    if (!net_check_layout(net, &layout, error))
+        return false;
+    LabelRule rules[NET_MAX_TARGETS];
+    size_t count = 0;
+    for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)
+        if (target->class_count > 0 && strcmp(target->name, "label") == 0)
+            rules[count++] = (LabelRule){.layer = net->layers[target->layer].name,
+                                         .classes = target->class_count,
+                                         .ignores = target->ignores,
+                                         .ignore_label = target->ignore_label};
+    return data_expect_labels(session->data, rules, count, error);
+}
+
+bool session_open_device(Session *session, Error *error) {
+    if (!session->device)
+        session->device = device_choose(session->flags, error);
+    return session->device != NULL;
+}
+
+bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
+    if (!session_open_device(session, error))
+        return false;
+    const MemoryBudget budget = device_budget(session->device, session->flags, host_bytes);
+    request.byte_limit = budget.plan_bytes;
+    request.outside_bytes = budget.outside_bytes;
+    request.seed = session->train.seed;
+    request.deterministic = session->flags->deterministic;
+    log_info("device: %s", session->device->name);
+    session->plan = plan_create(&session->net, session->device, &request, error);
+    if (!session->plan && budget.by_free_memory && session->flags->memory_limit)
+        log_warning("less memory is free than --memory-limit allows");
+    return session->plan != NULL;
+}
