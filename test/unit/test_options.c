@@ -1,0 +1,155 @@
+#include "base/options.h"
+#include "test/support/testing.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef union {
+    bool truth;
+    size_t size;
+    int64_t integer;
+    double real;
+    int choice;
+    Pair pair;
+    Shape shape;
+    Numbers numbers;
+    Interval interval;
+} Value;
+
+static const char *const words[] = {"same", "leaky_relu", NULL};
+
+static Value parsed(OptionKind kind, const char *text) {
+    Value value;
+    Error error;
+    assert_succeeds(option_parse_value(&(Option){.kind = kind, .choices = words}, text, &value, &error), &error);
+    return value;
+}
+
+static void assert_refused(OptionKind kind, const char *text, const char *message) {
+    Value value;
+    Error error;
+    const Option option = {.kind = kind, .choices = words, .min = -5, .max = 1e6};
+    assert_fails(option_parse_value(&option, text, &value, &error), &error, STATUS_INPUT, message);
+}
+
+static void values_are_read_as_meant(void **state) {
+    (void)state;
+    assert_true(parsed(OPTION_BOOL, "Yes").truth && !parsed(OPTION_BOOL, "OFF").truth);
+    assert_int_equal(parsed(OPTION_SIZE, "010").size, 10);
+    assert_int_equal(parsed(OPTION_SIZE, "1.5e4").size, 15000);
+    assert_true(parsed(OPTION_SIZE, "18446744073709551615").size == UINT64_MAX);
+    assert_true(parsed(OPTION_INTEGER, "-1").integer == -1);
+    assert_true(parsed(OPTION_REAL, "+.5E-1").real == 0.05);
+    assert_int_equal(parsed(OPTION_CHOICE, "Leaky_ReLU").choice, 1);
+    const Value pairs[] = {parsed(OPTION_PAIR, "3"), parsed(OPTION_PAIR, "0x3"), parsed(OPTION_PAIR, "1 × 7"),
+                           parsed(OPTION_PAIR, "SAME")};
+    const Pair expected[] = {{3, 3}, {0, 3}, {1, 7}, {OPTION_PAIR_WORD, OPTION_PAIR_WORD}};
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        assert_memory_equal(&pairs[i].pair, &expected[i], sizeof(Pair));
+    assert_true(shape_equal(parsed(OPTION_SHAPE, "3X32 x 30").shape, (Shape){3, 32, 30}));
+    static const char *const lists[] = {"1,0.5,20", "1, 0.5, 20", "1 .5  2e1"};
+    for (size_t i = 0; i < LENGTH(lists); i++) {
+        const Numbers numbers = parsed(OPTION_NUMBERS, lists[i]).numbers;
+        assert_true(numbers.count == 3 && numbers.values[1] == 0.5 && numbers.values[2] == 20);
+    }
+    assert_int_equal(parsed(OPTION_INTERVAL, "500").interval.steps, 500);
+    assert_true(parsed(OPTION_INTERVAL, "1h30m").interval.seconds == 5400);
+    assert_true(parsed(OPTION_INTERVAL, "1.5 min").interval.seconds == 90);
+}
+
+static void doubtful_values_are_refused(void **state) {
+    (void)state;
+    assert_refused(OPTION_REAL, "0,01", "with a point");
+    assert_refused(OPTION_REAL, "0.1;was 0.2", "a comment needs a space");
+    assert_refused(OPTION_REAL, "1e−3", "outside ASCII");
+    assert_refused(OPTION_REAL, "2e6", "at most 1000000");
+    assert_refused(OPTION_REAL, "", "empty");
+    static const char *const unreal[] = {"nan", "inf", "0x10", "1e999", "1e-999", "5%", "1/255", "1 2", "1e"};
+    for (size_t i = 0; i < LENGTH(unreal); i++)
+        assert_refused(OPTION_REAL, unreal[i], "is not a finite number");
+    static const char *const unwhole[] = {"10.000", "10,000", "10 000", "10k", "1e-1", "18446744073709551616"};
+    for (size_t i = 0; i < LENGTH(unwhole); i++)
+        assert_refused(OPTION_SIZE, unwhole[i], "plain digits");
+    assert_refused(OPTION_SIZE, "-1", "negative");
+    assert_refused(OPTION_INTEGER, "-6", "at least -5");
+    assert_refused(OPTION_BOOL, "maybe", "true or false");
+    assert_refused(OPTION_CHOICE, "leakyrelu", "did you mean \"leaky_relu\"?");
+    assert_refused(OPTION_PAIR, "3,3", "like 3 or 1x7, or same");
+    assert_refused(OPTION_PAIR, "1x2x3", "is not a size");
+    assert_refused(OPTION_SHAPE, "28x28", "channels, height and width");
+    assert_refused(OPTION_SHAPE, "3x0x5", "is not a shape");
+    assert_refused(OPTION_SHAPE, "3x100000x100000", "more than 2147483647 values");
+    assert_refused(OPTION_NUMBERS, "0,485 0,456", "could part numbers or stand inside");
+    assert_refused(OPTION_NUMBERS, "10,000", "could part numbers or stand inside");
+    assert_refused(OPTION_NUMBERS, "100;200", "is not a list");
+    assert_refused(OPTION_NUMBERS, "100-200", "is not a list");
+    assert_refused(OPTION_NUMBERS, "1, 2,", "is not a list");
+    assert_refused(OPTION_INTERVAL, "1h30", "steps or a time");
+    assert_refused(OPTION_INTERVAL, "100ms", "steps or a time");
+    assert_refused(OPTION_INTERVAL, "-5m", "steps or a time");
+}
+
+typedef struct {
+    size_t kernel, stride;
+    const char *train, *test, *names;
+} Keys;
+
+static const Option table[] = {
+    {"kernel", OPTION_SIZE, offsetof(Keys, kernel), .help = "The window.", .required = true},
+    {"stride", OPTION_SIZE, offsetof(Keys, stride), "1", 1, 9, .help = "The step."},
+    {"train", OPTION_PATH, offsetof(Keys, train), .help = "A path."},
+    {"test", OPTION_PATH, offsetof(Keys, test), .help = "A path."},
+    {"names", OPTION_PATH, offsetof(Keys, names), .help = "A path."},
+    {0},
+};
+
+static bool fill(const char *text, Keys *keys, Error *error) {
+    Config config;
+    const bool ok = config_parse(&config, text, strlen(text), "net.ini", error) &&
+                    options_parse(config_section(&config, "a"), &(OptionGroup){table, keys}, 1, error);
+    config_free(&config);
+    return ok;
+}
+
+static void a_table_fills_and_checks_a_section(void **state) {
+    (void)state;
+    Keys keys = {0};
+    Error error;
+    assert_succeeds(fill("[a]\nkernel = 3\n", &keys, &error), &error);
+    assert_true(keys.kernel == 3 && keys.stride == 1 && !keys.train);
+    assert_fails(fill("[a]\nstride = 2\n", &keys, &error), &error, STATUS_INPUT, "net.ini:1: [a] kernel is missing");
+    assert_fails(fill("[a]\nkernel = 3\nstride = 0\n", &keys, &error), &error, STATUS_INPUT,
+                 "net.ini:3: [a] stride: 0 is too small");
+    assert_fails(fill("[a]\nkernel_size = 3\n", &keys, &error), &error, STATUS_INPUT,
+                 "net.ini:2: [a] unknown key \"kernel_size\"; did you mean \"kernel\"?");
+    assert_fails(fill("[a]\nstirde = 3\n", &keys, &error), &error, STATUS_INPUT, "did you mean \"stride\"?");
+}
+
+static void paths_are_relative_to_the_file_or_the_working_folder(void **state) {
+    (void)state;
+    static const char text[] = "[a]\ntrain = ./my data/../é\nnames = ~/n\n";
+    Config config;
+    Error error;
+    assert_int_equal(chdir("/usr"), 0);
+    setenv("HOME", "/home/me", 1);
+    assert_succeeds(config_parse(&config, text, strlen(text), "nets/net.ini", &error) &&
+                        config_set(&config, "a", "test", "t", &error) &&
+                        options_resolve_paths(&config, "a", table, &error),
+                    &error);
+    const ConfigSection *section = config_section(&config, "a");
+    assert_string_equal(config_value(section, "train"), "/usr/nets/my data/../é");
+    assert_string_equal(config_value(section, "test"), "/usr/t");
+    assert_string_equal(config_value(section, "names"), "/home/me/n");
+    assert_int_equal(config_entry(section, "train")->line, 2);
+    config_free(&config);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_are_read_as_meant),
+        cmocka_unit_test(doubtful_values_are_refused),
+        cmocka_unit_test(a_table_fills_and_checks_a_section),
+        cmocka_unit_test(paths_are_relative_to_the_file_or_the_working_folder),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
