@@ -1,0 +1,39 @@
+// A net with its values on the host: what the exporters read.
+#pragma once
+
+#include "formats/dims.h"
+#include "layers/net.h"
+
+#include <string.h>
+
+typedef struct {
+    const Net *net;
+    const Config *config;
+    const BatchLayout *layout; // for the input's normalisation
+    const char *class_names;   // each ended by '\n'; or NULL
+    const float *values;       // each tensor in file order, at its offset
+} Model;
+
+// NULL if the layer has no such tensor.
+static inline const NetTensor *layer_tensor(const Net *net, const Layer *layer, TensorRole role) {
+    return layer->tensors[role] == NET_NONE ? NULL : &net->tensors[layer->tensors[role]];
+}
+
+static inline const float *model_values(const Model *model, const Layer *layer, TensorRole role) {
+    const NetTensor *tensor = layer_tensor(model->net, layer, role);
+    return tensor ? model->values + tensor->offset : NULL;
+}
+
+static inline Dims tensor_dims(const NetTensor *tensor) {
+    Dims dims = {.rank = tensor->rank};
+    memcpy(dims.sizes, tensor->dims, tensor->rank * sizeof tensor->dims[0]);
+    return dims;
+}
+
+// Whether the net sees stored values as they are.
+static inline bool model_takes_raw_input(const Model *model) {
+    for (size_t c = 0; c < model->layout->data.shape.c; c++)
+        if (model->layout->mean[c] != 0 || model->layout->scale[c] != 1)
+            return false;
+    return !model->layout->mean_image;
+}
