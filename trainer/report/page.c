@@ -1,0 +1,208 @@
+#include "trainer/report/page.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+static const char HEAD[] =
+    "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+    "<style>\n"
+    ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b1f24;--faint:#5b6470;--rule:#e1e4e8;"
+    "--train:#1f6feb;--test:#c2410c;--averaged:#15803d}\n"
+    "@media(prefers-color-scheme:dark){:root{--page:#0f1216;--card:#191d23;--ink:#e6e9ed;--faint:#9aa4b1;"
+    "--rule:#2e343d;--train:#6cb0ff;--test:#fb923c;--averaged:#4ade80}}\n"
+    "body{font:15px/1.45 system-ui,sans-serif;background:var(--page);color:var(--ink);max-width:1240px;margin:0 auto;"
+    "padding:16px}\n"
+    "h1{font-size:22px;margin:8px 0 4px}h2{font-size:17px;margin:28px 0 8px}p{margin:4px 0}\n"
+    "h1,p,dt,figcaption{overflow-wrap:anywhere}small,dt,.faint{color:var(--faint)}\n"
+    "dl,.charts{display:grid;gap:12px;margin:16px 0}\n"
+    "dl{grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}dt{font-size:13px}\n"
+    "dd{margin:0;font-size:22px;font-weight:600}dd small{display:block;font-size:12px;font-weight:400}\n"
+    ".charts{grid-template-columns:repeat(auto-fill,minmax(min(100%,360px),1fr))}\n"
+    "dl div,figure,.card{background:var(--card);border:1px solid var(--rule);border-radius:8px;padding:10px 14px;"
+    "margin:0}\n"
+    ".card{overflow-x:auto}figcaption span{font-size:13px;margin-left:8px;white-space:nowrap}\n"
+    ".train{color:var(--train)}.test{color:var(--test)}.averaged{color:var(--averaged)}\n"
+    ".plot{padding:14px 14px 22px "
+    "56px}.plot>svg{display:block;width:100%;height:170px}svg{overflow:visible!important}\n"
+    "line{stroke:var(--rule)}text{font-size:11px;fill:var(--faint);text-anchor:middle}\n"
+    "text.y{text-anchor:end;dominant-baseline:middle}circle{fill:currentColor}polygon{fill:currentColor;opacity:.2}\n"
+    "polyline{fill:none;stroke:currentColor;stroke-width:1.6;stroke-linejoin:round;vector-effect:non-scaling-stroke}\n"
+    "table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums;white-space:nowrap}\n"
+    "th,td{padding:4px 10px;text-align:right}.list{width:100%}.list tr+tr{border-top:1px solid var(--rule)}\n"
+    ".list :is(th,td):nth-child(-n+2){text-align:left}\n"
+    ".matrix td{text-align:center;padding:4px 6px;min-width:24px;border:1px solid var(--rule)}\n"
+    ".matrix thead th{text-align:center}.matrix .long{writing-mode:vertical-rl}\n"
+    "summary{margin:28px 0 8px;font-size:17px;font-weight:700;cursor:pointer}pre{font-size:13px}\n"
+    "</style>\n";
+
+typedef struct {
+    char text[40];
+} NumberText;
+
+// "431,080".
+static NumberText grouped(double number) {
+    char digits[24];
+    const int length = snprintf(digits, sizeof digits, "%.0f", fmin(number, 1e18));
+    NumberText result = {""};
+    for (int i = 0, used = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            result.text[used++] = ',';
+        result.text[used++] = digits[i];
+    }
+    return result;
+}
+
+static void print_heading(FILE *out, const Page *page, const char *outcome) {
+    fputs(HEAD, out);
+    if (!outcome)
+        fputs("<meta http-equiv=\"refresh\" content=\"30\">\n", out);
+    fputs("<title>", out);
+    html_print_text(out, page->setup.folder);
+    fputs(" - ctrain</title></head><body>\n<h1>", out);
+    html_print_text(out, page->setup.folder);
+    fputs("</h1>\n<p><b>", out);
+    html_print_text(out, outcome ? outcome : "running");
+    const time_t now = time(NULL);
+    struct tm local;
+    char date[64] = "";
+    if (localtime_r(&now, &local))
+        strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %Z", &local);
+    fprintf(out, "</b></p>\n<p class=\"faint\">As of %s, on ", date);
+    html_print_text(out, page->setup.device);
+    fputs("</p>\n", out);
+}
+
+// The newest test's figure and the best; or training's, where there is no test.
+static void print_tile(FILE *out, const Figure *figure) {
+    const bool judged = figure->unit == UNIT_LOSS || figure->unit == UNIT_SHARE;
+    const bool tested = judged && figure->curves[SERIES_TEST].count > 0;
+    const Curve *curve = &figure->curves[tested ? SERIES_TEST : SERIES_TRAIN];
+    if (curve->count == 0 || strcmp(figure->field, "learning_rate") == 0)
+        return;
+    fprintf(out, "<div><dt>%s", !judged ? "" : tested ? "test " : "train ");
+    html_print_text(out, figure->title);
+    fprintf(out, "</dt><dd>%s", value_format(curve->last.value, figure->unit).text);
+    const CurvePoint *best = figure->unit == UNIT_LOSS ? &curve->least : &curve->most;
+    if (tested || figure->unit == UNIT_BYTES)
+        fprintf(out, "<small>%s %s at step %s</small>", tested ? "best" : "most",
+                value_format(best->value, figure->unit).text, grouped(best->step).text);
+    fputs("</dd></div>\n", out);
+}
+
+static void print_tiles(FILE *out, const Page *page) {
+    fprintf(out, "<dl>\n<div><dt>step</dt><dd>%s<small>", grouped(page->step).text);
+    if (page->setup.total_steps)
+        fprintf(out, "of %s; ", grouped((double)page->setup.total_steps).text);
+    fprintf(out, "epoch %.3g</small></dd></div>\n", page->epoch);
+    fprintf(out, "<div><dt>time</dt><dd>%.0f:%02.0f:%02.0f</dd></div>\n", floor(page->seconds / 3600),
+            floor(fmod(page->seconds, 3600) / 60), floor(fmod(page->seconds, 60)));
+    for (size_t i = 0; i < page->figure_count; i++)
+        print_tile(out, &page->figures[i]);
+    fputs("</dl>\n", out);
+}
+
+static void print_class(FILE *out, const ReportSetup *setup, const char *tag, size_t label, bool upright) {
+    const char *name = setup->class_names && label < setup->class_name_count ? setup->class_names[label] : NULL;
+    fprintf(out, "<%s%s>", tag, name && !upright && strlen(name) > 4 ? " class=\"long\"" : "");
+    if (name)
+        html_print_text(out, name);
+    else
+        fprintf(out, "%zu", label);
+    fprintf(out, "</%s>", tag);
+}
+
+static void print_matrix_row(FILE *out, const Page *page, size_t label) {
+    const size_t classes = page->confusion.classes;
+    const uint32_t *counts = page->confusion.matrix + label * classes;
+    double total = 0;
+    for (size_t i = 0; i < classes; i++)
+        total += counts[i];
+    fputs("<tr>", out);
+    print_class(out, &page->setup, "th", label, true);
+    for (size_t i = 0; i < classes; i++) {
+        if (counts[i])
+            fprintf(out, "<td style=\"background:rgba(%s,%.2f)\">%" PRIu32 "</td>",
+                    i == label ? "34,160,90" : "235,90,40", 0.05 + 0.5 * sqrt(counts[i] / total), counts[i]);
+        else
+            fputs("<td></td>", out);
+    }
+    fprintf(out, "<th>%s</th></tr>\n", total > 0 ? value_format(counts[label] / total, UNIT_SHARE).text : "");
+}
+
+static void print_matrix(FILE *out, const Page *page) {
+    fputs("<h2>Confusion matrix</h2>\n<p class=\"faint\">Of the newest test. Rows are labels and columns "
+          "predictions.</p>\n"
+          "<div class=\"card\"><table class=\"matrix\"><thead><tr><th></th>",
+          out);
+    for (size_t i = 0; i < page->confusion.classes; i++)
+        print_class(out, &page->setup, "th", i, false);
+    fputs("<th>right</th></tr></thead>\n", out);
+    for (size_t label = 0; label < page->confusion.classes; label++)
+        print_matrix_row(out, page, label);
+    fputs("</table></div>\n", out);
+}
+
+static void print_mistakes(FILE *out, const Page *page) {
+    fprintf(out,
+            "<h2>Confusion</h2>\n<p class=\"faint\">The newest test's commonest mistakes among %zu classes.</p>\n"
+            "<div class=\"card\"><table class=\"list\">"
+            "<tr><th>Label</th><th>Taken for</th><th>Records</th><th>Of the label's</th></tr>\n",
+            page->confusion.classes);
+    for (size_t i = 0; i < page->confusion.mistake_count; i++) {
+        const Mistake *mistake = &page->confusion.mistakes[i];
+        fputs("<tr>", out);
+        print_class(out, &page->setup, "td", mistake->label, true);
+        print_class(out, &page->setup, "td", mistake->prediction, true);
+        fprintf(out, "<td>%" PRIu32 "</td><td>%s</td></tr>\n", mistake->count,
+                value_format(mistake->count / (double)mistake->label_total, UNIT_SHARE).text);
+    }
+    fputs("</table></div>\n", out);
+}
+
+// A row for each section, with the sums of the layers that it expands into.
+static void print_layers(FILE *out, const Net *net) {
+    fputs("<h2>Layers</h2>\n<div class=\"card\"><table class=\"list\">"
+          "<tr><th>Name</th><th>Type</th><th>Output</th><th>Parameters</th><th>Forward FLOP</th></tr>\n",
+          out);
+    double parameters = 0, flops = 0;
+    for (const Layer *layer = net->layers, *end = layer + net->layer_count; layer < end; layer++) {
+        for (size_t role = TENSOR_WEIGHT; layer->section && role <= TENSOR_BIAS; role++)
+            parameters += layer->tensors[role] == NET_NONE ? 0 : (double)net->tensors[layer->tensors[role]].count;
+        flops += layer->flops;
+        if (layer + 1 < end && layer[1].section == layer->section)
+            continue;
+        fputs("<tr><td>", out);
+        html_print_text(out, layer->section ? layer->section->name : "data");
+        fputs("</td><td>", out);
+        html_print_text(out, layer->section ? config_value(layer->section, "type") : "");
+        fputs("</td><td>", out);
+        if (!layer_is_head(layer))
+            fprintf(out, "%zu&times;%zu&times;%zu", layer->shape.c, layer->shape.h, layer->shape.w);
+        fprintf(out, "</td><td>%s</td><td>%s</td></tr>\n", parameters > 0 ? grouped(parameters).text : "",
+                flops > 0 ? grouped(flops).text : "");
+        parameters = flops = 0;
+    }
+    fprintf(out, "<tr><th>Total</th><th></th><th></th><th>%s</th><th>%s</th></tr></table></div>\n",
+            grouped((double)net->parameter_count).text, grouped(net->flops).text);
+}
+
+void page_print(FILE *out, const Page *page, const char *outcome) {
+    print_heading(out, page, outcome);
+    print_tiles(out, page);
+    fputs("<div class=\"charts\">\n", out);
+    for (size_t i = 0; i < page->figure_count; i++)
+        chart_print(out, &page->figures[i]);
+    fputs("</div>\n", out);
+    if (page->confusion.mistake_count)
+        print_mistakes(out, page);
+    else if (page->confusion.classes && page->confusion.classes <= MATRIX_CLASSES)
+        print_matrix(out, page);
+    print_layers(out, page->setup.net);
+    fputs("<details><summary>Config</summary><pre class=\"card\">", out);
+    html_print_text(out, page->setup.config_text);
+    fputs("</pre></details>\n</body></html>\n", out);
+}
