@@ -160,6 +160,17 @@ static inline bool layer_is_head(const Layer *layer) {
     return layer->kind == LAYER_LOSS || layer->kind == LAYER_ACCURACY;
 }
 
+// What the user calls it.
+static inline const char *layer_section_name(const Layer *layer) {
+    return layer->section ? layer->section->name : layer->name;
+}
+
+// Whether its weight or its bias is trainable.
+static inline bool layer_learns(const Net *net, const Layer *layer) {
+    const size_t weight = layer->tensors[TENSOR_WEIGHT], bias = layer->tensors[TENSOR_BIAS];
+    return (weight != NET_NONE && net->tensors[weight].trainable) || (bias != NET_NONE && net->tensors[bias].trainable);
+}
+
 // Start values in file order, which depend only on the seed and the tensor's name: count of them, from `first` on.
 void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values);
 

@@ -1,0 +1,154 @@
+#include "layers/fit.h"
+
+#include "layers/sites.h"
+
+#include <string.h>
+
+// Computing the norms' outputs again costs a few percent of a step. A host does it unasked if it saves this much, as
+// its memory is everyone's. A card has its cap for a budget, and does it only to stay within that.
+enum { WORTHWHILE_BYTES = 64 << 20, WORTHWHILE_PERCENT = 10 };
+
+static void set_micro_batches(Program *program, size_t count) {
+    program->micro_batches = count;
+    program->sizes[0] = divide_up(program->layout.capacity, count);
+    program->sizes[1] = program->layout.capacity / count;
+}
+
+// So that no tensor passes TENSOR_MAX_ELEMENTS.
+static size_t fewest_possible(const Program *program) {
+    const Net *net = program->plan->net;
+    size_t largest = shape_size(program->layout.data.stored);
+    for (size_t i = 0; i < net->layer_count; i++)
+        largest = max_size(largest, shape_size(net->layers[i].shape));
+    return divide_up(program->layout.capacity, max_size(TENSOR_MAX_ELEMENTS / largest, 1));
+}
+
+// Keeps, after all, each output that has room below the peak from its last use until it would be computed again.
+// Later ones come first, because they wait least.
+static void keep_what_is_free(Program *program) {
+    Arena *arena = &program->arena;
+    for (size_t i = program->plan->net->layer_count; i-- > 0;) {
+        const LayerState *state = &program->states[i];
+        if (!program->recomputed[i] || state->value == NO_BUFFER)
+            continue;
+        const ArenaBuffer *before = &arena->buffers[state->dropped], *after = &arena->buffers[state->value];
+        size_t highest = 0;
+        for (uint32_t call = before->last + 1; call < after->first; call++)
+            highest = max_size(highest, arena->live[call]);
+        program->recomputed[i] = highest + before->bytes > arena->peak;
+        for (uint32_t call = before->last + 1; !program->recomputed[i] && call < after->first; call++)
+            arena->live[call] += before->bytes;
+    }
+}
+
+// Traces with the outputs of batch norms kept, or computed again from their inputs, which are kept in any case.
+static bool trace_keeping(Program *program, bool keep, Error *error) {
+    const Net *net = program->plan->net;
+    memset(program->recomputed, 0, net->layer_count * sizeof(bool));
+    if (keep || program->phase != PHASE_TRAIN)
+        return program_trace(program, false, error);
+    for (size_t i = 0; i < net->layer_count; i++)
+        if (net->layers[i].kind == LAYER_BATCH_NORM && net->layers[i].needs_gradient && program->fusions[i].anchor == i)
+            program->recomputed[program->fusions[i].tail] = true;
+    if (!program_trace(program, false, error))
+        return false;
+    keep_what_is_free(program);
+    return program_trace(program, false, error);
+}
+
+static bool pack(Program *program, Fit *fit, size_t room, Error *error) {
+    if (!arena_pack(&program->arena, error))
+        return false;
+    fit->fits = program->arena.bytes <= room;
+    return true;
+}
+
+// Leaves the program traced and packed with the least workspaces.
+static bool try_micro_batches(Program *program, Fit *fit, size_t count, size_t room, Error *error) {
+    set_micro_batches(program, count);
+    if (!sites_list(program, fit->deterministic, &fit->choices, &fit->pinned, error))
+        return false;
+    return trace_keeping(program, false, error) && pack(program, fit, room, error);
+}
+
+// Without asking the device for algorithms, which can be slow: the fewest that might fit, were there no workspaces.
+static bool lower_bound(Program *program, size_t room, size_t *count, Error *error) {
+    sites_clear(program);
+    size_t high = program->layout.capacity;
+    for (size_t middle = *count; *count < high; middle = (*count + high) / 2) {
+        set_micro_batches(program, middle);
+        if (!trace_keeping(program, false, error))
+            return false;
+        if (program->arena.peak <= room)
+            high = middle;
+        else
+            *count = middle + 1;
+    }
+    return true;
+}
+
+static bool search(Program *program, Fit *fit, size_t room, Error *error) {
+    size_t count = fewest_possible(program);
+    if (!lower_bound(program, room, &count, error))
+        return false;
+    while (try_micro_batches(program, fit, count, room, error)) {
+        if (fit->fits || program->sizes[0] == 1)
+            return true;
+        count = divide_up(program->layout.capacity, program->sizes[0] - 1);
+    }
+    return false;
+}
+
+static bool settle_count(Program *program, Fit *fit, Error *error) {
+    const size_t fewest = fewest_possible(program), stored = choices_micro_batches(&fit->choices, program);
+    const size_t asked =
+        fit->micro_batches ? min_size(max_size(fit->micro_batches, fewest), program->layout.capacity) : 0;
+    fit->pinned = stored >= fewest && (!asked || asked == stored);
+    if (fit->pinned && !try_micro_batches(program, fit, stored, fit->room, error))
+        return false;
+    fit->pinned = fit->pinned && fit->fits;
+    if (fit->pinned)
+        return true;
+    if (asked)
+        return try_micro_batches(program, fit, asked, fit->room, error);
+    if (!search(program, fit, min_size(fit->comfort, fit->room), error))
+        return false;
+    fit->fits = program->arena.bytes <= fit->room;
+    fit->squeezed = program->micro_batches > fewest;
+    return true;
+}
+
+bool fit_micro_batches(Program *program, Fit *fit, Error *error) {
+    if (!settle_count(program, fit, error))
+        return false;
+    sites_set_budgets(program, fit->room);
+    return true;
+}
+
+// With the algorithms chosen, goes back to keeping everything if that fits and the saving is not worth its time.
+static bool reconsider_keeping(Program *program, Fit *fit, Error *error) {
+    const size_t saving = program->arena.bytes;
+    if (!trace_keeping(program, true, error) || !pack(program, fit, fit->room, error))
+        return false;
+    const size_t keeping = program->arena.bytes;
+    const bool worthwhile = program->plan->device->is_host &&
+                            keeping >= saving + max_size(WORTHWHILE_BYTES, keeping / 100 * WORTHWHILE_PERCENT);
+    return (fit->fits && !worthwhile) || (trace_keeping(program, false, error) && pack(program, fit, fit->room, error));
+}
+
+bool fit_algorithms(Program *program, Fit *fit, Error *error) {
+    // Budgets take no account of gaps between buffers, so they shrink until the packing fits.
+    for (size_t slack = 0;; slack = max_size(2 * slack, program->arena.bytes - fit->room)) {
+        fit->losses = sites_choose(program, slack, fit->deterministic);
+        if (!trace_keeping(program, false, error) || !pack(program, fit, fit->room, error))
+            return false;
+        if (fit->fits)
+            return program->phase != PHASE_TRAIN || reconsider_keeping(program, fit, error);
+        if (slack >= fit->room)
+            return true;
+    }
+}
+
+bool fit_observers(Program *program, Fit *fit, Error *error) {
+    return program_trace(program, true, error) && pack(program, fit, fit->room, error);
+}

@@ -1,0 +1,38 @@
+// Runs a problem's candidates on made-up tensors, and tells which of two results is wrong.
+#pragma once
+
+#include "layers/tuner/tuner.h"
+
+enum { BENCH_PIECES = 16, BENCH_PIECE_VALUES = 4096, BENCH_SAMPLE_VALUES = BENCH_PIECES * BENCH_PIECE_VALUES };
+
+// A result or, if that is large, pieces of it from end to end.
+typedef struct {
+    size_t candidate;
+    float values[BENCH_SAMPLE_VALUES];
+} Sample;
+
+// The three tensors of a convolution. Each pass writes one and reads the others.
+typedef enum { BENCH_Y, BENCH_X, BENCH_WEIGHTS, BENCH_TENSORS } BenchTensor;
+
+typedef struct {
+    Device *device;
+    char *memory; // on the device; grows to the largest problem
+    size_t bytes;
+
+    const ConvProblem *problem;
+    ConvShape shape;                               // the problem's, perhaps with fewer records
+    ConvAlgorithm candidates[MAX_CONV_ALGORITHMS]; // for that shape, at the problem's indices
+    char *tensors[BENCH_TENSORS], *moments, *workspace;
+} Bench;
+
+// Whether the device offers every wanted candidate for so many records. If so, bench_fill comes next.
+bool bench_select(Bench *bench, const ConvProblem *problem, size_t records);
+bool bench_fill(Bench *bench, Error *error);
+void bench_free(Bench *bench);
+
+// Seconds for each of `runs` runs in a row. The result is cleared before them.
+bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Error *error);
+// Of the last run's result.
+void bench_sample(Bench *bench, size_t candidate, Sample *sample);
+// NULL if the two agree within their tolerances; otherwise the one further from the exact value where they differ most.
+const Sample *bench_find_wrong(const Bench *bench, const Sample *a, const Sample *b);

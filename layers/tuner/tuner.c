@@ -1,0 +1,212 @@
+// The race between a problem's candidates. Noise only ever adds time, so a candidate's time is its best so far.
+#include "layers/tuner/tuner.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "layers/tuner/bench.h"
+#include "layers/tuner/cache.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// On a host, part of the batch stands for all of it, if that part has enough pixels to dwarf the work that a call does
+// once for the weights, and takes long enough to keep every thread busy.
+enum { ENOUGH_PIXELS = 6000, RECORD_MULTIPLE = 4 };
+static const double ENOUGH_SECONDS = 0.008;
+// A run shorter than this is cheap to repeat, and easily spoilt by one interruption.
+static const double BRIEF_SECONDS = 0.008;
+// A device with a queue is timed over several runs, to hide the wait for it.
+static const double QUEUE_SECONDS = 0.001;
+enum { MAX_RUNS = 32 };
+// For a whole net. Rounds after the second run only while a problem has some of its share left.
+static const double BUDGET_SECONDS = 10;
+// Before each further round, candidates slower than the best by more than this factor drop out.
+static const double MARGINS[] = {1.7, 1.4, 1.25, 1.15, 1.1, 1.08, 1.06};
+
+const char *const conv_pass_names[PASS_COUNT] = {"forward", "data_gradient", "weight_gradient"};
+
+ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvShape *shape, ConvPass pass,
+                           Error *error) {
+    for (size_t i = problems->count; i-- > 0;)
+        if (problems->items[i]->pass == pass && memcmp(&problems->items[i]->shape, shape, sizeof *shape) == 0)
+            return problems->items[i];
+    ConvProblem **items = realloc(problems->items, (problems->count + 1) * sizeof(ConvProblem *));
+    if (items)
+        problems->items = items;
+    ConvProblem *problem = items ? calloc(1, sizeof *problem) : NULL;
+    if (!problem) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    problems->items[problems->count++] = problem;
+    problem->shape = *shape;
+    problem->pass = pass;
+    problem->count = device->operations.conv_algorithms(device, shape, pass, problem->candidates);
+    return problem;
+}
+
+void problems_free(ConvProblems *problems) {
+    for (size_t i = 0; i < problems->count; i++)
+        free(problems->items[i]);
+    free(problems->items);
+    *problems = (ConvProblems){0};
+}
+
+const ConvAlgorithm *problem_best(const ConvProblem *problem, uint32_t set) {
+    const ConvAlgorithm *best = NULL;
+    double best_seconds = INFINITY;
+    for (size_t i = 0; i < problem->count; i++) {
+        const double seconds = problem->seconds[i] > 0 ? problem->seconds[i] : INFINITY;
+        if (set_has(set & ~problem->wrong, i) && (!best || seconds < best_seconds)) {
+            best = &problem->candidates[i];
+            best_seconds = seconds;
+        }
+    }
+    return best;
+}
+
+typedef struct {
+    Bench bench;
+    Sample *samples; // two
+    Error *error;
+} Race;
+
+// Times a candidate once more.
+static bool heat(Race *race, ConvProblem *problem, size_t candidate) {
+    double *best = &problem->seconds[candidate], seconds;
+    const bool queued = !race->bench.device->is_host && *best > 0;
+    const size_t runs = queued ? (size_t)fmin(ceil(QUEUE_SECONDS / *best), MAX_RUNS) : 1;
+    if (!bench_time(&race->bench, candidate, runs, &seconds, race->error))
+        return false;
+    *best = *best > 0 ? fmin(*best, seconds) : seconds;
+    return true;
+}
+
+// Settles how many records to time. The first wanted candidate has then run once.
+static bool set_up(Race *race, ConvProblem *problem, size_t first) {
+    const size_t all = problem->shape.batch;
+    size_t records = all;
+    if (race->bench.device->is_host)
+        records = min_size(all, round_up(divide_up(ENOUGH_PIXELS, shape_pixels(problem->shape.out)), RECORD_MULTIPLE));
+    for (;; records = min_size(all, 2 * records)) {
+        if (!bench_select(&race->bench, problem, records))
+            continue;
+        memset(problem->seconds, 0, sizeof problem->seconds);
+        if (!bench_fill(&race->bench, race->error) || !heat(race, problem, first))
+            return false;
+        if (records == all || problem->seconds[first] >= ENOUGH_SECONDS)
+            return true;
+    }
+}
+
+// Runs every wanted candidate once, and holds its result to that of the first one that is not found wrong.
+static bool first_round(Race *race, ConvProblem *problem) {
+    Sample *standard = NULL, *latest = &race->samples[0];
+    uint32_t agreeing = 0; // with the standard, itself included
+    for (size_t i = 0; i < problem->count; i++) {
+        if (!set_has(problem->wanted, i))
+            continue;
+        if (!(standard ? heat(race, problem, i) : set_up(race, problem, i)))
+            return false;
+        bench_sample(&race->bench, i, latest);
+        const Sample *wrong = standard ? bench_find_wrong(&race->bench, standard, latest) : NULL;
+        if (wrong == latest) {
+            problem->wrong |= candidate_bit(i);
+            continue;
+        }
+        if (wrong == standard) { // or there is none yet
+            problem->wrong |= agreeing;
+            agreeing = 0;
+            standard = latest;
+            latest = &race->samples[standard == &race->samples[0]];
+        }
+        agreeing |= candidate_bit(i);
+    }
+    return true;
+}
+
+static uint32_t contenders(const Race *race, const ConvProblem *problem, size_t round) {
+    const uint32_t sound = problem->wanted & ~problem->wrong;
+    const double best = problem->seconds[problem_best(problem, sound) - problem->candidates];
+    uint32_t set = 0;
+    for (size_t i = 0; i < problem->count; i++) {
+        // A device with a queue loads its kernels during their first run.
+        const bool untried = round == 0 && (!race->bench.device->is_host || problem->seconds[i] < BRIEF_SECONDS);
+        if (set_has(sound, i) && (untried || problem->seconds[i] <= best * MARGINS[round]))
+            set |= candidate_bit(i);
+    }
+    return set;
+}
+
+static bool run_race(Race *race, ConvProblem *problem, double deadline) {
+    problem->wrong &= ~problem->wanted; // they are checked anew
+    if (!first_round(race, problem))
+        return false;
+    for (size_t i = 0; i < problem->count; i++)
+        if (set_has(problem->wanted & problem->wrong, i))
+            log_warning("the algorithm %s gives a wrong result in the %s pass of %s, and will not be used there",
+                        problem->candidates[i].name, conv_pass_names[problem->pass], problem->name);
+    const size_t sure_rounds = race->bench.device->is_host ? 1 : 2;
+    for (size_t round = 0; round < LENGTH(MARGINS) && (round < sure_rounds || clock_seconds() < deadline); round++) {
+        const uint32_t set = contenders(race, problem, round);
+        for (size_t i = 0; set_has_several(set) && i < problem->count; i++)
+            if (set_has(set, i) && !heat(race, problem, i))
+                return false;
+    }
+    return true;
+}
+
+// The problem's share of the budget. The root keeps small problems from starving.
+static double importance(const ConvProblem *problem) {
+    const ConvShape *shape = &problem->shape;
+    return sqrt((double)problem->uses * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out));
+}
+
+static bool is_open(const TuningCache *cache, ConvProblem *problem) {
+    return set_has_several(problem->wanted) && !cache_recall(cache, problem);
+}
+
+static bool measure_all(const ConvProblems *problems, TuningCache *cache, Race *race, size_t open,
+                        double importance_left) {
+    const double start = clock_seconds();
+    size_t done = 0;
+    log_info("Timing the algorithms of %zu convolution %s; later runs will find the results in %s", open,
+             open == 1 ? "pass" : "passes", cache->folder ? cache->folder : "CTRAIN_CACHE_DIR, once that is set");
+    for (size_t i = 0; i < problems->count; i++) {
+        ConvProblem *problem = problems->items[i];
+        if (!is_open(cache, problem))
+            continue;
+        log_progress("tuning", done++, open, problem->name);
+        const double now = clock_seconds(), share = importance(problem) / importance_left;
+        if (!run_race(race, problem, now + (start + BUDGET_SECONDS - now) * share))
+            return false;
+        importance_left -= importance(problem);
+        cache_remember(cache, problem);
+    }
+    log_progress_end();
+    log_info("Tuned in %.1f s", clock_seconds() - start);
+    return true;
+}
+
+bool problems_tune(const ConvProblems *problems, Device *device, bool measure, Error *error) {
+    TuningCache cache;
+    cache_open(&cache, device);
+    size_t open = 0;
+    double total_importance = 0;
+    for (size_t i = 0; i < problems->count; i++)
+        if (is_open(&cache, problems->items[i])) {
+            open++;
+            total_importance += importance(problems->items[i]);
+        }
+    bool tuned = true;
+    if (open && measure) {
+        Race race = {.bench = {.device = device}, .samples = malloc(2 * sizeof(Sample)), .error = error};
+        tuned = race.samples ? measure_all(problems, &cache, &race, open, total_importance) : fail_memory(error);
+        log_progress_end();
+        bench_free(&race.bench);
+        free(race.samples);
+    }
+    cache_close(&cache);
+    return tuned;
+}

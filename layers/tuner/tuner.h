@@ -1,0 +1,56 @@
+// Measures a device's convolution algorithms, checks their results against each other, and remembers both.
+#pragma once
+
+#include "base/device.h"
+
+// A set of a problem's candidates: bit i is candidates[i].
+_Static_assert(MAX_CONV_ALGORITHMS <= 32, "a set of candidates is 32 bits");
+
+static inline uint32_t candidate_bit(size_t candidate) {
+    return (uint32_t)1 << candidate;
+}
+
+static inline bool set_has(uint32_t set, size_t candidate) {
+    return (set & candidate_bit(candidate)) != 0;
+}
+
+static inline bool set_has_several(uint32_t set) {
+    return (set & (set - 1)) != 0;
+}
+
+// One pass of one shape.
+typedef struct {
+    ConvShape shape;
+    ConvPass pass;
+    ConvAlgorithm candidates[MAX_CONV_ALGORITHMS]; // in the order of the device's rule
+    size_t count;
+
+    // What the plan asks.
+    uint32_t wanted;  // the candidates that it could use
+    size_t uses;      // passes of the net that wait for the answer
+    bool moments;     // a forward pass is timed with them
+    const char *name; // of one of those layers
+
+    // What is known.
+    double seconds[MAX_CONV_ALGORITHMS]; // comparable only among themselves; 0 if not timed
+    uint32_t wrong;                      // candidates that gave a wrong result
+} ConvProblem;
+
+typedef struct {
+    ConvProblem **items;
+    size_t count;
+} ConvProblems;
+
+// Asks the device for candidates the first time that it meets the shape and pass. NULL on failure.
+ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvShape *shape, ConvPass pass, Error *error);
+void problems_free(ConvProblems *problems);
+
+// Gives times to the wanted candidates of every problem that has several: from the cache or, with `measure`, by running
+// them in device memory of its own, which it gives back.
+bool problems_tune(const ConvProblems *problems, Device *device, bool measure, Error *error);
+
+// The fastest of a set that is not known to be wrong; among those not timed, the first by the rule. NULL if none.
+const ConvAlgorithm *problem_best(const ConvProblem *problem, uint32_t set);
+
+// "forward", "data_gradient", "weight_gradient"
+extern const char *const conv_pass_names[PASS_COUNT];

@@ -1,0 +1,46 @@
+// The share of records whose label is among the top k scores. It only reads.
+#include "layers/builder.h"
+#include "layers/step.h"
+
+typedef struct {
+    size_t top_k;
+} AccuracyOptions;
+
+static const Option options[] = {
+    {"top_k", OPTION_SIZE, offsetof(AccuracyOptions, top_k), "1", 1, INT32_MAX,
+     .help = "How many of the highest scores count as a hit."},
+    {0},
+};
+
+static bool expand(Builder *builder, const void *values) {
+    Layer *layer = add_head(builder);
+    if (layer)
+        layer->head.top_k = ((const AccuracyOptions *)values)->top_k;
+    return layer != NULL;
+}
+
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    (void)fusion;
+    const AccuracyOp op = {step_head(step, layer), layer->head.top_k, NULL};
+    STEP_CALL(step, accuracy, &op);
+    return NO_BUFFER;
+}
+
+void count_confusion(Step *step) {
+    const Schedule *schedule = step->program->plan->schedule;
+    AccuracyOp op = {step_head(step, &step->net->layers[step->net->classifier]), 1, schedule->confusion};
+    op.head.tally = step->tracing ? NULL : schedule->tallies + (size_t)TALLIES_UNREAD * MAX_HEADS;
+    STEP_CALL(step, accuracy, &op);
+}
+
+const LayerType accuracy_type = {
+    .name = "accuracy",
+    .help = "The share of records whose label has one of the `top_k` highest scores; of equal scores the lower class "
+            "wins. Against probabilities, the largest is the label.",
+    .kind = LAYER_ACCURACY,
+    .options = options,
+    .options_bytes = sizeof(AccuracyOptions),
+    .takes = {[KEYS_HEAD] = true},
+    .expand = expand,
+    .forward = forward,
+};
