@@ -1,0 +1,34 @@
+// One Leela Zero chunk in memory. A position shares seven of its eight boards with the one before, and most moves have
+// no visits, so a position from a game record takes 116 bytes in place of 2,176.
+#pragma once
+
+#include "base/buffer.h"
+#include "data/source.h"
+#include "formats/leela_chunk.h"
+
+enum { CHUNK_MAX_BYTES = 256 << 20, LEELA_PLANES = 2 * LEELA_AGES + 2 };
+
+// Zeroed it is empty; reading into a used one reuses its memory.
+typedef struct {
+    Buffer positions, boards, moves, text;
+    size_t count;
+    uint64_t changed;              // the file's time
+    size_t passed;                 // records that sampling left out
+    size_t bad[LEELA_FAULT_COUNT]; // records, by reason
+    size_t first_bad;              // the number of the first of them
+    char fault[128];               // what is wrong with the file as a whole, or ""
+    size_t lost;                   // records that the fault cost, and at least 1
+    bool out_of_memory;
+} Chunk;
+
+// Keeps one record in `sample`, drawn from `key`. Whatever is wrong is noted in the chunk.
+void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key);
+void chunk_free(Chunk *chunk);
+size_t chunk_bad_records(const Chunk *chunk);
+// "PATH: skipped ...", with counts by reason.
+void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, size_t size);
+
+// False if memory ran out.
+bool round_add_chunk(Round *round, const Chunk *chunk);
+// Planes as bits, the policy and the winner. `symmetry` is a Transform's flags: the device applies them to the planes.
+void round_put_position(const Round *round, size_t item, uint32_t symmetry, ValueSide side, const BatchSlot *slot);

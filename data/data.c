@@ -1,0 +1,306 @@
+#include "data/data.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "data/image_list.h"
+#include "data/internal.h"
+#include "data/source_leela.h"
+#include "data/threads.h"
+
+enum { COUNTED_CHUNKS = 256 };
+
+static const char *const set_keys[SET_COUNT] = {"train", "test"};
+static const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
+
+// The caller may change the config, in which the paths lie.
+static bool copy_paths(Data *data, Error *error) {
+    size_t count = 0;
+    for (const Option *option = data_options; option->name; option++) {
+        const char **const path = (const char **)((char *)&data->recipe.settings + option->offset);
+        if (option->kind != OPTION_PATH || !*path)
+            continue;
+        if (!**path) // as in --set data.test=
+            *path = NULL;
+        else if (!(*path = data->paths[count++] = strdup(*path)))
+            return fail_memory(error);
+    }
+    return true;
+}
+
+static bool read_packed_classes(Data *data, const char *database, Error *error) {
+    char *const path = path_join(database, PACKED_CLASSES_FILE);
+    const bool ok = path ? !path_exists(path) || class_names_read(path, &data->class_names, error) : fail_memory(error);
+    free(path);
+    return ok;
+}
+
+// The test set's labels must follow the training set's classes, even if only the test set is opened.
+static bool find_class_names(Data *data, const DataRequest *request, Error *error) {
+    const DataSettings *const settings = &data->recipe.settings;
+    const bool training = request->use == DATA_FOR_TRAIN;
+    const bool remembered = request->class_names && *request->class_names;
+    if (settings->classes && (training || path_exists(settings->classes)))
+        return class_names_read(settings->classes, &data->class_names, error);
+    if (remembered && !training) {
+        const bool ended = request->class_names[strlen(request->class_names) - 1] == '\n';
+        if (asprintf(&data->class_names, "%s%s", request->class_names, ended ? "" : "\n") >= 0)
+            return true;
+        data->class_names = NULL;
+        return fail_memory(error);
+    }
+    if (request->use == DATA_FOR_SHAPES)
+        return true;
+    if (settings->classes)
+        return class_names_read(settings->classes, &data->class_names, error);
+    if (!settings->train || !path_is_folder(settings->train))
+        return true;
+    if (settings->format == FORMAT_LMDB)
+        return read_packed_classes(data, settings->train, error);
+    return settings->format != FORMAT_FOLDER || class_names_of_folder(settings->train, &data->class_names, error);
+}
+
+static bool split_class_names(Data *data, Error *error) {
+    for (size_t set = 0; set < SET_COUNT && !data->class_names; set++)
+        if (data->sources[set] && data->sources[set]->class_names &&
+            !(data->class_names = strdup(data->sources[set]->class_names)))
+            return fail_memory(error);
+    if (!data->class_names)
+        return true;
+    data->name_strings = strdup(data->class_names);
+    data->names = calloc(strlen(data->class_names) + 1, sizeof *data->names);
+    if (!data->name_strings || !data->names)
+        return fail_memory(error);
+    for (char *rest = data->name_strings; rest && *rest;)
+        data->names[data->name_count++] = strsep(&rest, "\n");
+    return true;
+}
+
+static bool open_set(Data *data, const ConfigSection *section, DataSet set, Error *error) {
+    static const SourceType *const types[] = {[FORMAT_IDX] = &idx_source,
+                                              [FORMAT_LMDB] = &lmdb_source,
+                                              [FORMAT_LEELA] = &leela_source,
+                                              [FORMAT_FOLDER] = &folder_source};
+    const DataSettings *const settings = &data->recipe.settings;
+    const bool split = settings->format == FORMAT_LEELA && !settings->test;
+    const char *const path = set == SET_TRAIN || split ? settings->train : settings->test;
+    if (!path)
+        return fail_config(error, section, NULL, "there is no `%s` key; add one, or give %s", set_keys[set],
+                           set == SET_TRAIN ? "--data" : "--test-data");
+    if (settings->format == FORMAT_IDX && !(set == SET_TRAIN ? settings->train_labels : settings->test_labels))
+        return fail_config(error, section, set_keys[set], "IDX keeps labels in a file of their own; add `%s`",
+                           label_keys[set]);
+    data->sources[set] = source_open(&(Source){.type = types[settings->format],
+                                               .settings = settings,
+                                               .set = set,
+                                               .path = path,
+                                               .known_classes = data->class_names,
+                                               .threads = data->threads},
+                                     error);
+    return data->sources[set] != NULL;
+}
+
+static bool open_leela_sets(Data *data, const ConfigSection *section, DataUse use, Error *error) {
+    const DataSettings *const settings = &data->recipe.settings;
+    if (use == DATA_FOR_SHAPES || use == DATA_FOR_PREDICT)
+        return true;
+    if ((use == DATA_FOR_TRAIN && !open_set(data, section, SET_TRAIN, error)) ||
+        !open_set(data, section, SET_TEST, error))
+        return false;
+    if (leela_chunk_count(data->sources[SET_TEST])) {
+        if (use == DATA_FOR_TRAIN && settings->test)
+            leela_warn_of_overlap(data->sources[SET_TRAIN], data->sources[SET_TEST]);
+        return true;
+    }
+    source_close(data->sources[SET_TEST]);
+    data->sources[SET_TEST] = NULL;
+    if (use == DATA_FOR_TEST)
+        return fail_config(error, section, "train", "no chunk is held out for tests; add `test`, or give --test-data");
+    if (settings->test_share > 0)
+        log_warning("%s: too few chunks to hold some out, so all are trained on and there are no tests; add `test` "
+                    "to [data], or give --test-data",
+                    settings->train);
+    return true;
+}
+
+static bool open_image_sets(Data *data, const ConfigSection *section, DataUse use, Error *error) {
+    const DataSettings *const settings = &data->recipe.settings;
+    if (use == DATA_FOR_TEST)
+        return open_set(data, section, SET_TEST, error);
+    if (use == DATA_FOR_TRAIN)
+        return open_set(data, section, SET_TRAIN, error) &&
+               (!settings->test || open_set(data, section, SET_TEST, error));
+    if (settings->shape.c || open_set(data, section, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
+        return true;
+    return fail_within(error, "[data] has no `shape`, so it is read from the data");
+}
+
+static bool agree_on_labels(Data *data, const ConfigSection *section, Error *error) {
+    const DataSettings *const settings = &data->recipe.settings;
+    const Source *const train = data->sources[SET_TRAIN];
+    const Source *const test = data->sources[SET_TEST];
+    size_t width = settings->label_width;
+    if (train || test)
+        width = (train ? train : test)->label_width;
+    else if (!width)
+        width = idx_peek_label_width(settings->train_labels);
+    data->recipe.label_width = width;
+    if (train && test && train->label_width != test->label_width)
+        return fail_config(error, section, "test_labels",
+                           "training labels have %zu float targets and test labels %zu (0 is class numbers); store "
+                           "both alike",
+                           train->label_width, test->label_width);
+    return !settings->label_width || settings->label_width == width ||
+           fail_config(error, section, "label_width",
+                       "`label_width` is %zu, but the labels have %zu float targets; correct or remove it",
+                       settings->label_width, width);
+}
+
+static bool open_all(Data *data, const Config *config, const DataRequest *request, Error *error) {
+    const ConfigSection *const section = config_section(config, "data");
+    if (!section)
+        return fail_input(error, "%s: there is no [data] section; add one with `format` and `train`", config->file);
+    DataSettings *const settings = &data->recipe.settings;
+    if (!settings_parse(section, settings, error) || !copy_paths(data, error) ||
+        !find_class_names(data, request, error))
+        return false;
+    const bool boards = settings->format == FORMAT_LEELA;
+    if (!(boards ? open_leela_sets : open_image_sets)(data, section, request->use, error) ||
+        !split_class_names(data, error) || !agree_on_labels(data, section, error))
+        return false;
+    Source *const first = boards ? NULL : data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST];
+    Record sample = {0};
+    if (first && !source_sample(first, &data->workspace, &sample, error))
+        return false;
+    data->record_size = (Pair){sample.shape.h, sample.shape.w};
+    return recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
+}
+
+Data *data_open(const Config *config, const DataRequest *request, Error *error) {
+    Data *const data = calloc(1, sizeof *data);
+    if (!data) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    data->seed = request->seed;
+    data->threads = min_size(max_size(request->threads, 1), MAX_DATA_THREADS);
+    if (open_all(data, config, request, error))
+        return data;
+    data_close(data);
+    return NULL;
+}
+
+void data_close(Data *data) {
+    if (!data)
+        return;
+    for (size_t set = 0; set < SET_COUNT; set++)
+        source_close(data->sources[set]);
+    for (size_t i = 0; i < LENGTH(data->paths); i++)
+        free(data->paths[i]);
+    recipe_free(&data->recipe);
+    workspace_free(&data->workspace);
+    free(data->class_names);
+    free(data->name_strings);
+    free((void *)data->names);
+    free(data);
+}
+
+BatchLayout data_layout(const Data *data, size_t capacity) {
+    return recipe_layout(&data->recipe, capacity);
+}
+
+bool data_has_set(const Data *data, DataSet set) {
+    return data->sources[set] != NULL;
+}
+
+const char *data_summary(const Data *data, DataSet set) {
+    return data->sources[set] ? data->sources[set]->summary : "none";
+}
+
+bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
+    const DataSettings *const settings = &data->recipe.settings;
+    Source *const source = data->sources[set];
+    *records = source ? source->records : 0;
+    if (source && settings->format == FORMAT_LEELA) {
+        ChunkSurvey survey;
+        if (!leela_survey(source, COUNTED_CHUNKS, &survey, error))
+            return false;
+        *records =
+            divide_up(survey.positions * survey.all_files / survey.files, set == SET_TRAIN ? settings->sample : 1);
+    }
+    if (set == SET_TEST && settings->test_limit)
+        *records = min_size(*records, settings->test_limit);
+    return true;
+}
+
+bool data_pin_config(const Data *data, Config *config, Error *error) {
+    const Recipe *const recipe = &data->recipe;
+    const DataSettings *const settings = &recipe->settings;
+    if (!settings->shape.c && !config_set(config, "data", "shape", shape_name(recipe->format.shape).text, error))
+        return false;
+    if (settings->format != FORMAT_LEELA && recipe->format.shape.c == 3 &&
+        !config_set(config, "data", "channel_order", channel_order_names[settings->channel_order], error))
+        return false;
+    char text[48];
+    snprintf(text, sizeof text, "%zu", recipe->label_width);
+    if (recipe->label_width && !config_set(config, "data", "label_width", text, error))
+        return false;
+    const bool told = settings->image_size.h || settings->resize.h || settings->resized_crop > 0 || !settings->crop.h;
+    snprintf(text, sizeof text, "%zux%zu", data->record_size.h, data->record_size.w);
+    return told || !data->record_size.h || config_set(config, "data", "image_size", text, error);
+}
+
+const char *data_class_names(const Data *data) {
+    return data->class_names;
+}
+
+const char *data_class_name(const Data *data, size_t label) {
+    return label < data->name_count ? data->names[label] : NULL;
+}
+
+static void fill_random_target(const TargetFormat *format, void *target, size_t classes, uint64_t key) {
+    if (format->classes) {
+        const int32_t label = (int32_t)random_below(key, 0, max_size(classes, 1));
+        *(ClassLabel *)target = (ClassLabel){label, label, 0};
+    } else {
+        ((float *)memset(target, 0, format->width * sizeof(float)))[random_below(key, 0, format->width)] = 1;
+    }
+}
+
+void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, uint64_t seed) {
+    const DataFormat *const format = &layout->data;
+    const uint64_t key = random_key(seed, "random batch");
+    for (size_t index = 0; index < layout->capacity; index++) {
+        const BatchSlot slot = batch_slot(layout, batch, index);
+        const uint64_t record_key = random_bits(key, index);
+        const size_t bytes = data_record_bytes(format);
+        if (format->encoding == ENCODING_FLOATS)
+            for (size_t i = 0; i < bytes / sizeof(float); i++)
+                ((float *)slot.values)[i] = random_uniform(record_key, i);
+        else
+            for (size_t i = 0; i < bytes; i++)
+                ((uint8_t *)slot.values)[i] = (uint8_t)random_bits32(record_key, (uint32_t)i);
+        *slot.transform = (Transform){0};
+        for (size_t i = 0; i < layout->target_count; i++)
+            fill_random_target(&layout->targets[i], slot.targets[i], classes, ~record_key);
+    }
+}
+
+bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
+    Recipe recipe = data->recipe;
+    recipe.rule_count = 0;
+    if (recipe.format.shape.c != 1 && recipe.format.shape.c != 3)
+        return fail_input(error, "%s: the net takes %s, which no image file gives; `predict` needs 1 or 3 channels",
+                          path, shape_name(recipe.format.shape).text);
+    const BatchSlot slot = batch_slot(layout, batch, index);
+    ClassLabel unused;
+    Buffer *const file = &data->workspace.record.stored;
+    Record record = {0};
+    if (!image_file_read(".", path, file, error) ||
+        record_from_image(&record, file->data, file->size, error) != READ_OK ||
+        prepare_record(&recipe, &record, false, 0, &data->workspace,
+                       &(BatchSlot){slot.values, slot.transform, {&unused}}, error) != READ_OK)
+        return fail_within(error, "%s", path);
+    memset(slot.targets[0], 0, target_record_bytes(&layout->targets[0]));
+    return true;
+}

@@ -1,0 +1,44 @@
+// How records become a batch's bytes, worked out once from the settings, the mean file and the first records.
+//
+// A record is resized, padded and cropped. The host crops as it copies, so that records of mixed sizes share a batch;
+// only with a mean image, which is subtracted before the crop, does the whole record travel and the device crop it.
+#pragma once
+
+#include "data/source.h"
+
+typedef struct {
+    DataSettings settings;
+    DataFormat format;
+    size_t label_width; // 0 for class numbers
+    float *mean, *scale;
+    float *fill;       // for erasing: the mean of each channel
+    float *mean_image; // in the stored shape
+    bool decodes;      // the records are image files
+    bool predicting;   // a picture of any size is made to fit
+    LabelRule rules[MAX_HEADS];
+    size_t rule_count;
+} Recipe;
+
+// `sample` is the source's first readable record; NULL if no data was opened, and then the settings have a shape.
+bool recipe_make(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
+void recipe_free(Recipe *recipe);
+BatchLayout recipe_layout(const Recipe *recipe, size_t capacity);
+BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index);
+
+static inline size_t target_record_bytes(const TargetFormat *target) {
+    return target->classes ? sizeof(ClassLabel) : target->width * sizeof(float);
+}
+
+// A picture's size once it is resized.
+Pair recipe_resized(const Recipe *recipe, Pair size);
+// The messages of these two name no place.
+bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error);
+bool recipe_check_record(const Recipe *recipe, const Record *record, Error *error);
+// Whether a record costs so little that one thread keeps up with any device.
+bool recipe_is_cheap(const Recipe *recipe);
+
+// "3x32x32"
+typedef struct {
+    char text[64];
+} ShapeName;
+ShapeName shape_name(Shape shape);

@@ -1,0 +1,120 @@
+#include "data/settings.h"
+
+#include "data/data.h"
+
+#include <string.h>
+
+enum { MAX_SIDE = 1 << 14 };
+
+static const char *const format_names[] = {"idx", "lmdb", "leela", "folder", NULL};
+static const char *const side_names[] = {"mover", "black", NULL};
+const char *const channel_order_names[] = {"rgb", "bgr", NULL};
+
+#define KEY(member, option_kind) .name = #member, .kind = (option_kind), .offset = offsetof(DataSettings, member)
+
+const Option data_options[] = {
+    {KEY(format, OPTION_CHOICE), .choices = format_names, .required = true, .help = "The kind of source."},
+    {KEY(shape, OPTION_SHAPE), .help = "CxHxW as the net sees it; read from the data if absent, else checked."},
+    {KEY(train, OPTION_PATH), .help = "The training data."},
+    {KEY(test, OPTION_PATH), .help = "The test data."},
+    {KEY(train_labels, OPTION_PATH), .help = "The IDX file of training labels."},
+    {KEY(test_labels, OPTION_PATH), .help = "The IDX file of test labels."},
+    {KEY(label_width, OPTION_SIZE), .min = 1, .max = 1 << 27,
+     .help = "Float targets in each IDX label; read from the data if absent, else checked."},
+    {KEY(root, OPTION_PATH), .help = "The folder that a list file's paths start from; by default the list's own."},
+    {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
+    {KEY(shuffle, OPTION_BOOL), .preset = "true", .help = "A new order each epoch; otherwise the stored order."},
+    {KEY(test_limit, OPTION_SIZE), .help = "Test on a fixed, even spread of this many records; 0 takes all."},
+    {KEY(mean, OPTION_NUMBERS), .help = "Subtracted first, in stored units: one number, or one for each channel."},
+    {KEY(mean_file, OPTION_PATH), .help = "Caffe's mean image, of the records' size before cropping."},
+    {KEY(scale, OPTION_REAL), .preset = "1", .help = "A value becomes (x - mean) * scale / std."},
+    {KEY(std, OPTION_NUMBERS), .help = "Divides after scaling: one number, or one for each channel."},
+    {KEY(channels, OPTION_SIZE), .min = 1, .max = 3, .help = "Decode images to grey (1) or colour (3)."},
+    {KEY(channel_order, OPTION_CHOICE), .choices = channel_order_names,
+     .help = "What images are decoded to, and raw records hold; by default `bgr` for LMDB, otherwise `rgb`."},
+    {KEY(image_size, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+     .help = "What `predict` resizes files to if there is no `resize`; by default the training records' size."},
+    {KEY(resize, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+     .help = "`N` scales the shorter side to N; `HxW` stretches to that size."},
+    {KEY(pad, OPTION_PAIR), .preset = "0", .max = MAX_SIDE, .help = "Zeros added on every side before cropping."},
+    {KEY(crop, OPTION_PAIR), .min = 1, .max = MAX_SIDE, .help = "A random window in training, the centre in tests."},
+    {KEY(mirror, OPTION_BOOL), .preset = "false", .help = "Flip half of the training records left to right."},
+    {KEY(resized_crop, OPTION_REAL), .max = 1,
+     .help = "Train on a random part with at least this share of the area, scaled to `crop`; 0.08 is usual."},
+    {KEY(jitter, OPTION_NUMBERS), .max = 1,
+     .help = "Random colour change: one strength, or brightness, contrast, saturation and, if wanted, hue."},
+    {KEY(erase, OPTION_REAL), .max = 1, .help = "The chance that a random rectangle is filled with the mean."},
+    {KEY(mixup, OPTION_REAL), .max = 4, .help = "Blend pairs of records by a share from Beta(mixup, mixup)."},
+    {KEY(cutmix, OPTION_REAL), .max = 4,
+     .help = "Paste a rectangle of another record, with a share of the area from Beta(cutmix, cutmix)."},
+    {KEY(sample, OPTION_SIZE), .preset = "1", .min = 1, .max = 1024,
+     .help = "Leela: train on one position in this many, drawn afresh each epoch."},
+    {KEY(window, OPTION_SIZE), .help = "Leela: use only this many of the newest chunks; 0 takes all."},
+    {KEY(test_share, OPTION_REAL), .preset = "0.1", .max = 0.5,
+     .help = "Leela: without `test`, the share of the chunks that is held out for tests."},
+    {KEY(symmetry, OPTION_BOOL), .preset = "true", .help = "Leela: train on a random one of the board's 8 symmetries."},
+    {KEY(value_for, OPTION_CHOICE), .preset = "mover", .choices = side_names,
+     .help = "Leela: whose win makes `winner` 1; version 2 networks need `black`."},
+    {0},
+};
+
+enum {
+    FOR_IDX = 1 << FORMAT_IDX,
+    FOR_LEELA = 1 << FORMAT_LEELA,
+    FOR_FOLDER = 1 << FORMAT_FOLDER,
+    FOR_IMAGES = FOR_IDX | 1 << FORMAT_LMDB | FOR_FOLDER,
+};
+
+// A key that would have no effect is refused, so that nobody believes in an augmentation that is not there.
+static bool check_keys_suit_format(const ConfigSection *section, SourceFormat format, Error *error) {
+    static const struct {
+        unsigned formats;
+        const char *keys[16];
+    } groups[] = {
+        {FOR_IDX, {"train_labels", "test_labels", "label_width"}},
+        {FOR_FOLDER, {"root"}},
+        {FOR_LEELA, {"sample", "window", "test_share", "symmetry", "value_for"}},
+        {FOR_IMAGES,
+         {"classes", "mean_file", "channels", "channel_order", "image_size", "resize", "pad", "crop", "mirror",
+          "resized_crop", "jitter", "erase", "mixup", "cutmix"}},
+    };
+    for (size_t i = 0; i < LENGTH(groups); i++)
+        for (const char *const *key = groups[i].keys; *key; key++)
+            if (!(groups[i].formats & 1U << format) && config_entry(section, *key))
+                return fail_config(error, section, *key, "`%s` has no meaning with format = %s; remove it", *key,
+                                   format_names[format]);
+    return true;
+}
+
+static bool check_values(const ConfigSection *section, const DataSettings *settings, Error *error) {
+    if (settings->mean.count && settings->mean_file)
+        return fail_config(error, section, "mean_file", "`mean` and `mean_file` are both given; keep one");
+    if (settings->scale == 0)
+        return fail_config(error, section, "scale", "a `scale` of 0 erases the data; 1/255 is 0.003921569");
+    for (size_t i = 0; i < settings->std.count; i++)
+        if (settings->std.values[i] <= 0)
+            return fail_config(error, section, "std", "`std` divides, so each number must be above 0");
+    if (settings->channels == 2)
+        return fail_config(error, section, "channels", "images have 1 or 3 `channels`, not 2");
+    if (settings->jitter.count == 2 || settings->jitter.count > 4)
+        return fail_config(error, section, "jitter",
+                           "`jitter` has %zu numbers; give one, or brightness, contrast, saturation and perhaps hue",
+                           settings->jitter.count);
+    if (settings->resized_crop > 0 && !settings->crop.h)
+        return fail_config(error, section, "resized_crop", "`resized_crop` needs a size; add a key such as crop = 224");
+    if (settings->resized_crop > 0 && (settings->mean_file || settings->pad.h || settings->pad.w))
+        return fail_config(error, section, "resized_crop", "`resized_crop` does not go with %s",
+                           settings->mean_file ? "`mean_file`; give `mean` for each channel" : "`pad`; remove one");
+    return true;
+}
+
+bool settings_parse(const ConfigSection *section, DataSettings *settings, Error *error) {
+    *settings = (DataSettings){0};
+    if (!options_parse(section, &(OptionGroup){data_options, settings}, 1, error))
+        return false;
+    if (settings->format == FORMAT_LMDB && !config_entry(section, "channel_order"))
+        settings->channel_order = ORDER_BGR;
+    const char *const resize = config_value(section, "resize");
+    settings->resize_shorter = resize && !resize[strspn(resize, "+0123456789_")];
+    return check_keys_suit_format(section, settings->format, error) && check_values(section, settings, error);
+}

@@ -1,0 +1,39 @@
+// The keys of [data].
+#pragma once
+
+#include "base/options.h"
+
+typedef enum { FORMAT_IDX, FORMAT_LMDB, FORMAT_LEELA, FORMAT_FOLDER } SourceFormat;
+typedef enum { ORDER_RGB, ORDER_BGR } ChannelOrder;
+typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
+
+extern const char *const channel_order_names[];
+
+// A size or path that is absent is 0 or NULL.
+typedef struct {
+    SourceFormat format;
+    Shape shape;
+    const char *train, *test, *train_labels, *test_labels, *root, *classes;
+    bool shuffle;
+    size_t test_limit, label_width;
+
+    Numbers mean, std;
+    const char *mean_file;
+    double scale;
+
+    size_t channels;
+    ChannelOrder channel_order;
+    Pair image_size, resize, pad, crop;
+    bool resize_shorter; // `resize` was one number
+    bool mirror;
+    Numbers jitter;
+    double resized_crop, erase, mixup, cutmix;
+
+    size_t sample, window;
+    double test_share;
+    bool symmetry;
+    ValueSide value_for;
+} DataSettings;
+
+// Refuses keys that do not suit the format or each other. The paths point into the section.
+bool settings_parse(const ConfigSection *section, DataSettings *settings, Error *error);

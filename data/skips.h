@@ -1,0 +1,20 @@
+// The bad images or chunks of a source, so that each is named once however many epochs meet it. Thread-safe.
+#pragma once
+
+#include "base/common.h"
+
+#include <pthread.h>
+
+typedef struct {
+    pthread_mutex_t lock;
+    uint64_t *table; // open addressing; 0 is free
+    size_t count, capacity;
+    bool name_all; // otherwise only the first hundred
+} Skips;
+
+// Warns with `message` if `identity` is new. Returns the number of different ones so far.
+size_t skips_add(Skips *skips, uint64_t identity, const char *message);
+// From now on names every one, those that went unnamed too when they are met again.
+void skips_name_all(Skips *skips);
+// Warns of the total, if some went unnamed.
+void skips_close(Skips *skips, const char *source);

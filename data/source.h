@@ -1,0 +1,113 @@
+// What every kind of source offers. An epoch is a series of rounds; a round is a bounded set of records that can be
+// read in any order, and that the loader shuffles.
+#pragma once
+
+#include "data/loader.h"
+#include "data/settings.h"
+#include "data/skips.h"
+#include "formats/image.h"
+
+#include <stdatomic.h>
+
+// A record as it is stored. Its pointers last until the next read with the same RecordMemory.
+typedef struct {
+    uint64_t number; // in its source, from 0
+    Shape shape;     // c is 1 or 3 for an image file
+    Encoding encoding;
+    bool planar;
+    bool encoded; // `bytes` is an image file, which `header` describes
+    const void *bytes;
+    size_t size;
+    ImageHeader header;
+    int32_t label;
+    const float *targets; // in place of the label, if the source has a label_width
+} Record;
+
+typedef struct {
+    Buffer stored, floats;
+} RecordMemory;
+
+typedef enum {
+    READ_OK,
+    READ_SKIPPED, // an image is missing or damaged; the error gives the cause
+    READ_FAILED,
+} ReadResult;
+
+typedef struct {
+    DataPosition start, next;      // `next` is where the following round begins
+    double first_epoch, end_epoch; // the epochs done before and after it
+    size_t count;
+    uint64_t set_records; // in the whole set; 0 if unknown
+    Buffer items, bytes;  // the source's own, kept for the next round to use
+} Round;
+
+typedef struct {
+    DataPosition at; // a fingerprint asks for the round that a checkpoint was in
+    bool training, shuffle;
+    uint64_t key;
+    const atomic_bool *cancelled; // if set, the round will not be used; may be NULL
+} RoundRequest;
+
+// The places of one record in a batch.
+typedef struct {
+    void *values;
+    Transform *transform;
+    void *targets[BATCH_MAX_TARGETS];
+} BatchSlot;
+
+typedef struct Source Source;
+
+// All but open and close may run on several threads at once.
+typedef struct {
+    // Fills the second part of the Source. close is called even after a failure.
+    bool (*open)(Source *source, Error *error);
+    void (*close)(Source *source);
+    // The caller has set the round up as one that starts at request->at and holds the whole epoch.
+    bool (*load_round)(Source *source, const RoundRequest *request, Round *round, Error *error);
+    // These two are NULL for Leela chunks, which go from a round straight to a batch. read's message names no place;
+    // locate puts the file and the record before a message.
+    ReadResult (*read)(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
+                       Error *error);
+    void (*locate)(Source *source, uint64_t number, Error *error);
+} SourceType;
+
+struct Source {
+    const SourceType *type;
+    const DataSettings *settings;
+    DataSet set;
+    const char *path;
+    const char *known_classes; // names that labels must follow, or NULL
+    size_t threads;
+    Skips skips;
+
+    void *state;
+    uint64_t records;      // 0 for Leela chunks
+    size_t label_width;    // 0 for class numbers
+    const int32_t *labels; // of all records, if they are in memory
+    bool small;            // reading all of it takes a moment
+    const char *class_names;
+    char summary[512];
+};
+
+extern const SourceType idx_source, lmdb_source, folder_source, leela_source;
+
+// NULL on failure. `plan` gives the first part of the Source.
+Source *source_open(const Source *plan, Error *error);
+void source_close(Source *source);
+bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error);
+// Also reads an image's header, and refuses values that are not finite.
+ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
+                       Error *error);
+// Puts the record's place before the message. A skipped record is named and counted, and becomes a failure once most
+// of the source is skipped.
+ReadResult source_report(Source *source, const Record *record, ReadResult result, Error *error);
+
+// Makes `record` an image file's, by its header.
+ReadResult record_from_image(Record *record, const void *bytes, size_t size, Error *error);
+// All of `size` bytes at `offset` of a file that was whole when it was opened. The message names no place.
+bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error);
+void round_free(Round *round);
+void record_memory_free(RecordMemory *memory);
+
+// The label_width of an IDX label file; 0 if it holds class numbers or cannot be read.
+size_t idx_peek_label_width(const char *path);

@@ -1,0 +1,44 @@
+// Image files, from class folders or a list. The names stay in memory, and an epoch is one round.
+#include "data/image_list.h"
+#include "data/source.h"
+
+enum { SMALL_IMAGES = 2048 };
+
+static bool folder_open(Source *source, Error *error) {
+    ImageList *const list = source->state = calloc(1, sizeof *list);
+    if (!list)
+        return fail_memory(error);
+    if (!image_list_read(list, source->path, source->settings->root, source->known_classes, error))
+        return false;
+    source->records = list->count;
+    source->labels = list->labels.data;
+    source->small = list->count <= SMALL_IMAGES;
+    source->class_names = list->class_names;
+    snprintf(source->summary, sizeof source->summary, "%zu images in %s", list->count, source->path);
+    return true;
+}
+
+static void folder_close(Source *source) {
+    image_list_free(source->state);
+}
+
+static ReadResult folder_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
+                              Error *error) {
+    (void)round;
+    const ImageList *const list = source->state;
+    record->label = source->labels[item];
+    if (!image_file_read(list->root, image_list_name(list, item), &memory->stored, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    return record_from_image(record, memory->stored.data, memory->stored.size, error);
+}
+
+static void folder_locate(Source *source, uint64_t number, Error *error) {
+    const ImageList *const list = source->state;
+    const char *const name = image_list_name(list, number);
+    error_prefix(error, "%s%s%s", name[0] == '/' ? "" : list->root, name[0] == '/' ? "" : "/", name);
+    if (list->lines.size)
+        error_prefix(error, "%s:%u", source->path, ((const uint32_t *)list->lines.data)[number]);
+}
+
+const SourceType folder_source = {
+    .open = folder_open, .close = folder_close, .read = folder_read, .locate = folder_locate};
