@@ -49,8 +49,8 @@ int main(int argc, char **argv) {
 
     Flags flags;
     Error error = {0};
-    const bool ok = flags_parse(&flags, argc, argv, &error) && run_command(&flags, &error) &&
-                    flush_results(&flags, &error);
+    const bool ok =
+        flags_parse(&flags, argc, argv, &error) && run_command(&flags, &error) && flush_results(&flags, &error);
     flags_free(&flags);
     log_progress_end();
     if (!ok && ranks_claim_failure(&error))

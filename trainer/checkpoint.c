@@ -80,11 +80,10 @@ static float *allocate_piece(const Net *net) {
 }
 
 static bool all_finite(const float *values, size_t count) {
-    float zero = 0; // a NaN as soon as a value is not finite
-#pragma omp simd reduction(+ : zero)
+    bool finite = true;
     for (size_t i = 0; i < count; i++)
-        zero += values[i] * 0.0F;
-    return zero == 0;
+        finite &= isfinite(values[i]) != 0;
+    return finite;
 }
 
 // A checkpoint's tensors in the order of the file.
