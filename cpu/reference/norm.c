@@ -20,7 +20,11 @@ static void moments(Device *device, const MomentsOp *op) {
 }
 
 static void update_running(const NormPrepareOp *op, size_t c) {
-    const double rate = op->update_rate;
+    double rate = op->update_rate;
+    if (op->running_weight) {
+        op->running_weight[c] = (float)((1 - rate) * op->running_weight[c] + 1);
+        rate = 1.0 / op->running_weight[c];
+    }
     const double mean = op->moments[c];
     const double unbiased = op->moments[op->channels + c] * (double)op->count / fmax((double)op->count - 1, 1);
     op->running_mean[c] = (float)(op->running_mean[c] + rate * (mean - op->running_mean[c]));

@@ -45,6 +45,12 @@ void case_norm_prepare(Trial *trial) {
     op.running_mean = put_running(trial, "running_mean", TYPE_FLOAT, draw_values(trial, channels, 0, 1), channels);
     op.running_variance =
         put_running(trial, "running_variance", TYPE_FLOAT, draw_values(trial, channels, 1, 0.9F), channels);
+    if (one_in(trial, 3)) {
+        describe(trial, "running_weight");
+        const float earlier = one_in(trial, 3) ? 0 : 3;
+        op.running_weight =
+            put_running(trial, "running_weight", TYPE_FLOAT, draw_values(trial, channels, earlier, earlier), channels);
+    }
     op.coefficients = put_output(trial, "coefficients", TYPE_FLOAT, NULL, NORM_ROWS * channels);
     bound_of(trial, op.coefficients)->rows = NORM_ROWS;
     trial->device->operations.norm_prepare(trial->device, &op);
