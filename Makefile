@@ -11,7 +11,6 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-OPENMP := -fopenmp
 ifeq ($(VARIANT),release)
 CFLAGS ?= -O2 -g1
 else ifeq ($(VARIANT),asan)
@@ -21,7 +20,6 @@ SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 CC := clang
 ROOMS := base data formats layers
-OPENMP :=
 SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 else
 $(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
@@ -35,7 +33,7 @@ PACKAGE_CFLAGS := $(call pkg_cflags,$(PACKAGES))
 PACKAGE_LIBS := $(call pkg_libs,$(PACKAGES))
 LIBS = $(PACKAGE_LIBS) -lm -ldl -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-LANGUAGE = -std=c11 -D_GNU_SOURCE -I. $(OPENMP) -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS)
+LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp-simd -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = $(LANGUAGE) $(if $(WERROR),-Werror) $(SANITIZE) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
@@ -45,7 +43,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/support/*.c))
-TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c' 2>/dev/null)
+TIDY_SOURCES = $(shell find main.c $(ROOMS) gpu test -name '*.c')
 
 # A fragment may add to OBJECTS, CPPFLAGS, LIBS, UNIT_TESTS (cmocka programs), TEST_TOOLS (all else that tests need)
 # and TIDY_SKIP (sources that cannot be compiled here), and set TIDY_FLAGS for its $(BUILD)/NAME.tidy targets.
@@ -136,6 +134,7 @@ tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(filter-out $(TIDY_SKIP),$(TIDY_SOURCES)))
 $(BUILD)/%.tidy: %.c .clang-tidy $(shell find $(ROOMS) gpu test -name '*.h' 2>/dev/null)
 	$(call brief,tidy) clang-tidy --quiet $< -- $(LANGUAGE) -fno-caret-diagnostics $(TIDY_FLAGS)
 	@mkdir -p $(@D) && touch $@
+$(KERNEL_SOURCES:%.c=$(BUILD)/%.tidy): TIDY_FLAGS = -DLEVEL=$(lastword $(LEVELS)) $(LEVEL_FLAGS_$(lastword $(LEVELS)))
 $(MPI_SOURCES:%.c=$(BUILD)/%.tidy): TIDY_FLAGS = $(MPI_CFLAGS)
 
 format: ## Rewrites the sources in the project's format
@@ -150,7 +149,7 @@ dist: dist/ctrain ## dist/ctrain, which needs only the C library
 
 dist/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
 	@mkdir -p $(@D)
-	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc -Wl,-Bstatic $(PACKAGE_LIBS) -lz -lgomp \
+	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc -Wl,-Bstatic $(PACKAGE_LIBS) -lz \
 		-Wl,-Bdynamic -Wl,--as-needed $(filter-out $(PACKAGE_LIBS),$(LIBS))
 
 SHARE = $(DESTDIR)$(PREFIX)/share

@@ -35,7 +35,6 @@ END
       cat <<'END'
 clang-format has clang-format
 clang-tidy has clang-tidy
-libomp-dev installed libomp-dev
 shellcheck has shellcheck
 groff-base has groff
 python3-venv python3 -c 'import ensurepip'
@@ -61,7 +60,6 @@ has() {
   return 1
 }
 library() { pkg-config --exists "$1"; }
-installed() { dpkg-query --show --showformat '${Status}' "$1" | grep -q ' installed$'; }
 
 check=false
 if [ "${1:-}" = --check ]; then

@@ -18,9 +18,7 @@ export CTRAIN=${CTRAIN:-$BUILD/ctrain} CTRAIN_MPI=${CTRAIN_MPI:-$BUILD/ctrain-mp
 export ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:${ASAN_OPTIONS:-}
 export UBSAN_OPTIONS=exitcode=99:print_stacktrace=1:${UBSAN_OPTIONS:-}
 export TSAN_OPTIONS=exitcode=99:${TSAN_OPTIONS:-}
-# Tests may run beside other work, where threads that spin while they wait would starve each other.
-export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
-unset MAKEFLAGS MAKELEVEL
+unset MAKEFLAGS MAKELEVEL CTRAIN_CACHE_DIR
 
 readonly SKIPPED=77 time_limit=${TEST_TIME_LIMIT:-300}
 scratch=$(mktemp -d)
