@@ -1,0 +1,148 @@
+# shellcheck shell=bash
+# Importing prototxt files, and weights from and to Caffe. The records were made by Caffe 1.0.
+# shellcheck source=test/support/caffe.sh
+. "$ROOT/test/support/caffe.sh"
+
+copy_cases() { cp -r "$ROOT"/test/fixtures/caffe/. .; }
+
+matches_record() {
+  copy_cases
+  train_like_caffe "$1.prototxt" "$1"
+  assert_near "$(loss_error "$1" train)" 0 1e-4
+  assert_near "$(loss_error "$1" test)" 0 1e-4
+  assert_json weights.json '.[0].share < 1e-3'
+}
+
+test_old_syntax_trains_as_in_caffe() { matches_record old_syntax; }
+test_pools_and_lrn_train_as_in_caffe() { matches_record windows; }
+test_branches_and_weighted_losses_train_as_in_caffe() { matches_record branches; }
+test_batch_norm_trains_as_in_caffe() { matches_record batch_norm; }
+test_summed_losses_train_as_in_caffe() { matches_record regression; }
+
+test_pytorchs_momentum_does_not_match_the_record() {
+  copy_cases
+  succeeds "$CTRAIN" import windows.prototxt -o net.ini
+  succeeds "$CTRAIN" -c net.ini -w windows.start.caffemodel -o run --set train.update_style=pytorch
+  assert_equal "$(jq -n "$(loss_error windows train) > 1e-3")" true
+}
+
+test_start_step_carries_the_schedule_on() {
+  copy_cases
+  succeeds "$CTRAIN" import windows.prototxt -o net.ini
+  succeeds "$CTRAIN" -c net.ini -w windows.end.caffemodel -o run --start-step 4
+  assert_json run/metrics.jsonl '.[0].step == 5 and (.[0].learning_rate - 0.002 | fabs) < 1e-9'
+}
+
+test_a_changed_net_lists_what_it_did_not_load() {
+  copy_cases
+  sed 's/name: "conv2"/name: "renamed"/; s/num_output: 4 weight/num_output: 7 weight/' windows.prototxt >changed
+  succeeds "$CTRAIN" import changed -o net.ini
+  succeeds "$CTRAIN" -c net.ini -w windows.end.caffemodel -o run --steps 1
+  assert_contains stderr "fresh: renamed.weight" "unused: conv2.weight" "[7, 64]" "[4, 64]"
+}
+
+test_a_net_made_here_survives_a_caffemodel() {
+  {
+    tiny_config | sed '/^\[pool1\]/,$d; s/^activation = relu/batch_norm = true/'
+    printf '[block]\ntype = residual\nfilters = 6\n[fc]\ntype = dense\nunits = 3\n[xent]\ntype = softmax_loss\n'
+  } >net.ini
+  succeeds "$CTRAIN" -c net.ini -o run --deterministic
+  succeeds "$CTRAIN" export -w run/last.safetensors -o net.caffemodel
+  succeeds "$CTRAIN" test -c net.ini -w net.caffemodel --json --deterministic
+  assert_near "$(jq .loss stdout)" "$(jq -s '.[-1].loss' run/metrics.jsonl)" 1e-6
+}
+
+test_other_files_are_not_taken_for_weights() {
+  copy_cases
+  succeeds "$CTRAIN" import windows.prototxt -o net.ini
+  head -c 3000 windows.end.caffemodel >cut.caffemodel
+  printf '\x08\x05\x12\x03abc' >state.solverstate
+  printf '\x89HDF\r\n' >net.h5
+  printf 'PK\x03\x04' >net.pt
+  : >empty
+  fails_with 2 "cut short" "$CTRAIN" test -c net.ini -w cut.caffemodel
+  fails_with 2 "solver state" "$CTRAIN" test -c net.ini -w state.solverstate
+  fails_with 2 "HDF5" "$CTRAIN" test -c net.ini -w net.h5
+  fails_with 2 "PyTorch" "$CTRAIN" test -c net.ini -w net.pt
+  fails_with 2 "an empty file" "$CTRAIN" test -c net.ini -w empty
+  fails_with 2 "a prototxt" "$CTRAIN" test -c net.ini -w windows.prototxt
+  fails_with 2 "not weights" "$CTRAIN" test -c net.ini -w mean.binaryproto
+  fails_with 2 "need no import" "$CTRAIN" import windows.end.caffemodel
+}
+
+# refused SED_SCRIPT FILE TEXT...
+refused() {
+  sed "$1" "$ROOT/test/fixtures/caffe/$2" >bad
+  exits_with 2 "$CTRAIN" import bad -o bad.ini
+  assert_contains stderr "${@:3}"
+  [ ! -e bad.ini ] || fail "a refused import left a file"
+}
+
+test_what_ctrain_lacks_is_refused_by_name_and_line() {
+  refused 's/"ReLU"/"PReLU"/' windows.prototxt bad:10: PReLU relu1
+  refused 's/pad: 2/pad: 2 axis: 2/' windows.prototxt bad:8: axis
+  refused 's/pad: 2/padding: 2/' windows.prototxt bad:8: padding
+  refused 's/pad: 2/pad: 2 group: 1 group: 1/' windows.prototxt bad:8: "already given"
+  refused 's/num_output: 6/num_output: 6.0/' windows.prototxt bad:8: num_output
+  refused 's/std: 0.1/std: 0.1 sparse: 3/' windows.prototxt bad:8: sparse
+  refused 's/pool: AVE/pool: STOCHASTIC/' windows.prototxt bad:18: STOCHASTIC
+  refused 's/bottom: "norm1"/bottom: "norm"/' windows.prototxt bad:12: '"norm"'
+  refused 's/lr_mult: [12]/name: "w"/g' windows.prototxt bad:7: shared
+  refused 's/backend: LMDB//' windows.prototxt bad:5: LevelDB "ctrain pack"
+  refused 's/backend: LMDB/& scale: 2/' windows.prototxt bad:6: scale
+  refused 's/"step"/"sigmoid"/' windows.prototxt bad:2: sigmoid
+  refused 's/^base_lr/regularization_type: "L1" &/' windows.prototxt bad:2: L1
+  refused "\$d" windows.prototxt bad:4: "never closed"
+  refused 's/"Adam"/"AdaGrad"/' batch_norm.prototxt bad:2: AdaGrad
+  refused 's/top: "sum"/& eltwise_param { coeff: [1, -1] }/' batch_norm.prototxt bad:22: coeff
+  refused 's/bottom: "scale2"/bottom: "bn2"/' batch_norm.prototxt bad:22: "between them"
+  refused 's/name: "relu1"/& include { phase: TRAIN }/' batch_norm.prototxt bad:15: "one phase"
+  refused '4s/scale: 0.00390625/scale: 1/' old_syntax.net bad:3: scale differs
+}
+
+test_import_finds_files_from_caffes_root_and_needs_no_database() {
+  local model="my caffe/models/small"
+  mkdir -p "$model" elsewhere
+  sed -n '/^net_param/,$p' "$ROOT/test/fixtures/caffe/windows.prototxt" | sed '1d; $d' >"$model/net.prototxt"
+  printf '\xef\xbb\xbfnet: "models/small/net.prototxt"\r\nbase_lr: 1e-2f # a comment\r\nsolver_mode: GPU' \
+    >"$model/solver.prototxt"
+  succeeds "$CTRAIN" import "$model/solver.prototxt" -o elsewhere/net.ini
+  assert_contains elsewhere/net.ini "$PWD/my caffe/images" "momentum = 0" solver_mode
+  succeeds "$CTRAIN" check -c elsewhere/net.ini --no-data --set data.shape=3x12x12
+  cp -r "$ROOT"/test/fixtures/caffe/{images,mean.binaryproto} "my caffe"
+  succeeds "$CTRAIN" -c elsewhere/net.ini -o run --steps 1
+  fails_with 2 "replace the input" "$CTRAIN" import "$model/net.prototxt" -o "$model/net.prototxt"
+}
+
+test_separate_train_and_test_nets_become_one() {
+  copy_cases
+  sed '3,4d; /ACCURACY/d' old_syntax.net >train.net
+  sed '1,2d' old_syntax.net >test.net
+  sed 's/^net:.*/train_net: "train.net" test_net: "test.net"/' old_syntax.prototxt >solver.prototxt
+  train_like_caffe solver.prototxt old_syntax
+  assert_near "$(loss_error old_syntax test)" 0 1e-4
+  assert_json run/metrics.jsonl '.[-1] | has("accuracy")'
+  sed -i 's/num_output: 9/num_output: 8/' test.net
+  fails_with 2 "differs from its training form" "$CTRAIN" import solver.prototxt
+}
+
+test_every_model_that_caffe_ships_imports() {
+  local models=$SHARED_DATA/caffe-models file shape parameters
+  [ -d "$models" ] || skip "needs Caffe's model files in $models"
+  while read -r file shape parameters; do
+    succeeds "$CTRAIN" import "$models/$file.prototxt" -o net.ini
+    succeeds "$CTRAIN" check -c net.ini --no-data --deterministic --batch-size 1 --set "data.shape=$shape"
+    tr -d , <stdout >plain
+    assert_contains plain "$parameters"
+  done <<'END'
+examples/mnist/lenet_solver 1x28x28 431080
+examples/mnist/lenet_train_test 1x28x28 431080
+examples/cifar10/cifar10_quick_solver 3x32x32 145578
+examples/cifar10/cifar10_quick_train_test 3x32x32 145578
+models/bvlc_reference_caffenet/solver 3x227x227 60965224
+models/bvlc_reference_caffenet/train_val 3x227x227 60965224
+models/bvlc_reference_caffenet/deploy 3x227x227 60965224
+models/bvlc_googlenet/quick_solver 3x224x224 13378280
+models/bvlc_googlenet/train_val 3x224x224 13378280
+END
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Training a solver in Caffe and in ctrain from the same weights, and comparing the two.
+# A record of Caffe's run is NAME.start.caffemodel, NAME.end.caffemodel and NAME.json, which holds the losses.
+
+# record_caffe SOLVER NAME: runs the real Caffe, in the folder that the solver's paths start from.
+record_caffe() {
+  local settings='s/\b(snapshot|snapshot_prefix|solver_mode|average_loss|test_initialization): *[^ ]+//g'
+  {
+    sed -E "$settings" "$1"
+    echo 'solver_mode: CPU random_seed: 1 test_initialization: false snapshot_prefix: "caffe"'
+  } >caffe-solver
+  sed -E 's/\bmax_iter: *[0-9]+/max_iter: 0/; s/\bdisplay: *[0-9]+//' caffe-solver >caffe-no-steps
+  caffe train -solver caffe-no-steps 2>caffe.log
+  mv caffe_iter_0.caffemodel "$2.start.caffemodel"
+  caffe train -solver caffe-solver -weights "$2.start.caffemodel" 2>caffe.log
+  mv caffe_iter_5.caffemodel "$2.end.caffemodel"
+  # That run's own test follows a further training pass, which moves batch norm's statistics.
+  jq -Rsc --argjson test "$(caffe_test_loss "$2.end.caffemodel")" \
+    '{train: [scan("Iteration [0-4] \\(.*loss = (\\S+)")[0] | tonumber], $test}' caffe.log >"$2.json"
+}
+
+# caffe_test_loss WEIGHTS: for the solver of the last record_caffe.
+caffe_test_loss() {
+  caffe train -solver caffe-no-steps -weights "$1" 2>&1 |
+    jq -Rs '[scan("Test net output.* = (\\S+) loss\\)")[0] | tonumber] | add'
+}
+
+# train_like_caffe SOLVER NAME: leaves net.ini, the run and end.caffemodel, and a comparison in ./weights.json.
+train_like_caffe() {
+  succeeds "$CTRAIN" import "$1" -o net.ini
+  succeeds "$CTRAIN" -c net.ini -w "$2.start.caffemodel" -o run --deterministic
+  assert_contains stderr "0 fresh, 0 unused"
+  succeeds "$CTRAIN" export -w run/last.safetensors --format caffe -o end.caffemodel
+  "$TOOLS/compare_caffemodels" "$2.start.caffemodel" "$2.end.caffemodel" end.caffemodel >weights.json
+}
+
+# loss_error NAME PHASE: the largest difference between ctrain's losses and the recorded ones.
+loss_error() {
+  jq -s --arg phase "$2" --slurpfile caffe "$1.json" \
+    '[map(select(.phase == $phase).loss), ([$caffe[0][$phase]] | flatten)] | transpose | map(.[0] - .[1] | fabs) | max' \
+    run/metrics.jsonl
+}
