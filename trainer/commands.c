@@ -6,5 +6,9 @@ const Command commands[] = {
     {"time", FOR_TIME, "-c NET.ini [FLAGS]", "Time whole steps and each layer on a random batch", 0, 0, command_time},
     {"check", FOR_CHECK, "-c NET.ini [FLAGS]", "Show the layers and the memory plan, and read all the data", 0, 0,
      command_check},
+    {"import", FOR_IMPORT, "FILE [-o NET.ini]", "Make a config from a Caffe prototxt or Leela Zero weights", 1, 1,
+     command_import},
+    {"export", FOR_EXPORT, "[-c NET.ini] -w WEIGHTS --format leelaz|caffe|onnx -o FILE",
+     "Write the weights for another program", 0, 0, command_export},
     {0},
 };
