@@ -1,0 +1,152 @@
+#!/usr/bin/env python3
+"""Train INI files for a few steps in ctrain and in PyTorch (float64), and compare every tensor.
+
+Both start from the same weights and see the same random batches. Dropout is turned off. A tensor's
+error is the distance between the two results over the distance that training moved it.
+Deep nets amplify rounding, so the limit is 0.02 or five times PyTorch's own float32 error.
+
+    parity.py --ctrain ./ctrain configs/lenet.ini --batch-size 8 -- --device cpu
+    parity.py --ctrain ./ctrain scripts/peer/nets/*.ini
+"""
+
+import argparse
+import pathlib
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from twin import LOSSES, SETTINGS, Config, Twin, optimizer_for, read_config
+
+TRAIN_KEYS = {
+    "optimizer",
+    "learning_rate",
+    "momentum",
+    "nesterov",
+    "beta1",
+    "beta2",
+    "epsilon",
+    "weight_decay",
+    "clip_norm",
+    "micro_batches",
+}
+HEADS = LOSSES | {"accuracy"}
+LIMIT, NOISE_FACTOR, MOST_NOISE = 0.02, 5, 0.05
+
+Tensors = dict[str, Tensor]
+Worst = tuple[float, str]
+
+
+def write_idx(path: pathlib.Path, tensor: Tensor) -> None:
+    code, dtype = (0x0D, ">f4") if tensor.is_floating_point() else (0x0C, ">i4")
+    header = struct.pack(f">HBB{tensor.dim()}I", 0, code, tensor.dim(), *tensor.shape)
+    path.write_bytes(header + tensor.numpy().astype(dtype).tobytes())
+
+
+def make_comparable(config: Config, batch_size: int, steps: int) -> None:
+    """An IDX pair has one target, so only the layers that lead to a loss on the first target stay."""
+    kept = {key: value for key, value in config["train"].items() if key in TRAIN_KEYS}
+    config["train"] = kept | {"batch_size": str(batch_size), "steps": str(steps)}
+    config["data"] = {
+        "format": "idx",
+        "shape": config["data"]["shape"],
+        "shuffle": "false",
+        "train": "data.idx",
+        "train_labels": "labels.idx",
+    }
+    layers = [config[name] for name in config.sections() if name not in SETTINGS]
+    first_target = next(layer.get("target", "label") for layer in layers if layer["type"] in LOSSES)
+    previous = "data"
+    for layer in layers:
+        layer.setdefault("input", previous)
+        if layer["type"] == "dropout":
+            layer["rate"] = "0"
+        if layer["type"] not in HEADS:
+            previous = layer.name
+    needed: set[str] = set()
+    for layer in reversed(layers):
+        stays = layer.pop("target", "label") == first_target if layer["type"] in HEADS else layer.name in needed
+        if stays:
+            needed |= {name.strip() for name in layer["input"].split(",")}
+        else:
+            config.remove_section(layer.name)
+
+
+def train_twin(config: Config, start: Tensors, samples: Tensors, dtype: torch.dtype) -> Tensors:
+    twin = Twin(config).to(dtype)
+    twin.load_state_dict(start, strict=False)
+    optimizer = optimizer_for(twin, config)
+    batch_size, clip_norm = int(config["train"]["batch_size"]), config["train"].getfloat("clip_norm", 0.0)
+    for first in range(0, len(samples["data"]), batch_size):
+        records = slice(first, first + batch_size)
+        optimizer.zero_grad()
+        twin({"data": samples["data"][records].to(dtype), "label": samples["label"][records]}).backward()
+        if clip_norm:
+            torch.nn.utils.clip_grad_norm_(twin.parameters(), clip_norm)
+        optimizer.step()
+    return twin.state_dict()
+
+
+def train_ctrain(config: Config, start: Tensors, samples: Tensors, command: Sequence[str]) -> Tensors:
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        with open(folder / "net.ini", "w", encoding="utf-8") as file:
+            config.write(file)
+        write_idx(folder / "data.idx", samples["data"])
+        write_idx(folder / "labels.idx", samples["label"])
+        save_file(start, folder / "start.safetensors")
+        files = ["-c", f"{name}/net.ini", "-w", f"{name}/start.safetensors", "-o", f"{name}/run"]
+        subprocess.run([*command, *files], check=True)
+        return load_file(folder / "run" / "last.safetensors")
+
+
+def worst_tensor(result: Mapping[str, Tensor], exact: Tensors, start: Tensors) -> Worst:
+    def error(name: str) -> float:
+        # The floor is float32's own resolution, for tensors that barely move.
+        moved = torch.dist(exact[name], start[name]) + 1e-4 * torch.linalg.vector_norm(start[name]) + 1e-5
+        return float((torch.dist(result[name], exact[name]) / moved).nan_to_num(float("inf")))
+
+    return max((error(name), name) for name in start)
+
+
+def worst_errors(
+    config: Config, ctrain: str, batch_size: int = 8, steps: int = 2, flags: Sequence[str] = (), seed: int = 0
+) -> tuple[Worst, Worst]:
+    """Returns (error, tensor name) of the tensor that agrees least, for ctrain and for PyTorch in float32."""
+    torch.manual_seed(seed)
+    make_comparable(config, batch_size, steps)
+    twin = Twin(config)
+    samples = twin.random_batch(batch_size * steps)
+    start = {name: value for name, value in twin.state_dict().items() if value.is_floating_point()}
+    exact = train_twin(config, start, samples, torch.float64)
+    ours = train_ctrain(config, start, samples, [ctrain, "--quiet", "--precision", "fp32", *flags])
+    theirs = train_twin(config, start, samples, torch.float32)
+    return worst_tensor(ours, exact, start), worst_tensor(theirs, exact, start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("configs", nargs="+", help="INI files; flags for ctrain follow after --")
+    parser.add_argument("--ctrain", required=True)
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=2)
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    args, flags = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
+    failed = False
+    for path in args.configs:
+        (error, name), (noise, _) = worst_errors(read_config(path), args.ctrain, args.batch_size, args.steps, flags)
+        if noise > MOST_NOISE:
+            verdict = "FAILED: rounding alone moves this net too far to judge; use --steps 1 or a larger batch"
+        else:
+            verdict = "ok" if error <= max(LIMIT, NOISE_FACTOR * noise) else "FAILED"
+        print(f"{path}: worst tensor {name}, error {error:.2g} (PyTorch in float32: {noise:.2g}): {verdict}", flush=True)
+        failed |= verdict != "ok"
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,264 @@
+"""Build the PyTorch twin of a ctrain INI file, for comparing speed and results.
+
+The twin's state_dict has the names and shapes of a ctrain checkpoint. It knows the keys that shape a net, not those
+for start values, multipliers, schedules or data.
+"""
+
+import configparser
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Config = configparser.ConfigParser
+Section = configparser.SectionProxy
+Pair = tuple[int, int]
+
+SETTINGS = {"train", "data"}
+LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss"}
+ACTIVATIONS = {"relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu"}
+
+
+def read_config(path: str | os.PathLike[str]) -> Config:
+    config = Config(inline_comment_prefixes=(";", "#"), interpolation=None)
+    with open(path, encoding="utf-8-sig") as file:
+        config.read_file(file)
+    return config
+
+
+def input_shape(config: Config) -> list[int]:
+    return [int(side) for side in config["data"]["shape"].split("x")]
+
+
+def pair(text: str) -> Pair:
+    """`3` or `1x7`, as (height, width)."""
+    sides = [int(side) for side in text.split("x")]
+    return sides[0], sides[-1]
+
+
+def padding(section: Section, kernel: Pair, dilation: Pair = (1, 1)) -> Pair:
+    if section.get("pad") == "same":
+        return dilation[0] * (kernel[0] - 1) // 2, dilation[1] * (kernel[1] - 1) // 2
+    return pair(section.get("pad", "0"))
+
+
+def activation(name: str, section: Section, inplace: bool) -> nn.Module:
+    modules: dict[str, nn.Module] = {
+        "none": nn.Identity(),
+        "relu": nn.ReLU(inplace),
+        "leaky_relu": nn.LeakyReLU(section.getfloat("slope", 0.01), inplace),
+        "tanh": nn.Tanh(),
+        "sigmoid": nn.Sigmoid(),
+        "gelu": nn.GELU(),
+        "silu": nn.SiLU(),
+    }
+    return modules[name]
+
+
+def batch_norm(section: Section, channels: int, flat: bool = False) -> nn.Module:
+    kind = nn.BatchNorm1d if flat else nn.BatchNorm2d
+    return kind(channels, section.getfloat("epsilon", 1e-5), section.getfloat("update_rate", 0.1))
+
+
+class Conv(nn.Conv2d):
+    def __init__(self, section: Section, channels: int) -> None:
+        kernel, dilation = pair(section["kernel"]), pair(section.get("dilation", "1"))
+        normalised = section.getboolean("batch_norm", False)
+        super().__init__(
+            channels,
+            int(section["filters"]),
+            kernel,
+            stride=pair(section.get("stride", "1")),
+            padding=padding(section, kernel, dilation),
+            dilation=dilation,
+            groups=section.getint("groups", 1),
+            bias=section.getboolean("bias", not normalised),
+        )
+        self.bn: Callable[[Tensor], Tensor] = batch_norm(section, self.out_channels) if normalised else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn(super().forward(x))
+
+
+class Dense(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(1))
+
+
+class Block(nn.Module):
+    """One block of a `residual` section, under torchvision's names."""
+
+    def __init__(self, section: Section, channels: int, stride: int) -> None:
+        super().__init__()
+        filters = int(section["filters"])
+        if section.get("style") == "bottleneck":
+            convs = [(filters, 1, 1), (filters, 3, stride), (4 * filters, 1, 1)]
+        else:
+            convs = [(filters, 3, stride), (filters, 3, 1)]
+        self.depth, self.width = len(convs), channels
+        for i, (width, kernel, step) in enumerate(convs, 1):
+            self.add_module(f"conv{i}", nn.Conv2d(self.width, width, kernel, step, kernel // 2, bias=False))
+            self.add_module(f"bn{i}", batch_norm(section, width))
+            self.width = width
+        self.downsample: nn.Module = nn.Identity()
+        if stride != 1 or channels != self.width:
+            shortcut = nn.Conv2d(channels, self.width, 1, stride, bias=False)
+            self.downsample = nn.Sequential(shortcut, batch_norm(section, self.width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for i in range(1, self.depth + 1):
+            y = getattr(self, f"bn{i}")(getattr(self, f"conv{i}")(y))
+            if i == self.depth:
+                y += self.downsample(x)
+            y = functional.relu(y, inplace=True)
+        return y
+
+
+class Apply(nn.Module):
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.function(*inputs)
+
+
+def residual(section: Section, channels: int) -> nn.Module:
+    blocks = nn.Sequential()
+    for i in range(section.getint("blocks", 1)):
+        block = Block(section, channels, section.getint("stride", 1) if i == 0 else 1)
+        blocks.append(block)
+        channels = block.width
+    return blocks
+
+
+def pool(section: Section, shape: torch.Size) -> nn.Module:
+    kernel = (shape[2], shape[3]) if section.getboolean("global", False) else pair(section["kernel"])
+    stride = pair(section["stride"]) if "stride" in section else kernel
+    kind = nn.MaxPool2d if section["type"] == "max_pool" else nn.AvgPool2d
+    return kind(kernel, stride, padding(section, kernel), ceil_mode=section.get("rounding") == "ceil")
+
+
+def lrn(section: Section) -> nn.Module:
+    size, alpha = section.getint("size", 5), section.getfloat("alpha", 1e-4)
+    beta, k = section.getfloat("beta", 0.75), section.getfloat("k", 1.0)
+    if section.get("region") == "within":
+        return Apply(lambda x: x * (k + alpha * functional.avg_pool2d(x * x, size, 1, size // 2)) ** -beta)
+    return nn.LocalResponseNorm(size, alpha, beta, k)
+
+
+def build_layer(section: Section, shape: torch.Size) -> nn.Module:
+    kind = section["type"]
+    if kind in ACTIVATIONS:
+        return activation(kind, section, inplace=False)
+    builders: dict[str, Callable[[], nn.Module]] = {
+        "conv": lambda: Conv(section, shape[1]),
+        "dense": lambda: Dense(torch.Size(shape[1:]).numel(), int(section["units"]), section.getboolean("bias", True)),
+        "residual": lambda: residual(section, shape[1]),
+        "max_pool": lambda: pool(section, shape),
+        "avg_pool": lambda: pool(section, shape),
+        "lrn": lambda: lrn(section),
+        "batch_norm": lambda: batch_norm(section, shape[1], flat=len(shape) == 2),
+        "dropout": lambda: nn.Dropout(section.getfloat("rate", 0.5)),
+        "softmax": lambda: nn.Softmax(1),
+        "add": lambda: Apply(lambda *xs: sum(xs[1:], xs[0])),
+        "concat": lambda: Apply(lambda *xs: torch.cat(xs, 1)),
+    }
+    return builders[kind]()
+
+
+class Loss(NamedTuple):
+    kind: str
+    source: str
+    target: str
+    weight: float
+    smoothing: float
+    ignored: int
+
+    @staticmethod
+    def from_section(section: Section, source: str) -> "Loss":
+        return Loss(
+            section["type"],
+            source,
+            section.get("target", "label"),
+            section.getfloat("weight", 1.0),
+            section.getfloat("label_smoothing", 0.0),
+            section.getint("ignore_label", -100),
+        )
+
+    def value(self, x: Tensor, target: Tensor) -> Tensor:
+        x = x.flatten(1).to(torch.promote_types(x.dtype, torch.float32))
+        if self.kind == "softmax_loss":
+            return functional.cross_entropy(x, target, ignore_index=self.ignored, label_smoothing=self.smoothing)
+        target = target.reshape(x.shape).to(x.dtype)
+        if self.kind == "mse_loss":
+            return functional.mse_loss(x, target)
+        return functional.binary_cross_entropy_with_logits(x, target)
+
+
+class Twin(nn.Module):
+    """Called with the batch's tensors by name (`data`, `label`, ...), returns the weighted sum of the losses."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.steps: list[tuple[str, list[str], nn.Module]] = []
+        self.losses: list[Loss] = []
+        probes, previous = {"data": torch.zeros(2, *input_shape(config))}, "data"
+        for name in (name for name in config.sections() if name not in SETTINGS):
+            section = config[name]
+            inputs = [part.strip() for part in section.get("input", previous).split(",")]
+            if section["type"] in LOSSES:
+                self.losses.append(Loss.from_section(section, inputs[0]))
+            elif section["type"] != "accuracy":
+                layer = build_layer(section, probes[inputs[0]].shape).eval()
+                with torch.no_grad():
+                    probes[name] = layer(*(probes[source] for source in inputs))
+                self.add_module(name, layer)
+                inplace = section["type"] in ("conv", "dense", "batch_norm")
+                self.steps.append((name, inputs, activation(section.get("activation", "none"), section, inplace)))
+                previous = name
+        self.shapes = {name: torch.Size(probe.shape[1:]) for name, probe in probes.items()}
+        self.train()
+
+    def outputs(self, data: Tensor) -> dict[str, Tensor]:
+        values = {"data": data}
+        for name, inputs, activate in self.steps:
+            values[name] = activate(getattr(self, name)(*(values[source] for source in inputs)))
+        return values
+
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+        values = self.outputs(batch["data"])
+        terms = [loss.weight * loss.value(values[loss.source], batch[loss.target]) for loss in self.losses]
+        return sum(terms[1:], terms[0])
+
+    def random_batch(self, size: int) -> dict[str, Tensor]:
+        batch = {"data": torch.randn(size, *self.shapes["data"])}
+        for loss in self.losses:
+            width = self.shapes[loss.source].numel()
+            if loss.kind == "softmax_loss" and loss.target == "label":
+                batch[loss.target] = torch.randint(width, (size,))
+            else:
+                values = torch.randn(size, width)
+                batch[loss.target] = values.softmax(1) if loss.kind == "softmax_loss" else values.sigmoid()
+        return batch
+
+
+def optimizer_for(twin: nn.Module, config: Config, **options: Any) -> torch.optim.Optimizer:
+    """Weight decay applies to convolution and dense weights only. The learning rate is constant."""
+    train = config["train"]
+    groups = [
+        {"params": [p for p in twin.parameters() if p.dim() > 1], "weight_decay": train.getfloat("weight_decay", 0.0)},
+        {"params": [p for p in twin.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    rate, kind = float(train["learning_rate"]), train.get("optimizer", "sgd")
+    momentum, epsilon = train.getfloat("momentum", 0.9), train.getfloat("epsilon", 1e-8)
+    if kind == "sgd":
+        return torch.optim.SGD(groups, rate, momentum, nesterov=train.getboolean("nesterov", False), **options)
+    if kind == "rmsprop":
+        return torch.optim.RMSprop(groups, rate, train.getfloat("beta2", 0.99), epsilon, momentum=momentum, **options)
+    betas = train.getfloat("beta1", 0.9), train.getfloat("beta2", 0.999)
+    return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](groups, rate, betas, epsilon, **options)
