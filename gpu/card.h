@@ -1,0 +1,107 @@
+// An open card, and what the files of this folder offer each other.
+#pragma once
+
+#include "gpu/kernels/arguments.h"
+#include "gpu/libraries.h"
+
+#define MIB ((size_t)1 << 20)
+
+#define PLAIN_ID(name, Arguments) KERNEL_##name,
+#define VARIANT_ID(name, suffix, ...) KERNEL_##name##suffix,
+#define PACKED_IDS(name, Arguments) KERNEL_VARIANTS(VARIANT_ID, name, Arguments)
+typedef enum { PACKED_KERNELS(PACKED_IDS) PLAIN_KERNELS(PLAIN_ID) KERNEL_COUNT } KernelId;
+
+typedef struct {
+    CUfunction function;
+    size_t resident_blocks; // that the whole card runs at once
+} Kernel;
+
+// One of the two places that batches are sent to.
+typedef struct {
+    CUevent copied, consumed;
+    bool used;
+} Slot;
+
+typedef struct {
+    bool warmed;
+    CUgraphExec graph;
+} Recording;
+
+typedef struct {
+    void *address;
+    size_t bytes;
+} Allocation;
+
+typedef struct Convolutions Convolutions;
+
+typedef struct {
+    Device device; // first, so that a Device * is a Gpu *
+    GpuCard card;
+    size_t index;
+    CUdevice handle;
+    CUcontext context;
+    CUstream queue, copy_queue;
+    bool failed;
+    Error failure;
+
+    CUmodule module;
+    Kernel kernels[KERNEL_COUNT];
+    double *square_partials; // one for each resident block of `squares`
+    cublasHandle_t cublas;
+    void *cublas_workspace;
+    cudnnHandle_t cudnn;
+    Convolutions *convolutions;
+    void *group; // NCCL's
+
+    Slot slots[2];
+    size_t last_slot;
+    bool graphs;
+    Recording recordings[DEVICE_RECORDINGS];
+
+    void *monitor; // NVML's handle, or NULL
+    Allocation *allocations;
+    size_t allocation_count;
+    size_t startup_bytes; // that the context and the libraries took while they started
+} Gpu;
+
+static inline Gpu *gpu_of(Device *device) {
+    return (Gpu *)device;
+}
+
+static inline bool gpu_is_bf16(const Gpu *gpu) {
+    return gpu->device.precision == PRECISION_BF16;
+}
+
+static inline CUdeviceptr device_pointer(const void *address) {
+    return (CUdeviceptr)(uintptr_t)address;
+}
+
+// Keeps the first failure for `synchronize`, and is false. After a failure no more work is queued.
+bool gpu_fail(Gpu *gpu, const char *call, const char *cause);
+bool gpu_check(Gpu *gpu, CUresult result, const char *call);
+// Calls the driver unless something has failed; true on success.
+#define DRIVER(gpu, function, ...) (!(gpu)->failed && gpu_check(gpu, driver.function(__VA_ARGS__), #function))
+
+// survey.c
+bool card_describe(size_t index, CUdevice *handle, GpuCard *card, Error *error);
+void *card_monitor(CUdevice handle);
+
+// memory.c
+void memory_offer(DeviceRuntime *runtime);
+// For the device's own use, so counted as overhead.
+void *memory_reserve(Gpu *gpu, size_t bytes);
+// What all processes together hold of the card. Before there is a context, only NVML knows; without it, 0.
+size_t memory_in_use(Gpu *gpu);
+// Counts as overhead what has been taken since memory_in_use gave `before`.
+void memory_note_startup(Gpu *gpu, size_t before);
+
+// queue.c
+void queue_offer(DeviceRuntime *runtime);
+bool queue_open(Gpu *gpu);
+void queue_close(Gpu *gpu);
+
+// operations.c
+void operations_offer(DeviceOperations *operations);
+
+// group.c
+void group_leave(Gpu *gpu);

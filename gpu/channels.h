@@ -1,0 +1,14 @@
+// Passes that work by channel over a tensor of rows × channels: batch norm, and what surrounds a convolution.
+#pragma once
+
+#include "gpu/card.h"
+
+// For any of the passes that sum.
+size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels);
+
+// Fills in `columns`.
+void channels_affine(Gpu *gpu, size_t rows, size_t channels, AffineArguments arguments);
+void channels_sum(Gpu *gpu, size_t rows, size_t channels, const void *x, float *sums, bool accumulate, void *scratch);
+
+void channels_moments(Device *device, const MomentsOp *op);
+void channels_norm_backward(Device *device, const NormBackwardOp *op);

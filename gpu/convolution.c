@@ -1,0 +1,218 @@
+// An algorithm is a form and, for cuDNN, one of its engines. Around the library's product come our own passes:
+// staging, the epilogue, batch-norm moments and the bias gradient.
+#include "gpu/convolution.h"
+
+#include "gpu/channels.h"
+#include "gpu/forms.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_FORM_ENGINES = MAX_ENGINES - 1, LATER_FORM_ENGINES = 4 };
+
+typedef struct {
+    const Form *form;
+    const Engine *engine; // NULL for cuBLAS
+    const Engine *adder;  // takes its place to accumulate a result that is not staged
+} Method;
+
+// All algorithms for one shape and pass. An algorithm's id is its listing's number · MAX_CONV_ALGORITHMS + its place.
+typedef struct {
+    ConvShape shape;
+    ConvPass pass;
+    size_t form_count, count;
+    Form forms[MAX_FORMS];
+    EngineList engines[MAX_FORMS], adders[MAX_FORMS];
+    Method methods[MAX_CONV_ALGORITHMS];
+    ConvAlgorithm algorithms[MAX_CONV_ALGORITHMS];
+} Listing;
+
+struct Convolutions {
+    size_t count;
+    Listing *listings[];
+};
+
+static size_t output_rows(const ConvShape *shape) {
+    return shape->batch * shape_pixels(shape->out);
+}
+
+static float tolerance_of(const Gpu *gpu, const Engine *engine) {
+    if (gpu_is_bf16(gpu))
+        return 2e-2F;
+    if (gpu->device.precision == PRECISION_TF32)
+        return 5e-3F;
+    return engine && engine->transforms ? 1e-3F : 1e-4F;
+}
+
+// Sums over channels run apart from the product, so their scratch shares the workspace with it.
+static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) {
+    ConvAlgorithm *algorithm = &listing->algorithms[listing->count];
+    *algorithm = (ConvAlgorithm){.id = (uint32_t)(gpu->convolutions->count * MAX_CONV_ALGORITHMS + listing->count),
+                                 .workspace_bytes = method.form->staged_bytes,
+                                 .tolerance = tolerance_of(gpu, method.engine),
+                                 .deterministic = true};
+    if (method.engine) {
+        snprintf(algorithm->name, sizeof algorithm->name, "%s-e%d.%zu", method.form->name, (int)method.engine->index,
+                 rank);
+        algorithm->workspace_bytes += max_size(method.engine->workspace_bytes, method.adder->workspace_bytes);
+        algorithm->deterministic = method.engine->deterministic && method.adder->deterministic;
+    } else {
+        snprintf(algorithm->name, sizeof algorithm->name, "%s", method.form->name);
+    }
+    if (listing->pass != PASS_DATA_GRADIENT)
+        algorithm->workspace_bytes = max_size(
+            algorithm->workspace_bytes, channels_scratch_bytes(gpu, output_rows(&listing->shape), listing->shape.out.c));
+    listing->methods[listing->count++] = method;
+}
+
+// cuDNN fixes beta when it plans, so accumulating takes a second list. The heuristics rank both alike.
+static void offer_engines(Gpu *gpu, Listing *listing, size_t f, size_t wanted) {
+    const Form *form = &listing->forms[f];
+    const bool frugal = f + 1 == listing->form_count; // the direct form, which stages the least
+    EngineList *engines = &listing->engines[f];
+    EngineList *adders = engines;
+    engines_list(gpu, &form->product, false, wanted, frugal, engines);
+    if (listing->pass == PASS_DATA_GRADIENT && !form->staged[OPERAND_X]) {
+        adders = &listing->adders[f];
+        engines_list(gpu, &form->product, true, wanted, frugal, adders);
+    }
+    for (size_t i = 0; i < engines->count && adders->count; i++) {
+        const size_t twin = i + 1 == engines->count ? adders->count - 1 : min_size(i, adders->count - 1);
+        offer(gpu, listing, (Method){form, &engines->engines[i], &adders->engines[twin]}, i);
+    }
+}
+
+static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pass) {
+    const size_t count = gpu->convolutions->count;
+    Convolutions *all = realloc(gpu->convolutions, sizeof *all + (count + 1) * sizeof(Listing *));
+    Listing *listing = all ? calloc(1, sizeof *listing) : NULL;
+    gpu->convolutions = all ? all : gpu->convolutions;
+    if (!listing) {
+        gpu_fail(gpu, "listing algorithms", "out of host memory");
+        return NULL;
+    }
+    listing->shape = *shape;
+    listing->pass = pass;
+    listing->form_count = forms_list(gpu, shape, pass, listing->forms);
+    size_t wanted = FIRST_FORM_ENGINES;
+    for (size_t f = 0; f < listing->form_count; f++) {
+        if (listing->forms[f].by_cublas) {
+            offer(gpu, listing, (Method){.form = &listing->forms[f]}, 0);
+        } else {
+            offer_engines(gpu, listing, f, wanted);
+            wanted = LATER_FORM_ENGINES;
+        }
+    }
+    all->listings[all->count++] = listing;
+    return listing;
+}
+
+// At most three forms are cuDNN's, and then none is cuBLAS's; beside two of cuBLAS's there are at most two.
+_Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 1 <= MAX_CONV_ALGORITHMS, "a listing holds every engine");
+
+static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
+                              ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
+    Gpu *gpu = gpu_of(device);
+    const Listing *listing = NULL;
+    for (size_t i = 0; i < gpu->convolutions->count && !listing; i++) {
+        const Listing *known = gpu->convolutions->listings[i];
+        if (known->pass == pass && memcmp(&known->shape, shape, sizeof *shape) == 0)
+            listing = known;
+    }
+    listing = listing ? listing : add_listing(gpu, shape, pass);
+    if (!listing)
+        return 0;
+    memcpy(out, listing->algorithms, listing->count * sizeof *out);
+    return listing->count;
+}
+
+static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
+                       char *workspace) {
+    const Product *product = &form->product;
+    const size_t element = product->bf16 ? sizeof(uint16_t) : sizeof(float);
+    for (size_t part = 0; part < product->parts; part++) {
+        void *const own[OPERAND_COUNT] = {
+            [OPERAND_X] = (char *)operands[OPERAND_X] + part * product->shape.in.c * element,
+            [OPERAND_WEIGHTS] = (char *)operands[OPERAND_WEIGHTS] + part * conv_weight_count(&product->shape) * element,
+            [OPERAND_Y] = (char *)operands[OPERAND_Y] + part * product->shape.out.c * element,
+        };
+        engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL);
+    }
+}
+
+// The libraries take inputs and result alike as `void *`.
+static void multiply(Gpu *gpu, uint32_t id, const void *const plain[OPERAND_COUNT], void *workspace, bool accumulate) {
+    const Method *method = &gpu->convolutions->listings[id / MAX_CONV_ALGORITHMS]->methods[id % MAX_CONV_ALGORITHMS];
+    const Form *form = method->form;
+    const Operand result = pass_result(form->product.pass);
+    void *operands[OPERAND_COUNT];
+    for (Operand operand = 0; operand < OPERAND_COUNT; operand++) {
+        operands[operand] = form->staged[operand] ? (char *)workspace + form->offsets[operand] : (void *)plain[operand];
+        if (form->staged[operand] && operand != result)
+            form_stage(gpu, form, operand, plain[operand], operands[operand]);
+    }
+    const bool adds = accumulate && !form->staged[result];
+    if (form->by_cublas)
+        gemm_run(gpu, &form->product, operands, adds);
+    else
+        run_engine(gpu, form, adds ? method->adder : method->engine, operands, workspace);
+    if (form->staged[result])
+        form_unstage(gpu, form, result, operands[result], (void *)plain[result], accumulate);
+}
+
+static void conv_forward(Device *device, const ConvForwardOp *op) {
+    Gpu *gpu = gpu_of(device);
+    multiply(gpu, op->algorithm, (const void *[]){op->x, op->weights, op->y}, op->workspace, false);
+    if (op->scale || op->bias || op->residual || op->activation.kind != ACTIVATION_NONE)
+        channels_affine(gpu, output_rows(&op->shape), op->shape.out.c,
+                        (AffineArguments){.x = op->y,
+                                          .residual = op->residual,
+                                          .scale = op->scale,
+                                          .shift = op->bias,
+                                          .slope = activation_slope(op->activation),
+                                          .y = op->y});
+    if (op->moments)
+        channels_moments(device, &(MomentsOp){op->shape.batch, op->shape.out, op->y, op->moments, op->workspace});
+}
+
+static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
+    multiply(gpu_of(device), op->algorithm, (const void *[]){op->dx, op->weights, op->dy}, op->workspace,
+             op->accumulate);
+}
+
+static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
+    Gpu *gpu = gpu_of(device);
+    // First, while the operation that wrote dy has left it in the L2 cache.
+    if (op->dbias)
+        channels_sum(gpu, output_rows(&op->shape), op->shape.out.c, op->dy, op->dbias, op->accumulate, op->workspace);
+    multiply(gpu, op->algorithm, (const void *[]){op->x, op->dweights, op->dy}, op->workspace, op->accumulate);
+}
+
+void convolutions_offer(DeviceOperations *operations) {
+    operations->conv_algorithms = conv_algorithms;
+    operations->conv_forward = conv_forward;
+    operations->conv_data_gradient = conv_data_gradient;
+    operations->conv_weight_gradient = conv_weight_gradient;
+}
+
+bool convolutions_open(Gpu *gpu) {
+    gpu->convolutions = calloc(1, sizeof *gpu->convolutions);
+    if (!gpu->convolutions)
+        return gpu_fail(gpu, "opening", "out of host memory");
+    return gemm_open(gpu) && engines_open(gpu);
+}
+
+void convolutions_close(Gpu *gpu) {
+    for (size_t i = 0; gpu->convolutions && i < gpu->convolutions->count; i++) {
+        Listing *listing = gpu->convolutions->listings[i];
+        for (size_t f = 0; f < listing->form_count; f++) {
+            engines_free(&listing->engines[f]);
+            engines_free(&listing->adders[f]);
+        }
+        free(listing);
+    }
+    free(gpu->convolutions);
+    engines_close(gpu);
+    gemm_close(gpu);
+}

@@ -1,0 +1,8 @@
+// Convolutions and dense layers: the algorithms on offer, and running one.
+#pragma once
+
+#include "gpu/card.h"
+
+void convolutions_offer(DeviceOperations *operations);
+bool convolutions_open(Gpu *gpu);
+void convolutions_close(Gpu *gpu);

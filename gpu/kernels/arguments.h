@@ -1,0 +1,216 @@
+// The list of our own kernels, and the one struct that each takes. Shared by the kernels and the code that launches them.
+#pragma once
+
+#include "base/operations.h"
+
+enum {
+    KERNELS_VERSION = 1, // raise it when a kernel's rounding changes
+    BLOCK_THREADS = 256, // of every kernel
+    PACK = 8,            // elements that a thread of a wide kernel moves at once: 16 bytes of bf16
+    SUM_CHANNELS = 8,    // that one block of finish_sums or finish_moments totals
+    LRN_NEAR_SIZE = 5,   // the largest window of the lrn_near kernels
+};
+
+// Division by multiplication, exact for numerators below 2^31.
+typedef struct {
+    uint32_t value, multiplier, shift;
+} Divisor;
+
+SHARED_INLINE Divisor divisor_of(size_t value) {
+    uint32_t shift = 0;
+    while (((uint64_t)1 << shift) < value)
+        shift++;
+    const uint64_t multiplier = ((((uint64_t)1 << shift) - value) << 32) / value + 1;
+    const Divisor divisor = {(uint32_t)value, (uint32_t)multiplier, shift};
+    return divisor;
+}
+
+// An NHWC tensor of `count` elements, for finding an element's place.
+typedef struct {
+    uint32_t count;
+    Divisor h, w, c;
+} Extent;
+
+// A tensor as a matrix of rows × channels, dealt out so that each thread keeps one column: its pack of channels.
+// A block has block_columns × block_rows threads at work; the grid has column_blocks × row_blocks blocks.
+typedef struct {
+    uint32_t rows, channels;
+    uint32_t block_columns, block_rows, column_blocks, row_blocks;
+} Columns;
+
+typedef struct {
+    Divisor size;
+    uint32_t threshold;
+    DropoutOp op;
+} DropoutArguments;
+
+typedef struct {
+    Divisor count;
+    CopyChannelsOp op;
+} CopyChannelsArguments;
+
+// to = from, or to += from, between element types.
+typedef struct {
+    size_t count;
+    const void *from;
+    void *to;
+    bool from_bf16, to_bf16, accumulate;
+    bool aligned; // both to 16 bytes
+} ConvertArguments;
+
+// Copies between a plain tensor and its staged form, in which fold.h × fold.w pixels of the padded tensor are one:
+//   staged[n][Y][X][(i·fold.w + j)·c + k] = plain[n][Y·fold.h + i - top][X·fold.w + j - left][k],
+// with zeros in the further records and channels. Staged channels are a multiple of PACK.
+typedef struct {
+    ConvertArguments copy;
+    Extent staged;
+    uint32_t records, top, left; // `left` in elements
+    Divisor height, row;         // of the plain tensor: h, and w·c
+    Divisor fold_h, run;         // run = fold.w·c
+} StageArguments;
+
+// y = activation(x · scale[c] + shift[c] + residual); each of the three may be NULL.
+typedef struct {
+    Columns columns;
+    const void *x, *residual;
+    const float *scale, *shift;
+    float slope;
+    void *y;
+} AffineArguments;
+
+// Reductions over rows leave partials[row_blocks][2][channels], which a second kernel totals in a fixed order.
+typedef struct {
+    Columns columns;
+    const void *x;
+    float *partials;
+    bool centred; // sums x - pivot and its square; otherwise x
+} ColumnSumsArguments;
+
+typedef struct {
+    ColumnSumsArguments sums;
+    bool bf16;
+    float *moments;
+} FinishMomentsArguments;
+
+// Each output may be NULL. means[2][channels] is the totals over the number of rows.
+typedef struct {
+    Columns columns;
+    const float *partials;
+    float *first, *second, *means;
+    bool accumulate;
+} FinishSumsArguments;
+
+typedef struct {
+    Columns columns;
+    NormBackwardOp op;
+    float *partials;
+    const float *means;
+} NormBackwardArguments;
+
+// Pooling in either direction: from x to y, or from dy to dx. `extent` is that of `to`.
+typedef struct {
+    Extent extent;
+    PoolShape shape;
+    Divisor stride_h, stride_w;
+    const void *from;
+    void *to;
+    uint16_t *winners;
+} PoolArguments;
+
+// `ratios` is dy · y / (k + alpha / m · Σ x²), in fp32.
+typedef struct {
+    Extent extent;
+    LrnShape shape;
+    float factor; // alpha / m
+    const void *x, *dy;
+    float *ratios;
+    void *to;
+} LrnArguments;
+
+// Softmax or, with dy, its gradient. `team` is the threads that share a row: 1 or BLOCK_THREADS.
+typedef struct {
+    uint32_t rows, channels, team;
+    bool bf16;
+    const void *from, *dy;
+    void *to;
+} SoftmaxArguments;
+
+// Leaves each record's term in Head.scratch, as a Term.
+typedef struct {
+    Head head;
+    Divisor pixels;
+    uint32_t team;
+    bool bf16;
+} HeadArguments;
+
+typedef struct {
+    float value, count;
+} Term;
+
+typedef struct {
+    HeadArguments shared;
+    LossKind kind;
+    float smoothing;
+    uint32_t index;
+    void *dx;
+} LossArguments;
+
+typedef struct {
+    HeadArguments shared;
+    uint32_t top_k;
+    uint32_t *confusion;
+} AccuracyArguments;
+
+typedef struct {
+    Extent extent;
+    UnpackOp op;
+} UnpackArguments;
+
+// squares leaves a partial for each of `blocks` blocks; finish_squares totals them.
+typedef struct {
+    SquaredNormOp op;
+    uint32_t blocks;
+    double *partials;
+} SquaresArguments;
+
+// These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
+#define PACKED_KERNELS(X)                     \
+    X(activate, ActivateOp)                   \
+    X(activate_backward, ActivateBackwardOp)  \
+    X(add, AddOp)                             \
+    X(dropout, DropoutArguments)              \
+    X(copy_channels, CopyChannelsArguments)   \
+    X(affine, AffineArguments)                \
+    X(column_sums, ColumnSumsArguments)       \
+    X(norm_sums, NormBackwardArguments)       \
+    X(norm_backward, NormBackwardArguments)   \
+    X(pool, PoolArguments)                    \
+    X(pool_backward, PoolArguments)           \
+    X(lrn, LrnArguments)                      \
+    X(lrn_backward, LrnArguments)             \
+    X(lrn_near, LrnArguments)                 \
+    X(lrn_near_backward, LrnArguments)        \
+    X(unpack, UnpackArguments)
+
+#define PLAIN_KERNELS(X)                      \
+    X(convert, ConvertArguments)              \
+    X(stage, StageArguments)                  \
+    X(unstage, StageArguments)                \
+    X(finish_moments, FinishMomentsArguments) \
+    X(finish_sums, FinishSumsArguments)       \
+    X(norm_prepare, NormPrepareOp)            \
+    X(softmax, SoftmaxArguments)              \
+    X(loss, LossArguments)                    \
+    X(accuracy, AccuracyArguments)            \
+    X(tally, Head)                            \
+    X(update, UpdateOp)                       \
+    X(squares, SquaresArguments)              \
+    X(finish_squares, SquaresArguments)       \
+    X(blend, BlendOp)
+
+// A packed kernel's variants, in the order 2·wide + bf16: X(name, suffix, arguments, bf16, width).
+#define KERNEL_VARIANTS(X, name, Arguments)     \
+    X(name, _fp32, Arguments, false, 1)         \
+    X(name, _bf16, Arguments, true, 1)          \
+    X(name, _fp32_wide, Arguments, false, PACK) \
+    X(name, _bf16_wide, Arguments, true, PACK)

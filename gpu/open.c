@@ -1,0 +1,94 @@
+// Opens and closes a card.
+#include "gpu/convolution.h"
+#include "gpu/launch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const precision_words[] = {"fp32", "tf32", "bf16"};
+
+static void close_gpu(Device *device) {
+    Gpu *gpu = gpu_of(device);
+    if (gpu->context) {
+        (void)DRIVER(gpu, cuStreamSynchronize, gpu->queue);
+        device->runtime.forget(device); // before the group, which waits for the graphs that hold its sums
+        group_leave(gpu);
+        while (gpu->allocation_count)
+            device->runtime.release(device, gpu->allocations[0].address);
+        convolutions_close(gpu);
+        if (gpu->square_partials)
+            driver.cuMemFree(device_pointer(gpu->square_partials));
+        if (gpu->module)
+            driver.cuModuleUnload(gpu->module);
+        queue_close(gpu);
+        driver.cuDevicePrimaryCtxRelease(gpu->handle);
+    }
+    free(gpu->allocations);
+    free(gpu);
+}
+
+static bool find_card(Gpu *gpu, Error *error) {
+    if (!library_require(LIBRARY_DRIVER, error))
+        return false;
+    if (gpu->index >= gpu_count())
+        return fail_machine(error, "cuda:%zu: the driver offers %zu card%s, counted from 0; see `ctrain devices`",
+                            gpu->index, gpu_count(), gpu_count() == 1 ? "" : "s");
+    return card_describe(gpu->index, &gpu->handle, &gpu->card, error);
+}
+
+static bool choose_precision(Gpu *gpu, const GpuOptions *options, Error *error) {
+    const Precision best = gpu->card.has_bf16 ? PRECISION_BF16 : PRECISION_FP32;
+    const Precision precision = options->precision_given ? options->precision : best;
+    if (precision != PRECISION_FP32 && !gpu->card.has_bf16)
+        return fail_input(error, "cuda:%zu: the %s has no %s, which came with Ampere; use --precision fp32", gpu->index,
+                          gpu->card.name, precision_words[precision]);
+    gpu->device.precision = precision;
+    gpu->device.element_bytes = precision == PRECISION_BF16 ? sizeof(uint16_t) : sizeof(float);
+    return true;
+}
+
+static void fill_device(Gpu *gpu) {
+    Device *device = &gpu->device;
+    snprintf(device->name, sizeof device->name, "cuda:%zu (%s)", gpu->index, gpu->card.name);
+    snprintf(device->identity, sizeof device->identity, "%s, %zu SMs, %s, cuDNN %s, cuBLAS %s, kernels %d for CUDA %d",
+             gpu->card.name, gpu->card.multiprocessors, precision_words[device->precision],
+             library_get(LIBRARY_CUDNN)->version, library_get(LIBRARY_CUBLAS)->version, KERNELS_VERSION, CUDA_VERSION);
+    device->total_bytes = gpu->card.total_bytes;
+    operations_offer(&device->operations);
+    convolutions_offer(&device->operations);
+    memory_offer(&device->runtime);
+    queue_offer(&device->runtime);
+    device->runtime.close = close_gpu;
+}
+
+// cuDNN, cuBLAS and NCCL work in the primary context, once it is the thread's current one.
+static bool start(Gpu *gpu, Error *error) {
+    gpu->monitor = card_monitor(gpu->handle);
+    const size_t before = memory_in_use(gpu);
+    if (!DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) ||
+        !DRIVER(gpu, cuCtxSetCurrent, gpu->context) || !queue_open(gpu) || !kernels_load(gpu) ||
+        !convolutions_open(gpu))
+        return fail_machine(error, "%s; see `ctrain devices` and nvidia-smi", gpu->failure.message);
+    memory_note_startup(gpu, before);
+    return true;
+}
+
+Device *gpu_open(const GpuOptions *options, Error *error) {
+    Gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    const char *graphs = getenv("CTRAIN_GPU_GRAPHS");
+    gpu->graphs = !options->no_graphs && !(graphs && strcmp(graphs, "0") == 0);
+    gpu->index = options->index;
+    if (find_card(gpu, error) && choose_precision(gpu, options, error) && library_require(LIBRARY_CUBLAS, error) &&
+        library_require(LIBRARY_CUDNN, error)) {
+        fill_device(gpu);
+        if (start(gpu, error))
+            return &gpu->device;
+    }
+    close_gpu(&gpu->device);
+    return NULL;
+}

@@ -1,0 +1,105 @@
+// cublasGemmEx as column-major loops, with the rules of NVIDIA's reference on types, sizes and workspaces.
+#include "test/gpu/stand_in/stand_in.h"
+
+#include <cublas_v2.h>
+#include <stdlib.h>
+
+struct cublasContext {
+    cudaStream_t stream;
+    bool has_workspace;
+};
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
+    *value = type == MAJOR_VERSION ? CUBLAS_VER_MAJOR : 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+const char *cublasGetStatusString(cublasStatus_t status) {
+    return "planted fault";
+}
+
+cublasStatus_t cublasCreate(cublasHandle_t *handle) {
+    *handle = calloc(1, sizeof **handle);
+    REQUIRE(has_context() && *handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+    free(handle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
+    *handle = (struct cublasContext){streamId, false};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes) {
+    REQUIRE((uintptr_t)workspace % 256 == 0 && is_device_memory(workspace, workspaceSizeInBytes));
+    handle->has_workspace = true;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+typedef struct {
+    const void *data;
+    size_t row_step, column_step;
+    bool bf16;
+} Matrix;
+
+typedef struct {
+    Matrix a, b, c;
+    size_t m, n, k;
+    float alpha, beta;
+} Gemm;
+
+// Of rows × columns after the operation.
+static Matrix matrix_of(const void *data, cudaDataType type, cublasOperation_t operation, int rows, int columns,
+                        int leading) {
+    const bool plain = operation == CUBLAS_OP_N;
+    const size_t size = type == CUDA_R_16BF ? 2 : 4;
+    const Matrix matrix = {data, plain ? 1 : (size_t)leading, plain ? (size_t)leading : 1, size == 2};
+    REQUIRE((type == CUDA_R_16BF || type == CUDA_R_32F) && (uintptr_t)data % size == 0);
+    REQUIRE(rows > 0 && columns > 0 && leading >= (plain ? rows : columns));
+    REQUIRE(is_device_memory(data, ((rows - 1) * matrix.row_step + (columns - 1) * matrix.column_step + 1) * size));
+    return matrix;
+}
+
+static float entry(const Matrix *matrix, size_t row, size_t column) {
+    return element(matrix->data, row * matrix->row_step + column * matrix->column_step, matrix->bf16);
+}
+
+static void run_gemm(const void *data) {
+    const Gemm *g = data;
+    for (size_t j = 0; j < g->n; j++)
+        for (size_t i = 0; i < g->m; i++) {
+            float sum = 0.0F;
+            for (size_t l = 0; l < g->k; l++)
+                sum += entry(&g->a, i, l) * entry(&g->b, l, j);
+            blend_element((void *)g->c.data, i + j * g->c.column_step, g->c.bf16, g->alpha * sum, g->beta);
+        }
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,
+                            int k, const void *alpha, const void *A, cudaDataType Atype, int lda, const void *B,
+                            cudaDataType Btype, int ldb, const void *beta, void *C, cudaDataType Ctype, int ldc,
+                            cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
+    REQUIRE(handle->has_workspace && algo == CUBLAS_GEMM_DEFAULT);
+    REQUIRE(Atype == Btype && (Ctype == Atype || Ctype == CUDA_R_32F));
+    REQUIRE(computeType == CUBLAS_COMPUTE_32F || (computeType == CUBLAS_COMPUTE_32F_FAST_TF32 && Atype == CUDA_R_32F));
+    const Gemm gemm = {matrix_of(A, Atype, transa, m, k, lda),
+                       matrix_of(B, Btype, transb, k, n, ldb),
+                       matrix_of(C, Ctype, CUBLAS_OP_N, m, n, ldc),
+                       (size_t)m,
+                       (size_t)n,
+                       (size_t)k,
+                       *(const float *)alpha,
+                       *(const float *)beta};
+    counters.gemms++;
+    if (!setting("STAND_IN_DRY", 0))
+        enqueue(handle->stream, run_gemm, &gemm, sizeof gemm);
+    return CUBLAS_STATUS_SUCCESS;
+}

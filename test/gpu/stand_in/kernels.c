@@ -1,0 +1,149 @@
+// Runs the source of gpu/kernels/ on the host. A block's threads are fibers that take turns at each barrier, in one
+// order or the other: a missing barrier shows in at least one of them.
+#include "test/gpu/stand_in/stand_in.h"
+
+#include <math.h>
+#include <ucontext.h>
+
+typedef struct __attribute__((aligned(16), may_alias)) {
+    uint32_t x, y, z, w;
+} uint4;
+
+static uint32_t running_thread, running_block, running_blocks;
+static void barrier(void);
+
+#define DEVICE_FUNCTION static inline
+#define BLOCK_SHARED static
+#define UNROLL
+#define thread_index() running_thread
+#define block_index() running_block
+#define block_count() running_blocks
+#define narrow_pair(low, high) (narrow(low) | (uint32_t)narrow(high) << 16)
+#define multiply_high(a, b) ((uint32_t)((uint64_t)(a) * (b) >> 32))
+#define fast_power powf
+#define count_up(counter) (++*(counter))
+
+#include "gpu/kernels/kernels.h"
+
+#define VARIANT_ENTRY(name, suffix, Arguments, bf16, width) \
+    static void run_##name##suffix(const void *arguments) { \
+        name##_kernel(arguments, (Lanes){bf16, width});     \
+    }
+#define PLAIN_ENTRY(name, Arguments)                \
+    static void run_##name(const void *arguments) { \
+        name##_kernel(arguments);                   \
+    }
+#define PACKED_ENTRIES(name, Arguments) KERNEL_VARIANTS(VARIANT_ENTRY, name, Arguments)
+PACKED_KERNELS(PACKED_ENTRIES)
+PLAIN_KERNELS(PLAIN_ENTRY)
+
+struct CUfunc_st {
+    const char *name;
+    void (*run)(const void *);
+    size_t argument_bytes;
+};
+
+#define VARIANT_ROW(name, suffix, Arguments, ...) {"ctrain_" #name #suffix, run_##name##suffix, sizeof(Arguments)},
+#define PLAIN_ROW(name, Arguments) VARIANT_ROW(name, , Arguments, )
+#define PACKED_ROWS(name, Arguments) KERNEL_VARIANTS(VARIANT_ROW, name, Arguments)
+static struct CUfunc_st functions[] = {PACKED_KERNELS(PACKED_ROWS) PLAIN_KERNELS(PLAIN_ROW)};
+
+typedef struct {
+    CUfunction function;
+    uint32_t blocks;
+    max_align_t arguments[16];
+} Launch;
+
+static const Launch *running;
+static ucontext_t scheduler, fibers[BLOCK_THREADS];
+static bool on_fiber, at_barrier;
+
+static void barrier(void) {
+    REQUIRE(on_fiber); // the first thread ended without one
+    at_barrier = true;
+    swapcontext(&fibers[running_thread], &scheduler);
+}
+
+static void run_thread(void) {
+    running->function->run(running->arguments);
+}
+
+// True if the thread stopped at a barrier.
+static bool resume(bool starting) {
+    static max_align_t stacks[BLOCK_THREADS][1024];
+    ucontext_t *fiber = &fibers[running_thread];
+    if (starting) {
+        getcontext(fiber);
+        fiber->uc_stack = (stack_t){.ss_sp = stacks[running_thread], .ss_size = sizeof stacks[0]};
+        fiber->uc_link = &scheduler;
+        makecontext(fiber, run_thread, 0);
+    }
+    at_barrier = false;
+    on_fiber = true;
+    swapcontext(&scheduler, fiber);
+    on_fiber = false;
+    return at_barrier;
+}
+
+static void run_block(bool reversed) {
+    bool waits = true;
+    for (size_t turn = 0; waits; turn++)
+        for (uint32_t i = 0; i < BLOCK_THREADS; i++) {
+            running_thread = reversed ? BLOCK_THREADS - 1 - i : i;
+            if (i == 0)
+                waits = resume(turn == 0);
+            else if (turn == 0 && !waits)
+                run_thread();
+            else
+                REQUIRE(resume(turn == 0) == waits); // all threads reach a barrier, or none
+        }
+}
+
+static void run_launch(const void *data) {
+    const bool reversed = setting("STAND_IN_REVERSED", 0);
+    running = data;
+    running_blocks = running->blocks;
+    for (uint32_t i = 0; i < running_blocks; i++) {
+        running_block = reversed ? running_blocks - 1 - i : i;
+        run_block(reversed);
+    }
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX,
+                        unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream,
+                        void **kernelParams, void **extra) {
+    Launch launch = {.function = f, .blocks = gridDimX};
+    REQUIRE(gridDimX >= 1 && gridDimX <= INT32_MAX && blockDimX == BLOCK_THREADS);
+    REQUIRE(gridDimY * gridDimZ * blockDimY * blockDimZ == 1 && !sharedMemBytes && !extra);
+    REQUIRE(f->argument_bytes <= sizeof launch.arguments);
+    memcpy(launch.arguments, kernelParams[0], f->argument_bytes);
+    if (!setting("STAND_IN_DRY", 0))
+        enqueue(hStream, run_launch, &launch, sizeof launch);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    const uint32_t fatbin_magic = 0xba55ed50;
+    REQUIRE(has_context() && (uintptr_t)image % 8 == 0 && *(const uint32_t *)image == fatbin_magic);
+    if (is_faulty(__func__))
+        return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    *module = (CUmodule)functions;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule hmod) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name) {
+    for (*hfunc = functions; *hfunc < functions + LENGTH(functions); ++*hfunc)
+        if (strcmp((*hfunc)->name, name) == 0)
+            return CUDA_SUCCESS;
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, CUfunction func, int blockSize,
+                                                     size_t dynamicSMemSize) {
+    *numBlocks = 1 + (int)(func - functions) % 3; // kernels differ
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,74 @@
+// Strict stand-ins for NVIDIA's libraries, for tests only: one shared object under the name of each library.
+// They abort on what a card would refuse or get wrong only now and then. The environment describes the card:
+//   STAND_IN_CARDS (1), STAND_IN_CAPABILITY (90), STAND_IN_MULTIPROCESSORS (2), STAND_IN_MIB (4096),
+//   STAND_IN_CONTEXT_MIB (300), STAND_IN_DRIVER (the Toolkit's CUDA_VERSION), STAND_IN_CUDNN (the real version)
+//   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
+//   STAND_IN_DRY=1       calls are checked, but nothing is computed
+//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls
+//   STAND_IN_REPORT=FILE gets the counters below as JSON
+#pragma once
+
+#include "base/common.h"
+
+#include <cuda.h>
+#include <string.h>
+
+typedef struct {
+    size_t bytes, peak_bytes, graph_launches, convolutions, gemms, all_reduces;
+} Counters;
+
+extern Counters counters;
+
+size_t setting(const char *name, size_t otherwise);
+bool is_faulty(const char *function);
+_Noreturn void violation(const char *where, const char *rule);
+#define REQUIRE(condition) ((condition) ? (void)0 : violation(__func__, #condition))
+
+bool has_context(void);
+bool is_capturing(void);
+bool is_idle(void);
+
+// Copies `data`, and calls work(copy) only when the host waits for it; in a capture, on every launch of the graph.
+void enqueue(CUstream stream, void (*work)(const void *), const void *data, size_t bytes);
+// From now on graphs run when they are launched, since other processes wait for their sums.
+void stop_deferring(void);
+
+bool is_device_memory(const void *address, size_t bytes);
+bool is_pinned(const void *address, size_t bytes);
+// Device memory faults on any access except while queued work runs.
+void expose_memory(bool exposed);
+
+static inline void *host_address(CUdeviceptr pointer) {
+    return (void *)(uintptr_t)pointer; // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline float float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline uint32_t bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+// To nearest, ties to even.
+static inline uint16_t narrow(float value) {
+    const uint32_t bits = bits_of_float(value);
+    return (bits & 0x7fffffffU) > 0x7f800000U ? 0x7fffU : (uint16_t)((bits + 0x7fffU + (bits >> 16 & 1)) >> 16);
+}
+
+static inline float element(const void *array, size_t index, bool bf16) {
+    return bf16 ? float_of_bits((uint32_t)((const uint16_t *)array)[index] << 16) : ((const float *)array)[index];
+}
+
+// array[index] = value + beta · array[index], which is not read if beta is 0.
+static inline void blend_element(void *array, size_t index, bool bf16, float value, float beta) {
+    value += beta == 0.0F ? 0.0F : beta * element(array, index, bf16);
+    if (bf16)
+        ((uint16_t *)array)[index] = narrow(value);
+    else
+        ((float *)array)[index] = value;
+}

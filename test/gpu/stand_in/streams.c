@@ -1,0 +1,224 @@
+// Streams, events, copies and graphs. Work runs in the most awkward order that CUDA allows: only when something
+// waits for it.
+#include "test/gpu/stand_in/stand_in.h"
+
+#include <stdlib.h>
+
+typedef struct Task {
+    struct Task *next;
+    void (*work)(const void *);
+    size_t bytes;
+    max_align_t data[];
+} Task;
+
+// A graph, and its executable form, are a stream that never runs.
+struct CUstream_st {
+    Task *first, *last;
+    size_t queued, done;
+    CUstream capture;
+};
+
+// The point in a stream at which an event was last recorded.
+struct CUevent_st {
+    CUstream stream;
+    size_t queued;
+};
+
+static size_t captures;
+static size_t waiting; // tasks that are not mere waits
+static bool eager;
+
+bool is_capturing(void) {
+    return captures > 0;
+}
+
+bool is_idle(void) {
+    return waiting == 0 && !is_capturing();
+}
+
+void stop_deferring(void) {
+    eager = true;
+}
+
+static void reach(const void *data) {
+    const struct CUevent_st *point = data;
+    while (point->stream && point->stream->done < point->queued) {
+        Task *task = point->stream->first;
+        point->stream->first = task->next;
+        point->stream->done++;
+        waiting -= task->work != reach;
+        task->work(task->data);
+        free(task);
+    }
+}
+
+static CUresult wait_for(struct CUevent_st point) {
+    REQUIRE(has_context() && !is_capturing());
+    expose_memory(true);
+    reach(&point);
+    expose_memory(false);
+    return CUDA_SUCCESS;
+}
+
+void enqueue(CUstream stream, void (*work)(const void *), const void *data, size_t bytes) {
+    Task *task = malloc(sizeof *task + bytes);
+    REQUIRE(has_context() && stream && task && (stream->capture || !is_capturing()));
+    *task = (Task){NULL, work, bytes};
+    memcpy(task->data, data, bytes);
+    waiting += !stream->capture && work != reach;
+    CUstream list = stream->capture ? stream->capture : stream;
+    *(list->first ? &list->last->next : &list->first) = task;
+    list->last = task;
+    list->queued++;
+}
+
+static CUstream new_list(void) {
+    CUstream list = calloc(1, sizeof *list);
+    REQUIRE(list);
+    return list;
+}
+
+static CUresult free_list(CUstream list) {
+    for (Task *task = list->first, *next; task; task = next) {
+        next = task->next;
+        free(task);
+    }
+    free(list);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned Flags) {
+    REQUIRE(has_context() && Flags == CU_STREAM_NON_BLOCKING);
+    *phStream = new_list();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream hStream) {
+    return free_list(hStream);
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+    REQUIRE(hStream);
+    return wait_for((struct CUevent_st){hStream, hStream->queued});
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
+    *phEvent = calloc(1, sizeof **phEvent);
+    REQUIRE(has_context() && *phEvent);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent hEvent) {
+    free(hEvent);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
+    REQUIRE(!is_capturing());
+    *hEvent = (struct CUevent_st){hStream, hStream->queued};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent hEvent) {
+    return wait_for(*hEvent);
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
+    REQUIRE(!is_capturing() && Flags == 0);
+    enqueue(hStream, reach, hEvent, sizeof *hEvent);
+    return CUDA_SUCCESS;
+}
+
+typedef struct {
+    void *to;
+    const void *from; // NULL to fill
+    size_t bytes;
+    unsigned char value;
+} Copy;
+
+static void run_copy(const void *data) {
+    const Copy *copy = data;
+    if (setting("STAND_IN_DRY", 0) && is_device_memory(copy->to, copy->bytes))
+        return;
+    if (copy->from)
+        memcpy(copy->to, copy->from, copy->bytes);
+    else
+        memset(copy->to, copy->value, copy->bytes);
+}
+
+static CUresult enqueue_copy(CUstream stream, Copy copy) {
+    enqueue(stream, run_copy, &copy, sizeof copy);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
+    REQUIRE(is_device_memory(host_address(dstDevice), N));
+    return enqueue_copy(hStream, (Copy){host_address(dstDevice), NULL, N, uc});
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
+    REQUIRE(is_device_memory(host_address(dstDevice), ByteCount) && is_device_memory(host_address(srcDevice), ByteCount));
+    REQUIRE(dstDevice + ByteCount <= srcDevice || srcDevice + ByteCount <= dstDevice);
+    return enqueue_copy(hStream, (Copy){host_address(dstDevice), host_address(srcDevice), ByteCount, 0});
+}
+
+CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
+    REQUIRE(!is_capturing() && is_device_memory(host_address(srcDevice), ByteCount));
+    return enqueue_copy(hStream, (Copy){dstHost, host_address(srcDevice), ByteCount, 0});
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount, CUstream hStream) {
+    REQUIRE(!is_capturing() && is_device_memory(host_address(dstDevice), ByteCount));
+    enqueue_copy(hStream, (Copy){host_address(dstDevice), srcHost, ByteCount, 0});
+    const bool early = is_pinned(srcHost, ByteCount) && setting("STAND_IN_REVERSED", 0);
+    return early ? cuStreamSynchronize(hStream) : CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
+    REQUIRE(hStream && !hStream->capture && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    hStream->capture = new_list();
+    captures++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
+    REQUIRE(hStream->capture);
+    *phGraph = (CUgraph)hStream->capture;
+    hStream->capture = NULL;
+    captures--;
+    if (!is_faulty(__func__))
+        return CUDA_SUCCESS;
+    cuGraphDestroy(*phGraph);
+    *phGraph = NULL;
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+static void enqueue_all(CUstream to, const struct CUstream_st *from) {
+    for (const Task *task = from->first; task; task = task->next)
+        enqueue(to, task->work, task->data, task->bytes);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags) {
+    REQUIRE(hGraph && flags == 0);
+    struct CUstream_st copier = {.capture = new_list()};
+    enqueue_all(&copier, (CUstream)hGraph);
+    *phGraphExec = (CUgraphExec)copier.capture;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+    REQUIRE(!is_capturing());
+    if (is_faulty(__func__))
+        return CUDA_ERROR_LAUNCH_FAILED;
+    counters.graph_launches++;
+    enqueue_all(hStream, (CUstream)hGraphExec);
+    return eager ? cuStreamSynchronize(hStream) : CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph) {
+    return free_list((CUstream)hGraph);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
+    return free_list((CUstream)hGraphExec);
+}
