@@ -10,5 +10,7 @@ const Command commands[] = {
      command_import},
     {"export", FOR_EXPORT, "[-c NET.ini] -w WEIGHTS --format leelaz|caffe|onnx -o FILE",
      "Write the weights for another program", 0, 0, command_export},
+    {"devices", FOR_DEVICES, "[--self-test] [FLAGS]", "Show the CPU, the GPUs and their libraries, or test one", 0, 0,
+     command_devices},
     {0},
 };
