@@ -28,13 +28,6 @@ static bool copy_paths(Data *data, Error *error) {
     return true;
 }
 
-static bool read_packed_classes(Data *data, const char *database, Error *error) {
-    char *const path = path_join(database, PACKED_CLASSES_FILE);
-    const bool ok = path ? !path_exists(path) || class_names_read(path, &data->class_names, error) : fail_memory(error);
-    free(path);
-    return ok;
-}
-
 // The test set's labels must follow the training set's classes, even if only the test set is opened.
 static bool find_class_names(Data *data, const DataRequest *request, Error *error) {
     const DataSettings *const settings = &data->recipe.settings;
@@ -56,7 +49,7 @@ static bool find_class_names(Data *data, const DataRequest *request, Error *erro
     if (!settings->train || !path_is_folder(settings->train))
         return true;
     if (settings->format == FORMAT_LMDB)
-        return read_packed_classes(data, settings->train, error);
+        return packed_class_names(settings->train, &data->class_names, error);
     return settings->format != FORMAT_FOLDER || class_names_of_folder(settings->train, &data->class_names, error);
 }
 
@@ -170,9 +163,8 @@ static bool open_all(Data *data, const Config *config, const DataRequest *reques
         return false;
     Source *const first = boards ? NULL : data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST];
     Record sample = {0};
-    if (first && !source_sample(first, &data->workspace, &sample, error))
+    if (first && !source_sample(first, &data->workspace, &sample, &data->record_size, error))
         return false;
-    data->record_size = (Pair){sample.shape.h, sample.shape.w};
     return recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
 }
 
@@ -287,20 +279,14 @@ void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, ui
 }
 
 bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
-    Recipe recipe = data->recipe;
-    recipe.rule_count = 0;
-    if (recipe.format.shape.c != 1 && recipe.format.shape.c != 3)
-        return fail_input(error, "%s: the net takes %s, which no image file gives; `predict` needs 1 or 3 channels",
-                          path, shape_name(recipe.format.shape).text);
     const BatchSlot slot = batch_slot(layout, batch, index);
     ClassLabel unused;
     Buffer *const file = &data->workspace.record.stored;
     Record record = {0};
     if (!image_file_read(".", path, file, error) ||
         record_from_image(&record, file->data, file->size, error) != READ_OK ||
-        prepare_record(&recipe, &record, false, 0, &data->workspace,
+        prepare_record(&data->recipe, &record, false, 0, &data->workspace,
                        &(BatchSlot){slot.values, slot.transform, {&unused}}, error) != READ_OK)
         return fail_within(error, "%s", path);
-    memset(slot.targets[0], 0, target_record_bytes(&layout->targets[0]));
     return true;
 }

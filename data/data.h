@@ -65,5 +65,6 @@ bool data_scan(Data *data, FILE *out, Error *error);
 
 // For `ctrain time`: fills all but the StepState with valid random records, with class numbers below `classes`.
 void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, uint64_t seed);
-// For DATA_FOR_PREDICT: makes an image file record `index` of the batch, as a test would see it, with zero targets.
+// For DATA_FOR_PREDICT, with 1 or 3 channels:
+// makes an image file record `index` of the batch, as a test would see it. It gets no targets.
 bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error);

@@ -16,6 +16,13 @@ const char *image_list_name(const ImageList *list, size_t index) {
     return (const char *)list->names.data + ((const size_t *)list->starts.data)[index];
 }
 
+void image_list_locate(const ImageList *list, size_t index, Error *error) {
+    const char *const name = image_list_name(list, index);
+    error_prefix(error, "%s%s%s", name[0] == '/' ? "" : list->root, name[0] == '/' ? "" : "/", name);
+    if (list->lines.size)
+        error_prefix(error, "%s:%u", list->path, ((const uint32_t *)list->lines.data)[index]);
+}
+
 void image_list_free(ImageList *list) {
     free(list->root);
     free(list->class_names);
@@ -227,7 +234,7 @@ static bool read_list_file(ImageList *list, const char *path, const char *root, 
 }
 
 bool image_list_read(ImageList *list, const char *path, const char *root, const char *class_names, Error *error) {
-    *list = (ImageList){0};
+    *list = (ImageList){.path = path};
     return path_is_folder(path) ? read_folder(list, path, class_names, error) : read_list_file(list, path, root, error);
 }
 

@@ -4,11 +4,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-// Beside data.mdb, the file in which `ctrain pack` keeps the class names.
-#define PACKED_CLASSES_FILE "classes.txt"
+// Images count as grey if all of a spread of this many are.
+enum { SAMPLED_IMAGES = 64 };
 
 // A zeroed list is empty.
 typedef struct {
+    const char *path; // as given to image_list_read
     char *root;
     size_t count;
     Buffer names;      // each ends with a NUL
@@ -24,6 +25,8 @@ bool image_list_read(ImageList *list, const char *path, const char *root, const 
 void image_list_free(ImageList *list);
 // Relative to the root, unless a list gave it as absolute.
 const char *image_list_name(const ImageList *list, size_t index);
+// Puts the image's path, and its line in a list file, before the message.
+void image_list_locate(const ImageList *list, size_t index, Error *error);
 // Replaces the content of `file`. The message names no place.
 bool image_file_read(const char *root, const char *name, Buffer *file, Error *error);
 

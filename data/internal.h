@@ -13,9 +13,9 @@ struct Data {
     char *name_strings; // the same, with a NUL for each '\n'
     char **names;
     size_t name_count;
-    Pair record_size; // of the training records seen before step 1; 0 if they differ
+    Pair record_size; // of a spread of the records; 0 if they differ
     Workspace workspace;
 };
 
-// The first record that can be read. Its shape has 3 channels if any of the first few images has colour.
-bool source_sample(Source *source, Workspace *workspace, Record *sample, Error *error);
+// The first record that can be read. Its shape has 3 channels if any of a spread of the images has colour.
+bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error);

@@ -1,32 +1,38 @@
 // Looking at records outside training: the first for its shape, a spread before step 1, and all for `ctrain check`.
 #include "base/log.h"
+#include "data/image_list.h"
 #include "data/internal.h"
 #include "data/source_leela.h"
 #include "data/threads.h"
 
 enum {
-    SAMPLED_IMAGES = 16, // to tell grey data from colour
+
     SPREAD_RECORDS = 1024,
     SPREAD_CHUNKS = 8,
     RECORDS_PER_TASK = 64,
     MAX_NAMED_FAULTS = 20,
 };
 
-bool source_sample(Source *source, Workspace *workspace, Record *sample, Error *error) {
+bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error) {
     Round round = {0};
     ReadResult result = source_load_round(source, &(RoundRequest){0}, &round, error) ? READ_OK : READ_FAILED;
-    size_t found = 0;
-    for (size_t item = 0; result != READ_FAILED && item < round.count && found < SAMPLED_IMAGES; item++) {
+    bool found = false;
+    for (size_t item = 0; result != READ_FAILED && item < round.count;
+         item += found ? divide_up(round.count, SAMPLED_IMAGES) : 1) {
         Record record;
         result = source_read(source, &round, item, &workspace->record, &record, error);
         result = source_report(source, &record, result, error);
         if (result != READ_OK)
             continue;
-        if (!found++)
+        if (!found) {
             *sample = record;
-        if (!sample->encoded || !record.encoded)
-            break;
-        sample->shape.c = max_size(sample->shape.c, record.shape.c);
+            *common_size = (Pair){record.shape.h, record.shape.w};
+        }
+        found = true;
+        if (record.shape.h != common_size->h || record.shape.w != common_size->w)
+            *common_size = (Pair){0};
+        if (sample->encoded && record.encoded)
+            sample->shape.c = max_size(sample->shape.c, record.shape.c);
     }
     round_free(&round);
     return result != READ_FAILED && found;
@@ -37,7 +43,6 @@ typedef struct {
     Workspace workspace;
     size_t read, skipped;
     Buffer faults; // Error
-    bool other_size;
 } Finding;
 
 typedef struct {
@@ -47,14 +52,11 @@ typedef struct {
     size_t stride;
     Round round;
     size_t read, skipped, faults;
-    bool other_size;
     Error *error; // the first fault
     Finding findings[MAX_DATA_THREADS];
 } Scan;
 
 static ReadResult decode(const Recipe *recipe, const Record *record, Finding *finding, Error *error) {
-    if (!recipe_check_record(recipe, record, error))
-        return READ_FAILED;
     const ImageRequest whole = {.channels = recipe->format.shape.c};
     if (image_decode(record->bytes, record->size, &record->header, &whole, &finding->workspace.image, error))
         return READ_OK;
@@ -71,14 +73,10 @@ static void scan_task(void *context, size_t thread, size_t task) {
         Record record;
         Error error;
         ReadResult result = source_read(scan->source, &scan->round, item, &finding->workspace.record, &record, &error);
-        if (result == READ_OK) {
-            const Pair first = scan->data->record_size;
-            finding->other_size |= record.shape.h != first.h || record.shape.w != first.w;
-            if (scan->thorough && record.encoded)
-                result = decode(recipe, &record, finding, &error);
-            else if (!recipe_check_record(recipe, &record, &error))
-                result = READ_FAILED;
-        }
+        if (result == READ_OK && !recipe_check_record(recipe, &record, &error))
+            result = READ_FAILED;
+        if (result == READ_OK && scan->thorough && record.encoded)
+            result = decode(recipe, &record, finding, &error);
         result = source_report(scan->source, &record, result, &error);
         finding->read++;
         finding->skipped += result == READ_SKIPPED;
@@ -93,7 +91,6 @@ static bool gather_task(void *context, size_t thread, size_t task) {
     const Finding *const finding = &scan->findings[thread];
     scan->read += finding->read;
     scan->skipped += finding->skipped;
-    scan->other_size |= finding->other_size;
     const Error *const faults = finding->faults.data;
     for (size_t i = 0; i < finding->faults.size / sizeof *faults; i++) {
         if (!scan->faults++)
@@ -146,8 +143,6 @@ static bool check_before_use(Data *data, Source *source, Error *error) {
                  .error = error};
     if (!check_known_labels(&data->recipe, source, error) || !scan_source(&scan))
         return false;
-    if (scan.other_size && source->set == SET_TRAIN)
-        data->record_size = (Pair){0};
     return 2 * scan.skipped <= scan.read ||
            fail_input(error, "%s: %zu of %zu images that were tried cannot be read; restore or remove them%s",
                       source->path, scan.skipped, scan.read,

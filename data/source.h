@@ -109,5 +109,7 @@ bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *er
 void round_free(Round *round);
 void record_memory_free(RecordMemory *memory);
 
+// Those that `ctrain pack` left in a database's folder, or else NULL. The caller frees them.
+bool packed_class_names(const char *database, char **names, Error *error);
 // The label_width of an IDX label file; 0 if it holds class numbers or cannot be read.
 size_t idx_peek_label_width(const char *path);

@@ -33,11 +33,7 @@ static ReadResult folder_read(Source *source, const Round *round, size_t item, R
 }
 
 static void folder_locate(Source *source, uint64_t number, Error *error) {
-    const ImageList *const list = source->state;
-    const char *const name = image_list_name(list, number);
-    error_prefix(error, "%s%s%s", name[0] == '/' ? "" : list->root, name[0] == '/' ? "" : "/", name);
-    if (list->lines.size)
-        error_prefix(error, "%s:%u", source->path, ((const uint32_t *)list->lines.data)[number]);
+    image_list_locate(source->state, number, error);
 }
 
 const SourceType folder_source = {

@@ -3,7 +3,9 @@
 // class. Which round gets which block is drawn anew each epoch.
 #include "base/file.h"
 #include "base/random.h"
+#include "data/image_list.h"
 #include "data/lmdb_file.h"
+#include "data/lmdb_writer.h"
 #include "data/source.h"
 #include "formats/datum.h"
 
@@ -28,6 +30,8 @@ typedef struct {
     Buffer keys;
     uint32_t *key_ends; // block b's first key is keys[key_ends[b] .. key_ends[b + 1])
     uint64_t indexed;
+    char *class_names;
+    bool swaps_red_and_blue;
 } LmdbSource;
 
 static bool index_entry(void *context, const LmdbEntry *entry) {
@@ -39,11 +43,37 @@ static bool index_entry(void *context, const LmdbEntry *entry) {
     return buffer_append(&lmdb->keys, entry->key, entry->key_size);
 }
 
+bool packed_class_names(const char *database, char **names, Error *error) {
+    char *const path = path_join(database, PACKED_CLASSES_FILE);
+    const bool ok = path ? !path_exists(path) || class_names_read(path, names, error) : fail_memory(error);
+    free(path);
+    return ok;
+}
+
+// Only in a database from `ctrain pack` are the classes and the order of raw channels known.
+static bool read_packed_notes(Source *source, LmdbSource *lmdb, Error *error) {
+    char *const mark = path_join(source->path, PACKED_BGR_FILE);
+    if (!mark)
+        return fail_memory(error);
+    lmdb->swaps_red_and_blue = source->settings->channel_order == ORDER_RGB && path_exists(mark);
+    free(mark);
+    if (!packed_class_names(source->path, &lmdb->class_names, error))
+        return false;
+    const char *const own = source->class_names = lmdb->class_names;
+    const char *const known = source->known_classes;
+    if (!own || !known || source->settings->classes || strncmp(own, known, strlen(own)) == 0)
+        return true;
+    return fail_input(error,
+                      "%s: its %s differs from the training set's classes, so its labels mean other things; pack it "
+                      "from a folder with the same class folders, even if some are empty",
+                      source->path, PACKED_CLASSES_FILE);
+}
+
 static bool lmdb_open(Source *source, Error *error) {
     LmdbSource *const lmdb = source->state = calloc(1, sizeof *lmdb);
     if (!lmdb)
         return fail_memory(error);
-    if (!lmdb_file_open(&lmdb->file, source->path, error))
+    if (!lmdb_file_open(&lmdb->file, source->path, error) || !read_packed_notes(source, lmdb, error))
         return false;
     source->records = lmdb->file.records;
     if (!source->records || source->records > UINT32_MAX)
@@ -65,6 +95,7 @@ static void lmdb_close(Source *source) {
     lmdb_file_close(&lmdb->file);
     buffer_free(&lmdb->keys);
     free(lmdb->key_ends);
+    free(lmdb->class_names);
 }
 
 static LmdbWalk walk_of_block(const LmdbSource *lmdb, size_t block) {
@@ -121,12 +152,22 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     return true;
 }
 
+static void swap_outer_planes(uint8_t *planes, size_t pixels) {
+    for (size_t i = 0; i < pixels; i++) {
+        const uint8_t first = planes[i];
+        planes[i] = planes[2 * pixels + i];
+        planes[2 * pixels + i] = first;
+    }
+}
+
 static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *memory, Datum *datum, Error *error) {
     if (!buffer_resize(&memory->stored, item->size))
         return fail_memory(error);
     if (!read_exactly(lmdb->file.descriptor, memory->stored.data, item->size, item->offset, error) ||
         !datum_parse(memory->stored.data, item->size, datum, error))
         return false;
+    if (lmdb->swaps_red_and_blue && datum->kind == DATUM_BYTES && datum->shape.c == 3)
+        swap_outer_planes((uint8_t *)datum->data, shape_pixels(datum->shape));
     if (datum->kind != DATUM_FLOATS)
         return true;
     if (!buffer_resize(&memory->floats, shape_size(datum->shape) * sizeof(float)))

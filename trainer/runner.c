@@ -31,6 +31,8 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.micro_batches = min_size(plan.micro_batches, runner->shares[PHASE_TRAIN].count);
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
+    plan.outputs = &runner->session->net.output;
+    plan.output_count = request->predict;
     plan.confusion = request->confusion;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
@@ -55,6 +57,8 @@ bool runner_open(Runner *runner, Session *session, const RunnerRequest *request,
     if (request->test)
         lay_out(runner, PHASE_TEST, max_size(options->test_batch_size, ranks()->count));
 
+    if (request->predict)
+        runner->layouts[PHASE_TEST].target_count = 0;
     const size_t train_bytes = runner->layouts[PHASE_TRAIN].bytes;
     const size_t test_bytes = runner->layouts[PHASE_TEST].bytes;
     const bool measures = options->average != AVERAGE_NONE && session->net.has_batch_statistics && !request->one_buffer;

@@ -12,6 +12,7 @@ typedef struct {
     bool confusion;      // as in PlanRequest
     bool estimate;       // likewise
     const char *choices; // likewise
+    bool predict;        // tests give the net's output (plan_read_output 0), and no losses or metrics
     bool one_buffer;     // no loader will run: only buffer 0 of the one phase exists
 } RunnerRequest;
 

@@ -1,0 +1,31 @@
+// A new LMDB database, which appears under its name only once all of it is on the disk.
+#pragma once
+
+#include "base/common.h"
+#include "base/error.h"
+
+#include <lmdb.h>
+
+// The files that `ctrain pack` puts beside data.mdb: the class names, and a mark that raw records are in BGR order.
+#define PACKED_CLASSES_FILE "classes.txt"
+#define PACKED_BGR_FILE "channels-bgr"
+
+typedef struct {
+    char *path, *temporary; // folders
+    MDB_env *environment;
+    MDB_txn *transaction;
+    MDB_dbi database;
+    size_t bytes, uncommitted_bytes;
+} LmdbWriter;
+
+// Refuses a path that exists, unless it is an empty folder. Call lmdb_writer_close whatever happens.
+bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error);
+// Keys must ascend.
+bool lmdb_writer_put(LmdbWriter *writer, const char *key, const void *value, size_t size, Error *error);
+// One of the files named above.
+bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const char *text, Error *error);
+// Puts the records on the disk; after that only the rename of lmdb_writer_publish can fail.
+bool lmdb_writer_flush(LmdbWriter *writer, Error *error);
+bool lmdb_writer_publish(LmdbWriter *writer, Error *error);
+// Removes whatever was not published. Harmless on a zeroed writer.
+void lmdb_writer_close(LmdbWriter *writer);

@@ -1,0 +1,230 @@
+// ctrain pack
+#include "trainer/commands.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "data/image_list.h"
+#include "data/lmdb_writer.h"
+#include "data/resize.h"
+#include "data/threads.h"
+#include "formats/caffe_blob.h"
+#include "formats/datum.h"
+#include "trainer/device_choice.h"
+#include "trainer/signals.h"
+
+// One image on its way, in a thread's own memory.
+typedef struct {
+    Buffer file, pixels, planes;
+    Image decoded;
+    ProtoWriter record;
+    Shape shape;
+    bool made;
+    Error error;
+} Packet;
+
+typedef struct {
+    const Flags *flags;
+    ImageList list;
+    size_t *order;
+    size_t channels;
+    LmdbWriter writer;
+    AtomicFile mean_file;
+    Shape first_shape;
+    uint64_t *sums; // of each value, for the mean
+    size_t packed;
+    bool mixed_sizes, failed;
+    Error *error;
+    Packet packets[MAX_DATA_THREADS];
+} Packer;
+
+static bool read_header(const Packer *packer, size_t image, Packet *packet, ImageHeader *header) {
+    return image_file_read(packer->list.root, image_list_name(&packer->list, image), &packet->file, &packet->error) &&
+           image_parse_header(packet->file.data, packet->file.size, header, &packet->error);
+}
+
+// Grey only if all of a spread of the images are, as with `format = folder`.
+static size_t choose_channels(Packer *packer) {
+    for (size_t i = 0; i < packer->list.count; i += divide_up(packer->list.count, SAMPLED_IMAGES)) {
+        ImageHeader header;
+        if (read_header(packer, i, &packer->packets[0], &header) && !header.grey)
+            return 3;
+    }
+    return 1;
+}
+
+// RGB pixels become Caffe's planes: blue, green, red.
+static void make_planes(const uint8_t *pixels, Shape shape, uint8_t *planes) {
+    for (size_t c = 0; c < shape.c; c++)
+        for (size_t i = 0; i < shape_pixels(shape); i++)
+            *planes++ = pixels[i * shape.c + shape.c - 1 - c];
+}
+
+static bool make_record(const Packer *packer, size_t image, Packet *packet) {
+    Error *const error = &packet->error;
+    ImageHeader header;
+    if (!read_header(packer, image, packet, &header))
+        return false;
+    const Pair size = packer->flags->resize.h ? packer->flags->resize : header.size;
+    const Shape shape = packet->shape = (Shape){packer->channels, size.h, size.w};
+    const Pixels pixels = {buffer_resize(&packet->pixels, shape_size(shape)), shape, shape.w * shape.c};
+    if (!pixels.bytes || !buffer_resize(&packet->planes, shape_size(shape)))
+        return fail_memory(error);
+    const Box whole = {0, 0, (double)header.size.h, (double)header.size.w};
+    if (!resize_image_file(packet->file.data, packet->file.size, &header, false, whole, &pixels, &packet->decoded,
+                           error))
+        return false;
+    make_planes(pixels.bytes, shape, packet->planes.data);
+
+    // Caffe takes an encoded image with the channels that it has, and does not turn it.
+    const bool as_it_is =
+        header.plain && header.grey == (shape.c == 1) && size.h == header.size.h && size.w == header.size.w;
+    if (packer->flags->encoded && !as_it_is && !image_encode(header.kind, pixels.bytes, shape, &packet->file, error))
+        return false;
+    const Buffer *const content = packer->flags->encoded ? &packet->file : &packet->planes;
+    datum_put(&packet->record, &(Datum){.kind = packer->flags->encoded ? DATUM_ENCODED : DATUM_BYTES,
+                                        .shape = shape,
+                                        .label = ((const int32_t *)packer->list.labels.data)[image],
+                                        .data = content->data,
+                                        .size = content->size});
+    return !packet->record.failed || fail_memory(error);
+}
+
+static void make_packet(void *context, size_t thread, size_t item) {
+    Packer *const packer = context;
+    packer->packets[thread].made = make_record(packer, packer->order[item], &packer->packets[thread]);
+}
+
+static bool add_to_mean(Packer *packer, const Packet *packet, const char *name, Error *error) {
+    const Shape first = packer->first_shape;
+    if (packer->mixed_sizes)
+        return fail_input(error,
+                          "%s is %zux%zu, but the first image is %zux%zu; --mean needs one size, so add --resize", name,
+                          packet->shape.h, packet->shape.w, first.h, first.w);
+    if (!packer->sums && !(packer->sums = calloc(shape_size(first), sizeof *packer->sums)))
+        return fail_memory(error);
+    for (size_t i = 0; i < shape_size(first); i++)
+        packer->sums[i] += ((const uint8_t *)packet->planes.data)[i];
+    return true;
+}
+
+static bool store(Packer *packer, const Packet *packet, size_t item, Error *error) {
+    const char *const name = image_list_name(&packer->list, packer->order[item]);
+    if (!packet->made) {
+        *error = packet->error;
+        image_list_locate(&packer->list, packer->order[item], error);
+        if (error->status == STATUS_INPUT)
+            log_warning("%s; skipped", error->message);
+        return error->status == STATUS_INPUT;
+    }
+    if (!packer->packed++)
+        packer->first_shape = packet->shape;
+    packer->mixed_sizes |= !shape_equal(packet->shape, packer->first_shape);
+    char key[512]; // LMDB's limit
+    snprintf(key, sizeof key, "%0*zu_%.480s", packer->list.count > 100000000 ? 12 : 8, item, name);
+    return (!packer->flags->mean || add_to_mean(packer, packet, name, error)) &&
+           lmdb_writer_put(&packer->writer, key, packet->record.data, packet->record.size, error);
+}
+
+static bool use_packet(void *context, size_t thread, size_t item) {
+    Packer *const packer = context;
+    packer->failed = !store(packer, &packer->packets[thread], item, packer->error);
+    log_progress("packing", item + 1, packer->list.count, "");
+    return !packer->failed && !signals_stop_requested();
+}
+
+// Caffe never shuffles, so images that come sorted by class are mixed here. A list keeps its order.
+static bool choose_order(Packer *packer, Error *error) {
+    packer->order = calloc(packer->list.count, sizeof *packer->order);
+    if (!packer->order)
+        return fail_memory(error);
+    const uint64_t key = random_key(packer->flags->seed == FLAG_ABSENT ? 1 : packer->flags->seed, "pack");
+    for (size_t i = 0; i < packer->list.count; i++) {
+        const size_t other = packer->list.class_names ? random_below(key, i, i + 1) : i;
+        packer->order[i] = packer->order[other];
+        packer->order[other] = i;
+    }
+    return true;
+}
+
+static bool write_mean(Packer *packer, Error *error) {
+    const size_t count = shape_size(packer->first_shape);
+    float *const mean = malloc(count * sizeof *mean);
+    if (!mean)
+        return fail_memory(error);
+    for (size_t i = 0; i < count; i++)
+        mean[i] = (float)((double)packer->sums[i] / (double)packer->packed);
+    ProtoWriter *const blob = &packer->packets[0].record;
+    caffe_mean_put(blob, packer->first_shape, mean);
+    free(mean);
+    if (blob->failed)
+        return fail_memory(error);
+    fwrite(blob->data, 1, blob->size, packer->mean_file.stream);
+    return atomic_file_commit(&packer->mean_file, error);
+}
+
+static bool publish(Packer *packer, Error *error) {
+    const Flags *const flags = packer->flags;
+    const ImageList *const list = &packer->list;
+    const size_t skipped = list->count - packer->packed;
+    if (skipped > packer->packed)
+        return fail_input(error, "%s: %zu of %zu images cannot be read, so nothing was written; %s", list->path,
+                          skipped, list->count,
+                          list->class_names ? "restore or remove them" : "a list's paths start from its own folder");
+    LmdbWriter *const writer = &packer->writer;
+    if ((list->class_names && !lmdb_writer_add_file(writer, PACKED_CLASSES_FILE, list->class_names, error)) ||
+        (!flags->encoded && packer->channels == 3 && !lmdb_writer_add_file(writer, PACKED_BGR_FILE, "", error)) ||
+        !lmdb_writer_flush(writer, error) || (flags->mean && !write_mean(packer, error)) ||
+        !lmdb_writer_publish(writer, error))
+        return false;
+    if (packer->mixed_sizes)
+        log_info(
+            "the images differ in size, so training needs `resize` or `crop`; Caffe needs them packed with --resize");
+    printf("%s: %zu %s images, %s; %zu skipped\n", flags->out, packer->packed,
+           packer->channels == 1 ? "grey" : "colour", bytes_format(writer->bytes).text, skipped);
+    return true;
+}
+
+static bool pack(Packer *packer, Error *error) {
+    const Flags *const flags = packer->flags;
+    if (!image_list_read(&packer->list, flags->arguments.items[0], NULL, NULL, error) || !choose_order(packer, error))
+        return false;
+    packer->channels = choose_channels(packer);
+    signals_catch();
+    if (!lmdb_writer_open(&packer->writer, flags->out, error) ||
+        (flags->mean && !atomic_file_open(&packer->mean_file, flags->mean, error)))
+        return false;
+    run_in_order(&(OrderedWork){packer->list.count, device_threads(flags), make_packet, use_packet, packer});
+    log_progress_end();
+    const int stop = signals_stop_requested();
+    if (packer->failed || !stop)
+        return !packer->failed && publish(packer, error);
+    signals_stopped_by(stop);
+    log_warning("stopped by %s; nothing was written", signals_name(stop));
+    return signals_exit_status() || fail_machine(error, "%s: was not written; run the command again", flags->out);
+}
+
+bool command_pack(const Flags *flags, Error *error) {
+    if (!flags->out)
+        return fail_input(error, "no database to write; add --out FOLDER");
+    Packer *const packer = calloc(1, sizeof *packer);
+    if (!packer)
+        return fail_memory(error);
+    packer->flags = flags;
+    packer->error = error;
+    const bool ok = pack(packer, error);
+    for (Packet *packet = packer->packets; packet < packer->packets + LENGTH(packer->packets); packet++) {
+        buffer_free(&packet->file);
+        buffer_free(&packet->pixels);
+        buffer_free(&packet->planes);
+        image_free(&packet->decoded);
+        free(packet->record.data);
+    }
+    atomic_file_abandon(&packer->mean_file);
+    lmdb_writer_close(&packer->writer);
+    image_list_free(&packer->list);
+    free(packer->order);
+    free(packer->sums);
+    free(packer);
+    return ok;
+}
