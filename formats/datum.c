@@ -27,7 +27,7 @@ static bool check_shape(const int32_t sides[3], size_t values, Shape *shape, Err
 
 bool datum_parse(const void *bytes, size_t size, Datum *datum, Error *error) {
     ProtoReader reader = proto_reader(bytes, size);
-    *datum = (Datum){.message = reader};
+    *datum = (Datum){.data = bytes, .message = reader}; // without a data field, an empty file that is skipped
     int32_t sides[3] = {0};
     size_t floats = 0;
     bool encoded = false;
