@@ -143,7 +143,9 @@ def main() -> None:
             verdict = "FAILED: rounding alone moves this net too far to judge; use --steps 1 or a larger batch"
         else:
             verdict = "ok" if error <= max(LIMIT, NOISE_FACTOR * noise) else "FAILED"
-        print(f"{path}: worst tensor {name}, error {error:.2g} (PyTorch in float32: {noise:.2g}): {verdict}", flush=True)
+        print(
+            f"{path}: worst tensor {name}, error {error:.2g} (PyTorch in float32: {noise:.2g}): {verdict}", flush=True
+        )
         failed |= verdict != "ok"
     sys.exit(failed)
 
