@@ -16,7 +16,7 @@ typedef struct {
     double slope;
 } ActivationOptions;
 
-typedef enum { INIT_HE, INIT_XAVIER, INIT_GAUSSIAN, INIT_UNIFORM, INIT_CONSTANT, INIT_LEELA } InitKind;
+typedef enum { INIT_HE, INIT_XAVIER, INIT_GAUSSIAN, INIT_UNIFORM, INIT_CONSTANT, INIT_LEELA, INIT_IDENTITY } InitKind;
 typedef enum { FAN_IN, FAN_OUT, FAN_AVERAGE } FanKind;
 
 typedef struct {

@@ -87,8 +87,6 @@ static bool parse_keys(Builder *builder, void *own) {
 
 static bool expand_section(Builder *builder) {
     const char *name = builder->section->name;
-    if (strlen(name) > NET_MAX_NAME)
-        return fail_key(builder, NULL, "has a name of over %d bytes; shorten it", NET_MAX_NAME);
     if (net_name_is_reserved(name))
         return fail_key(builder, NULL,
                         "cannot name a layer, as metrics.jsonl, the data or checkpoints use that name; rename it");

@@ -9,9 +9,9 @@
 #include "base/operations.h"
 
 enum {
-    NET_MAX_LAYERS = 4096, // after expansion
-    NET_MAX_INPUTS = 64,   // of one layer
-    NET_MAX_NAME = 200,    // bytes in a section's name
+    NET_MAX_LAYERS = 4096,          // after expansion
+    NET_MAX_INPUTS = 64,            // of one layer
+    NET_MAX_NAME = CONFIG_MAX_NAME, // bytes in a section's name
 };
 #define NET_NONE SIZE_MAX // in place of a layer's, a tensor's or a target's index
 
@@ -93,6 +93,8 @@ typedef struct {
     bool normal;
     float centre, spread;
     bool truncated; // a normal draw beyond 2 is drawn again
+    // If not 0, there is no draw: output o passes on input o % identity_outputs of its group, at the window's centre.
+    size_t identity_outputs;
 } Filler;
 
 typedef struct {

@@ -2,13 +2,13 @@
 #include "base/random.h"
 #include "layers/builder.h"
 
-static const char *const init_words[] = {"he", "xavier", "gaussian", "uniform", "constant", "leela", NULL};
+static const char *const init_words[] = {"he", "xavier", "gaussian", "uniform", "constant", "leela", "identity", NULL};
 static const char *const fan_words[] = {"in", "out", "average", NULL};
 
 const Option init_options[] = {
     {"init", OPTION_CHOICE, offsetof(InitOptions, kind), "he", .choices = init_words,
-     .help =
-         "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` what Leela Zero draws."},
+     .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` what Leela Zero draws. "
+             "With `identity`, each output starts as the input of the same number in its group, or as 0."},
     {"init_fan", OPTION_CHOICE, offsetof(InitOptions, fan), .choices = fan_words,
      .help = "Which fan: without it, `in` for `he` and `average` for `xavier`."},
     {"init_mean", OPTION_REAL, offsetof(InitOptions, mean), "0", -MAX_REAL, MAX_REAL,
@@ -115,9 +115,18 @@ static float draw(const Filler *filler, uint64_t key, size_t index) {
     return value;
 }
 
+static bool is_on_diagonal(const NetTensor *tensor, size_t index) {
+    const size_t row = tensor->count / tensor->dims[0], window = row / tensor->dims[1];
+    const size_t centre = tensor->dims[2] / 2 * tensor->dims[3] + tensor->dims[3] / 2;
+    return index % row == index / row % tensor->filler.identity_outputs * window + centre;
+}
+
 void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values) {
     const Filler *filler = &tensor->filler;
     const uint64_t key = random_key(seed, tensor->name);
     for (size_t i = 0; i < count; i++)
-        values[i] = filler->centre + (filler->spread == 0 ? 0 : filler->spread * draw(filler, key, first + i));
+        if (filler->identity_outputs)
+            values[i] = is_on_diagonal(tensor, first + i) ? 1 : 0;
+        else
+            values[i] = filler->centre + (filler->spread == 0 ? 0 : filler->spread * draw(filler, key, first + i));
 }

@@ -29,6 +29,8 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
     Layer *layer = &builder->net->layers[builder_last(builder)];
     layer->conv = (ConvSettings){*shape, strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
     layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
+    if (builder->init.kind == INIT_IDENTITY)
+        builder->net->tensors[layer->tensors[TENSOR_WEIGHT]].filler.identity_outputs = shape->out.c / shape->groups;
     const Filler filler = {
         .normal = true, .centre = (float)builder->rates.bias_init, .spread = (float)builder->init.bias_std};
     return !bias || add_bias(builder, filler);
