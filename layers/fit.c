@@ -41,12 +41,14 @@ static void keep_what_is_free(Program *program) {
     }
 }
 
-// Traces with the outputs of batch norms kept, or computed again from their inputs, which are kept in any case.
+// Traces with the data and the outputs of batch norms kept, or computed again from the batch and the norms' inputs,
+// which are kept in any case.
 static bool trace_keeping(Program *program, bool keep, Error *error) {
     const Net *net = program->plan->net;
     memset(program->recomputed, 0, net->layer_count * sizeof(bool));
     if (keep || program->phase != PHASE_TRAIN)
         return program_trace(program, false, error);
+    program->recomputed[0] = true;
     for (size_t i = 0; i < net->layer_count; i++)
         if (net->layers[i].kind == LAYER_BATCH_NORM && net->layers[i].needs_gradient && program->fusions[i].anchor == i)
             program->recomputed[program->fusions[i].tail] = true;
