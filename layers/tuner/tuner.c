@@ -21,6 +21,8 @@ static const double QUEUE_SECONDS = 0.001;
 enum { MAX_RUNS = 32 };
 // For a whole net. Rounds after the second run only while a problem has some of its share left.
 static const double BUDGET_SECONDS = 10;
+// On a machine too slow for that, problems that have not started by then wait for a later run.
+static const double LAST_START_SECONDS = 15;
 // Before each further round, candidates slower than the best by more than this factor drop out.
 static const double MARGINS[] = {1.7, 1.4, 1.25, 1.15, 1.1, 1.08, 1.06};
 
@@ -167,29 +169,43 @@ static bool is_open(const TuningCache *cache, ConvProblem *problem) {
     return set_has_several(problem->wanted) && !cache_recall(cache, problem);
 }
 
-static bool measure_all(const ConvProblems *problems, TuningCache *cache, Race *race, size_t open,
-                        double importance_left) {
+static int compare_importance(const void *left, const void *right) {
+    const double a = importance(*(ConvProblem *const *)left), b = importance(*(ConvProblem *const *)right);
+    return (a < b) - (a > b);
+}
+
+static bool measure_all(ConvProblems *problems, TuningCache *cache, Race *race, size_t open, double importance_left) {
     const double start = clock_seconds();
-    size_t done = 0;
+    size_t done = 0, postponed = 0;
     log_info("Timing the algorithms of %zu convolution %s; later runs will find the results in %s", open,
              open == 1 ? "pass" : "passes", cache->folder ? cache->folder : "CTRAIN_CACHE_DIR, once that is set");
+    qsort(problems->items, problems->count, sizeof(ConvProblem *), compare_importance);
     for (size_t i = 0; i < problems->count; i++) {
         ConvProblem *problem = problems->items[i];
         if (!is_open(cache, problem))
             continue;
-        log_progress("tuning", done++, open, problem->name);
         const double now = clock_seconds(), share = importance(problem) / importance_left;
+        if (now > start + LAST_START_SECONDS) {
+            memset(problem->seconds, 0, sizeof problem->seconds); // a part of the times would mislead
+            postponed++;
+            continue;
+        }
+        log_progress("tuning", done++, open, problem->name);
         if (!run_race(race, problem, now + (start + BUDGET_SECONDS - now) * share))
             return false;
         importance_left -= importance(problem);
         cache_remember(cache, problem);
     }
     log_progress_end();
-    log_info("Tuned in %.1f s", clock_seconds() - start);
+    if (postponed)
+        log_info("Tuned for %.1f s; the %zu smallest passes follow the fixed rule until a later run times them",
+                 clock_seconds() - start, postponed);
+    else
+        log_info("Tuned in %.1f s", clock_seconds() - start);
     return true;
 }
 
-bool problems_tune(const ConvProblems *problems, Device *device, bool measure, Error *error) {
+bool problems_tune(ConvProblems *problems, Device *device, bool measure, Error *error) {
     TuningCache cache;
     cache_open(&cache, device);
     size_t open = 0;

@@ -46,8 +46,9 @@ ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvSha
 void problems_free(ConvProblems *problems);
 
 // Gives times to the wanted candidates of every problem that has several: from the cache or, with `measure`, by running
-// them in device memory of its own, which it gives back.
-bool problems_tune(const ConvProblems *problems, Device *device, bool measure, Error *error);
+// them in device memory of its own, which it gives back. The largest come first, and time may run out before
+// the last.
+bool problems_tune(ConvProblems *problems, Device *device, bool measure, Error *error);
 
 // The fastest of a set that is not known to be wrong; among those not timed, the first by the rule. NULL if none.
 const ConvAlgorithm *problem_best(const ConvProblem *problem, uint32_t set);
