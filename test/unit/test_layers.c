@@ -1,0 +1,365 @@
+// Each layer type's gradients, what its keys do, and what the builder refuses.
+#include "base/log.h"
+#include "cpu/cpu.h"
+#include "layers/type.h"
+#include "test/support/rig.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CONV "type=conv|filters=3|kernel=3|pad=same"
+#define HEAD "|[scores]|type=dense|units=3|[cross_entropy]|type=softmax_loss"
+
+// The keys of a section that follows the convolutions `other` and `before`; a head reads three scores instead.
+static const char *const samples[] = {
+    "type=conv|filters=4|kernel=3x2|stride=2x1|pad=1",
+    "type=conv|filters=6|kernel=2|dilation=2|groups=3|activation=relu",
+    "type=conv|filters=2|kernel=1|batch_norm=true|bias=true|activation=leaky_relu|slope=0.3",
+    "type=conv|filters=2|kernel=1|batch_norm=true|frozen=true|lr_mult=0|activation=relu",
+    "type=conv|filters=2|kernel=3|lr_mult=0|bias_lr_mult=1",
+    "type=dense|units=4|activation=tanh",
+    "type=dense|units=2|bias=false",
+    "type=max_pool|kernel=3|stride=2|rounding=ceil",
+    "type=max_pool|kernel=2|stride=1|pad=1",
+    "type=max_pool|global=true",
+    "type=avg_pool|kernel=3|stride=2|pad=1|rounding=ceil",
+    "type=avg_pool|global=true",
+    "type=batch_norm",
+    "type=batch_norm|frozen=true|activation=relu",
+    "type=batch_norm|affine=none|debias=true|activation=silu",
+    "type=batch_norm|affine=shift|epsilon=0.5",
+    "type=lrn|size=3|alpha=2|activation=relu",
+    "type=lrn|region=within|size=3|alpha=2|beta=0.6|k=2",
+    "type=dropout|rate=0.3",
+    "type=relu",
+    "type=leaky_relu|slope=0.2",
+    "type=tanh",
+    "type=sigmoid",
+    "type=sigmoid|[drop]|type=dropout",
+    "type=gelu",
+    "type=silu",
+    "type=add|input=before,other|activation=relu",
+    "type=add|input=before,other,before,data",
+    "type=concat|input=before,data,other,before",
+    "type=softmax",
+    "type=residual|filters=3|blocks=2",
+    "type=residual|filters=2|stride=2|style=bottleneck",
+    "type=softmax_loss|label_smoothing=0.2|ignore_label=1|weight=2",
+    "type=softmax_loss|target=policy",
+    "type=mse_loss|weight=0.5",
+    "type=mse_loss|target=policy",
+    "type=sigmoid_loss|target=policy|weight=3",
+    "type=accuracy|top_k=2|[cross_entropy]|type=softmax_loss",
+};
+
+static bool is_sample_of(const char *sample, const LayerType *type) {
+    const char *name = sample + strlen("type=");
+    return strcspn(name, "|") == strlen(type->name) && strncmp(name, type->name, strlen(type->name)) == 0;
+}
+
+static void check_type(const LayerType *type, Device *device) {
+    size_t checked = 0;
+    for (size_t i = 0; i < LENGTH(samples); i++) {
+        if (!is_sample_of(samples[i], type))
+            continue;
+        char text[512];
+        snprintf(text, sizeof text, "[other]|" CONV "|[before]|%s|[subject]|%s%s",
+                 type->takes[KEYS_HEAD] ? "type=dense|units=3" : CONV, samples[i], type->takes[KEYS_HEAD] ? "" : HEAD);
+        Rig rig;
+        rig_open(&rig, text, (RigOptions){.device = device, .request.deterministic = true});
+        rig_check_gradients(&rig, 12);
+        rig_close(&rig);
+        checked++;
+    }
+    if (!checked)
+        fail_msg("the type %s has no entry in `samples`", type->name);
+}
+
+static void every_type_matches_finite_differences(void **state) {
+    (void)state;
+    Error error;
+    Device *cpu = cpu_open(1, &error);
+    assert_succeeds(cpu != NULL, &error);
+    for (size_t i = 0; i < layer_type_count; i++) {
+        check_type(layer_types[i], NULL);
+        check_type(layer_types[i], cpu);
+    }
+    cpu->runtime.close(cpu);
+}
+
+static void uneven_micro_batches_with_ignored_labels_give_the_whole_gradient(void **state) {
+    (void)state;
+    static const char text[] = "[conv]|" CONV "|activation=relu|[norm]|type=batch_norm|frozen=true|[drop]|type=dropout"
+                               "|[scores]|type=dense|units=3|[a]|type=softmax_loss|ignore_label=-1"
+                               "|[b]|type=mse_loss|target=policy|weight=0.3|[accuracy]|type=accuracy";
+    static const int32_t labels[] = {-1, -1, -1, 2, -1, 0, 1}; // as 3 + 2 + 2, none, one and both count
+    Rig rigs[LENGTH(labels)];
+    double losses[LENGTH(labels)];
+    for (size_t i = 0; i < LENGTH(rigs); i++) {
+        rig_open(&rigs[i], text, (RigOptions){.records = LENGTH(labels), .request.micro_batches = i + 1});
+        assert_int_equal(rigs[i].plan->micro_batches[PHASE_TRAIN], i + 1);
+        for (size_t n = 0; n < LENGTH(labels); n++)
+            rigs[i].labels[n].label = labels[n];
+        rig_train(&rigs[i]); // a step starts afresh, whatever the one before left
+        losses[i] = rig_train(&rigs[i]);
+        assert_true(fabs(losses[i] - losses[0]) < 1e-6 * losses[0]);
+        rig_assert_same(&rigs[0], &rigs[i], BLOCK_GRADIENTS, 1e-6);
+    }
+    rig_check_gradients(&rigs[2], 6);
+    for (size_t i = 0; i < LENGTH(rigs); i++)
+        rig_close(&rigs[i]);
+}
+
+static void a_batch_of_ignored_labels_has_no_gradient(void **state) {
+    (void)state;
+    Rig rig;
+    rig_open(&rig, "[conv]|" CONV HEAD "|ignore_label=0", (RigOptions){.records = 1});
+    assert_true(rig_train(&rig) == 0);
+    for (size_t i = 0; i < rig.net.trainable_floats; i++)
+        assert_true(rig.plan->blocks[BLOCK_GRADIENTS][i] == 0);
+    rig_close(&rig);
+}
+
+static void a_layer_as_target_is_held_constant(void **state) {
+    (void)state;
+    Rig rig;
+    rig_open(&rig, "[teacher]|" CONV "|[pupil]|" CONV "|input=data|[distance]|type=mse_loss|target=teacher",
+             (RigOptions){0});
+    assert_false(net_find_tensor(&rig.net, "teacher.weight")->trainable);
+    rig_check_gradients(&rig, 12);
+    rig_close(&rig);
+}
+
+static struct {
+    DeviceOperations real;
+    size_t data_gradients, weight_gradients, norms;
+} calls;
+
+static void count_data_gradient(Device *device, const ConvDataGradientOp *op) {
+    calls.data_gradients++;
+    calls.real.conv_data_gradient(device, op);
+}
+
+static void count_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
+    calls.weight_gradients++;
+    calls.real.conv_weight_gradient(device, op);
+}
+
+static void count_norm(Device *device, const NormBackwardOp *op) {
+    calls.norms++;
+    calls.real.norm_backward(device, op);
+}
+
+static void frozen_layers_cost_no_gradient_work(void **state) {
+    (void)state;
+    static const struct {
+        int first, second;
+        size_t data_gradients, weight_gradients, norms, tensors;
+    } cases[] = {{1, 1, 2, 3, 1, 7}, {0, 1, 1, 2, 0, 4}, {1, 0, 2, 2, 1, 5}, {0, 0, 0, 1, 0, 2}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char text[256];
+        snprintf(text, sizeof text, "[first]|" CONV "|batch_norm=true|lr_mult=%d|[second]|" CONV "|lr_mult=%d" HEAD,
+                 cases[i].first, cases[i].second);
+        Rig rig;
+        rig_open(&rig, text, (RigOptions){0});
+        rig_check_gradients(&rig, 4);
+        DeviceOperations *operations = &rig.device->operations;
+        memset(&calls, 0, sizeof calls);
+        calls.real = *operations;
+        operations->conv_data_gradient = count_data_gradient;
+        operations->conv_weight_gradient = count_weight_gradient;
+        operations->norm_backward = count_norm;
+        rig_train(&rig);
+        assert_int_equal(calls.data_gradients, cases[i].data_gradients);
+        assert_int_equal(calls.weight_gradients, cases[i].weight_gradients);
+        assert_int_equal(calls.norms, cases[i].norms);
+        size_t tensors = 0;
+        for (size_t k = 0; k < rig.net.tensor_count; k++)
+            tensors += rig.net.tensors[k].offset < rig.net.trainable_floats;
+        assert_int_equal(tensors, cases[i].tensors);
+        rig_close(&rig);
+    }
+}
+
+static void start_values_have_the_stated_spread(void **state) {
+    (void)state;
+    enum { IN = 60, OUT = 340, COUNT = IN * OUT };
+    const struct {
+        const char *keys;
+        double mean, deviation;
+    } cases[] = {
+        {"", 0, sqrt(2.0 / IN)},
+        {"init_fan=out", 0, sqrt(2.0 / OUT)},
+        {"init=xavier", 0, sqrt(2.0 / (IN + OUT))},
+        {"init=xavier|init_fan=in", 0, sqrt(1.0 / IN)},
+        {"init=gaussian|init_mean=1|init_std=0.3", 1, 0.3},
+        {"init=uniform|init_min=-1|init_max=2", 0.5, 3 / sqrt(12)},
+        {"init=constant|init_mean=0.25", 0.25, 0},
+        {"init=leela", 0, 0.8796 * sqrt(2.0 / (IN + OUT))}, // a normal cut at ±2 has this deviation
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char text[128];
+        snprintf(text, sizeof text, "[layer]|type=dense|units=%d|%s", OUT, cases[i].keys);
+        Rig rig;
+        rig_open(&rig, text, (RigOptions){.test_only = true});
+        const float *weights = rig_tensor(&rig, BLOCK_WEIGHTS, "layer.weight");
+        double sum = 0, squares = 0;
+        for (size_t k = 0; k < COUNT; k++) {
+            sum += weights[k] - cases[i].mean;
+            squares += pow(weights[k] - cases[i].mean, 2);
+        }
+        assert_true(fabs(sum / COUNT) <= 0.03 * cases[i].deviation);
+        assert_true(fabs(sqrt(squares / COUNT) - cases[i].deviation) <= 0.02 * cases[i].deviation);
+        rig_close(&rig);
+    }
+}
+
+static void identity_start_values_pass_the_input_on(void **state) {
+    (void)state;
+    static const char *const layers[] = {"conv|filters=4|kernel=3x5|pad=same|groups=2", "conv|filters=6|kernel=1",
+                                         "dense|units=83"};
+    enum { INPUTS = 4 * 5 * 4 };
+    for (size_t i = 0; i < LENGTH(layers); i++) {
+        char text[128];
+        snprintf(text, sizeof text, "[a]|init=identity|bias=false|type=%s", layers[i]);
+        const size_t outputs[] = {0, 1};
+        const PlanRequest request = {.outputs = outputs, .output_count = LENGTH(outputs)};
+        Rig rig;
+        rig_open(&rig, text, (RigOptions){.shape = {4, 5, 4}, .test_only = true, .request = request});
+        rig_infer(&rig);
+        float x[INPUTS], y[2 * INPUTS];
+        plan_read_output(rig.plan, 0, 1, x);
+        plan_read_output(rig.plan, 1, 1, y);
+        for (size_t k = 0; k < shape_size(rig.net.layers[1].shape); k++)
+            assert_true(y[k] == (k < INPUTS ? x[k] : 0));
+        rig_close(&rig);
+    }
+}
+
+static void assert_refused(const char *text, const char *part) {
+    Rig rig;
+    assert_fails(rig_try(&rig, text, (RigOptions){0}), &rig.error, STATUS_INPUT, part);
+    assert_contains(rig.error.message, "net.ini");
+    rig_close(&rig);
+}
+
+static void faulty_nets_are_refused_with_the_cause(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"[train]|steps=1", "there are no layers"},
+        {"[trian]|steps=1", "name it [train]"},
+        {"[a]|type=convv", "net.ini:2: [a] unknown type `convv`; did you mean `conv`?"},
+        {"[a]|type=conv|filter=3|kernel=1", "filters\"?"},
+        {"[a]|type=conv|filters=3", "kernel is missing"},
+        {"[a]|type=relu|filters=3", "filters"},
+        {"[Loss]|type=relu", "cannot name a layer"},
+        {"[optimizer.a]|type=relu", "cannot name a layer"},
+        {"[caf\xe9]|type=relu", "not UTF-8"},
+        {"[first]|type=relu|[b]|type=relu|input=frist", "did you mean `first`?"},
+        {"[a]|type=relu|input=b|[b]|type=relu", "does not come before"},
+        {"[a]|type=relu|input=a", "does not come before"},
+        {"[a]|type=relu|input=data,data", "takes one input"},
+        {"[a]|type=add", "two or more inputs"},
+        {"[a]|type=add|input=data,,data", "empty name"},
+        {"[a]|type=dense|units=3|[b]|type=add|input=a,data", "`a` (3x1x1) and `data` (3x5x4)"},
+        {"[a]|type=dense|units=3|[b]|type=concat|input=a,data", "one height and width"},
+        {"[a]|type=accuracy|[b]|type=relu|input=a", "yields no tensor"},
+        {"[a]|type=conv|filters=4|kernel=1|groups=3", "3 groups do not divide"},
+        {"[a]|type=conv|filters=4|kernel=3|dilation=2", "spans 5x5"},
+        {"[a]|type=max_pool", "has no window"},
+        {"[a]|type=max_pool|kernel=6", "larger than its input"},
+        {"[a]|type=avg_pool|kernel=2|pad=2", "whole windows"},
+        {"[a]|type=lrn|size=4", "odd `size`"},
+        {"[a]|type=dropout|rate=1", "would zero everything"},
+        {"[a]|type=dense|units=1|init=uniform|init_min=2", "above `init_max`"},
+        {"[a]|" CONV "|batch_norm=true|[a.bn]|type=relu", "both make a layer named `a.bn`"},
+        {"[a]|type=dense|units=1|[b]|type=softmax_loss", "`sigmoid_loss`"},
+        {"[a]|type=dense|units=3|[b]|type=mse_loss|target=lable", "did you mean `label`?"},
+        {"[a]|type=dense|units=3|[b]|type=mse_loss|target=winner", "which the data lacks"},
+        {"[a]|type=dense|units=4|[b]|type=mse_loss|target=policy", "make that layer yield 3"},
+        {"[a]|type=dense|units=4|[b]|type=mse_loss|target=data", "make them agree"},
+        {"[a]|type=dense|units=3", "no loss to train on"},
+        {"[a]|type=dense|units=3|lr_mult=0|[b]|type=softmax_loss", "no weights"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+}
+
+// `opening`, then `count` times `part` between numbers. The caller frees it.
+static char *repeated(const char *opening, const char *before, const char *after, size_t count) {
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    fputs(opening, out);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%.*zu%s", before, *after != '\0', *after ? i : 0, after);
+    fclose(out);
+    return text;
+}
+
+static void limits_hold_exactly(void **state) {
+    (void)state;
+    static const struct {
+        const char *opening, *before, *after;
+        size_t most;
+        const char *message;
+    } cases[] = {
+        {"", "|[n", "]|type=tanh", NET_MAX_LAYERS - 1, "past 4096 layers"},
+        {"", "|[n", "]|type=accuracy", MAX_HEADS, "past 64 losses and metrics"},
+        {"[sum]|type=add|input=data", ",data", "", NET_MAX_INPUTS - 1, "over 64 inputs"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char *fitting = repeated(cases[i].opening, cases[i].before, cases[i].after, cases[i].most);
+        char *beyond = repeated(cases[i].opening, cases[i].before, cases[i].after, cases[i].most + 1);
+        Rig rig;
+        rig_open(&rig, fitting, (RigOptions){.test_only = true});
+        rig_infer(&rig);
+        rig_close(&rig);
+        assert_refused(beyond, cases[i].message);
+        free(fitting);
+        free(beyond);
+    }
+}
+
+static void huge_sizes_are_refused_before_any_memory_is_taken(void **state) {
+    (void)state;
+    assert_refused("[a]|type=residual|filters=3|blocks=4096", "past 4096 layers");
+    assert_refused("[a]|type=conv|filters=16777216|kernel=1|pad=32768", "over the limit of 2147483647");
+    assert_refused("[a]|type=dense|units=16777216|[b]|type=dense|units=16777216", "weights in one tensor");
+    assert_refused("[a]|type=dense|units=18446744073709551617", "units");
+    assert_refused("[a]|type=max_pool|kernel=257|pad=128", "over 65536 pixels");
+}
+
+static void keys_without_effect_are_pointed_out(void **state) {
+    (void)state;
+    Rig rig;
+    capture_messages();
+    const bool planned =
+        rig_try(&rig, "[stray]|" CONV "|[a]|" CONV "|input=data|slope=0.1|init_std=1|epsilon=1" HEAD, (RigOptions){0});
+    const char *messages = captured_messages();
+    assert_succeeds(planned, &rig.error);
+    assert_contains(messages, "[stray] leads to no loss");
+    assert_contains(messages, "`slope` has no effect");
+    assert_contains(messages, "`init_std` has no effect");
+    assert_contains(messages, "`epsilon` has no effect");
+    rig_close(&rig);
+}
+
+int main(void) {
+    log_set_quiet(true);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_type_matches_finite_differences),
+        cmocka_unit_test(uneven_micro_batches_with_ignored_labels_give_the_whole_gradient),
+        cmocka_unit_test(a_batch_of_ignored_labels_has_no_gradient),
+        cmocka_unit_test(a_layer_as_target_is_held_constant),
+        cmocka_unit_test(frozen_layers_cost_no_gradient_work),
+        cmocka_unit_test(start_values_have_the_stated_spread),
+        cmocka_unit_test(identity_start_values_pass_the_input_on),
+        cmocka_unit_test(faulty_nets_are_refused_with_the_cause),
+        cmocka_unit_test(limits_hold_exactly),
+        cmocka_unit_test(huge_sizes_are_refused_before_any_memory_is_taken),
+        cmocka_unit_test(keys_without_effect_are_pointed_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,360 @@
+// What fusion and the memory plan must leave unchanged, on seeded random graphs; and what they must achieve.
+#include "base/log.h"
+#include "base/random.h"
+#include "cpu/cpu.h"
+#include "layers/program.h"
+#include "test/support/rig.h"
+
+#include <stdlib.h>
+
+enum { GRAPHS = 150, MOST_NODES = 16 };
+
+typedef enum {
+    PLAIN,
+    SEPARATED, // a dropout of rate 0 follows every node, so that nothing can be fused
+    OBSERVED,  // an accuracy layer reads every node
+} Form;
+
+typedef struct {
+    uint64_t seed, draws;
+    Form form;
+    FILE *out;
+    size_t channels[MOST_NODES + 1]; // node 0 is a convolution of the data; all have the data's height and width
+    bool read[MOST_NODES + 1];
+} Graph;
+
+static size_t draw(Graph *graph, size_t bound) {
+    return random_below(graph->seed, graph->draws++, bound);
+}
+
+#define PICK(graph, words) (words)[draw(graph, LENGTH(words))]
+
+static void write_input(Graph *graph, const char *before, size_t node) {
+    fprintf(graph->out, "%sn%zu%s", before, node, graph->form == SEPARATED ? "_copy" : "");
+    graph->read[node] = true;
+}
+
+// Returns its channels.
+static size_t write_layer(Graph *graph, size_t node) {
+    static const char *const convs[] = {"kernel=1", "kernel=3|pad=1", "kernel=1x3|pad=same|bias=false",
+                                        "kernel=1|lr_mult=0"};
+    static const char *const norms[] = {"", "", "|frozen=true", "|frozen=true|lr_mult=0"};
+    static const char *const rectifiers[] = {"relu", "leaky_relu|slope=0.2", "max_pool|kernel=3|stride=1|pad=1"};
+    static const char *const others[] = {"tanh",
+                                         "sigmoid",
+                                         "gelu",
+                                         "silu",
+                                         "softmax",
+                                         "dropout|rate=0.2",
+                                         "lrn|size=3|alpha=1",
+                                         "avg_pool|kernel=3|stride=1|pad=1"};
+    const size_t input = draw(graph, 4) ? node - 1 : draw(graph, node), channels = graph->channels[input];
+    size_t second = draw(graph, node);
+    const size_t kind = draw(graph, 12);
+    write_input(graph, "|input=", input);
+    if (kind < 3) {
+        const size_t filters = draw(graph, 4) ? 3 : 6;
+        fprintf(graph->out, "|type=conv|filters=%zu|%s", filters, PICK(graph, convs));
+        return filters;
+    }
+    if (kind < 5) {
+        fprintf(graph->out, "|type=batch_norm%s", PICK(graph, norms));
+    } else if (kind < 7) {
+        second = graph->channels[second] == channels ? second : input;
+        for (size_t terms = draw(graph, 4) ? 1 : 2; terms > 0; terms--)
+            write_input(graph, ",", second);
+        fputs("|type=add", graph->out);
+    } else if (kind == 7) {
+        write_input(graph, ",", second);
+        fputs("|type=concat", graph->out);
+        return channels + graph->channels[second];
+    } else {
+        fprintf(graph->out, "|type=%s", kind < 11 ? PICK(graph, rectifiers) : PICK(graph, others));
+    }
+    return channels;
+}
+
+static void write_head(Graph *graph, size_t node) {
+    static const char *const losses[] = {"softmax_loss", "softmax_loss|ignore_label=1", "mse_loss|target=policy",
+                                         "sigmoid_loss"};
+    fprintf(graph->out, "|[scores%zu]|type=dense|units=3|init=gaussian|init_std=0.1", node);
+    write_input(graph, "|input=", node);
+    const size_t weight = 1 + draw(graph, 8);
+    fprintf(graph->out, "|[loss%zu]|type=%s|weight=%zue-1", node, PICK(graph, losses), weight);
+}
+
+// A seed gives the same computation in every form. The caller frees the text.
+static char *graph_text(uint64_t seed, Form form) {
+    char *text = NULL;
+    size_t length;
+    Graph graph = {seed, 0, form, open_memstream(&text, &length), .channels = {3}};
+    const size_t nodes = 4 + draw(&graph, MOST_NODES - 3);
+    for (size_t node = 0; node < nodes; node++) {
+        fprintf(graph.out, "|[n%zu]%s", node, node ? "" : "|type=conv|filters=3|kernel=1");
+        if (node)
+            graph.channels[node] = write_layer(&graph, node);
+        if (form == SEPARATED)
+            fprintf(graph.out, "|[n%zu_copy]|type=dropout|rate=0", node);
+        if (form == OBSERVED)
+            fprintf(graph.out, "|[metric%zu]|type=accuracy", node);
+    }
+    for (size_t node = 0; node < nodes; node++)
+        if (!graph.read[node] || draw(&graph, 10) == 0)
+            write_head(&graph, node);
+    fclose(graph.out);
+    return text;
+}
+
+static void open_graph(Rig *rig, uint64_t seed, Form form, RigOptions options) {
+    char *text = graph_text(seed, form);
+    options.request.deterministic = true;
+    rig_open(rig, text, options);
+    free(text);
+}
+
+static size_t fused_count(const Rig *rig, Phase phase) {
+    size_t count = 0;
+    for (size_t i = 0; i < rig->net.layer_count; i++)
+        count += plan_fused_into(rig->plan, phase, i) != i;
+    return count;
+}
+
+// Both rigs run a test batch, a training batch, and a test batch with the statistics that have moved.
+static void assert_same_results(Rig *a, Rig *b, double tolerance) {
+    double (*const runs[])(Rig *) = {rig_infer, rig_train, rig_infer};
+    for (size_t i = 0; i < LENGTH(runs); i++) {
+        const double left = runs[i](a), right = runs[i](b);
+        if (fabs(left - right) > tolerance * left)
+            fail_msg("run %zu has the losses %.9g and %.9g, in\n%s", i, left, right, config_text(&b->config));
+    }
+    rig_assert_same(a, b, BLOCK_GRADIENTS, tolerance);
+    rig_assert_same(a, b, BLOCK_WEIGHTS, tolerance);
+}
+
+static void random_graphs_match_finite_differences(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+        Rig rig;
+        open_graph(&rig, seed, PLAIN, (RigOptions){.shape = {2, 3, 3}, .records = 3});
+        rig_check_gradients(&rig, 2);
+        rig_close(&rig);
+    }
+}
+
+static void fusion_changes_only_rounding(void **state) {
+    size_t fused[PHASE_COUNT] = {0};
+    for (uint64_t seed = 0; seed < 2 * GRAPHS; seed++) {
+        const RigOptions options = {.device = seed % 2 ? *state : NULL};
+        Rig plain, separated;
+        open_graph(&plain, seed, PLAIN, options);
+        open_graph(&separated, seed, SEPARATED, options);
+        for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
+            fused[phase] += fused_count(&plain, phase);
+            assert_int_equal(fused_count(&separated, phase), 0);
+        }
+        assert_same_results(&plain, &separated, 2e-5);
+        rig_close(&plain);
+        rig_close(&separated);
+    }
+    assert_true(fused[PHASE_TRAIN] > GRAPHS && fused[PHASE_TEST] > fused[PHASE_TRAIN]);
+}
+
+static void metrics_anywhere_change_no_bit(void **state) {
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+        const RigOptions options = {.device = *state, .request.micro_batches = 1 + seed % 2};
+        Rig plain, observed;
+        open_graph(&plain, seed, PLAIN, options);
+        open_graph(&observed, seed, OBSERVED, options);
+        assert_same_results(&plain, &observed, 0);
+        rig_close(&plain);
+        rig_close(&observed);
+    }
+}
+
+// Buffers that are alive at once may meet only where one replaces the other whole, in the call that links them.
+static void assert_no_overlap(const Plan *plan, const Arena *arena) {
+    for (Buffer i = 1; i < arena->count; i++) {
+        const ArenaBuffer *a = &arena->buffers[i];
+        assert_int_equal(a->offset % DEVICE_ALIGNMENT, 0);
+        assert_true(!a->first || a->offset + a->bytes <= plan->memory.arena);
+        for (Buffer k = 1; a->first && a->bytes && k < i; k++) {
+            const ArenaBuffer *b = &arena->buffers[k];
+            if (b->bytes && a->first <= b->last && b->first <= a->last && a->offset < b->offset + b->bytes &&
+                b->offset < a->offset + a->bytes)
+                assert_true((a->over[0] == k || a->over[1] == k) && b->last == a->first && a->offset == b->offset);
+        }
+    }
+}
+
+// Gives every buffer memory of its own, full of NaNs. The caller frees it.
+static void *share_nothing(Rig *rig) {
+    Schedule *schedule = rig->plan->schedule;
+    size_t bytes = 0;
+    for (Program *program = schedule->programs; program < schedule->programs + PHASE_COUNT; program++)
+        for (Buffer i = 1; i < program->arena.count; i++) {
+            program->arena.buffers[i].offset = bytes;
+            bytes += program->arena.buffers[i].bytes;
+        }
+    schedule->arena = aligned_alloc(DEVICE_ALIGNMENT, max_size(bytes, DEVICE_ALIGNMENT));
+    assert_non_null(schedule->arena);
+    return memset(schedule->arena, 0xff, bytes);
+}
+
+static void live_buffers_never_overlap(void **state) {
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+        const RigOptions options = {.device = *state, .request.micro_batches = 1 + seed % 3};
+        const Form form = seed % 2 ? OBSERVED : PLAIN;
+        Rig packed, spread;
+        open_graph(&packed, seed, form, options);
+        open_graph(&spread, seed, form, options);
+        for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+            assert_no_overlap(packed.plan, &packed.plan->schedule->programs[phase].arena);
+        void *memory = share_nothing(&spread);
+        assert_same_results(&packed, &spread, 0);
+        free(memory);
+        rig_close(&packed);
+        rig_close(&spread);
+    }
+}
+
+static void computing_again_to_save_memory_changes_no_bit(void **state) {
+    (void)state;
+    size_t saved = 0;
+    for (uint64_t seed = 0; seed < 2 * GRAPHS; seed++) {
+        char *text = graph_text(seed, PLAIN);
+        Rig roomy, tight;
+        rig_open(&roomy, text, (RigOptions){0});
+        const PlanRequest request = {.micro_batches = 1, .byte_limit = roomy.plan->memory.total - 1};
+        if (rig_try(&tight, text, (RigOptions){.request = request}) && tight.plan->micro_batches[PHASE_TEST] == 1) {
+            assert_true(tight.plan->memory.total <= request.byte_limit);
+            assert_no_overlap(tight.plan, &tight.plan->schedule->programs[PHASE_TRAIN].arena);
+            rig_start(&tight);
+            assert_same_results(&roomy, &tight, 0);
+            saved++;
+        }
+        rig_close(&roomy);
+        rig_close(&tight);
+        free(text);
+    }
+    assert_true(saved > GRAPHS / 4);
+}
+
+#define HEAD "|[scores]|type=dense|units=3|[cross_entropy]|type=softmax_loss"
+#define TOWER \
+    "[stem]|type=conv|filters=8|kernel=3|pad=same|activation=relu|[tower]|type=residual|filters=8|blocks=3" HEAD
+
+static void a_block_runs_as_two_kernels_in_tests_and_four_in_training(void **state) {
+    static const char *const anchors[][1 + PHASE_COUNT] = {
+        {"stem.relu", "stem", "stem"},
+        {"tower.1.bn1", "tower.1.bn1", "tower.1.conv1"},
+        {"tower.1.relu1", "tower.1.bn1", "tower.1.conv1"},
+        {"tower.1.bn2", "tower.1.bn2", "tower.1.conv2"},
+        {"tower.1.add", "tower.1.bn2", "tower.1.conv2"},
+        {"tower.1.relu", "tower.1.bn2", "tower.1.conv2"},
+    };
+    Rig rig;
+    rig_open(&rig, TOWER, (RigOptions){.device = *state, .request.deterministic = true});
+    for (size_t i = 0; i < LENGTH(anchors); i++)
+        for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+            assert_string_equal(rig.net.layers[plan_fused_into(rig.plan, phase, rig_layer(&rig, anchors[i][0]))].name,
+                                anchors[i][1 + phase]);
+    // The convolutions do the work of these two operations, so neither is called.
+    const DeviceOperations operations = rig.device->operations;
+    rig.device->operations.moments = NULL;
+    rig_train(&rig);
+    rig.device->operations.norm_apply = NULL;
+    rig_infer(&rig);
+    rig.device->operations = operations;
+    rig_close(&rig);
+}
+
+// The outputs come from inside the fusion too, and from uneven micro-batches.
+static void a_folded_norm_gives_its_formula(void **state) {
+    (void)state;
+    enum { RECORDS = 5, CHANNELS = 4, PIXELS = 20, VALUES = RECORDS * CHANNELS * PIXELS };
+    static const char text[] = "[a]|type=conv|filters=4|kernel=3|pad=1|bias=true|batch_norm=true|epsilon=0.1"
+                               "|activation=relu";
+    static const size_t outputs[] = {1, 3}; // a and a.relu
+    RigOptions options = {.test_only = true, .request = {.outputs = outputs, .output_count = LENGTH(outputs)}};
+    for (size_t micro_batches = 1; micro_batches <= 2; micro_batches++) {
+        Rig rig;
+        rig_open(&rig, text, options);
+        assert_int_equal(plan_fused_into(rig.plan, PHASE_TEST, outputs[1]), outputs[0]);
+        assert_int_equal(rig.plan->micro_batches[PHASE_TEST], micro_batches);
+        rig_infer(&rig);
+        float x[VALUES], y[VALUES];
+        plan_read_output(rig.plan, 0, RECORDS, x);
+        plan_read_output(rig.plan, 1, RECORDS, y);
+        const float *gamma = rig_tensor(&rig, BLOCK_WEIGHTS, "a.bn.weight");
+        const float *beta = rig_tensor(&rig, BLOCK_WEIGHTS, "a.bn.bias");
+        const float *mean = rig_tensor(&rig, BLOCK_WEIGHTS, "a.bn.running_mean");
+        const float *variance = rig_tensor(&rig, BLOCK_WEIGHTS, "a.bn.running_var");
+        for (size_t i = 0; i < VALUES; i++) {
+            const size_t c = i / PIXELS % CHANNELS;
+            assert_true(fabs(y[i] - fmax(gamma[c] * (x[i] - mean[c]) / sqrt(variance[c] + 0.1) + beta[c], 0)) < 1e-5);
+        }
+        options.request.byte_limit = rig.plan->memory.total - 1;
+        rig_close(&rig);
+    }
+}
+
+static void every_limit_is_kept_or_refused_with_the_need(void **state) {
+    RigOptions options = {.device = *state, .shape = {3, 24, 24}, .records = 13, .request.deterministic = true};
+    Rig rig;
+    size_t micro_batches = 1, total = 0;
+    for (; rig_try(&rig, TOWER, options); rig_close(&rig)) {
+        assert_true(!total || rig.plan->memory.total <= options.request.byte_limit);
+        assert_true(rig.plan->micro_batches[PHASE_TRAIN] >= micro_batches);
+        micro_batches = rig.plan->micro_batches[PHASE_TRAIN];
+        total = rig.plan->memory.total;
+        options.request.byte_limit = total - 1;
+    }
+    assert_int_equal(micro_batches, options.records);
+    char need[64];
+    snprintf(need, sizeof need, "the net needs %zu MiB", divide_up(total, 1 << 20));
+    assert_fails(false, &rig.error, STATUS_MACHINE, need);
+    rig_close(&rig);
+}
+
+static void *refuse_to_allocate(Device *device, size_t bytes, Error *error) {
+    (void)device, (void)error;
+    fail_msg("a step allocates %zu bytes", bytes);
+    return NULL;
+}
+
+static void a_step_allocates_nothing(void **state) {
+    (void)state;
+    Rig rig;
+    rig_open(&rig, TOWER, (RigOptions){.request.micro_batches = 2});
+    rig.device->runtime.allocate = rig.device->runtime.allocate_host = refuse_to_allocate;
+    assert_true(rig_train(&rig) > 0 && rig_infer(&rig) > 0);
+    rig_close(&rig);
+}
+
+static int open_cpu(void **state) {
+    Error error;
+    *state = cpu_open(1, &error);
+    return *state == NULL;
+}
+
+static int close_cpu(void **state) {
+    Device *cpu = *state;
+    cpu->runtime.close(cpu);
+    return 0;
+}
+
+int main(void) {
+    log_set_quiet(true);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_graphs_match_finite_differences),
+        cmocka_unit_test(fusion_changes_only_rounding),
+        cmocka_unit_test(metrics_anywhere_change_no_bit),
+        cmocka_unit_test(live_buffers_never_overlap),
+        cmocka_unit_test(computing_again_to_save_memory_changes_no_bit),
+        cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),
+        cmocka_unit_test(a_folded_norm_gives_its_formula),
+        cmocka_unit_test(every_limit_is_kept_or_refused_with_the_need),
+        cmocka_unit_test(a_step_allocates_nothing),
+    };
+    return cmocka_run_group_tests(tests, open_cpu, close_cpu);
+}
