@@ -27,7 +27,9 @@ static void print_layers(const Session *session) {
             snprintf(parameters, sizeof parameters, "%zu", count_parameters(net, layer));
         if (layer->flops > 0)
             snprintf(flops, sizeof flops, "%.3f", layer->flops / 1e6);
-        printf("%-*s  %-12s %-14s %11s %10s", width, layer->name, layer->type_name, shape, parameters, flops);
+        printf("%-*s  %-12s %-*s", width, layer->name, layer->type_name, layer->input_count ? 14 : 0, shape);
+        if (layer->input_count)
+            printf(" %11s %10s", parameters, flops);
         for (size_t i = 0; i < layer->input_count; i++)
             printf("%s%s", i == 0 ? "  " : ", ", net->layers[layer->inputs[i]].name);
         putchar('\n');
@@ -71,14 +73,24 @@ static bool check_data(Session *session, Error *error) {
     return false;
 }
 
+static bool check_training(Session *session, bool has_test, Error *error) {
+    Monitor monitor;
+    if (!train_options_parse(&session->train, &session->config, true, error))
+        return false;
+    train_options_warn_idle(&session->train, &session->config);
+    // Unread Leela chunks may yet give a test set.
+    return monitor_choose(&monitor, session, has_test || session->flags->no_data, error);
+}
+
+static void discard_tensor(void *context, const NetTensor *tensor, const float *values) {
+    (void)context, (void)tensor, (void)values;
+}
+
 static bool check(Session *session, Runner *runner, Error *error) {
     const bool trains = session->net.loss_count > 0;
     const bool tests = !trains || data_has_set(session->data, SET_TEST) ||
                        config_entry(config_section(&session->config, "data"), "test");
-    Monitor monitor;
-    if (trains && config_section(&session->config, "train") &&
-        !(train_options_parse(&session->train, &session->config, true, error) &&
-          monitor_choose(&monitor, session, error)))
+    if (trains && config_section(&session->config, "train") && !check_training(session, tests, error))
         return false;
     print_layers(session);
     fflush(stdout);
@@ -86,6 +98,9 @@ static bool check(Session *session, Runner *runner, Error *error) {
     if (!runner_open(runner, session, &request, error))
         return false;
     print_memory(runner, trains ? PHASE_TRAIN : PHASE_TEST);
+    fflush(stdout);
+    if (session->flags->weights && !session_read_weights(session, discard_tensor, NULL, error))
+        return false;
     return session->flags->no_data || check_data(session, error);
 }
 

@@ -22,12 +22,15 @@ static size_t default_head(const Net *net) {
     return best;
 }
 
-bool monitor_choose(Monitor *monitor, const Session *session, Error *error) {
+bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error) {
     static const char prefix[] = "averaged.";
     const Net *net = &session->net;
     const ConfigSection *section = config_section(&session->config, "train");
     const char *name = session->train.monitor;
     *monitor = (Monitor){.head = default_head(net), .averaged = name && strncasecmp(name, prefix, strlen(prefix)) == 0};
+    if (session->train.patience && (!has_test || !session->train.test_every))
+        return fail_config(error, section, "patience",
+                           "`patience` counts tests, so it needs test data and `test_every`; add them, or remove it");
     if (!name)
         return true;
     if (monitor->averaged && session->train.average == AVERAGE_NONE)

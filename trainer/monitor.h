@@ -8,7 +8,8 @@ typedef struct {
     bool averaged; // of the averaged weights
 } Monitor;
 
-bool monitor_choose(Monitor *monitor, const Session *session, Error *error);
+// Also refuses a `patience` that no test would ever try.
+bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error);
 const char *monitor_name(Monitor monitor, const Net *net);
 // Counts the test of this step in the state. True if it is the best so far; a tie is not.
 bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tally *averaged, RunState *state);

@@ -17,6 +17,8 @@
 
 #define LOG_NAME "metrics.jsonl"
 #define CONFIG_NAME "config.ini"
+#define LAST_NAME "last.safetensors"
+#define BEST_NAME "best.safetensors"
 #define STEP_PREFIX "step-"
 
 enum { NAME_ROOM = 64 }; // for the longest name that a run gives its files
@@ -87,6 +89,36 @@ static bool remove_file(const RunFolder *folder, const char *name, Error *error)
     return unlink(path.text) == 0 || errno == ENOENT || fail_file(error, path.text, "remove", errno);
 }
 
+static bool point_link(const RunFolder *folder, const char *name, uint64_t step, Error *error) {
+    static const char temporary_name[] = ".link";
+    const Path temporary = inside(folder, temporary_name);
+    const Path path = inside(folder, name);
+    if (!remove_file(folder, temporary_name, error))
+        return false;
+    if (symlink(checkpoint_name(step).text, temporary.text) == 0)
+        return rename(temporary.text, path.text) == 0 || fail_file(error, path.text, "replace", errno);
+    if (errno != EPERM && errno != EOPNOTSUPP)
+        return fail_file(error, path.text, "create", errno);
+    log_warning("%s: this file system has no links; it would name %s", path.text, checkpoint_name(step).text);
+    return true;
+}
+
+// Copying a folder may turn a link into a file, which can be the only copy of its checkpoint and must not be replaced.
+static bool restore_link(const RunFolder *folder, const char *name, Error *error) {
+    const Path path = inside(folder, name);
+    struct stat status;
+    if (lstat(path.text, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    Checkpoint checkpoint;
+    if (checkpoint_open(&checkpoint, path.text, error) != CHECKPOINT_SOUND)
+        return fail_within(error, "move %s out of the run's folder, where it should be a link", name);
+    const uint64_t step = checkpoint.notes.state.step;
+    checkpoint_close(&checkpoint);
+    if (rename(path.text, inside(folder, checkpoint_name(step).text).text) != 0)
+        return fail_file(error, path.text, "rename", errno);
+    return point_link(folder, name, step, error);
+}
+
 // The kernel drops the lock when the process ends, however it ends, so a lock is never stale.
 static bool lock(RunFolder *folder, Error *error) {
     folder->lock = fopen(inside(folder, ".lock").text, "ae");
@@ -110,7 +142,7 @@ static bool check_contents(const RunFolder *folder, bool resume, Error *error) {
     if (holds_run)
         return resume || fail_input(error, "%s: already holds a run; add --resume to go on with it, or use another --out",
                                     folder->path);
-    static const char *const written[] = {CONFIG_NAME, "last.safetensors", "best.safetensors", "report.html"};
+    static const char *const written[] = {CONFIG_NAME, LAST_NAME, BEST_NAME, "report.html"};
     for (size_t i = 0; i < LENGTH(written); i++)
         if (path_exists(inside(folder, written[i]).text))
             return fail_input(error, "%s: a run would overwrite its %s; rename that, or use another --out",
@@ -125,7 +157,9 @@ bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *e
     folder->log_path = path_join(path, LOG_NAME);
     if (!folder->path || !folder->log_path)
         return fail_memory(error);
-    return folder_make(path, error) && lock(folder, error) && check_contents(folder, resume, error);
+    return folder_make(path, error) && lock(folder, error) &&
+           (!resume || (restore_link(folder, LAST_NAME, error) && restore_link(folder, BEST_NAME, error))) &&
+           check_contents(folder, resume, error);
 }
 
 bool run_folder_claim_new(RunFolder *folder, const char *config_path, Error *error) {
@@ -190,16 +224,21 @@ static bool remove_temporaries(const RunFolder *folder, Error *error) {
     return ok;
 }
 
+static bool set_aside(const RunFolder *folder, const char *name, Error *error) {
+    char new_name[NAME_ROOM + sizeof ".damaged"];
+    snprintf(new_name, sizeof new_name, "%s.damaged", name);
+    const Path path = inside(folder, name);
+    return rename(path.text, inside(folder, new_name).text) == 0 || errno == ENOENT ||
+           fail_file(error, path.text, "rename", errno);
+}
+
 static bool set_aside_later_checkpoints(const RunFolder *folder, const RunState *state, Error *error) {
     Listing listing;
     bool ok = list(folder, is_checkpoint, &listing, error);
-    for (size_t i = 0; ok && i < listing.count && (!state || step_of(listing.entries[i]) > state->step); i++) {
-        const Name name = checkpoint_name(step_of(listing.entries[i]));
-        char new_name[sizeof name.text + sizeof ".damaged"];
-        snprintf(new_name, sizeof new_name, "%s.damaged", name.text);
-        const Path path = inside(folder, name.text);
-        ok = rename(path.text, inside(folder, new_name).text) == 0 || fail_file(error, path.text, "rename", errno);
-    }
+    if (ok && !state && listing.count > 0) // starting over would otherwise erase all of a long run's log
+        ok = set_aside(folder, LOG_NAME, error);
+    for (size_t i = 0; ok && i < listing.count && (!state || step_of(listing.entries[i]) > state->step); i++)
+        ok = set_aside(folder, checkpoint_name(step_of(listing.entries[i])).text, error);
     listing_free(&listing);
     return ok;
 }
@@ -236,25 +275,10 @@ static bool cut_log(const RunFolder *folder, const RunState *state, double *seco
 
 bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds, Error *error) {
     *seconds = 0;
-    folder->log = fopen(folder->log_path, "a+e");
-    if (!folder->log)
-        return fail_file(error, folder->log_path, "write", errno);
-    return remove_temporaries(folder, error) && set_aside_later_checkpoints(folder, state, error) &&
-           cut_log(folder, state, seconds, error);
-}
-
-static bool point_link(const RunFolder *folder, const char *name, uint64_t step, Error *error) {
-    static const char temporary_name[] = ".link";
-    const Path temporary = inside(folder, temporary_name);
-    const Path path = inside(folder, name);
-    if (!remove_file(folder, temporary_name, error))
+    if (!remove_temporaries(folder, error) || !set_aside_later_checkpoints(folder, state, error))
         return false;
-    if (symlink(checkpoint_name(step).text, temporary.text) == 0)
-        return rename(temporary.text, path.text) == 0 || fail_file(error, path.text, "replace", errno);
-    if (errno != EPERM && errno != EOPNOTSUPP)
-        return fail_file(error, path.text, "create", errno);
-    log_warning("%s: this file system has no links; it would name %s", path.text, checkpoint_name(step).text);
-    return true;
+    folder->log = fopen(folder->log_path, "a+e");
+    return folder->log ? cut_log(folder, state, seconds, error) : fail_file(error, folder->log_path, "write", errno);
 }
 
 static bool prune(const RunFolder *folder, const RunState *state, size_t keep, Error *error) {
@@ -269,10 +293,10 @@ static bool prune(const RunFolder *folder, const RunState *state, size_t keep, E
 
 bool run_folder_tidy(const RunFolder *folder, const RunState *state, size_t keep, Error *error) {
     const bool has_best = state && state->tests > 0;
-    return (state ? point_link(folder, "last.safetensors", state->step, error)
-                  : remove_file(folder, "last.safetensors", error)) &&
-           (has_best ? point_link(folder, "best.safetensors", state->best_step, error)
-                     : remove_file(folder, "best.safetensors", error)) &&
+    return (state ? point_link(folder, LAST_NAME, state->step, error)
+                  : remove_file(folder, LAST_NAME, error)) &&
+           (has_best ? point_link(folder, BEST_NAME, state->best_step, error)
+                     : remove_file(folder, BEST_NAME, error)) &&
            (!state || keep == 0 || prune(folder, state, keep, error));
 }
 

@@ -28,7 +28,6 @@ static bool find_checkpoint(Run *run, const Flags *flags, Error *error) {
 
 static bool check_settings(Run *run, Error *error) {
     const Session *session = &run->session;
-    const TrainOptions *options = &session->train;
     uint64_t fingerprint = config_fingerprint(&session->config);
     ranks_broadcast(&fingerprint, sizeof fingerprint);
     if (fingerprint != config_fingerprint(&session->config))
@@ -37,10 +36,9 @@ static bool check_settings(Run *run, Error *error) {
     if (!session_check_loss(session, error))
         return false;
     run->has_test = data_has_set(session->data, SET_TEST);
-    if (options->patience && (!run->has_test || !options->test_every))
-        return fail_config(error, config_section(&session->config, "train"), "patience",
-                           "`patience` counts tests, so it needs test data and `test_every`; add them, or remove it");
-    return monitor_choose(&run->monitor, session, error);
+    if (ranks_is_first())
+        train_options_warn_idle(&session->train, &session->config);
+    return monitor_choose(&run->monitor, session, run->has_test, error);
 }
 
 static bool check_optimizer(const Session *session, const Config *stored, Error *error) {

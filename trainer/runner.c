@@ -233,6 +233,9 @@ void runner_follow_weights(Runner *runner, const RunState *state) {
 
 bool runner_read_tallies(Runner *runner, Phase phase, Tally tallies[MAX_HEADS], Error *error) {
     const size_t heads = runner->plan->net->head_count;
+    // A wait for a GPU has no time limit, so first see that every rank has queued its part of the sums.
+    if (!runner->device->is_host)
+        ranks_any(false);
     plan_read_tallies(runner->plan, phase, tallies);
     if (!runner->device->runtime.synchronize(runner->device, error))
         return false;

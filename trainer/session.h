@@ -39,7 +39,7 @@ bool session_open_device(Session *session, Error *error);
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 
 // Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and lists
-// what was loaded, fresh and unused. Needs no device. Only with DATA_FOR_TRAIN may a tensor be left fresh.
+// what was loaded, fresh and unused. Needs no device. Only train, check and time may leave a tensor fresh.
 typedef void TensorSink(void *context, const NetTensor *tensor, const float *values);
 bool session_read_weights(Session *session, TensorSink *sink, void *context, Error *error);
 // The same, into the plan's BLOCK_WEIGHTS.

@@ -2,6 +2,7 @@
 #include "trainer/session.h"
 
 #include "base/log.h"
+#include "trainer/commands.h"
 #include "trainer/interop/weights.h"
 
 #include <stdlib.h>
@@ -54,6 +55,10 @@ static void list_mismatches(const Weights *weights, const Net *net) {
             log_warning("unused: %s %s has no place in the net", tensor->name, dims_format(&tensor->dims).text);
 }
 
+static bool may_stay_fresh(const Session *session) {
+    return session->flags->command->bit & (FOR_TRAIN | FOR_CHECK | FOR_TIME);
+}
+
 static bool report_matches(const Session *session, const Weights *weights, Error *error) {
     const Net *net = &session->net;
     const char *path = session->flags->weights;
@@ -68,7 +73,7 @@ static bool report_matches(const Session *session, const Weights *weights, Error
              session->flags->average ? "averaged weights" : "weights", path, matches, net->tensor_count - matches,
              unused);
     NameList loaded = {.title = "loaded"};
-    for (size_t i = 0; session->use == DATA_FOR_TRAIN && i < net->tensor_count; i++)
+    for (size_t i = 0; may_stay_fresh(session) && i < net->tensor_count; i++)
         if (find_match(weights, &net->tensors[i]))
             list_add(&loaded, net->tensors[i].name);
     list_flush(&loaded);
@@ -79,7 +84,7 @@ static bool report_matches(const Session *session, const Weights *weights, Error
     if (matches == 0)
         return fail_input(error, "%s: no tensor matches the net by name and shape; name the layers as the file does",
                           path);
-    return session->use == DATA_FOR_TRAIN ||
+    return may_stay_fresh(session) ||
            fail_input(error, "%s: lacks %zu of the net's %zu tensors; use the config that these weights belong to", path,
                       net->tensor_count - matches, net->tensor_count);
 }

@@ -1,5 +1,7 @@
 #include "trainer/train_options.h"
 
+#include "base/log.h"
+
 #include <math.h>
 
 static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
@@ -123,4 +125,46 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
     return !training || (require(config, "batch_size", "training", "64", error) &&
                          require(config, "learning_rate", "training", "0.01", error) &&
                          check_schedule(options, config, error));
+}
+
+#define BIT(choice) (1U << (choice))
+
+// Only a warning, since one --set may switch the choice of a file that is otherwise left as it is.
+void train_options_warn_idle(const TrainOptions *options, const Config *config) {
+    const struct Choice {
+        const char *key, *name;
+        unsigned bit;
+    } optimizer = {"optimizer", optimizers[options->optimizer], BIT(options->optimizer)},
+      schedule = {"schedule", schedules[options->schedule], BIT(options->schedule)},
+      average = {"average", averages[options->average], BIT(options->average)};
+    const struct {
+        const char *key;
+        const struct Choice *choice;
+        unsigned readers;
+    } keys[] = {
+        {"momentum", &optimizer, BIT(OPTIMIZER_SGD) | BIT(OPTIMIZER_RMSPROP)},
+        {"nesterov", &optimizer, BIT(OPTIMIZER_SGD)},
+        {"beta1", &optimizer, BIT(OPTIMIZER_ADAM) | BIT(OPTIMIZER_ADAMW)},
+        {"beta2", &optimizer, ~BIT(OPTIMIZER_SGD)},
+        {"epsilon", &optimizer, ~BIT(OPTIMIZER_SGD)},
+        {"gamma", &schedule, BIT(SCHEDULE_STEP) | BIT(SCHEDULE_MULTISTEP) | BIT(SCHEDULE_EXP) | BIT(SCHEDULE_INV)},
+        {"power", &schedule, BIT(SCHEDULE_INV) | BIT(SCHEDULE_POLY)},
+        {"step_size", &schedule, BIT(SCHEDULE_STEP)},
+        {"milestones", &schedule, BIT(SCHEDULE_MULTISTEP)},
+        {"average_start", &average, ~BIT(AVERAGE_NONE)},
+        {"average_every", &average, ~BIT(AVERAGE_NONE)},
+        {"average_refresh", &average, ~BIT(AVERAGE_NONE)},
+        {"average_decay", &average, BIT(AVERAGE_EMA)},
+        {"average_limit", &average, BIT(AVERAGE_SWA)},
+    };
+    const ConfigSection *section = config_section(config, "train");
+    for (size_t i = 0; i < LENGTH(keys); i++) {
+        const struct Choice *choice = keys[i].choice;
+        if (!config_entry(section, keys[i].key) || keys[i].readers & choice->bit)
+            continue;
+        Error notice;
+        config_error(&notice, section, keys[i].key, "`%s` has no effect with `%s = %s`", keys[i].key, choice->key,
+                     choice->name);
+        log_warning("%s", notice.message);
+    }
 }

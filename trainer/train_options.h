@@ -52,3 +52,5 @@ extern const Option train_options[];
 
 // Only a run that is `training` needs a batch size, a rate and whatever its schedule asks for.
 bool train_options_parse(TrainOptions *options, const Config *config, bool training, Error *error);
+// Warns of keys that the chosen optimiser, schedule and average do not read.
+void train_options_warn_idle(const TrainOptions *options, const Config *config);
