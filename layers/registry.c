@@ -21,8 +21,8 @@ static const Option common_options[] = {
 const SharedTable shared_tables[KEYS_COUNT] = {
     [KEYS_COMMON] = {"Common", common_options, offsetof(Builder, common)},
     [KEYS_ACTIVATION] = {"Activation", activation_options, offsetof(Builder, activation)},
-    [KEYS_INIT] = {"Start value", init_options, offsetof(Builder, init)},
-    [KEYS_RATES] = {"Multiplier", rate_options, offsetof(Builder, rates)},
+    [KEYS_INIT] = {"Start values", init_options, offsetof(Builder, init)},
+    [KEYS_RATES] = {"Multipliers", rate_options, offsetof(Builder, rates)},
     [KEYS_NORM] = {"Batch norm", norm_options, offsetof(Builder, norm)},
     [KEYS_HEAD] = {"Target", head_options, offsetof(Builder, head)},
 };
