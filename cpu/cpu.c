@@ -80,7 +80,6 @@ static void describe(Cpu *cpu, const Level *level) {
              cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, openblas_get_config());
     device->operations = *level->operations;
     device->runtime = host_runtime;
-
     device->runtime.close = close_cpu;
     device->precision = PRECISION_FP32;
     device->element_bytes = sizeof(float);

@@ -6,10 +6,12 @@
 #include "cpu/kernels/sweep.h"
 
 // A forward pass, or one phase of a data gradient. The sweep has at least one place and one tap.
+// A transposed job is a whole data gradient: it has the forward sweep, with dy as `source` and dx as `result`.
 typedef struct {
     const Cpu *cpu;
     Sweep sweep;
     size_t variant;
+    bool transposed;
     const float *source, *weights;
     float *result;
     Finish finish;
@@ -45,12 +47,14 @@ typedef struct {
     size_t (*gradient_floats)(const GradientJob *);
     void (*sweep)(const SweepJob *);
     void (*gradient)(const GradientJob *);
+    bool transposed; // takes data gradients as transposed jobs
 } Family;
 
 extern const Family direct_family PER_LEVEL(direct_family);
 extern const Family depthwise_family PER_LEVEL(depthwise_family);
 extern const Family im2col_family PER_LEVEL(im2col_family);
 extern const Family winograd_family PER_LEVEL(winograd_family);
+extern const Family transposed_winograd_family PER_LEVEL(transposed_winograd_family);
 
 // Of algorithms that add up plain products.
 #define PLAIN_TOLERANCE 1e-5F

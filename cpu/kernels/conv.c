@@ -4,7 +4,8 @@
 
 #include <stdio.h>
 
-static const Family *const FAMILIES[] = {&direct_family, &depthwise_family, &winograd_family, &im2col_family};
+static const Family *const FAMILIES[] = {&direct_family, &depthwise_family, &winograd_family,
+                                         &transposed_winograd_family, &im2col_family};
 
 static const Family *family_of(uint32_t id) {
     return FAMILIES[id % LENGTH(FAMILIES)];
@@ -28,8 +29,9 @@ static size_t sums_floats(const Cpu *cpu, const ConvShape *shape) {
 }
 
 static size_t family_floats(const Cpu *cpu, const ConvShape *shape, ConvPass pass, uint32_t id) {
-    SweepJob job = {.cpu = cpu, .sweep = sweep_forward(shape), .variant = variant_of(id)};
-    if (pass == PASS_FORWARD)
+    SweepJob job = {
+        .cpu = cpu, .sweep = sweep_forward(shape), .variant = variant_of(id), .transposed = family_of(id)->transposed};
+    if (pass == PASS_FORWARD || job.transposed)
         return family_of(id)->sweep_floats(&job);
     if (pass == PASS_WEIGHT_GRADIENT)
         return family_of(id)->gradient_floats(&(GradientJob){.cpu = cpu, .sweep = job.sweep, .variant = job.variant});
@@ -104,13 +106,19 @@ void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
     const Cpu *cpu = cpu_of(device);
     SweepJob job = {
         .cpu = cpu,
+        .sweep = sweep_forward(&op->shape),
         .variant = variant_of(op->algorithm),
+        .transposed = family_of(op->algorithm)->transposed,
         .source = op->dy,
         .weights = op->weights,
         .result = op->dx,
         .finish = {.residual = op->accumulate ? op->dx : NULL, .slope = 1},
         .workspace = (float *)op->workspace + sums_floats(cpu, &op->shape),
     };
+    if (job.transposed) {
+        family_of(op->algorithm)->sweep(&job);
+        return;
+    }
     for (size_t phase = 0; phase < phase_count(&op->shape); phase++) {
         job.sweep = sweep_backward(&op->shape, phase);
         if (has_work(&job.sweep))

@@ -194,5 +194,11 @@ static size_t depthwise_variants(const ConvShape *shape, ConvPass pass, Variant 
     return 1;
 }
 
-const Family depthwise_family = {"depthwise",     depthwise_variants, depthwise_sweep_floats, depthwise_gradient_floats,
-                                 depthwise_sweep, depthwise_gradient};
+const Family depthwise_family = {
+    .name = "depthwise",
+    .variants = depthwise_variants,
+    .sweep_floats = depthwise_sweep_floats,
+    .gradient_floats = depthwise_gradient_floats,
+    .sweep = depthwise_sweep,
+    .gradient = depthwise_gradient,
+};

@@ -61,7 +61,7 @@ static void set_rows(Product *product, const Sweep *sweep, const Windows *window
     }
 }
 
-static void multiply_lines(const Plan *plan, WeightBlock block, Range lines, float *own, size_t part) {
+static void multiply_lines(const Plan *plan, WeightBlock block, Range lines, Range next, float *own, size_t part) {
     const SweepJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     uint32_t *segments = (uint32_t *)(own + plan->tables), *line_table = segments + sweep_taps(sweep);
@@ -84,6 +84,7 @@ static void multiply_lines(const Plan *plan, WeightBlock block, Range lines, flo
         .c = job->result + columns.first,
         .accumulate = block.channels.first > 0 || adds_to_result,
         .finish = last && !adds_to_result ? &finish : NULL,
+        .ahead = {source_region(sweep, job->source, next, channels), result_region(sweep, job->result, next, columns)},
     };
     set_segments(&product, sweep, &windows, channels.count, segments);
     set_rows(&product, sweep, &windows, lines, line_table + plan->lines);
@@ -113,8 +114,10 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
     for (size_t channel = 0; channel < sweep->depth; channel += plan->channels) {
         block.channels = range_from(channel, plan->channels, sweep->depth);
         pack_panels(plan->job, block, own + plan->packed);
-        for (size_t line = lines.first; line < range_end(lines); line += plan->lines)
-            multiply_lines(plan, block, range_from(line, plan->lines, range_end(lines)), own, part);
+        for (Range now = range_from(lines.first, plan->lines, range_end(lines)), next; now.count; now = next) {
+            next = range_from(range_end(now), plan->lines, range_end(lines));
+            multiply_lines(plan, block, now, next, own, part);
+        }
     }
 }
 
@@ -132,5 +135,11 @@ static size_t direct_variants(const ConvShape *shape, ConvPass pass, Variant out
     return 1;
 }
 
-const Family direct_family = {"direct",     direct_variants, direct_sweep_floats, direct_gradient_floats,
-                              direct_sweep, direct_gradient};
+const Family direct_family = {
+    .name = "direct",
+    .variants = direct_variants,
+    .sweep_floats = direct_sweep_floats,
+    .gradient_floats = direct_gradient_floats,
+    .sweep = direct_sweep,
+    .gradient = direct_gradient,
+};

@@ -58,12 +58,12 @@ static void set_rows(const Sweep *sweep, const Windows *windows, size_t channels
                 *rows++ = (uint32_t)(y * windows->tap.h + x * windows->tap.w + c);
 }
 
-static void add_lines(const Plan *plan, WeightBlock block, Range lines, float *own, bool first) {
+static void add_lines(const Plan *plan, WeightBlock block, Range lines, Range next, float *own, bool first) {
     const GradientJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     const size_t places = lines.count * sweep->x.count, width = panel_width(block.columns.count);
-    const float *dy =
-        job->dy + sweep_result_line(sweep, lines.first) + block.group * sweep->columns + block.columns.first;
+    const Range columns = {block.group * sweep->columns + block.columns.first, block.columns.count};
+    const float *dy = job->dy + sweep_result_line(sweep, lines.first) + columns.first;
     for (size_t column = 0; column < block.columns.count; column += PANEL)
         pack_rows(dy + column, sweep->result.c, places, min_size(PANEL, block.columns.count - column),
                   own + plan->packed + column * places, width);
@@ -89,6 +89,7 @@ static void add_lines(const Plan *plan, WeightBlock block, Range lines, float *o
         .c = own + plan->sums,
         .c_stride = odd_stride(block.columns.count),
         .accumulate = !first,
+        .ahead = {result_region(sweep, job->dy, next, columns), source_region(sweep, job->x, next, channels)},
     });
 }
 
@@ -104,8 +105,10 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
         .columns = range_from(panel % plan->column_blocks * plan->columns, plan->columns, sweep->columns),
     };
     const Range lines = range_part(sweep_lines(sweep), plan->line_parts, part);
-    for (size_t line = lines.first; line < range_end(lines); line += plan->lines)
-        add_lines(plan, block, range_from(line, plan->lines, range_end(lines)), own, line == lines.first);
+    for (Range now = range_from(lines.first, plan->lines, range_end(lines)), next; now.count; now = next) {
+        next = range_from(range_end(now), plan->lines, range_end(lines));
+        add_lines(plan, block, now, next, own, now.first == lines.first);
+    }
 
     const bool alone = plan->line_parts == 1;
     unpack_weights(sweep, own + plan->sums, odd_stride(block.columns.count), block,

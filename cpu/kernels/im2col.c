@@ -181,5 +181,11 @@ static size_t im2col_variants(const ConvShape *shape, ConvPass pass, Variant out
     return 1;
 }
 
-const Family im2col_family = {"im2col",     im2col_variants, im2col_sweep_floats, im2col_gradient_floats,
-                              im2col_sweep, im2col_gradient};
+const Family im2col_family = {
+    .name = "im2col",
+    .variants = im2col_variants,
+    .sweep_floats = im2col_sweep_floats,
+    .gradient_floats = im2col_gradient_floats,
+    .sweep = im2col_sweep,
+    .gradient = im2col_gradient,
+};

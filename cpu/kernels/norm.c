@@ -4,6 +4,8 @@
 
 // So many pixels are summed in float before the sums move to double.
 enum { CHUNK_PIXELS = 128 };
+// A tensor this many times the threads' own caches is taken to outgrow the shared one too.
+enum { STREAM_CACHES = 6 };
 
 static size_t padded(size_t channels) {
     return round_up(channels, LINE_FLOATS);
@@ -53,9 +55,27 @@ INLINE Vec normalise(Vec x, const float *coefficients, size_t channels, size_t c
                         load_up_to(coefficients + NORM_SHIFT * channels + c, channels - c));
 }
 
+// Whether to write a tensor past the caches: it would not stay there, and it is not being read anyway.
+static bool should_stream(const Cpu *cpu, size_t pixels, size_t channels, bool in_place) {
+    return !in_place && channels % LANES == 0 && pixels * channels > STREAM_CACHES * cpu->threads * cpu->cache_floats;
+}
+
+INLINE void put(float *to, Vec value, size_t left, bool streaming) {
+    if (streaming)
+        stream(to, value);
+    else
+        store_up_to(to, value, left);
+}
+
+typedef struct {
+    NormApplyOp op;
+    bool streaming;
+} Apply;
+
 static void apply_rows(const void *context, Range pixels, size_t thread) {
     (void)thread;
-    const NormApplyOp op = *(const NormApplyOp *)context;
+    const NormApplyOp op = ((const Apply *)context)->op;
+    const bool streaming = ((const Apply *)context)->streaming;
     const size_t channels = op.shape.c;
     const float *x = op.x, *residual = op.residual;
     const Vec slope = splat(activation_slope(op.activation));
@@ -65,13 +85,17 @@ static void apply_rows(const void *context, Range pixels, size_t thread) {
             Vec y = normalise(load_up_to(x + pixel + c, left), op.coefficients, channels, c);
             if (residual)
                 y += load_up_to(residual + pixel + c, left);
-            store_up_to((float *)op.y + pixel + c, rectify(y, slope), left);
+            put((float *)op.y + pixel + c, rectify(y, slope), left, streaming);
         }
     }
+    end_streaming();
 }
 
 void norm_apply(Device *device, const NormApplyOp *op) {
-    run_rows(cpu_of(device), op->batch * shape_pixels(op->shape), op->shape.c, apply_rows, op);
+    const Cpu *cpu = cpu_of(device);
+    const size_t pixels = op->batch * shape_pixels(op->shape);
+    const Apply job = {*op, should_stream(cpu, pixels, op->shape.c, op->y == op->x || op->y == op->residual)};
+    run_rows(cpu, pixels, op->shape.c, apply_rows, &job);
 }
 
 typedef struct {

@@ -120,12 +120,37 @@ INLINE void gather_line(const PoolBackwardOp *op, const bool average, size_t lin
     }
 }
 
+// Max pooling whose windows lie edge to edge: a line of dx is each window's gradient at its winner, and else zero.
+static void route_line(const PoolBackwardOp *op, size_t line) {
+    const PoolShape *s = &op->shape;
+    const size_t channels = s->in.c, y = line % s->in.h / s->kernel.h,
+                 first_tap = line % s->in.h % s->kernel.h * s->kernel.w;
+    const size_t covered = y < s->out.h ? min_size(s->out.w * s->kernel.w, s->in.w) : 0;
+    float *dx = (float *)op->dx + line * s->in.w * channels;
+    size_t at = (line / s->in.h * s->out.h + y) * s->out.w * channels;
+    for (size_t x = 0; x < covered; x += s->kernel.w, at += channels) {
+        const size_t taps = min_size(s->kernel.w, covered - x);
+        for (size_t c = 0; c < channels; c += LANES) {
+            const size_t left = channels - c;
+            const Vec dy = load_up_to((const float *)op->dy + at + c, left);
+            IntVec distance = load_shorts(op->winners + at + c, left) - (int32_t)first_tap;
+            for (size_t i = 0; i < taps; i++, distance -= 1)
+                store_up_to(dx + (x + i) * channels + c, choose(distance == 0, dy, splat(0)), left);
+        }
+    }
+    zero_floats(dx + covered * channels, (s->in.w - covered) * channels);
+}
+
 static void gather_rows(const void *context, Range lines, size_t thread) {
     (void)thread;
     const PoolBackwardOp op = *(const PoolBackwardOp *)context;
+    const PoolShape *s = &op.shape;
+    const bool edge_to_edge = s->kernel.h == s->stride.h && s->kernel.w == s->stride.w && !s->pad.h && !s->pad.w;
     for (size_t line = lines.first; line < range_end(lines); line++) {
-        if (op.shape.average)
+        if (s->average)
             gather_line(&op, true, line);
+        else if (edge_to_edge)
+            route_line(&op, line);
         else
             gather_line(&op, false, line);
     }

@@ -26,10 +26,23 @@ INLINE Vec finish_vector(const Finish *finish, Vec value, size_t column, size_t 
     return finish->slope == 1 ? value : rectify(value, splat(finish->slope));
 }
 
+// Memory that the caller will need next: `count` pieces of `length` floats, `stride` apart.
+typedef struct {
+    const float *first;
+    size_t length, count, stride;
+} Region;
+
+static inline Region region_of(const float *first, size_t length) {
+    return (Region){first, length, 1, length};
+}
+
+enum { MAX_REGIONS = 4 };
+
 // C[i][j] = Σ A[i][k] · B[k][j], where k = s · run + r covers `segment_count` runs.
 // Tables of offsets let A be a convolution's windows, read in place:
 //   A[i][k] = a[(a_rows ? a_rows[i] : i · a_stride) + segments[s] + r · a_step]
-//   B[k][j] = b[j / PANEL · b_panel + k · b_stride + j % PANEL], readable up to a whole vector of columns
+//   B[k][j] = b[j / PANEL · b_panel + (b_segments ? b_segments[s] + r · b_stride : k · b_stride) + j % PANEL],
+//             readable up to a whole vector of columns
 //   C[i][j] = c[(c_rows ? c_rows[i] : i · c_stride) + j]
 typedef struct {
     size_t rows, columns, run;
@@ -39,14 +52,15 @@ typedef struct {
     const uint32_t *a_rows;
     size_t a_stride, a_step;
     const float *b;
+    const uint32_t *b_segments;
     size_t b_panel, b_stride;
     float *c;
     const uint32_t *c_rows;
     size_t c_stride;
     bool accumulate;      // adds what C held, before the finish
     const Finish *finish; // or NULL
-    const float *next;    // `next_floats` from here are fetched into the cache meanwhile
-    size_t next_floats;
+    // Fetched into the cache, a little at a time, while the multipliers are busy.
+    Region ahead[MAX_REGIONS];
 } Product;
 
 void multiply(const Product *product) PER_LEVEL(multiply);

@@ -59,6 +59,37 @@ Sweep sweep_backward(const ConvShape *s, size_t phase) {
                    .x = axis_backward(s->in.w, s->kernel.w, s->stride.w, s->pad.w, s->dilation.w, phase % s->stride.w)};
 }
 
+static Region pixels_region(const float *first, size_t pixels, size_t step, Range channels) {
+    if (step == channels.count)
+        return region_of(first, pixels * step);
+    return (Region){first + channels.first, channels.count, pixels, step};
+}
+
+// The source row, counted through the batch, that one of a line's taps reads; or the nearest inside the image.
+static size_t source_row(const Sweep *sweep, size_t line, size_t tap) {
+    const Axis *y = &sweep->y;
+    const ptrdiff_t row = y->origin + (ptrdiff_t)(line % y->count * y->stride + tap * y->dilation);
+    return line / y->count * sweep->source.h + (row < 0 ? 0 : min_size((size_t)row, sweep->source.h - 1));
+}
+
+Region source_region(const Sweep *sweep, const float *source, Range lines, Range channels) {
+    if (lines.count == 0)
+        return (Region){0};
+    const size_t first = source_row(sweep, lines.first, 0),
+                 last = source_row(sweep, range_end(lines) - 1, sweep->y.taps - 1);
+    const size_t step = sweep->x.taps == 1 && sweep->source.w % sweep->x.stride == 0 ? sweep->x.stride : 1;
+    return pixels_region(source + first * sweep->source.w * sweep->source.c,
+                         (last + 1 - first) * sweep->source.w / step, step * sweep->source.c, channels);
+}
+
+Region result_region(const Sweep *sweep, const float *result, Range lines, Range channels) {
+    if (lines.count == 0)
+        return (Region){0};
+    const size_t pixels = ((lines.count - 1) * sweep->y.every + 1) * sweep->x.count;
+    return pixels_region(result + sweep_result_line(sweep, lines.first), pixels, sweep->x.every * sweep->result.c,
+                         channels);
+}
+
 // With a single tap, the pixels that the stride passes over are not staged.
 static size_t source_step(const Axis *axis) {
     return axis->taps == 1 ? axis->stride : 1;

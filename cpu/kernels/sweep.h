@@ -2,6 +2,7 @@
 // sweep over dy, with flipped weights, for each phase of the stride, so that no zero is ever multiplied.
 #pragma once
 
+#include "cpu/kernels/product.h"
 #include "cpu/kernels/tasks.h"
 
 // Along one axis, place p of `count` is written at first + p · every. Its tap t of `taps` reads the source at
@@ -48,6 +49,10 @@ static inline size_t sweep_kernel_tap(const Sweep *sweep, size_t tap) {
     const ptrdiff_t x = sweep->x.kernel_first + (ptrdiff_t)(tap % sweep->x.taps) * sweep->x.kernel_step;
     return (size_t)y * sweep->kernel.w + (size_t)x;
 }
+
+// What some lines, which may be none, read of the source and write of the result; for prefetching.
+Region source_region(const Sweep *sweep, const float *source, Range lines, Range channels) PER_LEVEL(source_region);
+Region result_region(const Sweep *sweep, const float *result, Range lines, Range channels) PER_LEVEL(result_region);
 
 // The windows of some lines: tap (ty, tx) of place p in the i-th line has its channels at
 //   base[lines[i] + p · place + ty · tap.h + tx · tap.w].

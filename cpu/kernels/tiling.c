@@ -10,6 +10,7 @@ static TileAxis tile_axis(const Axis *axis, size_t points) {
     tile.points = tile.taps > 1 ? points : 1;
     tile.outputs = tile.points + 1 - tile.taps;
     tile.tiles = divide_up(axis->count, tile.outputs);
+    tile.ragged = axis->count % tile.outputs != 0;
     tile.transform = toom_cook(tile.points, tile.taps);
     return tile;
 }
@@ -17,7 +18,7 @@ static TileAxis tile_axis(const Axis *axis, size_t points) {
 // The floats in a row of the strip, which holds at least one tile of the source or of the result.
 static size_t strip_row(const Tiling *tiling) {
     const Sweep *sweep = tiling->sweep;
-    const size_t pixel = max_size(sweep->x.stride * sweep->source.c, round_up(sweep->result.c, LANES));
+    const size_t pixel = round_up(max_size(sweep->x.stride * sweep->source.c, sweep->result.c), LANES);
     return odd_stride(max_size(STRIP_FLOATS / tiling->y.points, tiling->x.points * pixel) + LANES);
 }
 
@@ -28,6 +29,17 @@ Tiling tiling_of(const Sweep *sweep, size_t points) {
     tiling.depth = sweep->y.stride * sweep->x.stride * sweep->depth;
     tiling.strip_floats = (tiling.y.points + 1) * strip_row(&tiling); // the last row is zeros
     return tiling;
+}
+
+Range tiling_lines(const Tiling *tiling, Range tiles) {
+    if (tiles.count == 0)
+        return tiles;
+    const size_t height = tiling->sweep->y.count;
+    const size_t top = tiles.first / tiling->x.tiles, bottom = (range_end(tiles) - 1) / tiling->x.tiles;
+    const size_t first = top / tiling->y.tiles * height + top % tiling->y.tiles * tiling->y.outputs;
+    const size_t end =
+        bottom / tiling->y.tiles * height + min_size((bottom % tiling->y.tiles + 1) * tiling->y.outputs, height);
+    return (Range){first, end - first};
 }
 
 void tiling_prepare(const Tiling *tiling, float *strip) {
@@ -151,23 +163,78 @@ static void gather_down(const Tiling *tiling, const SweepJob *job, Run run, Rang
         channel_sums_add(job->sums, part, job->result + start + i * row, places.count, channels);
 }
 
-void gather_result(const Tiling *tiling, const SweepJob *job, Planes from, Range tiles, Range channels, size_t part,
-                   float *strip) {
-    const size_t pixel = round_up(channels.count, LANES);
-    Lines across = {.out = strip,
-                    .out_step = pixel,
-                    .length = channels.count,
+// From the products to the strip, where a pixel has `channels` on whole vectors.
+static Lines lines_to_strip(const Tiling *tiling, Planes from, size_t row, Run run, size_t channels, float *strip) {
+    const size_t pixel = round_up(channels, LANES);
+    Lines across = {.out_step = pixel,
+                    .length = channels,
                     .planes = tiling->y.points,
                     .in_plane = tiling->x.points * from.plane,
                     .out_plane = strip_row(tiling),
+                    .lines = run.columns.count,
                     .in_line = from.row,
                     .out_line = tiling->x.outputs * pixel};
-    for (size_t tile = tiles.first; tile < range_end(tiles); tile += across.lines) {
-        const Run run = next_run(tiling, tile, range_end(tiles), tiling->x.outputs, pixel);
-        across.lines = run.columns.count;
-        for (size_t i = 0; i < tiling->x.points; i++)
-            across.in[i] = from.base + i * from.plane + (tile - tiles.first) * from.row;
+    across.out = strip;
+    for (size_t i = 0; i < tiling->x.points; i++)
+        across.in[i] = from.base + i * from.plane + row * from.row;
+    return across;
+}
+
+void gather_result(const Tiling *tiling, const SweepJob *job, Planes from, Range tiles, Range channels, size_t part,
+                   float *strip) {
+    for (size_t tile = tiles.first; tile < range_end(tiles);) {
+        const Run run = next_run(tiling, tile, range_end(tiles), tiling->x.outputs, round_up(channels.count, LANES));
+        const Lines across = lines_to_strip(tiling, from, tile - tiles.first, run, channels.count, strip);
         gather(&tiling->x.transform.outputs, &across);
         gather_down(tiling, job, run, channels, part, strip);
+        tile += run.columns.count;
+    }
+}
+
+// Of `count` pixels from `start` and `stride` apart, those from 0 to size - 1.
+static Range inside(ptrdiff_t start, size_t stride, size_t count, size_t size) {
+    const size_t first = min_size(divide_up(clamp(-start, SIZE_MAX), stride), count);
+    const size_t end = min_size(divide_up(clamp((ptrdiff_t)size - start, SIZE_MAX), stride), count);
+    return (Range){first, end - first};
+}
+
+static size_t run_cells(const Tiling *tiling, Run run) {
+    return (run.columns.count - 1) * tiling->x.outputs + tiling->x.points;
+}
+
+static void scatter_down(const Tiling *tiling, float *source, Run run, Range channels, Pair phase, const float *strip) {
+    const Sweep *sweep = tiling->sweep;
+    const Shape shape = sweep->source;
+    const ptrdiff_t top = sweep->y.origin + (ptrdiff_t)(run.row * tiling->y.outputs * sweep->y.stride + phase.h);
+    const ptrdiff_t left =
+        sweep->x.origin + (ptrdiff_t)(run.columns.first * tiling->x.outputs * sweep->x.stride + phase.w);
+    const Range rows = inside(top, sweep->y.stride, tiling->y.points, shape.h);
+    const Range cells = inside(left, sweep->x.stride, run_cells(tiling, run), shape.w);
+    if (rows.count == 0 || cells.count == 0)
+        return;
+    const size_t y = (size_t)top + rows.first * sweep->y.stride, x = (size_t)left + cells.first * sweep->x.stride;
+    Lines down = {.out_step = sweep->y.stride * shape.w * shape.c,
+                  .length = channels.count,
+                  .planes = 1,
+                  .lines = cells.count,
+                  .in_line = round_up(channels.count, LANES),
+                  .out_line = sweep->x.stride * shape.c};
+    down.out = source + ((run.image * shape.h + y) * shape.w + x) * shape.c + channels.first;
+    for (size_t i = 0; i < tiling->y.points; i++)
+        down.in[i] = strip + i * strip_row(tiling) + cells.first * down.in_line;
+    scatter(&tiling->y.transform.inputs, &down, rows);
+}
+
+void scatter_source(const Tiling *tiling, float *source, Planes from, Range tiles, Range channels, Pair phase,
+                    float *strip) {
+    const size_t pixel = round_up(channels.count, LANES);
+    for (size_t tile = tiles.first; tile < range_end(tiles);) {
+        const Run run = next_run(tiling, tile, range_end(tiles), tiling->x.points, pixel);
+        for (size_t i = 0; i < tiling->y.points; i++)
+            zero_floats(strip + i * strip_row(tiling), run_cells(tiling, run) * pixel);
+        const Lines across = lines_to_strip(tiling, from, tile - tiles.first, run, pixel, strip);
+        scatter(&tiling->x.transform.inputs, &across, (Range){0, tiling->x.points});
+        scatter_down(tiling, source, run, channels, phase, strip);
+        tile += run.columns.count;
     }
 }

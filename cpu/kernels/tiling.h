@@ -11,6 +11,7 @@ typedef struct {
     ToomCook transform;
     size_t points, taps, outputs; // n, r and m of a tile
     size_t tiles;
+    bool ragged; // the last tile's last output lies past the edge
 } TileAxis;
 
 typedef struct {
@@ -24,6 +25,21 @@ typedef struct {
 
 // Axes with one tap take one point.
 Tiling tiling_of(const Sweep *sweep, size_t points) PER_LEVEL(tiling_of);
+
+// The point at infinity serves only a tile's last output, so the tiles on a ragged edge need no products for it.
+// With m = 5, a side of 19 thus takes 7 + 7 + 7 + 6 points.
+enum { RIGHT_EDGE = 1, BOTTOM_EDGE = 2, EDGE_SETS = 4 };
+
+// The edges whose tiles can leave out a point.
+static inline unsigned spared_edges(const Tiling *tiling, size_t point) {
+    return (tiling->x.ragged && (point + 1) % tiling->x.points == 0 ? RIGHT_EDGE : 0) |
+           (tiling->y.ragged && point + tiling->x.points >= tiling->planes ? BOTTOM_EDGE : 0);
+}
+
+static inline unsigned tile_edges(const Tiling *tiling, size_t tile) {
+    return ((tile + 1) % tiling->x.tiles == 0 ? RIGHT_EDGE : 0) |
+           ((tile / tiling->x.tiles + 1) % tiling->y.tiles == 0 ? BOTTOM_EDGE : 0);
+}
 
 // Transformed tiles: point p of the i-th tile has its channels at base[p · plane + i · row].
 typedef struct {
@@ -47,6 +63,15 @@ static inline size_t tiling_source_channels(const Tiling *tiling) {
     return sweep->groups * tiling->depth + (sweep->y.stride > 1 ? LANES : 0);
 }
 
+// One of `parts` nearly equal shares of the tiles, in multiples of `unit`, which divides their number.
+static inline Range tiling_share(const Tiling *tiling, size_t unit, size_t parts, size_t part) {
+    const Range units = range_part(tiling->tiles / unit, parts, part);
+    return (Range){units.first * unit, units.count * unit};
+}
+
+// The lines of the sweep that some tiles, which may be none, have a part in.
+Range tiling_lines(const Tiling *tiling, Range tiles) PER_LEVEL(tiling_lines);
+
 // Scratch must be prepared once before a thread uses it.
 void tiling_prepare(const Tiling *tiling, float *strip) PER_LEVEL(tiling_prepare);
 
@@ -58,3 +83,6 @@ void evaluate_result(const Tiling *tiling, const float *result, Range tiles, Pla
 // Writes some channels of the job's result, finished, and adds them to its sums.
 void gather_result(const Tiling *tiling, const SweepJob *job, Planes from, Range tiles, Range channels, size_t part,
                    float *strip) PER_LEVEL(gather_result);
+// The transpose of spread_source, for some channels of pixel `phase` of the cells: adds to the source's gradient.
+void scatter_source(const Tiling *tiling, float *source, Planes from, Range tiles, Range channels, Pair phase,
+                    float *strip) PER_LEVEL(scatter_source);

@@ -76,6 +76,33 @@ INLINE void spread_one(const size_t n, const Basis *basis, const float *const *i
     store(out + (n - 1) * step, monic(basis->all, pairs, d + shift));
 }
 
+// d[2·degree] += value, and d[2·j] += c[j] · value
+INLINE void add_monic(const float *c, size_t degree, Vec value, Vec *d) {
+    d[2 * degree] += value;
+    UNROLL for (size_t j = 0; j < degree; j++) d[2 * j] = multiply_add(splat(c[j]), value, d[2 * j]);
+}
+
+INLINE void scatter_one(const size_t n, const Basis *basis, const float *const *in, size_t at, size_t left, float *out,
+                        size_t step, Range outputs) {
+    const size_t pairs = (n - 1) / 2, shift = 1 - n % 2;
+    Vec d[MAX_POINTS];
+    UNROLL for (size_t i = 0; i < n; i++) d[i] = -splat(0); // adding to -0 takes no instruction
+    UNROLL for (size_t i = 0; i < pairs; i++) {
+        const Vec plus = load(in[2 * i] + at), minus = load(in[2 * i + 1] + at);
+        add_monic(basis->others[i], pairs - 1, (shift ? plus - minus : plus + minus) * basis->point[i], d + shift);
+        add_monic(basis->others[i], pairs - 1, shift ? plus + minus : plus - minus, d + shift + 1);
+    }
+    if (shift)
+        add_monic(basis->all, pairs, load(in[n - 2] + at), d);
+    add_monic(basis->all, pairs, load(in[n - 1] + at), d + shift);
+    UNROLL for (size_t i = 0; i < n; i++) {
+        if (i - outputs.first < outputs.count) {
+            store_up_to(out, load_up_to(out, left) + d[i], left);
+            out += step;
+        }
+    }
+}
+
 INLINE void evaluate_one(const size_t n, const Powers *powers, const float *const *in, size_t at, size_t left,
                          float *out, size_t step) {
     const size_t pairs = (n - 1) / 2;
@@ -130,12 +157,12 @@ INLINE void gather_one(const size_t n, const Powers *powers, const float *const 
     }
 }
 
-typedef enum { SPREAD, EVALUATE, GATHER, GATHER_FINISHED } Kind;
+typedef enum { SPREAD, SCATTER, EVALUATE, GATHER, GATHER_FINISHED } Kind;
 
 typedef struct {
     const Basis *basis;
     const Powers *powers;
-    size_t count;
+    Range outputs;
     Finish finish;
 } Arguments;
 
@@ -143,11 +170,14 @@ INLINE void transform_one(const Kind kind, const size_t n, const Arguments *a, c
                           size_t f, size_t left) {
     if (kind == SPREAD)
         spread_one(n, a->basis, l->in, in + f, left, l->out + out + f, l->out_step);
+    else if (kind == SCATTER)
+        scatter_one(n, a->basis, l->in, in + f, left, l->out + out + f, l->out_step, a->outputs);
     else if (kind == EVALUATE)
         evaluate_one(n, a->powers, l->in, in + f, left, l->out + out + f, l->out_step);
     else
-        gather_one(n, a->powers, l->in, in + f, left,
-                   (Outputs){l->out, l->out_step, a->count, out + f, f, kind == GATHER_FINISHED ? &a->finish : NULL});
+        gather_one(
+            n, a->powers, l->in, in + f, left,
+            (Outputs){l->out, l->out_step, a->outputs.count, out + f, f, kind == GATHER_FINISHED ? &a->finish : NULL});
 }
 
 INLINE void transform_lines(const Kind kind, const size_t n, const Arguments *arguments, const Lines *lines) {
@@ -184,15 +214,21 @@ void spread(const Basis *basis, const Lines *lines) {
     transform(SPREAD, own.points, &(Arguments){.basis = &own}, &own_lines);
 }
 
+void scatter(const Basis *basis, const Lines *lines, Range outputs) {
+    const Basis own = *basis;
+    const Lines own_lines = *lines;
+    transform(SCATTER, own.points, &(Arguments){.basis = &own, .outputs = outputs}, &own_lines);
+}
+
 void evaluate(const Powers *powers, const Lines *lines) {
     transform(EVALUATE, powers->points, &(Arguments){.powers = powers}, lines);
 }
 
 void gather(const Powers *powers, const Lines *lines) {
-    transform(GATHER, powers->points, &(Arguments){.powers = powers, .count = powers->length}, lines);
+    transform(GATHER, powers->points, &(Arguments){.powers = powers, .outputs = {0, powers->length}}, lines);
 }
 
 void gather_finished(const Powers *powers, const Lines *lines, size_t count, const Finish *finish) {
-    transform(GATHER_FINISHED, powers->points, &(Arguments){.powers = powers, .count = count, .finish = *finish},
+    transform(GATHER_FINISHED, powers->points, &(Arguments){.powers = powers, .outputs = {0, count}, .finish = *finish},
               lines);
 }

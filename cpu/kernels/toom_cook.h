@@ -2,10 +2,12 @@
 //
 // With n = m + r - 1 points, m outputs y of an r-tap correlation of weights g with n inputs d take n products:
 //   y = gather(evaluate(g) · spread(d)),  and for the weight gradient  dg = gather(evaluate(dy) · spread(d)).
+// The transpose gives each tile's share of the data gradient:  dd += scatter(evaluate(g) · evaluate(dy)).
 // The points are pairs ±p, infinity, and 0 if n is even; a pair shares its even and odd sums, which halves the work.
 #pragma once
 
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/tasks.h"
 
 enum { MAX_POINTS = 10, MAX_PAIRS = (MAX_POINTS - 1) / 2 };
 
@@ -45,6 +47,8 @@ typedef struct {
 
 // n inputs to n points.
 void spread(const Basis *basis, const Lines *lines) PER_LEVEL(spread);
+// The transpose of spread. Adds only the given outputs, the first of them at `out`, and nothing past `length` floats.
+void scatter(const Basis *basis, const Lines *lines, Range outputs) PER_LEVEL(scatter);
 // `length` coefficients to n points.
 void evaluate(const Powers *powers, const Lines *lines) PER_LEVEL(evaluate);
 // n points to `length` coefficients.

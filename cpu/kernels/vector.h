@@ -202,6 +202,23 @@ INLINE void interleave(Vec a, Vec b, Vec *low, Vec *high) {
 #endif
 #endif
 
+// Writes an aligned vector past the caches, which saves reading the line first. end_streaming must follow.
+INLINE void stream(float *to, Vec value) {
+#if defined(__AVX512F__)
+    _mm512_stream_ps(to, value);
+#elif defined(__AVX2__)
+    _mm256_stream_ps(to, value);
+#else
+    store(to, value);
+#endif
+}
+
+INLINE void end_streaming(void) {
+#if defined(__AVX2__)
+    _mm_sfence();
+#endif
+}
+
 // A whole vector, or the `left` floats that remain of an array.
 INLINE Vec load_up_to(const float *from, size_t left) {
     return __builtin_expect(left >= LANES, 1) ? load(from) : load_few(from, left);

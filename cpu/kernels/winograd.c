@@ -1,39 +1,60 @@
 // The weights are transformed once. Then each task takes blocks of tiles through the source's transform, the products
 // and the result's transform while they are in its cache.
+//
+// A transposed job runs the forward pass's tiles backwards. They overlap in dx, so a task takes whole images.
 #include "cpu/kernels/winograd.h"
-
-#include <stdlib.h>
-#define KNOB(name, preset) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(preset))
 
 enum { CHUNK_COLUMNS = 64, LEAST_TILES = 24, MOST_TILES = 96 };
 
 typedef struct {
     const SweepJob *job;
     Tiling tiling;
-    size_t block, parts;    // tiles in a block; tasks
-    size_t columns, chunks; // the products of a chunk of columns are finished before the next
+    Sweep matrix;              // the sweep whose depth and columns are those of the products
+    size_t depth, phases;      // a cell's pixels add to the depth; in a transposed job each has products of its own
+    size_t block, unit, parts; // tiles in a block; in the least share of a task; tasks
+    size_t columns, chunks;    // in a chunk, whose products are finished before the next; in a group and phase
     size_t width;
-    size_t plane; // floats between the weights' points, which are [group][chunk][point][panel][depth][width]
+    size_t plane; // floats between the weights' points, which are [group][phase][chunk][point][panel][depth][width]
     Planes source, products;
     size_t strip, source_at, products_at, slice, thread_floats;
     size_t weights, floats;
 } Plan;
 
+static void set_matrix(Plan *plan) {
+    const Sweep *sweep = &plan->job->sweep;
+    plan->matrix = *sweep;
+    plan->depth = plan->tiling.depth;
+    plan->phases = plan->unit = 1;
+    if (plan->job->transposed) {
+        plan->matrix.backward = true;
+        plan->matrix.depth = plan->depth = sweep->columns;
+        plan->matrix.columns = sweep->depth;
+        plan->phases = sweep->y.stride * sweep->x.stride;
+        plan->unit = plan->tiling.tiles / sweep->batch;
+    }
+    plan->width = panel_width(plan->matrix.columns);
+    plan->columns = min_size(plan->matrix.columns, CHUNK_COLUMNS);
+    plan->chunks = divide_up(plan->matrix.columns, plan->columns);
+    plan->plane = odd_stride(packed_floats(plan->depth, plan->columns));
+}
+
+static size_t chunk_count(const Plan *plan) {
+    return plan->matrix.groups * plan->phases * plan->chunks;
+}
+
 static Plan make_plan(const SweepJob *job) {
     const Sweep *sweep = &job->sweep;
-    Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant), .width = panel_width(sweep->columns)};
+    Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
     const Tiling *tiling = &plan.tiling;
-    plan.columns = min_size(sweep->columns, KNOB("CHUNK", CHUNK_COLUMNS));
-    plan.chunks = divide_up(sweep->columns, plan.columns);
-    plan.plane = odd_stride(packed_floats(tiling->depth, plan.columns));
+    set_matrix(&plan);
 
-    const size_t tile_floats = tiling->planes * (tiling_source_channels(tiling) + plan.columns);
-    const size_t fitting =
-        min_size(max_size(job->cpu->cache_floats / 2 / tile_floats, KNOB("LEAST", LEAST_TILES)), MOST_TILES);
+    const size_t source_channels = job->transposed ? sweep->result.c : tiling_source_channels(tiling);
+    const size_t tile_floats = tiling->planes * (source_channels + plan.columns), units = tiling->tiles / plan.unit;
+    const size_t fitting = min_size(max_size(job->cpu->cache_floats / 2 / tile_floats, LEAST_TILES), MOST_TILES);
     plan.parts =
-        task_count(job->cpu, tiling->tiles, min_size(fitting, divide_up(tiling->tiles, job->cpu->threads + 1)));
-    plan.block = block_size(divide_up(tiling->tiles, plan.parts), fitting, 6);
-    plan.source = planes_for(plan.block, tiling_source_channels(tiling));
+        task_count(job->cpu, units, min_size(divide_up(fitting, plan.unit), divide_up(units, job->cpu->threads + 1)));
+    plan.block = block_size(divide_up(units, plan.parts) * plan.unit, fitting, 6);
+    plan.source = planes_for(plan.block, source_channels);
     plan.products = planes_for(plan.block, plan.columns);
 
     plan.strip = reserve(&plan.thread_floats, tiling->strip_floats);
@@ -42,12 +63,13 @@ static Plan make_plan(const SweepJob *job) {
     const size_t slice_rows = sweep_taps(sweep) + 1 + tiling->y.points * tiling->x.taps;
     plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * plan.width);
     plan.floats = job->cpu->threads * plan.thread_floats;
-    plan.weights = reserve(&plan.floats, sweep->groups * plan.chunks * tiling->planes * plan.plane);
+    plan.weights = reserve(&plan.floats, chunk_count(&plan) * tiling->planes * plan.plane);
     return plan;
 }
 
-static float *chunk_weights(const Plan *plan, size_t group, size_t chunk) {
-    return plan->job->workspace + plan->weights + (group * plan->chunks + chunk) * plan->tiling.planes * plan->plane;
+// Chunks are numbered by group, phase and columns.
+static float *chunk_weights(const Plan *plan, size_t chunk) {
+    return plan->job->workspace + plan->weights + chunk * plan->tiling.planes * plan->plane;
 }
 
 // `taps` holds `length` floats for each of the kernel's taps, then as many zeros, then room for the first stage.
@@ -77,7 +99,7 @@ static void evaluate_kernel(const Plan *plan, float *taps, size_t length, Pair p
 
 static void weights_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
-    const Sweep *sweep = &plan->job->sweep;
+    const Sweep *sweep = &plan->matrix;
     const WeightBlock block = slice_of(sweep, task);
     const size_t length = block.channels.count * plan->width;
     float *taps = plan->job->workspace + thread * plan->thread_floats + plan->slice;
@@ -85,109 +107,141 @@ static void weights_task(const void *context, size_t task, size_t thread) {
     zero_floats(taps + filled, (sweep_taps(sweep) + 1) * length - filled);
     pack_weights(sweep, plan->job->weights, block, taps, plan->width);
 
-    float *out = chunk_weights(plan, block.group, block.columns.first / plan->columns) +
-                 block.columns.first % plan->columns * plan->tiling.depth + block.channels.first * plan->width;
+    float *out = chunk_weights(plan, block.group * plan->phases * plan->chunks + block.columns.first / plan->columns) +
+                 block.columns.first % plan->columns * plan->depth + block.channels.first * plan->width;
+    const size_t phase_step =
+        plan->job->transposed ? plan->chunks * plan->tiling.planes * plan->plane : sweep->depth * plan->width;
     for (size_t y = 0; y < sweep->y.stride; y++)
-        for (size_t x = 0; x < sweep->x.stride; x++, out += sweep->depth * plan->width)
+        for (size_t x = 0; x < sweep->x.stride; x++, out += phase_step)
             evaluate_kernel(plan, taps, length, (Pair){y, x}, out);
 }
 
-static void multiply_points(const Plan *plan, Planes source, Planes products, size_t tiles, size_t group, size_t chunk,
-                            size_t columns) {
-    const size_t depth = plan->tiling.depth;
-    Product product = {.rows = tiles,
-                       .columns = columns,
+// The tiles of a block that lie on none of some edges, as rows of its source and products.
+typedef struct {
+    size_t count;
+    uint32_t source[MOST_TILES], products[MOST_TILES];
+} TileRows;
+
+// A block of tiles in a thread's workspace.
+typedef struct {
+    Range tiles;
+    TileRows without[EDGE_SETS];
+    Planes source, products;
+    Region next_source; // of the block after it
+    Region result;      // to fetch during the chunk in hand
+} Block;
+
+static void list_rows(const Plan *plan, Block *block) {
+    for (unsigned edges = 0; edges < EDGE_SETS; edges++)
+        block->without[edges].count = 0;
+    for (size_t i = 0; i < block->tiles.count; i++) {
+        // Scattering reads every point.
+        const unsigned own_edges = plan->job->transposed ? 0 : tile_edges(&plan->tiling, block->tiles.first + i);
+        for (unsigned edges = 0; edges < EDGE_SETS; edges++) {
+            TileRows *rows = &block->without[edges];
+            rows->source[rows->count] = (uint32_t)(i * block->source.row);
+            rows->products[rows->count] = (uint32_t)(i * block->products.row);
+            rows->count += !(edges & own_edges);
+        }
+    }
+}
+
+// A chunk's columns, among those of all groups.
+static Range chunk_columns(const Plan *plan, size_t chunk) {
+    Range columns = range_from(chunk % plan->chunks * plan->columns, plan->columns, plan->matrix.columns);
+    columns.first += chunk / plan->chunks / plan->phases * plan->matrix.columns;
+    return columns;
+}
+
+static void multiply_points(const Plan *plan, const Block *block, size_t chunk) {
+    const size_t depth = plan->depth, planes = plan->tiling.planes,
+                 channel = chunk / plan->chunks / plan->phases * depth;
+    const Region next_source = region_share(block->next_source, chunk_count(plan), chunk);
+    Product product = {.columns = chunk_columns(plan, chunk).count,
                        .run = depth,
                        .segment_count = 1,
-                       .segments = ONE_RUN,
-                       .a_stride = source.row,
+                       .segments = (const uint32_t[]){0},
                        .a_step = 1,
                        .b_panel = depth * plan->width,
-                       .b_stride = plan->width,
-                       .c_stride = products.row,
-                       .next_floats = KNOB("PF", 1) * plan->plane};
-    for (size_t point = 0; point < plan->tiling.planes; point++) {
-        product.a = source.base + point * source.plane + group * depth;
-        product.b = chunk_weights(plan, group, chunk) + point * plan->plane;
-        product.c = products.base + point * products.plane;
-        product.next = product.b + plan->plane;
+                       .b_stride = plan->width};
+    for (size_t point = 0; point < planes; point++) {
+        const TileRows *rows = &block->without[spared_edges(&plan->tiling, point)];
+        product.rows = rows->count;
+        product.a_rows = rows->source;
+        product.c_rows = rows->products;
+        product.a = block->source.base + point * block->source.plane + channel;
+        product.b = chunk_weights(plan, chunk) + point * plan->plane;
+        product.c = block->products.base + point * block->products.plane;
+        product.ahead[0] = region_of(product.b + plan->plane, plan->plane);
+        product.ahead[1] = plane_region(block->source, (point + 1) % planes, block->tiles.count, channel, depth);
+        product.ahead[2] = region_share(block->result, planes, point);
+        product.ahead[3] = region_share(next_source, planes, point);
         multiply(&product);
+    }
+}
+
+static void convolve_block(const Plan *plan, Block *block, Range next_lines, size_t part, float *strip) {
+    const SweepJob *job = plan->job;
+    const Sweep *sweep = &job->sweep;
+    block->next_source = source_region(sweep, job->source, next_lines, (Range){0, sweep->source.c});
+    spread_source(&plan->tiling, job->source, block->tiles, block->source, strip);
+    for (size_t chunk = 0; chunk < chunk_count(plan); chunk++) {
+        const Range columns = chunk_columns(plan, chunk);
+        block->result = result_region(sweep, job->result, tiling_lines(&plan->tiling, block->tiles), columns);
+        multiply_points(plan, block, chunk);
+        gather_result(&plan->tiling, job, block->products, block->tiles, columns, part, strip);
+    }
+}
+
+// Unless the job adds to dx, zeroes the images that start in the block.
+static void clear_images(const Plan *plan, Range tiles) {
+    const SweepJob *job = plan->job;
+    const size_t image = shape_size(job->sweep.source), first = divide_up(tiles.first, plan->unit);
+    if (!job->finish.residual)
+        zero_floats(job->result + first * image, (divide_up(range_end(tiles), plan->unit) - first) * image);
+}
+
+static void transpose_block(const Plan *plan, Block *block, Range next_lines, float *strip) {
+    const SweepJob *job = plan->job;
+    const Sweep *sweep = &job->sweep;
+    const Region next_dx = source_region(sweep, job->result, next_lines, (Range){0, sweep->source.c});
+    block->next_source = result_region(sweep, job->source, next_lines, (Range){0, sweep->result.c});
+    evaluate_result(&plan->tiling, job->source, block->tiles, block->source, strip);
+    clear_images(plan, block->tiles);
+    for (size_t chunk = 0; chunk < chunk_count(plan); chunk++) {
+        const size_t phase = chunk / plan->chunks % plan->phases;
+        block->result = region_share(next_dx, chunk_count(plan), chunk);
+        multiply_points(plan, block, chunk);
+        scatter_source(&plan->tiling, job->result, block->products, block->tiles, chunk_columns(plan, chunk),
+                       (Pair){phase / sweep->x.stride, phase % sweep->x.stride}, strip);
     }
 }
 
 static void tiles_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
-    const SweepJob *job = plan->job;
-    const Sweep *sweep = &job->sweep;
-    float *own = job->workspace + thread * plan->thread_floats, *strip = own + plan->strip;
-    const Planes source = planes_at(plan->source, own + plan->source_at, 0);
-    const Planes products = planes_at(plan->products, own + plan->products_at, 0);
+    float *own = plan->job->workspace + thread * plan->thread_floats, *strip = own + plan->strip;
+    Block block = {.source = planes_at(plan->source, own + plan->source_at, 0),
+                   .products = planes_at(plan->products, own + plan->products_at, 0)};
     tiling_prepare(&plan->tiling, strip);
-    const Range share = range_part(plan->tiling.tiles, plan->parts, task);
+    const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, task);
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
-        const Range tiles = range_from(tile, plan->block, range_end(share));
-        spread_source(&plan->tiling, job->source, tiles, source, strip);
-        for (size_t group = 0; group < sweep->groups; group++) {
-            for (size_t chunk = 0; chunk < plan->chunks; chunk++) {
-                Range columns = range_from(chunk * plan->columns, plan->columns, sweep->columns);
-                multiply_points(plan, source, products, tiles.count, group, chunk, columns.count);
-                columns.first += group * sweep->columns;
-                gather_result(&plan->tiling, job, products, tiles, columns, task, strip);
-            }
-        }
+        block.tiles = range_from(tile, plan->block, range_end(share));
+        const Range next_lines =
+            tiling_lines(&plan->tiling, range_from(range_end(block.tiles), plan->block, plan->tiling.tiles));
+        list_rows(plan, &block);
+        if (plan->job->transposed)
+            transpose_block(plan, &block, next_lines, strip);
+        else
+            convolve_block(plan, &block, next_lines, task, strip);
     }
 }
 
-static void winograd_sweep(const SweepJob *job) {
+void winograd_sweep(const SweepJob *job) {
     const Plan plan = make_plan(job);
-    workers_run(job->cpu->workers, slice_count(&job->sweep), weights_task, &plan);
+    workers_run(job->cpu->workers, slice_count(&plan.matrix), weights_task, &plan);
     workers_run(job->cpu->workers, plan.parts, tiles_task, &plan);
 }
 
-static size_t winograd_sweep_floats(const SweepJob *job) {
+size_t winograd_sweep_floats(const SweepJob *job) {
     return make_plan(job).floats;
 }
-
-// Rounding grows about 2.3 times with each point.
-static const float TOLERANCES[MAX_POINTS + 1] = {[4] = 1e-5F, 1e-5F, 2e-5F, 4e-5F, 1e-4F, 2.5e-4F, 6e-4F};
-
-enum { LEAST_POINTS = 4, LISTED = 3 };
-
-// The products, plus the transforms at what a vector at one point costs.
-static double estimate(const Sweep *sweep, size_t points) {
-    const double image_cost = 12, weight_cost = 24;
-    const Tiling tiling = tiling_of(sweep, points);
-    const size_t vectors = sweep->groups * divide_up(sweep->columns, LANES);
-    const size_t source_vectors = sweep->y.stride * divide_up(sweep->x.stride * sweep->source.c, LANES);
-    const double tiles = (double)tiling.tiles;
-    return (double)tiling.planes * ((tiles + weight_cost) * (double)(vectors * tiling.depth) +
-                                    tiles * image_cost * (double)(vectors + source_vectors));
-}
-
-static size_t winograd_variants(const ConvShape *shape, ConvPass pass, Variant out[MAX_VARIANTS]) {
-    const bool strided = shape->stride.h * shape->stride.w > 1;
-    const size_t taps =
-        max_size(divide_up(shape->kernel.h, shape->stride.h), divide_up(shape->kernel.w, shape->stride.w));
-    if (taps == 1 || shape->dilation.h * shape->dilation.w > 1 ||
-        (strided && (shape->groups > 1 || pass == PASS_DATA_GRADIENT)))
-        return 0;
-    const Sweep sweep = pass == PASS_DATA_GRADIENT ? sweep_backward(shape, 0) : sweep_forward(shape);
-    // Small kernels gain too little from more than 8 points to be worth the rounding.
-    const size_t most_points = taps > 5 ? MAX_POINTS : 8;
-    size_t count = 0;
-    for (size_t points = max_size(taps + 1, LEAST_POINTS); points <= most_points; points++) {
-        const Variant variant = {points, estimate(&sweep, points), TOLERANCES[points]};
-        size_t place = count;
-        for (; place > 0 && out[place - 1].cost > variant.cost; place--)
-            out[place] = out[place - 1];
-        out[place] = variant;
-        count = min_size(count + 1, LISTED);
-    }
-    // Those far behind the best would only waste the tuner's time.
-    while (count > 1 && out[count - 1].cost > 1.25 * out[0].cost)
-        count--;
-    return count;
-}
-
-const Family winograd_family = {"winograd",     winograd_variants, winograd_sweep_floats, winograd_gradient_floats,
-                                winograd_sweep, winograd_gradient};

@@ -4,6 +4,8 @@
 #include "cpu/kernels/pack.h"
 #include "cpu/kernels/tiling.h"
 
+size_t winograd_sweep_floats(const SweepJob *job) PER_LEVEL(winograd_sweep_floats);
+void winograd_sweep(const SweepJob *job) PER_LEVEL(winograd_sweep);
 size_t winograd_gradient_floats(const GradientJob *job) PER_LEVEL(winograd_gradient_floats);
 void winograd_gradient(const GradientJob *job) PER_LEVEL(winograd_gradient);
 
@@ -21,5 +23,18 @@ static inline WeightBlock slice_of(const Sweep *sweep, size_t slice) {
                          .columns = range_from(slice / per_panel % panels * PANEL, PANEL, sweep->columns)};
 }
 
-// The segments of a product that has a single run.
-static const uint32_t ONE_RUN[] = {0};
+// The share of a region that one of a tile's points prefetches.
+static inline Region region_share(Region region, size_t parts, size_t part) {
+    if (region.count == 1) {
+        const Range floats = range_part(region.length, parts, part);
+        return region_of(region.first + floats.first, floats.count);
+    }
+    const Range pieces = range_part(region.count, parts, part);
+    return pieces.count
+               ? (Region){region.first + pieces.first * region.stride, region.length, pieces.count, region.stride}
+               : (Region){0};
+}
+
+static inline Region plane_region(Planes planes, size_t point, size_t rows, size_t first, size_t length) {
+    return (Region){planes.base + point * planes.plane + first, length, rows, planes.row};
+}

@@ -5,16 +5,13 @@
 // block of tiles together and then share out the points.
 #include "cpu/kernels/winograd.h"
 
-#include <stdlib.h>
-#define KNOB(name, preset) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(preset))
-
-enum { LEAST_TILES = 48, MOST_TILES = 128 };
+enum { LEAST_TILES = 48, MOST_TILES = 128, SHORT_ROW = 12 };
 
 typedef struct {
     const GradientJob *job;
     Tiling tiling;
-    size_t parts; // sets of transformed tiles and sums; 1 if the threads share them
-    size_t block;
+    size_t parts;       // sets of transformed tiles and sums; 1 if the threads share them
+    size_t block, unit; // in tiles; blocks are whole rows of tiles where those are short
     Planes x, dy, sums; // a row of the sums is a channel of a cell, with each group's columns on whole vectors
     size_t x_at, dy_at, sums_at, part_floats;
     size_t strip, slice, thread_floats;
@@ -32,14 +29,13 @@ static Plan make_plan(const GradientJob *job) {
     Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
     const Tiling *tiling = &plan.tiling;
     plan.sums = planes_for(tiling->depth, sweep->groups * group_stride(sweep));
-    const bool shared = tiling->planes * plan.sums.plane > KNOB("SHARED", 4) * cpu->cache_floats;
-    plan.parts = shared ? 1 : min_size(cpu->threads, tiling->tiles);
+    const bool shared = tiling->planes * plan.sums.plane > 4 * cpu->cache_floats;
+    plan.unit = tiling->x.tiles <= SHORT_ROW ? tiling->x.tiles : 1;
+    plan.parts = shared ? 1 : min_size(cpu->threads, tiling->tiles / plan.unit);
 
     const size_t tile_floats = tiling->planes * (tiling_source_channels(tiling) + sweep->result.c);
-    const size_t fitting =
-        min_size(max_size(cpu->cache_floats / 2 / tile_floats, KNOB("WLEAST", LEAST_TILES)), MOST_TILES);
-    plan.block = block_size(divide_up(tiling->tiles, plan.parts),
-                            shared ? max_size(KNOB("WMOST", MOST_TILES), 4 * cpu->threads) : fitting, 1);
+    const size_t fitting = min_size(max_size(cpu->cache_floats / 2 / tile_floats, LEAST_TILES), MOST_TILES);
+    plan.block = block_size(divide_up(tiling->tiles, plan.parts), shared ? MOST_TILES : fitting, plan.unit);
     plan.x = planes_for(plan.block, tiling_source_channels(tiling));
     plan.dy = planes_for(plan.block, sweep->result.c);
     plan.x_at = reserve(&plan.part_floats, tiling->planes * plan.x.plane);
@@ -65,39 +61,65 @@ static void transform_tiles(const Plan *plan, float *part, Range tiles, size_t f
     evaluate_result(&plan->tiling, plan->job->dy, tiles, planes_at(plan->dy, part + plan->dy_at, first_row), strip);
 }
 
-static void add_point(const Plan *plan, float *part, size_t point, size_t tiles, bool accumulate) {
-    const Sweep *sweep = &plan->job->sweep;
-    const size_t depth = plan->tiling.depth;
+// The tiles that count for a point, as runs of `length` in the transformed x and dy.
+typedef struct {
+    size_t count, length;
+    uint32_t x[MOST_TILES], dy[MOST_TILES];
+} TileRuns;
+
+static void list_runs(const Plan *plan, size_t point, Range tiles, TileRuns *runs) {
+    const Tiling *tiling = &plan->tiling;
+    const unsigned edges = plan->unit == tiling->x.tiles ? spared_edges(tiling, point) : 0;
+    const size_t step = edges ? plan->unit : tiles.count;
+    runs->length = step - (edges & RIGHT_EDGE ? 1 : 0);
+    runs->count = 0;
+    for (size_t i = 0; i < tiles.count; i += step) {
+        runs->x[runs->count] = (uint32_t)(i * plan->x.row);
+        runs->dy[runs->count] = (uint32_t)(i * plan->dy.row);
+        runs->count += !(edges & tile_edges(tiling, tiles.first + i));
+    }
+}
+
+static void add_point(const Plan *plan, float *part, size_t point, Range tiles, bool accumulate) {
+    const Tiling *tiling = &plan->tiling;
+    const Sweep *sweep = tiling->sweep;
+    const size_t depth = tiling->depth, next = (point + 1) % tiling->planes;
+    const Planes x = planes_at(plan->x, part + plan->x_at, 0), dy = planes_at(plan->dy, part + plan->dy_at, 0);
+    const Planes sums = planes_at(plan->sums, part + plan->sums_at, 0);
+    TileRuns runs;
+    list_runs(plan, point, tiles, &runs);
     for (size_t group = 0; group < sweep->groups; group++) {
-        const float *dy = part + plan->dy_at + point * plan->dy.plane;
+        const size_t channel = group * depth, filter = group * sweep->columns, column = group * group_stride(sweep);
         multiply(&(Product){.rows = depth,
                             .columns = sweep->columns,
-                            .run = tiles,
-                            .segment_count = 1,
-                            .segments = ONE_RUN,
-                            .a = part + plan->x_at + point * plan->x.plane + group * depth,
+                            .run = runs.length,
+                            .segment_count = runs.count,
+                            .segments = runs.x,
+                            .a = x.base + point * x.plane + channel,
                             .a_stride = 1,
-                            .a_step = plan->x.row,
-                            .b = dy + group * sweep->columns,
+                            .a_step = x.row,
+                            .b = dy.base + point * dy.plane + filter,
+                            .b_segments = runs.dy,
                             .b_panel = PANEL,
-                            .b_stride = plan->dy.row,
-                            .c = part + plan->sums_at + point * plan->sums.plane + group * group_stride(sweep),
-                            .c_stride = plan->sums.row,
+                            .b_stride = dy.row,
+                            .c = sums.base + point * sums.plane + column,
+                            .c_stride = sums.row,
                             .accumulate = accumulate,
-                            .next = dy + plan->dy.plane,
-                            .next_floats = plan->dy.plane});
+                            .ahead = {plane_region(x, next, tiles.count, channel, depth),
+                                      plane_region(dy, next, tiles.count, filter, sweep->columns),
+                                      plane_region(sums, next, depth, column, sweep->columns)}});
     }
 }
 
 static void part_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
     float *part = plan->job->workspace + task * plan->part_floats;
-    const Range share = range_part(plan->tiling.tiles, plan->parts, task);
+    const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, task);
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
         const Range tiles = range_from(tile, plan->block, range_end(share));
         transform_tiles(plan, part, tiles, 0, thread);
         for (size_t point = 0; point < plan->tiling.planes; point++)
-            add_point(plan, part, point, tiles.count, tile > share.first);
+            add_point(plan, part, point, tiles, tile > share.first);
     }
 }
 
@@ -115,7 +137,7 @@ static void shared_transform_task(const void *context, size_t task, size_t threa
 static void shared_point_task(const void *context, size_t point, size_t thread) {
     (void)thread;
     const Plan *plan = context;
-    add_point(plan, plan->job->workspace, point, plan->tiles.count, plan->tiles.first > 0);
+    add_point(plan, plan->job->workspace, point, plan->tiles, plan->tiles.first > 0);
 }
 
 // Adds the other parts' sums to `sums`, a block of the first part's.
