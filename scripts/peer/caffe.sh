@@ -16,17 +16,14 @@ list_photographs() {
 }
 
 # copy_model SOLVER BATCH: solver.prototxt and net.prototxt for five steps on `db`, with nothing random in them.
-# The rate shrinks with the batch. At its own rate GoogLeNet diverges on two images, and Caffe then differs from itself
-# by 0.08 under another BLAS kernel.
 copy_model() {
-  local solver=$CAFFE_ROOT/$1 net rate
+  local solver=$CAFFE_ROOT/$1 net
   [ -f "$solver" ] || skip "needs $solver"
   net=$CAFFE_ROOT/$(sed -n 's/^net: "\(.*\)"/\1/p' "$solver")
-  rate=$(awk -v batch="$2" '/^base_lr:/ { rate = $2 } /batch_size:/ { print rate * batch / $2; exit }' "$solver" "$net")
   sed -E "s/^( *batch_size:).*/\1 $2/; s/^( *source:).*/\1 \"db\"/; s/^( *mean_file:).*/\1 \"mean\"/
     s/mirror: true/mirror: false/; s/(dropout_ratio:).*/\1 0/" "$net" >net.prototxt
   sed -E "s/^net:.*/net: \"net.prototxt\"/; s/^max_iter:.*/max_iter: 5/; s/^display:.*/display: 1/
-    s/^test_iter:.*/test_iter: $((12 / $2))/; s/^base_lr:.*/base_lr: $rate/" "$solver" >solver.prototxt
+    s/^test_iter:.*/test_iter: $((12 / $2))/; ${RATE:+s/^base_lr:.*/base_lr: $RATE/}" "$solver" >solver.prototxt
 }
 
 # Trains in both programs. Then Caffe tests our export, which must give our own test's loss.
@@ -53,7 +50,9 @@ model_trains_alike() {
 test_lenet() { model_trains_alike examples/mnist/lenet_solver.prototxt 4 28 --gray; }
 test_cifar10_quick() { model_trains_alike examples/cifar10/cifar10_quick_solver.prototxt 4 32; }
 test_caffenet() { model_trains_alike models/bvlc_reference_caffenet/solver.prototxt 2 227; }
-test_googlenet() { model_trains_alike models/bvlc_googlenet/quick_solver.prototxt 2 224; }
+
+# On two images at its own rate of 0.01 it diverges, and Caffe differs from itself by 0.08 under another BLAS kernel.
+test_googlenet() { RATE=0.00005 model_trains_alike models/bvlc_googlenet/quick_solver.prototxt 2 224; }
 
 packed_database_trains_alike() {
   list_photographs

@@ -18,11 +18,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 Result = tuple[str, float]  # what was compared, and the largest difference
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -172,7 +173,9 @@ def resnet_logits(weights: Path, images: Floats) -> Floats:
     def unit(x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
         kernel = state[f"{conv}.weight"]
         x = functional.conv2d(x, kernel, None, stride, kernel.shape[2] // 2)
-        mean, variance, gamma, beta = (state[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
+        mean, variance, gamma, beta = (
+            state[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")
+        )
         return functional.batch_norm(x, mean, variance, gamma, beta)
 
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)

@@ -97,6 +97,7 @@ survives_import_and_export() {
   succeeds "$CTRAIN" -c net.ini -w random.gz --data game.0.gz --batch-size 4 --steps 0 -o run --deterministic
   succeeds "$CTRAIN" export -w run/last.safetensors --format leelaz -o again.txt
   heatmaps again.txt >again.json
+  # shellcheck disable=SC2016
   assert_json <(cat engine.json again.json) '[.[:16], .[16:]] | transpose | all(. as [$a, $b] |
     ($a.winrate - $b.winrate | fabs) < 2e-6 and ([$a.policy, $b.policy] | transpose | map(.[0] - .[1] | fabs) | add) <= 1)'
 }
