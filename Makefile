@@ -8,6 +8,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 VARIANT ?= release
 BUILD ?= build/$(VARIANT)
 PREFIX ?= /usr/local
+DIST ?= dist
 JOBS ?= $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
@@ -20,7 +21,7 @@ SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 CC := clang
 ROOMS := base data formats layers
-SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-pass-failed
 else
 $(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
 endif
@@ -77,8 +78,8 @@ $(BUILD)/objects: FORCE
 	@$(call remember,$(OBJECTS))
 $(OBJECTS): $(BUILD)/flags
 
-# V=1 shows whole commands.
-brief = $(if $(V),,@echo '$(1) $@';)
+# V=1 shows whole commands, and --silent nothing.
+brief = $(if $(V),,@$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '$(1) $@';))
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -145,9 +146,9 @@ bench: ## Installs PyTorch and compares speeds
 	@$(MAKE) $(PARALLEL)
 	scripts/bench.sh
 
-dist: dist/ctrain ## dist/ctrain, which needs only the C library
+dist: $(DIST)/ctrain ## dist/ctrain, which needs only the C library
 
-dist/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
+$(DIST)/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
 	@mkdir -p $(@D)
 	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc -Wl,-Bstatic $(PACKAGE_LIBS) -lz \
 		-Wl,-Bdynamic -Wl,--as-needed $(filter-out $(PACKAGE_LIBS),$(LIBS))
@@ -158,7 +159,8 @@ install: $(PROGRAM) ## The program, its manual and the configs, under DESTDIR an
 	install -D $< "$(DESTDIR)$(PREFIX)/bin/ctrain"
 	install -D scripts/nightly.sh "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly"
 	install -D -t "$(SHARE)/ctrain/scripts" scripts/get-mnist.sh
-	install -D -m 644 -t "$(SHARE)/ctrain/scripts/nightly" scripts/nightly/*
+	install -D -t "$(SHARE)/ctrain/scripts/nightly" $(wildcard scripts/nightly/*.sh)
+	install -m 644 -t "$(SHARE)/ctrain/scripts/nightly" $(filter-out %.sh,$(wildcard scripts/nightly/*))
 	install -D -m 644 -t "$(SHARE)/ctrain/configs" configs/*.ini
 	install -D -m 644 -t "$(SHARE)/man/man1" docs/ctrain.1
 	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md LICENSE
@@ -169,9 +171,9 @@ uninstall: ## Removes what install wrote
 	$(RM) -r "$(SHARE)/ctrain/scripts" "$(SHARE)/ctrain/configs" "$(SHARE)/doc/ctrain"
 
 deb: $(PROGRAM) ## A Debian package in dist/
-	$(RM) -r $(BUILD)/deb
-	@$(MAKE) --silent install DESTDIR=$(BUILD)/deb PREFIX=/usr
-	scripts/make-deb.sh $(BUILD)/deb dist
+	@$(RM) -r $(BUILD)/deb
+	@$(MAKE) --silent --assume-old=$< install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	scripts/make-deb.sh $(BUILD)/deb $(DIST)
 
 clean: ## Removes all that was built
 	$(RM) -r build dist ctrain
