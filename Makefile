@@ -155,14 +155,17 @@ $(DIST)/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
 
 SHARE = $(DESTDIR)$(PREFIX)/share
 
-install: $(PROGRAM) ## The program, its manual and the configs, under DESTDIR and PREFIX
+$(BUILD)/ctrain.1: $(PROGRAM) docs/ctrain.1 scripts/make-manual.sh
+	$(call brief,man) scripts/make-manual.sh $< >$@
+
+install: $(PROGRAM) $(BUILD)/ctrain.1 ## The program, its manual and the configs, under DESTDIR and PREFIX
 	install -D $< "$(DESTDIR)$(PREFIX)/bin/ctrain"
 	install -D scripts/nightly.sh "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly"
 	install -D -t "$(SHARE)/ctrain/scripts" scripts/get-mnist.sh
 	install -D -t "$(SHARE)/ctrain/scripts/nightly" $(wildcard scripts/nightly/*.sh)
 	install -m 644 -t "$(SHARE)/ctrain/scripts/nightly" $(filter-out %.sh,$(wildcard scripts/nightly/*))
 	install -D -m 644 -t "$(SHARE)/ctrain/configs" configs/*.ini
-	install -D -m 644 -t "$(SHARE)/man/man1" docs/ctrain.1
+	install -D -m 644 -t "$(SHARE)/man/man1" $(BUILD)/ctrain.1
 	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md LICENSE
 	install -D -m 644 -t "$(SHARE)/doc/ctrain/docs" docs/*.md
 

@@ -48,13 +48,8 @@ test_dist_needs_only_the_c_library() {
 }
 
 test_the_manual_has_every_command_and_flag() {
-  local commands command
-  sed 's/\\-/-/g' "$ROOT/docs/ctrain.1" >manual
-  commands=$("$CTRAIN" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
-  [[ $commands == *export* ]] || fail "--help lists no commands"
-  for command in $commands; do
-    assert_contains manual "ctrain $command"
-    "$CTRAIN" "$command" --help
-  done >help
-  assert_equal "$(grep -o -e '--[a-z][a-z-]*' manual | sort -u)" "$(grep -o -e '--[a-z][a-z-]*' help | sort -u)"
+  "$ROOT/scripts/make-manual.sh" "$CTRAIN" | sed 's/\\-/-/g' >manual
+  assert_contains manual '.B ctrain train -c NET.ini' '.B ctrain export' '.B -b, --batch-size N' '.B --no-data' 'SIGHUP'
+  assert_equal "$(grep '^ ' manual)" ''
+  assert_equal "$(grep -c -e '^.B --threads N$' manual)" 1
 }
