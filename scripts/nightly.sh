@@ -120,6 +120,7 @@ find_ctrain() {
 # ---- One config's night. These share the variables that run_night declares.
 
 stop_status=0 child=
+# shellcheck disable=SC2317 # the traps call it
 stop() {
   stop_status=$1
   [ -z "$child" ] || kill -TERM "$child" 2>/dev/null
