@@ -142,8 +142,6 @@ format: ## Rewrites the sources in the project's format
 	scripts/lint.sh --fix
 
 bench: ## Installs PyTorch and compares speeds
-	@scripts/setup.sh build
-	@$(MAKE) $(PARALLEL)
 	scripts/bench.sh
 
 dist: $(DIST)/ctrain ## dist/ctrain, which needs only the C library

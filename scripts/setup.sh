@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing, and says which.
-# Usage: scripts/setup.sh [--check] build|data|mpi|test|lint|ci...
+# Usage: scripts/setup.sh [--check] build|data|mpi|test|lint|ci|bench...
 # With --check it installs nothing, and fails if something is missing.
 set -euo pipefail
 
@@ -48,8 +48,16 @@ valgrind has valgrind
 git has git
 END
       ;;
+    bench)
+      cat <<'END'
+python3-venv python3 -c 'import ensurepip'
+python3-dev python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
+g++ has g++
+time test -x /usr/bin/time
+END
+      ;;
     *)
-      echo "setup.sh: unknown group \"$1\"; use build, data, mpi, test, lint or ci" >&2
+      echo "setup.sh: unknown group \"$1\"; use build, data, mpi, test, lint, ci or bench" >&2
       return 2
       ;;
   esac
