@@ -301,7 +301,7 @@ deadline=$((SECONDS + seconds))
 for i in "${!configs[@]}"; do
   if [ $stop_status = 0 ]; then
     # Time that one config leaves unused goes to those after it.
-    run_night "${configs[i]}" "${names[i]}" "$(jq -n "$((deadline - SECONDS)) / $((${#configs[@]} - i))")"
+    run_night "${configs[i]}" "${names[i]}" "$(jq -n "($((deadline - SECONDS))) / $((${#configs[@]} - i))")"
   else
     summary+="${names[i]}: STOPPED before it began"$'\n'
   fi

@@ -1,6 +1,7 @@
 // Softmax, the losses and accuracy.
 #include "cpu/reference/reference.h"
 
+#include <assert.h>
 #include <math.h>
 
 // log Σ exp(x)
@@ -52,6 +53,7 @@ static double target(const Head *head, size_t n, size_t j) {
         return head->target.values[n * shape_size(head->shape) + j];
     if (head->target.tensor)
         return ((const float *)head->target.tensor)[tensor_index(head, n, j)];
+    assert(head->target.classes);
     const ClassLabel label = head->target.classes[n];
     return ((size_t)label.label == j ? 1.0 - label.mix : 0) + ((size_t)label.other == j ? label.mix : 0);
 }

@@ -99,6 +99,17 @@ test_the_budget_is_shared() {
   assert_json limits '(.[0] - 3267 | fabs) < 20 and (.[1] - 3429 | fabs) < 20'
 }
 
+test_a_config_after_the_deadline_still_takes_a_step() {
+  endless_config >a.ini
+  cp a.ini b.ini
+  # shellcheck disable=SC2016
+  printf '#!/bin/bash\n[[ $1 != test || $3 != */a/* ]] || sleep 2\nexec %q "$@"\n' "$CTRAIN" >slow
+  chmod +x slow
+  CTRAIN=./slow succeeds nightly --time 1s --export none a.ini b.ini -- --threads 1 --set train.log_every=1000
+  assert_contains nightly/b/good/log '--time-limit 0.001s'
+  assert_json nightly/b/history.jsonl '.[0].step >= 1'
+}
+
 test_sigterm_checkpoints_and_a_second_night_keeps_out() {
   endless_config >a.ini
   cp a.ini b.ini

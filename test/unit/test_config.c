@@ -53,8 +53,7 @@ static void ways_of_saving_and_typing_agree(void **state) {
         "[ TRAIN ]\nSteps=5\nNAME\t:\ta b  \n[Conv.1]\nType = conv\n",
         "; a = b\n# [x]\n[train] ; c\nsteps = 5 ;6\nname = a b\t# c\n[Conv.1]# c\ntype = conv #dense\n",
         "[train]\nsteps = \"5\"\nname = 'a b' ; c\n[Conv.1]\ntype = conv\n",
-        "[train]\nsteps\xC2\xA0=\xC2\xA0"
-        "5\xC2\xA0; c\nname = a b\n\xEF\xBB\xBF[Conv.1]\ntype = conv ; caf\xE9\n",
+        "[train]\nsteps\xC2\xA0=\302\2405\xC2\xA0; c\nname = a b\n\xEF\xBB\xBF[Conv.1]\ntype = conv ; caf\xE9\n",
     };
     for (size_t i = 0; i < LENGTH(variants); i++)
         assert_reads_as(variants[i], CLEAN);
