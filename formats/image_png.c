@@ -1,15 +1,11 @@
-// PNG through libpng's simplified calls.
+// PNG through libpng. Its simplified calls would apply the file's gamma, which Pillow and OpenCV do not, so they serve
+// for all but decoding.
 #include "formats/image_codecs.h"
 
 #include <png.h>
 
-static bool fail_png(const png_image *png, Error *error) {
-    return fail_input(error, "a damaged PNG file (%s)", png->message);
-}
-
-static bool begin_read(png_image *png, const uint8_t *bytes, size_t size, Error *error) {
-    *png = (png_image){.version = PNG_IMAGE_VERSION};
-    return png_image_begin_read_from_memory(png, bytes, size) || fail_png(png, error);
+static bool fail_png(const char *message, Error *error) {
+    return fail_input(error, "a damaged PNG file (%s)", message);
 }
 
 // The simplified calls hide the eXIf chunk. A chunk is a length, a name, the content and a checksum.
@@ -24,9 +20,9 @@ static int find_orientation(const uint8_t *bytes, size_t size) {
 }
 
 bool png_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
-    png_image png;
-    if (!begin_read(&png, bytes, size, error))
-        return false;
+    png_image png = {.version = PNG_IMAGE_VERSION};
+    if (!png_image_begin_read_from_memory(&png, bytes, size))
+        return fail_png(png.message, error);
     *header = (ImageHeader){.kind = IMAGE_PNG,
                             .size = {png.height, png.width},
                             .grey = !(png.format & PNG_FORMAT_FLAG_COLOR),
@@ -36,27 +32,69 @@ bool png_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Err
     return true;
 }
 
-bool png_file_decode(const uint8_t *bytes, size_t size, const ImageRequest *request, Image *image, Error *error) {
-    png_image png;
-    if (!begin_read(&png, bytes, size, error))
-        return false;
-    // Without this flag 16-bit samples count as linear light and come out brighter than their 8-bit twins.
-    png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-    // Alpha is read and dropped here, since libpng would blend it with a background.
-    png.format = PNG_FORMAT_RGBA;
-    image->shape = (Shape){request->channels, png.height, png.width};
-    const size_t pixels = shape_pixels(image->shape);
-    uint8_t *const rgba = buffer_resize(&image->pixels, 4 * pixels);
-    if (!rgba) {
-        png_image_free(&png);
+typedef struct {
+    const uint8_t *at, *end;
+    Error *error;
+} Input;
+
+static void read_input(png_structp png, png_bytep out, size_t size) {
+    Input *const input = png_get_io_ptr(png);
+    if (size > (size_t)(input->end - input->at))
+        png_error(png, "cut short");
+    memcpy(out, input->at, size);
+    input->at += size;
+}
+
+static void escape(png_structp png, png_const_charp message) {
+    (void)fail_png(message, ((Input *)png_get_error_ptr(png))->error);
+    png_longjmp(png, 1);
+}
+
+static void ignore_warning(png_structp png, png_const_charp message) {
+    (void)png;
+    (void)message;
+}
+
+static bool read_pixels(png_structp png, png_infop info, const ImageRequest *request, Image *image, Error *error) {
+    png_read_info(png, info);
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    if (request->channels == 3)
+        png_set_gray_to_rgb(png);
+    if (request->channels == 3 && request->bgr)
+        png_set_bgr(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    image->shape = (Shape){request->channels, png_get_image_height(png, info), png_get_image_width(png, info)};
+    const size_t row_bytes = png_get_rowbytes(png, info);
+    uint8_t *const pixels = buffer_resize(&image->pixels, image->shape.h * row_bytes);
+    if (!pixels)
         return fail_memory(error);
-    }
-    if (!png_image_finish_read(&png, NULL, rgba, 0, NULL))
-        return fail_png(&png, error);
-    uint8_t *out = rgba;
-    for (const uint8_t *in = rgba; in < rgba + 4 * pixels; in += 4)
-        out = image_put_pixel(out, request, in[0], in[1], in[2]);
+    for (int pass = 0; pass < passes; pass++)
+        for (size_t y = 0; y < image->shape.h; y++)
+            png_read_row(png, pixels + y * row_bytes, NULL);
+    if (png_get_channels(png, info) > request->channels)
+        for (size_t i = 0; i < shape_pixels(image->shape); i++)
+            image_put_pixel(pixels + i, request, pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]);
     return true;
+}
+
+static bool read_pixels_trapped(png_structp png, png_infop info, const ImageRequest *request, Image *image,
+                                Error *error) {
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    return read_pixels(png, info, request, image, error);
+}
+
+bool png_file_decode(const uint8_t *bytes, size_t size, const ImageRequest *request, Image *image, Error *error) {
+    Input input = {bytes, bytes + size, error};
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, escape, ignore_warning);
+    png_infop info = png_create_info_struct(png);
+    png_set_read_fn(png, &input, read_input);
+    const bool ok = info ? read_pixels_trapped(png, info, request, image, error) : fail_memory(error);
+    png_destroy_read_struct(&png, &info, NULL);
+    return ok;
 }
 
 bool png_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error) {
