@@ -49,6 +49,8 @@ bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error) {
     *writer = (LmdbWriter){.path = path_absolute(path)};
     if (!writer->path)
         return fail_memory(error);
+    for (size_t length = strlen(writer->path); length > 1 && writer->path[length - 1] == '/';)
+        writer->path[--length] = '\0';
     return check_is_free(writer->path, error) && make_temporary(writer, error) &&
            check(writer, mdb_env_create(&writer->environment), error) &&
            check(writer, mdb_env_open(writer->environment, writer->temporary, MDB_NOSYNC | MDB_NOLOCK, 0666), error);

@@ -155,6 +155,7 @@ static bool write_mean(Packer *packer, Error *error) {
     for (size_t i = 0; i < count; i++)
         mean[i] = (float)((double)packer->sums[i] / (double)packer->packed);
     ProtoWriter *const blob = &packer->packets[0].record;
+    blob->size = 0;
     caffe_mean_put(blob, packer->first_shape, mean);
     free(mean);
     if (blob->failed)
