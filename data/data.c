@@ -28,14 +28,15 @@ static bool copy_paths(Data *data, Error *error) {
     return true;
 }
 
-// The test set's labels must follow the training set's classes, even if only the test set is opened.
+// The test set's labels must follow the training set's classes, even if only the test set is opened. A checkpoint's
+// names win over the folders, so that a folder which comes or goes shifts no label.
 static bool find_class_names(Data *data, const DataRequest *request, Error *error) {
     const DataSettings *const settings = &data->recipe.settings;
     const bool training = request->use == DATA_FOR_TRAIN;
     const bool remembered = request->class_names && *request->class_names;
     if (settings->classes && (training || path_exists(settings->classes)))
         return class_names_read(settings->classes, &data->class_names, error);
-    if (remembered && !training) {
+    if (remembered) {
         const bool ended = request->class_names[strlen(request->class_names) - 1] == '\n';
         if (asprintf(&data->class_names, "%s%s", request->class_names, ended ? "" : "\n") >= 0)
             return true;

@@ -6,7 +6,6 @@
 #include "data/threads.h"
 
 enum {
-
     SPREAD_RECORDS = 1024,
     SPREAD_CHUNKS = 8,
     RECORDS_PER_TASK = 64,

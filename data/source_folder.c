@@ -14,7 +14,13 @@ static bool folder_open(Source *source, Error *error) {
     source->labels = list->labels.data;
     source->small = list->count <= SMALL_IMAGES;
     source->class_names = list->class_names;
-    snprintf(source->summary, sizeof source->summary, "%zu images in %s", list->count, source->path);
+    size_t classes = 0;
+    for (const char *at = list->class_names; at && *at; at++)
+        classes += *at == '\n';
+    char of_classes[48] = "";
+    if (classes)
+        snprintf(of_classes, sizeof of_classes, " of %zu classes", classes);
+    snprintf(source->summary, sizeof source->summary, "%zu images%s in %s", list->count, of_classes, source->path);
     return true;
 }
 
