@@ -217,7 +217,9 @@ void write_lmdb(const char *path, size_t count, void (*make)(size_t number, Datu
 Seen seen, other;
 
 int feed_enter(void **state) {
-    return enter_fresh_folder(state);
+    (void)state;
+    char name[] = "ctrain-test-XXXXXX";
+    return chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") || !mkdtemp(name) || chdir(name);
 }
 
 int feed_leave(void **state) {

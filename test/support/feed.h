@@ -5,6 +5,8 @@
 #include "formats/datum.h"
 #include "test/support/testing.h"
 
+#include <stdlib.h>
+
 // Members that are left at 0 get the values in brackets.
 typedef struct {
     const char *keys;     // of [data]
