@@ -1,0 +1,33 @@
+// ctrain, except that the FAULT_AT-th of its calls to fsync, rename and symlink together goes wrong.
+// FAULT=error fails it with EIO, and FAULT=kill raises SIGKILL in its place. Either says so on standard error.
+#include "main.c"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+static bool goes_wrong(const char *call) {
+    static unsigned long calls;
+    const char *fault = getenv("FAULT");
+    const char *at = getenv("FAULT_AT");
+    if (!fault || !at || ++calls != strtoul(at, NULL, 10))
+        return false;
+    fprintf(stderr, "fault in %s\n", call);
+    if (strcmp(fault, "kill") == 0)
+        raise(SIGKILL);
+    errno = EIO;
+    return true;
+}
+
+int fsync(int fd) {
+    return goes_wrong("fsync") ? -1 : (int)syscall(SYS_fsync, fd);
+}
+
+int rename(const char *old, const char *new) {
+    return goes_wrong("rename") ? -1 : renameat(AT_FDCWD, old, AT_FDCWD, new);
+}
+
+int symlink(const char *from, const char *to) {
+    return goes_wrong("symlink") ? -1 : symlinkat(from, AT_FDCWD, to);
+}

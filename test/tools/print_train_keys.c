@@ -1,0 +1,7 @@
+// Prints the table of [train] keys that docs/config.md holds.
+#include "trainer/train_options.h"
+
+int main(void) {
+    options_print(stdout, train_options);
+    return 0;
+}
