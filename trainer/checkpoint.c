@@ -94,7 +94,7 @@ typedef struct {
         Block block;
         const NetTensor *tensor;
         char *name;
-    } *origins;
+    } * origins;
     float *piece;
 } Contents;
 
@@ -166,13 +166,15 @@ static bool write_file(const AtomicFile *file, Plan *plan, const Contents *conte
     memcpy(metadata + OWN_KEYS, state.entries, sizeof state.entries);
 
     uint32_t sum = metadata_checksum(metadata, LENGTH(metadata));
-    if (!safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata), error) ||
+    if (!safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata),
+                                  error) ||
         !write_tensors(file, plan, contents, &sum, error))
         return false;
     checksum = checksum_text(sum);
     if (fseek(file->stream, 0, SEEK_SET) != 0)
         return fail_file(error, file->path, "write", errno);
-    return safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata), error);
+    return safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata),
+                                    error);
 }
 
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
@@ -215,7 +217,8 @@ static bool read_notes(CheckpointNotes *notes, const Safetensors *file, Error *e
     notes->class_names = class_names && *class_names ? class_names : NULL;
     notes->config = safetensors_metadata(file, "config");
     notes->choices = safetensors_metadata(file, "choices");
-    return (notes->config || fail_input(error, "its `config` is missing")) && run_state_parse(&notes->state, file, error);
+    return (notes->config || fail_input(error, "its `config` is missing")) &&
+           run_state_parse(&notes->state, file, error);
 }
 
 static Verdict judge(Checkpoint *checkpoint, Error *error) {

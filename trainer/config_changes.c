@@ -108,7 +108,8 @@ bool config_check_changes(const Config *stored, const Config *current, Error *er
 
 uint64_t config_fingerprint(const Config *config) {
     uint64_t hash = 0;
-    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count; section++) {
+    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count;
+         section++) {
         if (strcmp(section->name, "data") == 0)
             continue;
         hash = random_key(hash, section->name);

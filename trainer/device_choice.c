@@ -110,11 +110,15 @@ static size_t less_but_positive(size_t bytes, size_t taken) {
 MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes) {
     const size_t batch_bytes = device->is_host ? host_bytes : 0;
     const size_t outside = device->runtime.overhead_bytes(device) + batch_bytes;
-    const size_t allowed = less_but_positive(memory_cap(device, flags), outside);
+    const size_t cap = memory_cap(device, flags);
+    const size_t allowed = less_but_positive(cap, outside);
 
     // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room.
     const size_t available = device->runtime.available_bytes(device) / (device->is_host ? ranks()->local_count : 1);
-    const size_t spare = less_but_positive(available - available / 16, batch_bytes);
-    return (MemoryBudget){
-        .plan_bytes = min_size(allowed, spare), .outside_bytes = outside, .by_free_memory = spare < allowed};
+    const size_t usable = available - available / 16;
+    const size_t spare = less_but_positive(usable, batch_bytes);
+    return (MemoryBudget){.plan_bytes = min_size(allowed, spare),
+                          .outside_bytes = outside,
+                          .cap_bytes = min_size(cap, usable + outside - batch_bytes),
+                          .by_free_memory = spare < allowed};
 }

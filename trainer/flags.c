@@ -60,7 +60,7 @@ static const char *const precisions[] = {"auto", "fp32", "tf32", "bf16", NULL};
 static const char *const phases[] = {"train", "test", NULL};
 static const char *const formats[] = {"leelaz", "caffe", "onnx", NULL};
 
-#define FLAG(flag_name, flag_kind, member, ...)                                                                        \
+#define FLAG(flag_name, flag_kind, member, ...) \
     .option = {.name = flag_name, .kind = flag_kind, .offset = offsetof(Flags, member), __VA_ARGS__}
 
 // A name may have several rows, for commands to which it means different things.
@@ -265,7 +265,8 @@ static bool check_flags(const Flags *flags, Error *error) {
         const char *word = flags->arguments.items[command->max_arguments];
         if (find_command(word))
             return fail_input(error, "the command comes before its flags; write: ctrain %s ...", word);
-        return fail_input(error, "unexpected argument '%s'; quote a path that has spaces or wildcards. Usage: ctrain %s %s",
+        return fail_input(error,
+                          "unexpected argument '%s'; quote a path that has spaces or wildcards. Usage: ctrain %s %s",
                           word, command->name, command->usage);
     }
     if (flags->arguments.count < command->min_arguments)
@@ -287,7 +288,7 @@ bool flags_parse(Flags *flags, int argc, char **argv, Error *error) {
                      .steps = FLAG_ABSENT,
                      .seed = FLAG_ABSENT,
                      .seconds = 1,
-.rank_timeout = 600,
+                     .rank_timeout = 600,
                      .format = EXPORT_UNSET};
     if (argc < 2)
         return fail_input(error, "nothing to do; train with `ctrain -c net.ini`, or see `ctrain --help`");

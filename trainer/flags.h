@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const struct Command *command;
     bool command_named; // not just the default
-    Words arguments; // what is not a flag: the files of predict, pack and import
+    Words arguments;    // what is not a flag: the files of predict, pack and import
     bool help, version, quiet, json;
 
     const char *config, *weights, *out;

@@ -38,8 +38,8 @@ typedef struct {
 
     json_t *last_test; // its line
     char last_test_text[2 * sizeof(FiguresText) + 16];
-    bool finished;     // as against stopped early
-    char outcome[96];  // empty while the run goes on
+    bool finished;    // as against stopped early
+    char outcome[96]; // empty while the run goes on
 } Run;
 
 // Everything up to the first step; nothing in the folder changes unless all is well. Sets `outcome` if there is nothing

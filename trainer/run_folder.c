@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define LOG_NAME "metrics.jsonl"
+#define LOCK_NAME ".lock"
 #define CONFIG_NAME "config.ini"
 #define LAST_NAME "last.safetensors"
 #define BEST_NAME "best.safetensors"
@@ -121,15 +122,18 @@ static bool restore_link(const RunFolder *folder, const char *name, Error *error
 
 // The kernel drops the lock when the process ends, however it ends, so a lock is never stale.
 static bool lock(RunFolder *folder, Error *error) {
-    folder->lock = fopen(inside(folder, ".lock").text, "ae");
+    folder->lock = fopen(inside(folder, LOCK_NAME).text, "ae");
     if (!folder->lock || access(folder->path, W_OK) != 0)
         return fail_file(error, folder->path, "write", errno);
-    if (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) == 0)
-        return true;
-    if (errno == EWOULDBLOCK)
+    const int refusal = flock(fileno(folder->lock), LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    struct stat status; // a lock on a file that its last holder removed keeps nobody out
+    if (refusal == EWOULDBLOCK || (fstat(fileno(folder->lock), &status) == 0 && status.st_nlink == 0)) {
+        folder->is_new = false;
         return fail_input(error, "%s: locked, as another ctrain is running in it; wait for that, or use another --out",
                           folder->path);
-    log_warning("%s: this file system has no locks, so take care that no other run uses the folder", folder->path);
+    }
+    if (refusal)
+        log_warning("%s: this file system has no locks, so take care that no other run uses the folder", folder->path);
     return true;
 }
 
@@ -140,8 +144,9 @@ static bool check_contents(const RunFolder *folder, bool resume, Error *error) {
     const bool holds_run = checkpoints.count > 0 || path_exists(folder->log_path);
     listing_free(&checkpoints);
     if (holds_run)
-        return resume || fail_input(error, "%s: already holds a run; add --resume to go on with it, or use another --out",
-                                    folder->path);
+        return resume ||
+               fail_input(error, "%s: already holds a run; add --resume to go on with it, or use another --out",
+                          folder->path);
     static const char *const written[] = {CONFIG_NAME, LAST_NAME, BEST_NAME, "report.html"};
     for (size_t i = 0; i < LENGTH(written); i++)
         if (path_exists(inside(folder, written[i]).text))
@@ -157,6 +162,7 @@ bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *e
     folder->log_path = path_join(path, LOG_NAME);
     if (!folder->path || !folder->log_path)
         return fail_memory(error);
+    folder->is_new = !path_exists(path);
     return folder_make(path, error) && lock(folder, error) &&
            (!resume || (restore_link(folder, LAST_NAME, error) && restore_link(folder, BEST_NAME, error))) &&
            check_contents(folder, resume, error);
@@ -184,6 +190,8 @@ bool run_folder_claim_new(RunFolder *folder, const char *config_path, Error *err
 }
 
 void run_folder_close(RunFolder *folder) {
+    if (folder->is_new && folder->lock && !folder->log && unlink(inside(folder, LOCK_NAME).text) == 0)
+        rmdir(folder->path);
     if (folder->log)
         fclose(folder->log);
     if (folder->lock)
@@ -293,8 +301,7 @@ static bool prune(const RunFolder *folder, const RunState *state, size_t keep, E
 
 bool run_folder_tidy(const RunFolder *folder, const RunState *state, size_t keep, Error *error) {
     const bool has_best = state && state->tests > 0;
-    return (state ? point_link(folder, LAST_NAME, state->step, error)
-                  : remove_file(folder, LAST_NAME, error)) &&
+    return (state ? point_link(folder, LAST_NAME, state->step, error) : remove_file(folder, LAST_NAME, error)) &&
            (has_best ? point_link(folder, BEST_NAME, state->best_step, error)
                      : remove_file(folder, BEST_NAME, error)) &&
            (!state || keep == 0 || prune(folder, state, keep, error));

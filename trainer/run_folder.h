@@ -10,13 +10,14 @@ typedef struct {
     char *path; // NULL until claimed
     FILE *lock, *log;
     char *log_path;
+    bool is_new; // claiming made it
 } RunFolder;
 
 // Makes and locks the folder. One that holds a run is refused unless that is to be resumed.
 bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *error);
 // A folder under runs/ that did not exist, named after the config's file and the time.
 bool run_folder_claim_new(RunFolder *folder, const char *config_path, Error *error);
-// Harmless on a zeroed folder.
+// Removes a new folder if no run began in it. Harmless on a zeroed folder.
 void run_folder_close(RunFolder *folder);
 
 // The caller frees it. NULL if memory ran out.

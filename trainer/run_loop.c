@@ -141,8 +141,9 @@ static bool run_test(Run *run, bool *best, Error *error) {
     if (!poll_tallies(run, error))
         return false;
     // The live weights come last, so that the confusion matrix is theirs.
-    run->data_failed = (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &averaged, error))) ||
-                       !evaluate(&run->runner, BLOCK_WEIGHTS, &live, error);
+    run->data_failed =
+        (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &averaged, error))) ||
+        !evaluate(&run->runner, BLOCK_WEIGHTS, &live, error);
     if (run->data_failed || live.interrupted)
         return !run->data_failed;
     if (!check_finite(run, PHASE_TEST, live.tallies, error) || !report_confusion_matrix(run, error))

@@ -147,7 +147,8 @@ static bool prepare_device(Run *run, Error *error) {
         return false;
     if (!session->resuming)
         plan_initialise(session->plan, session->train.seed);
-    if (session->resuming ? !resume_tensors(run, error) : session->flags->weights && !session_load_weights(session, error))
+    if (session->resuming ? !resume_tensors(run, error)
+                          : session->flags->weights && !session_load_weights(session, error))
         return false;
     runner_follow_weights(&run->runner, &run->state);
     checkpoint_close(&session->checkpoint);
@@ -165,7 +166,7 @@ static void print_summary(const Run *run) {
         log_info("test data: %s", data_summary(session->data, SET_TEST));
     char length[48] = "until stopped";
     if (run->length.steps != NO_END)
-        snprintf(length, sizeof length, "%" PRIu64 " steps", run->length.steps);
+        snprintf(length, sizeof length, "%" PRIu64 " step%s", run->length.steps, run->length.steps == 1 ? "" : "s");
     log_info("run: %s, batch size %zu, learning rate %.6g, in %s", length, options->batch_size, options->learning_rate,
              run->folder.path);
     if (session->rate_factor != 1)

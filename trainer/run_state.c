@@ -13,8 +13,8 @@ typedef struct {
 #define REAL(member) #member, offsetof(RunState, member), true
 
 static const Field fields[] = {
-    {WHOLE(step)},  {WHOLE(samples)},   {WHOLE(updates)},    {REAL(epoch)},        {WHOLE(average_count)},
-    {WHOLE(tests)}, {WHOLE(best_step)}, {REAL(best_figure)}, {WHOLE(stale_tests)}, {WHOLE(average_measured)},
+    {WHOLE(step)},     {WHOLE(samples)},   {WHOLE(updates)},    {REAL(epoch)},        {WHOLE(average_count)},
+    {WHOLE(tests)},    {WHOLE(best_step)}, {REAL(best_figure)}, {WHOLE(stale_tests)}, {WHOLE(average_measured)},
     {WHOLE(test_due)},
 };
 _Static_assert(LENGTH(fields) + 2 == RUN_STATE_KEYS, "the numbers, the position and the tallies");

@@ -1,9 +1,9 @@
 // Where a run stands, and that as a checkpoint's metadata.
 #pragma once
 
+#include "base/operations.h"
 #include "data/loader.h"
 #include "formats/safetensors.h"
-#include "base/operations.h"
 
 typedef struct {
     uint64_t step;    // steps done

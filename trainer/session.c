@@ -1,5 +1,6 @@
 #include "trainer/session.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "trainer/commands.h"
 #include "trainer/device_choice.h"
@@ -11,6 +12,9 @@
 static bool open_weights_checkpoint(Session *session, Error *error) {
     const char *path = session->flags->weights;
     WeightsKind kind;
+    if (path_is_folder(path))
+        return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
+                          path);
     if (!weights_kind(path, &kind, error))
         return false;
     if (kind != WEIGHTS_SAFETENSORS)
@@ -77,7 +81,8 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
     return read_config(session, error) && overrides_apply(config, flags, &session->rate_factor, error) &&
            options_resolve_paths(config, "data", data_options, error) &&
            train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
-           open_data(session, error) && net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
+           open_data(session, error) &&
+           net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
 }
 
 void session_close(Session *session) {

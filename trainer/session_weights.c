@@ -85,8 +85,8 @@ static bool report_matches(const Session *session, const Weights *weights, Error
         return fail_input(error, "%s: no tensor matches the net by name and shape; name the layers as the file does",
                           path);
     return may_stay_fresh(session) ||
-           fail_input(error, "%s: lacks %zu of the net's %zu tensors; use the config that these weights belong to", path,
-                      net->tensor_count - matches, net->tensor_count);
+           fail_input(error, "%s: lacks %zu of the net's %zu tensors; use the config that these weights belong to",
+                      path, net->tensor_count - matches, net->tensor_count);
 }
 
 static bool read_tensor(const Session *session, const Weights *weights, const WeightsTensor *tensor, float *values,
@@ -119,7 +119,8 @@ bool session_read_weights(Session *session, TensorSink *sink, void *context, Err
     if (!flags->weights)
         return fail_input(error, "no weights given; add --weights FILE, such as a run's last.safetensors");
     if (flags->average && !(checkpoint->path && checkpoint_holds(checkpoint, AVERAGE_PREFIX)))
-        return fail_input(error, "%s: holds no averaged weights; drop --average, or train with `average = ema` or `swa`",
+        return fail_input(error,
+                          "%s: holds no averaged weights; drop --average, or train with `average = ema` or `swa`",
                           flags->weights);
     Weights weights;
     // A link such as last.safetensors may have moved on since the checkpoint was verified.

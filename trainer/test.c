@@ -28,8 +28,8 @@ static bool test(Session *session, Runner *runner, Error *error) {
         return fail_input(error, "%s: the net has nothing to report; add a loss or an accuracy layer",
                           session->config.file);
     Evaluation result;
-    if (!session_expect_labels(session, error) || !runner_open(runner, session, &(RunnerRequest){.test = true}, error) ||
-        !session_load_weights(session, error))
+    if (!session_expect_labels(session, error) ||
+        !runner_open(runner, session, &(RunnerRequest){.test = true}, error) || !session_load_weights(session, error))
         return false;
     log_info("test data: %s", data_summary(session->data, SET_TEST));
     if (!evaluate(runner, BLOCK_WEIGHTS, &result, error))
@@ -38,7 +38,8 @@ static bool test(Session *session, Runner *runner, Error *error) {
     const size_t bad = metrics_bad_head(net, result.tallies);
     if (bad == NET_NONE)
         return !ranks_is_first() || print_result(session, &result, error);
-    error_set(error, STATUS_DIVERGED, "%s: the loss [%s] is not finite; check the weights, and the data's mean and scale",
+    error_set(error, STATUS_DIVERGED,
+              "%s: the loss [%s] is not finite; check the weights, and the data's mean and scale",
               session->flags->weights, net->layers[net->heads[bad]].name);
     return false;
 }

@@ -139,10 +139,11 @@ static json_t *layer_json(const Timing *timing, size_t index) {
     const size_t host = plan_fused_into(plan, timing->phase, index);
     return json_pack("{ss ss sf sf ss* ss* ss* ss*}", "name", layers[index].name, "type", layers[index].type_name,
                      "forward_seconds", timing->layers[index].forward, "backward_seconds",
-                     timing->layers[index].backward, "algorithm", plan_algorithm(plan, timing->phase, index, PASS_FORWARD),
-                     "data_gradient_algorithm", plan_algorithm(plan, timing->phase, index, PASS_DATA_GRADIENT),
-                     "weight_gradient_algorithm", plan_algorithm(plan, timing->phase, index, PASS_WEIGHT_GRADIENT),
-                     "fused_into", host == index ? NULL : layers[host].name);
+                     timing->layers[index].backward, "algorithm",
+                     plan_algorithm(plan, timing->phase, index, PASS_FORWARD), "data_gradient_algorithm",
+                     plan_algorithm(plan, timing->phase, index, PASS_DATA_GRADIENT), "weight_gradient_algorithm",
+                     plan_algorithm(plan, timing->phase, index, PASS_WEIGHT_GRADIENT), "fused_into",
+                     host == index ? NULL : layers[host].name);
 }
 
 static bool print_json(const Timing *timing, Error *error) {
@@ -155,13 +156,14 @@ static bool print_json(const Timing *timing, Error *error) {
             json_decref(layers);
             return fail_memory(error);
         }
-    json_t *result = json_pack(
-        "{sf sI sI ss ss ss sI sI sI sf sf sf so}", "samples_per_second", samples_per_second(timing), "batch_size",
-        (json_int_t)timing->runner.batch_sizes[timing->phase], "planned_bytes", (json_int_t)plan->memory.total, "phase",
-        timing->phase == PHASE_TRAIN ? "train" : "test", "device", plan->device->name, "precision",
-        precisions[plan->device->precision], "ranks", (json_int_t)ranks()->count, "micro_batches",
-        (json_int_t)plan->micro_batches[timing->phase], "steps", (json_int_t)timing->steps, "step_seconds",
-        timing->step_seconds, "update_seconds", timing->update_seconds, "gigaflops", gigaflops(timing), "layers", layers);
+    json_t *result =
+        json_pack("{sf sI sI ss ss ss sI sI sI sf sf sf so}", "samples_per_second", samples_per_second(timing),
+                  "batch_size", (json_int_t)timing->runner.batch_sizes[timing->phase], "planned_bytes",
+                  (json_int_t)plan->memory.total, "phase", timing->phase == PHASE_TRAIN ? "train" : "test", "device",
+                  plan->device->name, "precision", precisions[plan->device->precision], "ranks",
+                  (json_int_t)ranks()->count, "micro_batches", (json_int_t)plan->micro_batches[timing->phase], "steps",
+                  (json_int_t)timing->steps, "step_seconds", timing->step_seconds, "update_seconds",
+                  timing->update_seconds, "gigaflops", gigaflops(timing), "layers", layers);
     return metrics_print(result, error);
 }
 
@@ -193,9 +195,9 @@ static void print_table(const Timing *timing) {
         print_layer(timing, i, width);
     if (trains)
         printf("%-*s  %-12s %10s %11.3f\n", width, "", "update", "", 1e3 * timing->update_seconds);
-    printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n", samples_per_second(timing),
-           1e3 * timing->step_seconds, timing->runner.batch_sizes[timing->phase], timing->steps, gigaflops(timing),
-           bytes_format(plan->memory.total).text);
+    printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n",
+           samples_per_second(timing), 1e3 * timing->step_seconds, timing->runner.batch_sizes[timing->phase],
+           timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);
 }
 
 bool command_time(const Flags *flags, Error *error) {

@@ -7,7 +7,8 @@
 static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
 static const char *const styles[] = {"pytorch", "caffe", NULL};
 static const char *const averages[] = {"none", "ema", "swa", NULL};
-static const char *const schedules[] = {"constant", "step", "multistep", "exp", "inv", "poly", "cosine", "linear", NULL};
+static const char *const schedules[] = {"constant", "step",   "multistep", "exp", "inv",
+                                        "poly",     "cosine", "linear",    NULL};
 
 #define KEY(member, kind) #member, kind, offsetof(TrainOptions, member)
 #define BELOW_ONE 0.999999999
@@ -122,9 +123,9 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
 
     if (options->steps != NO_END && options->epochs > 0)
         return fail_config(error, section, "epochs", "`steps` and `epochs` both give the run's length; keep one");
-    return !training || (require(config, "batch_size", "training", "64", error) &&
-                         require(config, "learning_rate", "training", "0.01", error) &&
-                         check_schedule(options, config, error));
+    return !training ||
+           (require(config, "batch_size", "training", "64", error) &&
+            require(config, "learning_rate", "training", "0.01", error) && check_schedule(options, config, error));
 }
 
 #define BIT(choice) (1U << (choice))

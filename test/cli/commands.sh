@@ -54,6 +54,8 @@ check -c net.ini --set train.patience=2|needs test data and `test_every`
 -c net.ini --set train.monitor=acuracy|did you mean 'accuracy'
 -c net.ini --set train.monitor=averaged.loss|no average
 -c net.ini --data nowhere|nowhere
+-c net.ini -o runs --set extra.type=nope|nope
+test -w .|such as last.safetensors
 test -c net.ini|add --weights
 test -c net.ini --resume|--resume
 END
@@ -108,9 +110,7 @@ test_a_memory_limit_splits_the_batch_or_is_refused() {
   local flags=(time -c net.ini -b 4096 --seconds 0.001 --threads 1 --device cpu --deterministic --json)
   succeeds "$CTRAIN" "${flags[@]}" --memory-limit 3M
   assert_json stdout 'first | .micro_batches > 1 and .batch_size == 4096 and .planned_bytes < 3 * 1048576'
-  run "$CTRAIN" "${flags[@]}" --memory-limit 1K
-  [ "$status" = 1 ] || [ "$status" = 2 ]
-  assert_contains stderr --memory-limit
+  fails_with 1 'raise --memory-limit' "$CTRAIN" "${flags[@]}" --memory-limit 1K
 }
 
 test_the_docs_list_the_flags_of_each_command() {

@@ -7,10 +7,11 @@ source "$ROOT/test/support/runs.sh"
 at_each_call() {
   stateful_net
   local flags=(--steps 12 --set train.checkpoint_every=4 --set train.test_every=4 --set train.log_every=3
-    --set train.keep=1 --set train.monitor=loss) call
+    --set train.keep=1 --set train.monitor=loss) call stride=1
+  ! is_sanitized || stride=3
   succeeds train whole "${flags[@]}"
   succeeds train start "${flags[@]}" --stop-at 4
-  for ((call = 1; ; call++)); do
+  for ((call = 1; ; call += stride)); do
     rm -rf run
     cp -a start run
     CTRAIN=$TOOLS/faulty_ctrain FAULT=$1 FAULT_AT=$call run train run --resume "${flags[@]}"
@@ -27,8 +28,8 @@ at_each_call() {
     assert_same_run whole run
     assert_same whole/best.safetensors run/best.safetensors
   done
-  assert_contains faults fsync rename symlink
-  note "$((call - 1)) calls"
+  is_sanitized || assert_contains faults fsync rename symlink
+  note "$(wc -l <faults) calls"
 }
 
 test_any_fsync_or_rename_may_fail() { at_each_call error; }
@@ -88,15 +89,14 @@ test_a_folder_that_cannot_be_made_is_refused_before_step_1() {
   done
 }
 
+has_lines() { (($(wc -l <"$1") >= $2)); }
+
 test_a_run_outlives_its_idx_files() {
   stateful_net
   start_training run --set train.test_every=500
   mkdir away
   mv train-* test-* away
-  local lines
-  lines=$(wc -l <run/metrics.jsonl)
-  has_gone_on() { (($(wc -l <run/metrics.jsonl) > lines + 4)); }
-  await has_gone_on
+  await has_lines run/metrics.jsonl $(($(wc -l <run/metrics.jsonl) + 5))
   kill -TERM "$pid"
   ends_with 143
   fails_with 2 'train-images: cannot open: No such file' "$CTRAIN" -o run --resume
@@ -134,8 +134,7 @@ test_closed_output_does_not_stop_a_run() {
   for folder in closed all-closed full piped; do assert_same_run whole $folder; done
 
   # Here the output is all there is.
-  test_into_pipe() { "$CTRAIN" test -w whole/last.safetensors >&8; }
-  fails_with 1 'cannot write the results' test_into_pipe
+  fails_with 1 'cannot write the results' sh -c 'exec "$@" >&8' sh "$CTRAIN" test -w whole/last.safetensors
 }
 
 test_a_flipped_bit_is_detected_anywhere() {

@@ -139,11 +139,12 @@ test_sighup_checkpoints_and_the_lock_holds() {
   assert_equal "$(saved_steps run)" "$step $(last_step run)"
 }
 
+has_checkpoints() { (($(saved_steps "$1" | wc -w) >= $2)); }
+
 test_times_checkpoint_and_stop() {
   stateful_net
   start_training run --set train.checkpoint_every=0.05s --set train.keep=0
-  has_three() { (($(saved_steps run | wc -w) >= 3)); }
-  await has_three
+  await has_checkpoints run 3
   kill -KILL "$pid"
   ends_with 137
   local before
@@ -181,7 +182,8 @@ test_200_kills_change_nothing() {
   succeeds train run --resume "${flags[@]}" --steps $steps
   succeeds train whole "${flags[@]}" --steps $steps
   assert_same_run whole run
-  assert_same whole/best.safetensors run/best.safetensors
+  assert_equal "$(readlink run/best.safetensors)" "$(readlink whole/best.safetensors)"
+  assert_close whole/best.safetensors run/best.safetensors 0
   assert_equal "$(saved_steps run)" "$(saved_steps whole)"
   assert_equal "$(find run -name '*.tmp')" ''
   ((torn > 0)) || fail "no kill fell into the writing of a checkpoint"

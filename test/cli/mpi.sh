@@ -49,8 +49,9 @@ test_ranks_match_one_process_on_lmdb() {
 
 test_ranks_match_one_process_on_leela_chunks() {
   dropout_net
+  local chunk seed=0
   for chunk in train.0 train.1 test.0; do
-    awk -v seed="$(cksum <<<$chunk | cut -c -6)" 'BEGIN {
+    awk -v seed=$((++seed)) 'BEGIN {
       srand(seed)
       for (record = 0; record < 37; record++) {
         for (plane = 0; plane < 16; plane++) {
@@ -98,7 +99,7 @@ test_ranks_in_two_network_namespaces() {
   unshare -rn ip link add near type veth peer name far 2>/dev/null || skip "needs network namespaces and veth"
   succeeds train one
   # shellcheck disable=SC2016
-  unshare -rn bash -ec 'source "$ROOT/test/lib.sh"; source "$ROOT/test/cli/ranks.sh"; train_across_a_veth_pair'
+  unshare -rn bash -ec 'source "$ROOT/test/lib.sh"; source "$ROOT/test/cli/mpi.sh"; train_across_a_veth_pair'
   assert_like_one_process run
 }
 
