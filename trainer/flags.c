@@ -113,6 +113,8 @@ static const Flag table[] = {
      .value = "HxW", .commands = FOR_PACK},
     {FLAG("encoded", OPTION_BOOL, encoded, .help = "Store compressed images, not raw pixels"), .commands = FOR_PACK},
     {FLAG("mean", OPTION_TEXT, mean, .help = "Also write the mean image"), .value = "FILE", .commands = FOR_PACK},
+    {FLAG("root", OPTION_TEXT, root, .help = "The folder that a list's paths start from (default: the list's own)"),
+     .value = "FOLDER", .commands = FOR_PACK},
     {FLAG("format", OPTION_CHOICE, format, .choices = formats, .help = "The program to write for"),
      .value = "leelaz|caffe|onnx", .commands = FOR_EXPORT},
     {FLAG("self-test", OPTION_BOOL, self_test, .help = "Check every operation of the device against the reference"),

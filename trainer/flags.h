@@ -53,6 +53,7 @@ typedef struct {
     Pair resize;      // pack
     bool encoded;     // pack
     const char *mean; // pack
+    const char *root; // pack
     ExportFormat format;
     bool self_test; // devices
 } Flags;

@@ -32,7 +32,7 @@ static bool copy_if_absent(Config *config, const Config *stored, const char *sec
 // What a file leaves open, its checkpoint settles: a resumed run keeps its seed, and images reach trained weights in
 // the form that those were trained on.
 static bool inherit_from_checkpoint(Session *session, Error *error) {
-    static const char *const image_keys[] = {"shape", "channel_order"};
+    static const char *const image_keys[] = {"shape", "channel_order", "image_size", "label_width"};
     Config stored;
     if (!checkpoint_config(&session->checkpoint, &stored, error))
         return false;
@@ -131,17 +131,28 @@ bool session_open_device(Session *session, Error *error) {
     return session->device != NULL;
 }
 
-bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
-    if (!session_open_device(session, error))
-        return false;
-    const MemoryBudget budget = device_budget(session->device, session->flags, host_bytes);
+static bool plan_within(Session *session, PlanRequest request, MemoryBudget budget, Error *error) {
     request.byte_limit = budget.plan_bytes;
     request.outside_bytes = budget.outside_bytes;
     request.seed = session->train.seed;
     request.deterministic = session->flags->deterministic;
-    log_info("device: %s", session->device->name);
     session->plan = plan_create(&session->net, session->device, &request, error);
     if (!session->plan && budget.by_free_memory && session->flags->memory_limit)
         log_warning("less memory is free than --memory-limit allows");
     return session->plan != NULL;
+}
+
+bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
+    if (!session_open_device(session, error))
+        return false;
+    Device *device = session->device;
+    log_info("device: %s", device->name);
+    const MemoryBudget budget = device_budget(device, session->flags, host_bytes);
+    if (!plan_within(session, request, budget, error))
+        return false;
+    if (device->is_host || session->plan->memory.total + device->runtime.overhead_bytes(device) <= budget.cap_bytes)
+        return true;
+    // A card's libraries load kernels while the tuner runs, and these took the room. The timings are cached by now.
+    plan_free(session->plan);
+    return plan_within(session, request, device_budget(device, session->flags, host_bytes), error);
 }
