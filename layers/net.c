@@ -160,8 +160,8 @@ static void place_tensors(Net *net, bool trainable) {
         net->parameter_count += tensor->role <= TENSOR_BIAS ? tensor->count : 0;
         if (!trainable)
             continue;
-        Segment *last = net->segment_count ? &net->segments[net->segment_count - 1] : NULL;
-        if (last && last->lr_mult == tensor->lr_mult && last->decay_mult == tensor->decay_mult)
+        Segment *last = &net->segments[net->segment_count ? net->segment_count - 1 : 0];
+        if (net->segment_count && last->lr_mult == tensor->lr_mult && last->decay_mult == tensor->decay_mult)
             last->count += floats;
         else
             net->segments[net->segment_count++] =

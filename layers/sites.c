@@ -6,7 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#define FOR_EACH_SITE(site, program)                                                                   \
+// Over those that run, as `site`.
+#define FOR_EACH_SITE(program)                                                                         \
     for (Site *site = (program)->sites; site < (program)->sites + program_site_count(program); site++) \
         if (site->problem)
 
@@ -77,7 +78,7 @@ bool sites_list(Program *program, bool deterministic, Choices *choices, bool *pi
                 if (!list_site(program, &sites[size], program->sizes[size], pass, deterministic, error))
                     return false;
         }
-    FOR_EACH_SITE(site, program) {
+    FOR_EACH_SITE(program) {
         const uint32_t stored = *pinned ? choices_candidate(choices, program, site) : 0;
         *pinned &= (site->allowed & stored) != 0;
         site->allowed = narrowed(site->allowed, stored);
@@ -87,7 +88,7 @@ bool sites_list(Program *program, bool deterministic, Choices *choices, bool *pi
 }
 
 void sites_set_budgets(Program *program, size_t room) {
-    FOR_EACH_SITE(site, program) {
+    FOR_EACH_SITE(program) {
         const Site *pass = site - (size_t)(site - program->sites) % MICRO_SIZES;
         const size_t others = program->arena.live[site->call] - sites_workspace(pass);
         site->budget = room > others ? room - others : 0;
@@ -95,7 +96,7 @@ void sites_set_budgets(Program *program, size_t room) {
 }
 
 void sites_ask_tuner(const Program *program) {
-    FOR_EACH_SITE(site, program) {
+    FOR_EACH_SITE(program) {
         const Layer *layer = site_layer(program, site);
         const uint32_t fitting = site->allowed & candidates_within(site->problem, site->budget);
         if (!set_has_several(fitting))
@@ -122,7 +123,7 @@ static bool has_lost(const Site *site, uint32_t set, bool deterministic) {
 
 size_t sites_choose(Program *program, size_t slack, bool deterministic) {
     size_t losses = 0;
-    FOR_EACH_SITE(site, program) {
+    FOR_EACH_SITE(program) {
         const ConvAlgorithm *least = least_workspace(site);
         const size_t budget = max_size(site->budget > slack ? site->budget - slack : 0, least->workspace_bytes);
         const uint32_t set = site->allowed & candidates_within(site->problem, budget);

@@ -80,7 +80,7 @@ static void every_type_matches_finite_differences(void **state) {
     (void)state;
     Error error;
     Device *cpu = cpu_open(1, &error);
-    assert_succeeds(cpu != NULL, &error);
+    assert_non_null(cpu);
     for (size_t i = 0; i < layer_type_count; i++) {
         check_type(layer_types[i], NULL);
         check_type(layer_types[i], cpu);

@@ -90,9 +90,9 @@ static int set_up(void **state) {
     (void)state;
     static const MockAlgorithm algorithms[ALGORITHMS] = {
         [UNREPEATABLE] = {"atomic", {0.05, 0.05, 0.01}, .unrepeatable = true},
-        [PLAIN] = {"plain", {0.04, 0.01, 0.04}, 0},
-        [TILED_2] = {"tiled-2", {0.012, 0.02, 0.03}, 1 << 10},
-        [TILED_4] = {"tiled-4", {0.01, 0.03, 0.02}, 1 << 20},
+        [PLAIN] = {"plain", {0.04, 0.01, 0.04}, .workspace_bytes = 0},
+        [TILED_2] = {"tiled-2", {0.012, 0.02, 0.03}, .workspace_bytes = 1 << 10},
+        [TILED_4] = {"tiled-4", {0.01, 0.03, 0.02}, .workspace_bytes = 1 << 20},
     };
     Error error;
     memset(&mock, 0, sizeof mock);
@@ -296,7 +296,7 @@ static void a_resumed_run_keeps_its_choices_on_the_same_device(void **state) {
     assert_contains(moved.messages, "chosen anew");
 }
 
-// The rest is a device with the CPU's candidates that computes nothing, and takes as long as the arithmetic would.
+// The rest makes the mock compute nothing, and take as long as the arithmetic would.
 static double flops_per_second;
 
 static void pass_time(const ConvShape *shape) {
@@ -340,10 +340,7 @@ static void download_zeros(Device *device, void *host, const void *from, size_t 
     memset(host, 0, bytes);
 }
 
-static Device *idle_open(void) {
-    Error error;
-    Device *device = cpu_open(1, &error);
-    assert_succeeds(device != NULL, &error);
+static void make_idle(Device *device) {
     device->operations.conv_forward = idle_forward;
     device->operations.conv_data_gradient = idle_data_gradient;
     device->operations.conv_weight_gradient = idle_weight_gradient;
@@ -352,7 +349,6 @@ static Device *idle_open(void) {
     device->runtime.zero = zero_nothing;
     device->runtime.copy = device->runtime.upload = copy_nothing;
     device->runtime.download = download_zeros;
-    return device;
 }
 
 // Returns the messages.
@@ -378,8 +374,9 @@ static const char *plan_file(Device *device, const char *path, Shape shape, size
 static void large_nets_tune_within_twenty_seconds_and_show_progress(void **state) {
     (void)state;
     static const char resnet[] = "configs/resnet50.ini";
-    Device *device = idle_open();
-    flops_per_second = 100e9;
+    Device *device = mock.device;
+    make_idle(device);
+    flops_per_second = 200e9;
     assert_contains(plan_file(device, "configs/leela-20x256.ini", (Shape){18, 19, 19}, 128), "Tuned in");
     assert_contains(plan_file(device, resnet, (Shape){3, 224, 224}, 32), "Tuned in");
 
@@ -390,7 +387,6 @@ static void large_nets_tune_within_twenty_seconds_and_show_progress(void **state
     assert_contains(messages, "until a later run times them");
     for (size_t run = 0; *plan_file(device, resnet, (Shape){3, 224, 224}, 32); run++)
         assert_in_range(run, 0, 3);
-    device->runtime.close(device);
 }
 
 #define TUNER_TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
