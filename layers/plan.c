@@ -137,6 +137,10 @@ static size_t mebibytes_up(size_t bytes) {
     return divide_up(bytes, (size_t)1 << 20);
 }
 
+static BytesText cap_text(const PlanRequest *request) {
+    return bytes_format(request->cap_bytes ? request->cap_bytes : request->byte_limit + request->outside_bytes);
+}
+
 static bool refuse(const Plan *plan, const PlanRequest *request, const char *remedy, Error *error) {
     size_t arena = 0;
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
@@ -148,8 +152,7 @@ static bool refuse(const Plan *plan, const PlanRequest *request, const char *rem
         "%s: the net needs %zu MiB (%s for weights and their state, %s for activations, %s for batches and "
         "the rest) but may take only %s; raise --memory-limit or --gpu-memory-fraction, or %s",
         plan->net->layers[1].section->file, mebibytes_up(blocks + arena + rest), bytes_format(blocks).text,
-        bytes_format(arena).text, bytes_format(rest).text,
-        bytes_format(request->byte_limit + request->outside_bytes).text, remedy);
+        bytes_format(arena).text, bytes_format(rest).text, cap_text(request).text, remedy);
 }
 
 typedef bool FitStage(Program *, Fit *, Error *);
@@ -174,7 +177,7 @@ static void report(const Plan *plan, const PlanRequest *request, const Fit fits[
     const Phase phase = request->train ? PHASE_TRAIN : PHASE_TEST;
     const Program *program = &plan->schedule->programs[phase];
     const Fit *fit = &fits[phase];
-    const BytesText limit = bytes_format(request->byte_limit + request->outside_bytes);
+    const BytesText limit = cap_text(request);
     sites_warn_unknown(program);
     if (request->choices && !fit->pinned)
         log_warning("the checkpoint's algorithms are for another %s, so they were chosen anew; rounding will differ",

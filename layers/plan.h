@@ -17,6 +17,7 @@ typedef struct {
     size_t reserved_bytes; // the caller's own device memory, such as batch slots
     size_t byte_limit;     // on PlanMemory.total; 0 for none
     size_t outside_bytes;  // what the caller took off the user's cap to get byte_limit; only for messages
+    size_t cap_bytes;      // that cap, also for messages; 0 for the sum of those two
     uint64_t seed;         // of dropout
     bool deterministic;    // algorithms by the device's fixed rule
     const char *choices;   // plan_choices of the run that this one resumes, or NULL

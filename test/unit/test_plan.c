@@ -316,6 +316,15 @@ static void every_limit_is_kept_or_refused_with_the_need(void **state) {
     rig_close(&rig);
 }
 
+static void a_refusal_names_the_cap_also_when_the_batches_alone_pass_it(void **state) {
+    (void)state;
+    const PlanRequest request = {.byte_limit = 1, .outside_bytes = 440 << 20, .cap_bytes = 10 << 20};
+    Rig rig;
+    assert_fails(rig_try(&rig, TOWER, (RigOptions){.request = request}), &rig.error, STATUS_MACHINE, "only 10.0 MiB");
+    assert_contains(rig.error.message, "needs 441 MiB");
+    rig_close(&rig);
+}
+
 static void *refuse_to_allocate(Device *device, size_t bytes, Error *error) {
     (void)device, (void)error;
     fail_msg("a step allocates %zu bytes", bytes);
@@ -354,6 +363,7 @@ int main(void) {
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),
         cmocka_unit_test(a_folded_norm_gives_its_formula),
         cmocka_unit_test(every_limit_is_kept_or_refused_with_the_need),
+        cmocka_unit_test(a_refusal_names_the_cap_also_when_the_batches_alone_pass_it),
         cmocka_unit_test(a_step_allocates_nothing),
     };
     return cmocka_run_group_tests(tests, open_cpu, close_cpu);
