@@ -385,8 +385,11 @@ static void large_nets_tune_within_twenty_seconds_and_show_progress(void **state
     const char *messages = plan_file(device, resnet, (Shape){3, 224, 224}, 32);
     assert_contains(messages, "\ntuning ");
     assert_contains(messages, "until a later run times them");
-    for (size_t run = 0; *plan_file(device, resnet, (Shape){3, 224, 224}, 32); run++)
-        assert_in_range(run, 0, 3);
+    for (size_t before = SIZE_MAX; *messages; messages = plan_file(device, resnet, (Shape){3, 224, 224}, 32)) {
+        const size_t untimed = strtoul(messages + strlen("Timing the algorithms of "), NULL, 10);
+        assert_in_range(untimed, 1, before - 1);
+        before = untimed;
+    }
 }
 
 #define TUNER_TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
