@@ -134,6 +134,7 @@ bool session_open_device(Session *session, Error *error) {
 static bool plan_within(Session *session, PlanRequest request, MemoryBudget budget, Error *error) {
     request.byte_limit = budget.plan_bytes;
     request.outside_bytes = budget.outside_bytes;
+    request.cap_bytes = budget.cap_bytes;
     request.seed = session->train.seed;
     request.deterministic = session->flags->deterministic;
     session->plan = plan_create(&session->net, session->device, &request, error);
