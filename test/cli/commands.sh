@@ -129,3 +129,9 @@ test_the_docs_list_the_keys_of_train() {
   "$TOOLS/print_train_keys" >real
   sed -n '/^| Key | Default | Meaning |/,/^$/p' "$ROOT/docs/config.md" | grep . | diff real -
 }
+
+test_the_example_config_is_sound() {
+  sed -n '/^```ini/,/^```$/{/^```/!p}' "$ROOT/docs/config.md" >net.ini
+  succeeds "$CTRAIN" check -c net.ini --no-data --set data.shape=1x28x28
+  assert_lacks stderr warning
+}

@@ -189,3 +189,22 @@ test_200_kills_change_nothing() {
   ((torn > 0)) || fail "no kill fell into the writing of a checkpoint"
   note "$kills kills over $steps steps; $torn left a checkpoint half written"
 }
+
+test_format_1_still_loads_and_resumes() {
+  local fixtures=$ROOT/test/fixtures/format-1 name
+  tiny_config >/dev/null
+  local data=(--data train-images --test-data test-images --set data.train_labels=train-labels
+    --set data.test_labels=test-labels --device cpu --threads 1 --deterministic)
+  for name in sgd adam; do
+    cp -r "$fixtures/$name" .
+    succeeds "$CTRAIN" test -w $name/step-00000015.safetensors "${data[@]}" --json
+    assert_near "$(jq .loss stdout)" "$(jq 'select(.step == 15 and .phase == "test").loss' $name/metrics.jsonl)" 1e-5
+    succeeds "$CTRAIN" -o $name --resume "${data[@]}"
+    assert_contains stderr 'at step 15'
+    succeeds "$CTRAIN" -c "$fixtures/$name/config.ini" -o anew-$name "${data[@]}"
+    for folder in $name anew-$name; do
+      assert_json "$folder/metrics.jsonl" "[map(.loss, .averaged.loss | values), $(jq -s 'map(.loss, .averaged.loss | values)' \
+        "$fixtures/$name/metrics.jsonl")] | transpose | all(.[0] - .[1] | fabs < 1e-4)"
+    done
+  done
+}
