@@ -8,9 +8,9 @@ test_the_report_holds_a_resumed_runs_whole_history() {
   tiny_config >net.ini
   local train=("$CTRAIN" -c net.ini -o run --resume --deterministic --set train.test_every=10 --set train.average=ema)
   succeeds "${train[@]}" --stop-at 20
-  assert_lacks run/report.html finished
+  assert_contains run/report.html 'outcome stopped">stopped by --stop-at'
   succeeds "${train[@]}"
-  assert_contains run/report.html finished "<td>conv1</td>" "Confusion matrix" "</html>"
+  assert_contains run/report.html 'outcome finished' "<td>conv1</td>" "Confusion matrix" "</html>"
   assert_lacks run/report.html refresh nan% inf%
   for title in loss accuracy "learning rate" "samples a second" memory; do
     assert_equal "$(count_points "$title" train)" 4
@@ -46,6 +46,6 @@ test_the_page_stays_small_and_says_why_a_run_failed() {
   succeeds "$CTRAIN" -c net.ini -o run --deterministic --threads 1 --steps 3000 --set train.log_every=1 --quiet
   [ "$(wc -c <run/report.html)" -lt 150000 ] || fail "the page has $(wc -c <run/report.html) bytes"
   exits_with 3 "$CTRAIN" -c net.ini -o diverged --deterministic --learning-rate 1e30
-  assert_contains diverged/report.html finite
+  assert_contains diverged/report.html "outcome failed" finite
   assert_lacks diverged/report.html nan% inf% refresh
 }

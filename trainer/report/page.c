@@ -26,8 +26,11 @@ static const char HEAD[] =
     "margin:0}\n"
     ".card{overflow-x:auto}figcaption span{font-size:13px;margin-left:8px;white-space:nowrap}\n"
     ".train{color:var(--train)}.test{color:var(--test)}.averaged{color:var(--averaged)}\n"
-    ".plot{padding:14px 14px 22px "
-    "56px}.plot>svg{display:block;width:100%;height:170px}svg{overflow:visible!important}\n"
+    ".outcome{border-left:4px solid;padding-left:8px;font-weight:700}\n"
+    ".running,.stopped{color:var(--train)}.finished{color:var(--averaged)}.failed{color:var(--test)}\n"
+    ".tables{display:flex;flex-wrap:wrap;gap:0 12px}section{flex:1 1 auto;min-width:0}.card p{margin-bottom:8px}\n"
+    ".plot{padding:14px 14px 22px 62px}\n"
+    ".plot>svg{display:block;width:100%;height:170px}svg{overflow:visible!important}\n"
     "line{stroke:var(--rule)}text{font-size:11px;fill:var(--faint);text-anchor:middle}\n"
     "text.y{text-anchor:end;dominant-baseline:middle}circle{fill:currentColor}polygon{fill:currentColor;opacity:.2}\n"
     "polyline{fill:none;stroke:currentColor;stroke-width:1.6;stroke-linejoin:round;vector-effect:non-scaling-stroke}\n"
@@ -35,7 +38,7 @@ static const char HEAD[] =
     "th,td{padding:4px 10px;text-align:right}.list{width:100%}.list tr+tr{border-top:1px solid var(--rule)}\n"
     ".list :is(th,td):nth-child(-n+2){text-align:left}\n"
     ".matrix td{text-align:center;padding:4px 6px;min-width:24px;border:1px solid var(--rule)}\n"
-    ".matrix thead th{text-align:center}.matrix .long{writing-mode:vertical-rl}\n"
+    ".matrix thead th{text-align:center}.matrix thead .long{writing-mode:vertical-rl;text-align:end}\n"
     "summary{margin:28px 0 8px;font-size:17px;font-weight:700;cursor:pointer}pre{font-size:13px}\n"
     "</style>\n";
 
@@ -56,22 +59,33 @@ static NumberText grouped(double number) {
     return result;
 }
 
+// The class that colours an outcome.
+static const char *outcome_class(const char *outcome) {
+    static const char *const sound[] = {"running", "finished", "stopped"};
+    for (size_t i = 0; i < LENGTH(sound); i++)
+        if (strncmp(outcome, sound[i], strlen(sound[i])) == 0)
+            return sound[i];
+    return "failed";
+}
+
 static void print_heading(FILE *out, const Page *page, const char *outcome) {
     fputs(HEAD, out);
-    if (!outcome)
+    if (!outcome) {
         fputs("<meta http-equiv=\"refresh\" content=\"30\">\n", out);
+        outcome = "running";
+    }
     fputs("<title>", out);
     html_print_text(out, page->setup.folder);
     fputs(" - ctrain</title></head><body>\n<h1>", out);
     html_print_text(out, page->setup.folder);
-    fputs("</h1>\n<p><b>", out);
-    html_print_text(out, outcome ? outcome : "running");
+    fprintf(out, "</h1>\n<p class=\"outcome %s\">", outcome_class(outcome));
+    html_print_text(out, outcome);
     const time_t now = time(NULL);
     struct tm local;
     char date[64] = "";
     if (localtime_r(&now, &local))
         strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %Z", &local);
-    fprintf(out, "</b></p>\n<p class=\"faint\">As of %s, on ", date);
+    fprintf(out, "</p>\n<p class=\"faint\">As of %s, on ", date);
     html_print_text(out, page->setup.device);
     fputs("</p>\n", out);
 }
@@ -134,22 +148,22 @@ static void print_matrix_row(FILE *out, const Page *page, size_t label) {
 }
 
 static void print_matrix(FILE *out, const Page *page) {
-    fputs("<h2>Confusion matrix</h2>\n<p class=\"faint\">Of the newest test. Rows are labels and columns "
-          "predictions.</p>\n"
-          "<div class=\"card\"><table class=\"matrix\"><thead><tr><th></th>",
+    fputs("<section><h2>Confusion matrix</h2>\n<div class=\"card\">"
+          "<p class=\"faint\">The newest test: labels down, predictions across.</p>\n<table "
+          "class=\"matrix\"><thead><tr><th></th>",
           out);
     for (size_t i = 0; i < page->confusion.classes; i++)
         print_class(out, &page->setup, "th", i, false);
     fputs("<th>right</th></tr></thead>\n", out);
     for (size_t label = 0; label < page->confusion.classes; label++)
         print_matrix_row(out, page, label);
-    fputs("</table></div>\n", out);
+    fputs("</table></div></section>\n", out);
 }
 
 static void print_mistakes(FILE *out, const Page *page) {
     fprintf(out,
-            "<h2>Confusion</h2>\n<p class=\"faint\">The newest test's commonest mistakes among %zu classes.</p>\n"
-            "<div class=\"card\"><table class=\"list\">"
+            "<section><h2>Confusion</h2>\n<div class=\"card\">"
+            "<p class=\"faint\">The newest test's commonest mistakes among %zu classes.</p>\n<table class=\"list\">"
             "<tr><th>Label</th><th>Taken for</th><th>Records</th><th>Of the label's</th></tr>\n",
             page->confusion.classes);
     for (size_t i = 0; i < page->confusion.mistake_count; i++) {
@@ -160,12 +174,12 @@ static void print_mistakes(FILE *out, const Page *page) {
         fprintf(out, "<td>%" PRIu32 "</td><td>%s</td></tr>\n", mistake->count,
                 value_format(mistake->count / (double)mistake->label_total, UNIT_SHARE).text);
     }
-    fputs("</table></div>\n", out);
+    fputs("</table></div></section>\n", out);
 }
 
 // A row for each section, with the sums of the layers that it expands into.
 static void print_layers(FILE *out, const Net *net) {
-    fputs("<h2>Layers</h2>\n<div class=\"card\"><table class=\"list\">"
+    fputs("<section><h2>Layers</h2>\n<div class=\"card\"><table class=\"list\">"
           "<tr><th>Name</th><th>Type</th><th>Output</th><th>Parameters</th><th>Forward FLOP</th></tr>\n",
           out);
     double parameters = 0, flops = 0;
@@ -186,7 +200,7 @@ static void print_layers(FILE *out, const Net *net) {
                 flops > 0 ? grouped(flops).text : "");
         parameters = flops = 0;
     }
-    fprintf(out, "<tr><th>Total</th><th></th><th></th><th>%s</th><th>%s</th></tr></table></div>\n",
+    fprintf(out, "<tr><th>Total</th><th></th><th></th><th>%s</th><th>%s</th></tr></table></div></section>\n",
             grouped((double)net->parameter_count).text, grouped(net->flops).text);
 }
 
@@ -196,13 +210,13 @@ void page_print(FILE *out, const Page *page, const char *outcome) {
     fputs("<div class=\"charts\">\n", out);
     for (size_t i = 0; i < page->figure_count; i++)
         chart_print(out, &page->figures[i]);
-    fputs("</div>\n", out);
+    fputs("</div>\n<div class=\"tables\">\n", out);
     if (page->confusion.mistake_count)
         print_mistakes(out, page);
     else if (page->confusion.classes && page->confusion.classes <= MATRIX_CLASSES)
         print_matrix(out, page);
     print_layers(out, page->setup.net);
-    fputs("<details><summary>Config</summary><pre class=\"card\">", out);
+    fputs("</div>\n<details><summary>Config</summary><pre class=\"card\">", out);
     html_print_text(out, page->setup.config_text);
     fputs("</pre></details>\n</body></html>\n", out);
 }
