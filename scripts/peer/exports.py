@@ -1,8 +1,7 @@
 """Hold ctrain's files to the programs that read or write them: ONNX Runtime, TensorBoard and PyTorch.
 
     make test-programs
-    python scripts/peer/exports.py onnx tensorboard
-    python scripts/peer/exports.py pretrained --resnet18 FILE --resnet50 FILE
+    python scripts/peer/exports.py onnx tensorboard pretrained --resnet18 FILE --resnet50 FILE
 
 Needs numpy, and for each check its own: onnx and onnxruntime; tensorboard; torch and safetensors.
 """
@@ -64,7 +63,8 @@ def make_positions() -> Floats:
     planes[:, :16] = np.random.default_rng(1).random((RECORDS, 16, 19, 19)) < 0.2
     planes[:, 16] = 1
     header = struct.pack("<i362f", 1, 1, *[0] * 361)
-    Path("x.gz").write_bytes(b"".join(header + np.packbits(stones[:16]).tobytes() + b"\0\1" for stones in planes))
+    for name in ("train.gz", "test.gz"):
+        Path(name).write_bytes(b"".join(header + np.packbits(stones[:16]).tobytes() + b"\0\1" for stones in planes))
     return planes.astype(np.float32)
 
 
@@ -79,7 +79,7 @@ def write_config(name: str) -> tuple[Floats, list[str]]:
     data = dict(config["data"])
     if data["format"] == "leela":
         config["data"] = {"format": "leela", "symmetry": "false"}
-        records, flags = make_positions(), ["--data", "x.gz", "--test-data", "x.gz"]
+        records, flags = make_positions(), ["--data", "train.gz", "--test-data", "test.gz"]
     else:
         config["data"] = {"format": "idx"} | {key: data[key] for key in ("mean", "scale", "std") if key in data}
         if "mean_file" in data:
@@ -130,14 +130,15 @@ def keep_weights(checkpoint: Path, out: Path) -> None:
     save_file({name: value for name, value in load_file(checkpoint).items() if not name.startswith("optimizer.")}, out)
 
 
-def check_onnx(nets: list[str], record: bool) -> Iterator[Result]:
+def check_onnx(nets: list[str], record: bool, resnet50: Path) -> Iterator[Result]:
+    """A random ResNet-50 magnifies rounding until PyTorch and the runtime differ by 1e-4, so it gets real weights."""
     yield from check_every_layer(record)
     for name in nets:
         records, flags = write_config(name)
-        ctrain(*flags, *ON_CPU, "-o", name)
-        flags += ["-w", f"{name}/last.safetensors"]
+        if name != "resnet50":
+            ctrain(*flags, *ON_CPU, "-o", name)
+        flags += ["-w", str(resnet50) if name == "resnet50" else f"{name}/last.safetensors"]
         yield from compare(name, runtime_outputs(records, *flags), *flags)
-        shutil.rmtree(name)
 
 
 def check_tensorboard() -> Iterator[Result]:
@@ -201,7 +202,7 @@ def check_pretrained(name: str, weights: Path) -> Iterator[Result]:
 
 def run_checks(arguments: argparse.Namespace) -> Iterator[Result]:
     if "onnx" in arguments.checks:
-        yield from check_onnx(arguments.nets, arguments.record)
+        yield from check_onnx(arguments.nets, arguments.record, arguments.resnet50)
     if "tensorboard" in arguments.checks:
         yield from check_tensorboard()
     if "pretrained" in arguments.checks:
@@ -219,6 +220,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if "pretrained" in arguments.checks and not (arguments.resnet18 and arguments.resnet50):
         parser.error("the pretrained check needs --resnet18 and --resnet50")
+    if "onnx" in arguments.checks and "resnet50" in arguments.nets and not arguments.resnet50:
+        parser.error("the ONNX check needs --resnet50, or --nets without that net")
     agreed = True
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
