@@ -55,11 +55,25 @@ test_caffenet() { model_trains_alike models/bvlc_reference_caffenet/solver.proto
 test_googlenet() { RATE=0.00005 model_trains_alike models/bvlc_googlenet/quick_solver.prototxt 2 224; }
 
 packed_database_trains_alike() {
-  list_photographs
   copy_model examples/cifar10/cifar10_quick_solver.prototxt 4
   succeeds "$CTRAIN" pack list -o db --resize 32x32 --mean mean "$@"
   trains_alike
 }
 
-test_caffe_reads_a_packed_database() { packed_database_trains_alike; }
-test_caffe_reads_an_encoded_database() { packed_database_trains_alike --encoded; }
+test_caffe_reads_a_packed_database() {
+  list_photographs
+  packed_database_trains_alike
+}
+
+# As PNG, since Caffe's JPEG library may restore colour detail differently from libjpeg-turbo.
+test_caffe_reads_an_encoded_database() {
+  need torch-python
+  list_photographs
+  torch-python -c 'from PIL import Image
+for index, line in enumerate(open("list")):
+    path, label = line.rsplit(maxsplit=1)
+    Image.open(path).save(f"{index}.png")
+    print(f"{index}.png", label)' >lossless
+  mv lossless list
+  packed_database_trains_alike --encoded
+}

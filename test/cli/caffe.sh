@@ -79,15 +79,15 @@ refused() {
 }
 
 test_what_ctrain_lacks_is_refused_by_name_and_line() {
-  refused 's/"ReLU"/"PReLU"/' windows.prototxt bad:10: PReLU relu1
-  refused 's/pad: 2/pad: 2 axis: 2/' windows.prototxt bad:8: axis
-  refused 's/pad: 2/padding: 2/' windows.prototxt bad:8: padding
-  refused 's/pad: 2/pad: 2 group: 1 group: 1/' windows.prototxt bad:8: "already given"
-  refused 's/num_output: 6/num_output: 6.0/' windows.prototxt bad:8: num_output
-  refused 's/std: 0.1/std: 0.1 sparse: 3/' windows.prototxt bad:8: sparse
-  refused 's/pool: AVE/pool: STOCHASTIC/' windows.prototxt bad:18: STOCHASTIC
-  refused 's/bottom: "norm1"/bottom: "norm"/' windows.prototxt bad:12: '"norm"'
-  refused 's/lr_mult: [12]/name: "w"/g' windows.prototxt bad:7: shared
+  refused 's/"ReLU"/"PReLU"/' windows.prototxt bad:12: PReLU relu1
+  refused 's/pad: 2/pad: 2 axis: 2/' windows.prototxt bad:10: axis
+  refused 's/pad: 2/padding: 2/' windows.prototxt bad:10: padding
+  refused 's/pad: 2/pad: 2 group: 1 group: 1/' windows.prototxt bad:10: "already given"
+  refused 's/num_output: 6/num_output: 6.0/' windows.prototxt bad:10: num_output
+  refused 's/std: 0.1/std: 0.1 sparse: 3/' windows.prototxt bad:10: sparse
+  refused 's/pool: AVE/pool: STOCHASTIC/' windows.prototxt bad:20: STOCHASTIC
+  refused 's/bottom: "norm1"/bottom: "norm"/' windows.prototxt bad:14: '"norm"'
+  refused 's/lr_mult: [12]/name: "w"/g' windows.prototxt bad:9: shared
   refused 's/backend: LMDB//' windows.prototxt bad:5: LevelDB "ctrain pack"
   refused 's/backend: LMDB/& scale: 2/' windows.prototxt bad:6: scale
   refused 's/"step"/"sigmoid"/' windows.prototxt bad:2: sigmoid
@@ -145,4 +145,11 @@ models/bvlc_reference_caffenet/deploy 3x227x227 60965224
 models/bvlc_googlenet/quick_solver 3x224x224 13378280
 models/bvlc_googlenet/train_val 3x224x224 13378280
 END
+}
+
+test_a_dense_layer_is_not_compared_with_colour_images_in_another_order() {
+  copy_cases
+  sed 's/"grey"/"images"/; s/num_output: 144/num_output: 432/' regression.prototxt >colour
+  succeeds "$CTRAIN" import colour -o net.ini
+  fails_with 2 3x12x12 "$CTRAIN" -c net.ini -o run
 }

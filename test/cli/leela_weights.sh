@@ -175,6 +175,10 @@ test_the_average_exports_with_statistics_of_its_own() {
   [ "$(sed -n 2p live.txt)" != "$(sed -n 2p average.txt)" ] || fail "the average has the live weights"
   [ "$(sed -n 5p live.txt)" != "$(sed -n 5p average.txt)" ] || fail "the average has the live variances"
   agrees average.txt -w run/last.safetensors --average
+  rm -r run
+  train_small
+  succeeds "$CTRAIN" export -w run/last.safetensors --format leelaz -o without_average.txt
+  assert_same live.txt without_average.txt
 }
 
 test_the_small_config_is_a_net_for_the_engine() {
