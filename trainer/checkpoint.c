@@ -170,7 +170,7 @@ static bool write_file(const AtomicFile *file, Plan *plan, const Contents *conte
                                   error) ||
         !write_tensors(file, plan, contents, &sum, error))
         return false;
-    checksum = checksum_text(sum);
+    memcpy(checksum.text, checksum_text(sum).text, sizeof checksum.text); // the metadata points at it
     if (fseek(file->stream, 0, SEEK_SET) != 0)
         return fail_file(error, file->path, "write", errno);
     return safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata),
