@@ -53,6 +53,7 @@ typedef struct {
     Convolutions *convolutions;
     void *group; // NCCL's
 
+    CUevent idle; // marks the end of the queue for a wait
     Slot slots[2];
     size_t last_slot;
     bool graphs;
@@ -90,7 +91,7 @@ void *card_monitor(CUdevice handle);
 void memory_offer(DeviceRuntime *runtime);
 // For the device's own use, so counted as overhead.
 void *memory_reserve(Gpu *gpu, size_t bytes);
-// What all processes together hold of the card. Before there is a context, only NVML knows; without it, 0.
+// What all processes together hold of the card. Before there is a context, only NVML knows; without it, SIZE_MAX.
 size_t memory_in_use(Gpu *gpu);
 // Counts as overhead what has been taken since memory_in_use gave `before`.
 void memory_note_startup(Gpu *gpu, size_t before);
@@ -99,9 +100,13 @@ void memory_note_startup(Gpu *gpu, size_t before);
 void queue_offer(DeviceRuntime *runtime);
 bool queue_open(Gpu *gpu);
 void queue_close(Gpu *gpu);
+// Waits until nothing queued can touch memory any more, also after a failure.
+void queue_drain(Gpu *gpu);
 
 // operations.c
 void operations_offer(DeviceOperations *operations);
 
 // group.c
+// False, and a failure of the device, if NCCL has lost another rank.
+bool group_is_sound(Gpu *gpu);
 void group_leave(Gpu *gpu);

@@ -77,9 +77,9 @@ void channels_norm_backward(Device *device, const NormBackwardOp *op) {
         launch_norm_sums(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
     }
     if (needs_sums)
-        launch_finish_sums(
-            gpu, divide_up(channels, SUM_CHANNELS),
-            &(FinishSumsArguments){arguments.columns, arguments.partials, op->dbeta, op->dgamma, means, op->accumulate});
+        launch_finish_sums(gpu, divide_up(channels, SUM_CHANNELS),
+                           &(FinishSumsArguments){arguments.columns, arguments.partials, op->dbeta, op->dgamma, means,
+                                                  op->accumulate});
     if (!op->dx)
         return;
     if (op->dresidual) {

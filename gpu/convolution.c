@@ -61,8 +61,9 @@ static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) 
         snprintf(algorithm->name, sizeof algorithm->name, "%s", method.form->name);
     }
     if (listing->pass != PASS_DATA_GRADIENT)
-        algorithm->workspace_bytes = max_size(
-            algorithm->workspace_bytes, channels_scratch_bytes(gpu, output_rows(&listing->shape), listing->shape.out.c));
+        algorithm->workspace_bytes =
+            max_size(algorithm->workspace_bytes,
+                     channels_scratch_bytes(gpu, output_rows(&listing->shape), listing->shape.out.c));
     listing->methods[listing->count++] = method;
 }
 
@@ -130,12 +131,13 @@ static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass p
 static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
                        char *workspace) {
     const Product *product = &form->product;
+    const ConvShape *s = &product->shape;
     const size_t element = product->bf16 ? sizeof(uint16_t) : sizeof(float);
     for (size_t part = 0; part < product->parts; part++) {
         void *const own[OPERAND_COUNT] = {
-            [OPERAND_X] = (char *)operands[OPERAND_X] + part * product->shape.in.c * element,
-            [OPERAND_WEIGHTS] = (char *)operands[OPERAND_WEIGHTS] + part * conv_weight_count(&product->shape) * element,
-            [OPERAND_Y] = (char *)operands[OPERAND_Y] + part * product->shape.out.c * element,
+            [OPERAND_X] = (char *)operands[OPERAND_X] + part * s->batch * shape_size(s->in) * element,
+            [OPERAND_WEIGHTS] = (char *)operands[OPERAND_WEIGHTS] + part * conv_weight_count(s) * element,
+            [OPERAND_Y] = (char *)operands[OPERAND_Y] + part * s->batch * shape_size(s->out) * element,
         };
         engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL);
     }

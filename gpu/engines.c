@@ -75,7 +75,7 @@ static Descriptor describe_tensor(Gpu *gpu, const Product *product, Operand oper
     const bool weights = operand == OPERAND_WEIGHTS;
     const Shape filter = {s->in.c / s->groups, s->kernel.h, s->kernel.w};
     const Shape shape = weights ? filter : operand == OPERAND_X ? s->in : s->out;
-    const int64_t pixel = (int64_t)(shape.c * (weights ? 1 : product->parts));
+    const int64_t pixel = (int64_t)shape.c;
     const int64_t dimensions[] = {(int64_t)(weights ? s->out.c : s->batch), (int64_t)shape.c, (int64_t)shape.h,
                                   (int64_t)shape.w};
     const int64_t strides[] = {dimensions[2] * dimensions[3] * pixel, 1, dimensions[3] * pixel, pixel};
@@ -110,12 +110,12 @@ static Descriptor describe_convolution(Gpu *gpu, const ConvShape *shape) {
     return build(gpu, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, attributes, LENGTH(attributes), false);
 }
 
-#define OPERATION_NAMES(type, pass, x, weights, y)                                             \
-    {                                                                                          \
-        CUDNN_BACKEND_OPERATION_CONVOLUTION_##type##_DESCRIPTOR,                               \
-            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_BETA, \
-            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##x, \
-            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##weights, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##y \
+#define OPERATION_NAMES(type, pass, x, weights, y)                                                                \
+    {                                                                                                             \
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_##type##_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_ALPHA, \
+            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_CONV_DESC,  \
+            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##x, CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##weights,   \
+            CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##y                                                         \
     }
 
 static Descriptor describe_operation(Gpu *gpu, ConvPass pass, bool accumulate, const EngineList *list) {
@@ -212,12 +212,22 @@ static bool is_complete(const EngineList *list, size_t wanted, bool frugal) {
     return list->count >= wanted && (!frugal || least_workspace(list) <= LITTLE_WORKSPACE);
 }
 
+// The heuristics often put a dozen settings of one engine first. A third of the places are kept for other engines,
+// in case that one is a bad guess.
+static bool is_overrepresented(const EngineList *list, const Engine *engine, size_t wanted) {
+    size_t settings = 0;
+    for (size_t i = 0; i < list->count; i++)
+        settings += list->engines[i].index == engine->index;
+    return settings >= wanted - wanted / 3;
+}
+
 // Keeps or destroys the config. Past `wanted` there is one place, for the most frugal engine so far.
 static void consider(Gpu *gpu, Descriptor config, size_t wanted, bool frugal, EngineList *list) {
     Engine engine = {.config = config};
     const bool extra = list->count >= wanted;
-    if (is_complete(list, wanted, frugal) || !judge(gpu, &engine) || (extra && !engine.deterministic) ||
-        !plan(gpu, &engine) || (extra && engine.workspace_bytes >= least_workspace(list))) {
+    if (is_complete(list, wanted, frugal) || !judge(gpu, &engine) ||
+        (extra ? !engine.deterministic : is_overrepresented(list, &engine, wanted)) || !plan(gpu, &engine) ||
+        (extra && engine.workspace_bytes >= least_workspace(list))) {
         engine_free(&engine);
         return;
     }

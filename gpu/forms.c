@@ -38,6 +38,11 @@ static bool is_folded(const Form *form, Operand operand) {
     return form->fold.h * form->fold.w > 1 && operand != OPERAND_Y;
 }
 
+// The weights hold their groups one after another as they are.
+static bool is_split(const Form *form, Operand operand) {
+    return form->product.parts > 1 && operand != OPERAND_WEIGHTS;
+}
+
 static bool is_reshaped(const Form *form, Operand operand) {
     return is_folded(form, operand) || staged_size(form, operand) != tensor_size(tensor_of(&form->plain, operand));
 }
@@ -48,7 +53,8 @@ static bool lay_out(const Gpu *gpu, Form *form) {
         const bool bf16 = staged_is_bf16(form, operand);
         // Adding cuDNN's weight gradient to the old one while unstaging it saves planning every engine twice.
         const bool added = !form->by_cublas && operand == OPERAND_WEIGHTS && form->product.pass == PASS_WEIGHT_GRADIENT;
-        form->staged[operand] = added || is_reshaped(form, operand) || bf16 != plain_is_bf16(gpu, operand);
+        form->staged[operand] =
+            added || is_split(form, operand) || is_reshaped(form, operand) || bf16 != plain_is_bf16(gpu, operand);
         if (!form->staged[operand])
             continue;
         const size_t count = staged_size(form, operand);
@@ -78,7 +84,8 @@ static Form folded(Form form) {
     return padded(form, "cudnn-folded");
 }
 
-// Each group as a convolution of its own, for which cuDNN has many more engines.
+// Each group as a convolution of its own, for which cuDNN has faster engines. They want dense tensors, and would
+// copy a strided view themselves.
 static Form split(Form form) {
     ConvShape *s = &form.product.shape;
     form.name = "cudnn-split";
@@ -121,14 +128,15 @@ static size_t cublas_forms(Form direct, bool dense, Form *forms) {
     size_t count = 0;
     if (dense && product->bf16 && product->pass != PASS_WEIGHT_GRADIENT)
         forms[count++] = widened(direct);
-    forms[count++] = direct;
     if (!is_wide(product->shape.in.c | product->shape.out.c))
         forms[count++] = padded(direct, "cublas-padded");
+    forms[count++] = direct;
     return count;
 }
 
 size_t forms_list(const Gpu *gpu, const ConvShape *shape, ConvPass pass, Form forms[MAX_FORMS]) {
-    const Form direct = {"cudnn-direct", .plain = *shape, .product = {*shape, pass, gpu_is_bf16(gpu), 1}, .fold = {1, 1}};
+    const Form direct = {"cudnn-direct", .plain = *shape, .product = {*shape, pass, gpu_is_bf16(gpu), 1},
+                         .fold = {1, 1}};
     const bool pointwise = area(shape->kernel) == 1 && shape->pad.h + shape->pad.w == 0 && shape->groups == 1 &&
                            shape_pixels(shape->in) == shape_pixels(shape->out);
     const bool dense = pointwise && shape_pixels(shape->in) == 1;
@@ -161,6 +169,13 @@ static StageArguments stage_arguments(const Form *form, Operand operand, Convert
 static void transfer(Gpu *gpu, const Form *form, Operand operand, ConvertArguments copy, bool staging) {
     copy.count = tensor_size(tensor_of(&form->plain, operand));
     copy.aligned = is_aligned(copy.from) && is_aligned(copy.to);
+    if (is_split(form, operand)) {
+        const Tensor part = tensor_of(&form->product.shape, operand);
+        launch_regroup(gpu, kernel_blocks(gpu, KERNEL_regroup, copy.count / PACK),
+                       &(RegroupArguments){copy, divisor_of(part.shape.c), divisor_of(form->product.parts),
+                                           (uint32_t)(part.records * shape_pixels(part.shape)), staging});
+        return;
+    }
     if (!is_reshaped(form, operand)) {
         launch_convert(gpu, kernel_blocks(gpu, KERNEL_convert, divide_up(copy.count, PACK)), &copy);
         return;
@@ -173,8 +188,10 @@ static void transfer(Gpu *gpu, const Form *form, Operand operand, ConvertArgumen
 }
 
 void form_stage(Gpu *gpu, const Form *form, Operand operand, const void *plain, void *staged) {
-    const ConvertArguments copy = {
-        .from = plain, .to = staged, .from_bf16 = plain_is_bf16(gpu, operand), .to_bf16 = staged_is_bf16(form, operand)};
+    const ConvertArguments copy = {.from = plain,
+                                   .to = staged,
+                                   .from_bf16 = plain_is_bf16(gpu, operand),
+                                   .to_bf16 = staged_is_bf16(form, operand)};
     transfer(gpu, form, operand, copy, true);
 }
 

@@ -1,4 +1,5 @@
-// The forms in which a convolution can be handed to a library. Operands that a form changes are staged in the workspace.
+// The forms in which a convolution can be handed to a library. Operands that a form changes are staged in the
+// workspace.
 #pragma once
 
 #include "gpu/product.h"

@@ -34,11 +34,13 @@ void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COU
         Operand a, b;
         cublasOperation_t a_form, b_form;
         int m, n, k;
-    } calls[PASS_COUNT] = {
-        [PASS_FORWARD] = {OPERAND_WEIGHTS, OPERAND_X, CUBLAS_OP_T, CUBLAS_OP_N, outputs, rows, inputs},
-        [PASS_DATA_GRADIENT] = {OPERAND_WEIGHTS, OPERAND_Y, CUBLAS_OP_N, CUBLAS_OP_N, inputs, rows, outputs},
-        [PASS_WEIGHT_GRADIENT] = {OPERAND_X, OPERAND_Y, CUBLAS_OP_N, CUBLAS_OP_T, inputs, outputs, rows},
-    }, *call = &calls[product->pass];
+    } calls[PASS_COUNT] =
+        {
+            [PASS_FORWARD] = {OPERAND_WEIGHTS, OPERAND_X, CUBLAS_OP_T, CUBLAS_OP_N, outputs, rows, inputs},
+            [PASS_DATA_GRADIENT] = {OPERAND_WEIGHTS, OPERAND_Y, CUBLAS_OP_N, CUBLAS_OP_N, inputs, rows, outputs},
+            [PASS_WEIGHT_GRADIENT] = {OPERAND_X, OPERAND_Y, CUBLAS_OP_N, CUBLAS_OP_T, inputs, outputs, rows},
+        },
+      *call = &calls[product->pass];
     const Operand c = pass_result(product->pass);
     const cudaDataType type = product->bf16 ? CUDA_R_16BF : CUDA_R_32F;
     const bool tf32 = !product->bf16 && gpu->device.precision != PRECISION_FP32;

@@ -40,12 +40,21 @@ bool gpu_group_join(Device *device, const GpuGroupId *id, size_t rank, size_t ra
     void *group = NULL;
     const int result = nccl.ncclCommInitRank(&group, (int)ranks, *id, (int)rank);
     if (result)
-        return fail_machine(error, "cuda:%zu: rank %zu cannot join the others: %s; each rank needs a card of its own, "
-                            "and NCCL_DEBUG=WARN shows the cause", gpu->index, rank, nccl.ncclGetErrorString(result));
+        return fail_machine(error,
+                            "cuda:%zu: rank %zu cannot join the others: %s; each rank needs a card of its own, "
+                            "and NCCL_DEBUG=WARN shows the cause",
+                            gpu->index, rank, nccl.ncclGetErrorString(result));
     gpu->group = group;
     const bool connected = connect_ranks(device, error);
     memory_note_startup(gpu, before);
     return connected;
+}
+
+bool group_is_sound(Gpu *gpu) {
+    int state = 0;
+    const int result = nccl.ncclCommGetAsyncError(gpu->group, &state);
+    return (!result && !state) ||
+           gpu_fail(gpu, "NCCL lost a link to another rank", nccl.ncclGetErrorString(result ? result : state));
 }
 
 // After a failure the other ranks may never finish a sum, which ncclCommDestroy would wait for.

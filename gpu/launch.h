@@ -16,17 +16,17 @@ static inline size_t kernel_blocks(const Gpu *gpu, KernelId id, size_t items) {
     return min_size(divide_up(items, BLOCK_THREADS), gpu->kernels[id].resident_blocks);
 }
 
-#define PLAIN_LAUNCHER(name, Arguments)                                                   \
+#define PLAIN_LAUNCHER(name, Arguments)                                                     \
     static inline void launch_##name(Gpu *gpu, size_t blocks, const Arguments *arguments) { \
-        kernel_launch(gpu, KERNEL_##name, blocks, arguments);                             \
+        kernel_launch(gpu, KERNEL_##name, blocks, arguments);                               \
     }
-#define PACKED_LAUNCHER(name, Arguments)                                                             \
-    static inline void launch_##name(Gpu *gpu, bool wide, size_t blocks, const Arguments *arguments) { \
-        kernel_launch(gpu, kernel_variant(gpu, KERNEL_##name##_fp32, wide), blocks, arguments);      \
-    }                                                                                                \
+#define PACKED_LAUNCHER(name, Arguments)                                                                 \
+    static inline void launch_##name(Gpu *gpu, bool wide, size_t blocks, const Arguments *arguments) {   \
+        kernel_launch(gpu, kernel_variant(gpu, KERNEL_##name##_fp32, wide), blocks, arguments);          \
+    }                                                                                                    \
     static inline void spread_##name(Gpu *gpu, bool wide, size_t elements, const Arguments *arguments) { \
-        const KernelId id = kernel_variant(gpu, KERNEL_##name##_fp32, wide);                         \
-        kernel_launch(gpu, id, kernel_blocks(gpu, id, elements / (wide ? PACK : 1)), arguments);     \
+        const KernelId id = kernel_variant(gpu, KERNEL_##name##_fp32, wide);                             \
+        kernel_launch(gpu, id, kernel_blocks(gpu, id, elements / (wide ? PACK : 1)), arguments);         \
     }
 
 PLAIN_KERNELS(PLAIN_LAUNCHER)

@@ -51,8 +51,10 @@ static bool start_driver(GpuLibrary *library, Error *error) {
         return fail_machine(error, "%s; check nvidia-smi, and restart the machine after a driver update",
                             driver_message(result));
     if (version / 1000 < CUDA_VERSION / 1000)
-        return fail_machine(error, "it serves %s, and this ctrain was built with CUDA %d; update the driver, or "
-                                   "build with an older Toolkit", library->version, CUDA_VERSION / 1000);
+        return fail_machine(error,
+                            "it serves %s, and this ctrain was built with CUDA %d; update the driver, or "
+                            "build with an older Toolkit",
+                            library->version, CUDA_VERSION / 1000);
     return true;
 }
 

@@ -43,6 +43,7 @@
     X(cuEventCreate)                               \
     X(cuEventDestroy)                              \
     X(cuEventRecord)                               \
+    X(cuEventQuery)                                \
     X(cuEventSynchronize)                          \
     X(cuGraphInstantiateWithFlags)                 \
     X(cuGraphLaunch)                               \
@@ -87,25 +88,26 @@ typedef struct {
 
 enum { NVML_SM_CLOCK = 1, NVML_MEMORY_CLOCK = 2, NCCL_SUM = 0, NCCL_FLOAT = 7 };
 
-#define NVML_FUNCTIONS(X)                                                                   \
-    X(int, nvmlInit_v2, void)                                                               \
-    X(int, nvmlSystemGetDriverVersion, char *version, unsigned length)                      \
-    X(int, nvmlDeviceGetHandleByPciBusId_v2, const char *bus, void **card)                  \
-    X(int, nvmlDeviceGetMemoryInfo, void *card, NvmlMemory *memory)                         \
-    X(int, nvmlDeviceGetComputeRunningProcesses_v3, void *card, unsigned *, NvmlProcess *)  \
-    X(int, nvmlDeviceGetApplicationsClock, void *card, int clock, unsigned *mhz)            \
-    X(int, nvmlDeviceGetMaxClockInfo, void *card, int clock, unsigned *mhz)                 \
-    X(int, nvmlDeviceGetEccMode, void *card, int *current, int *pending)                    \
-    X(int, nvmlDeviceGetEnforcedPowerLimit, void *card, unsigned *milliwatts)               \
+#define NVML_FUNCTIONS(X)                                                                  \
+    X(int, nvmlInit_v2, void)                                                              \
+    X(int, nvmlSystemGetDriverVersion, char *version, unsigned length)                     \
+    X(int, nvmlDeviceGetHandleByPciBusId_v2, const char *bus, void **card)                 \
+    X(int, nvmlDeviceGetMemoryInfo, void *card, NvmlMemory *memory)                        \
+    X(int, nvmlDeviceGetComputeRunningProcesses_v3, void *card, unsigned *, NvmlProcess *) \
+    X(int, nvmlDeviceGetApplicationsClock, void *card, int clock, unsigned *mhz)           \
+    X(int, nvmlDeviceGetMaxClockInfo, void *card, int clock, unsigned *mhz)                \
+    X(int, nvmlDeviceGetEccMode, void *card, int *current, int *pending)                   \
+    X(int, nvmlDeviceGetEnforcedPowerLimit, void *card, unsigned *milliwatts)              \
     X(int, nvmlDeviceGetPowerManagementDefaultLimit, void *card, unsigned *milliwatts)
 
-#define NCCL_FUNCTIONS(X)                                                           \
-    X(int, ncclGetVersion, int *version)                                            \
-    X(const char *, ncclGetErrorString, int result)                                 \
-    X(int, ncclGetUniqueId, GpuGroupId *id)                                         \
-    X(int, ncclCommInitRank, void **group, int ranks, GpuGroupId id, int rank)      \
-    X(int, ncclCommDestroy, void *group)                                            \
-    X(int, ncclCommAbort, void *group)                                              \
+#define NCCL_FUNCTIONS(X)                                                      \
+    X(int, ncclGetVersion, int *version)                                       \
+    X(const char *, ncclGetErrorString, int result)                            \
+    X(int, ncclGetUniqueId, GpuGroupId *id)                                    \
+    X(int, ncclCommInitRank, void **group, int ranks, GpuGroupId id, int rank) \
+    X(int, ncclCommGetAsyncError, void *group, int *result)                    \
+    X(int, ncclCommDestroy, void *group)                                       \
+    X(int, ncclCommAbort, void *group)                                         \
     X(int, ncclAllReduce, const void *, void *, size_t, int type, int op, void *group, CUstream)
 
 #define DECLARED_MEMBER(name) __typeof__(name) *(name);

@@ -44,17 +44,12 @@ static void *allocate(Device *device, size_t bytes, Error *error) {
 }
 
 // Freeing need not wait for queued work, so this does.
-static void drain(const Gpu *gpu) {
-    driver.cuStreamSynchronize(gpu->copy_queue);
-    driver.cuStreamSynchronize(gpu->queue);
-}
-
 static void release(Device *device, void *memory) {
     Gpu *gpu = gpu_of(device);
     for (size_t i = 0; i < gpu->allocation_count; i++)
         if (gpu->allocations[i].address == memory) {
             gpu->allocations[i] = gpu->allocations[--gpu->allocation_count];
-            drain(gpu);
+            queue_drain(gpu);
             gpu_check(gpu, driver.cuMemFree(device_pointer(memory)), "cuMemFree");
             return;
         }
@@ -73,7 +68,7 @@ static void *allocate_host(Device *device, size_t bytes, Error *error) {
 static void release_host(Device *device, void *memory) {
     if (!memory)
         return;
-    drain(gpu_of(device));
+    queue_drain(gpu_of(device));
     gpu_check(gpu_of(device), driver.cuMemFreeHost(memory), "cuMemFreeHost");
 }
 
@@ -81,11 +76,7 @@ size_t memory_in_use(Gpu *gpu) {
     NvmlMemory memory = {0};
     if (gpu->monitor && nvml.nvmlDeviceGetMemoryInfo(gpu->monitor, &memory) == 0)
         return memory.used;
-    return gpu->context ? gpu->device.total_bytes - available_bytes(&gpu->device) : 0;
-}
-
-void memory_note_startup(Gpu *gpu, size_t before) {
-    gpu->startup_bytes += max_size(memory_in_use(gpu), before) - before;
+    return gpu->context ? gpu->device.total_bytes - available_bytes(&gpu->device) : SIZE_MAX;
 }
 
 // The driver's own figure for this process; 0 where it gives none, as in many containers.
@@ -98,6 +89,16 @@ static size_t process_bytes(const Gpu *gpu) {
         if (processes[i].pid == (unsigned)getpid() && processes[i].bytes != ULLONG_MAX)
             return processes[i].bytes;
     return 0;
+}
+
+// The driver's figure is the best, since other programs may take or free memory meanwhile. Without NVML nothing tells
+// their memory from the context's, which is taken to be 1 GiB at most.
+void memory_note_startup(Gpu *gpu, size_t before) {
+    const size_t own = process_bytes(gpu), all = memory_in_use(gpu);
+    if (own)
+        gpu->startup_bytes = own;
+    else
+        gpu->startup_bytes += before == SIZE_MAX ? min_size(all, 1024 * MIB) : max_size(all, before) - before;
 }
 
 // Kernels are loaded on first use, graphs take memory, and allocations are rounded up to 2 MiB: hence a margin over

@@ -11,7 +11,7 @@ static const char *const precision_words[] = {"fp32", "tf32", "bf16"};
 static void close_gpu(Device *device) {
     Gpu *gpu = gpu_of(device);
     if (gpu->context) {
-        (void)DRIVER(gpu, cuStreamSynchronize, gpu->queue);
+        queue_drain(gpu);
         device->runtime.forget(device); // before the group, which waits for the graphs that hold its sums
         group_leave(gpu);
         while (gpu->allocation_count)
@@ -46,6 +46,13 @@ static bool choose_precision(Gpu *gpu, const GpuOptions *options, Error *error) 
     gpu->device.precision = precision;
     gpu->device.element_bytes = precision == PRECISION_BF16 ? sizeof(uint16_t) : sizeof(float);
     return true;
+}
+
+// Newer versions still load on older cards, and then fail in ways that name no cause.
+static bool cudnn_serves_card(const Gpu *gpu, Error *error) {
+    return gpu->card.capability >= 75 || cudnn.cudnnGetVersion() < 91100 ||
+           fail_machine(error, "cuda:%zu: cuDNN %s does not serve the %s; cards before Turing need cuDNN 9.10 or older",
+                        gpu->index, library_get(LIBRARY_CUDNN)->version, gpu->card.name);
 }
 
 static void fill_device(Gpu *gpu) {
@@ -84,7 +91,7 @@ Device *gpu_open(const GpuOptions *options, Error *error) {
     gpu->graphs = !options->no_graphs && !(graphs && strcmp(graphs, "0") == 0);
     gpu->index = options->index;
     if (find_card(gpu, error) && choose_precision(gpu, options, error) && library_require(LIBRARY_CUBLAS, error) &&
-        library_require(LIBRARY_CUDNN, error)) {
+        library_require(LIBRARY_CUDNN, error) && cudnn_serves_card(gpu, error)) {
         fill_device(gpu);
         if (start(gpu, error))
             return &gpu->device;

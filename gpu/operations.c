@@ -44,8 +44,13 @@ static void norm_apply(Device *device, const NormApplyOp *op) {
 
 static PoolArguments pool_arguments(const PoolShape *shape, Shape written, const void *from, void *to,
                                     const uint16_t *winners) {
-    return (PoolArguments){extent_of(shape->batch, written), *shape, divisor_of(shape->stride.h),
-                           divisor_of(shape->stride.w),      from,   to, (uint16_t *)winners};
+    return (PoolArguments){extent_of(shape->batch, written),
+                           *shape,
+                           divisor_of(shape->stride.h),
+                           divisor_of(shape->stride.w),
+                           from,
+                           to,
+                           (uint16_t *)winners};
 }
 
 static void pool(Device *device, const PoolOp *op) {

@@ -14,7 +14,7 @@ typedef struct {
     ConvShape shape;
     ConvPass pass;
     bool bf16;    // otherwise fp32
-    size_t parts; // x and y are one of this many equal runs of channels in their tensors
+    size_t parts; // this many products of the shape, whose operands lie one after another
 } Product;
 
 // cuBLAS, for 1×1 kernels with no stride, padding or groups. It gives a weight gradient in fp32 whatever the inputs.

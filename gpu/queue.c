@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "gpu/card.h"
 
+#include <sched.h>
+
 bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
     if (!gpu->failed)
         error_set(&gpu->failure, STATUS_MACHINE, "cuda:%zu: %s: %s", gpu->index, call, cause);
@@ -11,6 +13,18 @@ bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
 
 bool gpu_check(Gpu *gpu, CUresult result, const char *call) {
     return result == CUDA_SUCCESS || gpu_fail(gpu, call, driver_message(result));
+}
+
+// A sum whose link has died never ends, so in a group a wait keeps asking NCCL.
+static bool wait_for(Gpu *gpu, CUevent event) {
+    while (gpu->group && !gpu->failed && driver.cuEventQuery(event) == CUDA_ERROR_NOT_READY && group_is_sound(gpu))
+        sched_yield();
+    return DRIVER(gpu, cuEventSynchronize, event);
+}
+
+// The step's stream waits for every copy, so it alone needs waiting for.
+static bool wait_idle(Gpu *gpu) {
+    return DRIVER(gpu, cuEventRecord, gpu->idle, gpu->queue) && wait_for(gpu, gpu->idle);
 }
 
 static void zero(Device *device, void *memory, size_t bytes) {
@@ -23,15 +37,16 @@ static void copy(Device *device, void *to, const void *from, size_t bytes) {
     (void)(bytes && DRIVER(gpu, cuMemcpyDtoDAsync, device_pointer(to), device_pointer(from), bytes, gpu->queue));
 }
 
+// A copy to or from unpinned memory blocks inside the driver, so the wait that can fail comes first.
 static void upload(Device *device, void *to, const void *host, size_t bytes) {
     Gpu *gpu = gpu_of(device);
-    (void)(bytes && DRIVER(gpu, cuMemcpyHtoDAsync, device_pointer(to), host, bytes, gpu->queue) &&
+    (void)(bytes && wait_idle(gpu) && DRIVER(gpu, cuMemcpyHtoDAsync, device_pointer(to), host, bytes, gpu->queue) &&
            DRIVER(gpu, cuStreamSynchronize, gpu->queue));
 }
 
 static void download(Device *device, void *host, const void *from, size_t bytes) {
     Gpu *gpu = gpu_of(device);
-    (void)(bytes && DRIVER(gpu, cuMemcpyDtoHAsync, host, device_pointer(from), bytes, gpu->queue) &&
+    (void)(bytes && wait_idle(gpu) && DRIVER(gpu, cuMemcpyDtoHAsync, host, device_pointer(from), bytes, gpu->queue) &&
            DRIVER(gpu, cuStreamSynchronize, gpu->queue));
 }
 
@@ -52,7 +67,7 @@ static void send_batch(Device *device, size_t index, void *to, const void *host,
 
 static void wait_sent(Device *device, size_t index) {
     Gpu *gpu = gpu_of(device);
-    (void)DRIVER(gpu, cuEventSynchronize, gpu->slots[index].copied);
+    wait_for(gpu, gpu->slots[index].copied);
 }
 
 // Nothing runs during a capture, so where one fails the same calls can still be queued plainly.
@@ -78,7 +93,7 @@ static CUgraphExec record(Gpu *gpu, void (*enqueue)(void *), void *context) {
 static void run(Device *device, size_t key, void (*enqueue)(void *), void *context) {
     Gpu *gpu = gpu_of(device);
     Recording *recording = &gpu->recordings[key];
-    if (gpu->graphs && recording->warmed && !recording->graph && DRIVER(gpu, cuStreamSynchronize, gpu->queue))
+    if (gpu->graphs && recording->warmed && !recording->graph && wait_idle(gpu))
         recording->graph = record(gpu, enqueue, context);
     recording->warmed = true;
     if (recording->graph)
@@ -98,11 +113,20 @@ static void forget(Device *device) {
     gpu->slots[0].used = gpu->slots[1].used = false;
 }
 
-// The step's stream waits for every copy, so it alone needs waiting for.
+// After a failure the sums may never end, so the group is left first. NCCL waits for the graphs that hold them.
+void queue_drain(Gpu *gpu) {
+    if (wait_idle(gpu) || !gpu->copy_queue)
+        return;
+    forget(&gpu->device);
+    group_leave(gpu);
+    driver.cuStreamSynchronize(gpu->copy_queue);
+    driver.cuStreamSynchronize(gpu->queue);
+}
+
 static bool synchronize(Device *device, Error *error) {
     Gpu *gpu = gpu_of(device);
     gpu->slots[0].used = gpu->slots[1].used = false;
-    if (DRIVER(gpu, cuStreamSynchronize, gpu->queue))
+    if (wait_idle(gpu))
         return true;
     return fail_machine(error, "%s; check the card with nvidia-smi and `ctrain devices --self-test`",
                         gpu->failure.message);
@@ -125,7 +149,8 @@ bool queue_open(Gpu *gpu) {
         if (!DRIVER(gpu, cuEventCreate, &gpu->slots[i].copied, CU_EVENT_DISABLE_TIMING) ||
             !DRIVER(gpu, cuEventCreate, &gpu->slots[i].consumed, CU_EVENT_DISABLE_TIMING))
             return false;
-    return DRIVER(gpu, cuStreamCreate, &gpu->queue, CU_STREAM_NON_BLOCKING) &&
+    return DRIVER(gpu, cuEventCreate, &gpu->idle, CU_EVENT_DISABLE_TIMING) &&
+           DRIVER(gpu, cuStreamCreate, &gpu->queue, CU_STREAM_NON_BLOCKING) &&
            DRIVER(gpu, cuStreamCreate, &gpu->copy_queue, CU_STREAM_NON_BLOCKING);
 }
 
@@ -136,6 +161,8 @@ void queue_close(Gpu *gpu) {
         if (gpu->slots[i].consumed)
             driver.cuEventDestroy(gpu->slots[i].consumed);
     }
+    if (gpu->idle)
+        driver.cuEventDestroy(gpu->idle);
     if (gpu->queue)
         driver.cuStreamDestroy(gpu->queue);
     if (gpu->copy_queue)

@@ -1,4 +1,5 @@
-// The list of our own kernels, and the one struct that each takes. Shared by the kernels and the code that launches them.
+// The list of our own kernels, and the one struct that each takes. Shared by the kernels and the code that launches
+// them.
 #pragma once
 
 #include "base/operations.h"
@@ -68,6 +69,15 @@ typedef struct {
     Divisor height, row;         // of the plain tensor: h, and w·c
     Divisor fold_h, run;         // run = fold.w·c
 } StageArguments;
+
+// Copies between a tensor and its groups of channels as tensors of their own:
+//   split[g][pixel][k] = plain[pixel][g·run + k], where run is a multiple of PACK.
+typedef struct {
+    ConvertArguments copy;
+    Divisor run, groups;
+    uint32_t pixels;
+    bool splitting; // otherwise joining
+} RegroupArguments;
 
 // y = activation(x · scale[c] + shift[c] + residual); each of the three may be NULL.
 typedef struct {
@@ -174,28 +184,29 @@ typedef struct {
 } SquaresArguments;
 
 // These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
-#define PACKED_KERNELS(X)                     \
-    X(activate, ActivateOp)                   \
-    X(activate_backward, ActivateBackwardOp)  \
-    X(add, AddOp)                             \
-    X(dropout, DropoutArguments)              \
-    X(copy_channels, CopyChannelsArguments)   \
-    X(affine, AffineArguments)                \
-    X(column_sums, ColumnSumsArguments)       \
-    X(norm_sums, NormBackwardArguments)       \
-    X(norm_backward, NormBackwardArguments)   \
-    X(pool, PoolArguments)                    \
-    X(pool_backward, PoolArguments)           \
-    X(lrn, LrnArguments)                      \
-    X(lrn_backward, LrnArguments)             \
-    X(lrn_near, LrnArguments)                 \
-    X(lrn_near_backward, LrnArguments)        \
+#define PACKED_KERNELS(X)                    \
+    X(activate, ActivateOp)                  \
+    X(activate_backward, ActivateBackwardOp) \
+    X(add, AddOp)                            \
+    X(dropout, DropoutArguments)             \
+    X(copy_channels, CopyChannelsArguments)  \
+    X(affine, AffineArguments)               \
+    X(column_sums, ColumnSumsArguments)      \
+    X(norm_sums, NormBackwardArguments)      \
+    X(norm_backward, NormBackwardArguments)  \
+    X(pool, PoolArguments)                   \
+    X(pool_backward, PoolArguments)          \
+    X(lrn, LrnArguments)                     \
+    X(lrn_backward, LrnArguments)            \
+    X(lrn_near, LrnArguments)                \
+    X(lrn_near_backward, LrnArguments)       \
     X(unpack, UnpackArguments)
 
 #define PLAIN_KERNELS(X)                      \
     X(convert, ConvertArguments)              \
     X(stage, StageArguments)                  \
     X(unstage, StageArguments)                \
+    X(regroup, RegroupArguments)              \
     X(finish_moments, FinishMomentsArguments) \
     X(finish_sums, FinishSumsArguments)       \
     X(norm_prepare, NormPrepareOp)            \

@@ -3,7 +3,7 @@
 
 #include "gpu/kernels/packs.h"
 
-#define EACH_TEAM_ROW(row, rows, team)                                                           \
+#define EACH_TEAM_ROW(row, rows, team)                                                             \
     for (uint32_t row = (block_index() * BLOCK_THREADS + thread_index()) / (team); (row) < (rows); \
          (row) += block_count() * (BLOCK_THREADS / (team)))
 #define EACH_TEAM_VALUE(k, count, team) for (uint32_t k = thread_index() % (team); (k) < (count); (k) += (team))
@@ -128,8 +128,9 @@ DEVICE_FUNCTION float mean_loss(const LossArguments *a, uint32_t n, float scale)
     float term = 0.0F;
     EACH_TEAM_VALUE(k, size, head->team) {
         const float x = score_of(head, n, k);
-        const float t = number ? (1.0F - number[n].mix) * (float)number[n].label + number[n].mix * (float)number[n].other
-                               : target_of(head, n, k);
+        const float t = number
+                            ? (1.0F - number[n].mix) * (float)number[n].label + number[n].mix * (float)number[n].other
+                            : target_of(head, n, k);
         const bool squared = a->kind == LOSS_MSE;
         term += squared ? (x - t) * (x - t) : fmaxf(x, 0.0F) - x * t + log1pf(expf(-fabsf(x)));
         store_gradient(a, n, k, scale / (float)size * (squared ? 2.0F * (x - t) : sigmoid(x) - t));

@@ -1,16 +1,21 @@
 // The only file that nvcc compiles: the few words that the kernels take from CUDA, and their entry points.
 // The kernels themselves are plain C over these words, so that the tests can run them on the host.
-#include <cuda_bf16.h>
 #include <stdint.h>
 
 #define DEVICE_FUNCTION static __device__ __forceinline__
 #define BLOCK_SHARED __shared__
 #define UNROLL _Pragma("unroll")
 
-// Rounds two floats to bf16.
+// Cards before Ampere never run in bf16, so their bf16 kernels stay empty and cost no time to compile.
+#define HAS_BF16 (__CUDA_ARCH__ >= 800)
+
+// Rounds two floats to bf16. This is __floats2bfloat162_rn without its header, which is slow to compile.
 DEVICE_FUNCTION uint32_t narrow_pair(float low, float high) {
-    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
-    return (uint32_t)pair.x | (uint32_t)pair.y << 16;
+    uint32_t pair = 0;
+#if HAS_BF16
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
+    return pair;
 }
 
 #define thread_index() threadIdx.x
@@ -25,13 +30,15 @@ DEVICE_FUNCTION uint32_t narrow_pair(float low, float high) {
 
 #include "gpu/kernels/kernels.h"
 
+// Three blocks a multiprocessor leave each thread 80 registers; left to itself, ptxas spills to reach 64.
 #define ENTRY(symbol, Arguments) \
-    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) symbol(const Arguments arguments)
+    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 3) symbol(const Arguments arguments)
 
 #define VARIANT_ENTRY(name, suffix, Arguments, bf16, width) \
     ENTRY(ctrain_##name##suffix, Arguments) {               \
         const Lanes lanes = {bf16, width};                  \
-        name##_kernel(&arguments, lanes);                   \
+        if (HAS_BF16 || !(bf16))                            \
+            name##_kernel(&arguments, lanes);               \
     }
 #define PACKED_ENTRIES(name, Arguments) KERNEL_VARIANTS(VARIANT_ENTRY, name, Arguments)
 #define PLAIN_ENTRY(name, Arguments)  \

@@ -64,6 +64,17 @@ DEVICE_FUNCTION void unstage_kernel(const StageArguments *a) {
     }
 }
 
+DEVICE_FUNCTION void regroup_kernel(const RegroupArguments *a) {
+    EACH_ITEM(uint32_t, plain, (uint32_t)a->copy.count, PACK) {
+        uint32_t pixel = plain;
+        const uint32_t channel = split_off(&pixel, a->run);
+        const uint32_t group = split_off(&pixel, a->groups);
+        const uint32_t split = (group * a->pixels + pixel) * a->run.value + channel;
+        const Pack values = load(a->copy.from, a->splitting ? plain : split, lanes_of(a->copy.from_bf16, PACK));
+        deliver(&a->copy, a->splitting ? split : plain, values, PACK);
+    }
+}
+
 DEVICE_FUNCTION float stored_value(Encoding encoding, const uint8_t *record, uint32_t index) {
     if (encoding == ENCODING_BITS)
         return (float)(record[index / 8] >> (7 - index % 8) & 1);

@@ -73,7 +73,8 @@ DEVICE_FUNCTION Neighbourhood load_neighbourhood(const LrnArguments *a, const vo
     const int width = (int)lanes.width;
     const int packs = (NEAR_MARGIN + width - 1) / width;
     Neighbourhood near = {{0}};
-    UNROLL for (int offset = -packs * width; offset <= packs * width; offset += width) {
+    UNROLL
+    for (int offset = -packs * width; offset <= packs * width; offset += width) {
         const bool inside = channel + (uint32_t)offset < a->extent.c.value;
         const Pack values = inside ? load(tensor, index + (uint32_t)offset, lanes) : pack_of(0.0F);
         EACH_LANE(i, lanes) {
@@ -87,7 +88,8 @@ DEVICE_FUNCTION Neighbourhood load_neighbourhood(const LrnArguments *a, const vo
 
 DEVICE_FUNCTION float near_sum(const LrnArguments *a, const Neighbourhood *near, uint32_t centre, bool squares) {
     float sum = 0.0F;
-    UNROLL for (uint32_t i = 0; i < LRN_NEAR_SIZE; i++) {
+    UNROLL
+    for (uint32_t i = 0; i < LRN_NEAR_SIZE; i++) {
         const float value = near->at[centre + i - NEAR_REACH];
         if (excess(i, NEAR_REACH) + excess(NEAR_REACH, i) <= (uint32_t)a->shape.size / 2)
             sum += value * (squares ? value : 1.0F);
@@ -111,7 +113,8 @@ DEVICE_FUNCTION void lrn_near_backward_kernel(const LrnArguments *a, Lanes lanes
         const Neighbourhood x = load_neighbourhood(a, a->x, index, lanes);
         Neighbourhood dy = load_neighbourhood(a, a->dy, index, lanes);
         Neighbourhood ratios = {{0}};
-        UNROLL for (uint32_t i = NEAR_REACH; i < NEAR_MARGIN + lanes.width + NEAR_REACH; i++) {
+        UNROLL
+        for (uint32_t i = NEAR_REACH; i < NEAR_MARGIN + lanes.width + NEAR_REACH; i++) {
             const float base = a->shape.k + a->factor * near_sum(a, &x, i, true);
             const float weighted = dy.at[i] * fast_power(base, -a->shape.beta - 1.0F);
             ratios.at[i] = x.at[i] == 0.0F ? 0.0F : weighted * x.at[i]; // beyond the channels, base may be 0
@@ -119,8 +122,8 @@ DEVICE_FUNCTION void lrn_near_backward_kernel(const LrnArguments *a, Lanes lanes
         }
         Pack dx = pack_of(0.0F);
         EACH_LANE(i, lanes)
-            dx.at[i] = dy.at[NEAR_MARGIN + i] -
-                       gain * x.at[NEAR_MARGIN + i] * near_sum(a, &ratios, NEAR_MARGIN + i, false);
+            dx.at[i] =
+                dy.at[NEAR_MARGIN + i] - gain * x.at[NEAR_MARGIN + i] * near_sum(a, &ratios, NEAR_MARGIN + i, false);
         store(a->to, index, dx, lanes);
     }
 }

@@ -30,8 +30,9 @@ DEVICE_FUNCTION Column column_of(const Columns *columns, Lanes lanes) {
 #define EACH_ROW_GROUP(row, column, columns) \
     for (uint32_t row = (column).first; (row) < (columns)->rows; (row) += ROWS_AT_ONCE * (column).step)
 // Gives `slot` and the pack's `index` for each row of the group that exists.
-#define EACH_ROW(slot, index, row, column, columns, backwards)                                       \
-    UNROLL for (uint32_t slot = 0, index = 0; (slot) < ROWS_AT_ONCE; (slot)++)                       \
+#define EACH_ROW(slot, index, row, column, columns, backwards)          \
+    UNROLL                                                              \
+    for (uint32_t slot = 0, index = 0; (slot) < ROWS_AT_ONCE; (slot)++) \
         if (row_index(&(index), (row) + (slot) * (column).step, (column).channel, columns, backwards))
 
 DEVICE_FUNCTION bool row_index(uint32_t *index, uint32_t row, uint32_t channel, const Columns *columns,
@@ -84,7 +85,8 @@ DEVICE_FUNCTION void store_partials(float *partials, const Columns *columns, Pac
 // A value near each channel's mean: the mean of four scattered rows. Sums about it keep the variance's digits.
 DEVICE_FUNCTION Pack pivot_of(const ColumnSumsArguments *a, uint32_t channel, Lanes lanes) {
     Pack rows[4];
-    UNROLL for (uint32_t r = 0; r < 4; r++) {
+    UNROLL
+    for (uint32_t r = 0; r < 4; r++) {
         const uint32_t row = multiply_high(a->columns.rows, (r + 1) * 0x9e3779b9U);
         rows[r] = load(a->x, row * a->columns.channels + channel, lanes);
     }
@@ -100,11 +102,13 @@ DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lane
     Pack squares = pack_of(0.0F);
     EACH_ROW_GROUP(row, column, &a->columns) {
         Pack x[ROWS_AT_ONCE];
-        UNROLL for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
+        UNROLL
+        for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
             x[r] = pivot;
         EACH_ROW(r, index, row, column, &a->columns, true)
             x[r] = load(a->x, index, lanes);
-        UNROLL for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
+        UNROLL
+        for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
             EACH_LANE(i, lanes) {
                 const float distance = x[r].at[i] - pivot.at[i];
                 sum.at[i] += distance;

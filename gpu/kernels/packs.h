@@ -16,9 +16,11 @@ typedef struct {
 } Pack;
 
 // Unrolled, so that a pack stays in registers.
-#define EACH_LANE(i, lanes) UNROLL for (uint32_t i = 0; (i) < (lanes).width; (i)++)
+#define EACH_LANE(i, lanes) \
+    UNROLL                  \
+    for (uint32_t i = 0; (i) < (lanes).width; (i)++)
 // Deals out [0, count) to the grid's threads, `width` at a time.
-#define EACH_ITEM(Index, i, count, width)                                                     \
+#define EACH_ITEM(Index, i, count, width)                                                            \
     for (Index i = ((Index)block_index() * BLOCK_THREADS + thread_index()) * (width); (i) < (count); \
          (i) += (Index)block_count() * BLOCK_THREADS * (width))
 
@@ -75,7 +77,8 @@ DEVICE_FUNCTION void store(void *tensor, size_t index, Pack pack, Lanes lanes) {
         store_words((uint16_t *)tensor + index, narrow_pair(v[0], v[1]), narrow_pair(v[2], v[3]),
                     narrow_pair(v[4], v[5]), narrow_pair(v[6], v[7]));
     } else {
-        UNROLL for (uint32_t i = 0; i < PACK; i += 4)
+        UNROLL
+        for (uint32_t i = 0; i < PACK; i += 4)
             store_words((float *)tensor + index + i, bits_of_float(v[i]), bits_of_float(v[i + 1]),
                         bits_of_float(v[i + 2]), bits_of_float(v[i + 3]));
     }

@@ -17,7 +17,10 @@ $(STAND_IN)/stand_in.so: $(STAND_IN_SOURCES:%.c=$(BUILD)/%.o)
 $(BUILD)/test/gpu/ptxas.log: $(FATBIN)
 	@mkdir -p $(@D) && { echo 'targets $(CUDA_TARGETS)'; cat $<.log; } >$@
 
-TEST_TOOLS += $(STAND_IN)/stand_in.so $(BUILD)/test/gpu/ptxas.log
+$(BUILD)/test/gpu/self_test: $(BUILD)/test/gpu/self_test.o $(BUILD)/libctrain.a
+	$(call brief,link) $(LINK) $(LIBS)
+
+TEST_TOOLS += $(STAND_IN)/stand_in.so $(BUILD)/test/gpu/self_test $(BUILD)/test/gpu/ptxas.log
 else
 TIDY_SKIP += $(STAND_IN_SOURCES)
 endif

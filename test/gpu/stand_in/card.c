@@ -34,9 +34,9 @@ __attribute__((destructor)) static void report(void) {
         return;
     fprintf(file,
             "{\"bytes\":%zu,\"peak_bytes\":%zu,\"graph_launches\":%zu,\"convolutions\":%zu,\"gemms\":%zu,"
-            "\"all_reduces\":%zu}\n",
+            "\"all_reduces\":%zu,\"aborts\":%zu}\n",
             counters.bytes, counters.peak_bytes, counters.graph_launches, counters.convolutions, counters.gemms,
-            counters.all_reduces);
+            counters.all_reduces, counters.aborts);
     fclose(file);
 }
 
@@ -44,7 +44,7 @@ static size_t total_bytes(void) {
     return setting("STAND_IN_MIB", 4096) * MIB;
 }
 
-static bool take(size_t bytes) {
+bool take(size_t bytes) {
     if (counters.bytes + bytes > total_bytes())
         return false;
     counters.bytes += bytes;

@@ -80,6 +80,7 @@ typedef struct {
     int result;
     float alpha, beta;
     cudnnHandle_t handle;
+    cudnnBackendHeurMode_t heuristics;
     int64_t ids[OPERANDS], workspace_bytes;
     void *pointers[OPERANDS], *workspace;
 } Job;
@@ -111,11 +112,13 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
 }
 
 // An attribute goes to `bytes` at `offset` in the job: its values, or for a descriptor the start of that one's part.
-#define FIELD(name, member) {CUDNN_ATTR_##name, offsetof(Job, member), sizeof(((Job *)0)->member)}
-#define PASS_FIELDS(pass, x, w, y)                                                                           \
-    FIELD(OPERATION_CONVOLUTION_##pass##_##x, tensors[X]), FIELD(OPERATION_CONVOLUTION_##pass##_##w, tensors[W]), \
-        FIELD(OPERATION_CONVOLUTION_##pass##_##y, tensors[Y]), FIELD(OPERATION_CONVOLUTION_##pass##_CONV_DESC, window), \
-        FIELD(OPERATION_CONVOLUTION_##pass##_ALPHA, alpha), FIELD(OPERATION_CONVOLUTION_##pass##_BETA, beta)
+#define FIELD(name, member) \
+    { CUDNN_ATTR_##name, offsetof(Job, member), sizeof(((Job *)0)->member) }
+#define PASS_FIELDS(pass, x, w, y)                                                                                   \
+    FIELD(OPERATION_CONVOLUTION_##pass##_##x, tensors[X]), FIELD(OPERATION_CONVOLUTION_##pass##_##w, tensors[W]),    \
+        FIELD(OPERATION_CONVOLUTION_##pass##_##y, tensors[Y]),                                                       \
+        FIELD(OPERATION_CONVOLUTION_##pass##_CONV_DESC, window), FIELD(OPERATION_CONVOLUTION_##pass##_ALPHA, alpha), \
+        FIELD(OPERATION_CONVOLUTION_##pass##_BETA, beta)
 
 static const struct {
     cudnnBackendAttributeName_t name;
@@ -133,6 +136,7 @@ static const struct {
     PASS_FIELDS(FORWARD, X, W, Y),
     PASS_FIELDS(BWD_DATA, DX, W, DY),
     PASS_FIELDS(BWD_FILTER, X, DW, DY),
+    FIELD(ENGINEHEUR_MODE, heuristics),
     FIELD(VARIANT_PACK_UNIQUE_IDS, ids),
     FIELD(VARIANT_PACK_DATA_POINTERS, pointers),
     FIELD(VARIANT_PACK_WORKSPACE, workspace),
@@ -185,31 +189,39 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
         result->job = own->job;
         reals[i] = result->real;
     }
-    return REAL(cudnnBackendGetAttribute)(own->real, attributeName, attributeType, requestedElementCount, elementCount,
-                                          wrapped ? reals : arrayOfElements);
+    const cudnnStatus_t status =
+        REAL(cudnnBackendGetAttribute)(own->real, attributeName, attributeType, requestedElementCount, elementCount,
+                                       wrapped ? reals : arrayOfElements);
+    if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS && own->job.heuristics != CUDNN_HEUR_MODE_FALLBACK)
+        *elementCount = (int64_t)min_size((size_t)*elementCount, setting("STAND_IN_ENGINES", SIZE_MAX));
+    return status;
 }
 
 static size_t size_of(const Tensor *t) {
     return (size_t)(t->sizes[0] * t->sizes[1] * t->sizes[2] * t->sizes[3]);
 }
 
-// Of element i in dense NHWC order.
-static size_t offset_of(const Tensor *t, size_t i) {
-    static const int axes[] = {1, 3, 2, 0};
-    size_t offset = 0;
-    for (size_t a = 0; a < LENGTH(axes); i /= (size_t)t->sizes[axes[a++]])
-        offset += i % (size_t)t->sizes[axes[a]] * (size_t)t->strides[axes[a]];
-    return offset;
+static bool is_dense_nhwc(const Tensor *t) {
+    const int64_t *size = t->sizes, *stride = t->strides;
+    return stride[1] == 1 && stride[3] == size[1] && stride[2] == size[3] * stride[3] &&
+           stride[0] == size[2] * stride[2];
 }
 
 // One filter's tap on one pixel.
 static void multiply_add(int result, float *x, float *w, float *y, int64_t channels) {
     float sum = 0.0F;
-    for (int64_t c = 0; result == Y && c < channels; c++)
-        sum += x[c] * w[c];
-    for (int64_t c = 0; result != Y && c < channels; c++)
-        (result == X ? x : w)[c] += *y * (result == X ? w : x)[c];
-    *y += sum;
+    if (result == Y) {
+#pragma omp simd reduction(+ : sum)
+        for (int64_t c = 0; c < channels; c++)
+            sum += x[c] * w[c];
+        *y += sum;
+        return;
+    }
+    float *to = result == X ? x : w;
+    const float *from = result == X ? w : x, factor = *y;
+#pragma omp simd
+    for (int64_t c = 0; c < channels; c++)
+        to[c] += factor * from[c];
 }
 
 static void convolve(const Job *job, float *const dense[OPERANDS]) {
@@ -224,9 +236,11 @@ static void convolve(const Job *job, float *const dense[OPERANDS]) {
             const int64_t n = pixel / (out[2] * out[3]);
             const int64_t y =
                 pixel / out[3] % out[2] * window->stride[0] + tap / filter[3] * window->dilation[0] - window->pad[0];
-            const int64_t x = pixel % out[3] * window->stride[1] + tap % filter[3] * window->dilation[1] - window->pad[1];
+            const int64_t x =
+                pixel % out[3] * window->stride[1] + tap % filter[3] * window->dilation[1] - window->pad[1];
             for (int64_t k = 0; k < filter[0] && y >= 0 && y < in[2] && x >= 0 && x < in[3]; k++)
-                multiply_add(job->result, dense[X] + ((n * in[2] + y) * in[3] + x) * in[1] + k / group_filters * filter[1],
+                multiply_add(job->result,
+                             dense[X] + ((n * in[2] + y) * in[3] + x) * in[1] + k / group_filters * filter[1],
                              dense[W] + (k * taps + tap) * filter[1], dense[Y] + pixel * out[1] + k, filter[1]);
         }
 }
@@ -245,13 +259,12 @@ static void run_job(const void *data) {
         dense[o] = calloc(size_of(t), sizeof(float));
         REQUIRE(dense[o]);
         for (size_t i = 0; o != job->result && i < size_of(t); i++)
-            dense[o][i] = element(t->data, offset_of(t, i), t->type == CUDNN_DATA_BFLOAT16);
+            dense[o][i] = element(t->data, i, t->type == CUDNN_DATA_BFLOAT16);
     }
     convolve(job, dense);
     const Tensor *t = &job->tensors[job->result];
     for (size_t i = 0; i < size_of(t); i++)
-        blend_element(t->data, offset_of(t, i), t->type == CUDNN_DATA_BFLOAT16, job->alpha * dense[job->result][i],
-                      job->beta);
+        blend_element(t->data, i, t->type == CUDNN_DATA_BFLOAT16, job->alpha * dense[job->result][i], job->beta);
     for (int o = 0; o < OPERANDS; o++)
         free(dense[o]);
 }
@@ -263,8 +276,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     for (Tensor *t = job.tensors; t < job.tensors + OPERANDS; t++) {
         for (int i = 0; i < OPERANDS; i++)
             t->data = pack->ids[i] == t->id ? pack->pointers[i] : t->data;
-        const size_t bytes = (offset_of(t, size_of(t) - 1) + 1) * (t->type == CUDNN_DATA_BFLOAT16 ? 2 : 4);
-        REQUIRE(is_device_memory(t->data, bytes) && (uintptr_t)t->data % (size_t)t->alignment == 0);
+        const size_t bytes = size_of(t) * (t->type == CUDNN_DATA_BFLOAT16 ? 2 : 4);
+        REQUIRE(is_dense_nhwc(t) && is_device_memory(t->data, bytes) && (uintptr_t)t->data % (size_t)t->alignment == 0);
     }
     int64_t count = 0;
     cudnnBackendGetAttribute(executionPlan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
@@ -272,7 +285,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     job.workspace = pack->workspace;
     REQUIRE(!job.workspace_bytes || is_device_memory(job.workspace, (size_t)job.workspace_bytes));
     REQUIRE((uintptr_t)job.workspace % 128 == 0 && job.window.mode == CUDNN_CROSS_CORRELATION);
-    counters.convolutions++;
+    REQUIRE(counters.convolutions++ > 0 || take(setting("STAND_IN_KERNELS_MIB", 0) << 20));
     if (!setting("STAND_IN_DRY", 0))
         enqueue(handle->stream, run_job, &job, sizeof job);
     return CUDNN_STATUS_SUCCESS;

@@ -75,15 +75,25 @@ int ncclCommInitRank(void **group, int ranks, GpuGroupId id, int rank) {
     return 0;
 }
 
-int ncclCommAbort(void *group) {
+int ncclCommGetAsyncError(void *group, int *result) {
+    *result = is_faulty(__func__);
+    return 0;
+}
+
+static int leave(void *group) {
     munmap(((Group *)group)->shared, sizeof(Shared));
     free(group);
     return 0;
 }
 
+int ncclCommAbort(void *group) {
+    counters.aborts++;
+    return leave(group);
+}
+
 int ncclCommDestroy(void *group) {
     REQUIRE(is_idle());
-    return ncclCommAbort(group);
+    return leave(group);
 }
 
 // The ranks add their chunk in turn, and then all read the sum.

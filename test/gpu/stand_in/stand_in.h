@@ -2,6 +2,8 @@
 // They abort on what a card would refuse or get wrong only now and then. The environment describes the card:
 //   STAND_IN_CARDS (1), STAND_IN_CAPABILITY (90), STAND_IN_MULTIPROCESSORS (2), STAND_IN_MIB (4096),
 //   STAND_IN_CONTEXT_MIB (300), STAND_IN_DRIVER (the Toolkit's CUDA_VERSION), STAND_IN_CUDNN (the real version)
+//   STAND_IN_KERNELS_MIB (0)  what cuDNN takes on its first run, as for kernels that load on first use
+//   STAND_IN_ENGINES=N   cuDNN's heuristics give only their first N results; all engines run the same loops here
 //   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
 //   STAND_IN_DRY=1       calls are checked, but nothing is computed
 //   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls
@@ -14,7 +16,7 @@
 #include <string.h>
 
 typedef struct {
-    size_t bytes, peak_bytes, graph_launches, convolutions, gemms, all_reduces;
+    size_t bytes, peak_bytes, graph_launches, convolutions, gemms, all_reduces, aborts;
 } Counters;
 
 extern Counters counters;
@@ -24,6 +26,8 @@ bool is_faulty(const char *function);
 _Noreturn void violation(const char *where, const char *rule);
 #define REQUIRE(condition) ((condition) ? (void)0 : violation(__func__, #condition))
 
+// Charges the card's memory; false if it is full.
+bool take(size_t bytes);
 bool has_context(void);
 bool is_capturing(void);
 bool is_idle(void);

@@ -119,6 +119,12 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuEventQuery(CUevent hEvent) {
+    static bool asked;
+    asked = !asked; // every other question comes too early
+    return asked ? CUDA_ERROR_NOT_READY : wait_for(*hEvent);
+}
+
 CUresult cuEventSynchronize(CUevent hEvent) {
     return wait_for(*hEvent);
 }
@@ -157,7 +163,8 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream) {
-    REQUIRE(is_device_memory(host_address(dstDevice), ByteCount) && is_device_memory(host_address(srcDevice), ByteCount));
+    REQUIRE(is_device_memory(host_address(dstDevice), ByteCount) &&
+            is_device_memory(host_address(srcDevice), ByteCount));
     REQUIRE(dstDevice + ByteCount <= srcDevice || srcDevice + ByteCount <= dstDevice);
     return enqueue_copy(hStream, (Copy){host_address(dstDevice), host_address(srcDevice), ByteCount, 0});
 }
