@@ -56,7 +56,7 @@ typedef struct {
     CUevent idle; // marks the end of the queue for a wait
     Slot slots[2];
     size_t last_slot;
-    bool graphs;
+    bool graphs, in_step;
     Recording recordings[DEVICE_RECORDINGS];
 
     void *monitor; // NVML's handle, or NULL

@@ -128,18 +128,22 @@ static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass p
     return listing->count;
 }
 
+// An engine that refuses leaves NaN, for which the tuner drops it and goes on with the others.
 static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
                        char *workspace) {
     const Product *product = &form->product;
     const ConvShape *s = &product->shape;
     const size_t element = product->bf16 ? sizeof(uint16_t) : sizeof(float);
+    const size_t bytes[OPERAND_COUNT] = {[OPERAND_X] = s->batch * shape_size(s->in) * element,
+                                         [OPERAND_WEIGHTS] = conv_weight_count(s) * element,
+                                         [OPERAND_Y] = s->batch * shape_size(s->out) * element};
+    const Operand result = pass_result(product->pass);
     for (size_t part = 0; part < product->parts; part++) {
-        void *const own[OPERAND_COUNT] = {
-            [OPERAND_X] = (char *)operands[OPERAND_X] + part * s->batch * shape_size(s->in) * element,
-            [OPERAND_WEIGHTS] = (char *)operands[OPERAND_WEIGHTS] + part * conv_weight_count(s) * element,
-            [OPERAND_Y] = (char *)operands[OPERAND_Y] + part * s->batch * shape_size(s->out) * element,
-        };
-        engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL);
+        void *own[OPERAND_COUNT];
+        for (Operand operand = 0; operand < OPERAND_COUNT; operand++)
+            own[operand] = (char *)operands[operand] + part * bytes[operand];
+        if (!engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL))
+            (void)DRIVER(gpu, cuMemsetD8Async, device_pointer(own[result]), 0xff, bytes[result], gpu->queue);
     }
 }
 

@@ -1,6 +1,8 @@
 // Convolutions through cuDNN's graph API: describes a product, asks the heuristics for engines, and runs one.
 #include "gpu/product.h"
 
+#include "base/log.h"
+
 #include <stdio.h>
 
 typedef cudnnBackendDescriptor_t Descriptor;
@@ -282,13 +284,21 @@ void engines_free(EngineList *list) {
         destroy(list->tensors[operand]);
 }
 
-void engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace) {
+bool engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace) {
     const Attribute attributes[] = {
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace},
         {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, OPERAND_COUNT, operands},
         {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, OPERAND_COUNT, operand_ids},
     };
     Descriptor pack = build(gpu, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, LENGTH(attributes), false);
-    (void)CUDNN(gpu, cudnnBackendExecute, gpu->cudnn, engine->plan, pack);
+    const cudnnStatus_t status =
+        pack ? cudnn.cudnnBackendExecute(gpu->cudnn, engine->plan, pack) : CUDNN_STATUS_SUCCESS;
+    const bool refused = !gpu->in_step && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+    if (refused)
+        log_warning("cuDNN planned its engine %d, but does not run it: %s", (int)engine->index,
+                    cudnn.cudnnGetErrorString(status));
+    else
+        check(gpu, status, "cudnnBackendExecute");
     destroy(pack);
+    return !refused;
 }

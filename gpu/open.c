@@ -57,7 +57,8 @@ static bool cudnn_serves_card(const Gpu *gpu, Error *error) {
 
 static void fill_device(Gpu *gpu) {
     Device *device = &gpu->device;
-    snprintf(device->name, sizeof device->name, "cuda:%zu (%s)", gpu->index, gpu->card.name);
+    snprintf(device->name, sizeof device->name, "cuda:%zu (%s, %s)", gpu->index, gpu->card.name,
+             precision_words[device->precision]);
     snprintf(device->identity, sizeof device->identity, "%s, %zu SMs, %s, cuDNN %s, cuBLAS %s, kernels %d for CUDA %d",
              gpu->card.name, gpu->card.multiprocessors, precision_words[device->precision],
              library_get(LIBRARY_CUDNN)->version, library_get(LIBRARY_CUBLAS)->version, KERNELS_VERSION, CUDA_VERSION);

@@ -93,6 +93,7 @@ static CUgraphExec record(Gpu *gpu, void (*enqueue)(void *), void *context) {
 static void run(Device *device, size_t key, void (*enqueue)(void *), void *context) {
     Gpu *gpu = gpu_of(device);
     Recording *recording = &gpu->recordings[key];
+    gpu->in_step = true;
     if (gpu->graphs && recording->warmed && !recording->graph && wait_idle(gpu))
         recording->graph = record(gpu, enqueue, context);
     recording->warmed = true;
@@ -100,6 +101,7 @@ static void run(Device *device, size_t key, void (*enqueue)(void *), void *conte
         (void)DRIVER(gpu, cuGraphLaunch, recording->graph, gpu->queue);
     else
         enqueue(context);
+    gpu->in_step = false;
 }
 
 // The driver keeps a graph until its launches have finished.

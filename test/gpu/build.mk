@@ -20,6 +20,12 @@ $(BUILD)/test/gpu/ptxas.log: $(FATBIN)
 $(BUILD)/test/gpu/self_test: $(BUILD)/test/gpu/self_test.o $(BUILD)/libctrain.a
 	$(call brief,link) $(LINK) $(LIBS)
 
+# For the test that every function we load exists.
+DRIVER_STUB := $(firstword $(wildcard $(addprefix $(CUDA_INCLUDE)/../,lib/stubs/libcuda.so lib64/stubs/libcuda.so)))
+$(BUILD)/test/gpu/stub/libcuda.so.1:
+	@mkdir -p $(@D) && ln -sf $(abspath $(DRIVER_STUB)) $@
+
+TEST_TOOLS += $(if $(DRIVER_STUB),$(BUILD)/test/gpu/stub/libcuda.so.1)
 TEST_TOOLS += $(STAND_IN)/stand_in.so $(BUILD)/test/gpu/self_test $(BUILD)/test/gpu/ptxas.log
 else
 TIDY_SKIP += $(STAND_IN_SOURCES)

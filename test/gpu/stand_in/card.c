@@ -19,7 +19,9 @@ size_t setting(const char *name, size_t otherwise) {
 bool is_faulty(const char *function) {
     static size_t calls;
     const char *name = getenv("STAND_IN_FAULT");
-    return name && strcmp(name, function) == 0 && calls++ >= setting("STAND_IN_FAULT_AFTER", 0);
+    const size_t good = setting("STAND_IN_FAULT_AFTER", 0);
+    return name && strcmp(name, function) == 0 && ++calls > good &&
+           calls - good <= setting("STAND_IN_FAULTS", SIZE_MAX);
 }
 
 void violation(const char *where, const char *rule) {

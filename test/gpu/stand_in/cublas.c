@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 struct cublasContext {
     cudaStream_t stream;
@@ -36,6 +37,7 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t streamId) {
 
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t workspaceSizeInBytes) {
     REQUIRE((uintptr_t)workspace % 256 == 0 && is_device_memory(workspace, workspaceSizeInBytes));
+    madvise(workspace, workspaceSizeInBytes, MADV_DONTNEED); // nothing uses it, and its pages slow down expose_memory
     handle->has_workspace = true;
     return CUBLAS_STATUS_SUCCESS;
 }

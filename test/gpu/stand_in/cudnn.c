@@ -271,6 +271,8 @@ static void run_job(const void *data) {
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
+    if (is_faulty(__func__))
+        return CUDNN_STATUS_NOT_SUPPORTED;
     Job job = ((Descriptor *)executionPlan)->job;
     const Job *pack = &((Descriptor *)variantPack)->job;
     for (Tensor *t = job.tensors; t < job.tensors + OPERANDS; t++) {

@@ -6,7 +6,7 @@
 //   STAND_IN_ENGINES=N   cuDNN's heuristics give only their first N results; all engines run the same loops here
 //   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
 //   STAND_IN_DRY=1       calls are checked, but nothing is computed
-//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls
+//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls, STAND_IN_FAULTS times (always)
 //   STAND_IN_REPORT=FILE gets the counters below as JSON
 #pragma once
 

@@ -54,9 +54,11 @@ static void reach(const void *data) {
 
 static CUresult wait_for(struct CUevent_st point) {
     REQUIRE(has_context() && !is_capturing());
-    expose_memory(true);
-    reach(&point);
-    expose_memory(false);
+    if (point.stream && point.stream->done < point.queued) {
+        expose_memory(true);
+        reach(&point);
+        expose_memory(false);
+    }
     return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Our own kernels: as nvcc compiles them, and as the host runs the same source.
+# shellcheck source=test/support/gpu.sh
+. "$ROOT/test/support/gpu.sh"
+
+test_kernels_compile_for_every_target_without_spills() {
+  use_stand_ins
+  local log=$BUILD/test/gpu/ptxas.log target targets kernels
+  read -r _ targets <"$log"
+  kernels=$(grep -o "entry function '[a-z0-9_]*'" "$log" | sort -u | wc -l)
+  [ "$kernels" -gt 0 ] || fail "ptxas reported no kernels"
+  for target in $targets; do
+    assert_equal "$(grep -c "Compiling entry function .* for 'sm_$target'" "$log")" "$kernels"
+  done
+  assert_equal "$(grep spill "$log" | sort -u | xargs)" '0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads'
+  note "$kernels kernels for $targets"
+}
+
+# matches_reference PRECISION SEED CASES
+matches_reference() {
+  use_stand_ins
+  if is_sanitized; then set -- "$1" "$2" 9; fi
+  STAND_IN_ENGINES=1 "$BUILD/test/gpu/self_test" "$@" >stdout || fail "$(grep -A 1 FAILED stdout)"
+  assert_json card.json '.[0] | .convolutions > 0 and .gemms > 0 and .bytes == 0'
+  note "$(tail -n 1 stdout)"
+}
+
+test_fp32_matches_the_reference() { matches_reference fp32 1 18; }
+
+# A missing barrier may show in only one order of the threads.
+test_bf16_matches_the_reference_with_threads_reversed() { STAND_IN_REVERSED=1 matches_reference bf16 2 18; }

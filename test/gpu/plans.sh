@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# The real cuDNN plans for a described H100, and the plans keep to the memory cap. Nothing is computed.
+# shellcheck source=test/support/gpu.sh
+. "$ROOT/test/support/gpu.sh"
+
+use_h100() {
+  use_stand_ins
+  unset STAND_IN_ENGINES
+  export STAND_IN_DRY=1 STAND_IN_MULTIPROCESSORS=132 STAND_IN_MIB=81000
+}
+
+use_small_card() {
+  use_h100
+  export STAND_IN_MIB=2048 STAND_IN_CONTEXT_MIB=500
+}
+
+# steps NET FLAGS...: the stand-ins check every call's bounds and alignment.
+steps() {
+  succeeds "$CTRAIN" time -c "$ROOT/configs/$1.ini" --set train.micro_batches= --device cuda --threads 1 \
+    --seconds 0.001 --json "${@:2}"
+}
+
+assert_peak_within() {
+  note "peak $(jq -s 'map(.peak_bytes) | max / 1048576 | ceil' card.json) MiB of $1"
+  assert_json card.json "map(.peak_bytes) | max <= $1 * 1048576"
+}
+
+test_cudnn_plans_every_convolution_of_the_six_nets() {
+  use_h100
+  local net
+  for net in lenet bigkernel leela-6x128 leela-20x256 caffenet resnet50; do
+    steps $net -b 256 --deterministic
+    assert_json stdout '.[0] | .precision == "bf16" and .micro_batches == 1'
+    assert_json stdout '[.[0].layers[] | select(.type == "conv") | .algorithm, .weight_gradient_algorithm]
+      | length > 0 and all(test("^(cudnn|cublas)-")) and any(test("^cudnn-"))'
+  done
+}
+
+test_cudnn_plans_in_fp32_and_tf32() {
+  use_h100
+  local precision net
+  for precision in fp32 tf32; do
+    for net in lenet bigkernel leela-6x128 leela-20x256 caffenet resnet50; do
+      succeeds "$CTRAIN" check -c "$ROOT/configs/$net.ini" -b 256 --no-data --device cuda --precision $precision
+    done
+  done
+}
+
+test_leela_fits_three_quarters_of_a_2_gb_card() {
+  use_small_card
+  steps leela-6x128 -b 256
+  assert_json stdout '.[0].micro_batches == 1'
+  assert_peak_within 1536
+}
+
+test_caffenet_fits_three_quarters_of_a_2_gb_card() {
+  use_small_card
+  steps caffenet -b 256
+  assert_contains stderr 'micro-batches of up to'
+  note "$(jq .micro_batches stdout) micro-batches"
+  assert_peak_within 1536
+}
+
+test_both_fit_such_a_card_in_fp32() {
+  use_small_card
+  steps leela-6x128 -b 256 --precision fp32
+  steps caffenet -b 256 --precision fp32
+  assert_peak_within 1536
+}
+
+test_kernels_that_load_while_tuning_count_towards_the_cap() {
+  use_small_card
+  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 512
+  assert_peak_within 1536
+}
+
+test_the_cap_holds_without_nvml() {
+  use_small_card
+  STAND_IN_FAULT=nvmlInit_v2 steps leela-6x128 -b 256 --gpu-memory-fraction 0.4
+  assert_json stdout '.[0].micro_batches > 1'
+  assert_peak_within 819
+}
+
+test_what_cannot_fit_is_refused_with_the_amount_needed() {
+  use_small_card
+  local command=("$CTRAIN" check -c "$ROOT/configs/caffenet.ini" --no-data --device cuda) needed
+  fails_with 1 'but may take only 1.0 GiB' "${command[@]}" --gpu-memory-fraction 0.5
+  needed=$(sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' stderr)
+  succeeds "${command[@]}" --memory-limit "${needed}M"
+}
+
+test_a_new_cudnn_is_tuned_again() {
+  use_h100
+  steps lenet
+  assert_contains stderr 'Timing the algorithms'
+  steps lenet
+  assert_lacks stderr 'Timing the algorithms'
+  STAND_IN_CUDNN=99900 steps lenet
+  assert_contains stderr 'Timing the algorithms'
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Ranks on cards: gradients are summed by the stand-in for NCCL.
+# shellcheck source=test/support/gpu.sh
+. "$ROOT/test/support/gpu.sh"
+# shellcheck source=test/support/ranks.sh
+. "$ROOT/test/support/ranks.sh"
+
+readonly ON_GPUS=(-c net.ini --device cuda --precision fp32 --deterministic --threads 1)
+
+# The batch of 7 is split unevenly.
+start_ranks() {
+  use_stand_ins
+  need_ranks
+  export STAND_IN_CARDS=2
+  tiny_config | sed 's/^batch_size = .*/batch_size = 7/; s/^steps = .*/steps = 12/' >net.ini
+}
+
+test_ranks_on_cards_reach_the_weights_of_one_process() {
+  start_ranks
+  trains start --device cpu --steps 0
+  trains cpu --device cpu
+  local count
+  for count in 1 2; do
+    rm -f card.json
+    succeeds on_ranks $count "${ON_GPUS[@]}" -o ranks-$count
+    assert_json card.json "length == $count and all(.all_reduces >= 12 and .graph_launches >= 10 and .aborts == 0)"
+    assert_same_training cpu ranks-$count 1e-3
+    assert_near "$(final_loss ranks-$count)" "$(final_loss cpu)" 1e-4
+  done
+}
+
+test_a_lost_link_ends_the_job() {
+  start_ranks
+  STAND_IN_FAULT=ncclCommGetAsyncError STAND_IN_FAULT_AFTER=30 fails_with 1 'NCCL lost a link to another rank' \
+    on_ranks 2 "${ON_GPUS[@]}" -o run --steps 1000
+  assert_contains run/metrics.jsonl '"train"'
+}
+
+test_a_rank_that_cannot_join_is_named() {
+  start_ranks
+  STAND_IN_FAULT=ncclCommInitRank fails_with 1 'cannot join the others' on_ranks 2 "${ON_GPUS[@]}" -o run
+}

@@ -1,0 +1,99 @@
+# shellcheck shell=bash
+# The shipped executable trains through the stand-ins.
+# shellcheck source=test/support/gpu.sh
+. "$ROOT/test/support/gpu.sh"
+
+readonly ON_GPU=(--device cuda --precision fp32 --deterministic) ON_CPU=(--device cpu --deterministic)
+
+start_residual_net() {
+  use_stand_ins
+  write_residual_net
+  trains start "${ON_CPU[@]}" --steps 0
+}
+
+test_lenet_reaches_the_cpus_weights() {
+  use_stand_ins
+  make_idx train 40 1x28x28 10 1
+  make_idx test 11 1x28x28 10 2
+  sed -E 's/^(train|test) = .*/\1 = \1-images/; s/^(train|test)_labels = .*/\1_labels = \1-labels/' \
+    "$ROOT/configs/lenet.ini" >net.ini
+  trains start "${ON_CPU[@]}" -b 4 --steps 0
+  trains cpu "${ON_CPU[@]}" -b 4 --steps 6
+  trains gpu "${ON_GPU[@]}" -b 4 --steps 6
+  assert_same_training cpu gpu 1e-3
+  assert_near "$(final_loss gpu)" "$(final_loss cpu)" 1e-4
+  assert_json card.json '.[-1] | .graph_launches >= 4 and .convolutions > 0 and .gemms > 0 and .bytes == 0'
+}
+
+test_a_residual_net_reaches_the_cpus_weights() {
+  start_residual_net
+  trains cpu "${ON_CPU[@]}"
+  trains gpu --device cuda --precision fp32
+  assert_contains stderr 'Timing the algorithms'
+  assert_lacks stderr warning
+  assert_same_training cpu gpu 1e-3
+  assert_near "$(final_loss gpu)" "$(final_loss cpu)" 1e-4
+}
+
+test_micro_batches_and_adam_reach_the_cpus_weights() {
+  start_residual_net
+  local settings=(--set train.micro_batches=3 --set train.optimizer=adamw --steps 4 --learning-rate 0.001)
+  trains cpu "${ON_CPU[@]}" "${settings[@]}"
+  STAND_IN_REVERSED=1 trains gpu "${ON_GPU[@]}" "${settings[@]}"
+  assert_same_training cpu gpu 1e-3
+}
+
+test_bf16_is_the_default_and_follows_the_cpu() {
+  start_residual_net
+  trains cpu "${ON_CPU[@]}"
+  trains gpu --deterministic
+  assert_contains stderr 'device: cuda:0' bf16
+  note "test loss $(final_loss gpu), against $(final_loss cpu) in fp32"
+  assert_near "$(final_loss gpu)" "$(final_loss cpu)" 0.02
+}
+
+test_a_checkpoint_resumes_on_the_other_device() {
+  start_residual_net
+  trains cpu "${ON_CPU[@]}"
+  trains to_gpu "${ON_CPU[@]}" --stop-at 3
+  trains to_gpu "${ON_GPU[@]}" --resume
+  assert_contains stderr 'chosen anew'
+  assert_same_training cpu to_gpu 1e-3
+  trains to_cpu "${ON_GPU[@]}" --stop-at 5
+  trains to_cpu "${ON_CPU[@]}" --resume
+  assert_same_training cpu to_cpu 1e-3
+}
+
+test_graphs_and_resuming_change_no_bit() {
+  use_stand_ins
+  succeeds "$ROOT/scripts/gpu-check.sh" graphs resume
+  assert_contains stdout 'graphs: passed' 'resume: passed'
+  assert_json card.json 'map(select(.gemms > 0).graph_launches > 0)[:2] == [true, false]'
+}
+
+test_a_failed_capture_goes_on_without_graphs() {
+  start_residual_net
+  trains cpu "${ON_CPU[@]}" --steps 4
+  STAND_IN_FAULT=cuStreamEndCapture trains gpu "${ON_GPU[@]}" --steps 4
+  assert_contains stderr 'going on without CUDA graphs'
+  assert_same_training cpu gpu 1e-3
+  STAND_IN_DRY=1 STAND_IN_FAULT=cuStreamEndCapture exits_with 1 "$ROOT/scripts/gpu-check.sh" graphs
+  assert_contains stdout 'graphs: FAILED'
+}
+
+test_the_tuner_drops_an_engine_that_refuses_to_run() {
+  use_stand_ins
+  tiny_config >net.ini
+  export STAND_IN_FAULT=cudnnBackendExecute
+  STAND_IN_FAULTS=1 trains run --device cuda --steps 2
+  assert_contains stderr 'but does not run it' 'will not be used there'
+  fails_with 1 'cudnnBackendExecute: CUDNN_STATUS_NOT_SUPPORTED' "$CTRAIN" -c net.ini -o other "${ON_GPU[@]}" --steps 2
+}
+
+test_a_failing_card_leaves_the_last_checkpoint() {
+  start_residual_net
+  trains run "${ON_GPU[@]}" --stop-at 1
+  cp run/last.safetensors before
+  STAND_IN_FAULT=cuGraphLaunch fails_with 1 'cuda:0: cuGraphLaunch' "$CTRAIN" -c net.ini -o run --resume "${ON_GPU[@]}"
+  assert_same before run/last.safetensors
+}
