@@ -31,15 +31,7 @@ make_records() {
 
 train() { "$CTRAIN" -c net.ini "${ON_CARD[@]}" --deterministic "$@" >/dev/null; }
 
-# A checkpoint without its header, which holds the time taken.
-tensors() { tail -c +$((9 + $(od -An -N8 -tu8 "$1/last.safetensors"))) "$1/last.safetensors"; }
-
-same_bits() {
-  tensors "$1" >first
-  tensors "$2" >second
-  test -s first
-  cmp first second
-}
+same_bits() { cmp "$1/last.safetensors" "$2/last.safetensors"; }
 
 check_self_test() {
   local precision precisions=(fp32)
