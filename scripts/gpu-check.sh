@@ -99,7 +99,8 @@ check_cap() {
 }
 
 samples_per_second() {
-  "$CTRAIN" time -c "$ROOT/configs/$1.ini" -b 256 --set train.micro_batches= --phase "$2" "${ON_CARD[@]}" --json |
+  sed '/^micro_batches/d' "$ROOT/configs/$1.ini" >"$1.ini"
+  "$CTRAIN" time -c "$1.ini" -b 256 --phase "$2" "${ON_CARD[@]}" --json |
     grep -o '"samples_per_second": *[0-9.e+]*' | sed 's/.*: *//'
 }
 

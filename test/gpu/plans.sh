@@ -16,8 +16,8 @@ use_small_card() {
 
 # steps NET FLAGS...: the stand-ins check every call's bounds and alignment.
 steps() {
-  succeeds "$CTRAIN" time -c "$ROOT/configs/$1.ini" --set train.micro_batches= --device cuda --threads 1 \
-    --seconds 0.001 --json "${@:2}"
+  sed '/^micro_batches/d' "$ROOT/configs/$1.ini" >net.ini
+  succeeds "$CTRAIN" time -c net.ini --device cuda --threads 1 --seconds 0.001 --json "${@:2}"
 }
 
 assert_peak_within() {
@@ -70,8 +70,8 @@ test_both_fit_such_a_card_in_fp32() {
 
 test_kernels_that_load_while_tuning_count_towards_the_cap() {
   use_small_card
-  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 512
-  assert_peak_within 1536
+  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 256 --memory-limit 1300M # the first plan would take 1389
+  assert_peak_within 1300
 }
 
 test_the_cap_holds_without_nvml() {

@@ -43,13 +43,20 @@ test_micro_batches_and_adam_reach_the_cpus_weights() {
   assert_same_training cpu gpu 1e-3
 }
 
+# Rounding moves inputs across the kinks of ReLU and max pooling, and then the runs part, so weights are compared on
+# a net without kinks.
 test_bf16_is_the_default_and_follows_the_cpu() {
-  start_residual_net
+  use_stand_ins
+  write_residual_net
+  trains kinked-cpu "${ON_CPU[@]}" --steps 1
+  trains kinked-gpu --deterministic --steps 1
+  assert_contains stderr 'device: cuda:0' bf16
+  assert_near "$(jq -s '.[0].loss' kinked-gpu/metrics.jsonl)" "$(jq -s '.[0].loss' kinked-cpu/metrics.jsonl)" 0.02
+  sed -i 's/= relu/= tanh/; s/= max_pool/= avg_pool/; /^\[tower\]/,/^$/d' net.ini
+  trains start "${ON_CPU[@]}" --steps 0
   trains cpu "${ON_CPU[@]}"
   trains gpu --deterministic
-  assert_contains stderr 'device: cuda:0' bf16
-  note "test loss $(final_loss gpu), against $(final_loss cpu) in fp32"
-  assert_near "$(final_loss gpu)" "$(final_loss cpu)" 0.02
+  assert_same_training cpu gpu 0.05
 }
 
 test_a_checkpoint_resumes_on_the_other_device() {
