@@ -18,7 +18,7 @@ stop() {
 
 cannot_run() {
   echo "$*"
-  exit $NOT_RUN
+  exit "$NOT_RUN"
 }
 
 # make_records PREFIX COUNT: random 3x20x20 images of 4 classes as IDX files. COUNT is below 256.
@@ -62,7 +62,7 @@ check_sanitizer() {
   local tool sanitizer=(compute-sanitizer --error-exitcode 99 --report-api-errors no --kernel-name kns=ctrain_)
   "${sanitizer[@]}" --tool memcheck "$CTRAIN" devices --self-test "${ON_CARD[@]}" | grep -v 'of its bound$'
   for tool in racecheck synccheck; do
-    "${sanitizer[@]}" --tool $tool "$CTRAIN" -c net.ini "${ON_CARD[@]}" --deterministic -o $tool
+    "${sanitizer[@]}" --tool "$tool" "$CTRAIN" -c net.ini "${ON_CARD[@]}" --deterministic -o "$tool"
   done
 }
 
@@ -83,11 +83,11 @@ within_cap() {
   CTRAIN_CACHE_DIR=$PWD/cache-$1 "$CTRAIN" time -c "$ROOT/configs/$1.ini" -b 256 "${ON_CARD[@]}" \
     --memory-limit "$2M" --seconds 2 >/dev/null &
   process=$!
-  while kill -0 $process 2>/dev/null; do
+  while kill -0 "$process" 2>/dev/null; do
     used=$(mebibytes_in_use)
     peak=$((used > peak ? used : peak))
   done
-  wait $process
+  wait "$process"
   echo "$1 took at most $((peak - before)) MiB of a cap of $2"
   ((peak > before && peak - before <= $2))
 }
@@ -108,9 +108,9 @@ check_speed() {
   local net training inference
   printf '%-14s %12s %12s   records a second, in batches of 256 that are already in memory\n' net training inference
   for net in lenet bigkernel leela-6x128 leela-20x256 resnet50 caffenet; do
-    training=$(samples_per_second $net train)
-    inference=$(samples_per_second $net test)
-    LC_ALL=C printf '%-14s %12.0f %12.0f\n' $net "$training" "$inference"
+    training=$(samples_per_second "$net" train)
+    inference=$(samples_per_second "$net" test)
+    LC_ALL=C printf '%-14s %12.0f %12.0f\n' "$net" "$training" "$inference"
   done
   awk -v training="$training" -v inference="$inference" 'BEGIN {
     printf "CaffeNet: %.3f s for 20 steps, %.3f s for 50,000 test images\n", 20 * 256 / training, 50000 / inference
