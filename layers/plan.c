@@ -213,8 +213,18 @@ static bool decide(Plan *plan, const PlanRequest *request, Error *error) {
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
         if (schedule->programs[phase].plan)
             sites_ask_tuner(&schedule->programs[phase]);
-    if (!request->deterministic && !problems_tune(&schedule->problems, plan->device, !request->estimate, error))
+    Device *device = plan->device;
+    const size_t overhead = device->runtime.overhead_bytes(device);
+    if (!request->deterministic && !problems_tune(&schedule->problems, device, !request->estimate, error))
         return false;
+    // A card's libraries load kernels while the tuner runs. What they took comes off the limit.
+    const size_t growth = max_size(device->runtime.overhead_bytes(device), overhead) - overhead;
+    if (growth && request->byte_limit && !device->is_host) {
+        PlanRequest smaller = *request;
+        smaller.byte_limit -= min_size(growth, request->byte_limit - 1);
+        smaller.outside_bytes += growth;
+        return decide(plan, &smaller, error);
+    }
     if (!run_stage(plan, request, fits, fit_algorithms, remedy, error) ||
         !run_stage(plan, request, fits, fit_observers,
                    "raise `micro_batches`, or remove metrics on inner layers, which need copies of their own", error))

@@ -44,7 +44,7 @@ test_micro_batches_and_adam_reach_the_cpus_weights() {
 }
 
 # Rounding moves inputs across the kinks of ReLU and max pooling, and then the runs part, so weights are compared on
-# a net without kinks.
+# a net without kinks. Batch norm goes too: it makes an earlier bias's gradient a small difference of large sums.
 test_bf16_is_the_default_and_follows_the_cpu() {
   use_stand_ins
   write_residual_net
@@ -52,7 +52,7 @@ test_bf16_is_the_default_and_follows_the_cpu() {
   trains kinked-gpu --deterministic --steps 1
   assert_contains stderr 'device: cuda:0' bf16
   assert_near "$(jq -s '.[0].loss' kinked-gpu/metrics.jsonl)" "$(jq -s '.[0].loss' kinked-cpu/metrics.jsonl)" 0.02
-  sed -i 's/= relu/= tanh/; s/= max_pool/= avg_pool/; /^\[tower\]/,/^$/d' net.ini
+  sed -i 's/= relu/= tanh/; s/= max_pool/= avg_pool/; /^batch_norm/d; /^\[tower\]/,/^$/d' net.ini
   trains start "${ON_CPU[@]}" --steps 0
   trains cpu "${ON_CPU[@]}"
   trains gpu --deterministic
