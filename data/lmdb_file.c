@@ -167,12 +167,22 @@ static bool find_map(LmdbFile *file, const MDB_val *key) {
     return false;
 }
 
+static void drop_pages(LmdbFile *file) {
+    if (file->map)
+        madvise(file->map, file->map_bytes, MADV_DONTNEED);
+    file->touched = 0;
+}
+
+void lmdb_file_rest(LmdbFile *file) {
+    pthread_mutex_lock(&file->lock);
+    drop_pages(file);
+    pthread_mutex_unlock(&file->lock);
+}
+
 static void count_steps(LmdbFile *file, size_t steps) {
     file->touched += steps;
-    if (file->touched >= STEPS_BETWEEN_DROPS && file->map) {
-        madvise(file->map, file->map_bytes, MADV_DONTNEED);
-        file->touched = 0;
-    }
+    if (file->touched >= STEPS_BETWEEN_DROPS)
+        drop_pages(file);
 }
 
 static bool walk_records(LmdbFile *file, const void *argument, Error *error) {

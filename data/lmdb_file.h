@@ -43,3 +43,5 @@ bool lmdb_file_open(LmdbFile *file, const char *path, Error *error);
 void lmdb_file_close(LmdbFile *file);
 // Visits exactly `count` records in key order. A cut or damaged file gives an error, not a crash. Thread-safe.
 bool lmdb_file_walk(LmdbFile *file, const LmdbWalk *walk, Error *error);
+// Drops the pages that the last walks left mapped. Thread-safe.
+void lmdb_file_rest(LmdbFile *file);

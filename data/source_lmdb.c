@@ -144,6 +144,7 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
         if (request->shuffle)
             read_ahead(lmdb, collector.next - walk.count, collector.next - 1);
     }
+    lmdb_file_rest(&lmdb->file);
     round->count = (size_t)(collector.next - items);
     if (index + 1 < lmdb->rounds)
         round->next = (DataPosition){.epoch = request->at.epoch, .block = index + 1};
