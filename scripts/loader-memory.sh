@@ -5,13 +5,14 @@
 # Run `make test-programs` first.
 set -euo pipefail
 BUILD=${BUILD:-$(dirname "$0")/../build/release}
+readonly CURVES_KIB=64 # the report's curves have a fixed size, but their pages count only once they are filled
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # measure NAME STEPS: trains on the data of that name and prints the peak in KiB.
 measure() {
   "$BUILD/test/tools/peak_memory" "$scratch/peak" "$BUILD/ctrain" -c "$scratch/net.ini" --data "$scratch/$1" --steps "$2" \
-    --set train.log_every=$(($2 / 20)) -o "$scratch/$1.run" --device cpu --threads 1 --deterministic --quiet >&2
+    --set train.log_every=$(($2 / 100)) -o "$scratch/$1.run" --device cpu --threads 1 --deterministic --quiet >&2
   cat "$scratch/peak"
 }
 
@@ -29,10 +30,12 @@ check_lmdb() {
   write_net lmdb 10 label
   small=$(measure small "$steps")
   large=$(measure large "$steps")
-  read -r first last < <(jq -rs 'map(.memory_bytes / 1024) | "\(.[:2] | max) \(.[-2:] | max)"' "$scratch/large.run/metrics.jsonl")
+  # Medians, since a sample may catch a round while it loads.
+  read -r first last < <(jq -rs 'map(.memory_bytes / 1024) | "\(.[:10] | sort[5]) \(.[-10:] | sort[5])"' \
+    "$scratch/large.run/metrics.jsonl")
   echo "peak: $small KiB for $records records, $large KiB for ten times as many"
   echo "in use: $first KiB in the first tenth of $steps steps, $last KiB in the last"
-  ((large - small <= 16384 && last <= first))
+  ((large - small <= 16384 && last <= first + CURVES_KIB))
 }
 
 check_leela() {

@@ -169,9 +169,9 @@ static bool publish(Packer *packer, Error *error) {
     const ImageList *const list = &packer->list;
     const size_t skipped = list->count - packer->packed;
     if (skipped > packer->packed)
-        return fail_input(error, "%s: %zu of %zu images cannot be read, so nothing was written; %s", list->path,
-                          skipped, list->count,
-                          list->class_names ? "restore or remove them" : "add --root FOLDER if the paths start elsewhere");
+        return fail_input(
+            error, "%s: %zu of %zu images cannot be read, so nothing was written; %s", list->path, skipped, list->count,
+            list->class_names ? "restore or remove them" : "add --root FOLDER if the paths start elsewhere");
     LmdbWriter *const writer = &packer->writer;
     if ((list->class_names && !lmdb_writer_add_file(writer, PACKED_CLASSES_FILE, list->class_names, error)) ||
         (!flags->encoded && packer->channels == 3 && !lmdb_writer_add_file(writer, PACKED_BGR_FILE, "", error)) ||
@@ -188,7 +188,8 @@ static bool publish(Packer *packer, Error *error) {
 
 static bool pack(Packer *packer, Error *error) {
     const Flags *const flags = packer->flags;
-    if (!image_list_read(&packer->list, flags->arguments.items[0], flags->root, NULL, error) || !choose_order(packer, error))
+    if (!image_list_read(&packer->list, flags->arguments.items[0], flags->root, NULL, error) ||
+        !choose_order(packer, error))
         return false;
     packer->channels = choose_channels(packer);
     signals_catch();

@@ -178,11 +178,11 @@ test_damaged_idx_files_are_named() {
   make_idx a 30 1x4x4 3
   make_idx b 31 1x4x4 3
   gzip -k a-images
-  head -c -1 a-images >cut
+  head -c -1 a-images >short
   head -c -3 a-images.gz >cut.gz
   write_net format=idx train=a-images.gz train_labels=a-labels
   succeeds train
-  fails_with 2 'cut: the header promises 30 records' train --data cut
+  fails_with 2 'short: the header promises 30 records' train --data short
   fails_with 2 'cut.gz: the gzip data is cut' train --data cut.gz
   fails_with 2 'b-images has 31 records but' train --data b-images
   fails_with 2 'as a label file does' train --data a-labels
@@ -197,4 +197,20 @@ test_a_key_without_effect_is_refused() {
   fails_with 2 'needs 8-bit pixels' train --set data.jitter=0.2
   fails_with 2 'has 3 numbers, but the data has 1 channel' train --set data.mean=1,2,3
   fails_with 2 'needs a size' train --set data.resized_crop=0.5
+}
+
+test_the_manual_follows_the_option_table() {
+  "$TOOLS/print_data_keys" >expected
+  sed -n '/^| Key | Default /,$p' "$ROOT/docs/data.md" | diff - expected ||
+    fail "replace the end of docs/data.md with the output of $TOOLS/print_data_keys"
+}
+
+test_the_example_in_the_manual_runs() {
+  make_photos photos/train
+  make_images 1 9x9 220,30,30 photos/test/red/ jpg
+  example() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`/!p}" "$ROOT/docs/data.md"; }
+  example ini >net.ini
+  # shellcheck disable=SC2016
+  succeeds bash -ec 'ctrain() { "$CTRAIN" "$@" --threads 1; }; '"$(example sh)"
+  assert_contains stdout photos/test/red/0.jpg: 'packed-run: finished'
 }

@@ -117,3 +117,17 @@ test_predict_goes_on_past_a_bad_file() {
   succeeds on_cpu predict -w run/last.safetensors --json --set data.classes=names.txt photos/red/0.png
   assert_json stdout '.[0].classes | sort == ["one", "two", "zero"]'
 }
+
+test_predict_gives_what_the_loss_stands_for() {
+  make_images 1 2x2 200 grey png
+  printf '\0\0\10\3\0\0\0\1\0\0\0\2\0\0\0\2\310\310\310\310' >images
+  printf '\0\0\10\2\0\0\0\1\0\0\0\3\1\0\1' >targets
+  write_net format=idx train=images train_labels=targets
+  sed -i '/^\[accuracy\]/,$d' net.ini
+  succeeds train --set cross_entropy.type=sigmoid_loss --steps 200
+  succeeds on_cpu predict -w run/last.safetensors --json grey0.png
+  assert_json stdout '.[0] | .classes[2] == 1 and (.probabilities | .[1] > 0.95 and .[2] < 0.05)'
+  succeeds train --set cross_entropy.type=mse_loss --steps 200
+  succeeds on_cpu predict -w run/last.safetensors --json grey0.png
+  assert_json stdout '.[0].values | map(. * 100 | round) == [100, 0, 100]'
+}

@@ -48,10 +48,9 @@ static void keep_record(Seen *result, const BatchLayout *layout, const BatchSlot
     record->mark = layout->targets[0].classes ? (float)record->label.label
                                               : ((const float *)slot->targets[0])[layout->targets[0].width - 1];
     if (result->values)
-        device->operations.unpack(device,
-                                  &(UnpackOp){1, layout->data, slot->values, slot->transform, layout->mean,
-                                              layout->scale, layout->mean_image,
-                                              result->values + index * shape_size(result->shape)});
+        device->operations.unpack(device, &(UnpackOp){1, layout->data, slot->values, slot->transform, layout->mean,
+                                                      layout->scale, layout->mean_image,
+                                                      result->values + index * shape_size(result->shape)});
 }
 
 static bool take_batches(Seen *result, Loader *loader, const Feed *request, const BatchLayout *layout, Error *error) {

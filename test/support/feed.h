@@ -9,12 +9,12 @@
 
 // Members that are left at 0 get the values in brackets.
 typedef struct {
-    const char *keys;     // of [data]
+    const char *keys; // of [data]
     Stream stream;
-    size_t records;       // of all ranks, in whole batches; a test runs to its end, but may not pass this
-    size_t batch_size;    // (1)
-    size_t first, count;  // a rank's share (the whole batch)
-    size_t threads;       // (1)
+    size_t records;      // of all ranks, in whole batches; a test runs to its end, but may not pass this
+    size_t batch_size;   // (1)
+    size_t first, count; // a rank's share (the whole batch)
+    size_t threads;      // (1)
     uint64_t seed;
     DataPosition start;
     bool tensors;         // keep `values` and `targets`

@@ -23,7 +23,8 @@ static bool write_images(const Request *request, Buffer *pixels, Buffer *file, E
         char path[4096];
         snprintf(path, sizeof path, "%s%zu.%s", request->prefix, i, request->ending);
         char *const folder = path_folder(path);
-        ok = folder ? folder_make(folder, error) && file_write(path, file->data, file->size, error) : fail_memory(error);
+        ok =
+            folder ? folder_make(folder, error) && file_write(path, file->data, file->size, error) : fail_memory(error);
         free(folder);
     }
     return ok;

@@ -11,7 +11,6 @@
 #define IDX_KEYS "format = idx\ntrain = images\ntrain_labels = labels\ntest = images\ntest_labels = labels\n"
 #define AUGMENTATIONS "crop = 8\nmirror = true\njitter = 0.3\nerase = 0.5\nmixup = 0.4\ncutmix = 1\n"
 
-
 static double counting(size_t index) {
     return (double)index;
 }
@@ -175,7 +174,8 @@ static void data_that_vanishes_ends_the_stream_with_its_name(void **state) {
     (void)state;
     Error error;
     write_numbered_folder(12);
-    const Feed photos = {"format = folder\ntrain = photos\ncrop = 8", .records = 99, .threads = 3, .midway = move_photos};
+    const Feed photos = {"format = folder\ntrain = photos\ncrop = 8", .records = 99, .threads = 3,
+                         .midway = move_photos};
     assert_fails(try_feed(&seen, photos, &error), &error, STATUS_INPUT, "images cannot be read");
     write_lmdb("db", 20, make_tiny);
     const Feed database = {"format = lmdb\ntrain = db", .records = 99, .midway = cut_database};

@@ -60,7 +60,8 @@ static void put_binary(gzFile file, size_t number, Style style) {
     for (size_t move = 0; move < LEELA_MOVES; move++)
         memcpy(record + 4 + 4 * move, &(float){style == DENSE && move < PASS ? 1.0F / PASS : share(number, move)}, 4);
     for (size_t bit = 0; style != DENSE && bit < PLANES * LEELA_POINTS; bit++)
-        record[1452 + bit / 8] |= (uint8_t)(plane_value(number, bit / LEELA_POINTS, bit % LEELA_POINTS) << (7 - bit % 8));
+        record[1452 + bit / 8] |=
+            (uint8_t)(plane_value(number, bit / LEELA_POINTS, bit % LEELA_POINTS) << (7 - bit % 8));
     record[2174] = number % 2;
     record[2175] = has_won(number);
     gzwrite(file, record, sizeof record);
@@ -133,8 +134,8 @@ static void text_and_binary_give_the_planes_policy_and_winner(void **state) {
         assert_true(has_symmetry(i, 0));
         assert_true(seen.targets[1][i] == (has_won((size_t)seen.records[i].mark) ? 1 : -1));
     }
-    feed_numbers(&seen, (Feed){ALL_KEYS "value_for = black\nsymmetry = false\nshuffle = false", .records = 40,
-                               .tensors = true});
+    feed_numbers(
+        &seen, (Feed){ALL_KEYS "value_for = black\nsymmetry = false\nshuffle = false", .records = 40, .tensors = true});
     for (size_t i = 0; i < 40; i++) {
         assert_true(seen.records[i].mark == (float)i && has_symmetry(i, 0));
         assert_true(seen.targets[1][i] == (has_won(i) != i % 2 ? 1 : -1));

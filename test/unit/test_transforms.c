@@ -282,7 +282,8 @@ static void mixing_gives_the_label_the_share_that_the_pixels_have(void **state) 
                 mean += seen.values[i * size + k] / (double)size;
             const ClassLabel label = seen.records[i].label;
             const double share = label.mix;
-            assert_float_equal(mean, floats ? seen.records[i].mark : 80 * (label.label * (1 - share) + label.other * share),
+            assert_float_equal(mean,
+                               floats ? seen.records[i].mark : 80 * (label.label * (1 - share) + label.other * share),
                                floats ? 1e-3 : 0.501);
             patched += fabs(seen.values[i * size] - mean) > 0.01;
             shares += share / DRAWS, squares += share * share / DRAWS;
