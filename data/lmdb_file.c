@@ -115,7 +115,7 @@ static bool open_cursor(LmdbFile *file, const void *argument, Error *error) {
 static bool guarded(bool (*run)(LmdbFile *, const void *, Error *), LmdbFile *file, const void *argument,
                     Error *error) {
     sigjmp_buf here;
-    if (sigsetjmp(here, 0)) {
+    if (sigsetjmp(here, 1)) {
         escape = NULL;
         return fail_damaged(file, error);
     }
