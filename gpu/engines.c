@@ -157,7 +157,7 @@ static void describe_graph(Gpu *gpu, const Product *product, bool accumulate, En
 // A set with a bit for each note. Both kinds of note are enums, which have the size of an int.
 static uint64_t notes_of(Gpu *gpu, Descriptor engine, cudnnBackendAttributeName_t name,
                          cudnnBackendAttributeType_t type) {
-    int notes[MAX_NOTES];
+    int notes[MAX_NOTES] = {0};
     const size_t count = min_size(get(gpu, engine, name, type, 0, NULL), MAX_NOTES);
     const size_t found = count ? get(gpu, engine, name, type, count, notes) : 0;
     uint64_t set = 0;

@@ -82,6 +82,7 @@ DEVICE_FUNCTION float target_of(const HeadArguments *a, uint32_t n, uint32_t k) 
         return target->values[n * record_size(a) + k];
     if (target->tensor)
         return load_one(target->tensor, value_index(a, n, k), a->bf16);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): one of the three is always set
     const ClassLabel label = target->classes[n];
     return ((uint32_t)label.label == k ? 1.0F - label.mix : 0.0F) + ((uint32_t)label.other == k ? label.mix : 0.0F);
 }

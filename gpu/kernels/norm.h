@@ -30,9 +30,9 @@ DEVICE_FUNCTION Column column_of(const Columns *columns, Lanes lanes) {
 #define EACH_ROW_GROUP(row, column, columns) \
     for (uint32_t row = (column).first; (row) < (columns)->rows; (row) += ROWS_AT_ONCE * (column).step)
 // Gives `slot` and the pack's `index` for each row of the group that exists.
-#define EACH_ROW(slot, index, row, column, columns, backwards)          \
-    UNROLL                                                              \
-    for (uint32_t slot = 0, index = 0; (slot) < ROWS_AT_ONCE; (slot)++) \
+#define EACH_ROW(slot, index, row, column, columns, backwards)            \
+    UNROLL                                                                \
+    for (uint32_t slot = 0, (index) = 0; (slot) < ROWS_AT_ONCE; (slot)++) \
         if (row_index(&(index), (row) + (slot) * (column).step, (column).channel, columns, backwards))
 
 DEVICE_FUNCTION bool row_index(uint32_t *index, uint32_t row, uint32_t channel, const Columns *columns,

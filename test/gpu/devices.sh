@@ -21,11 +21,11 @@ test_the_self_test_passes_on_the_cpu() {
 # The Toolkit's stub of the driver has all its symbols, and fails on the first call.
 test_the_real_libraries_have_every_symbol() {
   use_stand_ins
-  if is_sanitized; then skip "the real libraries leak"; fi
   [ -f "$BUILD/test/gpu/stub/libcuda.so.1" ] || skip "needs the Toolkit's stub of the driver"
   CTRAIN_CUDA_PATH=$BUILD/test/gpu/stub succeeds "$CTRAIN" devices
   assert_contains stdout 'No GPU can be used: NVIDIA driver: '
   assert_lacks stdout lacks 'libcuda.so.1 was not found'
+  note "$(awk '/^  (cuBLAS|cuDNN|NCCL)/ { print $1, $2 }' stdout | xargs)"
 }
 
 test_a_card_is_shown_with_its_settings_and_hints() {

@@ -44,6 +44,7 @@ static void reach(const void *data) {
     const struct CUevent_st *point = data;
     while (point->stream && point->stream->done < point->queued) {
         Task *task = point->stream->first;
+        REQUIRE(task);
         point->stream->first = task->next;
         point->stream->done++;
         waiting -= task->work != reach;
