@@ -126,12 +126,13 @@ bool session_expect_labels(Session *session, Error *error) {
 }
 
 bool session_open_device(Session *session, Error *error) {
-    if (!session->device)
-        session->device = device_choose(session->flags, error);
+    session->device = device_choose(session->flags, error);
     return session->device != NULL;
 }
 
-static bool plan_within(Session *session, PlanRequest request, MemoryBudget budget, Error *error) {
+bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
+    log_info("device: %s", session->device->name);
+    const MemoryBudget budget = device_budget(session->device, session->flags, host_bytes);
     request.byte_limit = budget.plan_bytes;
     request.outside_bytes = budget.outside_bytes;
     request.cap_bytes = budget.cap_bytes;
@@ -141,19 +142,4 @@ static bool plan_within(Session *session, PlanRequest request, MemoryBudget budg
     if (!session->plan && budget.by_free_memory && session->flags->memory_limit)
         log_warning("less memory is free than --memory-limit allows");
     return session->plan != NULL;
-}
-
-bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
-    if (!session_open_device(session, error))
-        return false;
-    Device *device = session->device;
-    log_info("device: %s", device->name);
-    const MemoryBudget budget = device_budget(device, session->flags, host_bytes);
-    if (!plan_within(session, request, budget, error))
-        return false;
-    if (device->is_host || session->plan->memory.total + device->runtime.overhead_bytes(device) <= budget.cap_bytes)
-        return true;
-    // A card's libraries load kernels while the tuner runs, and these took the room. The timings are cached by now.
-    plan_free(session->plan);
-    return plan_within(session, request, device_budget(device, session->flags, host_bytes), error);
 }

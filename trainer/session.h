@@ -32,10 +32,10 @@ int session_name_width(const Session *session);
 // Holds the data's labels to the net's losses and metrics. Call it before any loader opens.
 bool session_expect_labels(Session *session, Error *error);
 
-// Opens the device that the flags choose, unless it is open.
+// Opens the device that the flags choose.
 bool session_open_device(Session *session, Error *error);
-// Opens the device likewise, and plans under the flags' memory cap. Fills in the request's byte_limit,
-// outside_bytes, seed and deterministic. `host_bytes` is the host memory that the caller will take for batches.
+// Plans on that device under the flags' memory cap, which fills in the request's limits, seed and `deterministic`.
+// `host_bytes` is the host memory that the caller will take for batches.
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 
 // Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and lists

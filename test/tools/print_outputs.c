@@ -31,7 +31,8 @@ static bool open_printer(Printer *printer, char *names, const Flags *flags, Erro
     BatchLayout without_targets = request->layout;
     without_targets.target_count = 0;
     const PlanRequest plan = {.test = &without_targets, .outputs = printer->layers, .output_count = printer->count};
-    return session_plan(session, plan, 0, error) && session_load_weights(session, error) &&
+    return session_open_device(session, error) && session_plan(session, plan, 0, error) &&
+           session_load_weights(session, error) &&
            (session->device->is_host || fail_input(error, "needs --device cpu"));
 }
 
