@@ -1,6 +1,7 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
+#include "trainer/tensor_dims.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -50,12 +51,6 @@ static uint32_t description_crc(const SafeTensor *tensor) {
         crc = crc_add(crc, &size, sizeof size);
     }
     return crc;
-}
-
-Dims checkpoint_dims(const NetTensor *tensor) {
-    Dims dims = {.rank = tensor->rank};
-    memcpy(dims.sizes, tensor->dims, sizeof tensor->dims);
-    return dims;
 }
 
 static bool block_holds(Block block, const NetTensor *tensor) {
@@ -122,7 +117,7 @@ static bool contents_list(Contents *contents, const Net *net, const BlockNames *
                 return fail_memory(error);
             contents->origins[contents->count] = (struct Origin){block, tensor, name};
             contents->tensors[contents->count++] =
-                (SafeTensor){.name = name, .dims = checkpoint_dims(tensor), .dtype = DTYPE_F32};
+                (SafeTensor){.name = name, .dims = tensor_dims(tensor), .dtype = DTYPE_F32};
         }
     return true;
 }

@@ -50,5 +50,3 @@ bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, cons
 // One whole tensor from under the prefix, in file order.
 bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, float *values,
                      Error *error);
-
-Dims checkpoint_dims(const NetTensor *tensor);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "trainer/commands.h"
 #include "trainer/interop/weights.h"
+#include "trainer/tensor_dims.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +44,7 @@ static const WeightsTensor *find_match(const Weights *weights, const NetTensor *
 static void list_mismatches(const Weights *weights, const Net *net) {
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++) {
         const WeightsTensor *found = weights_find(weights, tensor->name);
-        const Dims dims = checkpoint_dims(tensor);
+        const Dims dims = tensor_dims(tensor);
         if (!found)
             log_warning("fresh: %s %s is not in the file", tensor->name, dims_format(&dims).text);
         else if (!same_extent(tensor, &found->dims))

@@ -1,10 +1,8 @@
 // A net with its values on the host: what the exporters read.
 #pragma once
 
-#include "formats/dims.h"
 #include "layers/net.h"
-
-#include <string.h>
+#include "trainer/tensor_dims.h"
 
 typedef struct {
     const Net *net;
@@ -22,12 +20,6 @@ static inline const NetTensor *layer_tensor(const Net *net, const Layer *layer, 
 static inline const float *model_values(const Model *model, const Layer *layer, TensorRole role) {
     const NetTensor *tensor = layer_tensor(model->net, layer, role);
     return tensor ? model->values + tensor->offset : NULL;
-}
-
-static inline Dims tensor_dims(const NetTensor *tensor) {
-    Dims dims = {.rank = tensor->rank};
-    memcpy(dims.sizes, tensor->dims, tensor->rank * sizeof tensor->dims[0]);
-    return dims;
 }
 
 // Whether the net sees stored values as they are.
