@@ -39,7 +39,8 @@ double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t st
     return options->learning_rate * warmup * schedule_factor(options, length, (double)step);
 }
 
-double optimizer_average_weight(const TrainOptions *options, const RunState *state) {
+// The share of the next step's weights in the average; 0 if they do not enter it.
+static double average_weight(const TrainOptions *options, const RunState *state) {
     const uint64_t done = state->step + 1;
     if (options->average == AVERAGE_NONE || done < options->average_start || done % options->average_every != 0)
         return 0;
@@ -66,7 +67,7 @@ StepState optimizer_step_state(const TrainOptions *options, RunLength length, co
                        .epsilon = (float)epsilon,
                        .correction1 = (float)correction1,
                        .correction2 = (float)correction2,
-                       .average_weight = (float)optimizer_average_weight(options, state)};
+                       .average_weight = (float)average_weight(options, state)};
 }
 
 PlanRequest optimizer_plan_request(const TrainOptions *options) {

@@ -14,8 +14,6 @@ typedef struct {
 
 // The rate of the step that follows `step` done ones.
 double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t step);
-// The share of the next step's weights in the average; 0 if they do not enter it.
-double optimizer_average_weight(const TrainOptions *options, const RunState *state);
 // The scalars of the next step, without those that depend on its batch.
 StepState optimizer_step_state(const TrainOptions *options, RunLength length, const RunState *state);
 

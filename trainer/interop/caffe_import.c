@@ -106,7 +106,7 @@ static bool verify(const char *text, Error *error) {
     return sound;
 }
 
-char *caffe_import_text(const char *text, size_t size, const char *path, const char *folder, Error *error) {
+static char *import_text(const char *text, size_t size, const char *path, const char *folder, Error *error) {
     char *result = NULL, *absolute_folder = path_absolute(folder);
     size_t result_size;
     Translation t = {.notes = open_memstream(&result, &result_size),
@@ -139,7 +139,7 @@ char *caffe_import(const char *path, const char *folder, Error *error) {
     FileContent content;
     if (!file_read(path, MAX_PROTOTXT_BYTES, &content, error))
         return NULL;
-    char *text = caffe_import_text(content.data, content.size, path, folder, error);
+    char *text = import_text(content.data, content.size, path, folder, error);
     free(content.data);
     return text;
 }

@@ -6,5 +6,3 @@
 
 // `folder` is where the config will lie, for its paths. The caller frees the text. NULL on failure.
 char *caffe_import(const char *path, const char *folder, Error *error);
-// For a file that is already in memory. It may name others, which are read.
-char *caffe_import_text(const char *text, size_t size, const char *path, const char *folder, Error *error);
