@@ -22,8 +22,8 @@ static Dims stage_dims(const LeelazNet *net, size_t index) {
     const size_t filters = net->filters;
     if (index <= 2 * net->blocks)
         return (Dims){4, {filters, index ? filters : LEELAZ_PLANES, 3, 3}};
-    const Dims heads[HEAD_STAGES + 1] = {{4, {2, filters, 1, 1}},      {2, {LEELAZ_MOVES, (size_t)2 * LEELAZ_POINTS}},
-                                         {4, {1, filters, 1, 1}},      {2, {LEELAZ_VALUE_UNITS, LEELAZ_POINTS}},
+    const Dims heads[HEAD_STAGES + 1] = {{4, {2, filters, 1, 1}},      {2, {LEELA_MOVES, (size_t)2 * LEELA_POINTS}},
+                                         {4, {1, filters, 1, 1}},      {2, {LEELAZ_VALUE_UNITS, LEELA_POINTS}},
                                          {2, {1, LEELAZ_VALUE_UNITS}}, {0}};
     return heads[index - 2 * net->blocks - 1];
 }

@@ -7,12 +7,13 @@
 
 #include "base/error.h"
 #include "formats/dims.h"
+#include "formats/leela_chunk.h"
 
 #include <stdio.h>
 
 #define LEELAZ_EPSILON 1e-5
 
-enum { LEELAZ_PLANES = 18, LEELAZ_SIDE = 19, LEELAZ_POINTS = 361, LEELAZ_MOVES = 362, LEELAZ_VALUE_UNITS = 256 };
+enum { LEELAZ_PLANES = 18, LEELAZ_VALUE_UNITS = 256 };
 enum { LEELAZ_MAX_BLOCKS = 256, LEELAZ_MAX_TENSORS = 18 + 8 * LEELAZ_MAX_BLOCKS };
 enum { LEELAZ_WEIGHTS, LEELAZ_BIAS, LEELAZ_MEAN, LEELAZ_VARIANCE };
 

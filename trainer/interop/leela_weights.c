@@ -94,8 +94,8 @@ static bool check_stage(const Net *net, const Layer *layer, const Dims *wanted, 
                            layer->name, dims_format(&dims).text, dims_format(wanted).text);
     const ConvShape *conv = &layer->conv.shape;
     if (layer->kind == LAYER_CONV &&
-        (conv->stride.h * conv->stride.w * conv->dilation.h * conv->dilation.w != 1 || conv->out.h != LEELAZ_SIDE ||
-         conv->out.w != LEELAZ_SIDE || conv->in.h != LEELAZ_SIDE || conv->in.w != LEELAZ_SIDE))
+        (conv->stride.h * conv->stride.w * conv->dilation.h * conv->dilation.w != 1 || conv->out.h != LEELA_SIDE ||
+         conv->out.w != LEELA_SIDE || conv->in.h != LEELA_SIDE || conv->in.w != LEELA_SIDE))
         return fail_config(
             error, layer->section, NULL,
             "Leela Zero's convolutions keep the 19x19 board; use pad = same, with no stride or dilation");
@@ -107,7 +107,7 @@ static bool match(Walk *walk, const Net *net, LeelazNet *size, Error *error) {
     *walk = (Walk){.net = net};
     const Layer *policy = NULL, *value = NULL;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
-        if (layer->kind == LAYER_DENSE && layer->shape.c == LEELAZ_MOVES)
+        if (layer->kind == LAYER_DENSE && layer->shape.c == LEELA_MOVES)
             policy = layer;
         if (is_activation(layer, ACTIVATION_TANH) && shape_size(layer->shape) == 1)
             value = layer;
