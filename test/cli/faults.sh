@@ -103,12 +103,8 @@ test_a_run_outlives_its_idx_files() {
 }
 
 test_vanished_images_end_in_a_checkpoint() {
-  [ -d "$SHARED_DATA/flowers" ] || skip "needs the photographs"
-  local image n=0
-  mkdir -p images/{0,1}
-  while read -r image; do cp "$image" "images/$((n % 2))/$((n++)).jpg"; done < <(
-    find "$SHARED_DATA/flowers" -name '*.jpg' -size -20k | sort | head -n 4
-  )
+  "$TOOLS/make_images" 2 10x12 220,30,30 images/red/ jpg
+  "$TOOLS/make_images" 2 10x12 30,30,220 images/blue/ jpg
   tiny_config | sed '/^\[data\]/,/^$/c[data]\nformat = folder\ntrain = images\nresize = 8x8\nscale = 0.004\n' >net.ini
   start_training run --set train.log_every=1
   mv images away
