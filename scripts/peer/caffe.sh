@@ -1,10 +1,9 @@
 # shellcheck shell=bash
 # ctrain against the real Caffe, on the models that Caffe ships:
 #     make test-programs && CAFFE_ROOT=~/caffe test/run.sh scripts/peer/caffe.sh
-# CAFFE_ROOT holds Caffe's examples/ and models/. Its programs come from the PATH or from scripts/peer/setup.sh.
+# CAFFE_ROOT holds Caffe's examples/ and models/. `caffe` and `convert_imageset` must be on the PATH.
 # shellcheck source=test/support/caffe.sh
 . "$ROOT/test/support/caffe.sh"
-PATH=$PATH:${PEERS:-$HOME/.cache/ctrain-peers}/bin
 CAFFE_ROOT=${CAFFE_ROOT:-$SHARED_DATA/caffe-models}
 PHOTOGRAPHS=${PHOTOGRAPHS:-$SHARED_DATA/flowers/test} # a folder for each class, of JPEG files
 
