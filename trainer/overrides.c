@@ -15,7 +15,7 @@ static bool set_key(Config *config, const char *section, const char *key, const 
 }
 
 // flags_parse has checked the form, section.key=value.
-static bool apply_setting(Config *config, const char *setting, Error *error) {
+static bool apply_setting(Config *config, const char *setting, bool resuming, Error *error) {
     char *section = strdup(setting);
     if (!section)
         return fail_memory(error);
@@ -26,7 +26,7 @@ static bool apply_setting(Config *config, const char *setting, Error *error) {
     bool ok = true;
     if (*value)
         ok = set_key(config, section, key, value, error);
-    else if (config_entry(config_section(config, section), key))
+    else if (resuming || config_entry(config_section(config, section), key))
         config_remove(config, section, key);
     else
         ok = fail_input(error, "there is no such key to remove; give a value, or check the name");
@@ -66,10 +66,10 @@ static bool apply_batch_size(Config *config, const Flags *flags, double *rate_fa
     return set_size(config, "batch_size", flags->batch_size, error);
 }
 
-bool overrides_apply(Config *config, const Flags *flags, double *rate_factor, Error *error) {
+bool overrides_apply(Config *config, const Flags *flags, bool resuming, double *rate_factor, Error *error) {
     *rate_factor = 1;
     for (size_t i = 0; i < flags->settings.count; i++)
-        if (!apply_setting(config, flags->settings.items[i], error))
+        if (!apply_setting(config, flags->settings.items[i], resuming, error))
             return false;
     return (!flags->data || config_set(config, "data", "train", flags->data, error)) &&
            (!flags->test_data || config_set(config, "data", "test", flags->test_data, error)) &&

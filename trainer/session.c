@@ -29,14 +29,17 @@ static bool copy_if_absent(Config *config, const Config *stored, const char *sec
            config_set(config, section, key, value, error);
 }
 
-// What a file leaves open, its checkpoint settles: a resumed run keeps its seed, and images reach trained weights in
-// the form that those were trained on.
+// What a file leaves open, its checkpoint settles: a resumed run keeps its seed, a value head its side, and images
+// reach trained weights in the form that those were trained on.
 static bool inherit_from_checkpoint(Session *session, Error *error) {
     static const char *const image_keys[] = {"shape", "channel_order", "image_size", "label_width"};
     Config stored;
     if (!checkpoint_config(&session->checkpoint, &stored, error))
         return false;
-    bool ok = !session->resuming || copy_if_absent(&session->config, &stored, "train", "seed", error);
+    const char *format = config_value(config_section(&session->config, "data"), "format");
+    const bool boards = format && strcasecmp(format, "leela") == 0;
+    bool ok = (!session->resuming || copy_if_absent(&session->config, &stored, "train", "seed", error)) &&
+              (!boards || copy_if_absent(&session->config, &stored, "data", "value_for", error));
     for (size_t i = 0; ok && session->use != DATA_FOR_TRAIN && i < LENGTH(image_keys); i++)
         ok = copy_if_absent(&session->config, &stored, "data", image_keys[i], error);
     config_free(&stored);
@@ -78,7 +81,8 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
     session->flags = flags;
     session->use = use;
     Config *config = &session->config;
-    return read_config(session, error) && overrides_apply(config, flags, &session->rate_factor, error) &&
+    return read_config(session, error) &&
+           overrides_apply(config, flags, session->resuming, &session->rate_factor, error) &&
            options_resolve_paths(config, "data", data_options, error) &&
            train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
            open_data(session, error) &&

@@ -113,6 +113,21 @@ test_version_2_is_judged_from_blacks_side() {
   assert_near "$(jq .value_loss stdout)" "$(jq -s 'map(pow(1 - .value[0]; 2)) | add / length' own.json)" 1e-5
 }
 
+test_version_2_stays_blacks_value_through_a_config_that_does_not_say_so() {
+  make_game
+  random_net 2 0 3 >black.txt
+  succeeds "$CTRAIN" import black.txt -o net.ini
+  sed -i /^value_for/d net.ini
+  local flags=(-c net.ini --data game.0.gz -b 4 --threads 1 --device cpu --deterministic)
+  succeeds "$CTRAIN" "${flags[@]}" -w black.txt -o run --resume --steps 1
+  succeeds "$CTRAIN" "${flags[@]}" -w black.txt -o run --resume --steps 2
+  assert_contains run/config.ini 'value_for = black'
+  succeeds "$CTRAIN" "${flags[@]}" -w run/last.safetensors -o next --steps 1
+  assert_contains next/config.ini 'value_for = black'
+  succeeds "$CTRAIN" export -c net.ini -w run/last.safetensors --format leelaz -o out.txt
+  assert_equal "$(head -n 1 out.txt)" 2
+}
+
 test_a_zero_net_has_the_losses_of_a_guess() {
   make_game
   random_net 1 1 4 0 >zero.txt

@@ -208,3 +208,12 @@ test_format_1_still_loads_and_resumes() {
     done
   done
 }
+
+test_a_command_that_removes_a_key_can_be_repeated() {
+  stateful_net
+  succeeds train first --steps 1
+  local flags=(-w first/last.safetensors -o second --resume --set data.test= --threads 1 --device cpu --deterministic)
+  succeeds "$CTRAIN" "${flags[@]}" --steps 1
+  succeeds "$CTRAIN" "${flags[@]}" --steps 2
+  assert_equal "$(last_step second)" 2
+}
