@@ -1,7 +1,7 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
-#include "trainer/tensor_dims.h"
+#include "trainer/interop/tensor_dims.h"
 
 #include <errno.h>
 #include <inttypes.h>

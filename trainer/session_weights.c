@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "trainer/commands.h"
+#include "trainer/interop/tensor_dims.h"
 #include "trainer/interop/weights.h"
-#include "trainer/tensor_dims.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,7 @@
 #include "trainer/interop/caffe_import.h"
 
 #include "base/file.h"
-#include "layers/net.h"
 #include "trainer/interop/translation.h"
-#include "trainer/train_options.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -88,24 +86,6 @@ static void translate_file(Translation *t, const char *text, size_t size) {
     prototxt_free(&parsed);
 }
 
-// Reads the result as a run would. Without a shape, the layers have to wait for the data.
-static bool verify(const char *text, Error *error) {
-    static const Option shape_option = {.name = "shape", .kind = OPTION_SHAPE};
-    Config config;
-    if (!config_parse(&config, text, strlen(text), "as a config", error))
-        return false;
-    const char *shape_text = config_value(config_section(&config, "data"), "shape");
-    TrainOptions train;
-    Shape shape;
-    Net net = {0};
-    const bool sound = train_options_parse(&train, &config, true, error) &&
-                       (!shape_text || (option_parse_value(&shape_option, shape_text, &shape, error) &&
-                                        net_build(&net, &config, shape, error)));
-    net_free(&net);
-    config_free(&config);
-    return sound;
-}
-
 static char *import_text(const char *text, size_t size, const char *path, const char *folder, Error *error) {
     char *result = NULL, *absolute_folder = path_absolute(folder);
     size_t result_size;
@@ -129,7 +109,7 @@ static char *import_text(const char *text, size_t size, const char *path, const 
     free(absolute_folder);
     free(t.root);
     config_free(&t.config);
-    if (!t.failed && (verify(result, error) || fail_within(error, "%s", path)))
+    if (!t.failed)
         return result;
     free(result);
     return NULL;

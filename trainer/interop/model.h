@@ -2,7 +2,7 @@
 #pragma once
 
 #include "layers/net.h"
-#include "trainer/tensor_dims.h"
+#include "trainer/interop/tensor_dims.h"
 
 typedef struct {
     const Net *net;

@@ -19,16 +19,41 @@ static bool spares(const char *out, const char *input, Error *error) {
     return true;
 }
 
+// Reads the result as a run would. Without a shape, the layers have to wait for the data.
+static bool verify(const char *text, Error *error) {
+    static const Option shape_option = {.name = "shape", .kind = OPTION_SHAPE};
+    Config config;
+    if (!config_parse(&config, text, strlen(text), "as a config", error))
+        return false;
+    const char *shape_text = config_value(config_section(&config, "data"), "shape");
+    TrainOptions train;
+    Shape shape;
+    Net net = {0};
+    const bool sound = train_options_parse(&train, &config, true, error) &&
+                       (!shape_text || (option_parse_value(&shape_option, shape_text, &shape, error) &&
+                                        net_build(&net, &config, shape, error)));
+    net_free(&net);
+    config_free(&config);
+    return sound;
+}
+
+static char *import_prototxt(const char *path, const char *out, Error *error) {
+    char *folder = path_folder(out ? out : "."), *text = NULL;
+    if (folder || fail_memory(error))
+        text = caffe_import(path, folder, error);
+    free(folder);
+    if (!text || verify(text, error))
+        return text;
+    error_prefix(error, "%s", path);
+    free(text);
+    return NULL;
+}
+
 static char *import_file(const char *path, const char *out, Error *error) {
     WeightsKind kind;
     Error not_weights;
-    if (!weights_kind(path, &kind, &not_weights)) {
-        char *folder = path_folder(out ? out : "."), *text = NULL;
-        if (folder || fail_memory(error))
-            text = caffe_import(path, folder, error);
-        free(folder);
-        return text;
-    }
+    if (!weights_kind(path, &kind, &not_weights))
+        return import_prototxt(path, out, error);
     if (kind == WEIGHTS_LEELAZ)
         return leela_import(path, error);
     error_set(error, STATUS_INPUT, "%s: %s weights need no import; give them with --weights%s", path,
