@@ -1,3 +1,4 @@
+// A run's steps, and the reports, tests and checkpoints between them.
 #include "trainer/run.h"
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+// Brings a run, new or resumed, to its first step.
 #include "trainer/run.h"
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+// The config that a Leela Zero weights file implies.
 #include "trainer/interop/leela.h"
 
 #include <stdlib.h>

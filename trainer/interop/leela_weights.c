@@ -1,3 +1,4 @@
+// Finds the engine's stages in a net, and moves weights between the two.
 #include "trainer/interop/leela.h"
 
 #include <math.h>
