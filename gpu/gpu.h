@@ -8,7 +8,6 @@ typedef struct {
     size_t index;         // as in cuda:N
     bool precision_given; // otherwise bf16 on a card that has it, else fp32; Device.precision tells which
     Precision precision;
-    bool no_graphs; // queue every step call by call; CTRAIN_GPU_GRAPHS=0 does the same
 } GpuOptions;
 
 // NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.

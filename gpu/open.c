@@ -89,7 +89,7 @@ Device *gpu_open(const GpuOptions *options, Error *error) {
         return NULL;
     }
     const char *graphs = getenv("CTRAIN_GPU_GRAPHS");
-    gpu->graphs = !options->no_graphs && !(graphs && strcmp(graphs, "0") == 0);
+    gpu->graphs = !graphs || strcmp(graphs, "0") != 0;
     gpu->index = options->index;
     if (find_card(gpu, error) && choose_precision(gpu, options, error) && library_require(LIBRARY_CUBLAS, error) &&
         library_require(LIBRARY_CUDNN, error) && cudnn_serves_card(gpu, error)) {
