@@ -7,6 +7,20 @@
 
 const char *const pad_words[] = {"same", NULL};
 
+void builder_warn(const Builder *builder, const char *key, const char *text) {
+    Error note;
+    config_error(&note, builder->section, key, "%s", text);
+    log_warning("%s", note.message);
+}
+
+Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride) {
+    if (pad.h != OPTION_PAIR_WORD)
+        return pad;
+    if ((span.h % 2 == 0 && stride.h == 1) || (span.w % 2 == 0 && stride.w == 1))
+        builder_warn(builder, "pad", "with an even kernel, `same` makes the output one smaller; use an odd kernel");
+    return (Pair){(span.h - 1) / 2, (span.w - 1) / 2};
+}
+
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs) {
     if (!builder_has(builder, key))
         return;

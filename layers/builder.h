@@ -77,6 +77,9 @@ static inline size_t builder_last(const Builder *builder) {
     return builder->net->layer_count - 1;
 }
 
+void builder_warn(const Builder *builder, const char *key, const char *text);
+// The `pad` key as numbers, for a window that covers `span`.
+Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride);
 // Warns if the section sets `key` although `needs` does not hold.
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs);
 // The output of the earlier section that `key` calls `name`.

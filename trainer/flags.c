@@ -213,8 +213,19 @@ static void fill_getopt_tables(GetoptTables *tables, const Command *command) {
     }
 }
 
+// As in Caffe's -weights, which getopt takes for -w with the value "eights".
+static bool lacks_a_dash(const char *word) {
+    const size_t length = strcspn(word + 1, "=");
+    for (const Flag *flag = table; flag < table + LENGTH(table); flag++)
+        if (strlen(flag->option.name) == length && strncmp(word + 1, flag->option.name, length) == 0)
+            return true;
+    return false;
+}
+
 // Abbreviations are refused, since a flag added later would change what they mean.
 static const Flag *flag_of_code(const Command *command, int code, const char *word) {
+    if (lacks_a_dash(word))
+        return NULL;
     if (code >= FIRST_LONG_CODE) {
         const Flag *flag = &table[code - FIRST_LONG_CODE];
         return strcspn(word + 2, "=") == strlen(flag->option.name) ? flag : NULL;
@@ -267,6 +278,11 @@ static bool check_flags(const Flags *flags, Error *error) {
         const char *word = flags->arguments.items[command->max_arguments];
         if (find_command(word))
             return fail_input(error, "the command comes before its flags; write: ctrain %s ...", word);
+        if (command->bit & FOR_NETS && !flags->config && path_ends_with(word, ".ini"))
+            return fail_input(error, "a config needs its flag; write --config %s", word);
+        if (command->bit & FOR_NETS && !flags->weights &&
+            (path_ends_with(word, ".safetensors") || path_ends_with(word, ".caffemodel")))
+            return fail_input(error, "weights need their flag; write --weights %s", word);
         return fail_input(error,
                           "unexpected argument '%s'; quote a path that has spaces or wildcards. Usage: ctrain %s %s",
                           word, command->name, command->usage);

@@ -6,6 +6,7 @@
 #include "trainer/device_choice.h"
 #include "trainer/interop/weights.h"
 #include "trainer/overrides.h"
+#include "trainer/slips.h"
 
 #include <string.h>
 
@@ -52,7 +53,7 @@ static bool read_config(Session *session, Error *error) {
     if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
         return false;
     if (flags->config && !config_read(config, flags->config, error))
-        return false;
+        return slips_explain_config(flags->config, error);
     if (session->checkpoint.path)
         return flags->config ? inherit_from_checkpoint(session, error)
                              : checkpoint_config(&session->checkpoint, config, error);
@@ -74,7 +75,12 @@ static bool open_data(Session *session, Error *error) {
                                  .threads = device_threads(session->flags),
                                  .class_names = keeps_classes ? session->checkpoint.notes.class_names : NULL};
     session->data = data_open(&session->config, &request, error);
-    return session->data && data_pin_config(session->data, &session->config, error);
+    const bool order_given = config_entry(config_section(&session->config, "data"), "channel_order") != NULL;
+    if (!session->data || !data_pin_config(session->data, &session->config, error))
+        return false;
+    if (session->flags->weights && !session->resuming && !order_given)
+        slips_warn_of_channel_order(session);
+    return true;
 }
 
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error) {
@@ -83,7 +89,7 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
     Config *config = &session->config;
     return read_config(session, error) &&
            overrides_apply(config, flags, session->resuming, &session->rate_factor, error) &&
-           options_resolve_paths(config, "data", data_options, error) &&
+           slips_check_sections(config, error) && options_resolve_paths(config, "data", data_options, error) &&
            train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
            open_data(session, error) &&
            net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
@@ -118,6 +124,8 @@ bool session_expect_labels(Session *session, Error *error) {
     const BatchLayout layout = data_layout(session->data, 1);
     if (!net_check_layout(net, &layout, error))
         return false;
+    if (session->use == DATA_FOR_TRAIN)
+        slips_warn_of_class_count(session);
     LabelRule rules[NET_MAX_TARGETS];
     size_t count = 0;
     for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)

@@ -18,7 +18,8 @@ static bool print_result(const Session *session, const Evaluation *result, Error
                                      .samples = result->samples};
     if (session->flags->json)
         return metrics_print(metrics_line(&session->net, &measurement), error);
-    printf("%" PRIu64 " samples: %s\n", result->samples, metrics_text(&session->net, result->tallies).text);
+    printf("%" PRIu64 " sample%s: %s\n", result->samples, result->samples == 1 ? "" : "s",
+           metrics_text(&session->net, result->tallies).text);
     return true;
 }
 
@@ -31,6 +32,8 @@ static bool test(Session *session, Runner *runner, Error *error) {
     if (!session_expect_labels(session, error) ||
         !runner_open(runner, session, &(RunnerRequest){.test = true}, error) || !session_load_weights(session, error))
         return false;
+    if (session->flags->data && !session->flags->test_data)
+        log_warning("--data names the training data; to test on all of it, give it with --test-data");
     log_info("test data: %s", data_summary(session->data, SET_TEST));
     if (!evaluate(runner, BLOCK_WEIGHTS, &result, error))
         return false;

@@ -39,7 +39,7 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
 bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *conv) {
     const Shape in = builder_shape(builder, input);
     const Pair span = {conv->dilation.h * (conv->kernel.h - 1) + 1, conv->dilation.w * (conv->kernel.w - 1) + 1};
-    const Pair pad = conv->pad.h == OPTION_PAIR_WORD ? (Pair){(span.h - 1) / 2, (span.w - 1) / 2} : conv->pad;
+    const Pair pad = builder_pad(builder, conv->pad, span, conv->stride);
     if (in.c % conv->groups || conv->filters % conv->groups)
         return fail_key(builder, "groups",
                         "%zu groups do not divide both %zu input channels and %zu filters; change one", conv->groups,

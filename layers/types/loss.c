@@ -21,6 +21,11 @@ static bool expand(Builder *builder, const void *values) {
         return fail_key(
             builder, NULL,
             "reads one score, whose softmax is always 1; give it a score for each class, or use `sigmoid_loss`");
+    const Layer *input = &builder->net->layers[builder->inputs[0]];
+    if (kind == LOSS_SOFTMAX && input->kind == LAYER_SOFTMAX)
+        builder_warn(builder, NULL, "takes the softmax for a second time; let it read the scores before `softmax`");
+    if (kind == LOSS_SIGMOID && input->kind == LAYER_ACTIVATION && input->activation.kind == ACTIVATION_SIGMOID)
+        builder_warn(builder, NULL, "takes the sigmoid for a second time; let it read the scores before `sigmoid`");
     Layer *layer = add_head(builder);
     if (!layer)
         return false;

@@ -43,7 +43,7 @@ static bool expand(Builder *builder, const void *values) {
         return fail_key(builder, NULL, "has no window; add `kernel`, or `global = true`");
     const Pair kernel = pool->global ? (Pair){in.h, in.w} : pool->kernel;
     const Pair stride = builder_has(builder, "stride") ? pool->stride : kernel;
-    const Pair pad = pool->pad.h == OPTION_PAIR_WORD ? (Pair){(kernel.h - 1) / 2, (kernel.w - 1) / 2} : pool->pad;
+    const Pair pad = builder_pad(builder, pool->pad, kernel, stride);
     const Shape out = {in.c, output_side(in.h, kernel.h, stride.h, pad.h, pool->rounding),
                        output_side(in.w, kernel.w, stride.w, pad.w, pool->rounding)};
     const bool average = builder->type == &avg_pool_type;

@@ -55,6 +55,12 @@ check -c net.ini --set train.patience=2|needs test data and `test_every`
 -c net.ini --set train.monitor=averaged.loss|no average
 -c net.ini --data nowhere|nowhere
 -c net.ini -o runs --set extra.type=nope|nope
+-c net.ini -weights x|did you mean --weights
+-config=net.ini|did you mean --config
+check net.ini|write --config net.ini
+test run/last.safetensors|write --weights run/last.safetensors
+-c net.ini --set conv2.filters=3|no section [conv2]; did you mean [conv1]
+-c net.ini --set trian.momentum=0|did you mean [train]
 test -w .|such as last.safetensors
 test -c net.ini|add --weights
 test -c net.ini --resume|--resume
@@ -68,6 +74,14 @@ test_keys_without_effect_are_named() {
   assert_contains stderr 'net.ini:4: [train] `milestones` has no effect with `schedule = constant`' \
     '`nesterov` has no effect with `optimizer = adam`'
   assert_equal "$(cat stdout stderr | wc -l)" 2
+}
+
+test_files_in_the_wrong_place_are_named_for_what_they_are() {
+  tiny_config | sed 's/^\[train\]/[training]/' >net.ini
+  fails_with 2 'net.ini:1: [training] has no `type`' "$CTRAIN" -c net.ini --steps 1
+  fails_with 2 'ctrain import' "$CTRAIN" -c "$ROOT/test/fixtures/caffe/windows.prototxt"
+  fails_with 2 'give it with --weights' "$CTRAIN" -c "$ROOT/test/fixtures/onnx/weights.safetensors"
+  fails_with 2 ONNX "$CTRAIN" test -w "$ROOT/test/fixtures/onnx/every_layer.onnx"
 }
 
 test_paths_are_relative_to_the_file_or_the_working_folder() {

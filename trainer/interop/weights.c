@@ -42,8 +42,8 @@ static const char *describe_other(const char *start, size_t size) {
     if (size == 0)
         return "an empty file; " ACCEPTED;
     if (caffe_state_recognise(start, size))
-        return "a Caffe solver state or another protobuf message; give the .caffemodel, with --start-step to carry "
-               "its schedule on";
+        return "ONNX, a Caffe solver state or another protobuf message; give the checkpoint that it was exported "
+               "from, or the .caffemodel, with --start-step to carry its schedule on";
     for (size_t i = 0; i < size; i++)
         if ((unsigned char)start[i] < '\t')
             return "of no kind that ctrain knows; " ACCEPTED;

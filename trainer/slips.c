@@ -1,0 +1,81 @@
+#include "trainer/slips.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "layers/type.h"
+#include "trainer/interop/weights.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+bool slips_explain_config(const char *path, Error *error) {
+    WeightsKind kind;
+    Error not_weights;
+    struct stat status;
+    // Opening a pipe for a second time could wait for ever.
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    if (path_ends_with(path, ".prototxt"))
+        return fail_input(error, "%s: a prototxt is no config; make one of it with `ctrain import`", path);
+    if (weights_kind(path, &kind, &not_weights))
+        return fail_input(error, "%s: holds weights, not a config; give it with --weights", path);
+    return false;
+}
+
+static bool fail_made_by_flag(const Config *config, const ConfigSection *section, Error *error) {
+    const char *nearest = "train";
+    for (const ConfigSection *other = config->sections; other < section; other++)
+        nearest = nearest_name(section->name, (const char *const[]){nearest, other->name}, 2);
+    return fail_input(error, "--set: %s has no section [%s]; did you mean [%s]? To add a layer, also set %s.type",
+                      config->file, section->name, nearest, section->name);
+}
+
+bool slips_check_sections(const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        if (strcmp(section->name, "train") == 0 || strcmp(section->name, "data") == 0)
+            continue;
+        if (section->line == 0 && !config_entry(section, "type"))
+            return fail_made_by_flag(config, section, error);
+        if (!layer_type_of(section, error))
+            return false;
+    }
+    return true;
+}
+
+static void warn_if_other_order(const Session *session, const char *expected, const char *reason) {
+    const char *order = config_value(config_section(&session->config, "data"), "channel_order");
+    if (order && expected && strcasecmp(order, expected) != 0)
+        log_warning("%s: %s %s images, but these arrive as %s; set `channel_order` in [data] to the one that you mean",
+                    session->flags->weights, reason, expected, order);
+}
+
+void slips_warn_of_channel_order(const Session *session) {
+    Config stored;
+    WeightsKind kind;
+    Error ignored;
+    if (session->checkpoint.path && checkpoint_config(&session->checkpoint, &stored, &ignored)) {
+        warn_if_other_order(session, config_value(config_section(&stored, "data"), "channel_order"), "was trained on");
+        config_free(&stored);
+    } else if (weights_kind(session->flags->weights, &kind, &ignored)) {
+        warn_if_other_order(session, kind == WEIGHTS_CAFFE ? "bgr" : "rgb", "weights of this kind usually take");
+    }
+}
+
+void slips_warn_of_class_count(const Session *session) {
+    const Net *net = &session->net;
+    size_t count = 0;
+    while (data_class_name(session->data, count))
+        count++;
+    if (count == 0 || net->classifier == NET_NONE)
+        return;
+    const Layer *loss = &net->layers[net->classifier];
+    if (loss->head.target == NET_NONE || loss->head.ignores || shape_size(loss->shape) == count)
+        return;
+    Error note;
+    config_error(&note, loss->section, NULL,
+                 "reads %zu scores, but the data has %zu class%s (`%s` to `%s`); make [%s] yield %zu",
+                 shape_size(loss->shape), count, count == 1 ? "" : "es", data_class_name(session->data, 0),
+                 data_class_name(session->data, count - 1), layer_section_name(&net->layers[net->output]), count);
+    log_warning("%s", note.message);
+}
