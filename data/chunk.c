@@ -179,10 +179,11 @@ bool round_add_chunk(Round *round, const Chunk *chunk) {
     const size_t moves = boards + chunk->boards.size;
     if (!buffer_append(&round->bytes, chunk->boards.data, chunk->boards.size) ||
         !buffer_append(&round->bytes, chunk->moves.data, chunk->moves.size) ||
-        !buffer_append(&round->items, chunk->positions.data, chunk->positions.size))
+        !buffer_resize(&round->items, (round->count + chunk->count) * sizeof(Position)))
         return false;
     Position *const positions = (Position *)round->items.data + round->count;
     for (size_t i = 0; i < chunk->count; i++) {
+        positions[i] = ((const Position *)chunk->positions.data)[i];
         positions[i].board += (uint32_t)boards;
         positions[i].moves += (uint32_t)moves;
     }

@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-enum { RECORDS_PER_JOB = 4, MAX_EMPTY_ROUNDS = 100000 };
+enum { RECORDS_PER_JOB = 4, MAX_EMPTY_ROUNDS = 100000, ORDER_STEP = 1 << 17 };
 
 typedef struct {
     OrderedRound ordered;
@@ -81,7 +81,8 @@ static bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total) {
 
 static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
     const Round *const round = &ordered->round;
-    uint32_t *const order = buffer_resize(&ordered->order, round->count * sizeof *order);
+    // With room to spare: growing for a slightly larger round would leave the old copy behind.
+    uint32_t *const order = buffer_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
     if (!order)
         return fail_memory(error);
     const uint64_t key = random_bits(random_bits(~loader->key, round->start.epoch), round->start.block);
