@@ -2,6 +2,8 @@
 
 #include "base/random.h"
 
+#include <assert.h>
+
 enum { ATTEMPTS = 10 };
 
 typedef struct {
@@ -101,6 +103,7 @@ static uint8_t clamp_to_byte(int32_t value) {
 }
 
 void jitter_colours(uint8_t *pixels, Shape shape, bool bgr, const Numbers *strengths, uint64_t key) {
+    assert(shape.c == 1 || shape.c == 3);
     const ColourMap map = draw_colour_map(pixels, shape, bgr, strengths, &(Draws){key, 0});
     // What each value of each input channel adds to all outputs, so that a pixel costs three vector additions.
     typedef float Colour __attribute__((vector_size(4 * sizeof(float))));

@@ -84,10 +84,11 @@ static bool add_if_chunk(void *context, const char *name, bool folder) {
     return folder || !is_chunk(list, name) || add_file(list, name);
 }
 
-// Takes over `root`.
+// Takes over `root`. The list must be empty.
 static bool set_root(ChunkList *list, char *root, Error *error) {
-    chunk_list_free(list);
+    free(list->root);
     list->root = root;
+    list->folder_time = 0;
     return root || fail_memory(error);
 }
 

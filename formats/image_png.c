@@ -75,7 +75,7 @@ static bool read_pixels(png_structp png, png_infop info, const ImageRequest *req
         for (size_t y = 0; y < image->shape.h; y++)
             png_read_row(png, pixels + y * row_bytes, NULL);
     if (png_get_channels(png, info) > request->channels)
-        for (size_t i = 0; i < shape_pixels(image->shape); i++)
+        for (size_t i = 0; i < shape_pixels(image->shape); i++) // NOLINTNEXTLINE(*CallAndMessage): libpng filled them
             image_put_pixel(pixels + i, request, pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]);
     return true;
 }

@@ -190,6 +190,19 @@ test_damaged_idx_files_are_named() {
   fails_with 2 'test_labels' train --test-data b-images
 }
 
+test_a_large_idx_file_is_read_record_by_record() {
+  printf '\0\0\10\3\0\4\20\0\0\0\0\40\0\0\0\40' >images # 266,240 x 32 x 32, with a white last pixel
+  printf '\0\0\10\1\0\4\20\0' >labels
+  truncate -s +$((266240 * 1024 - 1)) images
+  printf '\377' >>images
+  truncate -s +266240 labels
+  write_net format=idx {train,test}=images {train,test}_labels=labels test_limit=2 '[top]' type=max_pool global=true
+  succeeds "$TOOLS/peak_memory" peak "$CTRAIN" -c net.ini -o run --device cpu --threads 1
+  is_sanitized || assert_json peak '.[0] < 64 * 1024'
+  succeeds "$TOOLS/print_outputs" top test -w run/last.safetensors --device cpu --threads 1
+  assert_json stdout 'map(.top[0] / 0.004 | round) == [0, 255]'
+}
+
 test_a_key_without_effect_is_refused() {
   make_lmdb db 3:1x4x4:0:float
   write_net format=lmdb train=db

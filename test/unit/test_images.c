@@ -77,7 +77,7 @@ static void scale_file(const void *bytes, size_t size, Box box, const Pixels *to
 
 static void check_scaling(const char *recording, Box box, Shape shape) {
     const FileContent file = load(FIXTURES "progressive.jpg", ""), recorded = load(FIXTURES, recording);
-    uint8_t pixels[1024];
+    uint8_t pixels[1024] = {0};
     scale_file(file.data, file.size, box, &(Pixels){pixels, shape, 3 * shape.w});
     assert_int_equal(recorded.size, shape_size(shape));
     assert_close(recording, pixels, (const uint8_t *)recorded.data, recorded.size, 1);
