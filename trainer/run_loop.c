@@ -209,8 +209,8 @@ void run_check_end(Run *run) {
     if (at_end)
         snprintf(run->outcome, sizeof run->outcome, "finished");
     else if (run->finished)
-        snprintf(run->outcome, sizeof run->outcome, "finished by patience (%" PRIu64 " tests without a new best)",
-                 state->stale_tests);
+        snprintf(run->outcome, sizeof run->outcome, "finished by patience (%" PRIu64 " test%s without a new best)",
+                 state->stale_tests, state->stale_tests == 1 ? "" : "s");
     else if (stop_at && state->step >= stop_at)
         snprintf(run->outcome, sizeof run->outcome, "stopped by --stop-at");
 }

@@ -47,6 +47,14 @@ static bool inherit_from_checkpoint(Session *session, Error *error) {
     return ok;
 }
 
+static bool take_checkpoint_config(Session *session, Error *error) {
+    if (!checkpoint_config(&session->checkpoint, &session->config, error))
+        return false;
+    if (session->resuming)
+        slips_warn_of_edited_config(session);
+    return true;
+}
+
 static bool read_config(Session *session, Error *error) {
     const Flags *flags = session->flags;
     Config *config = &session->config;
@@ -55,8 +63,7 @@ static bool read_config(Session *session, Error *error) {
     if (flags->config && !config_read(config, flags->config, error))
         return slips_explain_config(flags->config, error);
     if (session->checkpoint.path)
-        return flags->config ? inherit_from_checkpoint(session, error)
-                             : checkpoint_config(&session->checkpoint, config, error);
+        return flags->config ? inherit_from_checkpoint(session, error) : take_checkpoint_config(session, error);
     if (flags->weights && !weights_complete_config(flags->weights, config, error))
         return false;
     if (flags->config || config->section_count > 0)
@@ -125,7 +132,7 @@ bool session_expect_labels(Session *session, Error *error) {
     if (!net_check_layout(net, &layout, error))
         return false;
     if (session->use == DATA_FOR_TRAIN)
-        slips_warn_of_class_count(session);
+        slips_warn_of_training(session);
     LabelRule rules[NET_MAX_TARGETS];
     size_t count = 0;
     for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)

@@ -5,6 +5,7 @@
 #include "layers/type.h"
 #include "trainer/interop/weights.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -62,7 +63,7 @@ void slips_warn_of_channel_order(const Session *session) {
     }
 }
 
-void slips_warn_of_class_count(const Session *session) {
+static void warn_of_class_count(const Session *session) {
     const Net *net = &session->net;
     size_t count = 0;
     while (data_class_name(session->data, count))
@@ -78,4 +79,57 @@ void slips_warn_of_class_count(const Session *session) {
                  shape_size(loss->shape), count, count == 1 ? "" : "es", data_class_name(session->data, 0),
                  data_class_name(session->data, count - 1), layer_section_name(&net->layers[net->output]), count);
     log_warning("%s", note.message);
+}
+
+// Without `scale` and `std`, the bytes may well be zeros and ones.
+static void warn_of_mean(const Session *session) {
+    const BatchLayout layout = data_layout(session->data, 1);
+    bool fractions = layout.data.encoding == ENCODING_BYTES;
+    for (size_t c = 0; fractions && c < layout.data.shape.c; c++)
+        fractions = layout.mean[c] > 0 && layout.mean[c] < 1 && layout.scale[c] != 1;
+    if (!fractions)
+        return;
+    Error note;
+    config_error(&note, config_section(&session->config, "data"), "mean",
+                 "`mean` is below 1, but is taken from bytes of 0 to 255; multiply torchvision's `mean` and `std` by "
+                 "255, and leave `scale` out");
+    log_warning("%s", note.message);
+}
+
+static void warn_of_schedule(const Session *session) {
+    const TrainOptions *options = &session->train;
+    const Numbers *milestones = &options->milestones;
+    const bool listed = options->schedule == SCHEDULE_MULTISTEP && milestones->count > 0;
+    if (!listed && options->schedule != SCHEDULE_STEP)
+        return;
+    if ((listed ? milestones->values[milestones->count - 1] : (double)options->step_size) >= options->epochs)
+        return;
+    const char *key = listed ? "milestones" : "step_size";
+    Error note;
+    config_error(&note, config_section(&session->config, "train"), key,
+                 "`%s` counts steps; if you mean epochs, multiply by the records and divide by `batch_size`", key);
+    log_warning("%s", note.message);
+}
+
+void slips_warn_of_training(const Session *session) {
+    warn_of_class_count(session);
+    warn_of_mean(session);
+    warn_of_schedule(session);
+}
+
+void slips_warn_of_edited_config(const Session *session) {
+    char *path = path_join(session->flags->out, "config.ini");
+    Config saved;
+    Error ignored;
+    if (path && config_read(&saved, path, &ignored)) {
+        char *texts[] = {config_text(&saved), config_text(&session->config)};
+        if (texts[0] && texts[1] && strcmp(texts[0], texts[1]) != 0)
+            log_warning("%s: differs from the checkpoint's config, which is used and will replace it; to resume with "
+                        "an edited file, give it with --config",
+                        path);
+        free(texts[0]);
+        free(texts[1]);
+        config_free(&saved);
+    }
+    free(path);
 }
