@@ -27,8 +27,43 @@ static size_t edit_distance(const char *a, const char *b) {
     return cost[rows][columns];
 }
 
+// Whether `word` is what PyTorch, Keras or Caffe call `candidate`.
+static bool is_foreign_name(const char *word, const char *candidate) {
+    static const struct {
+        const char *ours, *theirs[5];
+    } names[] = {
+        {"batch_norm", {"bn"}},
+        {"clip_norm", {"clip_gradients", "grad_clip", "max_norm"}},
+        {"config", {"solver", "model"}},
+        {"dense", {"linear", "fc", "InnerProduct", "fully_connected"}},
+        {"device", {"gpu", "cpu", "cuda"}},
+        {"filters", {"out_channels", "channels", "num_output"}},
+        {"input", {"bottom"}},
+        {"learning_rate", {"lr", "base_lr"}},
+        {"learning-rate", {"lr"}},
+        {"predict", {"infer", "classify"}},
+        {"rate", {"p", "dropout_ratio"}},
+        {"resume", {"snapshot", "restore", "continue"}},
+        {"schedule", {"lr_policy"}},
+        {"silu", {"swish"}},
+        {"softmax_loss", {"cross_entropy", "CrossEntropyLoss", "SoftmaxWithLoss"}},
+        {"steps", {"max_iter", "iterations"}},
+        {"test", {"eval", "evaluate", "val", "validation"}},
+        {"units", {"out_features", "outputs", "num_output", "classes"}},
+        {"version", {"v"}},
+        {"weight_decay", {"wd", "l2"}},
+    };
+    for (size_t i = 0; i < LENGTH(names); i++)
+        for (const char *const *other = names[i].theirs; *other; other++)
+            if (strcasecmp(word, *other) == 0 && strcmp(candidate, names[i].ours) == 0)
+                return true;
+    return false;
+}
+
 // Lower is nearer. A word that holds the other, as kernel_size holds kernel, is nearer than three edits.
 static size_t name_distance(const char *word, const char *candidate) {
+    if (is_foreign_name(word, candidate))
+        return 1;
     const size_t edits = edit_distance(word, candidate);
     const bool holds =
         min_size(strlen(word), strlen(candidate)) > 2 && (strcasestr(word, candidate) || strcasestr(candidate, word));
@@ -87,6 +122,12 @@ bool options_parse(const ConfigSection *section, const OptionGroup *groups, size
     return true;
 }
 
+// A config from a pipe, as in -c <(sed ...), lies in no folder.
+static bool is_stream(const char *file) {
+    return strcmp(file, "/dev/stdin") == 0 || strncmp(file, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           strncmp(file, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
+}
+
 // NULL if memory ran out.
 static char *resolved_path(const char *path, const char *relative_to) {
     const char *home = getenv("HOME");
@@ -106,7 +147,7 @@ bool options_resolve_paths(Config *config, const char *section, const Option *op
         if (option->kind != OPTION_PATH || !entry || !*entry->value)
             continue;
         const size_t line = entry->line;
-        char *path = resolved_path(entry->value, line ? config->file : "");
+        char *path = resolved_path(entry->value, line && !is_stream(config->file) ? config->file : "");
         const bool ok = path ? config_set(config, section, option->name, path, error) : fail_memory(error);
         free(path);
         if (!ok)

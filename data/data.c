@@ -8,6 +8,9 @@
 #include "data/source_leela.h"
 #include "data/threads.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 enum { COUNTED_CHUNKS = 256 };
 
 static const char *const set_keys[SET_COUNT] = {"train", "test"};
@@ -70,6 +73,17 @@ static bool split_class_names(Data *data, Error *error) {
     return true;
 }
 
+// Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
+static bool require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
+    if (!path || access(path, F_OK) == 0)
+        return true;
+    const char *const cause = strerror(errno);
+    if (!config_entry(section, key)->line)
+        return fail_config(error, section, key, "%s: cannot open: %s; check the path", path, cause);
+    return fail_config(error, section, key,
+                       "%s: cannot open: %s; put it there, or name another with --set data.%s=PATH", path, cause, key);
+}
+
 static bool open_set(Data *data, const ConfigSection *section, DataSet set, Error *error) {
     static const SourceType *const types[] = {[FORMAT_IDX] = &idx_source,
                                               [FORMAT_LMDB] = &lmdb_source,
@@ -81,9 +95,16 @@ static bool open_set(Data *data, const ConfigSection *section, DataSet set, Erro
     if (!path)
         return fail_config(error, section, NULL, "there is no `%s` key; add one, or give %s", set_keys[set],
                            set == SET_TRAIN ? "--data" : "--test-data");
-    if (settings->format == FORMAT_IDX && !(set == SET_TRAIN ? settings->train_labels : settings->test_labels))
+    const char *const labels = set == SET_TRAIN ? settings->train_labels : settings->test_labels;
+    if (settings->format == FORMAT_IDX && path_is_folder(path))
+        return fail_config(error, section, set_keys[set],
+                           "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela", path);
+    if (settings->format == FORMAT_IDX && !labels)
         return fail_config(error, section, set_keys[set], "IDX keeps labels in a file of their own; add `%s`",
                            label_keys[set]);
+    if (settings->format != FORMAT_LEELA &&
+        (!require_path(section, set_keys[set], path, error) || !require_path(section, label_keys[set], labels, error)))
+        return false;
     data->sources[set] = source_open(&(Source){.type = types[settings->format],
                                                .settings = settings,
                                                .set = set,
@@ -126,7 +147,7 @@ static bool open_image_sets(Data *data, const ConfigSection *section, DataUse us
                (!settings->test || open_set(data, section, SET_TEST, error));
     if (settings->shape.c || open_set(data, section, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
         return true;
-    return fail_within(error, "[data] has no `shape`, so it is read from the data");
+    return fail_within(error, "without --set data.shape=CxHxW, the shape is read from the data");
 }
 
 static bool agree_on_labels(Data *data, const ConfigSection *section, Error *error) {
@@ -166,7 +187,8 @@ static bool open_all(Data *data, const Config *config, const DataRequest *reques
     Record sample = {0};
     if (first && !source_sample(first, &data->workspace, &sample, &data->record_size, error))
         return false;
-    return recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
+    return (request->use == DATA_FOR_SHAPES || require_path(section, "mean_file", settings->mean_file, error)) &&
+           recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
 }
 
 Data *data_open(const Config *config, const DataRequest *request, Error *error) {

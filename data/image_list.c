@@ -249,7 +249,8 @@ static bool read_whole(int descriptor, Buffer *file, Error *error) {
     if (fstat(descriptor, &status) != 0)
         return fail_image_file(errno, error);
     if (!S_ISREG(status.st_mode))
-        return fail_input(error, "%s, not an image file", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+        return fail_input(error, S_ISDIR(status.st_mode) ? "a folder, not an image file; name the files in it"
+                                                         : "a pipe or device, not an image file; save it as a file");
     if (status.st_size > IMAGE_MAX_FILE_BYTES)
         return fail_input(error, "the file is larger than the limit of %s", bytes_format(IMAGE_MAX_FILE_BYTES).text);
     if (!buffer_resize(file, (size_t)status.st_size))

@@ -55,6 +55,13 @@ check -c net.ini --set train.patience=2|needs test data and `test_every`
 -c net.ini --set train.monitor=averaged.loss|no average
 -c net.ini --data nowhere|nowhere
 -c net.ini -o runs --set extra.type=nope|nope
+-c net.ini --lr 0.1|did you mean --learning-rate
+-c net.ini -gpu 0|did you mean --device
+-c net.ini --set train.lr=0.1|did you mean "learning_rate"
+-c net.ini --set fc1.type=Linear|did you mean `dense`
+-c net.ini --set conv1.out_channels=3|did you mean "filters"
+eval -w x|did you mean 'test'
+-c net.ini --data .|is a folder; name an IDX file
 -c net.ini -weights x|did you mean --weights
 -config=net.ini|did you mean --config
 check net.ini|write --config net.ini
@@ -92,6 +99,21 @@ test_paths_are_relative_to_the_file_or_the_working_folder() {
     --set data.test_labels=other-labels --set block.1.filters=2
   assert_json stdout 'first | .folder == "my \"run\"" and .test.samples == 5'
   assert_contains 'my "run"/config.ini' "$PWD/café nets/train-images" "$PWD/other-labels" 'filters = 2'
+}
+
+test_a_config_from_a_pipe_starts_its_paths_from_the_working_folder() {
+  tiny_config >net.ini
+  succeeds "$CTRAIN" check -c <(cat net.ini) --device cpu
+  assert_contains stdout "$PWD/train-images"
+}
+
+test_missing_data_is_named_with_its_line_and_key() {
+  tiny_config | sed /^shape/d >net.ini
+  rm test-labels
+  fails_with 2 "net.ini:14: [data] $PWD/test-labels: cannot open" "$CTRAIN" -c net.ini
+  assert_contains stderr '--set data.test_labels=PATH'
+  rm train-images
+  fails_with 2 '--set data.shape=CxHxW' "$CTRAIN" time -c net.ini
 }
 
 test_time_needs_no_data() {
