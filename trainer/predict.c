@@ -12,7 +12,13 @@
 enum { DEFAULT_TOP_K = 5 };
 
 // What the net's output stands for.
-typedef enum { OUTPUT_LOGITS, OUTPUT_SEPARATE_LOGITS, OUTPUT_PROBABILITIES, OUTPUT_VALUES } OutputKind;
+typedef enum {
+    OUTPUT_LOGITS,
+    OUTPUT_SEPARATE_LOGITS,
+    OUTPUT_BINARY_LOGIT, // one score, of class 1 against class 0
+    OUTPUT_PROBABILITIES,
+    OUTPUT_VALUES,
+} OutputKind;
 
 typedef struct {
     Session session;
@@ -26,14 +32,16 @@ typedef struct {
 } Predictor;
 
 static OutputKind output_kind(const Net *net) {
+    const bool single = shape_size(net->layers[net->output].shape) == 1;
+    const OutputKind sigmoid = single ? OUTPUT_BINARY_LOGIT : OUTPUT_SEPARATE_LOGITS;
     if (net->classifier != NET_NONE)
         return OUTPUT_LOGITS;
     if (net->layers[net->output].kind == LAYER_SOFTMAX)
         return OUTPUT_PROBABILITIES;
     for (size_t i = net->head_count; i-- > 0;)
         if (net->layers[net->heads[i]].kind == LAYER_LOSS)
-            return net->layers[net->heads[i]].head.loss == LOSS_SIGMOID ? OUTPUT_SEPARATE_LOGITS : OUTPUT_VALUES;
-    return OUTPUT_LOGITS;
+            return net->layers[net->heads[i]].head.loss == LOSS_SIGMOID ? sigmoid : OUTPUT_VALUES;
+    return single ? OUTPUT_VALUES : OUTPUT_LOGITS;
 }
 
 // Largest first; of equals, the lower class.
@@ -46,12 +54,11 @@ static int compare_scores(const void *a, const void *b, void *scores) {
     return first < second ? -1 : 1;
 }
 
-static void rank_classes(const Predictor *predictor, float *values) {
-    const size_t width = predictor->width;
+static void rank_classes(const Predictor *predictor, float *values, size_t width) {
     for (size_t i = 0; i < width; i++)
         predictor->ranking[i] = i;
     qsort_r(predictor->ranking, width, sizeof(size_t), compare_scores, values);
-    if (predictor->kind == OUTPUT_LOGITS) {
+    if (predictor->kind == OUTPUT_LOGITS || predictor->kind == OUTPUT_BINARY_LOGIT) {
         const float largest = values[predictor->ranking[0]];
         double sum = 0;
         for (size_t i = 0; i < width; i++)
@@ -130,8 +137,12 @@ static bool print_result(const Predictor *predictor, const char *file, float *va
     }
     if (predictor->kind == OUTPUT_VALUES)
         return print_values(predictor, file, values, error);
-    rank_classes(predictor, values);
-    const size_t count = min_size(flags->top_k ? flags->top_k : DEFAULT_TOP_K, predictor->width);
+    float pair[] = {0, values[0]}; // whose softmax is 1 − sigmoid and sigmoid
+    const bool binary = predictor->kind == OUTPUT_BINARY_LOGIT;
+    const size_t classes = binary ? LENGTH(pair) : predictor->width;
+    values = binary ? pair : values;
+    rank_classes(predictor, values, classes);
+    const size_t count = min_size(flags->top_k ? flags->top_k : DEFAULT_TOP_K, classes);
     if (flags->json)
         return print_classes_as_json(predictor, file, values, count, error);
     print_classes(predictor, file, values, count);
@@ -187,7 +198,7 @@ static bool predict(Predictor *predictor, Words files, Error *error) {
     predictor->width = shape_size(net->layers[net->output].shape);
     predictor->files = calloc(capacity, sizeof *predictor->files);
     predictor->outputs = calloc(capacity * predictor->width, sizeof *predictor->outputs);
-    predictor->ranking = calloc(predictor->width, sizeof *predictor->ranking);
+    predictor->ranking = calloc(max_size(predictor->width, 2), sizeof *predictor->ranking);
     if (!predictor->files || !predictor->outputs || !predictor->ranking)
         return fail_memory(error);
     const RunnerRequest request = {.test = true, .predict = true, .one_buffer = true};

@@ -126,6 +126,16 @@ int session_name_width(const Session *session) {
     return (int)width;
 }
 
+// The one that limits the target's class numbers.
+static const Layer *narrowest_head(const Net *net, const NetTarget *target) {
+    for (size_t i = 0; i < net->head_count; i++) {
+        const Layer *head = &net->layers[net->heads[i]];
+        if (head->head.target == (size_t)(target - net->targets) && shape_size(head->shape) == target->class_count)
+            return head;
+    }
+    return &net->layers[target->layer];
+}
+
 bool session_expect_labels(Session *session, Error *error) {
     const Net *net = &session->net;
     const BatchLayout layout = data_layout(session->data, 1);
@@ -137,7 +147,7 @@ bool session_expect_labels(Session *session, Error *error) {
     size_t count = 0;
     for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)
         if (target->class_count > 0 && strcmp(target->name, "label") == 0)
-            rules[count++] = (LabelRule){.layer = net->layers[target->layer].name,
+            rules[count++] = (LabelRule){.layer = narrowest_head(net, target)->name,
                                          .classes = target->class_count,
                                          .ignores = target->ignores,
                                          .ignore_label = target->ignore_label};

@@ -13,6 +13,9 @@ static const Option options[] = {
 };
 
 static bool expand(Builder *builder, const void *values) {
+    if (shape_size(builder_shape(builder, builder->inputs[0])) == 1)
+        return fail_key(builder, NULL,
+                        "reads one score, which is always the highest; for two classes use two and `softmax_loss`");
     Layer *layer = add_head(builder);
     if (layer)
         layer->head.top_k = ((const AccuracyOptions *)values)->top_k;

@@ -131,3 +131,16 @@ test_predict_gives_what_the_loss_stands_for() {
   succeeds on_cpu predict -w run/last.safetensors --json grey0.png
   assert_json stdout '.[0].values | map(. * 100 | round) == [100, 0, 100]'
 }
+
+test_one_sigmoid_output_predicts_either_class() {
+  make_images 3 4x4 220,30,30 photos/cat/ png
+  make_images 3 4x4 30,30,220 photos/dog/ png
+  write_net format=folder train=photos
+  sed -i 's/units=3/units=1/; s/softmax_loss/sigmoid_loss/' net.ini
+  fails_with 2 '[accuracy] reads one score' train
+  sed -i '/^\[accuracy\]/,$d' net.ini
+  succeeds train --steps 40
+  succeeds on_cpu predict -w run/last.safetensors --json photos/cat/0.png photos/dog/0.png
+  assert_json stdout 'map(.classes) == [["cat", "dog"], ["dog", "cat"]] and
+    all(.[].probabilities; first > 0.9 and (add - 1 | fabs) < 1e-6)'
+}

@@ -80,3 +80,9 @@ test_an_edited_config_in_the_runs_folder() {
   is_silent on_cpu train -o run --resume -c run/config.ini
   assert_json run/metrics.jsonl 'last.step == 10'
 }
+
+test_a_bad_label_names_the_layer_that_is_too_narrow() {
+  photo_net
+  sed -i 's/^\[accuracy\]/[narrow]\ntype = dense\nunits = 2\n&/' net.ini
+  fails_with 2 'outside the range 0 to 1 that [accuracy] accepts' train
+}
