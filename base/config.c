@@ -1,6 +1,7 @@
 #include "base/config.h"
 
 #include "base/file.h"
+#include "base/log.h"
 
 #include <ctype.h>
 #include <ini.h>
@@ -449,4 +450,15 @@ void config_error(Error *error, const ConfigSection *section, const char *key, c
         error_prefix(error, "%s.%s, set by a flag", section->name, entry->key);
     else if (section->file)
         error_prefix(error, "%s", section->file);
+}
+
+void config_warning(const ConfigSection *section, const char *key, const char *format, ...) {
+    Error warning;
+    char cause[sizeof warning.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    config_error(&warning, section, key, "%s", cause);
+    log_warning("%s", warning.message);
 }

@@ -57,3 +57,5 @@ char *config_text(const Config *config);
 // or absent. A key that a flag set is named as such.
 void config_error(Error *error, const ConfigSection *section, const char *key, const char *format, ...) PRINTF_LIKE(4);
 #define fail_config(...) (config_error(__VA_ARGS__), false)
+// The same message as a warning.
+void config_warning(const ConfigSection *section, const char *key, const char *format, ...) PRINTF_LIKE(3);

@@ -1,16 +1,12 @@
 #include "layers/builder.h"
 
-#include "base/log.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 const char *const pad_words[] = {"same", NULL};
 
 void builder_warn(const Builder *builder, const char *key, const char *text) {
-    Error note;
-    config_error(&note, builder->section, key, "%s", text);
-    log_warning("%s", note.message);
+    config_warning(builder->section, key, "%s", text);
 }
 
 Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride) {
@@ -22,11 +18,8 @@ Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride) {
 }
 
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs) {
-    if (!builder_has(builder, key))
-        return;
-    Error note;
-    config_error(&note, builder->section, key, "`%s` has no effect without %s", key, needs);
-    log_warning("%s", note.message);
+    if (builder_has(builder, key))
+        config_warning(builder->section, key, "`%s` has no effect without %s", key, needs);
 }
 
 static bool refuse_unknown_name(Builder *builder, const char *key, const char *name) {

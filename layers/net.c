@@ -1,5 +1,4 @@
 // From a config's sections to the array of layers and the parameter block.
-#include "base/log.h"
 #include "layers/builder.h"
 #include "layers/types/conv.h"
 
@@ -133,11 +132,8 @@ static void mark_gradients(Net *net) {
         const Layer *layer = &net->layers[tensor->layer];
         tensor->trainable = tensor->lr_mult > 0 && layer->needs_gradient;
         if (tensor->lr_mult > 0 && !tensor->trainable && net->loss_count && warned != layer->section) {
-            Error note;
             warned = layer->section;
-            config_error(&note, warned, NULL,
-                         "leads to no loss and so will not learn; check the `input` of later layers");
-            log_warning("%s", note.message);
+            config_warning(warned, NULL, "leads to no loss and so will not learn; check the `input` of later layers");
         }
     }
     for (size_t i = 0; i < net->layer_count; i++) {

@@ -1,6 +1,5 @@
 #include "layers/sites.h"
 
-#include "base/log.h"
 #include "layers/types/conv.h"
 
 #include <string.h>
@@ -151,10 +150,8 @@ void sites_warn_unknown(const Program *program) {
         for (size_t i = 0; i < example->count; i++)
             snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", i ? ", " : "",
                      example->candidates[i].name);
-        Error note;
-        config_error(&note, layer->section, "algorithm",
-                     "no pass has the algorithm `%s` here, so it is ignored; the forward pass has %s",
-                     layer->conv.algorithm, names);
-        log_warning("%s", note.message);
+        config_warning(layer->section, "algorithm",
+                       "no pass has the algorithm `%s` here, so it is ignored; the forward pass has %s",
+                       layer->conv.algorithm, names);
     }
 }

@@ -73,12 +73,10 @@ static void warn_of_class_count(const Session *session) {
     const Layer *loss = &net->layers[net->classifier];
     if (loss->head.target == NET_NONE || loss->head.ignores || shape_size(loss->shape) == count)
         return;
-    Error note;
-    config_error(&note, loss->section, NULL,
-                 "reads %zu scores, but the data has %zu class%s (`%s` to `%s`); make [%s] yield %zu",
-                 shape_size(loss->shape), count, count == 1 ? "" : "es", data_class_name(session->data, 0),
-                 data_class_name(session->data, count - 1), layer_section_name(&net->layers[net->output]), count);
-    log_warning("%s", note.message);
+    config_warning(loss->section, NULL,
+                   "reads %zu scores, but the data has %zu class%s (`%s` to `%s`); make [%s] yield %zu",
+                   shape_size(loss->shape), count, count == 1 ? "" : "es", data_class_name(session->data, 0),
+                   data_class_name(session->data, count - 1), layer_section_name(&net->layers[net->output]), count);
 }
 
 // Without `scale` and `std`, the bytes may well be zeros and ones.

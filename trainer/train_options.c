@@ -163,9 +163,7 @@ void train_options_warn_idle(const TrainOptions *options, const Config *config) 
         const struct Choice *choice = keys[i].choice;
         if (!config_entry(section, keys[i].key) || keys[i].readers & choice->bit)
             continue;
-        Error notice;
-        config_error(&notice, section, keys[i].key, "`%s` has no effect with `%s = %s`", keys[i].key, choice->key,
-                     choice->name);
-        log_warning("%s", notice.message);
+        config_warning(section, keys[i].key, "`%s` has no effect with `%s = %s`", keys[i].key, choice->key,
+                       choice->name);
     }
 }
