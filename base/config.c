@@ -88,6 +88,10 @@ const ConfigSection *config_section(const Config *config, const char *name) {
     return find_section(config, name);
 }
 
+bool config_is_layer(const ConfigSection *section) {
+    return !is_settings_name(section->name);
+}
+
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key) {
     return find_entry(section, key);
 }

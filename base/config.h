@@ -45,6 +45,9 @@ const ConfigSection *config_section(const Config *config, const char *name);
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key);
 const char *config_value(const ConfigSection *section, const char *key);
 
+// Every section but [train] and [data] is one.
+bool config_is_layer(const ConfigSection *section);
+
 // Replaces or adds a key, and its section if need be. Earlier pointers into the config become stale.
 bool config_set(Config *config, const char *section, const char *key, const char *value, Error *error);
 void config_remove(Config *config, const char *section, const char *key);

@@ -102,8 +102,6 @@ bool builder_expand_plain(Builder *builder, const void *options) {
 }
 
 bool builder_add_tensor(Builder *builder, NetTensor tensor) {
-    static const char *const endings[TENSOR_ROLES] = {"weight", "bias", "running_mean", "running_var",
-                                                      "running_weight"};
     Net *net = builder->net;
     double count = 1;
     for (size_t i = 0; i < tensor.rank; i++)
@@ -115,7 +113,7 @@ bool builder_add_tensor(Builder *builder, NetTensor tensor) {
     tensor.layer = builder_last(builder);
     tensor.pixels = max_size(tensor.pixels, 1);
     Layer *layer = &net->layers[tensor.layer];
-    if (asprintf(&tensor.name, "%s.%s", layer->name, endings[tensor.role]) < 0)
+    if (asprintf(&tensor.name, "%s.%s", layer->name, tensor_role_names[tensor.role]) < 0)
         return fail_memory(builder->error);
     layer->tensors[tensor.role] = net->tensor_count;
     net->tensors[net->tensor_count++] = tensor;

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+const char *const tensor_role_names[TENSOR_ROLES] = {"weight", "bias", "running_mean", "running_var", "running_weight"};
+
 bool net_name_is_reserved(const char *name) {
     static const char *const reserved[] = {
         "step",  "epoch", "phase", "loss",   "seconds", "samples_per_second", "learning_rate", "batch_size", "samples",
@@ -109,7 +111,7 @@ static bool expand_sections(Net *net, const Config *config, Shape input, Error *
         return false;
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];
-        if (strcmp(section->name, "train") != 0 && strcmp(section->name, "data") != 0 &&
+        if (config_is_layer(section) &&
             !expand_section(&(Builder){.net = net, .config = config, .section = section, .error = error}))
             return false;
     }

@@ -42,6 +42,9 @@ typedef enum {
     TENSOR_ROLES,
 } TensorRole;
 
+// What follows the layer's name and a dot in a tensor's name.
+extern const char *const tensor_role_names[TENSOR_ROLES];
+
 typedef struct {
     ConvShape shape;       // a dense layer has 1×1 images with all its inputs as channels
     const char *algorithm; // NULL for the tuner's choice
@@ -167,10 +170,21 @@ static inline const char *layer_section_name(const Layer *layer) {
     return layer->section ? layer->section->name : layer->name;
 }
 
+// NULL if the layer has no such tensor.
+static inline const NetTensor *layer_tensor(const Net *net, const Layer *layer, TensorRole role) {
+    return layer->tensors[role] == NET_NONE ? NULL : &net->tensors[layer->tensors[role]];
+}
+
 // Whether its weight or its bias is trainable.
 static inline bool layer_learns(const Net *net, const Layer *layer) {
-    const size_t weight = layer->tensors[TENSOR_WEIGHT], bias = layer->tensors[TENSOR_BIAS];
-    return (weight != NET_NONE && net->tensors[weight].trainable) || (bias != NET_NONE && net->tensors[bias].trainable);
+    const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT), *bias = layer_tensor(net, layer, TENSOR_BIAS);
+    return (weight && weight->trainable) || (bias && bias->trainable);
+}
+
+// Values in its weight and its bias.
+static inline size_t layer_parameter_count(const Net *net, const Layer *layer) {
+    const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT), *bias = layer_tensor(net, layer, TENSOR_BIAS);
+    return (weight ? weight->count : 0) + (bias ? bias->count : 0);
 }
 
 // Start values in file order, which depend only on the seed and the tensor's name: count of them, from `first` on.

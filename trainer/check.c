@@ -5,14 +5,6 @@
 #include "trainer/monitor.h"
 #include "trainer/runner.h"
 
-static size_t count_parameters(const Net *net, const Layer *layer) {
-    size_t count = 0;
-    for (TensorRole role = TENSOR_WEIGHT; role <= TENSOR_BIAS; role++)
-        if (layer->tensors[role] != NET_NONE)
-            count += net->tensors[layer->tensors[role]].count;
-    return count;
-}
-
 static void print_layers(const Session *session) {
     const Net *net = &session->net;
     const int width = session_name_width(session);
@@ -23,8 +15,8 @@ static void print_layers(const Session *session) {
         char flops[24] = "";
         if (!layer_is_head(layer))
             snprintf(shape, sizeof shape, "%zux%zux%zu", layer->shape.c, layer->shape.h, layer->shape.w);
-        if (count_parameters(net, layer) > 0)
-            snprintf(parameters, sizeof parameters, "%zu", count_parameters(net, layer));
+        if (layer_parameter_count(net, layer) > 0)
+            snprintf(parameters, sizeof parameters, "%zu", layer_parameter_count(net, layer));
         if (layer->flops > 0)
             snprintf(flops, sizeof flops, "%.3f", layer->flops / 1e6);
         printf("%-*s  %-12s %-*s", width, layer->name, layer->type_name, layer->input_count ? 14 : 0, shape);

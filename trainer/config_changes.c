@@ -9,10 +9,6 @@
 
 #define REMEDY "; undo that, or start a new run from the checkpoint with --weights and another --out"
 
-static bool is_layer(const ConfigSection *section) {
-    return strcmp(section->name, "train") != 0 && strcmp(section->name, "data") != 0;
-}
-
 // Spaces do not count, nor the spelling of a number, nor letter case outside the names of layers and files.
 static bool same_text(const char *a, const char *b, bool exact_case) {
     char *a_end = NULL;
@@ -62,7 +58,7 @@ static bool fail_changed(const ConfigSection *before, const ConfigSection *after
 
 static const ConfigSection *next_layer(const Config *config, size_t *cursor) {
     while (*cursor < config->section_count)
-        if (is_layer(&config->sections[(*cursor)++]))
+        if (config_is_layer(&config->sections[(*cursor)++]))
             return &config->sections[*cursor - 1];
     return NULL;
 }

@@ -13,10 +13,6 @@ typedef struct {
 } Model;
 
 // NULL if the layer has no such tensor.
-static inline const NetTensor *layer_tensor(const Net *net, const Layer *layer, TensorRole role) {
-    return layer->tensors[role] == NET_NONE ? NULL : &net->tensors[layer->tensors[role]];
-}
-
 static inline const float *model_values(const Model *model, const Layer *layer, TensorRole role) {
     const NetTensor *tensor = layer_tensor(model->net, layer, role);
     return tensor ? model->values + tensor->offset : NULL;

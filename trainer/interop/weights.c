@@ -109,9 +109,7 @@ bool weights_add(Weights *weights, const char *prefix, const char *suffix, Dims 
 
 bool weights_add_role(Weights *weights, const Layer *layer, TensorRole role, Dims dims, WeightsOrigin origin,
                       Error *error) {
-    static const char *const suffixes[TENSOR_ROLES] = {"weight", "bias", "running_mean", "running_var",
-                                                       "running_weight"};
-    return weights_add(weights, layer->name, suffixes[role], dims, origin, error);
+    return weights_add(weights, layer->name, tensor_role_names[role], dims, origin, error);
 }
 
 static bool open_safetensors(Weights *weights, const char *path, Error *error) {

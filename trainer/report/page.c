@@ -184,8 +184,7 @@ static void print_layers(FILE *out, const Net *net) {
           out);
     double parameters = 0, flops = 0;
     for (const Layer *layer = net->layers, *end = layer + net->layer_count; layer < end; layer++) {
-        for (size_t role = TENSOR_WEIGHT; layer->section && role <= TENSOR_BIAS; role++)
-            parameters += layer->tensors[role] == NET_NONE ? 0 : (double)net->tensors[layer->tensors[role]].count;
+        parameters += (double)layer_parameter_count(net, layer);
         flops += layer->flops;
         if (layer + 1 < end && layer[1].section == layer->section)
             continue;
