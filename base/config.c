@@ -428,11 +428,7 @@ char *config_text(const Config *config) {
             fputc('\n', out);
         }
     }
-    const bool failed = ferror(out);
-    if (fclose(out) == 0 && !failed)
-        return text;
-    free(text);
-    return NULL;
+    return memstream_finish(out, &text);
 }
 
 void config_error(Error *error, const ConfigSection *section, const char *key, const char *format, ...) {

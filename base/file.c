@@ -317,3 +317,11 @@ BytesText bytes_format(size_t bytes) {
     snprintf(result.text, sizeof result.text, "%.*f %s", unit ? 1 : 0, value, units[unit]);
     return result;
 }
+
+char *memstream_finish(FILE *stream, char **text) {
+    const bool failed = ferror(stream);
+    if (fclose(stream) == 0 && !failed)
+        return *text;
+    free(*text);
+    return NULL;
+}

@@ -65,3 +65,6 @@ typedef struct {
     char text[24];
 } BytesText;
 BytesText bytes_format(size_t bytes);
+
+// Closes a stream from open_memstream(text, ...) and hands over the text. NULL if memory ran out.
+char *memstream_finish(FILE *stream, char **text);

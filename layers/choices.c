@@ -1,5 +1,7 @@
 #include "layers/choices.h"
 
+#include "base/file.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,11 +42,7 @@ char *plan_choices(const Plan *plan) {
                 fprintf(out, "%s%s", site_label(program, site).text, site->chosen->name);
     }
     fputc('\n', out);
-    const bool failed = ferror(out);
-    if (fclose(out) == 0 && !failed)
-        return text;
-    free(text);
-    return NULL;
+    return memstream_finish(out, &text);
 }
 
 static bool line_is(const char *line, const char *text) {

@@ -1,6 +1,8 @@
 // The config that a Leela Zero weights file implies.
 #include "trainer/interop/leela.h"
 
+#include "base/file.h"
+
 #include <stdlib.h>
 
 #define UNIT "batch_norm = true\naffine = shift\nupdate_rate = 0.01\ninit = leela\nactivation = relu\n"
@@ -39,11 +41,11 @@ char *leela_import(const char *path, Error *error) {
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    if (out)
+    if (out) {
         print_config(out, &net);
-    if (out && fclose(out) == 0)
-        return text;
-    free(text);
-    (void)fail_memory(error);
-    return NULL;
+        text = memstream_finish(out, &text);
+    }
+    if (!text)
+        (void)fail_memory(error);
+    return text;
 }
