@@ -6,7 +6,7 @@
 #include "data/source.h"
 #include "formats/leela_chunk.h"
 
-enum { CHUNK_MAX_BYTES = 256 << 20, LEELA_PLANES = 2 * LEELA_AGES + 2 };
+enum { CHUNK_MAX_BYTES = 256 << 20 };
 
 // Zeroed it is empty; reading into a used one reuses its memory.
 typedef struct {

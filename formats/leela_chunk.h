@@ -8,6 +8,7 @@ enum {
     LEELA_POINTS = LEELA_SIDE * LEELA_SIDE,
     LEELA_MOVES = LEELA_POINTS + 1, // pass is last
     LEELA_AGES = 8,
+    LEELA_PLANES = 2 * LEELA_AGES + 2, // that a net sees: the stones, and who is to move
     LEELA_PLANE_WORDS = 6,
     LEELA_LOOKAHEAD = 32 << 10, // no sound record is longer
 };

@@ -21,7 +21,7 @@ size_t leelaz_stage_count(const LeelazNet *net) {
 static Dims stage_dims(const LeelazNet *net, size_t index) {
     const size_t filters = net->filters;
     if (index <= 2 * net->blocks)
-        return (Dims){4, {filters, index ? filters : LEELAZ_PLANES, 3, 3}};
+        return (Dims){4, {filters, index ? filters : LEELA_PLANES, 3, 3}};
     const Dims heads[HEAD_STAGES + 1] = {{4, {2, filters, 1, 1}},      {2, {LEELA_MOVES, (size_t)2 * LEELA_POINTS}},
                                          {4, {1, filters, 1, 1}},      {2, {LEELAZ_VALUE_UNITS, LEELA_POINTS}},
                                          {2, {1, LEELAZ_VALUE_UNITS}}, {0}};
