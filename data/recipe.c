@@ -84,7 +84,9 @@ static bool check_sizes(const Recipe *recipe, const ConfigSection *section, cons
                            "the mean in %s is %s, but the records are %s before cropping; compute the mean from this "
                            "data with `ctrain pack --mean`, or give `mean` for each channel",
                            settings->mean_file, shape_name(stored).text, shape_name(whole).text);
-    if (whole.h && (shape.h > whole.h + 2 * settings->pad.h || shape.w > whole.w + 2 * settings->pad.w))
+    const bool too_high = shape.h > whole.h + 2 * settings->pad.h, too_wide = shape.w > whole.w + 2 * settings->pad.w;
+    const bool one_side_is_free = settings->resize_shorter && !recipe->mean_image; // each record is then checked
+    if (whole.h && (one_side_is_free ? too_high && too_wide : too_high || too_wide))
         return fail_config(error, section, settings->crop.h ? "crop" : "shape",
                            "a crop of %zux%zu does not fit into records of %s; make it smaller", shape.h, shape.w,
                            shape_name(whole).text);

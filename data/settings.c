@@ -115,6 +115,6 @@ bool settings_parse(const ConfigSection *section, DataSettings *settings, Error 
     if (settings->format == FORMAT_LMDB && !config_entry(section, "channel_order"))
         settings->channel_order = ORDER_BGR;
     const char *const resize = config_value(section, "resize");
-    settings->resize_shorter = resize && !resize[strspn(resize, "+0123456789_")];
+    settings->resize_shorter = resize && !strpbrk(resize, "xX") && !strstr(resize, "×");
     return check_keys_suit_format(section, settings->format, error) && check_values(section, settings, error);
 }

@@ -25,6 +25,16 @@ test_mixed_sizes_need_a_crop() {
   fails_with 2 'is 3x4x4, but the data reaches the net as 3x8x8' train --set data.shape=3x4x4
 }
 
+test_one_number_resizes_the_shorter_side_for_any_crop() {
+  make_lmdb db 3:1x4x8:0
+  write_net format=lmdb train=db crop=10x20
+  for size in 10 1e1 ' 10'; do succeeds on_cpu check -c net.ini --set "data.resize=$size"; done
+  for size in 10x10 10X10 10×10; do fails_with 2 'does not fit' on_cpu check -c net.ini --set "data.resize=$size"; done
+  fails_with 2 'does not fit' train --set data.resize=9
+  fails_with 2 'too small for a crop' train --set data.resize=10 --set data.crop=20x10
+  succeeds train --set data.resize=10
+}
+
 test_a_mean_file_has_the_size_before_cropping() {
   make_lmdb db 4:3x8x8:0
   make_photos photos
