@@ -87,11 +87,9 @@ static void warn_of_mean(const Session *session) {
         fractions = layout.mean[c] > 0 && layout.mean[c] < 1 && layout.scale[c] != 1;
     if (!fractions)
         return;
-    Error note;
-    config_error(&note, config_section(&session->config, "data"), "mean",
-                 "`mean` is below 1, but is taken from bytes of 0 to 255; multiply torchvision's `mean` and `std` by "
-                 "255, and leave `scale` out");
-    log_warning("%s", note.message);
+    config_warning(config_section(&session->config, "data"), "mean",
+                   "`mean` is below 1, but is taken from bytes of 0 to 255; multiply torchvision's `mean` and `std` by "
+                   "255, and leave `scale` out");
 }
 
 static void warn_of_schedule(const Session *session) {
@@ -103,10 +101,8 @@ static void warn_of_schedule(const Session *session) {
     if ((listed ? milestones->values[milestones->count - 1] : (double)options->step_size) >= options->epochs)
         return;
     const char *key = listed ? "milestones" : "step_size";
-    Error note;
-    config_error(&note, config_section(&session->config, "train"), key,
-                 "`%s` counts steps; if you mean epochs, multiply by the records and divide by `batch_size`", key);
-    log_warning("%s", note.message);
+    config_warning(config_section(&session->config, "train"), key,
+                   "`%s` counts steps; if you mean epochs, multiply by the records and divide by `batch_size`", key);
 }
 
 void slips_warn_of_training(const Session *session) {
