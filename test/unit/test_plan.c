@@ -124,7 +124,7 @@ static void assert_same_results(Rig *a, Rig *b, double tolerance) {
     double (*const runs[])(Rig *) = {rig_infer, rig_train, rig_infer};
     for (size_t i = 0; i < LENGTH(runs); i++) {
         const double left = runs[i](a), right = runs[i](b);
-        if (fabs(left - right) > tolerance * left)
+        if (!(fabs(left - right) <= tolerance * left))
             fail_msg("run %zu has the losses %.9g and %.9g, in\n%s", i, left, right, config_text(&b->config));
     }
     rig_assert_same(a, b, BLOCK_GRADIENTS, tolerance);

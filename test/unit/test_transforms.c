@@ -86,7 +86,7 @@ static bool shows(size_t record, ptrdiff_t top, ptrdiff_t left, bool mirrored, d
         const size_t c = i / shape_pixels(seen.shape), y = i / seen.shape.w % seen.shape.h, x = i % seen.shape.w;
         const size_t row = (size_t)top + y, column = (size_t)left + (mirrored ? seen.shape.w - 1 - x : x);
         const double stored = row < SIDE && column < SIDE ? place_value(c * AREA + row * SIDE + column) : 0;
-        if (fabs(seen_value(&seen, record, c, y, x) - expected(c, stored)) > 1e-4)
+        if (!(fabs(seen_value(&seen, record, c, y, x) - expected(c, stored)) <= 1e-4))
             return false;
     }
     return true;
