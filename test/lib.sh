@@ -49,6 +49,15 @@ fails_with() {
   assert_contains stderr "$2"
 }
 
+# await COMMAND...: repeats it until it succeeds.
+await() {
+  local deadline=$((SECONDS + 60))
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "waited in vain for: $*"$'\n'"$(tail -n 20 stderr)"
+    sleep 0.02
+  done
+}
+
 assert_contains() {
   local text
   for text in "${@:2}"; do
@@ -77,6 +86,10 @@ assert_same() { cmp "$1" "$2" || fail "$1 and $2 differ"; }
 assert_json() {
   [ "$(jq --slurp "$2" "$1")" = true ] || fail "$1 does not meet $2; it ends with:"$'\n'"$(tail -n 5 "$1" | cut -c -600)"
 }
+
+# Of a safetensors file: the length of its header, and all that follows that.
+header_bytes() { echo $(($(od -An -tu8 -N8 "$1"))); }
+tensor_bytes() { tail -c +$((9 + $(header_bytes "$1"))) "$1"; }
 
 # make_idx PREFIX COUNT CxHxW CLASSES [SEED]: PREFIX-images and PREFIX-labels. Classes look alike for every seed.
 make_idx() { "$TOOLS/make_idx" "$@"; }

@@ -135,7 +135,7 @@ test_a_resumed_run_goes_on_in_the_data() {
   mv run whole
   succeeds train --stop-at 3
   succeeds on_cpu train -c net.ini -o run --deterministic --resume
-  assert_equal "$(tensors_of run/last.safetensors)" "$(tensors_of whole/last.safetensors)"
+  assert_same <(tensor_bytes run/last.safetensors) <(tensor_bytes whole/last.safetensors)
   succeeds train --stop-at 3
   make_lmdb longer 11:3x6x6:0
   succeeds on_cpu train -c net.ini -o run --resume --data longer

@@ -3,9 +3,6 @@
 
 on_cpu() { succeeds "$CTRAIN" "$1" --device cpu --threads 1 "${@:2}"; }
 
-# The tensors of a safetensors file: all that follows its header.
-tensor_bytes() { tail -c +$((9 + $(od -An -tu8 -N8 "$1"))) "$1"; }
-
 # tiny_config's settings, with the layers that standard input gives.
 net_with() {
   tiny_config | sed '/^\[conv1\]/,$d'

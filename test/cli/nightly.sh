@@ -8,15 +8,6 @@ edit_history() { jq -c "$2" "$1" >edited && mv edited "$1"; }
 
 endless_config() { tiny_config | grep -v '^steps'; }
 
-wait_for_file() {
-  local i
-  for ((i = 0; i < 1200; i++)); do
-    [ ! -s "$1" ] || return 0
-    sleep 0.05
-  done
-  fail "$1 did not appear"
-}
-
 test_second_night_resumes_and_compares() {
   tiny_config >net.ini
   succeeds nightly net.ini -- --threads 1 --stop-at 20
@@ -115,7 +106,7 @@ test_sigterm_checkpoints_and_a_second_night_keeps_out() {
   cp a.ini b.ini
   "$ROOT/scripts/nightly.sh" a.ini b.ini -- --threads 1 --set train.log_every=1000 >summary &
   local first=$! status=0
-  wait_for_file nightly/a/run/metrics.jsonl
+  await test -s nightly/a/run/metrics.jsonl
   exits_with 1 nightly a.ini
   assert_contains stdout 'an earlier night is still running'
   kill -TERM $first

@@ -19,9 +19,6 @@ train() {
   on_cpu train -c net.ini -o run --deterministic "$@"
 }
 
-# The tensors of a checkpoint, without its header, which holds paths and times.
-tensors_of() { tail -c +$((9 + $(od -An -tu8 -N8 "$1"))) "$1" | cksum; }
-
 # Three classes of flat pictures, of two sizes, in the folder $1.
 make_photos() {
   make_images 3 10x12 220,30,30 "$1/red/" png

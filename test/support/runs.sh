@@ -25,15 +25,6 @@ ends_with() {
   [ $status = "$1" ] || fail "status $status, not $1"$'\n'"$(tail -n 20 stderr)"
 }
 
-await() {
-  local deadline=$((SECONDS + 60))
-  until "$@"; do
-    ((SECONDS < deadline)) || fail "waited in vain for: $*"$'\n'"$(tail -n 20 stderr)"
-    sleep 0.02
-  done
-}
-
-header_bytes() { echo $(($(od -An -tu8 -N8 "$1"))); }
 header() { head -c $((8 + $(header_bytes "$1"))) "$1" | tail -c +9; }
 metadata() { header "$1" | jq -r --arg key "$2" '.__metadata__[$key]'; }
 last_step() { metadata "$1/last.safetensors" step; }
