@@ -87,6 +87,8 @@ static bool open_data(Session *session, Error *error) {
         return false;
     if (session->flags->weights && !session->resuming && !order_given)
         slips_warn_of_channel_order(session);
+    if (session->checkpoint.path && session->flags->config && session->use != DATA_FOR_TRAIN)
+        slips_warn_of_normalisation(session);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "layers/type.h"
+#include "trainer/config_changes.h"
 #include "trainer/interop/weights.h"
 
 #include <stdlib.h>
@@ -61,6 +62,22 @@ void slips_warn_of_channel_order(const Session *session) {
     } else if (weights_kind(session->flags->weights, &kind, &ignored)) {
         warn_if_other_order(session, kind == WEIGHTS_CAFFE ? "bgr" : "rgb", "weights of this kind usually take");
     }
+}
+
+void slips_warn_of_normalisation(const Session *session) {
+    static const char *const keys[] = {"mean", "scale", "std"};
+    Config stored;
+    Error ignored;
+    if (!checkpoint_config(&session->checkpoint, &stored, &ignored))
+        return;
+    const ConfigSection *before = config_section(&stored, "data");
+    const ConfigSection *now = config_section(&session->config, "data");
+    for (const char *const *key = keys; key < keys + LENGTH(keys); key++)
+        if (!config_same_value(before, now, *key))
+            config_warning(now, *key, "`%s` was %s when %s was trained; drop --config to use the checkpoint's own",
+                           *key, config_entry(before, *key) ? config_value(before, *key) : "not set",
+                           session->flags->weights);
+    config_free(&stored);
 }
 
 static void warn_of_class_count(const Session *session) {

@@ -9,6 +9,8 @@ bool slips_explain_config(const char *path, Error *error);
 bool slips_check_sections(const Config *config, Error *error);
 // Warns if the images' `channel_order`, which the config left open, is not the one that --weights expect.
 void slips_warn_of_channel_order(const Session *session);
+// Warns if the config would feed a checkpoint's weights other values than they were trained on.
+void slips_warn_of_normalisation(const Session *session);
 // Warns of what trains badly: the wrong number of scores for the classes, and `mean` or a schedule in PyTorch's units.
 void slips_warn_of_training(const Session *session);
 // For a resume without --config, before the flags apply: warns if the run's config.ini is not the checkpoint's config.

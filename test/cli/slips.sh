@@ -86,3 +86,11 @@ test_a_bad_label_names_the_layer_that_is_too_narrow() {
   sed -i 's/^\[accuracy\]/[narrow]\ntype = dense\nunits = 2\n&/' net.ini
   fails_with 2 'outside the range 0 to 1 that [accuracy] accepts' train
 }
+
+test_a_config_that_normalises_unlike_the_checkpoint() {
+  photo_net
+  is_silent train --set data.mean=100
+  warns '`mean` was 100 when' on_cpu predict -c net.ini -w run/last.safetensors photos/red/*
+  is_silent on_cpu predict -c net.ini -w run/last.safetensors --set data.mean=100.0 photos/red/*
+  is_silent on_cpu predict -w run/last.safetensors photos/red/*
+}
