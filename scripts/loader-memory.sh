@@ -5,7 +5,7 @@
 # Run `make test-programs` first.
 set -euo pipefail
 BUILD=${BUILD:-$(dirname "$0")/../build/release}
-readonly CURVES_KIB=64 # the report's curves have a fixed size, but their pages count only once they are filled
+readonly HEAP_KIB=64 # the heap settles by a few pages as log lines of new lengths pass through malloc
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -35,7 +35,7 @@ check_lmdb() {
     "$scratch/large.run/metrics.jsonl")
   echo "peak: $small KiB for $records records, $large KiB for ten times as many"
   echo "in use: $first KiB in the first tenth of $steps steps, $last KiB in the last"
-  ((large - small <= 16384 && last <= first + CURVES_KIB))
+  ((large - small <= 16384 && last <= first + HEAP_KIB))
 }
 
 check_leela() {

@@ -161,7 +161,9 @@ TILES(tiles_2x4, 2, 4)
 TILES(tiles_6x2, WIDE_ROWS, 2)
 #endif
 
-static const Tiles TILES_BY_WIDTH[PANEL_VECTORS][3] = {
+enum { HEIGHTS = 3 };
+
+static const Tiles TILES_BY_WIDTH[PANEL_VECTORS][HEIGHTS] = {
     {tiles_8x1, tiles_4x1, tiles_2x1},
 #if PANEL_VECTORS == 4
     {tiles_8x2, tiles_4x2, tiles_2x2},
@@ -176,7 +178,7 @@ void multiply(const Product *product) {
     Prefetch prefetch = start_prefetch(product);
     for (size_t column = 0; column < product->columns; column += PANEL) {
         const Tiles *tiles = TILES_BY_WIDTH[divide_up(min_size(product->columns - column, PANEL), LANES) - 1];
-        for (size_t row = 0; row < product->rows; tiles++)
-            row = (*tiles)(product, row, column, &prefetch);
+        for (size_t i = 0, row = 0; i < HEIGHTS && row < product->rows; i++)
+            row = tiles[i](product, row, column, &prefetch);
     }
 }

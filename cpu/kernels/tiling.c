@@ -3,6 +3,8 @@
 // number of channels, and does the overlap of neighbouring tiles only once.
 #include "cpu/kernels/tiling.h"
 
+#include <assert.h>
+
 enum { STRIP_FLOATS = 6144 };
 
 static TileAxis tile_axis(const Axis *axis, size_t points) {
@@ -53,6 +55,7 @@ typedef struct {
 
 // As many tiles from `tile` as share a row and fit the strip, if each has `reach` pixels of `pixel` floats.
 static Run next_run(const Tiling *tiling, size_t tile, size_t end, size_t reach, size_t pixel) {
+    assert(tiling->x.outputs > 0);
     const size_t fitting = ((strip_row(tiling) - LANES) / pixel - reach) / tiling->x.outputs + 1;
     const size_t row = tile / tiling->x.tiles;
     return (Run){row / tiling->y.tiles, row % tiling->y.tiles,

@@ -32,7 +32,9 @@ static double expand(const double *points, size_t pairs, size_t skipped, float *
 ToomCook toom_cook(size_t points, size_t taps) {
     const size_t pairs = (points - 1) / 2;
     const double *p = POINTS[points];
-    ToomCook t = {.inputs = {points}, .outputs = {points, points + 1 - taps, .zero = 1}, .weights = {points, taps}};
+    ToomCook t = {.inputs = {.points = points},
+                  .outputs = {.points = points, .length = points + 1 - taps, .zero = 1},
+                  .weights = {.points = points, .length = taps}};
     t.weights.zero = (float)(1 / expand(p, pairs, pairs, t.inputs.all, 0));
     for (size_t i = 0; i < pairs; i++) {
         t.inputs.point[i] = (float)p[i];

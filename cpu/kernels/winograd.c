@@ -5,6 +5,8 @@
 #include "cpu/kernels/winograd.h"
 
 enum { CHUNK_COLUMNS = 64, LEAST_TILES = 24, MOST_TILES = 96 };
+// Weights of this many times a thread's cache come from memory for each block, so their blocks are twice as large.
+enum { LARGE_WEIGHTS = 8 };
 
 typedef struct {
     const SweepJob *job;
@@ -50,7 +52,9 @@ static Plan make_plan(const SweepJob *job) {
 
     const size_t source_channels = job->transposed ? sweep->result.c : tiling_source_channels(tiling);
     const size_t tile_floats = tiling->planes * (source_channels + plan.columns), units = tiling->tiles / plan.unit;
-    const size_t fitting = min_size(max_size(job->cpu->cache_floats / 2 / tile_floats, LEAST_TILES), MOST_TILES);
+    const size_t weight_floats = chunk_count(&plan) * tiling->planes * plan.plane;
+    const size_t least = weight_floats > LARGE_WEIGHTS * job->cpu->cache_floats ? 2 * LEAST_TILES : LEAST_TILES;
+    const size_t fitting = min_size(max_size(job->cpu->cache_floats / 2 / tile_floats, least), MOST_TILES);
     plan.parts =
         task_count(job->cpu, units, min_size(divide_up(fitting, plan.unit), divide_up(units, job->cpu->threads + 1)));
     plan.block = block_size(divide_up(units, plan.parts) * plan.unit, fitting, 6);
@@ -63,7 +67,7 @@ static Plan make_plan(const SweepJob *job) {
     const size_t slice_rows = sweep_taps(sweep) + 1 + tiling->y.points * tiling->x.taps;
     plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * plan.width);
     plan.floats = job->cpu->threads * plan.thread_floats;
-    plan.weights = reserve(&plan.floats, chunk_count(&plan) * tiling->planes * plan.plane);
+    plan.weights = reserve(&plan.floats, weight_floats);
     return plan;
 }
 

@@ -47,7 +47,7 @@ test_a_refused_export_loses_nothing() {
 test_every_shipped_config_passes_check() {
   local config
   for config in "$ROOT"/configs/*.ini; do
-    succeeds "$CTRAIN" check -c "$config" --no-data --device cpu --deterministic --memory-limit 64G --quiet
+    succeeds "$CTRAIN" check -c "$config" --no-data --device cpu --deterministic --batch-size 8 --quiet
     ! grep -v 'one micro-batch at a time' stderr || fail "$config gives a warning"
   done
 }

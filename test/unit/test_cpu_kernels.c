@@ -34,7 +34,10 @@ static void matches_the_reference(void **state) {
     setenv("CTRAIN_CPU", setting->level, 1);
     Error error;
     Device *device = cpu_open(setting->threads, &error);
-    assert_succeeds(device != NULL, &error);
+    if (!device) {
+        fail_msg("%s", error.message);
+        return;
+    }
     char *text = NULL;
     size_t size = 0;
     const SelfTestOptions options = {
