@@ -12,7 +12,11 @@ typedef struct {
     Workers *workers;
     size_t threads;
     size_t cache_floats; // that fit one core's second-level cache
-    double *task_sums;   // one per task, TASKS_PER_THREAD · threads
+    // Scratch that only one thread ever touches, `home_floats` for each. A workspace lies wherever the plan put it, so
+    // its lines must first be taken from another core's cache, which is slow between chiplets or sockets.
+    float *homes;
+    size_t home_floats;
+    double *task_sums; // one per task, TASKS_PER_THREAD · threads
 } Cpu;
 
 static inline const Cpu *cpu_of(const Device *device) {

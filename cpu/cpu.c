@@ -12,6 +12,7 @@
 
 // Raise this when a change to the kernels may alter which algorithm is fastest: cached choices then lapse.
 enum { KERNELS_VERSION = 1 };
+enum { HOME_BYTES = 3 << 20 };
 
 typedef struct {
     const char *key, *name;
@@ -62,10 +63,15 @@ static size_t cache_bytes(void) {
     return reported > 0 ? min_size(max_size((size_t)reported, least), most) : least;
 }
 
+static size_t home_bytes(Device *device) {
+    return cpu_of(device)->threads * cpu_of(device)->home_floats * sizeof(float);
+}
+
 static void close_cpu(Device *device) {
     Cpu *cpu = (Cpu *)device;
     if (cpu->workers)
         workers_stop(cpu->workers);
+    host_runtime.release(device, cpu->homes);
     free(cpu->task_sums);
     free(cpu);
 }
@@ -80,6 +86,7 @@ static void describe(Cpu *cpu, const Level *level) {
              cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, openblas_get_config());
     device->operations = *level->operations;
     device->runtime = host_runtime;
+    device->runtime.overhead_bytes = home_bytes;
     device->runtime.close = close_cpu;
     device->precision = PRECISION_FP32;
     device->element_bytes = sizeof(float);
@@ -99,7 +106,10 @@ Device *cpu_open(size_t threads, Error *error) {
     cpu->threads = threads ? threads : cpu_usable_cores();
     cpu->cache_floats = cache_bytes() / sizeof(float);
     cpu->task_sums = calloc(TASKS_PER_THREAD * cpu->threads, sizeof *cpu->task_sums);
+    cpu->home_floats = HOME_BYTES / sizeof(float);
     if (cpu->task_sums || fail_memory(error))
+        cpu->homes = host_runtime.allocate(&cpu->device, home_bytes(&cpu->device), error);
+    if (cpu->homes)
         cpu->workers = workers_start(cpu->threads, error);
     if (!cpu->workers) {
         close_cpu(&cpu->device);

@@ -24,7 +24,7 @@ static Plan make_plan(const Cpu *cpu, const Sweep *sweep, bool gradient) {
         reserve(&plan.thread_floats, (staged_pixels(sweep, plan.lines) + overrun) * odd_stride(BLOCK_CHANNELS));
     plan.table = reserve(&plan.thread_floats, plan.lines);
     plan.weight_floats = round_up(sweep->result.c, LANES) * sweep->depth * sweep_taps(sweep);
-    plan.floats = cpu->threads * plan.thread_floats;
+    plan.floats = thread_workspace(cpu, plan.thread_floats);
     plan.weights = reserve(&plan.floats, (gradient ? plan.parts : 1) * plan.weight_floats);
     return plan;
 }
@@ -90,8 +90,8 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
         const Range lines = range_from(line, plan->lines, range_end(share));
         for (size_t c = 0; c < sweep->result.c; c += BLOCK_CHANNELS) {
             const Range channels = range_from(c, BLOCK_CHANNELS, sweep->result.c);
-            const Windows windows =
-                stage_block(plan, job->source, lines, channels, job->workspace + thread * plan->thread_floats);
+            const Windows windows = stage_block(plan, job->source, lines, channels,
+                                                thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread));
             for (size_t i = 0; i < lines.count; i++)
                 convolve_line(plan, &windows, windows.base + windows.lines[i], line + i, channels);
             channel_sums_add(job->sums, task, job->result + sweep_result_line(sweep, line),
@@ -147,8 +147,8 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
         const Range lines = range_from(line, plan->lines, range_end(share));
         for (size_t first = 0; first < sweep->result.c; first += BLOCK_CHANNELS) {
             const Range channels = range_from(first, BLOCK_CHANNELS, sweep->result.c);
-            const Windows windows =
-                stage_block(plan, job->x, lines, channels, job->workspace + thread * plan->thread_floats);
+            const Windows windows = stage_block(plan, job->x, lines, channels,
+                                                thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread));
             for (size_t c = first; c < range_end(channels); c += LANES)
                 for (size_t turn = 0; turn < sweep->depth; turn++)
                     for (size_t tap = 0; tap < sweep_taps(sweep); tap += TILE_TAPS)

@@ -105,7 +105,7 @@ static void pack_panels(const SweepJob *job, WeightBlock block, float *packed) {
 static void sweep_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
     const Sweep *sweep = &plan->job->sweep;
-    float *own = plan->job->workspace + thread * plan->thread_floats;
+    float *own = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread);
     const size_t blocks = sweep->groups * plan->column_blocks, part = task / blocks;
     const Range lines = range_part(sweep_lines(sweep), plan->line_parts, part);
     WeightBlock block = {.group = task % blocks / plan->column_blocks,
@@ -127,7 +127,7 @@ static void direct_sweep(const SweepJob *job) {
 }
 
 static size_t direct_sweep_floats(const SweepJob *job) {
-    return job->cpu->threads * make_plan(job).thread_floats;
+    return thread_workspace(job->cpu, make_plan(job).thread_floats);
 }
 
 static size_t direct_variants(const ConvShape *shape, ConvPass pass, Variant out[MAX_VARIANTS]) {

@@ -46,7 +46,7 @@ static Plan make_plan(const GradientJob *job) {
     plan.tables = reserve(&plan.thread_floats, rows + plan.lines);
 
     plan.weight_count = sweep->result.c * sweep_taps(sweep) * sweep->depth;
-    plan.floats = job->cpu->threads * plan.thread_floats;
+    plan.floats = thread_workspace(job->cpu, plan.thread_floats);
     plan.partials = reserve(&plan.floats, plan.line_parts > 1 ? plan.line_parts * plan.weight_count : 0);
     return plan;
 }
@@ -97,7 +97,7 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
     const GradientJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
-    float *own = job->workspace + thread * plan->thread_floats;
+    float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);
     const size_t part = task / plan->blocks, panel = task % plan->blocks / plan->channel_blocks;
     const WeightBlock block = {
         .group = panel / plan->column_blocks,

@@ -59,7 +59,7 @@ static bool needs_packing(const Sweep *sweep) {
 static SweepPlan make_sweep_plan(const SweepJob *job) {
     const Sweep *sweep = &job->sweep;
     SweepPlan whole = {.plan = make_plan(job->cpu, sweep), .job = job};
-    whole.floats = job->cpu->threads * whole.plan.thread_floats;
+    whole.floats = thread_workspace(job->cpu, whole.plan.thread_floats);
     if (needs_packing(sweep))
         whole.packed = reserve(&whole.floats, sweep->groups * whole.plan.width * round_up(sweep->columns, LANES));
     return whole;
@@ -87,7 +87,7 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = &whole->plan;
     const SweepJob *job = whole->job;
     const Sweep *sweep = &job->sweep;
-    float *own = job->workspace + thread * plan->thread_floats;
+    float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);
     const float *weights = needs_packing(sweep) ? job->workspace + whole->packed : job->weights;
     const size_t columns = needs_packing(sweep) ? round_up(sweep->columns, LANES) : sweep->columns;
     const Range share = range_part(sweep_lines(sweep), plan->parts, task);
@@ -136,7 +136,7 @@ static GradientPlan make_gradient_plan(const GradientJob *job) {
     whole.line_parts = by_lines ? whole.plan.parts : 1;
     whole.filter_parts = by_lines ? 1 : min_size(job->cpu->threads, sweep->columns);
     whole.weight_count = sweep->result.c * whole.plan.width;
-    whole.floats = job->cpu->threads * whole.plan.thread_floats;
+    whole.floats = thread_workspace(job->cpu, whole.plan.thread_floats);
     whole.partials = reserve(&whole.floats, whole.line_parts > 1 ? whole.line_parts * whole.weight_count : 0);
     return whole;
 }
@@ -146,7 +146,7 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = &whole->plan;
     const GradientJob *job = whole->job;
     const Sweep *sweep = &job->sweep;
-    float *own = job->workspace + thread * plan->thread_floats;
+    float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);
     const bool alone = whole->line_parts == 1;
     float *gradient = alone ? job->dweights : job->workspace + whole->partials + task * whole->weight_count;
     const Range share = range_part(sweep_lines(sweep), whole->line_parts, task / whole->filter_parts);

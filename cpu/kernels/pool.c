@@ -120,6 +120,8 @@ INLINE void gather_line(const PoolBackwardOp *op, const bool average, size_t lin
     }
 }
 
+enum { AHEAD_FLOATS = 1024 };
+
 // Max pooling whose windows lie edge to edge: a line of dx is each window's gradient at its winner, and else zero.
 static void route_line(const PoolBackwardOp *op, size_t line) {
     const PoolShape *s = &op->shape;
@@ -130,6 +132,8 @@ static void route_line(const PoolBackwardOp *op, size_t line) {
     size_t at = (line / s->in.h * s->out.h + y) * s->out.w * channels;
     for (size_t x = 0; x < covered; x += s->kernel.w, at += channels) {
         const size_t taps = min_size(s->kernel.w, covered - x);
+        for (size_t i = 0; i < taps * channels; i += LINE_FLOATS) // masked stores start no stream of their own
+            __builtin_prefetch(dx + x * channels + i + AHEAD_FLOATS, 1);
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
             const Vec dy = load_up_to((const float *)op->dy + at + c, left);

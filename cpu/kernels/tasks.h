@@ -47,6 +47,17 @@ static inline size_t reserve(size_t *used, size_t floats) {
     return offset;
 }
 
+// The workspace that `floats` of scratch for each thread take: none, if they fit the threads' homes.
+static inline size_t thread_workspace(const Cpu *cpu, size_t floats) {
+    return floats <= cpu->home_floats ? 0 : cpu->threads * floats;
+}
+
+// A thread's scratch, if the workspace opens with thread_workspace. It ends with the home, for ASan to see overruns.
+static inline float *thread_scratch(const Cpu *cpu, float *workspace, size_t floats, size_t thread) {
+    return floats <= cpu->home_floats ? cpu->homes + (thread + 1) * cpu->home_floats - floats
+                                      : workspace + thread * floats;
+}
+
 // A stride of an odd number of cache lines, which spreads a column over all of the cache's sets.
 static inline size_t odd_stride(size_t floats) {
     return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;

@@ -66,7 +66,7 @@ static Plan make_plan(const SweepJob *job) {
     plan.products_at = reserve(&plan.thread_floats, tiling->planes * plan.products.plane);
     const size_t slice_rows = sweep_taps(sweep) + 1 + tiling->y.points * tiling->x.taps;
     plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * plan.width);
-    plan.floats = job->cpu->threads * plan.thread_floats;
+    plan.floats = thread_workspace(job->cpu, plan.thread_floats);
     plan.weights = reserve(&plan.floats, weight_floats);
     return plan;
 }
@@ -106,7 +106,7 @@ static void weights_task(const void *context, size_t task, size_t thread) {
     const Sweep *sweep = &plan->matrix;
     const WeightBlock block = slice_of(sweep, task);
     const size_t length = block.channels.count * plan->width;
-    float *taps = plan->job->workspace + thread * plan->thread_floats + plan->slice;
+    float *taps = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread) + plan->slice;
     const size_t filled = block.columns.count < plan->width ? 0 : sweep_taps(sweep) * length;
     zero_floats(taps + filled, (sweep_taps(sweep) + 1) * length - filled);
     pack_weights(sweep, plan->job->weights, block, taps, plan->width);
@@ -223,7 +223,8 @@ static void transpose_block(const Plan *plan, Block *block, Range next_lines, fl
 
 static void tiles_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
-    float *own = plan->job->workspace + thread * plan->thread_floats, *strip = own + plan->strip;
+    float *own = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread),
+          *strip = own + plan->strip;
     Block block = {.source = planes_at(plan->source, own + plan->source_at, 0),
                    .products = planes_at(plan->products, own + plan->products_at, 0)};
     tiling_prepare(&plan->tiling, strip);

@@ -13,9 +13,9 @@ typedef struct {
     size_t parts;       // sets of transformed tiles and sums; 1 if the threads share them
     size_t block, unit; // in tiles; blocks are whole rows of tiles where those are short
     Planes x, dy, sums; // a row of the sums is a channel of a cell, with each group's columns on whole vectors
-    size_t x_at, dy_at, sums_at, part_floats;
+    size_t x_at, dy_at, sums_at;
     size_t strip, slice, thread_floats;
-    size_t threads_at, floats;
+    size_t floats;
     Range tiles; // the shared block in hand
 } Plan;
 
@@ -38,20 +38,27 @@ static Plan make_plan(const GradientJob *job) {
     plan.block = block_size(divide_up(tiling->tiles, plan.parts), shared ? MOST_TILES : fitting, plan.unit);
     plan.x = planes_for(plan.block, tiling_source_channels(tiling));
     plan.dy = planes_for(plan.block, sweep->result.c);
-    plan.x_at = reserve(&plan.part_floats, tiling->planes * plan.x.plane);
-    plan.dy_at = reserve(&plan.part_floats, tiling->planes * plan.dy.plane);
-    plan.sums_at = reserve(&plan.part_floats, tiling->planes * plan.sums.plane);
-
     plan.strip = reserve(&plan.thread_floats, tiling->strip_floats);
     const size_t slice_rows = tiling->y.points * tiling->x.taps + sweep_taps(sweep);
     plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * PANEL);
-    plan.floats = plan.parts * plan.part_floats;
-    plan.threads_at = reserve(&plan.floats, cpu->threads * plan.thread_floats);
+    plan.floats = thread_workspace(cpu, plan.thread_floats);
+
+    size_t *part_floats = plan.parts > 1 ? &plan.thread_floats : &plan.floats;
+    plan.x_at = reserve(part_floats, tiling->planes * plan.x.plane);
+    plan.dy_at = reserve(part_floats, tiling->planes * plan.dy.plane);
+    plan.sums_at = reserve(part_floats, tiling->planes * plan.sums.plane);
+    if (plan.parts > 1)
+        plan.floats = thread_workspace(cpu, plan.thread_floats);
     return plan;
 }
 
 static float *thread_memory(const Plan *plan, size_t thread) {
-    return plan->job->workspace + plan->threads_at + thread * plan->thread_floats;
+    return thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread);
+}
+
+// Each of several parts lies with the thread that most likely runs it.
+static float *part_memory(const Plan *plan, size_t part) {
+    return plan->parts > 1 ? thread_memory(plan, part) : plan->job->workspace;
 }
 
 static void transform_tiles(const Plan *plan, float *part, Range tiles, size_t first_row, size_t thread) {
@@ -113,7 +120,7 @@ static void add_point(const Plan *plan, float *part, size_t point, Range tiles, 
 
 static void part_task(const void *context, size_t task, size_t thread) {
     const Plan *plan = context;
-    float *part = plan->job->workspace + task * plan->part_floats;
+    float *part = part_memory(plan, task);
     const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, task);
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
         const Range tiles = range_from(tile, plan->block, range_end(share));
@@ -142,13 +149,14 @@ static void shared_point_task(const void *context, size_t point, size_t thread) 
 
 // Adds the other parts' sums to `sums`, a block of the first part's.
 static void merge_parts(const Plan *plan, float *sums, WeightBlock block) {
+    const size_t part_floats = (size_t)(part_memory(plan, 1) - part_memory(plan, 0));
     for (size_t point = 0; point < plan->tiling.planes; point++) {
         for (size_t channel = 0; channel < block.channels.count; channel++) {
             float *row = sums + point * plan->sums.plane + channel * plan->sums.row;
             for (size_t j = 0; j < block.columns.count; j += LANES) {
                 Vec sum = load(row + j);
                 for (size_t part = 1; part < plan->parts; part++)
-                    sum += load(row + j + part * plan->part_floats);
+                    sum += load(row + j + part * part_floats);
                 store(row + j, sum);
             }
         }
@@ -195,8 +203,8 @@ static void weights_task(const void *context, size_t task, size_t thread) {
     for (size_t y = 0; y < min_size(sweep->y.stride, sweep->y.taps); y++) {
         for (size_t x = 0; x < min_size(sweep->x.stride, sweep->x.taps); x++) {
             const size_t row = (y * sweep->x.stride + x) * sweep->depth + block.channels.first;
-            float *sums = job->workspace + plan->sums_at + row * plan->sums.row + block.group * group_stride(sweep) +
-                          block.columns.first;
+            float *sums = part_memory(plan, 0) + plan->sums_at + row * plan->sums.row +
+                          block.group * group_stride(sweep) + block.columns.first;
             if (plan->parts > 1)
                 merge_parts(plan, sums, block);
             gather_kernel(plan, sums, block, (Pair){y, x}, taps);

@@ -23,6 +23,7 @@ AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "TORCHINDUCTOR_CACHE_DIR": str(ROOT / "build/inductor-avx2"),  # code cached for AVX-512 crashes under this limit
 }
 
 

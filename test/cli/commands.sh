@@ -144,7 +144,7 @@ test_check_shows_the_plan_and_reads_the_data() {
 test_a_memory_limit_splits_the_batch_or_is_refused() {
   tiny_config >net.ini
   local flags=(time -c net.ini -b 4096 --seconds 0.001 --threads 1 --device cpu --deterministic --json)
-  succeeds "$CTRAIN" "${flags[@]}" --memory-limit 3M
+  succeeds "$CTRAIN" "${flags[@]}" --memory-limit 6M # half of it is the thread's scratch
   assert_json stdout 'first | .micro_batches > 1 and .batch_size == 4096 and .planned_bytes < 3 * 1048576'
   fails_with 1 'raise --memory-limit' "$CTRAIN" "${flags[@]}" --memory-limit 1K
 }
