@@ -67,6 +67,13 @@ static size_t home_bytes(Device *device) {
     return cpu_of(device)->threads * cpu_of(device)->home_floats * sizeof(float);
 }
 
+// Now, so that the first algorithm to be timed does not pay for the fresh pages.
+static void touch_home(const void *context, size_t home, size_t thread) {
+    (void)thread;
+    const Cpu *cpu = context;
+    memset(cpu->homes + home * cpu->home_floats, 0, HOME_BYTES);
+}
+
 static void close_cpu(Device *device) {
     Cpu *cpu = (Cpu *)device;
     if (cpu->workers)
@@ -115,6 +122,7 @@ Device *cpu_open(size_t threads, Error *error) {
         close_cpu(&cpu->device);
         return NULL;
     }
+    workers_run(cpu->workers, cpu->threads, touch_home, cpu);
     openblas_set_num_threads(1); // our threads call it, so its own must not compete
     describe(cpu, &level);
     return &cpu->device;

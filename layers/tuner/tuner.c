@@ -14,7 +14,7 @@
 // once for the weights, and takes long enough to keep every thread busy.
 enum { ENOUGH_PIXELS = 6000, RECORD_MULTIPLE = 4 };
 static const double ENOUGH_SECONDS = 0.008;
-// A run shorter than this is cheap to repeat, and easily spoilt by one interruption.
+// Where the best run is shorter than this, one interruption can outweigh it many times, so all run twice.
 static const double BRIEF_SECONDS = 0.008;
 // A device with a queue is timed over several runs, to hide the wait for it.
 static const double QUEUE_SECONDS = 0.001;
@@ -23,6 +23,8 @@ enum { MAX_RUNS = 32 };
 static const double BUDGET_SECONDS = 10;
 // On a machine too slow for that, problems that have not started by then wait for a later run.
 static const double LAST_START_SECONDS = 15;
+// The first by the device's rule stays in for so many rounds, lest a stall of the machine cost the likely winner.
+enum { FAVOURITE_ROUNDS = 3 };
 // Before each further round, candidates slower than the best by more than this factor drop out.
 static const double MARGINS[] = {1.7, 1.4, 1.25, 1.15, 1.1, 1.08, 1.06};
 
@@ -131,10 +133,10 @@ static bool first_round(Race *race, ConvProblem *problem) {
 static uint32_t contenders(const Race *race, const ConvProblem *problem, size_t round) {
     const uint32_t sound = problem->wanted & ~problem->wrong;
     const double best = problem->seconds[problem_best(problem, sound) - problem->candidates];
-    uint32_t set = 0;
+    uint32_t set = round < FAVOURITE_ROUNDS ? sound & -sound : 0;
     for (size_t i = 0; i < problem->count; i++) {
         // A device with a queue loads its kernels during their first run.
-        const bool untried = round == 0 && (!race->bench.device->is_host || problem->seconds[i] < BRIEF_SECONDS);
+        const bool untried = round == 0 && (!race->bench.device->is_host || best < BRIEF_SECONDS);
         if (set_has(sound, i) && (untried || problem->seconds[i] <= best * MARGINS[round]))
             set |= candidate_bit(i);
     }

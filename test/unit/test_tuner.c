@@ -34,7 +34,9 @@ static struct {
     Device *device;
     DeviceOperations reference;
     MockAlgorithm algorithms[ALGORITHMS];
-    size_t spoilt_run; // of TILED_4, from 1: it takes half as long again
+    size_t spoilt_run;  // of TILED_4, from 1: it takes half as long again
+    size_t stalled_run; // of all, from 1: it takes 0.2 s more
+    size_t runs;
     char folder[256];
 } mock;
 
@@ -51,7 +53,7 @@ static size_t list_algorithms(Device *device, const ConvShape *shape, ConvPass p
 static void finish_run(uint32_t id, ConvPass pass, float *result, size_t count) {
     MockAlgorithm *algorithm = &mock.algorithms[id];
     const bool spoilt = ++algorithm->runs == mock.spoilt_run && id == TILED_4;
-    now += algorithm->seconds[pass] * (spoilt ? 1.5 : 1);
+    now += algorithm->seconds[pass] * (spoilt ? 1.5 : 1) + (++mock.runs == mock.stalled_run ? 0.2 : 0);
     result[count - 1] += algorithm->fault;
 }
 
@@ -161,6 +163,18 @@ static void each_pass_gets_its_fastest_algorithm_also_behind_a_queue(void **stat
         const Outcome outcome = plan_plainly();
         assert_string_equal(outcome.chosen, FASTEST);
         assert_contains(outcome.messages, "Timing the algorithms of 3 convolution passes");
+        clear_cache();
+    }
+}
+
+static void a_stall_costs_neither_the_favourite_nor_a_brief_winner(void **state) {
+    (void)state;
+    for (size_t i = 0; i < ALGORITHMS; i++) // the weight gradient stays long, and the first by the rule wins it
+        for (ConvPass pass = 0; pass < PASS_WEIGHT_GRADIENT; pass++)
+            mock.algorithms[i].seconds[pass] /= 10;
+    for (mock.stalled_run = 1; mock.stalled_run <= 30; mock.stalled_run++) {
+        mock.runs = 0;
+        assert_string_equal(plan_plainly().chosen, FASTEST);
         clear_cache();
     }
 }
@@ -398,6 +412,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TUNER_TEST(each_pass_gets_its_fastest_algorithm_also_behind_a_queue),
         TUNER_TEST(one_slow_run_does_not_decide),
+        TUNER_TEST(a_stall_costs_neither_the_favourite_nor_a_brief_winner),
         TUNER_TEST(a_wrong_result_is_rejected_wherever_it_stands),
         TUNER_TEST(the_cache_serves_until_the_library_changes),
         TUNER_TEST(a_new_algorithm_or_shape_is_timed),
