@@ -134,6 +134,11 @@ static size_t place_boxes(Box *boxes, size_t count, Order order) {
     return end;
 }
 
+static void follow_runs(Arena *arena) {
+    for (Buffer i = 1; i < arena->count; i++)
+        arena->buffers[i].offset = arena->buffers[arena->buffers[i].run].offset;
+}
+
 bool arena_pack(Arena *arena, Error *error) {
     Box *boxes = calloc(arena->count, sizeof *boxes);
     if (!boxes)
@@ -151,8 +156,22 @@ bool arena_pack(Arena *arena, Error *error) {
             arena->buffers[boxes[i].buffer].offset = boxes[i].offset;
         arena->bytes = min_size(arena->bytes, end);
     }
-    for (Buffer i = 1; i < arena->count; i++)
-        arena->buffers[i].offset = arena->buffers[arena->buffers[i].run].offset;
+    follow_runs(arena);
     free(boxes);
     return true;
+}
+
+void arena_spread(Arena *arena, size_t room) {
+    size_t bytes = 0;
+    for (Buffer i = 1; i < arena->count; i++)
+        bytes += starts_run(arena, i) ? arena->buffers[i].bytes : 0;
+    if (bytes > room)
+        return;
+    arena->bytes = 0;
+    for (Buffer i = 1; i < arena->count; i++)
+        if (starts_run(arena, i)) {
+            arena->buffers[i].offset = arena->bytes;
+            arena->bytes += arena->buffers[i].bytes;
+        }
+    follow_runs(arena);
 }

@@ -40,3 +40,5 @@ void arena_touch(Arena *arena, Buffer buffer);
 bool arena_measure(Arena *arena, Error *error);
 // After arena_measure, gives every buffer its offset.
 bool arena_pack(Arena *arena, Error *error);
+// After arena_pack, moves every run to memory of its own, if that takes no more than `room`.
+void arena_spread(Arena *arena, size_t room);

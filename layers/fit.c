@@ -8,6 +8,10 @@
 // its memory is everyone's. A card has its cap for a budget, and does it only to stay within that.
 enum { WORTHWHILE_BYTES = 64 << 20, WORTHWHILE_PERCENT = 10 };
 
+// An arena of about the size of a host's caches shares no memory between buffers: then each part is always written by
+// the same thread, and stays in that core's cache. A smaller one is too little work to share between threads.
+enum { SPREAD_LEAST_BYTES = 1 << 20, SPREAD_MOST_BYTES = 16 << 20 };
+
 static void set_micro_batches(Program *program, size_t count) {
     program->micro_batches = count;
     program->sizes[0] = divide_up(program->layout.capacity, count);
@@ -152,5 +156,9 @@ bool fit_algorithms(Program *program, Fit *fit, Error *error) {
 }
 
 bool fit_observers(Program *program, Fit *fit, Error *error) {
-    return program_trace(program, true, error) && pack(program, fit, fit->room, error);
+    if (!program_trace(program, true, error) || !pack(program, fit, fit->room, error))
+        return false;
+    if (program->plan->device->is_host && program->arena.bytes >= SPREAD_LEAST_BYTES)
+        arena_spread(&program->arena, min_size(fit->room, SPREAD_MOST_BYTES));
+    return true;
 }
