@@ -127,6 +127,11 @@ static bool load_round(Loader *loader, RoundCursor *cursor, RoundSlot *slot) {
            fail_input(&slot->error, "%s: no sound records are left; restore the data", loader->source->path);
 }
 
+// The next round takes the slot of the one before the last, once that is dealt out and its jobs are done.
+static bool has_room_for_round(const Loader *loader) {
+    return loader->loaded < loader->current + 2 && !loader->rounds[loader->loaded % 2].users;
+}
+
 static void *load_rounds(void *argument) {
     Loader *const loader = argument;
     RoundCursor cursor = {.request = {.at = loader->request.start,
@@ -137,7 +142,7 @@ static void *load_rounds(void *argument) {
     pthread_mutex_lock(&loader->lock);
     for (bool more = true; more && !atomic_load(&loader->closing);) {
         RoundSlot *const slot = &loader->rounds[loader->loaded % 2];
-        if (loader->loaded >= loader->current + 2 || slot->users) {
+        if (!has_room_for_round(loader)) {
             pthread_cond_wait(&loader->round_wanted, &loader->lock);
             continue;
         }
@@ -249,7 +254,7 @@ static void *fill_batches(void *argument) {
             note_failure(job.buffer, job.index + done, &error);
         if (!--job.buffer->pending)
             pthread_cond_signal(&loader->batch_done);
-        if (!--job.round->users && job.round != &loader->rounds[loader->current % 2])
+        if (!--job.round->users && has_room_for_round(loader))
             pthread_cond_signal(&loader->round_wanted);
     }
     pthread_mutex_unlock(&loader->lock);

@@ -162,6 +162,22 @@ static void a_bad_image_moves_no_other(void **state) {
         assert_int_equal(seen.records[i].label.label, i + (i >= 3));
 }
 
+// The other threads deal out all of the next epoch while one still decodes, so the loader has no round left.
+static void a_slow_image_may_outlast_the_next_epoch(void **state) {
+    (void)state;
+    enum { SIDE = 2000 };
+    static uint8_t black[SIDE * SIDE];
+    Buffer file = {0};
+    Error error;
+    write_numbered_folder(3);
+    assert_succeeds(image_encode(IMAGE_PNG, black, (Shape){1, SIDE, SIDE}, &file, &error), &error);
+    assert_succeeds(file_write("photos/01/a.jpg", file.data, file.size, &error), &error);
+    buffer_free(&file);
+    feed(&seen, (Feed){"format = folder\ntrain = photos\ncrop = 8", .records = 24, .batch_size = 12, .threads = 4});
+    for (size_t epoch = 0; epoch < 8; epoch++)
+        assert_each_once(&seen, 3 * epoch, 3);
+}
+
 static void move_photos(void) {
     assert_int_equal(rename("photos", "gone"), 0);
 }
@@ -191,6 +207,7 @@ int main(void) {
         FEED_TEST(threads_ranks_and_resumes_change_nothing),
         FEED_TEST(a_large_database_is_mixed_in_rounds),
         FEED_TEST(a_bad_image_moves_no_other),
+        FEED_TEST(a_slow_image_may_outlast_the_next_epoch),
         FEED_TEST(data_that_vanishes_ends_the_stream_with_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
