@@ -19,7 +19,19 @@ static int find_orientation(const uint8_t *bytes, size_t size) {
     return 1;
 }
 
+// libpng allocates what a chunk before the pixels claims, up to 2 GiB, and only then finds that the file is shorter.
+static bool leading_chunks_fit(const uint8_t *bytes, size_t size) {
+    for (size_t at = 8; at + 8 <= size && memcmp(bytes + at + 4, "IDAT", 4) != 0;) {
+        at += (size_t)png_get_uint_32(bytes + at) + 12;
+        if (at > size)
+            return false;
+    }
+    return true;
+}
+
 bool png_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
+    if (!leading_chunks_fit(bytes, size))
+        return fail_png("cut short inside a chunk", error);
     png_image png = {.version = PNG_IMAGE_VERSION};
     if (!png_image_begin_read_from_memory(&png, bytes, size))
         return fail_png(png.message, error);

@@ -137,8 +137,25 @@ static void an_absurd_size_is_refused_by_its_header(void **state) {
     free(png.data);
 }
 
+// libpng would allocate what the chunk claims.
+static void a_chunk_longer_than_its_file_is_refused(void **state) {
+    (void)state;
+    enum { SECOND_CHUNK = 33 };
+    ImageHeader header;
+    Error error;
+    const FileContent png = load(FIXTURES "grey.png", "");
+    for (const char *const *name = (const char *const[]){"eXIf", "tEXt", "zTXt", "sPLT", NULL}; *name; name++) {
+        memcpy(png.data + SECOND_CHUNK, (uint8_t[]){0x6c, 0, 0, 0}, 4);
+        memcpy(png.data + SECOND_CHUNK + 4, *name, 4);
+        assert_fails(image_parse_header((uint8_t *)png.data, png.size, &header, &error), &error, STATUS_INPUT,
+                     "cut short inside a chunk");
+    }
+    free(png.data);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_chunk_longer_than_its_file_is_refused),
         cmocka_unit_test(every_kind_of_file_gives_pillows_pixels_unless_it_is_cut),
         cmocka_unit_test(scaling_gives_pillows_pixels),
         cmocka_unit_test(decoding_less_changes_little),
