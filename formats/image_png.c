@@ -8,29 +8,26 @@ static bool fail_png(const char *message, Error *error) {
     return fail_input(error, "a damaged PNG file (%s)", message);
 }
 
-// The simplified calls hide the eXIf chunk. A chunk is a length, a name, the content and a checksum.
-static int find_orientation(const uint8_t *bytes, size_t size) {
-    for (size_t at = 8; at + 12 <= size;) {
-        const size_t length = png_get_uint_32(bytes + at);
-        if (memcmp(bytes + at + 4, "eXIf", 4) == 0)
-            return exif_orientation(bytes + at + 8, min_size(length, size - at - 12));
-        at += length + 12;
-    }
-    return 1;
+// A chunk is a length, a name, the content and a checksum. Returns the offset of the first one with this name, or else
+// where the chunks end, which is past `size` if one claims more than the file holds.
+static size_t skip_to_chunk(const uint8_t *bytes, size_t size, const char *name) {
+    size_t at = min_size(8, size); // past the signature
+    while (at + 8 <= size && memcmp(bytes + at + 4, name, 4) != 0)
+        at += (size_t)png_get_uint_32(bytes + at) + 12;
+    return at;
 }
 
-// libpng allocates what a chunk before the pixels claims, up to 2 GiB, and only then finds that the file is shorter.
-static bool leading_chunks_fit(const uint8_t *bytes, size_t size) {
-    for (size_t at = 8; at + 8 <= size && memcmp(bytes + at + 4, "IDAT", 4) != 0;) {
-        at += (size_t)png_get_uint_32(bytes + at) + 12;
-        if (at > size)
-            return false;
-    }
-    return true;
+// The simplified calls hide the eXIf chunk.
+static int find_orientation(const uint8_t *bytes, size_t size) {
+    const size_t at = skip_to_chunk(bytes, size, "eXIf");
+    if (at + 12 > size)
+        return 1;
+    return exif_orientation(bytes + at + 8, min_size(png_get_uint_32(bytes + at), size - at - 12));
 }
 
 bool png_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
-    if (!leading_chunks_fit(bytes, size))
+    // libpng allocates what a chunk before the pixels claims, up to 2 GiB, and only then finds the file shorter.
+    if (skip_to_chunk(bytes, size, "IDAT") > size)
         return fail_png("cut short inside a chunk", error);
     png_image png = {.version = PNG_IMAGE_VERSION};
     if (!png_image_begin_read_from_memory(&png, bytes, size))
