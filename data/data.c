@@ -36,12 +36,12 @@ static bool copy_paths(Data *data, Error *error) {
 static bool find_class_names(Data *data, const DataRequest *request, Error *error) {
     const DataSettings *const settings = &data->recipe.settings;
     const bool training = request->use == DATA_FOR_TRAIN;
-    const bool remembered = request->class_names && *request->class_names;
+    const bool remembered = request->notes.class_names && *request->notes.class_names;
     if (settings->classes && (training || path_exists(settings->classes)))
         return class_names_read(settings->classes, &data->class_names, error);
     if (remembered) {
-        const bool ended = request->class_names[strlen(request->class_names) - 1] == '\n';
-        if (asprintf(&data->class_names, "%s%s", request->class_names, ended ? "" : "\n") >= 0)
+        const bool ended = request->notes.class_names[strlen(request->notes.class_names) - 1] == '\n';
+        if (asprintf(&data->class_names, "%s%s", request->notes.class_names, ended ? "" : "\n") >= 0)
             return true;
         data->class_names = NULL;
         return fail_memory(error);
@@ -74,7 +74,7 @@ static bool split_class_names(Data *data, Error *error) {
 }
 
 // Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
-static bool require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
+bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
     if (!path || access(path, F_OK) == 0)
         return true;
     const char *const cause = strerror(errno);
@@ -102,8 +102,8 @@ static bool open_set(Data *data, const ConfigSection *section, DataSet set, Erro
     if (settings->format == FORMAT_IDX && !labels)
         return fail_config(error, section, set_keys[set], "IDX keeps labels in a file of their own; add `%s`",
                            label_keys[set]);
-    if (settings->format != FORMAT_LEELA &&
-        (!require_path(section, set_keys[set], path, error) || !require_path(section, label_keys[set], labels, error)))
+    if (settings->format != FORMAT_LEELA && (!data_require_path(section, set_keys[set], path, error) ||
+                                             !data_require_path(section, label_keys[set], labels, error)))
         return false;
     data->sources[set] = source_open(&(Source){.type = types[settings->format],
                                                .settings = settings,
@@ -183,12 +183,7 @@ static bool open_all(Data *data, const Config *config, const DataRequest *reques
     if (!(boards ? open_leela_sets : open_image_sets)(data, section, request->use, error) ||
         !split_class_names(data, error) || !agree_on_labels(data, section, error))
         return false;
-    Source *const first = boards ? NULL : data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST];
-    Record sample = {0};
-    if (first && !source_sample(first, &data->workspace, &sample, &data->record_size, error))
-        return false;
-    return (request->use == DATA_FOR_SHAPES || require_path(section, "mean_file", settings->mean_file, error)) &&
-           recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
+    return data_make_recipe(data, section, request, error);
 }
 
 Data *data_open(const Config *config, const DataRequest *request, Error *error) {
@@ -248,25 +243,8 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
     return true;
 }
 
-bool data_pin_config(const Data *data, Config *config, Error *error) {
-    const Recipe *const recipe = &data->recipe;
-    const DataSettings *const settings = &recipe->settings;
-    if (!settings->shape.c && !config_set(config, "data", "shape", shape_name(recipe->format.shape).text, error))
-        return false;
-    if (settings->format != FORMAT_LEELA && recipe->format.shape.c == 3 &&
-        !config_set(config, "data", "channel_order", channel_order_names[settings->channel_order], error))
-        return false;
-    char text[48];
-    snprintf(text, sizeof text, "%zu", recipe->label_width);
-    if (recipe->label_width && !config_set(config, "data", "label_width", text, error))
-        return false;
-    const bool told = settings->image_size.h || settings->resize.h || settings->resized_crop > 0 || !settings->crop.h;
-    snprintf(text, sizeof text, "%zux%zu", data->record_size.h, data->record_size.w);
-    return told || !data->record_size.h || config_set(config, "data", "image_size", text, error);
-}
-
-const char *data_class_names(const Data *data) {
-    return data->class_names;
+DataNotes data_notes(const Data *data) {
+    return (DataNotes){.class_names = data->class_names, .mean_image = data->recipe.mean_text};
 }
 
 const char *data_class_name(const Data *data, size_t label) {
@@ -299,17 +277,4 @@ void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, ui
         for (size_t i = 0; i < layout->target_count; i++)
             fill_random_target(&layout->targets[i], slot.targets[i], classes, ~record_key);
     }
-}
-
-bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
-    const BatchSlot slot = batch_slot(layout, batch, index);
-    ClassLabel unused;
-    Buffer *const file = &data->workspace.record.stored;
-    Record record = {0};
-    if (!image_file_read(".", path, file, error) ||
-        record_from_image(&record, file->data, file->size, error) != READ_OK ||
-        prepare_record(&data->recipe, &record, false, 0, &data->workspace,
-                       &(BatchSlot){slot.values, slot.transform, {&unused}}, error) != READ_OK)
-        return fail_within(error, "%s", path);
-    return true;
 }

@@ -7,6 +7,8 @@
 typedef struct Data Data;
 
 extern const Option data_options[]; // for options_resolve_paths, which must run before data_open
+// The keys that decide what a trained net sees of a record, and so belong to its checkpoint. Ends with NULL.
+extern const char *const data_input_keys[];
 
 typedef enum { SET_TRAIN, SET_TEST, SET_COUNT } DataSet;
 
@@ -18,11 +20,21 @@ typedef enum {
     DATA_FOR_TRAIN,   // train, check: the training set, and the test set if there is one
 } DataUse;
 
+// What a checkpoint keeps of its data, beside the keys of [data]. Each is text, or NULL.
+typedef struct {
+    const char *class_names;    // in label order, each ended by '\n'
+    const char *learnt_classes; // which of the classes had training records
+    const char *mean_image;     // takes the place of the file that `mean_file` names
+} DataNotes;
+
 typedef struct {
     DataUse use;
     uint64_t seed;
-    size_t threads;          // the most that read and decode at once
-    const char *class_names; // a checkpoint's data_class_names, or NULL
+    size_t threads;  // the most that read and decode at once
+    bool starts_run; // a new run, or `check`: only then is a mistake in the config refused
+    DataNotes notes; // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
+    void (*broadcast)(void *bytes, size_t size); // from rank 0 to the others; NULL for a process on its own
+    bool first_rank;
 } DataRequest;
 
 // `config` must outlive the result, but may be changed. NULL on failure.
@@ -42,8 +54,10 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error);
 // Writes what was learnt from the data (shape, channel order, image size) into [data], so that a checkpoint's config
 // serves `predict` and `export` without the data.
 bool data_pin_config(const Data *data, Config *config, Error *error);
-// The names in label order, each ended by '\n', for a checkpoint. NULL if the data has none.
-const char *data_class_names(const Data *data);
+// Spells out, in a config of the first release, the defaults that have changed since.
+bool data_migrate_config(Config *config, Error *error);
+// For a checkpoint. The texts live as long as `data`.
+DataNotes data_notes(const Data *data);
 // NULL if the class has no name.
 const char *data_class_name(const Data *data, size_t label);
 

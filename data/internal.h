@@ -17,5 +17,7 @@ struct Data {
     Workspace workspace;
 };
 
-// The first record that can be read. Its shape has 3 channels if any of a spread of the images has colour.
-bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error);
+// Refuses the path of a key if nothing is there. Accepts NULL.
+bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error);
+// Looks at the records of the open sets, and fills in the recipe.
+bool data_make_recipe(Data *data, const ConfigSection *section, const DataRequest *request, Error *error);

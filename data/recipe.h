@@ -13,6 +13,7 @@ typedef struct {
     float *mean, *scale;
     float *fill;       // for erasing: the mean of each channel
     float *mean_image; // in the stored shape
+    char *mean_text;   // the same for a checkpoint
     bool decodes;      // the records are image files
     bool predicting;   // a picture of any size is made to fit
     LabelRule rules[MAX_HEADS];

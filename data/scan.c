@@ -12,31 +12,6 @@ enum {
     MAX_NAMED_FAULTS = 20,
 };
 
-bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error) {
-    Round round = {0};
-    ReadResult result = source_load_round(source, &(RoundRequest){0}, &round, error) ? READ_OK : READ_FAILED;
-    bool found = false;
-    for (size_t item = 0; result != READ_FAILED && item < round.count;
-         item += found ? divide_up(round.count, SAMPLED_IMAGES) : 1) {
-        Record record;
-        result = source_read(source, &round, item, &workspace->record, &record, error);
-        result = source_report(source, &record, result, error);
-        if (result != READ_OK)
-            continue;
-        if (!found) {
-            *sample = record;
-            *common_size = (Pair){record.shape.h, record.shape.w};
-        }
-        found = true;
-        if (record.shape.h != common_size->h || record.shape.w != common_size->w)
-            *common_size = (Pair){0};
-        if (sample->encoded && record.encoded)
-            sample->shape.c = max_size(sample->shape.c, record.shape.c);
-    }
-    round_free(&round);
-    return result != READ_FAILED && found;
-}
-
 // What a thread found in its task.
 typedef struct {
     Workspace workspace;

@@ -25,6 +25,9 @@ const Option data_options[] = {
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
     {KEY(shuffle, OPTION_BOOL), .preset = "true", .help = "A new order each epoch; otherwise the stored order."},
     {KEY(test_limit, OPTION_SIZE), .help = "Test on a fixed, even spread of this many records; 0 takes all."},
+    {KEY(max_skipped, OPTION_REAL), .preset = "0.01", .max = 0.5,
+     .help = "The share of a set's images that may be unreadable; two images always may."},
+    {KEY(keep_overlap, OPTION_BOOL), .preset = "false", .help = "Train also on the records that are in the test set."},
     {KEY(mean, OPTION_NUMBERS), .help = "Subtracted first, in stored units: one number, or one for each channel."},
     {KEY(mean_file, OPTION_PATH), .help = "Caffe's mean image, of the records' size before cropping."},
     {KEY(scale, OPTION_REAL), .preset = "1", .help = "A value becomes (x - mean) * scale / std."},
@@ -57,6 +60,10 @@ const Option data_options[] = {
      .help = "Leela: whose win makes `winner` 1; version 2 networks need `black`."},
     {0},
 };
+
+const char *const data_input_keys[] = {"shape", "label_width", "mean",          "mean_file",  "scale",
+                                       "std",   "channels",    "channel_order", "image_size", "resize",
+                                       "pad",   "crop",        "value_for",     NULL};
 
 enum {
     FOR_IDX = 1 << FORMAT_IDX,

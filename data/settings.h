@@ -16,6 +16,8 @@ typedef struct {
     const char *train, *test, *train_labels, *test_labels, *root, *classes;
     bool shuffle;
     size_t test_limit, label_width;
+    double max_skipped;
+    bool keep_overlap;
 
     Numbers mean, std;
     const char *mean_file;

@@ -153,11 +153,12 @@ static bool write_file(const AtomicFile *file, Plan *plan, const Contents *conte
     run_state_format(&notes->state, plan->net->head_count, &state);
     ChecksumText checksum = checksum_text(0);
     enum { OWN_KEYS = 5 };
-    SafeMetadata metadata[OWN_KEYS + RUN_STATE_KEYS] = {{FORMAT_KEY, FORMAT_VERSION},
-                                                        {CHECKSUM_KEY, checksum.text},
-                                                        {"config", notes->config},
-                                                        {"class_names", notes->class_names ? notes->class_names : ""},
-                                                        {"choices", notes->choices}};
+    SafeMetadata metadata[OWN_KEYS + RUN_STATE_KEYS] = {
+        {FORMAT_KEY, FORMAT_VERSION},
+        {CHECKSUM_KEY, checksum.text},
+        {"config", notes->config},
+        {"class_names", notes->data.class_names ? notes->data.class_names : ""},
+        {"choices", notes->choices}};
     memcpy(metadata + OWN_KEYS, state.entries, sizeof state.entries);
 
     uint32_t sum = metadata_checksum(metadata, LENGTH(metadata));
@@ -209,7 +210,7 @@ static bool read_notes(CheckpointNotes *notes, const Safetensors *file, Error *e
         return fail_input(error, "the checkpoint has format %s and this ctrain reads format %s; update ctrain",
                           version ? version : "?", FORMAT_VERSION);
     const char *class_names = safetensors_metadata(file, "class_names");
-    notes->class_names = class_names && *class_names ? class_names : NULL;
+    notes->data.class_names = class_names && *class_names ? class_names : NULL;
     notes->config = safetensors_metadata(file, "config");
     notes->choices = safetensors_metadata(file, "choices");
     return (notes->config || fail_input(error, "its `config` is missing")) &&
@@ -246,6 +247,16 @@ Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) 
     if (verdict != CHECKPOINT_SOUND)
         checkpoint_close(checkpoint);
     return verdict;
+}
+
+// By the first bytes alone, since a file that is cut short or damaged may still be of use to its owner.
+bool checkpoint_recognise(const char *path) {
+    char start[256];
+    FILE *stream = fopen(path, "rbe");
+    const size_t size = stream ? fread(start, 1, sizeof start, stream) : 0;
+    if (stream)
+        fclose(stream);
+    return safetensors_recognise(start, size) && memmem(start, size, FORMAT_KEY, strlen(FORMAT_KEY));
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

@@ -9,9 +9,9 @@
 
 typedef struct {
     RunState state;
-    const char *config;      // INI text
-    const char *class_names; // or NULL
-    const char *choices;     // of the plan
+    const char *config; // INI text
+    DataNotes data;
+    const char *choices; // of the plan
 } CheckpointNotes;
 
 // What goes before a tensor's name for each block that a checkpoint holds; NULL for the others.
@@ -39,6 +39,8 @@ typedef enum {
 
 // Reads the whole file for its checksum. With any verdict but SOUND, fills the error and leaves nothing open.
 Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error);
+// Whether the file is one from which a run could go on, sound or not.
+bool checkpoint_recognise(const char *path);
 // Harmless on a zeroed or closed checkpoint.
 void checkpoint_close(Checkpoint *checkpoint);
 

@@ -87,7 +87,7 @@ static bool export_session(Session *session, ExportFormat format, Error *error) 
     if (!values)
         return fail_memory(error);
     const BatchLayout layout = data_layout(session->data, 1);
-    const Model model = {&session->net, &session->config, &layout, data_class_names(session->data), values};
+    const Model model = {&session->net, &session->config, &layout, data_notes(session->data).class_names, values};
     const bool done = session_read_weights(session, keep_tensor, values, error) &&
                       exporters[format](&model, session->flags->out, error);
     free(values);

@@ -75,6 +75,8 @@ static const Flag table[] = {
      .commands = FOR_TRAIN, .letter = 'o'},
     {FLAG("out", OPTION_TEXT, out, .help = "What to write"), .value = "PATH",
      .commands = FOR_PACK | FOR_IMPORT | FOR_EXPORT, .letter = 'o'},
+    {FLAG("force", OPTION_BOOL, force, .help = "Replace a file that this command did not write, or that was edited"),
+     .commands = FOR_PACK | FOR_IMPORT | FOR_EXPORT},
     {FLAG("resume", OPTION_BOOL, resume, .help = "Go on from the newest sound checkpoint in --out, or start if none"),
      .commands = FOR_TRAIN},
     {FLAG("data", OPTION_TEXT, data, .help = "Replaces `train` of [data]"), .value = "PATH", .commands = FOR_NETS},

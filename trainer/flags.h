@@ -26,6 +26,7 @@ typedef struct {
     const char *config, *weights, *out;
     const char *data, *test_data;
     Words settings; // of --set
+    bool force;     // replace an output that this command did not write
     bool average;   // take a checkpoint's averaged weights, not the live ones
 
     const char *device; // "auto" if not given

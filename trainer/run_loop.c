@@ -171,10 +171,10 @@ static bool run_test(Run *run, bool *best, Error *error) {
 static bool write_checkpoint(Run *run, Error *error) {
     const Session *session = &run->session;
     const BlockNames names = optimizer_block_names(&session->train);
-    const CheckpointNotes notes = {.state = run->state,
-                                   .config = run->config_text,
-                                   .class_names = data_class_names(session->data),
-                                   .choices = run->choices};
+    CheckpointNotes notes = session_notes(session);
+    notes.state = run->state;
+    notes.config = run->config_text;
+    notes.choices = run->choices;
     char *path = run_folder_checkpoint_path(run->folder.path, run->state.step);
     if (!path)
         return fail_memory(error);

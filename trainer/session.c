@@ -5,7 +5,9 @@
 #include "trainer/commands.h"
 #include "trainer/device_choice.h"
 #include "trainer/interop/weights.h"
+#include "trainer/mistakes.h"
 #include "trainer/overrides.h"
+#include "trainer/ranks.h"
 #include "trainer/slips.h"
 
 #include <string.h>
@@ -80,7 +82,10 @@ static bool open_data(Session *session, Error *error) {
     const DataRequest request = {.use = session->use,
                                  .seed = session->train.seed,
                                  .threads = device_threads(session->flags),
-                                 .class_names = keeps_classes ? session->checkpoint.notes.class_names : NULL};
+                                 .starts_run = session_starts_run(session),
+                                 .notes = keeps_classes ? session->checkpoint.notes.data : (DataNotes){0},
+                                 .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
+                                 .first_rank = ranks_is_first()};
     session->data = data_open(&session->config, &request, error);
     const bool order_given = config_entry(config_section(&session->config, "data"), "channel_order") != NULL;
     if (!session->data || !data_pin_config(session->data, &session->config, error))
@@ -101,7 +106,8 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
            slips_check_sections(config, error) && options_resolve_paths(config, "data", data_options, error) &&
            train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
            open_data(session, error) &&
-           net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
+           net_build(&session->net, config, data_layout(session->data, 1).data.shape, error) &&
+           (!session_starts_run(session) || mistakes_in_net(session, error));
 }
 
 void session_close(Session *session) {
@@ -113,6 +119,14 @@ void session_close(Session *session) {
     config_free(&session->config);
     checkpoint_close(&session->checkpoint);
     *session = (Session){0};
+}
+
+CheckpointNotes session_notes(const Session *session) {
+    return (CheckpointNotes){.data = data_notes(session->data)};
+}
+
+bool session_starts_run(const Session *session) {
+    return session->flags->command->bit & (FOR_TRAIN | FOR_CHECK) && !session->resuming;
 }
 
 bool session_check_loss(const Session *session, Error *error) {
@@ -143,8 +157,6 @@ bool session_expect_labels(Session *session, Error *error) {
     const BatchLayout layout = data_layout(session->data, 1);
     if (!net_check_layout(net, &layout, error))
         return false;
-    if (session->use == DATA_FOR_TRAIN)
-        slips_warn_of_training(session);
     LabelRule rules[NET_MAX_TARGETS];
     size_t count = 0;
     for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)
@@ -153,7 +165,8 @@ bool session_expect_labels(Session *session, Error *error) {
                                          .classes = target->class_count,
                                          .ignores = target->ignores,
                                          .ignore_label = target->ignore_label};
-    return data_expect_labels(session->data, rules, count, error);
+    return data_expect_labels(session->data, rules, count, error) &&
+           (!session_starts_run(session) || mistakes_in_labels(session, error));
 }
 
 bool session_open_device(Session *session, Error *error) {

@@ -24,6 +24,12 @@ typedef struct {
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error);
 void session_close(Session *session);
 
+// What a checkpoint keeps of the config's origin and of the data; the run adds the rest.
+CheckpointNotes session_notes(const Session *session);
+// True for `train` before a run's first checkpoint, and for `check`. Only then is a mistake in the config refused, so
+// that whatever has been trained still opens.
+bool session_starts_run(const Session *session);
+
 // Refuses a net that has no loss to train by.
 bool session_check_loss(const Session *session, Error *error);
 // Of a column of the layers' names.

@@ -11,7 +11,5 @@ bool slips_check_sections(const Config *config, Error *error);
 void slips_warn_of_channel_order(const Session *session);
 // Warns if the config would feed a checkpoint's weights other values than they were trained on.
 void slips_warn_of_normalisation(const Session *session);
-// Warns of what trains badly: the wrong number of scores for the classes, and `mean` or a schedule in PyTorch's units.
-void slips_warn_of_training(const Session *session);
 // For a resume without --config, before the flags apply: warns if the run's config.ini is not the checkpoint's config.
 void slips_warn_of_edited_config(const Session *session);

@@ -107,8 +107,9 @@ bool try_feed(Seen *result, Feed request, Error *error) {
     const int length = snprintf(text, sizeof text, "[data]\n%s\n", request.keys);
     Config config = {0};
     assert_succeeds(config_parse(&config, text, (size_t)length, "net.ini", error), error);
-    const DataRequest opening = {request.stream == STREAM_TEST ? DATA_FOR_TEST : DATA_FOR_TRAIN, request.seed,
-                                 request.threads, NULL};
+    const DataRequest opening = {.use = request.stream == STREAM_TEST ? DATA_FOR_TEST : DATA_FOR_TRAIN,
+                                 .seed = request.seed,
+                                 .threads = request.threads};
     Data *const data = data_open(&config, &opening, error);
     const bool ok = data && run_loader(result, data, &request, error);
     data_close(data);

@@ -1,0 +1,9 @@
+// Mistakes that would train without an error and ruin the result. Only a new run is held to these.
+#pragma once
+
+#include "trainer/session.h"
+
+// What the config alone shows.
+bool mistakes_in_net(const Session *session, Error *error);
+// What shows once the labels have been read.
+bool mistakes_in_labels(const Session *session, Error *error);

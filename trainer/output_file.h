@@ -1,0 +1,19 @@
+// The rule for every file that a command writes where the user asks: never over an input or a checkpoint, and over
+// another file only if the same command wrote it and nobody has edited it, or with --force.
+#pragma once
+
+#include "base/common.h"
+#include "base/error.h"
+
+typedef struct {
+    const char *path;
+    const char *writer; // such as "export"; a file counts as its own only under the same text
+    bool force;
+} OutputFile;
+
+// Call before the work starts.
+bool output_file_check(const OutputFile *output, Error *error);
+// Call for each file that the command reads. Accepts NULL.
+bool output_file_spares(const OutputFile *output, const char *input, Error *error);
+// Call once the file is in place, so that the command knows it again.
+void output_file_sign(const OutputFile *output);
