@@ -9,6 +9,7 @@ enum { MAX_CHANNELS = 1 << 24, MAX_SIDE = 1 << 15 };
 
 typedef struct {
     const char *type, *input, *caffe_name, *caffe_scale_name;
+    bool fresh;
 } CommonOptions;
 
 typedef struct {

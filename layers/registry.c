@@ -11,6 +11,8 @@ static const Option common_options[] = {
     {"type", OPTION_TEXT, offsetof(CommonOptions, type), .help = "The kind of layer.", .required = true},
     {"input", OPTION_TEXT, offsetof(CommonOptions, input),
      .help = "Earlier layers or `data`, with commas. Without it, the nearest earlier layer that is no loss or metric."},
+    {"fresh", OPTION_BOOL, offsetof(CommonOptions, fresh), "false",
+     .help = "With `--weights`, the layer starts from new values, whatever the file holds."},
     {"caffe_name", OPTION_TEXT, offsetof(CommonOptions, caffe_name),
      .help = "The layer's name in `.caffemodel` files, where that differs."},
     {"caffe_scale_name", OPTION_TEXT, offsetof(CommonOptions, caffe_scale_name),
