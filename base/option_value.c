@@ -148,8 +148,10 @@ static bool parse_choice(const Option *option, const char *text, int *choice, Er
         const size_t used = strlen(expected);
         snprintf(expected + used, sizeof expected - used, "%s%s", count ? ", " : "", option->choices[count]);
     }
-    char remedy[128];
-    snprintf(remedy, sizeof remedy, "did you mean \"%s\"?", nearest_name(text, option->choices, count));
+    char remedy[128] = "write one of those";
+    const char *meant = close_name(text, option->choices, count);
+    if (meant)
+        snprintf(remedy, sizeof remedy, "did you mean \"%s\"?", meant);
     return fail_unreadable(text, expected, remedy, error);
 }
 

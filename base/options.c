@@ -2,21 +2,38 @@
 
 #include "base/file.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-// Edits between two words, where swapping neighbours is one edit and letter case is ignored.
-static size_t edit_distance(const char *a, const char *b) {
-    enum { LONGEST = 64 };
-    const size_t rows = strnlen(a, LONGEST);
-    const size_t columns = strnlen(b, LONGEST);
-    uint8_t cost[LONGEST + 1][LONGEST + 1];
-    for (size_t i = 0; i <= rows; i++) {
-        for (size_t j = 0; j <= columns; j++) {
+#define SEPARATORS "_-. "
+
+enum { LONGEST_NAME = 64, NOT_CLOSE = 1000 };
+
+// A name in lower case, without its separators.
+typedef struct {
+    char letters[LONGEST_NAME];
+    size_t length;
+} BareName;
+
+static BareName bare_name(const char *name) {
+    BareName bare = {0};
+    for (; *name && bare.length < LONGEST_NAME; name++)
+        if (!strchr(SEPARATORS, *name))
+            bare.letters[bare.length++] = (char)tolower((unsigned char)*name);
+    return bare;
+}
+
+// Edits between two names, where swapping neighbours is one edit.
+static size_t edit_distance(const BareName *from, const BareName *to) {
+    const char *a = from->letters, *b = to->letters;
+    uint8_t cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
+    for (size_t i = 0; i <= from->length; i++) {
+        for (size_t j = 0; j <= to->length; j++) {
             size_t best = i + j;
             if (i && j) {
-                const size_t differs = strncasecmp(a + i - 1, b + j - 1, 1) != 0;
+                const size_t differs = a[i - 1] != b[j - 1];
                 best = min_size(cost[i - 1][j - 1] + differs, min_size(cost[i - 1][j], cost[i][j - 1]) + 1);
             }
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
@@ -24,7 +41,7 @@ static size_t edit_distance(const char *a, const char *b) {
             cost[i][j] = (uint8_t)best;
         }
     }
-    return cost[rows][columns];
+    return cost[from->length][to->length];
 }
 
 // Whether `word` is what PyTorch, Keras or Caffe call `candidate`.
@@ -60,14 +77,34 @@ static bool is_foreign_name(const char *word, const char *candidate) {
     return false;
 }
 
-// Lower is nearer. A word that holds the other, as kernel_size holds kernel, is nearer than three edits.
+// Whether `part`, of three letters or more, begins `name` or one of its words: pad in padding, crop in random_crop.
+static bool begins_a_word(const char *part, const char *name) {
+    const size_t length = strlen(part);
+    for (const char *word = name; length >= 3 && *word; word += strspn(word, SEPARATORS)) {
+        if (strncasecmp(word, part, length) == 0)
+            return true;
+        word += strcspn(word, SEPARATORS);
+    }
+    return false;
+}
+
+// Lower is nearer. A typo is one edit, or two from eight letters on: more would turn one word into another.
 static size_t name_distance(const char *word, const char *candidate) {
+    const BareName a = bare_name(word), b = bare_name(candidate);
+    const size_t edits = edit_distance(&a, &b);
+    const size_t shorter = min_size(a.length, b.length);
+    if (edits == 0)
+        return 0;
     if (is_foreign_name(word, candidate))
         return 1;
-    const size_t edits = edit_distance(word, candidate);
-    const bool holds =
-        min_size(strlen(word), strlen(candidate)) > 2 && (strcasestr(word, candidate) || strcasestr(candidate, word));
-    return holds ? min_size(100 * edits, 200 + edits) : 100 * edits;
+    if ((edits == 1 && a.length + b.length >= 5) || (edits == 2 && shorter >= 8))
+        return 1 + edits;
+    return begins_a_word(word, candidate) || begins_a_word(candidate, word) ? 3 + edits : NOT_CLOSE + edits;
+}
+
+const char *close_name(const char *word, const char *const *candidates, size_t count) {
+    const char *nearest = nearest_name(word, candidates, count);
+    return nearest && name_distance(word, nearest) < NOT_CLOSE ? nearest : NULL;
 }
 
 const char *nearest_name(const char *word, const char *const *candidates, size_t count) {
@@ -87,13 +124,15 @@ static bool check_known(const ConfigSection *section, const char *key, const Opt
             if (strcmp(option->name, key) == 0)
                 return true;
             const char *const pair[] = {nearest ? nearest : option->name, option->name};
-            nearest = nearest_name(key, pair, LENGTH(pair));
+            nearest = close_name(key, pair, LENGTH(pair));
             const size_t used = strlen(known);
             snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", option->name);
         }
     }
-    if (!nearest)
+    if (!known[0])
         return fail_config(error, section, key, "unknown key \"%s\"; remove it", key);
+    if (!nearest)
+        return fail_config(error, section, key, "unknown key \"%s\"; the keys here are %s", key, known);
     return fail_config(error, section, key, "unknown key \"%s\"; did you mean \"%s\"? The keys here are %s", key,
                        nearest, known);
 }

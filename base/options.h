@@ -53,7 +53,7 @@ typedef struct {
     void *values;
 } OptionGroup;
 
-// Fills every group from the section, and refuses a key that none knows, naming the nearest that one does.
+// Fills every group from the section, and refuses a key that none knows, naming those that there are.
 bool options_parse(const ConfigSection *section, const OptionGroup *groups, size_t group_count, Error *error);
 // One value, such as a flag's. The message gives the cause and the remedy but no place.
 bool option_parse_value(const Option *option, const char *text, void *values, Error *error);
@@ -62,5 +62,8 @@ bool options_resolve_paths(Config *config, const char *section, const Option *op
 // A Markdown table of keys, defaults and help.
 void options_print(FILE *out, const Option *options);
 
+// For "did you mean": the candidate that `word` is a typo, a prefix, a plural, another spelling or another trainer's
+// name of. NULL if none is that close.
+const char *close_name(const char *word, const char *const *candidates, size_t count);
 // The candidate most like `word`, for "did you mean". NULL only if there are none.
 const char *nearest_name(const char *word, const char *const *candidates, size_t count);

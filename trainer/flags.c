@@ -58,7 +58,7 @@ static bool parse_rank_timeout(Flags *flags, const char *text, Error *error) {
 static const char *const scalings[] = {"sqrt", "linear", "none", NULL};
 static const char *const precisions[] = {"auto", "fp32", "tf32", "bf16", NULL};
 static const char *const phases[] = {"train", "test", NULL};
-static const char *const formats[] = {"leelaz", "caffe", "onnx", NULL};
+static const char *const formats[] = {"leelaz", "caffe", "onnx", "safetensors", NULL};
 
 #define FLAG(flag_name, flag_kind, member, ...) \
     .option = {.name = flag_name, .kind = flag_kind, .offset = offsetof(Flags, member), __VA_ARGS__}
@@ -79,7 +79,10 @@ static const Flag table[] = {
      .commands = FOR_PACK | FOR_IMPORT | FOR_EXPORT},
     {FLAG("resume", OPTION_BOOL, resume, .help = "Go on from the newest sound checkpoint in --out, or start if none"),
      .commands = FOR_TRAIN},
-    {FLAG("data", OPTION_TEXT, data, .help = "Replaces `train` of [data]"), .value = "PATH", .commands = FOR_NETS},
+    {FLAG("data", OPTION_TEXT, data, .help = "Replaces `train` of [data]"), .value = "PATH",
+     .commands = FOR_NETS & ~FOR_TEST},
+    {FLAG("data", OPTION_TEXT, data, .help = "The data to test, in place of `test` of [data]"), .value = "PATH",
+     .commands = FOR_TEST},
     {FLAG("test-data", OPTION_TEXT, test_data, .help = "Replaces `test` of [data]"), .value = "PATH",
      .commands = FOR_NETS},
     {FLAG("set", OPTION_TEXT, settings, .help = "Replaces or adds a key, or with no value removes it; repeatable"),
@@ -117,8 +120,8 @@ static const Flag table[] = {
     {FLAG("mean", OPTION_TEXT, mean, .help = "Also write the mean image"), .value = "FILE", .commands = FOR_PACK},
     {FLAG("root", OPTION_TEXT, root, .help = "The folder that a list's paths start from (default: the list's own)"),
      .value = "FOLDER", .commands = FOR_PACK},
-    {FLAG("format", OPTION_CHOICE, format, .choices = formats, .help = "The program to write for"),
-     .value = "leelaz|caffe|onnx", .commands = FOR_EXPORT},
+    {FLAG("format", OPTION_CHOICE, format, .choices = formats, .help = "The kind of file to write"),
+     .value = "leelaz|caffe|onnx|safetensors", .commands = FOR_EXPORT},
     {FLAG("self-test", OPTION_BOOL, self_test, .help = "Check every operation of the device against the reference"),
      .commands = FOR_DEVICES},
     {FLAG("device", OPTION_TEXT, device, .help = "Where to compute (default: a usable GPU, else the CPU)"),
@@ -164,8 +167,11 @@ static bool fail_unknown_command(const char *word, Error *error) {
     size_t count = 0;
     for (; commands[count].name; count++)
         names[count] = commands[count].name;
+    const char *meant = close_name(word, names, count);
+    if (!meant)
+        return fail_input(error, "unknown command '%s'; `ctrain --help` lists the commands", word);
     return fail_input(error, "unknown command '%s'; did you mean '%s'? `ctrain --help` lists the commands", word,
-                      nearest_name(word, names, count));
+                      meant);
 }
 
 static bool fail_unknown_flag(const Command *command, const char *word, Error *error) {
@@ -188,8 +194,11 @@ static bool fail_unknown_flag(const Command *command, const char *word, Error *e
     if (others_take_it)
         return fail_input(error, "`ctrain %s` does not take %.*s; `ctrain %s --help` lists its flags", command->name,
                           length, word, command->name);
+    const char *meant = close_name(name, names, count);
+    if (!meant)
+        return fail_input(error, "unknown flag %.*s; `ctrain %s --help` lists the flags", length, word, command->name);
     return fail_input(error, "unknown flag %.*s; did you mean --%s? `ctrain %s --help` lists the flags", length, word,
-                      nearest_name(name, names, count), command->name);
+                      meant, command->name);
 }
 
 // The command's flags as getopt_long wants them.
@@ -345,7 +354,7 @@ static void print_flag(FILE *out, const Flag *flag) {
     const char letter[] = {'-', flag->letter, ',', 0};
     snprintf(head, sizeof head, "%3s --%s %s", flag->letter ? letter : "", flag->option.name,
              flag->value ? flag->value : "");
-    fprintf(out, "  %-34s%s\n", head, flag->option.help);
+    fprintf(out, "  %-33s %s\n", head, flag->option.help);
 }
 
 void flags_print_help(FILE *out, const Command *command) {

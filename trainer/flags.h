@@ -9,7 +9,7 @@
 typedef enum { SCALING_SQRT, SCALING_LINEAR, SCALING_NONE } RateScaling;
 typedef enum { FLAG_PRECISION_AUTO, FLAG_FP32, FLAG_TF32, FLAG_BF16 } PrecisionFlag;
 typedef enum { TIME_TRAIN, TIME_TEST } TimedPhase;
-typedef enum { EXPORT_UNSET = -1, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX } ExportFormat;
+typedef enum { EXPORT_UNSET = -1, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX, EXPORT_SAFETENSORS } ExportFormat;
 
 typedef struct {
     const char **items;

@@ -125,6 +125,33 @@ static void a_table_fills_and_checks_a_section(void **state) {
     assert_fails(fill("[a]\nstirde = 3\n", &keys, &error), &error, STATUS_INPUT, "did you mean \"stride\"?");
 }
 
+static void only_close_names_are_suggested(void **state) {
+    (void)state;
+    static const char *const names[] = {"root", "rate",   "lrn",           "silu", "pad",
+                                        "crop", "resume", "learning_rate", "dense"};
+    static const char *const slips[][2] = {
+        {"roto", "root"},
+        {"rates", "rate"},
+        {"SiLU", "silu"},
+        {"padding", "pad"},
+        {"random_crop", "crop"},
+        {"LearningRate", "learning_rate"},
+        {"lerning-rat", "learning_rate"},
+        {"learn", "learning_rate"},
+        {"lr", "learning_rate"},
+        {"Linear", "dense"},
+    };
+    for (size_t i = 0; i < LENGTH(slips); i++)
+        assert_string_equal(close_name(slips[i][0], names, LENGTH(names)), slips[i][1]);
+    static const char *const others[] = {"rotate", "mul", "upsample", "flatten", "resize", "accurate", "r", ""};
+    for (size_t i = 0; i < LENGTH(others); i++)
+        assert_null(close_name(others[i], names, LENGTH(names)));
+    Error error;
+    assert_fails(fill("[a]\nrotate = 3\n", &(Keys){0}, &error), &error, STATUS_INPUT,
+                 "unknown key \"rotate\"; the keys here are kernel, stride,");
+    assert_refused(OPTION_CHOICE, "tanh", "is not one of same, leaky_relu; write one of those");
+}
+
 static void paths_are_relative_to_the_file_or_the_working_folder(void **state) {
     (void)state;
     static const char text[] = "[a]\ntrain = ./my data/../é\nnames = ~/n\n";
@@ -149,6 +176,7 @@ int main(void) {
         cmocka_unit_test(values_are_read_as_meant),
         cmocka_unit_test(doubtful_values_are_refused),
         cmocka_unit_test(a_table_fills_and_checks_a_section),
+        cmocka_unit_test(only_close_names_are_suggested),
         cmocka_unit_test(paths_are_relative_to_the_file_or_the_working_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
