@@ -24,14 +24,16 @@ static bool expand(Builder *builder, const void *values) {
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
-    const AccuracyOp op = {step_head(step, layer), layer->head.top_k, NULL};
+    const AccuracyOp op = {.head = step_head(step, layer), .top_k = layer->head.top_k};
     STEP_CALL(step, accuracy, &op);
     return NO_BUFFER;
 }
 
 void count_confusion(Step *step) {
     const Schedule *schedule = step->program->plan->schedule;
-    AccuracyOp op = {step_head(step, &step->net->layers[step->net->classifier]), 1, schedule->confusion};
+    AccuracyOp op = {.head = step_head(step, &step->net->layers[step->net->classifier]),
+                     .top_k = 1,
+                     .confusion = schedule->confusion};
     op.head.tally = step->tracing ? NULL : schedule->tallies + (size_t)TALLIES_UNREAD * MAX_HEADS;
     STEP_CALL(step, accuracy, &op);
 }

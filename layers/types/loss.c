@@ -40,7 +40,11 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     const Buffer dx =
         step_needs_gradient(step, fusion->tail) ? step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER) : NO_BUFFER;
     const Head head = step_head(step, layer);
-    const LossOp op = {head, layer->head.loss, layer->head.smoothing, layer->head.index, step_address(step, dx)};
+    const LossOp op = {.head = head,
+                       .kind = layer->head.loss,
+                       .smoothing = layer->head.smoothing,
+                       .index = layer->head.index,
+                       .dx = step_address(step, dx)};
     STEP_CALL(step, loss, &op);
     return dx;
 }
