@@ -110,7 +110,10 @@ static bool open_set(Data *data, const ConfigSection *section, DataSet set, Erro
                                                .set = set,
                                                .path = path,
                                                .known_classes = data->class_names,
-                                               .threads = data->threads},
+                                               .threads = data->threads,
+                                               .starts_run = data->starts_run,
+                                               .first_rank = data->first_rank,
+                                               .broadcast = data->broadcast},
                                      error);
     return data->sources[set] != NULL;
 }
@@ -193,6 +196,9 @@ Data *data_open(const Config *config, const DataRequest *request, Error *error) 
         return NULL;
     }
     data->seed = request->seed;
+    data->starts_run = request->starts_run;
+    data->first_rank = request->first_rank;
+    data->broadcast = request->broadcast;
     data->threads = min_size(max_size(request->threads, 1), MAX_DATA_THREADS);
     if (open_all(data, config, request, error))
         return data;

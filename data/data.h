@@ -23,7 +23,7 @@ typedef enum {
 // What a checkpoint keeps of its data, beside the keys of [data]. Each is text, or NULL.
 typedef struct {
     const char *class_names;    // in label order, each ended by '\n'
-    const char *learnt_classes; // which of the classes had training records
+    const char *learnt_classes; // which classes had training records, and how the sets' numbers were read
     const char *mean_image;     // takes the place of the file that `mean_file` names
 } DataNotes;
 
@@ -51,6 +51,10 @@ const char *data_summary(const Data *data, DataSet set);
 // past 256 chunks it is an estimate from that many.
 bool data_count(Data *data, DataSet set, uint64_t *records, Error *error);
 
+// The identity of a set's records and labels, and of `test_limit`. It stays the same when they are moved or copied.
+// Of a large set it covers the count, all labels that are in memory and a spread of the records. 0 if there is no set.
+uint64_t data_fingerprint(Data *data, DataSet set);
+
 // Writes what was learnt from the data (shape, channel order, image size) into [data], so that a checkpoint's config
 // serves `predict` and `export` without the data.
 bool data_pin_config(const Data *data, Config *config, Error *error);
@@ -72,6 +76,21 @@ typedef struct {
 // Call once the net is built and before any loader opens, with up to MAX_HEADS rules. Checks at once the labels, sizes
 // and values of all records where that is cheap, and of a spread of them elsewhere; loaders check the rest.
 bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error);
+
+// What a set's labels are like. Zeroed for Leela chunks, and if there is no such set.
+typedef struct {
+    bool complete; // all records were seen, not a spread of them
+    // Class numbers, less one that the rules ignore.
+    int32_t lowest, highest;
+    size_t distinct;
+    // Float targets.
+    float least, greatest;
+    float least_sum, greatest_sum; // within a record
+    bool several_peaks; // a record has its greatest value, above 0, more than once: several labels, or a mask
+} LabelSummary;
+
+// Call it after data_expect_labels.
+LabelSummary data_label_summary(const Data *data, DataSet set);
 
 // For `ctrain check`: reads and decodes every record of the open sets. Prints a line per set on `out`, and names bad
 // records as warnings. Fails if training or testing on this data would fail.

@@ -7,6 +7,8 @@ struct Data {
     Recipe recipe;
     uint64_t seed;
     size_t threads;
+    bool starts_run, first_rank;
+    void (*broadcast)(void *bytes, size_t size);
     Source *sources[SET_COUNT];
     char *paths[8]; // the settings point at these copies
     char *class_names;

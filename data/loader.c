@@ -311,6 +311,7 @@ static void pack_batch(const BatchLayout *layout, const bool *skipped, LoadedBat
         }
         kept += !skipped[i];
     }
+    batch->skipped = batch->valid - kept;
     batch->valid = kept;
     const BatchSlot rest = batch_slot(layout, batch->bytes, kept);
     const size_t count = layout->capacity - kept;

@@ -8,6 +8,10 @@
 
 enum { MAX_NAMED = 100 };
 
+size_t skips_allowed(size_t images, double max_skipped) {
+    return min_size(max_size((size_t)(max_skipped * (double)images + 1e-6), 2), images / 2);
+}
+
 static uint64_t *find_place(uint64_t *table, size_t capacity, uint64_t entry) {
     size_t at = (entry >> 1) % capacity;
     while (table[at] && table[at] != entry)

@@ -12,6 +12,9 @@ typedef struct {
     bool name_all; // otherwise only the first hundred
 } Skips;
 
+// How many of a set's images may be unreadable: the share `max_skipped` of them, or two, but never over half.
+size_t skips_allowed(size_t images, double max_skipped);
+
 // Warns with `message` if `identity` is new. Returns the number of different ones so far.
 size_t skips_add(Skips *skips, uint64_t identity, const char *message);
 // From now on names every one, those that went unnamed too when they are met again.

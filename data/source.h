@@ -69,6 +69,10 @@ typedef struct {
     ReadResult (*read)(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error);
     void (*locate)(Source *source, uint64_t number, Error *error);
+    // The Record.number of a round's item, without reading it. NULL if that is the item itself.
+    uint64_t (*number)(const Round *round, size_t item);
+    // See data_fingerprint. Only for a source without `read`: the others are known by their records.
+    uint64_t (*fingerprint)(Source *source);
 } SourceType;
 
 struct Source {
@@ -78,14 +82,17 @@ struct Source {
     const char *path;
     const char *known_classes; // names that labels must follow, or NULL
     size_t threads;
+    // As in DataRequest.
+    bool starts_run, first_rank;
+    void (*broadcast)(void *bytes, size_t size);
     Skips skips;
 
     void *state;
-    uint64_t records;      // 0 for Leela chunks
-    size_t label_width;    // 0 for class numbers
-    const int32_t *labels; // of all records, if they are in memory
-    bool small;            // reading all of it takes a moment
-    const char *class_names;
+    uint64_t records;        // 0 for Leela chunks
+    size_t label_width;      // 0 for class numbers
+    const int32_t *labels;   // of all records, if they are in memory
+    bool small;              // reading all of it takes a moment
+    const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
     char summary[512];
 };
 
