@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "data/chunk.h"
+#include "data/mean_image.h"
 #include "data/resize.h"
-#include "formats/caffe_blob.h"
 
 enum { ARRAY_ALIGNMENT = 256, CHEAP_RECORD_BYTES = 16 << 10 };
 
@@ -16,18 +16,7 @@ ShapeName shape_name(Shape shape) {
 void recipe_free(Recipe *recipe) {
     free(recipe->mean);
     free(recipe->mean_image);
-}
-
-static bool read_mean_file(Recipe *recipe, DataUse use, Error *error) {
-    const char *const path = recipe->settings.mean_file;
-    if (!path || (use == DATA_FOR_SHAPES && !path_exists(path)))
-        return true;
-    FileContent file;
-    if (!file_read(path, TENSOR_MAX_ELEMENTS, &file, error))
-        return false;
-    const bool ok = caffe_mean_parse(file.data, file.size, &recipe->format.stored, &recipe->mean_image, error);
-    free(file.data);
-    return ok || fail_within(error, "%s", path);
+    free(recipe->mean_text);
 }
 
 static size_t choose_channels(const Recipe *recipe, const Record *sample) {
@@ -97,10 +86,9 @@ static bool is_scaled_on_host(const DataSettings *settings) {
     return settings->resize.h || settings->resized_crop > 0;
 }
 
-static bool choose_image_format(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use,
-                                Error *error) {
+static bool choose_image_format(Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
     const DataSettings *const settings = &recipe->settings;
-    if (!read_mean_file(recipe, use, error) || !choose_shape(recipe, section, sample, error))
+    if (!choose_shape(recipe, section, sample, error))
         return false;
     DataFormat *const format = &recipe->format;
     format->stored = recipe->mean_image ? format->stored : format->shape;
@@ -160,9 +148,8 @@ static bool make_normalisation(Recipe *recipe, const ConfigSection *section, Err
 
 bool recipe_make(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use, Error *error) {
     recipe->predicting = use == DATA_FOR_PREDICT;
-    const bool chosen = recipe->settings.format == FORMAT_LEELA
-                            ? choose_board_format(recipe, section, error)
-                            : choose_image_format(recipe, section, sample, use, error);
+    const bool chosen = recipe->settings.format == FORMAT_LEELA ? choose_board_format(recipe, section, error)
+                                                                : choose_image_format(recipe, section, sample, error);
     return chosen && make_normalisation(recipe, section, error);
 }
 

@@ -1,6 +1,9 @@
 // What the records themselves settle: their channels and their size.
 #include "data/image_list.h"
 #include "data/internal.h"
+#include "data/mean_image.h"
+
+#include "base/file.h"
 
 // The first record that can be read. Its shape has 3 channels if any of a spread of the images has colour.
 static bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error) {
@@ -28,6 +31,16 @@ static bool source_sample(Source *source, Workspace *workspace, Record *sample, 
     return result != READ_FAILED && found;
 }
 
+static bool find_mean_image(Recipe *recipe, const ConfigSection *section, const DataRequest *request, Error *error) {
+    const char *const path = recipe->settings.mean_file;
+    if (path && request->notes.mean_image)
+        return mean_image_parse(request->notes.mean_image, &recipe->format.stored, &recipe->mean_image, error);
+    if (!path || (request->use == DATA_FOR_SHAPES && !path_exists(path)))
+        return true;
+    return data_require_path(section, "mean_file", path, error) &&
+           mean_image_read(path, &recipe->format.stored, &recipe->mean_image, error);
+}
+
 bool data_make_recipe(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
     const DataSettings *const settings = &data->recipe.settings;
     const bool boards = settings->format == FORMAT_LEELA;
@@ -35,8 +48,11 @@ bool data_make_recipe(Data *data, const ConfigSection *section, const DataReques
     Record sample = {0};
     if (first && !source_sample(first, &data->workspace, &sample, &data->record_size, error))
         return false;
-    return (request->use == DATA_FOR_SHAPES || data_require_path(section, "mean_file", settings->mean_file, error)) &&
-           recipe_make(&data->recipe, section, first ? &sample : NULL, request->use, error);
+    Recipe *const recipe = &data->recipe;
+    return find_mean_image(recipe, section, request, error) &&
+           recipe_make(recipe, section, first ? &sample : NULL, request->use, error) &&
+           (!recipe->mean_image || (recipe->mean_text = mean_image_text(recipe->format.stored, recipe->mean_image)) ||
+            fail_memory(error));
 }
 
 bool data_pin_config(const Data *data, Config *config, Error *error) {

@@ -8,6 +8,8 @@ enum { MAX_SIDE = 1 << 14 };
 
 static const char *const format_names[] = {"idx", "lmdb", "leela", "folder", NULL};
 static const char *const side_names[] = {"mover", "black", NULL};
+static const char *const fast_jpeg_names[] = {"training", "always", "never", NULL};
+const char *const alpha_names[] = {"auto", "white", "black", "drop", NULL};
 const char *const channel_order_names[] = {"rgb", "bgr", NULL};
 
 #define KEY(member, option_kind) .name = #member, .kind = (option_kind), .offset = offsetof(DataSettings, member)
@@ -28,15 +30,33 @@ const Option data_options[] = {
     {KEY(max_skipped, OPTION_REAL), .preset = "0.01", .max = 0.5,
      .help = "The share of a set's images that may be unreadable; two images always may."},
     {KEY(keep_overlap, OPTION_BOOL), .preset = "false", .help = "Train also on the records that are in the test set."},
-    {KEY(mean, OPTION_NUMBERS), .help = "Subtracted first, in stored units: one number, or one for each channel."},
+    {KEY(mean, OPTION_NUMBERS),
+     .help = "Subtracted first, so of 0 to 255 for images: one number, or one for each channel."},
     {KEY(mean_file, OPTION_PATH), .help = "Caffe's mean image, of the records' size before cropping."},
+    {KEY(mean_order, OPTION_CHOICE), .choices = channel_order_names,
+     .help = "The order of the channels in `mean_file`; found from the data if absent."},
     {KEY(scale, OPTION_REAL), .preset = "1", .help = "A value becomes (x - mean) * scale / std."},
     {KEY(std, OPTION_NUMBERS), .help = "Divides after scaling: one number, or one for each channel."},
     {KEY(channels, OPTION_SIZE), .min = 1, .max = 3, .help = "Decode images to grey (1) or colour (3)."},
     {KEY(channel_order, OPTION_CHOICE), .choices = channel_order_names,
      .help = "What images are decoded to, and raw records hold; by default `bgr` for LMDB, otherwise `rgb`."},
+    {KEY(exif, OPTION_BOOL), .preset = "true", .help = "Turn images upright, as their orientation tag says."},
+    {KEY(alpha, OPTION_CHOICE), .preset = "auto", .choices = alpha_names,
+     .help = "What shows through transparent pixels; `auto` is white, or black behind white ink."},
+    {KEY(white_level, OPTION_REAL), .max = 1e38,
+     .help = "The 16-bit or float sample that stands for white; found from the data if absent."},
+    {KEY(stored_units, OPTION_BOOL),
+     .help = "`mean`, `scale` and `std` are for 0 to `white_level`, not 0 to 255; judged by their values if absent."},
+    {KEY(high_byte, OPTION_BOOL), .preset = "false", .help = "Keep only the upper 8 of 16 bits, as Caffe does."},
+    {KEY(stretch, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+     .help = "Every record and file is first stretched to this size; by default one that all records share."},
+    {KEY(stretch_antialias, OPTION_BOOL),
+     .help = "`antialias` for `stretch` alone; by default as the data was packed."},
     {KEY(image_size, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
-     .help = "What `predict` resizes files to if there is no `resize`; by default the training records' size."},
+     .help = "In place of `stretch`, what `predict` alone stretches files to before a `crop` without `resize`."},
+    {KEY(antialias, OPTION_BOOL), .preset = "true", .help = "Scale as Pillow does; otherwise as OpenCV and Caffe do."},
+    {KEY(fast_jpeg, OPTION_CHOICE), .preset = "training", .choices = fast_jpeg_names,
+     .help = "When a JPEG that `antialias` shrinks by half or more is decoded at a smaller size."},
     {KEY(resize, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
      .help = "`N` scales the shorter side to N; `HxW` stretches to that size."},
     {KEY(pad, OPTION_PAIR), .preset = "0", .max = MAX_SIDE, .help = "Zeros added on every side before cropping."},
@@ -61,9 +81,11 @@ const Option data_options[] = {
     {0},
 };
 
-const char *const data_input_keys[] = {"shape", "label_width", "mean",          "mean_file",  "scale",
-                                       "std",   "channels",    "channel_order", "image_size", "resize",
-                                       "pad",   "crop",        "value_for",     NULL};
+const char *const data_input_keys[] = {
+    "shape",    "label_width",       "mean",       "mean_file", "mean_order",  "scale",        "std",
+    "channels", "channel_order",     "exif",       "alpha",     "white_level", "stored_units", "high_byte",
+    "stretch",  "stretch_antialias", "image_size", "antialias", "fast_jpeg",   "resize",       "pad",
+    "crop",     "resized_crop",      "value_for",  NULL};
 
 enum {
     FOR_IDX = 1 << FORMAT_IDX,
@@ -76,14 +98,23 @@ enum {
 static bool check_keys_suit_format(const ConfigSection *section, SourceFormat format, Error *error) {
     static const struct {
         unsigned formats;
-        const char *keys[16];
+        const char *keys[32];
     } groups[] = {
         {FOR_IDX, {"train_labels", "test_labels", "label_width"}},
         {FOR_FOLDER, {"root"}},
         {FOR_LEELA, {"sample", "window", "test_share", "symmetry", "value_for"}},
-        {FOR_IMAGES,
-         {"classes", "mean_file", "channels", "channel_order", "image_size", "resize", "pad", "crop", "mirror",
-          "resized_crop", "jitter", "erase", "mixup", "cutmix"}},
+        {FOR_IMAGES, {"classes",      "mean_file",
+                      "channels",     "channel_order",
+                      "image_size",   "resize",
+                      "pad",          "crop",
+                      "mirror",       "resized_crop",
+                      "jitter",       "erase",
+                      "mixup",        "cutmix",
+                      "mean_order",   "exif",
+                      "alpha",        "white_level",
+                      "stored_units", "high_byte",
+                      "stretch",      "stretch_antialias",
+                      "antialias",    "fast_jpeg"}},
     };
     for (size_t i = 0; i < LENGTH(groups); i++)
         for (const char *const *key = groups[i].keys; *key; key++)
@@ -121,6 +152,8 @@ bool settings_parse(const ConfigSection *section, DataSettings *settings, Error 
         return false;
     if (settings->format == FORMAT_LMDB && !config_entry(section, "channel_order"))
         settings->channel_order = ORDER_BGR;
+    if (!config_entry(section, "stretch_antialias"))
+        settings->stretch_antialias = settings->antialias;
     const char *const resize = config_value(section, "resize");
     settings->resize_shorter = resize && !strpbrk(resize, "xX") && !strstr(resize, "×");
     return check_keys_suit_format(section, settings->format, error) && check_values(section, settings, error);

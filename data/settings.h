@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/options.h"
+#include "formats/image.h"
 
 typedef enum { FORMAT_IDX, FORMAT_LMDB, FORMAT_LEELA, FORMAT_FOLDER } SourceFormat;
 typedef enum { ORDER_RGB, ORDER_BGR } ChannelOrder;
+typedef enum { FAST_JPEG_TRAINING, FAST_JPEG_ALWAYS, FAST_JPEG_NEVER } FastJpeg;
 typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
 
-extern const char *const channel_order_names[];
+extern const char *const channel_order_names[], *const alpha_names[];
 
 // A size or path that is absent is 0 or NULL.
 typedef struct {
@@ -24,8 +26,13 @@ typedef struct {
     double scale;
 
     size_t channels;
-    ChannelOrder channel_order;
-    Pair image_size, resize, pad, crop;
+    ChannelOrder channel_order, mean_order;
+    AlphaRule alpha;
+    bool exif, high_byte, stored_units;
+    double white_level;
+    bool antialias, stretch_antialias;
+    FastJpeg fast_jpeg;
+    Pair stretch, image_size, resize, pad, crop;
     bool resize_shorter; // `resize` was one number
     bool mirror;
     Numbers jitter;

@@ -1,6 +1,8 @@
 // What JPEG and PNG share: telling them apart, the size limit, and turning the picture upright.
 #include "formats/image_codecs.h"
 
+#include "base/file.h"
+
 enum { FIRST_TRANSPOSED_ORIENTATION = 5 };
 
 static size_t tiff_number(const uint8_t *tiff, size_t offset, size_t bytes) {
@@ -25,6 +27,15 @@ int exif_orientation(const uint8_t *tiff, size_t size) {
             return (int)value;
     }
     return 1;
+}
+
+bool image_name_is_known(const char *name) {
+    static const char *const endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
+                                          ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm", ".pam"};
+    for (size_t i = 0; i < LENGTH(endings); i++)
+        if (path_ends_with(name, endings[i]))
+            return true;
+    return false;
 }
 
 bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {

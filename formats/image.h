@@ -13,6 +13,10 @@ typedef struct {
 
 typedef enum { IMAGE_JPEG, IMAGE_PNG } ImageKind;
 
+// What shows through transparent pixels: white, unless the ink is itself near white, and then black; or always one of
+// these; or the colours that they store.
+typedef enum { ALPHA_AUTO, ALPHA_WHITE, ALPHA_BLACK, ALPHA_DROP } AlphaRule;
+
 typedef struct {
     ImageKind kind;
     Pair size; // upright, as a viewer shows it
@@ -37,6 +41,8 @@ typedef struct {
     Buffer pixels, spare;
 } Image;
 
+// Whether the name ends as files of a kind that is read do, in any letter case. Reading goes by the content alone.
+bool image_name_is_known(const char *name);
 // Refuses an absurd size, so that nothing is allocated for it.
 bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error);
 // `header` must come from the same bytes. A damaged image gives STATUS_INPUT.
