@@ -91,6 +91,8 @@ bool caffe_model_parse(const void *data, size_t size, CaffeModel *model, Error *
     bool done = true;
     reader = proto_reader(data, size);
     for (ProtoField field; done && proto_next(&reader, &field);) {
+        if (field.number == NET_NAME && field.wire == WIRE_BYTES && !model->name)
+            done = (model->name = strndup((const char *)field.data, field.size)) || fail_memory(error);
         if (!is_layer(&field))
             continue;
         CaffeLayer *layer = &model->layers[model->layer_count];
@@ -110,7 +112,12 @@ void caffe_model_free(CaffeModel *model) {
         free(model->layers[i].blobs);
     }
     free(model->layers);
+    free(model->name);
     *model = (CaffeModel){0};
+}
+
+void caffe_model_put_name(ProtoWriter *writer, const char *name) {
+    proto_put_string(writer, NET_NAME, name);
 }
 
 size_t caffe_model_begin_layer(ProtoWriter *writer, const char *name, const char *type) {

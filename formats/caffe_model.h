@@ -11,6 +11,7 @@ typedef struct {
 
 // Only the layers that have blobs, in the file's order.
 typedef struct {
+    char *name; // of the net; NULL if the file has none, though Caffe always writes one
     CaffeLayer *layers;
     size_t layer_count;
 } CaffeModel;
@@ -23,6 +24,8 @@ bool caffe_state_recognise(const void *start, size_t size);
 bool caffe_model_parse(const void *data, size_t size, CaffeModel *model, Error *error);
 void caffe_model_free(CaffeModel *model);
 
-// A file is its layers, one after another. End each with proto_end(writer, the result), after its blobs.
+// A file is its name and its layers, one after another. End each layer with proto_end(writer, the result), after its
+// blobs.
+void caffe_model_put_name(ProtoWriter *writer, const char *name);
 size_t caffe_model_begin_layer(ProtoWriter *writer, const char *name, const char *type);
 void caffe_model_put_blob(ProtoWriter *writer, const Dims *dims, const float *values);
