@@ -58,6 +58,7 @@ static bool parse_rank_timeout(Flags *flags, const char *text, Error *error) {
 static const char *const scalings[] = {"sqrt", "linear", "none", NULL};
 static const char *const precisions[] = {"auto", "fp32", "tf32", "bf16", NULL};
 static const char *const phases[] = {"train", "test", NULL};
+static const char *const orders[] = {"rgb", "bgr", NULL};
 static const char *const formats[] = {"leelaz", "caffe", "onnx", "safetensors", NULL};
 
 #define FLAG(flag_name, flag_kind, member, ...) \
@@ -69,6 +70,9 @@ static const Flag table[] = {
      .value = "FILE", .commands = FOR_NETS, .letter = 'c'},
     {FLAG("weights", OPTION_TEXT, weights, .help = "A checkpoint, or safetensors, .caffemodel or Leela Zero weights"),
      .value = "FILE", .commands = FOR_NETS, .letter = 'w'},
+    {FLAG("weights-order", OPTION_CHOICE, weights_order, .choices = orders,
+          .help = "The order of colours that --weights were trained on"),
+     .value = "rgb|bgr", .commands = FOR_NETS & ~FOR_TIME},
     {FLAG("average", OPTION_BOOL, average, .help = "Take the checkpoint's averaged weights, not the live ones"),
      .commands = FOR_TRAIN | FOR_TEST | FOR_PREDICT | FOR_EXPORT},
     {FLAG("out", OPTION_TEXT, out, .help = "The run's folder (default: a new one under runs/)"), .value = "DIR",
@@ -116,6 +120,15 @@ static const Flag table[] = {
      .value = "N", .commands = FOR_PREDICT},
     {FLAG("resize", OPTION_PAIR, resize, .min = 1, .max = 16384, .help = "Store every image at this size"),
      .value = "HxW", .commands = FOR_PACK},
+    {FLAG("no-antialias", OPTION_BOOL, no_antialias,
+          .help = "Resize as Caffe's convert_imageset does, without smoothing"),
+     .commands = FOR_PACK},
+    {FLAG("channels", OPTION_SIZE, channels, .min = 1, .max = 3,
+          .help = "Store grey (1) or colour (3); by default colour if any image has it"),
+     .value = "N", .commands = FOR_PACK},
+    {FLAG("max-skipped", OPTION_REAL, max_skipped, .max = 1,
+          .help = "The share of the images that may be unreadable (default: 0.01); two always may"),
+     .value = "SHARE", .commands = FOR_PACK},
     {FLAG("encoded", OPTION_BOOL, encoded, .help = "Store compressed images, not raw pixels"), .commands = FOR_PACK},
     {FLAG("mean", OPTION_TEXT, mean, .help = "Also write the mean image"), .value = "FILE", .commands = FOR_PACK},
     {FLAG("root", OPTION_TEXT, root, .help = "The folder that a list's paths start from (default: the list's own)"),
@@ -304,6 +317,8 @@ static bool check_flags(const Flags *flags, Error *error) {
         return fail_input(error, "--steps and --epochs both give the run's length; keep one");
     if (flags->resume && !flags->out)
         return fail_input(error, "--resume needs the run's folder; add --out DIR");
+    if (flags->weights_order != WEIGHTS_ORDER_UNSET && !flags->weights)
+        return fail_input(error, "--weights-order describes a file of weights; add --weights FILE");
     if (flags->average && !flags->weights)
         return fail_input(error, "--average picks weights from a checkpoint; add --weights FILE, or to train with an "
                                  "average use --set train.average=ema");
@@ -317,6 +332,8 @@ bool flags_parse(Flags *flags, int argc, char **argv, Error *error) {
                      .steps = FLAG_ABSENT,
                      .seed = FLAG_ABSENT,
                      .seconds = 1,
+                     .max_skipped = 0.01,
+                     .weights_order = WEIGHTS_ORDER_UNSET,
                      .rank_timeout = 600,
                      .format = EXPORT_UNSET};
     if (argc < 2)

@@ -9,6 +9,7 @@
 typedef enum { SCALING_SQRT, SCALING_LINEAR, SCALING_NONE } RateScaling;
 typedef enum { FLAG_PRECISION_AUTO, FLAG_FP32, FLAG_TF32, FLAG_BF16 } PrecisionFlag;
 typedef enum { TIME_TRAIN, TIME_TEST } TimedPhase;
+typedef enum { WEIGHTS_ORDER_UNSET = -1, WEIGHTS_RGB, WEIGHTS_BGR } WeightsOrder;
 typedef enum { EXPORT_UNSET = -1, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX, EXPORT_SAFETENSORS } ExportFormat;
 
 typedef struct {
@@ -25,9 +26,10 @@ typedef struct {
 
     const char *config, *weights, *out;
     const char *data, *test_data;
-    Words settings; // of --set
-    bool force;     // replace an output that this command did not write
-    bool average;   // take a checkpoint's averaged weights, not the live ones
+    Words settings;             // of --set
+    bool force;                 // replace an output that this command did not write
+    bool average;               // take a checkpoint's averaged weights, not the live ones
+    WeightsOrder weights_order; // WEIGHTS_ORDER_UNSET if not given
 
     const char *device; // "auto" if not given
     PrecisionFlag precision;
@@ -47,14 +49,17 @@ typedef struct {
     bool resume;
     double rank_timeout; // seconds
 
-    TimedPhase phase; // time
-    double seconds;   // time; 1 if not given
-    bool no_data;     // check
-    size_t top_k;     // predict
-    Pair resize;      // pack
-    bool encoded;     // pack
-    const char *mean; // pack
-    const char *root; // pack
+    TimedPhase phase;   // time
+    double seconds;     // time; 1 if not given
+    bool no_data;       // check
+    size_t top_k;       // predict
+    Pair resize;        // pack
+    bool no_antialias;  // pack
+    size_t channels;    // pack
+    double max_skipped; // pack; 0.01 if not given
+    bool encoded;       // pack
+    const char *mean;   // pack
+    const char *root;   // pack
     ExportFormat format;
     bool self_test; // devices
 } Flags;
