@@ -1,6 +1,7 @@
 #include "base/config.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/log.h"
 
 #include <ctype.h>
@@ -390,11 +391,10 @@ bool config_parse(Config *config, const char *text, size_t length, const char *n
 bool config_read(Config *config, const char *path, Error *error) {
     *config = (Config){0};
     FileContent content;
-    if (!file_read(path, CONFIG_MAX_BYTES, &content, error))
-        return false;
-    const bool ok = config_parse(config, content.data, content.size, path, error);
+    const bool ok = file_read(path, CONFIG_MAX_BYTES, &content, error) &&
+                    config_parse(config, content.data, content.size, path, error);
     free(content.data);
-    return ok;
+    return ok || fail_file_kind(error, path, KINDS(KIND_CONFIG) | KINDS(KIND_TEXT), "an INI config");
 }
 
 static void print_value(FILE *out, const char *value) {

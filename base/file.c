@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -29,6 +30,7 @@ void file_error(Error *error, const char *path, const char *action, int cause) {
         {EDQUOT, STATUS_MACHINE, "free some disk space"},
         {EFBIG, STATUS_MACHINE, "raise the limit on file size"},
         {EMFILE, STATUS_MACHINE, "raise the limit on open files"},
+        {ENOLCK, STATUS_MACHINE, "use a file system that has locks"},
         {ENOMEM, STATUS_MACHINE, "close other programs"},
     };
     Status status = STATUS_MACHINE;
@@ -129,6 +131,12 @@ bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Erro
     return read_file(path, true, limit, content, error);
 }
 
+// Where the old group cannot be kept, the new one gets no more than everyone had.
+static void copy_permissions(int descriptor, const struct stat *old) {
+    const bool same_group = fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
+    fchmod(descriptor, old->st_mode & (same_group ? 0777 : 0707 | (old->st_mode & 07) << 3));
+}
+
 bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
     *file = (AtomicFile){0};
     struct stat status;
@@ -146,6 +154,8 @@ bool atomic_file_open(AtomicFile *file, const char *path, Error *error) {
         unlink(file->temporary);
         file->stream = fopen(file->temporary, "wbxe");
     }
+    if (file->stream && exists)
+        copy_permissions(fileno(file->stream), &status);
     if (file->stream)
         return true;
     file_error(error, path, "write", errno);
@@ -288,6 +298,38 @@ char *path_absolute(const char *path) {
         to--;
     *to = '\0';
     return absolute;
+}
+
+// `links` counts down those that may still be followed.
+// NOLINTNEXTLINE(misc-no-recursion): each call takes a name off the path, or follows a link
+static char *resolve(const char *path, size_t *links) {
+    char *const real = realpath(path, NULL);
+    if (real || errno == ENOMEM || strlen(path) >= PATH_MAX)
+        return real ? real : strdup(path);
+    char bare[PATH_MAX], target[PATH_MAX] = "";
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    snprintf(bare, sizeof bare, "%.*s", (int)length, path);
+    const bool link = *links && readlink(bare, target, sizeof target - 1) > 0;
+    *links -= link;
+    char *const above = path_folder(bare);
+    char *const folder = above ? resolve(above, links) : NULL;
+    char *const joined = folder ? path_join(folder, link ? target : path_name(bare)) : NULL;
+    char *const result = link && joined ? resolve(joined, links) : joined;
+    free(above);
+    free(folder);
+    if (link)
+        free(joined);
+    return result;
+}
+
+char *path_resolve(const char *path) {
+    size_t links = 40; // as in Linux
+    char *const absolute = path_absolute(path);
+    char *const result = absolute ? resolve(absolute, &links) : NULL;
+    free(absolute);
+    return result;
 }
 
 bool bytes_parse(const char *text, size_t *bytes, Error *error) {

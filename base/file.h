@@ -23,6 +23,7 @@ bool file_read(const char *path, size_t limit, FileContent *content, Error *erro
 bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Error *error);
 
 // A file that appears under its name only once all of it is on the disk; until then the old one stays as it was.
+// The new file has the old one's permissions. A link of that name is replaced, and what it led to is left alone.
 // Write to `stream` without checking: atomic_file_commit reports any failure.
 typedef struct {
     FILE *stream;
@@ -50,13 +51,15 @@ bool path_ends_with(const char *path, const char *ending);
 // What follows the last slash; points into `path`.
 const char *path_name(const char *path);
 
-// The caller frees the results of these three, which are NULL if memory ran out.
+// The caller frees the results of these four, which are NULL if memory ran out.
 // `name` itself if that is absolute.
 char *path_join(const char *folder, const char *name);
 // "." for a bare name.
 char *path_folder(const char *path);
 // Against the working folder. The path need not exist; "." parts and doubled slashes go, ".." and links stay.
 char *path_absolute(const char *path);
+// Absolute, with all links and ".." resolved. The path need not exist, nor what a link leads to.
+char *path_resolve(const char *path);
 
 // "4096", "1500M", "1.5 GiB", "2gb": K, M, G and T are powers of 1024. The message names no place.
 bool bytes_parse(const char *text, size_t *bytes, Error *error);

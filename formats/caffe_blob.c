@@ -1,5 +1,7 @@
 #include "formats/caffe_blob.h"
 
+#include "base/file_kind.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,8 +85,11 @@ void caffe_blob_put(ProtoWriter *writer, const Dims *dims, const float *values) 
 bool caffe_mean_parse(const void *data, size_t size, Shape *shape, float **values, Error *error) {
     *values = NULL;
     CaffeBlob blob;
-    if (!caffe_blob_parse(data, size, &blob, error))
-        return fail_within(error, "not a mean file (.binaryproto)");
+    if (!caffe_blob_parse(data, size, &blob, error)) {
+        error_prefix(error, "not a mean file (.binaryproto)");
+        return fail_bytes_kind(error, data, size, KINDS(KIND_CAFFE_MEAN),
+                               "a mean file such as `ctrain pack --mean` writes");
+    }
     const size_t *sizes = blob.dims.sizes, count = dims_count(&blob.dims);
     if (blob.dims.rank != 4 || sizes[0] != 1 || count == 0)
         return fail_input(error, "a mean file has the shape [1, C, H, W], not %s; make one with `ctrain pack --mean`",

@@ -1,5 +1,7 @@
 #include "formats/datum.h"
 
+#include "base/file_kind.h"
+
 #include <string.h>
 
 enum { FIELD_CHANNELS = 1, FIELD_HEIGHT, FIELD_WIDTH, FIELD_DATA, FIELD_LABEL, FIELD_FLOATS, FIELD_ENCODED };
@@ -25,6 +27,15 @@ static bool check_shape(const int32_t sides[3], size_t values, Shape *shape, Err
     return true;
 }
 
+// Other programs fill their databases with pickles, arrays or bare image files.
+static bool fail_not_datum(const void *bytes, size_t size, Error *error) {
+    const FileType type = bytes_type(bytes, size);
+    const bool known = type.kind != KIND_UNKNOWN;
+    return fail_input(error,
+                      "not a Caffe Datum, %s %s; make the database with `ctrain pack` or Caffe's convert_imageset",
+                      known ? "but" : "or", known ? file_type_name(type).text : "a damaged one");
+}
+
 bool datum_parse(const void *bytes, size_t size, Datum *datum, Error *error) {
     ProtoReader reader = proto_reader(bytes, size);
     *datum = (Datum){.data = bytes, .message = reader}; // without a data field, an empty file that is skipped
@@ -48,8 +59,7 @@ bool datum_parse(const void *bytes, size_t size, Datum *datum, Error *error) {
         }
     }
     if (reader.damaged)
-        return fail_input(error, "not a Caffe Datum, or a damaged one; make the database with `ctrain pack` or "
-                                 "Caffe's convert_imageset");
+        return fail_not_datum(bytes, size, error);
     if (encoded) {
         datum->kind = DATUM_ENCODED;
         return true;

@@ -13,6 +13,8 @@ enum {
     BINARY_BYTES,
 };
 
+enum { MAX_SIDE = 52 }; // of a board in SGF
+
 static const uint8_t binary_version[4] = {1, 0, 0, 0};
 
 typedef struct {
@@ -263,4 +265,45 @@ LeelaFault leela_read_record(LeelaReader *reader, LeelaRecord *record) {
         leela_skip_record(reader);
     }
     return fault;
+}
+
+size_t leela_side_of(size_t moves) {
+    for (size_t side = 2; side <= MAX_SIDE; side++)
+        if (side * side + 1 == moves)
+            return side;
+    return 0;
+}
+
+// The side at which the policy sums to 1, and the record ends with two flags just before the next one begins.
+static size_t binary_side(const uint8_t *bytes, size_t size) {
+    for (size_t side = 2; side <= MAX_SIDE; side++) {
+        const size_t points = side * side, end = BINARY_POLICY + 4 * (points + 1) + 2 * points + 2;
+        if (end > size || bytes[end - 2] > 1 || bytes[end - 1] > 1 ||
+            (end < size && (size < end + 4 || memcmp(bytes + end, binary_version, 4) != 0)))
+            continue;
+        float sum = 0;
+        for (size_t move = 0; move <= points; move++) {
+            float share;
+            memcpy(&share, bytes + BINARY_POLICY + 4 * move, sizeof share);
+            sum += share;
+        }
+        if (check_policy_sum(sum) == LEELA_SOUND)
+            return side;
+    }
+    return 0;
+}
+
+size_t leela_chunk_side(const uint8_t *bytes, size_t size) {
+    LeelaReader reader = leela_reader(bytes, size);
+    if (reader.binary)
+        return binary_side(bytes, size);
+    const Line plane = next_line(&reader);
+    for (size_t i = 0; i < 2 * (size_t)LEELA_AGES; i++) // the other planes, and the side to move
+        next_line(&reader);
+    const Line policy = next_line(&reader);
+    size_t moves = 0;
+    for (const uint8_t *at = policy.at; at < policy.end; at++)
+        moves += !is_space(*at) && (at == policy.at || is_space(at[-1]));
+    const size_t side = leela_side_of(moves);
+    return (size_t)(plane.end - plane.at) == divide_up(side * side, 4) ? side : 0;
 }

@@ -52,5 +52,9 @@ bool leela_has_record(LeelaReader *reader);
 LeelaFault leela_read_record(LeelaReader *reader, LeelaRecord *record);
 // Passes a record, good or bad, at less cost.
 void leela_skip_record(LeelaReader *reader);
+// The side of the board that a chunk with these first bytes is for, by the form of its first record; 0 if unclear.
+size_t leela_chunk_side(const uint8_t *bytes, size_t size);
+// The side of the board that has this many moves, pass included; 0 if none has.
+size_t leela_side_of(size_t moves);
 // Reads on after a count: "3 with a bad plane".
 const char *leela_fault_text(LeelaFault fault);

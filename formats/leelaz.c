@@ -1,6 +1,7 @@
 #include "formats/leelaz.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/tensor.h"
 
 #include <errno.h>
@@ -124,7 +125,23 @@ bool leelaz_feed(LeelazReader *reader, const void *text, size_t size, Error *err
     return true;
 }
 
+// The policy's dense layer has side² + 1 outputs and 2 · side² inputs. Its two lines come before the value head's 8.
+static bool check_board(const LeelazReader *reader, size_t tensors, Error *error) {
+    const size_t *const ends = reader->line_ends + tensors - 10;
+    const size_t weights = ends[1] - ends[0], moves = ends[2] - ends[1];
+    const size_t side = leela_side_of(moves);
+    return !side || side == LEELA_SIDE || weights != 2 * side * side * moves ||
+           fail_input(error, "these weights are for a %zux%zu board, and ctrain knows only 19x19; give a 19x19 network",
+                      side, side);
+}
+
 static bool check_lines(const LeelazReader *reader, const LeelazNet *net, Error *error) {
+    const size_t inputs = reader->line_ends[1], taps = 9 * net->filters;
+    if (taps && inputs && inputs % taps == 0 && inputs / taps != LEELA_PLANES)
+        return fail_input(error,
+                          "line 2: the net reads %zu planes and not %d, so it is another engine's; give Leela Zero "
+                          "weights",
+                          inputs / taps, LEELA_PLANES);
     size_t line = 1;
     for (size_t i = 0; i < leelaz_stage_count(net); i++) {
         const LeelazStage stage = leelaz_stage(net, i);
@@ -160,7 +177,7 @@ bool leelaz_finish(LeelazReader *reader, LeelazNet *net, Error *error) {
     }
     const LeelazNet read = {reader->version, (tensors - TENSORS_WITHOUT_BLOCKS) / TENSORS_PER_BLOCK,
                             reader->line_ends[2] - reader->line_ends[1], reader->values};
-    if (!check_lines(reader, &read, error))
+    if (!check_board(reader, tensors, error) || !check_lines(reader, &read, error))
         return give_up(reader);
     *net = read;
     return true;
@@ -183,7 +200,11 @@ bool leelaz_read(const char *path, LeelazNet *net, Error *error) {
         error_set(error, STATUS_INPUT, "the gzip data is cut short or damaged; copy or download the file again");
         done = give_up(&reader);
     }
-    return (done && leelaz_finish(&reader, net, error)) || fail_within(error, "%s", path);
+    if (done && leelaz_finish(&reader, net, error))
+        return true;
+    error_prefix(error, "%s", path);
+    return fail_file_kind(error, path, KINDS(KIND_LEELA_WEIGHTS) | KINDS(KIND_TEXT) | KINDS_GZIPPED,
+                          "Leela Zero weights");
 }
 
 int leelaz_file_version(const char *path) {

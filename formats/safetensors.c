@@ -47,7 +47,7 @@ static bool parse_tensor(const json_t *entry, uint64_t data_start, SafeTensor *t
     const char *dtype = json_string_value(json_object_get(entry, "dtype"));
     const json_t *shape = json_object_get(entry, "shape"), *offsets = json_object_get(entry, "data_offsets");
     uint64_t begin, end;
-    if (!dtype || !json_is_array(shape) || json_array_size(shape) > MAX_RANK || json_array_size(offsets) != 2 ||
+    if (!dtype || !json_is_array(shape) || json_array_size(offsets) != 2 ||
         !parse_count(json_array_get(offsets, 0), &begin) || !parse_count(json_array_get(offsets, 1), &end) ||
         end < begin)
         return false;
@@ -55,7 +55,11 @@ static bool parse_tensor(const json_t *entry, uint64_t data_start, SafeTensor *t
         uint64_t size;
         if (!parse_count(json_array_get(shape, i), &size))
             return false;
-        tensor->dims.sizes[tensor->dims.rank++] = (size_t)size;
+        size_t *const last = &tensor->dims.sizes[MAX_RANK - 1];
+        if (i < MAX_RANK)
+            tensor->dims.sizes[tensor->dims.rank++] = (size_t)size;
+        else if (__builtin_mul_overflow(*last, size, last))
+            return false;
     }
     while (tensor->dtype < DTYPE_OTHER && strcmp(dtype, DTYPES[tensor->dtype].name) != 0)
         tensor->dtype++;
@@ -140,6 +144,14 @@ static bool parse_metadata(Safetensors *file, Error *error) {
     return true;
 }
 
+// Neither a C string nor a key of Jansson's can hold a NUL, so each becomes the replacement character.
+static void replace_nuls(char *json, size_t length) {
+    static const char nul[] = {'\\', 'u', '0', '0', '0', '0'}, replacement[] = {'\\', 'u', 'f', 'f', 'f', 'd'};
+    for (size_t at = 0; at + sizeof nul <= length; at += json[at] == '\\' ? 2 : 1)
+        if (memcmp(json + at, nul, sizeof nul) == 0)
+            memcpy(json + at, replacement, sizeof replacement);
+}
+
 static bool parse_header(Safetensors *file, Error *error) {
     const off_t size = fseeko(file->stream, 0, SEEK_END) == 0 ? ftello(file->stream) : -1;
     if (size < 0)
@@ -158,6 +170,7 @@ static bool parse_header(Safetensors *file, Error *error) {
         return fail_memory(error);
     json_error_t cause;
     const bool read = read_at(file->stream, LENGTH_BYTES, text, length, error);
+    replace_nuls(text, read ? length : 0);
     file->header = read ? json_loadb(text, length, JSON_REJECT_DUPLICATES, &cause) : NULL;
     free(text);
     if (!read)

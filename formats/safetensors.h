@@ -10,13 +10,13 @@ typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_F64, DTYPE_I64, DTYPE_I32
 
 typedef struct {
     const char *name;
-    Dims dims;
+    Dims dims; // axes past MAX_RANK are merged into the last
     Dtype dtype;
     uint64_t offset, bytes; // in the file; the reader fills these and the writer ignores them
 } SafeTensor;
 
 // A value may hold any bytes but NUL. One that is not UTF-8 is stored as hex digits under "KEY.hex" and comes back
-// as it was.
+// as it was. A NUL in another program's file is read as U+FFFD.
 typedef struct {
     const char *key, *value;
 } SafeMetadata;

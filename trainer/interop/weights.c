@@ -1,6 +1,7 @@
 #include "trainer/interop/weights.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/log.h"
 #include "trainer/interop/caffe_weights.h"
 #include "trainer/interop/leela.h"
@@ -23,31 +24,10 @@ struct WeightsSource {
     LeelazNet leelaz;
 };
 
-// Files that people take for weights, by their first bytes.
-static const struct {
-    const char *start, *message;
-} OTHER_FILES[] = {
-    {"\x89HDF", "an HDF5 file; have Caffe save a .caffemodel (snapshot_format: BINARYPROTO)"},
-    {"PK\x03\x04", "a zip archive, such as a PyTorch .pt file; save its state_dict with safetensors.torch.save_file"},
-    {"\x80\x02", "a Python pickle, such as a PyTorch .pth file; save its state_dict with safetensors.torch.save_file"},
-    {"\x1f\x8b", "a gzip file without Leela Zero weights in it; unpack it, or give training chunks with --data"},
-    {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
-    {"<", "a web page or XML; download the weights again"},
-};
-
-static const char *describe_other(const char *start, size_t size) {
-    for (size_t i = 0; i < LENGTH(OTHER_FILES); i++)
-        if (strncmp(start, OTHER_FILES[i].start, strlen(OTHER_FILES[i].start)) == 0)
-            return OTHER_FILES[i].message;
-    if (size == 0)
-        return "an empty file; " ACCEPTED;
-    if (caffe_state_recognise(start, size))
-        return "ONNX, a Caffe solver state or another protobuf message; give the checkpoint that it was exported "
-               "from, or the .caffemodel, with --start-step to carry its schedule on";
-    for (size_t i = 0; i < size; i++)
-        if ((unsigned char)start[i] < '\t')
-            return "of no kind that ctrain knows; " ACCEPTED;
-    return "text, such as a config or a prototxt, which go with -c and `ctrain import`; " ACCEPTED;
+static bool fail_not_weights(const char *path, FileType type, Error *error) {
+    file_type_error(error, type, "weights",
+                    type.kind == KIND_FOLDER ? "name a file in it, such as a run's best.safetensors" : ACCEPTED);
+    return fail_within(error, "%s", path);
 }
 
 bool weights_kind(const char *path, WeightsKind *kind, Error *error) {
@@ -58,16 +38,18 @@ bool weights_kind(const char *path, WeightsKind *kind, Error *error) {
     const size_t size = fread(start, 1, sizeof start - 1, stream);
     const int cause = ferror(stream) ? errno : 0;
     fclose(stream);
-    if (cause)
+    const FileType type = file_type(path);
+    if (cause && cause != EISDIR)
         return fail_file(error, path, "read", cause);
     if (safetensors_recognise(start, size))
         *kind = WEIGHTS_SAFETENSORS;
-    else if (leelaz_file_version(path))
+    else if (type.kind != KIND_LEELA_DEBUG && leelaz_file_version(path))
         *kind = WEIGHTS_LEELAZ;
-    else if (caffe_model_recognise(start, size))
+    else if (type.kind == KIND_CAFFE_MODEL ? !type.gzipped
+                                           : type.kind == KIND_UNKNOWN && caffe_model_recognise(start, size))
         *kind = WEIGHTS_CAFFE;
     else
-        return fail_input(error, "%s: not weights: this is %s", path, describe_other(start, size));
+        return fail_not_weights(path, type, error);
     return true;
 }
 
@@ -140,9 +122,10 @@ static bool open_source(Weights *weights, const char *path, const Net *net, Erro
                (leela_list_weights(weights, &source->leelaz, net, error) || fail_within(error, "%s", path));
     if (!file_read(path, INT32_MAX, &source->content, error))
         return false;
-    return (caffe_model_parse(source->content.data, source->content.size, &source->caffe, error) &&
-            caffe_list_weights(weights, &source->caffe, net, error)) ||
-           fail_within(error, "%s", path);
+    if (!caffe_model_parse(source->content.data, source->content.size, &source->caffe, error))
+        return fail_within(error, "%s", path);
+    weights->caffe_name = source->caffe.name;
+    return caffe_list_weights(weights, &source->caffe, net, error) || fail_within(error, "%s", path);
 }
 
 bool weights_open(Weights *weights, const char *path, const Net *net, Error *error) {

@@ -25,6 +25,7 @@ typedef struct {
     size_t count;
     const Safetensors *safetensors; // for its metadata and other tensors; NULL for the other kinds
     struct WeightsSource *source;
+    const char *caffe_name; // of a .caffemodel's net; else NULL
 } Weights;
 
 // The net gives names to the tensors of formats that have none. A Leela Zero file of another size than the net's is
