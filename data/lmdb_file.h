@@ -7,9 +7,18 @@
 
 #include <lmdb.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
-typedef struct {
-    const char *path;
+#define LMDB_DATA_FILE "data.mdb"
+#define LMDB_LOCK_FILE "lock.mdb"
+
+// One transaction lasts as long as the file is open, which keeps a writer from using its pages again.
+typedef struct LmdbFile {
+    char *path;
+    struct stat identity;  // of the data file
+    struct LmdbFile *next; // of those that are open
+    size_t users;
+    bool locked; // writers know of this reader
     MDB_env *environment;
     MDB_txn *transaction;
     MDB_cursor *cursor;
@@ -38,9 +47,17 @@ typedef struct {
     void *context;
 } LmdbWalk;
 
-// `path` is the folder or its data.mdb, and must outlive the file. Close it also after a failure.
-bool lmdb_file_open(LmdbFile *file, const char *path, Error *error);
+// What LMDB must open for `path`: the folder, also if `path` is the data.mdb in it, or else a database of one file.
+// The caller frees it. NULL if memory ran out.
+char *lmdb_place(const char *path);
+
+// NULL on failure. A database that is open already is shared: opening it again would undo its locks.
+LmdbFile *lmdb_file_open(const char *path, Error *error);
+// Accepts NULL.
 void lmdb_file_close(LmdbFile *file);
+// Call after reading a value. Without locks, it fails once a writer may have used the value's pages again. The message
+// names no file. Thread-safe.
+bool lmdb_file_is_intact(LmdbFile *file, Error *error);
 // Visits exactly `count` records in key order. A cut or damaged file gives an error, not a crash. Thread-safe.
 bool lmdb_file_walk(LmdbFile *file, const LmdbWalk *walk, Error *error);
 // Drops the pages that the last walks left mapped. Thread-safe.

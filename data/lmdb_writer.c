@@ -2,8 +2,11 @@
 
 #include "base/file.h"
 #include "data/folder_walk.h"
+#include "data/lmdb_file.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,40 +20,47 @@ static bool check(const LmdbWriter *writer, int code, Error *error) {
     return !code || fail_machine(error, "%s: cannot write the database: %s", writer->path, mdb_strerror(code));
 }
 
+// The root of a new disk counts as empty.
 static bool note_name(void *context, const char *name, bool folder) {
-    (void)name;
-    (void)folder;
-    *(bool *)context = true;
+    *(bool *)context |= !folder || strcmp(name, "lost+found") != 0;
     return true;
 }
 
 static bool check_is_free(const char *path, Error *error) {
-    bool taken = path_exists(path) && !path_is_folder(path);
+    struct stat status;
+    bool taken = lstat(path, &status) == 0 && !S_ISDIR(status.st_mode);
     if (path_is_folder(path) && !folder_walk(&(FolderWalk){path, "", false, note_name, &taken}, error))
         return false;
     return !taken || fail_input(error, "%s: exists already; remove it, or choose another name", path);
 }
 
+// A folder that exists is filled, not replaced: it may be a mount point, a working folder or one with permissions of
+// its own. A process in another container may have this one's number.
 static bool make_temporary(LmdbWriter *writer, Error *error) {
-    char *const parent = path_folder(writer->path);
-    char *temporary = NULL;
-    if (!parent || asprintf(&temporary, "%s/.%s.%d.tmp", parent, path_name(writer->path), (int)getpid()) < 0) {
-        free(parent);
-        return fail_memory(error);
+    writer->inside = path_is_folder(writer->path);
+    char *const parent = writer->inside ? strdup(writer->path) : path_folder(writer->path);
+    bool ok = parent ? folder_make(parent, error) : fail_memory(error);
+    for (long number = getpid(); ok && !writer->temporary; number++) {
+        char *temporary = NULL;
+        if (asprintf(&temporary, "%s/.%.200s.%ld.tmp", parent, path_name(writer->path), number) < 0) {
+            ok = fail_memory(error);
+        } else if (mkdir(temporary, 0777) == 0) {
+            writer->temporary = temporary;
+        } else {
+            ok = errno == EEXIST || fail_file(error, writer->path, "create", errno);
+            free(temporary);
+        }
     }
-    writer->temporary = temporary;
-    const bool ok =
-        folder_make(parent, error) && (mkdir(temporary, 0777) == 0 || fail_file(error, writer->path, "create", errno));
     free(parent);
     return ok;
 }
 
 bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error) {
-    *writer = (LmdbWriter){.path = path_absolute(path)};
+    *writer = (LmdbWriter){.path = path_resolve(path)};
     if (!writer->path)
         return fail_memory(error);
-    for (size_t length = strlen(writer->path); length > 1 && writer->path[length - 1] == '/';)
-        writer->path[--length] = '\0';
+    if (strlen(path_name(writer->path)) > NAME_MAX)
+        return fail_file(error, path, "create", ENAMETOOLONG);
     return check_is_free(writer->path, error) && make_temporary(writer, error) &&
            check(writer, mdb_env_create(&writer->environment), error) &&
            check(writer, mdb_env_open(writer->environment, writer->temporary, MDB_NOSYNC | MDB_NOLOCK, 0666), error);
@@ -84,9 +94,9 @@ bool lmdb_writer_put(LmdbWriter *writer, const char *key, const void *value, siz
     return check(writer, mdb_put(writer->transaction, writer->database, &key_bytes, &value_bytes, MDB_APPEND), error);
 }
 
-bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const char *text, Error *error) {
+bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const void *data, size_t size, Error *error) {
     char *const path = path_join(writer->temporary, name);
-    const bool ok = path ? file_write(path, text, strlen(text), error) : fail_memory(error);
+    const bool ok = path ? file_write(path, data, size, error) : fail_memory(error);
     free(path);
     return ok;
 }
@@ -96,29 +106,55 @@ bool lmdb_writer_flush(LmdbWriter *writer, Error *error) {
            folder_sync(writer->temporary, error);
 }
 
+// Moves the temporary folder's files up into the folder that holds it, data.mdb last. Gives 0 or an errno.
+static int move_files_up(const LmdbWriter *writer) {
+    DIR *const from = opendir(writer->temporary);
+    if (!from)
+        return errno;
+    const int to = openat(dirfd(from), "..", O_PATH | O_CLOEXEC);
+    int cause = to < 0 ? errno : 0;
+    for (const struct dirent *entry; !cause && (entry = readdir(from));) {
+        const char *const name = entry->d_name;
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, LMDB_DATA_FILE) != 0)
+            cause = renameat(dirfd(from), name, to, name) == 0 ? 0 : errno;
+    }
+    if (!cause && renameat(dirfd(from), LMDB_DATA_FILE, to, LMDB_DATA_FILE) != 0)
+        cause = errno;
+    if (to >= 0)
+        close(to);
+    closedir(from);
+    return cause;
+}
+
 bool lmdb_writer_publish(LmdbWriter *writer, Error *error) {
-    if (rename(writer->temporary, writer->path) != 0)
-        return fail_file(error, writer->path, "create", errno);
-    char *const parent = path_folder(writer->path);
+    if (!check_is_free(writer->path, error))
+        return false;
+    const int cause = writer->inside ? move_files_up(writer) : rename(writer->temporary, writer->path) ? errno : 0;
+    if (cause)
+        return fail_file(error, writer->path, "create", cause);
+    char *const parent = path_folder(writer->temporary);
     const bool ok = parent ? folder_sync(parent, error) : fail_memory(error);
     free(parent);
     return ok;
 }
 
+static void remove_temporary(const char *path) {
+    DIR *const folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
 void lmdb_writer_close(LmdbWriter *writer) {
-    static const char *const names[] = {"data.mdb", PACKED_CLASSES_FILE, PACKED_BGR_FILE};
     if (writer->transaction)
         mdb_txn_abort(writer->transaction);
     if (writer->environment)
         mdb_env_close(writer->environment);
-    for (size_t i = 0; writer->temporary && i < LENGTH(names); i++) {
-        char *const path = path_join(writer->temporary, names[i]);
-        if (path)
-            unlink(path);
-        free(path);
-    }
     if (writer->temporary)
-        rmdir(writer->temporary);
+        remove_temporary(writer->temporary);
     free(writer->temporary);
     free(writer->path);
     *writer = (LmdbWriter){0};

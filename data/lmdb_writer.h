@@ -6,12 +6,9 @@
 
 #include <lmdb.h>
 
-// The files that `ctrain pack` puts beside data.mdb: the class names, and a mark that raw records are in BGR order.
-#define PACKED_CLASSES_FILE "classes.txt"
-#define PACKED_BGR_FILE "channels-bgr"
-
 typedef struct {
-    char *path, *temporary; // folders
+    char *path, *temporary; // folders; `path` is resolved
+    bool inside;            // the folder was there already, and holds the temporary one
     MDB_env *environment;
     MDB_txn *transaction;
     MDB_dbi database;
@@ -22,9 +19,9 @@ typedef struct {
 bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error);
 // Keys must ascend.
 bool lmdb_writer_put(LmdbWriter *writer, const char *key, const void *value, size_t size, Error *error);
-// One of the files named above.
-bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const char *text, Error *error);
-// Puts the records on the disk; after that only the rename of lmdb_writer_publish can fail.
+// A file beside data.mdb.
+bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const void *data, size_t size, Error *error);
+// Puts the records on the disk; after that only the renames of lmdb_writer_publish can fail.
 bool lmdb_writer_flush(LmdbWriter *writer, Error *error);
 bool lmdb_writer_publish(LmdbWriter *writer, Error *error);
 // Removes whatever was not published. Harmless on a zeroed writer.

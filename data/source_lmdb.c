@@ -1,11 +1,9 @@
 // Caffe's databases. A block is a run of records, of which only the first key is kept. If an epoch has R rounds, each
 // R neighbouring blocks give one to each round, so that every round spans the whole database even if it is sorted by
 // class. Which round gets which block is drawn anew each epoch.
-#include "base/file.h"
 #include "base/random.h"
-#include "data/image_list.h"
 #include "data/lmdb_file.h"
-#include "data/lmdb_writer.h"
+#include "data/pack_notes.h"
 #include "data/source.h"
 #include "formats/datum.h"
 
@@ -25,13 +23,15 @@ typedef struct {
 } Item;
 
 typedef struct {
-    LmdbFile file;
+    LmdbFile *file;
+    uint64_t records;
     size_t block_records, blocks, rounds;
     Buffer keys;
     uint32_t *key_ends; // block b's first key is keys[key_ends[b] .. key_ends[b + 1])
     uint64_t indexed;
     char *class_names;
     bool swaps_red_and_blue;
+    float white_level; // as in PackNotes
 } LmdbSource;
 
 static bool index_entry(void *context, const LmdbEntry *entry) {
@@ -43,43 +43,42 @@ static bool index_entry(void *context, const LmdbEntry *entry) {
     return buffer_append(&lmdb->keys, entry->key, entry->key_size);
 }
 
-bool packed_class_names(const char *database, char **names, Error *error) {
-    char *const path = path_join(database, PACKED_CLASSES_FILE);
-    const bool ok = path ? !path_exists(path) || class_names_read(path, names, error) : fail_memory(error);
-    free(path);
-    return ok;
+// Only in a database from `ctrain pack` are the classes and the order of raw channels known.
+static bool read_notes(Source *source, LmdbSource *lmdb, Error *error) {
+    PackNotes notes;
+    if (!pack_notes_read(source->path, &notes, error) || !packed_class_names(source->path, &lmdb->class_names, error))
+        return false;
+    lmdb->swaps_red_and_blue = notes.bgr && source->settings->channel_order == ORDER_RGB;
+    lmdb->white_level = notes.white_level;
+    source->class_names = lmdb->class_names;
+    return true;
 }
 
-// Only in a database from `ctrain pack` are the classes and the order of raw channels known.
-static bool read_packed_notes(Source *source, LmdbSource *lmdb, Error *error) {
-    char *const mark = path_join(source->path, PACKED_BGR_FILE);
-    if (!mark)
-        return fail_memory(error);
-    lmdb->swaps_red_and_blue = source->settings->channel_order == ORDER_RGB && path_exists(mark);
-    free(mark);
-    if (!packed_class_names(source->path, &lmdb->class_names, error))
-        return false;
-    const char *const own = source->class_names = lmdb->class_names;
-    const char *const known = source->known_classes;
-    if (!own || !known || source->settings->classes || strncmp(own, known, strlen(own)) == 0)
-        return true;
-    return fail_input(error,
-                      "%s: its %s differs from the training set's classes, so its labels mean other things; pack it "
-                      "from a folder with the same class folders, even if some are empty",
-                      source->path, PACKED_CLASSES_FILE);
+// A writer may be adding records. The other ranks open the database after rank 0, and take as many as that found.
+static bool open_file(const Source *source, LmdbSource *lmdb, Error *error) {
+    const bool first = !source->broadcast || source->first_rank;
+    if (first && (lmdb->file = lmdb_file_open(source->path, error)))
+        lmdb->records = lmdb->file->records;
+    if (source->broadcast)
+        source->broadcast(&lmdb->records, sizeof lmdb->records);
+    if (!first)
+        lmdb->file = lmdb_file_open(source->path, error);
+    return lmdb->file && (lmdb->file->records >= lmdb->records ||
+                          fail_input(error, "%s: has %zu records here, but %zu on rank 0; give all ranks one database",
+                                     source->path, (size_t)lmdb->file->records, (size_t)lmdb->records));
 }
 
 static bool lmdb_open(Source *source, Error *error) {
     LmdbSource *const lmdb = source->state = calloc(1, sizeof *lmdb);
     if (!lmdb)
         return fail_memory(error);
-    if (!lmdb_file_open(&lmdb->file, source->path, error) || !read_packed_notes(source, lmdb, error))
+    if (!open_file(source, lmdb, error) || !read_notes(source, lmdb, error))
         return false;
-    source->records = lmdb->file.records;
+    source->records = lmdb->records;
     if (!source->records || source->records > UINT32_MAX)
         return fail_input(error, "%s: the database has %zu records; it needs 1 to %u", source->path,
                           (size_t)source->records, UINT32_MAX);
-    source->small = lmdb->file.file_bytes <= SMALL_BYTES;
+    source->small = lmdb->file->file_bytes <= SMALL_BYTES;
     lmdb->block_records = max_size(MIN_BLOCK_RECORDS, divide_up(source->records, MAX_BLOCKS));
     lmdb->blocks = divide_up(source->records, lmdb->block_records);
     lmdb->rounds = divide_up(lmdb->blocks, ROUND_RECORDS / lmdb->block_records);
@@ -87,12 +86,12 @@ static bool lmdb_open(Source *source, Error *error) {
     if (!lmdb->key_ends)
         return fail_memory(error);
     const LmdbWalk walk = {.count = source->records, .visit = index_entry, .context = lmdb};
-    return lmdb_file_walk(&lmdb->file, &walk, error);
+    return lmdb_file_walk(lmdb->file, &walk, error);
 }
 
 static void lmdb_close(Source *source) {
     LmdbSource *const lmdb = source->state;
-    lmdb_file_close(&lmdb->file);
+    lmdb_file_close(lmdb->file);
     buffer_free(&lmdb->keys);
     free(lmdb->key_ends);
     free(lmdb->class_names);
@@ -101,7 +100,7 @@ static void lmdb_close(Source *source) {
 static LmdbWalk walk_of_block(const LmdbSource *lmdb, size_t block) {
     return (LmdbWalk){.first_key = (const char *)lmdb->keys.data + lmdb->key_ends[block],
                       .key_size = lmdb->key_ends[block + 1] - lmdb->key_ends[block],
-                      .count = min_size(lmdb->block_records, lmdb->file.records - block * lmdb->block_records)};
+                      .count = min_size(lmdb->block_records, lmdb->records - block * lmdb->block_records)};
 }
 
 typedef struct {
@@ -117,8 +116,8 @@ static bool collect_entry(void *context, const LmdbEntry *entry) {
 
 static void read_ahead(const LmdbSource *lmdb, const Item *first, const Item *last) {
     const uint64_t span = last->offset + last->size - first->offset;
-    if (lmdb->file.file_bytes / lmdb->rounds <= READ_AHEAD_BYTES && span <= 4 * lmdb->file.file_bytes / lmdb->blocks)
-        posix_fadvise(lmdb->file.descriptor, (off_t)first->offset, (off_t)span, POSIX_FADV_WILLNEED);
+    if (lmdb->file->file_bytes / lmdb->rounds <= READ_AHEAD_BYTES && span <= 4 * lmdb->file->file_bytes / lmdb->blocks)
+        posix_fadvise(lmdb->file->descriptor, (off_t)first->offset, (off_t)span, POSIX_FADV_WILLNEED);
 }
 
 static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *round, Error *error) {
@@ -139,12 +138,12 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
         walk.visit = collect_entry;
         walk.context = &collector;
         collector.number = (uint32_t)(block * lmdb->block_records);
-        if (!lmdb_file_walk(&lmdb->file, &walk, error))
+        if (!lmdb_file_walk(lmdb->file, &walk, error))
             return false;
         if (request->shuffle)
             read_ahead(lmdb, collector.next - walk.count, collector.next - 1);
     }
-    lmdb_file_rest(&lmdb->file);
+    lmdb_file_rest(lmdb->file);
     round->count = (size_t)(collector.next - items);
     if (index + 1 < lmdb->rounds)
         round->next = (DataPosition){.epoch = request->at.epoch, .block = index + 1};
@@ -153,28 +152,38 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     return true;
 }
 
-static void swap_outer_planes(uint8_t *planes, size_t pixels) {
-    for (size_t i = 0; i < pixels; i++) {
+static void swap_outer_planes(uint8_t *planes, size_t plane_bytes) {
+    for (size_t i = 0; i < plane_bytes; i++) {
         const uint8_t first = planes[i];
-        planes[i] = planes[2 * pixels + i];
-        planes[2 * pixels + i] = first;
+        planes[i] = planes[2 * plane_bytes + i];
+        planes[2 * plane_bytes + i] = first;
     }
+}
+
+// Those of a packed database go back to the units of its images.
+static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Buffer *floats, Error *error) {
+    const size_t count = shape_size(datum->shape);
+    float *const values = buffer_resize(floats, count * sizeof *values);
+    if (!values)
+        return fail_memory(error);
+    datum_floats(datum, values);
+    const float factor = lmdb->white_level / 255;
+    for (size_t i = 0; factor > 0 && i < count; i++)
+        values[i] *= factor;
+    if (lmdb->swaps_red_and_blue && datum->shape.c == 3)
+        swap_outer_planes(floats->data, shape_pixels(datum->shape) * sizeof *values);
+    return true;
 }
 
 static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *memory, Datum *datum, Error *error) {
     if (!buffer_resize(&memory->stored, item->size))
         return fail_memory(error);
-    if (!read_exactly(lmdb->file.descriptor, memory->stored.data, item->size, item->offset, error) ||
-        !datum_parse(memory->stored.data, item->size, datum, error))
+    if (!read_exactly(lmdb->file->descriptor, memory->stored.data, item->size, item->offset, error) ||
+        !lmdb_file_is_intact(lmdb->file, error) || !datum_parse(memory->stored.data, item->size, datum, error))
         return false;
     if (lmdb->swaps_red_and_blue && datum->kind == DATUM_BYTES && datum->shape.c == 3)
         swap_outer_planes((uint8_t *)datum->data, shape_pixels(datum->shape));
-    if (datum->kind != DATUM_FLOATS)
-        return true;
-    if (!buffer_resize(&memory->floats, shape_size(datum->shape) * sizeof(float)))
-        return fail_memory(error);
-    datum_floats(datum, memory->floats.data);
-    return true;
+    return datum->kind != DATUM_FLOATS || fetch_floats(lmdb, datum, &memory->floats, error);
 }
 
 static ReadResult lmdb_read(Source *source, const Round *round, size_t index, RecordMemory *memory, Record *record,
@@ -216,10 +225,19 @@ static void lmdb_locate(Source *source, uint64_t number, Error *error) {
     walk.visit = print_key;
     walk.context = &key;
     Error ignored;
-    if (lmdb_file_walk(&lmdb->file, &walk, &ignored))
+    if (lmdb_file_walk(lmdb->file, &walk, &ignored))
         error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key.text);
     else
         error_prefix(error, "%s: record %zu", source->path, (size_t)number);
 }
 
-const SourceType lmdb_source = {lmdb_open, lmdb_close, lmdb_load_round, lmdb_read, lmdb_locate};
+static uint64_t lmdb_number(const Round *round, size_t item) {
+    return ((const Item *)round->items.data)[item].number;
+}
+
+const SourceType lmdb_source = {.open = lmdb_open,
+                                .close = lmdb_close,
+                                .load_round = lmdb_load_round,
+                                .read = lmdb_read,
+                                .locate = lmdb_locate,
+                                .number = lmdb_number};

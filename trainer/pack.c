@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "data/image_list.h"
-#include "data/lmdb_writer.h"
+#include "data/pack_notes.h"
 #include "data/resize.h"
 #include "data/threads.h"
 #include "formats/caffe_blob.h"
@@ -173,10 +173,9 @@ static bool publish(Packer *packer, Error *error) {
             error, "%s: %zu of %zu images cannot be read, so nothing was written; %s", list->path, skipped, list->count,
             list->class_names ? "restore or remove them" : "add --root FOLDER if the paths start elsewhere");
     LmdbWriter *const writer = &packer->writer;
-    if ((list->class_names && !lmdb_writer_add_file(writer, PACKED_CLASSES_FILE, list->class_names, error)) ||
-        (!flags->encoded && packer->channels == 3 && !lmdb_writer_add_file(writer, PACKED_BGR_FILE, "", error)) ||
-        !lmdb_writer_flush(writer, error) || (flags->mean && !write_mean(packer, error)) ||
-        !lmdb_writer_publish(writer, error))
+    const PackNotes notes = {.bgr = !flags->encoded && packer->channels == 3, .resize = flags->resize};
+    if (!pack_notes_write(writer, &notes, list->class_names, error) || !lmdb_writer_flush(writer, error) ||
+        (flags->mean && !write_mean(packer, error)) || !lmdb_writer_publish(writer, error))
         return false;
     if (packer->mixed_sizes)
         log_info(
