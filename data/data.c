@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "data/image_list.h"
 #include "data/internal.h"
+#include "data/pack_notes.h"
 #include "data/source_leela.h"
 #include "data/threads.h"
 
@@ -125,11 +126,8 @@ static bool open_leela_sets(Data *data, const ConfigSection *section, DataUse us
     if ((use == DATA_FOR_TRAIN && !open_set(data, section, SET_TRAIN, error)) ||
         !open_set(data, section, SET_TEST, error))
         return false;
-    if (leela_chunk_count(data->sources[SET_TEST])) {
-        if (use == DATA_FOR_TRAIN && settings->test)
-            leela_warn_of_overlap(data->sources[SET_TRAIN], data->sources[SET_TEST]);
+    if (leela_chunk_count(data->sources[SET_TEST]))
         return true;
-    }
     source_close(data->sources[SET_TEST]);
     data->sources[SET_TEST] = NULL;
     if (use == DATA_FOR_TEST)

@@ -25,6 +25,7 @@ typedef struct {
     const char *class_names;    // in label order, each ended by '\n'
     const char *learnt_classes; // which classes had training records, and how the sets' numbers were read
     const char *mean_image;     // takes the place of the file that `mean_file` names
+    const char *caffe_order; // "bgr" if Caffe would deliver these records so; NULL for raw ones, which both read alike
 } DataNotes;
 
 typedef struct {
@@ -79,14 +80,17 @@ bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error 
 
 // What a set's labels are like. Zeroed for Leela chunks, and if there is no such set.
 typedef struct {
-    bool complete; // all records were seen, not a spread of them
+    bool complete;  // all records were seen, not a spread of them
+    size_t records; // that were seen, ignored ones included
     // Class numbers, less one that the rules ignore.
     int32_t lowest, highest;
     size_t distinct;
     // Float targets.
     float least, greatest;
     float least_sum, greatest_sum; // within a record
-    bool several_peaks; // a record has its greatest value, above 0, more than once: several labels, or a mask
+    size_t tied_records;           // with their greatest value, above 0, more than once: several labels, or a mask
+    // Of the stored values, not the labels. Image files count as 0 to 255.
+    float least_value, greatest_value;
 } LabelSummary;
 
 // Call it after data_expect_labels.

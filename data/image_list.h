@@ -8,7 +8,7 @@
 enum { SAMPLED_IMAGES = 64 };
 
 // A zeroed list is empty.
-typedef struct {
+typedef struct ImageList {
     const char *path; // as given to image_list_read
     char *root;
     size_t count;

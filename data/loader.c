@@ -200,6 +200,10 @@ static bool deal_job(Loader *loader, Job *job) {
            loader->dealt < loader->released + request->buffer_count) {
         BufferSlot *const buffer = &loader->buffers[loader->dealt % request->buffer_count];
         RoundSlot *const slot = &loader->rounds[loader->current % 2];
+        if (!slot->failed && !loader->training && !request->first) {
+            buffer->batch.skipped += slot->ordered.round.skipped;
+            slot->ordered.round.skipped = 0;
+        }
         if (slot->failed || loader->offset >= slot->ordered.count) {
             leave_round(loader, buffer, slot);
             continue;
@@ -311,7 +315,7 @@ static void pack_batch(const BatchLayout *layout, const bool *skipped, LoadedBat
         }
         kept += !skipped[i];
     }
-    batch->skipped = batch->valid - kept;
+    batch->skipped += batch->valid - kept;
     batch->valid = kept;
     const BatchSlot rest = batch_slot(layout, batch->bytes, kept);
     const size_t count = layout->capacity - kept;
@@ -332,7 +336,7 @@ bool loader_next(Loader *loader, LoadedBatch *batch, Error *error) {
     const bool failed = !over && buffer->failed;
     *batch = over || failed ? (LoadedBatch){0} : buffer->batch;
     if (batch->bytes) {
-        buffer->batch.valid = 0;
+        buffer->batch.valid = buffer->batch.skipped = 0;
         loader->taken++;
     }
     pthread_mutex_unlock(&loader->lock);

@@ -38,6 +38,7 @@ typedef struct {
     double first_epoch, end_epoch; // the epochs done before and after it
     size_t count;
     uint64_t set_records; // in the whole set; 0 if unknown
+    size_t skipped;       // bad records in its chunks
     Buffer items, bytes;  // the source's own, kept for the next round to use
 } Round;
 
@@ -82,17 +83,20 @@ struct Source {
     const char *path;
     const char *known_classes; // names that labels must follow, or NULL
     size_t threads;
+    bool raw_is_bgr; // raw colour records are pictures as Caffe stores them, even if the database does not say so
     // As in DataRequest.
     bool starts_run, first_rank;
     void (*broadcast)(void *bytes, size_t size);
     Skips skips;
 
     void *state;
-    uint64_t records;        // 0 for Leela chunks
-    size_t label_width;      // 0 for class numbers
-    const int32_t *labels;   // of all records, if they are in memory
-    bool small;              // reading all of it takes a moment
-    const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
+    uint64_t records;               // 0 for Leela chunks
+    size_t label_width;             // 0 for class numbers
+    Shape label_shape;              // of float targets: Kx1x1 from an IDX file of NxK, and 1xHxW from one of NxHxW
+    const struct ImageList *images; // the files of a folder or list
+    const int32_t *labels;          // of all records, if they are in memory
+    bool small;                     // reading all of it takes a moment
+    const char *class_names;        // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
     char summary[512];
 };
 
@@ -116,7 +120,5 @@ bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *er
 void round_free(Round *round);
 void record_memory_free(RecordMemory *memory);
 
-// Those that `ctrain pack` left in a database's folder, or else NULL. The caller frees them.
-bool packed_class_names(const char *database, char **names, Error *error);
 // The label_width of an IDX label file; 0 if it holds class numbers or cannot be read.
 size_t idx_peek_label_width(const char *path);

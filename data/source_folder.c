@@ -10,6 +10,7 @@ static bool folder_open(Source *source, Error *error) {
         return fail_memory(error);
     if (!image_list_read(list, source->path, source->settings->root, source->known_classes, error))
         return false;
+    source->images = list;
     source->records = list->count;
     source->labels = list->labels.data;
     source->small = list->count <= SMALL_IMAGES;

@@ -1,6 +1,7 @@
 // A pair of IDX files, images and labels. An epoch is one round. The images stay in memory if they are gzipped or
 // small; a large plain file is read record by record.
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "data/source.h"
 #include "formats/idx.h"
 
@@ -37,7 +38,10 @@ static bool read_header(const char *path, IdxHeader *header, bool *plain, Error 
     gzclose(file);
     if (size < 0)
         return fail_input(error, "%s: the gzip stream is damaged; copy or download the file again", path);
-    return idx_parse_header(bytes, (size_t)size, header, error) || fail_within(error, "%s", path);
+    if (idx_parse_header(bytes, (size_t)size, header, error))
+        return true;
+    error_prefix(error, "%s", path);
+    return fail_file_kind(error, path, KINDS(KIND_IDX) | KINDS_GZIPPED, "an IDX file");
 }
 
 static bool open_file(IdxFile *file, const char *path, size_t max_held, Error *error) {
@@ -88,6 +92,12 @@ static bool read_classes(Source *source, IdxSource *idx, Error *error) {
     return true;
 }
 
+static Shape record_shape(const IdxHeader *header) {
+    const size_t *const dims = header->dims;
+    const Shape by_rank[] = {{1, 1, 1}, {dims[1], 1, 1}, {1, dims[1], dims[2]}, {dims[1], dims[2], dims[3]}};
+    return by_rank[header->rank - 1];
+}
+
 static bool idx_open(Source *source, Error *error) {
     IdxSource *const idx = source->state = calloc(1, sizeof *idx);
     if (!idx)
@@ -105,11 +115,12 @@ static bool idx_open(Source *source, Error *error) {
     if (dims[0] != idx->labels.header.dims[0])
         return fail_input(error, "%s has %zu records but %s has %zu labels; name the two files of one set",
                           source->path, dims[0], idx->label_path, idx->labels.header.dims[0]);
-    const Shape by_rank[] = {{dims[1], 1, 1}, {1, dims[1], dims[2]}, {dims[1], dims[2], dims[3]}};
-    idx->shape = by_rank[rank - 2];
+    idx->shape = record_shape(&idx->images.header);
     source->records = dims[0];
     source->small = idx->images.descriptor < 0;
     source->label_width = label_width(&idx->labels.header);
+    if (source->label_width)
+        source->label_shape = record_shape(&idx->labels.header);
     return source->label_width || read_classes(source, idx, error);
 }
 
