@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { BAR_CELLS = 20, MAX_TASKS = 4 };
+enum { BAR_CELLS = 20, MAX_TASKS = 4, LONGEST_MESSAGE = 8192 };
 static const double TERMINAL_PERIOD = 0.2, PLAIN_PERIOD = 10;
 
 // Where a task stood when it was first reported, for its time left.
@@ -37,11 +37,33 @@ static void erase_bar(void) {
         fputs("\r\033[K", stderr);
 }
 
-static void print_message(const char *prefix, const char *format, va_list arguments) {
-    char text[8192];
-    vsnprintf(text, sizeof text, format, arguments);
+// Names from users' files may hold control characters, which would break a line or steer the terminal. Each byte of
+// one becomes \xHH. The text is cut to fit.
+static void escape_controls(const char *text, char *shown, size_t size) {
+    size_t used = 0;
+    bool in_control = false;
+    for (const uint8_t *at = (const uint8_t *)text; *at && used + sizeof "\\xHH" <= size; at++) {
+        const bool starts_wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; // U+0080 to U+009F
+        if (*at < ' ' || *at == 0x7f || starts_wide_control || in_control)
+            used += (size_t)snprintf(shown + used, size - used, "\\x%02x", *at);
+        else
+            shown[used++] = (char)*at;
+        in_control = starts_wide_control;
+    }
+    shown[used] = '\0';
+}
+
+static void print_line(const char *prefix, const char *raw) {
+    char text[2 * LONGEST_MESSAGE];
+    escape_controls(raw, text, sizeof text);
     erase_bar();
     fprintf(stderr, "%s%s\n%s", prefix, text, state.bar);
+}
+
+static void print_message(const char *prefix, const char *format, va_list arguments) {
+    char text[LONGEST_MESSAGE];
+    vsnprintf(text, sizeof text, format, arguments);
+    print_line(prefix, text);
 }
 
 void log_set_quiet(bool quiet) {
@@ -67,6 +89,12 @@ void log_warning(const char *format, ...) {
     print_message("warning: ", format, arguments);
     pthread_mutex_unlock(&lock);
     va_end(arguments);
+}
+
+void log_error(const Error *error) {
+    pthread_mutex_lock(&lock);
+    print_line("ctrain: error: ", error->message);
+    pthread_mutex_unlock(&lock);
 }
 
 static const Task *enter_task(const char *name, uint64_t done, double now) {
@@ -115,9 +143,11 @@ static void draw(const Task *task, uint64_t done, uint64_t total, const char *de
             snprintf(cells, sizeof cells, " [%-*.*s]", BAR_CELLS, full, "####################");
     }
     format_time_left(time_left, sizeof time_left, task, done, total, now);
+    char raw[sizeof state.bar];
     char line[sizeof state.bar];
-    snprintf(line, sizeof line, "%s%s %" PRIu64 "%s%s%s%s", task->name, cells, done, of_total, time_left,
+    snprintf(raw, sizeof raw, "%s%s %" PRIu64 "%s%s%s%s", task->name, cells, done, of_total, time_left,
              *detail ? ", " : "", detail);
+    escape_controls(raw, line, sizeof line);
     if (!state.terminal) {
         fprintf(stderr, "%s\n", line);
         return;

@@ -52,6 +52,18 @@ static void the_bar_never_wraps(void **state) {
     assert_contains(on_terminal(train_a_little, 10), "\rtrain [##\033[K");
 }
 
+static void name_odd_files(void) {
+    log_info("%s", "a\033[2Jb");
+    log_warning("%s", "é\n\302\233°");
+    log_error(&(Error){.message = "c\rd"});
+}
+
+static void control_characters_stay_text(void **state) {
+    (void)state;
+    assert_string_equal(on_terminal(name_odd_files, 100),
+                        "a\\x1b[2Jb\r\nwarning: é\\x0a\\xc2\\x9b°\r\nctrain: error: c\\x0dd\r\n");
+}
+
 static void quiet_keeps_only_warnings(void **state) {
     (void)state;
     log_set_quiet(true);
@@ -62,6 +74,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_bar_stays_below_messages),
         cmocka_unit_test(the_bar_never_wraps),
+        cmocka_unit_test(control_characters_stay_text),
         cmocka_unit_test(quiet_keeps_only_warnings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
