@@ -237,6 +237,36 @@ static bool parse_numbers(const Option *option, const char *text, Numbers *numbe
     }
 }
 
+// "30.000" anywhere in a list of steps.
+static bool has_thousands_point(const char *text) {
+    for (const char *at = strchr(text, '.'); at; at = strchr(at + 1, '.'))
+        if (strspn(at + 1, DIGITS) == 3 && tolower((unsigned char)at[4]) != 'e')
+            return true;
+    return false;
+}
+
+// Whether two runs of digits with one mark between them are likelier one number: "127,5", or as steps "7,500" and
+// "12 500". "128,128" and "100,200" are two.
+static bool looks_like_one_number(const char *text, bool whole) {
+    const size_t head = strspn(text, DIGITS);
+    if (!head || !text[head] || !strchr(whole ? ", " : ",", text[head]))
+        return false;
+    const char *second = text + head + 1;
+    const size_t tail = strspn(second, DIGITS);
+    if (!tail || second[tail])
+        return false;
+    const double a = strtod(text, NULL), b = strtod(second, NULL);
+    return whole ? tail == 3 && a > 0 && b > 5 * a : a != b;
+}
+
+bool option_check_list(const ConfigSection *section, const char *key, bool whole, Error *error) {
+    const char *text = config_value(section, key);
+    if (!text || !(looks_like_one_number(text, whole) || (whole && has_thousands_point(text))))
+        return true;
+    return fail_config(error, section, key, "%s: \"%.80s\" can be read in two ways; %s, and \", \" between numbers",
+                       key, text, whole ? "write no thousands marks" : "write decimals with a point");
+}
+
 // Reads a unit of time, whole or cut short ("m", "min", "minutes"). Returns its seconds, or 0.
 static double scan_time_unit(const char **text) {
     static const struct {

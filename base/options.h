@@ -57,6 +57,9 @@ typedef struct {
 bool options_parse(const ConfigSection *section, const OptionGroup *groups, size_t group_count, Error *error);
 // One value, such as a flag's. The message gives the cause and the remedy but no place.
 bool option_parse_value(const Option *option, const char *text, void *values, Error *error);
+// Refuses a list that parses, but in which a decimal comma, or for `whole` numbers a thousands mark, is the likelier
+// reading. Only for new runs: a checkpoint's config must go on meaning what it meant.
+bool option_check_list(const ConfigSection *section, const char *key, bool whole, Error *error);
 // Makes the section's OPTION_PATH values absolute: against the file's folder, or the working folder if a flag set them.
 bool options_resolve_paths(Config *config, const char *section, const Option *options, Error *error);
 // A Markdown table of keys, defaults and help.

@@ -125,6 +125,31 @@ static void a_table_fills_and_checks_a_section(void **state) {
     assert_fails(fill("[a]\nstirde = 3\n", &keys, &error), &error, STATUS_INPUT, "did you mean \"stride\"?");
 }
 
+static bool list_is_plain(const char *value, bool whole) {
+    Config config;
+    Error error;
+    assert_succeeds(config_parse(&config, "[a]\nb = 1\n", strlen("[a]\nb = 1\n"), "net.ini", &error) &&
+                        config_set(&config, "a", "list", value, &error),
+                    &error);
+    const bool plain = option_check_list(config_section(&config, "a"), "list", whole, &error);
+    config_free(&config);
+    if (!plain)
+        assert_contains(error.message, "can be read in two ways");
+    return plain;
+}
+
+static void marks_inside_a_number_are_not_taken_for_separators(void **state) {
+    (void)state;
+    static const char *const steps[][2] = {
+        {"7,500", "100,200"}, {"12 500", "30,60"}, {"30.000, 60.000", "1.125e3, 30000.0"}, {"62,500", "10, 500"}};
+    static const char *const reals[][2] = {{"0,5", "0, 5"}, {"127,5", "128,128"}, {"0,485", "104,117,123"}};
+    for (size_t i = 0; i < LENGTH(steps); i++)
+        assert_true(!list_is_plain(steps[i][0], true) && list_is_plain(steps[i][1], true));
+    for (size_t i = 0; i < LENGTH(reals); i++)
+        assert_true(!list_is_plain(reals[i][0], false) && list_is_plain(reals[i][1], false));
+    assert_true(list_is_plain("123.675, 116.280, 103.530", false));
+}
+
 static void only_close_names_are_suggested(void **state) {
     (void)state;
     static const char *const names[] = {"root", "rate",   "lrn",           "silu", "pad",
@@ -176,6 +201,7 @@ int main(void) {
         cmocka_unit_test(values_are_read_as_meant),
         cmocka_unit_test(doubtful_values_are_refused),
         cmocka_unit_test(a_table_fills_and_checks_a_section),
+        cmocka_unit_test(marks_inside_a_number_are_not_taken_for_separators),
         cmocka_unit_test(only_close_names_are_suggested),
         cmocka_unit_test(paths_are_relative_to_the_file_or_the_working_folder),
     };
