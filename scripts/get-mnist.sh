@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Downloads MNIST (Yann LeCun, Corinna Cortes and Christopher Burges; CC BY-SA 3.0) and verifies it.
 # Usage: get-mnist.sh [FOLDER]     The default is datasets/mnist, where configs/lenet.ini looks.
-# MNIST_URL replaces the list of mirrors. Files that are already there and sound are kept.
+# MNIST_URL replaces the list of mirrors. Sound files are kept, and a damaged one is renamed to NAME.~1~.
 set -euo pipefail
 
 # SHA-256 after inflating, since mirrors differ in their gzip wrapping.
@@ -30,7 +30,7 @@ download() {
     curl --fail --silent --show-error --location --retry 2 --connect-timeout 20 --speed-limit 1000 --speed-time 60 \
       --max-filesize 50M --output "$partial" --url "$mirror/$1" || continue
     if is_sound "$partial" "$2"; then
-      mv -f -- "$partial" "$folder/$1"
+      mv -fT --backup=numbered -- "$partial" "$folder/$1"
       return
     fi
     echo "That is not MNIST's $1: its checksum is wrong" >&2
@@ -47,6 +47,11 @@ command -v curl >/dev/null || die 1 'curl is missing; install the package curl'
 
 folder=${1:-$(realpath -m "$(dirname "$0")/../datasets/mnist")}
 partial=$folder/.download-$$
+# Fashion-MNIST and others use the same names.
+while read -r name sum; do
+  [ ! -f "$folder/$name" ] || is_sound "$folder/$name" "$sum" || ! gzip -t <"$folder/$name" 2>/dev/null ||
+    die 2 "$folder/$name holds other data than MNIST's; name another folder"
+done <<<"$SUMS"
 mkdir -p -- "$folder" || die 2 "cannot create $folder; name another folder"
 trap 'rm -f -- "$partial"' EXIT
 while read -r name sum; do
