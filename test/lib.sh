@@ -11,6 +11,7 @@ fail() {
     [[ $place != *' test_'* ]] || echo "  at line $place" >&2
     depth=$((depth + 1))
   done
+  echo failed >>"${TEST_TRACE:-/dev/null}"
   exit 1
 }
 
@@ -32,6 +33,7 @@ is_sanitized() { grep -qs -e -fsanitize "$BUILD/flags"; }
 
 # run COMMAND...: sets $status, and leaves the output in ./stdout and ./stderr.
 run() {
+  [ $# -gt 0 ] || fail 'no command to run'
   status=0
   "$@" >stdout 2>stderr || status=$?
 }
@@ -51,6 +53,7 @@ fails_with() {
 
 # await COMMAND...: repeats it until it succeeds.
 await() {
+  [ $# -gt 0 ] || fail 'no command to await'
   local deadline=$((SECONDS + 60))
   until "$@"; do
     ((SECONDS < deadline)) || fail "waited in vain for: $*"$'\n'"$(tail -n 20 stderr)"
@@ -58,33 +61,48 @@ await() {
   done
 }
 
+# holds_text FILE TEXT. grep alone would take the lines of a text for alternatives, and find an empty one anywhere.
+holds_text() {
+  [ -r "$1" ] || fail "$1 is missing"
+  [ -n "$2" ] || fail "the text to look for in $1 is empty"
+  if [[ $2 = *$'\n'* ]]; then [[ $(tr -d '\0' <"$1")$'\n' = *"$2"* ]]; else grep -aqF -e "$2" "$1"; fi
+}
+
 assert_contains() {
   local text
-  for text in "${@:2}"; do
-    grep -aqF -e "$text" "$1" || fail "$1 lacks \"$text\"; it ends with:"$'\n'"$(tail -n 20 "$1")"
+  for text in "${2:-}" "${@:3}"; do
+    holds_text "$1" "$text" || fail "$1 lacks \"$text\"; it ends with:"$'\n'"$(tail -n 20 "$1")"
   done
 }
 
 assert_lacks() {
   local text
   [ -f "$1" ] || fail "$1 is missing"
-  for text in "${@:2}"; do
-    ! grep -aqF -e "$text" "$1" || fail "$1 holds \"$text\": $(grep -aF -m 3 -e "$text" "$1")"
+  for text in "${2:-}" "${@:3}"; do
+    ! holds_text "$1" "$text" || fail "$1 holds \"$text\": $(grep -aF -m 3 -e "$text" "$1")"
   done
 }
 
-assert_equal() { [ "$1" = "$2" ] || fail "\"$1\" is not \"$2\""; }
+assert_equal() {
+  [ $# = 2 ] || fail "assert_equal got $# values: $*"
+  [ "$1" = "$2" ] || fail "\"$1\" is not \"$2\""
+}
 
 assert_near() {
   jq -ne --argjson a "$1" --argjson b "$2" --argjson most "$3" '$a - $b | (isnan | not) and fabs <= $most' >/dev/null ||
     fail "$1 is not within $3 of $2"
 }
 
-assert_same() { cmp "$1" "$2" || fail "$1 and $2 differ"; }
+assert_same() {
+  [ "$1" != "$2" ] || fail "$1 is compared with itself"
+  cmp "$1" "$2" || fail "$1 and $2 differ"
+}
 
 # assert_json FILE EXPRESSION: the expression sees an array of all the file's values, and must give true.
+# An empty file fails, since all(...) would hold of it.
 assert_json() {
-  [ "$(jq --slurp "$2" "$1")" = true ] || fail "$1 does not meet $2; it ends with:"$'\n'"$(tail -n 5 "$1" | cut -c -600)"
+  [ "$(jq --slurp "length > 0 and ([($2
+    )] == [true])" "$1")" = true ] || fail "$1 does not meet $2; it ends with:"$'\n'"$(tail -n 5 "$1" | cut -c -600)"
 }
 
 # Of a safetensors file: the length of its header, and all that follows that.

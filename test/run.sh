@@ -2,6 +2,7 @@
 # Runs tests that are already built, and ends with "N passed, N failed".
 # Usage: test/run.sh [FILE.sh [FUNCTION...] | CMOCKA_PROGRAM]...     With no arguments, all of them.
 # BUILD names the build folder, and TEST_TIME_LIMIT the seconds that one function or program may take.
+# It fails if no test ran. TEST_MAY_SKIP_ALL=1 accepts that all were skipped, for a caller that runs a suite in parts.
 set -uo pipefail
 
 ROOT=$(cd "$(dirname "$0")/.." && pwd)
@@ -26,6 +27,7 @@ group=
 trap '[ -z "$group" ] || kill -KILL -- "-$group" 2>/dev/null; chmod -R u+rwx "$scratch"; rm -rf "$scratch"' EXIT
 chmod 755 "$scratch" # some tests run ctrain as another user
 export XDG_CACHE_HOME=$scratch/cache
+export TEST_TRACE=$scratch/trace # `fail` writes here too, since its exit may end only a subshell
 log=$scratch/log
 passed=0
 failures=()
@@ -58,11 +60,18 @@ report_failure() {
 }
 
 run_function() {
-  local name="${1#"$ROOT"/} $2" start=$SECONDS
+  local name="${1#"$ROOT"/} $2" start=$SECONDS status
   fresh_folder
+  : >"$TEST_TRACE"
   # shellcheck disable=SC2016
-  run_limited "$scratch/work" bash -c 'set -e; source "$ROOT/test/lib.sh"; source "$1"; "$2"' test "$1" "$2"
-  case $? in
+  run_limited "$scratch/work" bash -c 'set -e; source "$ROOT/test/lib.sh"; source "$1"; "$2"; echo returned >>"$TEST_TRACE"' \
+    test "$1" "$2"
+  status=$?
+  if [[ $status = 0 && $(<"$TEST_TRACE") != returned ]]; then
+    echo 'a check failed in a subshell, or the test left before its end' >>"$log"
+    status=1
+  fi
+  case $status in
     0)
       passed=$((passed + 1))
       echo "ok   $name ($((SECONDS - start)) s)"
@@ -76,7 +85,14 @@ run_function() {
 run_script() {
   local file functions=("${@:2}")
   file=$(realpath "$1")
-  [ ${#functions[@]} -gt 0 ] || mapfile -t functions < <(sed -n 's/^\(test_[A-Za-z0-9_]*\) *().*/\1/p' "$file")
+  [ ${#functions[@]} -gt 0 ] ||
+    mapfile -t functions < <(sed -nE 's/^(function +(test_\w*).*|(test_\w*) *\(\).*)/\2\3/p' "$file")
+  if [ ${#functions[@]} = 0 ]; then
+    echo 'no function test_* is in it' >"$log"
+    report_failure "$1"
+  elif printf '%s\n' "${functions[@]}" | sort | uniq -d | sed 's/$/ is there twice, and one hides the other/' | grep . >"$log"; then
+    report_failure "$1"
+  fi
   for function in "${functions[@]}"; do run_function "$file" "$function"; done
 }
 
@@ -88,10 +104,11 @@ run_program() {
   count=$(grep -ac '^\[       OK \]' "$log")
   passed=$((passed + count))
   mapfile -t -O ${#skips[@]} skips < <(sed -n "s/^\[  SKIPPED \] \([^0-9].*\)/$name \1/p" "$log" | sort -u)
-  if [ $status = 0 ] && grep -aq '^\[ RUN      \]' "$log"; then
+  if [ $status = 0 ] && grep -aqE '^\[=+\] .*\b[1-9][0-9]* test\(s\) run' "$log" && ! grep -aq '^\[  FAILED  \]' "$log"; then
     echo "ok   $name ($count tests, $((SECONDS - start)) s)"
   else
     sed -i '/^\[ RUN      \]/{$!d}; /^\[       OK \]/d' "$log"
+    [ $status != 0 ] || echo 'it ran no test, or left before its end' >>"$log"
     report_failure "$name"
   fi
 }
@@ -116,5 +133,9 @@ done
 
 for name in "${skips[@]}"; do echo "skipped: $name"; done
 for name in "${failures[@]}"; do echo "failed: $name"; done
+if [[ $passed = 0 && ${#failures[@]} = 0 && (${#skips[@]} = 0 || ${TEST_MAY_SKIP_ALL:-} != 1) ]]; then
+  echo 'failed: no test ran'
+  failures+=(none)
+fi
 echo "$passed passed, ${#failures[@]} failed"
-[ ${#failures[@]} = 0 ] && [ $((passed + ${#skips[@]})) -gt 0 ]
+[ ${#failures[@]} = 0 ]
