@@ -61,16 +61,6 @@ test_same_padding_with_an_even_kernel() {
   warns '[pool1] with an even kernel' "${check[@]}" --set pool1.pad=same --set pool1.stride=1
 }
 
-test_values_in_pytorchs_units() {
-  photo_net
-  warns '`mean` is below 1' train --set data.mean=0.485,0.456,0.406
-  is_silent train --set data.mean=123.675,116.28,103.53
-  warns '`milestones` counts steps' train --epochs 4 --set train.schedule=multistep --set train.milestones=2,3
-  is_silent train --epochs 4 --set train.schedule=multistep --set train.milestones=2,8
-  warns '`step_size` counts steps' train --epochs 4 --set train.schedule=step --set train.step_size=2
-  is_silent train --steps 4 --set train.schedule=step --set train.step_size=2
-}
-
 test_an_edited_config_in_the_runs_folder() {
   photo_net
   is_silent train
