@@ -4,10 +4,22 @@
 #include "trainer/commands.h"
 #include "trainer/ranks.h"
 #include "trainer/signals.h"
+#include "trainer/start_up.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
+
+static void before_libraries(int argc, char **argv, char **environment) {
+    (void)argc, (void)argv;
+    const char *obstacle = start_up_before_libraries(environment);
+    if (obstacle) {
+        dprintf(STDERR_FILENO, "ctrain: error: %s\n", obstacle);
+        _exit(STATUS_MACHINE);
+    }
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*const preinit)(int, char **, char **) = before_libraries;
 
 // Were a standard stream closed, the next file to be opened would take its number and receive its output.
 // Writing to the read-only stand-in fails as it did before.
@@ -35,13 +47,16 @@ static bool run_command(const Flags *flags, Error *error) {
 static bool flush_results(const Flags *flags, Error *error) {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
-    if (flags->command->run != command_train || flags->help || flags->version)
+    const bool trained = flags->command->run == command_train && !flags->help && !flags->version;
+    if (!trained || (flags->json && signals_exit_status() == 0))
         return fail_machine(error, "cannot write the results: standard output is closed or full; redirect it");
+    // Only a summary for people is missing.
     log_warning("standard output is closed or full; the results are in the run's folder");
     return true;
 }
 
 int main(int argc, char **argv) {
+    start_up_after_libraries();
     occupy_standard_streams();
     // A closed pipe and a limit on file size then fail a write, and do not kill the process.
     signal(SIGPIPE, SIG_IGN);

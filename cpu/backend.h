@@ -11,6 +11,7 @@ typedef struct {
     Device device;
     Workers *workers;
     size_t threads;
+    bool has_blas;       // a limit on address space may leave OpenBLAS no room
     size_t cache_floats; // that fit one core's second-level cache
     // Scratch that only one thread ever touches, `home_floats` for each. A workspace lies wherever the plan put it, so
     // its lines must first be taken from another core's cache, which is slow between chiplets or sockets.

@@ -2,8 +2,8 @@
 #include "cpu/cpu.h"
 
 #include "cpu/backend.h"
+#include "cpu/blas.h"
 
-#include <cblas.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,8 +89,9 @@ static void describe(Cpu *cpu, const Level *level) {
     read_model(model, sizeof model);
     snprintf(device->name, sizeof device->name, "CPU (%s, %zu thread%s)", level->name, cpu->threads,
              cpu->threads == 1 ? "" : "s");
-    snprintf(device->identity, sizeof device->identity, "%s, L2 %zu KiB, %s, %zu threads, kernels %d, %.100s", model,
-             cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, openblas_get_config());
+    snprintf(device->identity, sizeof device->identity, "%s, L2 %zu KiB, %s, %zu threads, kernels %d, %.100s%s", model,
+             cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, blas_description(),
+             blas_is_serial() && cpu->threads > 1 ? " in turns" : "");
     device->operations = *level->operations;
     device->runtime = host_runtime;
     device->runtime.overhead_bytes = home_bytes;
@@ -123,7 +124,7 @@ Device *cpu_open(size_t threads, Error *error) {
         return NULL;
     }
     workers_run(cpu->workers, cpu->threads, touch_home, cpu);
-    openblas_set_num_threads(1); // our threads call it, so its own must not compete
+    cpu->has_blas = blas_prepare(cpu->threads);
     describe(cpu, &level);
     return &cpu->device;
 }

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -14,8 +13,9 @@ static void *allocate(Device *device, size_t bytes, Error *error) {
     const bool large = bytes >= (size_t)2 * HUGE_PAGE;
     void *memory = NULL;
     if (posix_memalign(&memory, large ? HUGE_PAGE : DEVICE_ALIGNMENT, max_size(bytes, 1)) != 0) {
-        error_set(error, STATUS_MACHINE, "cannot allocate %s of memory; use --memory-limit or a smaller batch",
-                  bytes_format(bytes).text);
+        error_set(error, STATUS_MACHINE, "cannot allocate %s of memory; %s", bytes_format(bytes).text,
+                  cpu_mappable_bytes() == SIZE_MAX ? "use --memory-limit or a smaller batch"
+                                                   : "raise `ulimit -v` or `ulimit -d`");
         return NULL;
     }
     if (large) // fewer TLB misses; only advice, so a refusal does no harm
@@ -33,49 +33,9 @@ static size_t overhead_bytes(Device *device) {
     return 0;
 }
 
-// The number that follows `label` in a file of the kernel's, or `absent`.
-static size_t kernel_figure(const char *path, const char *label, size_t absent) {
-    FileContent content;
-    Error ignored;
-    if (!file_read(path, 1 << 20, &content, &ignored))
-        return absent;
-    const char *found = strstr(content.data, label);
-    char *end = NULL;
-    const size_t figure = found ? strtoull(found + strlen(label), &end, 10) : 0;
-    const bool present = found && end != found + strlen(label);
-    free(content.data);
-    return present ? figure : absent;
-}
-
-// The tightest memory limit on this process's cgroup or those above it, as containers and job queues set.
-static size_t cgroup_limit(void) {
-    FileContent groups;
-    Error ignored;
-    size_t limit = SIZE_MAX;
-    if (!file_read("/proc/self/cgroup", 1 << 20, &groups, &ignored))
-        return limit;
-    char *version1 = strstr(groups.data, ":memory:");
-    char *group = strchr(version1 ? version1 : groups.data, '/');
-    if (group)
-        group[strcspn(group, "\n")] = '\0';
-    for (char *end = group ? group + strlen(group) : NULL; end; end = strrchr(group, '/')) {
-        *end = '\0';
-        char path[4096];
-        snprintf(path, sizeof path,
-                 version1 ? "/sys/fs/cgroup/memory%s/memory.limit_in_bytes" : "/sys/fs/cgroup%s/memory.max", group);
-        limit = min_size(limit, kernel_figure(path, "", SIZE_MAX));
-    }
-    free(groups.data);
-    return limit;
-}
-
 static size_t available_bytes(Device *device) {
     (void)device;
-    const size_t installed = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    const size_t in_machine = 1024 * kernel_figure("/proc/meminfo", "MemAvailable:", installed / 1024);
-    const size_t limit = cgroup_limit();
-    const size_t taken = 1024 * kernel_figure("/proc/self/status", "RssAnon:", 0);
-    return min_size(in_machine, limit - min_size(taken, limit));
+    return cpu_free_bytes("");
 }
 
 static void zero(Device *device, void *memory, size_t bytes) {

@@ -178,7 +178,9 @@ Workers *workers_start(size_t threads, Error *error) {
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure) {
-        error_set(error, STATUS_MACHINE, "cannot start %zu threads: %s; lower --threads", threads, strerror(failure));
+        error_set(error, STATUS_MACHINE,
+                  "cannot start %zu threads: %s; lower --threads, or raise `ulimit -u` or `ulimit -v`", threads,
+                  strerror(failure));
         workers_stop(workers);
         return NULL;
     }

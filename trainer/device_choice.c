@@ -47,10 +47,19 @@ static Device *open_gpu(const Flags *flags, size_t card, Error *error) {
     return gpu_open(&options, error);
 }
 
-static Device *open_cpu(const Flags *flags, Error *error) {
-    if (flags->precision == FLAG_TF32 || flags->precision == FLAG_BF16)
-        log_warning("--precision %s is for GPUs; the CPU computes in fp32",
-                    flags->precision == FLAG_TF32 ? "tf32" : "bf16");
+// `obstacle` is why a GPU that was tried first is unusable, or NULL.
+static Device *open_cpu(const Flags *flags, const Error *obstacle, Error *error) {
+    if (flags->precision == FLAG_TF32 || flags->precision == FLAG_BF16) {
+        error_set(error, STATUS_INPUT,
+                  "--precision %s needs a GPU, and this run would be on the CPU, which computes in fp32; leave the "
+                  "flag out%s%s",
+                  flags->precision == FLAG_TF32 ? "tf32" : "bf16",
+                  obstacle ? ", or see to the GPU: " : ", or use a GPU that `ctrain devices` lists",
+                  obstacle ? obstacle->message : "");
+        return NULL;
+    }
+    if (obstacle)
+        log_warning("using the CPU, since the GPU is unusable: %s", obstacle->message);
     return cpu_open(device_threads(flags), error);
 }
 
@@ -61,12 +70,11 @@ static Device *open_device(const Flags *flags, Error *error) {
     if (wish.kind == WANT_GPU)
         return open_gpu(flags, wish.card, error);
     if (wish.kind == WANT_ANY && (gpu_is_present() || gpu_count() > 0)) {
-        Device *device = open_gpu(flags, wish.card, error);
-        if (device)
-            return device;
-        log_warning("using the CPU, since the GPU is unusable: %s", error->message);
+        Error obstacle;
+        Device *device = open_gpu(flags, wish.card, &obstacle);
+        return device ? device : open_cpu(flags, &obstacle, error);
     }
-    return open_cpu(flags, error);
+    return open_cpu(flags, NULL, error);
 }
 
 static bool join_ranks(Device *device, Error *error) {
@@ -107,18 +115,36 @@ static size_t less_but_positive(size_t bytes, size_t taken) {
     return bytes > taken ? bytes - taken : 1;
 }
 
+static size_t free_share(Device *device) {
+    const size_t bytes = device->runtime.available_bytes(device);
+    if (!device->is_host)
+        return bytes;
+    ranks_any(false); // no rank allocates its plan before all have looked
+    return bytes / ranks()->local_count;
+}
+
+static const char *shortage_remedy(bool by_ulimit, size_t cap) {
+    if (by_ulimit)
+        return "raise `ulimit -v` or `ulimit -d`";
+    return cap == SIZE_MAX ? "free some memory, give --memory-limit to take more than 3/4 of what is free"
+                           : "free some memory";
+}
+
 MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes) {
     const size_t batch_bytes = device->is_host ? host_bytes : 0;
     const size_t outside = device->runtime.overhead_bytes(device) + batch_bytes;
     const size_t cap = memory_cap(device, flags);
     const size_t allowed = less_but_positive(cap, outside);
 
-    // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room.
-    const size_t available = device->runtime.available_bytes(device) / (device->is_host ? ranks()->local_count : 1);
-    const size_t usable = available - available / 16;
+    // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room. Unless a
+    // cap says how much is meant, a quarter of a host's stays for the loader, the files' cache and other programs.
+    const size_t mappable = device->is_host ? cpu_mappable_bytes() : SIZE_MAX;
+    const size_t available = min_size(free_share(device), mappable);
+    const size_t usable = available - available / (cap == SIZE_MAX ? 4 : 16);
     const size_t spare = less_but_positive(usable, batch_bytes);
     return (MemoryBudget){.plan_bytes = min_size(allowed, spare),
                           .outside_bytes = outside,
                           .cap_bytes = min_size(cap, usable + outside - batch_bytes),
-                          .by_free_memory = spare < allowed};
+                          .by_free_memory = spare < allowed,
+                          .remedy = spare < allowed ? shortage_remedy(mappable == available, cap) : NULL};
 }

@@ -15,6 +15,7 @@ typedef struct {
     size_t outside_bytes; // the rest of the cap: the device's overhead and, on a host, the batches
     size_t cap_bytes;     // less than the sum of those two if the rest alone is too much
     bool by_free_memory;  // less is free than the flags allow
+    const char *remedy;   // for PlanRequest.cap_remedy
 } MemoryBudget;
 
 // `host_bytes` is the host memory that batches will take.

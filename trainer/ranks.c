@@ -1,6 +1,7 @@
 #include "trainer/ranks.h"
 
 #include "trainer/commands.h"
+#include "trainer/launcher.h"
 
 #include <stdlib.h>
 
@@ -21,22 +22,10 @@ const Ranks *ranks(void) {
     return &self;
 }
 
-// How many processes a launcher says it started; 0 without a launcher. SLURM_NTASKS would not do, since a batch
-// script that runs one process has it too.
-static size_t launched_count(void) {
-    static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        const char *value = getenv(names[i]);
-        if (value)
-            return strtoul(value, NULL, 10);
-    }
-    return 0;
-}
-
 static bool join(const Flags *flags, size_t launched, Error *error);
 
 bool ranks_start(const Flags *flags, Error *error) {
-    const size_t launched = launched_count();
+    const size_t launched = launcher_process_count();
     const Command *command = flags->command;
     if (command->bit & (FOR_TRAIN | FOR_TEST | FOR_TIME))
         return launched == 0 || join(flags, launched, error);
@@ -222,6 +211,9 @@ static bool join(const Flags *flags, size_t launched, Error *error) {
     self.index = (size_t)index;
     self.count = (size_t)count;
     timeout_seconds = flags->rank_timeout;
+    if (threading < MPI_THREAD_FUNNELED)
+        return fail_machine(error, "this MPI library allows no threads beside the one that calls it, and ctrain has "
+                                   "several; use one that grants MPI_THREAD_FUNNELED");
     if (self.count != launched)
         return fail_input(error,
                           "the launcher started %zu ranks, but MPI sees %zu; use `srun --mpi=pmix`, or the mpirun of "

@@ -49,6 +49,8 @@ size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass, Co
     double costs[MAX_CONV_ALGORITHMS];
     size_t count = 0;
     for (size_t f = 0; f < LENGTH(FAMILIES); f++) {
+        if (FAMILIES[f] == &im2col_family && !cpu->has_blas)
+            continue;
         Variant variants[MAX_VARIANTS];
         const size_t variant_count = FAMILIES[f]->variants(shape, pass, variants);
         for (const Variant *variant = variants; variant < variants + variant_count; variant++) {

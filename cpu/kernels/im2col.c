@@ -1,4 +1,5 @@
 // The general algorithm: each thread writes out the windows of a few lines as a matrix, and OpenBLAS multiplies it.
+#include "cpu/blas.h"
 #include "cpu/kernels/algorithm.h"
 #include "cpu/kernels/pack.h"
 
@@ -95,11 +96,13 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
         const Range lines = range_from(line, plan->lines, range_end(share));
         const size_t places = lines.count * sweep->x.count;
         for (size_t group = 0; group < sweep->groups; group++) {
+            const float *windows = write_windows(plan, job->source, lines, group, own);
+            blas_enter();
             cblas_sgemm(CblasRowMajor, CblasNoTrans, sweep->backward ? CblasNoTrans : CblasTrans, (blasint)places,
-                        (blasint)sweep->columns, (blasint)plan->width, 1,
-                        write_windows(plan, job->source, lines, group, own), (blasint)plan->width,
+                        (blasint)sweep->columns, (blasint)plan->width, 1, windows, (blasint)plan->width,
                         weights + group * plan->width * columns, (blasint)(sweep->backward ? columns : plan->width), 0,
                         own + plan->product, (blasint)sweep->columns);
+            blas_leave();
             finish_lines(job, own + plan->product, lines, (Range){group * sweep->columns, sweep->columns});
         }
         channel_sums_add(job->sums, task, job->result + sweep_result_line(sweep, line), places,
@@ -156,10 +159,13 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
         const bool accumulate = line > share.first || (alone && job->accumulate);
         for (size_t group = 0; group < sweep->groups; group++) {
             const size_t filter = group * sweep->columns + filters.first;
+            const float *windows = write_windows(plan, job->x, lines, group, own);
+            blas_enter();
             cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (blasint)filters.count, (blasint)plan->width,
                         (blasint)(lines.count * sweep->x.count), 1, job->dy + sweep_result_line(sweep, line) + filter,
-                        (blasint)sweep->result.c, write_windows(plan, job->x, lines, group, own), (blasint)plan->width,
-                        accumulate ? 1 : 0, gradient + filter * plan->width, (blasint)plan->width);
+                        (blasint)sweep->result.c, windows, (blasint)plan->width, accumulate ? 1 : 0,
+                        gradient + filter * plan->width, (blasint)plan->width);
+            blas_leave();
         }
     }
 }
