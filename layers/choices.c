@@ -45,6 +45,17 @@ char *plan_choices(const Plan *plan) {
     return memstream_finish(out, &text);
 }
 
+size_t plan_choices_split(const char *choices, size_t records) {
+    static const char label[] = "\ntrain "; // the first such line is the batch's
+    const char *line = choices ? strstr(choices, label) : NULL;
+    if (!line)
+        return 0;
+    char *end = NULL;
+    const size_t batch = strtoull(line + strlen(label), &end, 10),
+                 count = *end == ':' ? strtoull(end + 1, NULL, 10) : 0;
+    return count > 0 && count <= batch ? max_size(records * count / batch, 1) : 0;
+}
+
 static bool line_is(const char *line, const char *text) {
     const size_t length = strcspn(line, "\n");
     return length == strlen(text) && strncmp(line, text, length) == 0;

@@ -93,8 +93,7 @@ static bool lower_bound(Program *program, size_t room, size_t *count, Error *err
     return true;
 }
 
-static bool search(Program *program, Fit *fit, size_t room, Error *error) {
-    size_t count = fewest_possible(program);
+static bool search(Program *program, Fit *fit, size_t count, size_t room, Error *error) {
     if (!lower_bound(program, room, &count, error))
         return false;
     while (try_micro_batches(program, fit, count, room, error)) {
@@ -105,22 +104,40 @@ static bool search(Program *program, Fit *fit, size_t room, Error *error) {
     return false;
 }
 
+// After a search that ended above the bound.
+static bool fall_back(Program *program, Fit *fit, size_t most, Error *error) {
+    const size_t finer = fit->fits ? program->micro_batches : 0;
+    if (!try_micro_batches(program, fit, most, fit->room, error))
+        return false;
+    fit->finer = fit->fits ? 0 : finer;
+    return true;
+}
+
 static bool settle_count(Program *program, Fit *fit, Error *error) {
-    const size_t fewest = fewest_possible(program), stored = choices_micro_batches(&fit->choices, program);
-    const size_t asked =
-        fit->micro_batches ? min_size(max_size(fit->micro_batches, fewest), program->layout.capacity) : 0;
-    fit->pinned = stored >= fewest && (!asked || asked == stored);
+    const size_t capacity = program->layout.capacity, fewest = fewest_possible(program);
+    const size_t asked = fit->micro_batches;
+    const size_t least = min_size(max_size(asked ? asked : fit->split.least, fewest), capacity);
+    const size_t most = asked ? least : fit->split.most ? fit->split.most : capacity;
+    if (least > most)
+        return fail_input(error,
+                          "%s: a tensor is too large for fewer than %zu micro-batches, but %s; set `micro_batches = "
+                          "%zu` in [train] to split it all the same, or use smaller images",
+                          program->plan->net->layers[1].section->file, least, fit->split.reason, least);
+    const size_t stored = choices_micro_batches(&fit->choices, program);
+    fit->pinned = stored >= least && stored <= most;
     if (fit->pinned && !try_micro_batches(program, fit, stored, fit->room, error))
         return false;
     fit->pinned = fit->pinned && fit->fits;
     if (fit->pinned)
         return true;
     if (asked)
-        return try_micro_batches(program, fit, asked, fit->room, error);
-    if (!search(program, fit, min_size(fit->comfort, fit->room), error))
+        return try_micro_batches(program, fit, least, fit->room, error);
+    if (!search(program, fit, least, min_size(fit->comfort, fit->room), error))
         return false;
     fit->fits = program->arena.bytes <= fit->room;
-    fit->squeezed = program->micro_batches > fewest;
+    if (program->micro_batches > most && !fall_back(program, fit, most, error))
+        return false;
+    fit->squeezed = program->micro_batches > least;
     return true;
 }
 

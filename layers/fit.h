@@ -9,6 +9,7 @@ typedef struct {
     size_t room;          // for the arena
     size_t comfort;       // more micro-batches are better than an arena above this, where they are enough
     size_t micro_batches; // 0 for the fewest that fit
+    SplitBounds split;    // on that fewest
     bool deterministic;
     Choices choices;
 
@@ -16,6 +17,7 @@ typedef struct {
     bool fits;     // if not, Program.arena.bytes is the least that would
     bool pinned;   // all of `choices` apply
     bool squeezed; // the room, rather than the request or the choices, set the number of micro-batches
+    size_t finer;  // if it does not fit: a number of micro-batches beyond split.most that would, or 0
     size_t losses; // passes that had to give up an algorithm
 } Fit;
 

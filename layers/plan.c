@@ -150,9 +150,22 @@ static bool refuse(const Plan *plan, const PlanRequest *request, const char *rem
     return fail_machine(
         error,
         "%s: the net needs %zu MiB (%s for weights and their state, %s for activations, %s for batches and "
-        "the rest) but may take only %s; raise --memory-limit or --gpu-memory-fraction, or %s",
+        "the rest) but may take only %s; %s, or %s",
         plan->net->layers[1].section->file, mebibytes_up(blocks + arena + rest), bytes_format(blocks).text,
-        bytes_format(arena).text, bytes_format(rest).text, cap_text(request).text, remedy);
+        bytes_format(arena).text, bytes_format(rest).text, cap_text(request).text,
+        request->cap_remedy ? request->cap_remedy : "raise --memory-limit or --gpu-memory-fraction", remedy);
+}
+
+// Where only the bound on the split stands in the way, the config can settle it.
+static bool refuse_finer_split(const Plan *plan, const PlanRequest *request, size_t count, Error *error) {
+    char remedy[320];
+    snprintf(remedy, sizeof remedy,
+             "use a smaller net. ctrain splits the batch no further, since %s; `micro_batches = %zu` in [train] does, "
+             "and leaves batch norm %zu of %zu records",
+             request->split.reason, count, request->train->capacity / count, request->train->capacity);
+    refuse(plan, request, remedy, error);
+    error->status = STATUS_INPUT;
+    return false;
 }
 
 typedef bool FitStage(Program *, Fit *, Error *);
@@ -170,6 +183,8 @@ static bool run_stage(Plan *plan, const PlanRequest *request, Fit fits[PHASE_COU
         if (phase == PHASE_TRAIN)
             fits[PHASE_TEST].comfort = max_size(program->arena.bytes, SMALL_ARENA_BYTES);
     }
+    if (fits[PHASE_TRAIN].finer)
+        return refuse_finer_split(plan, request, fits[PHASE_TRAIN].finer, error);
     return all_fit || refuse(plan, request, remedy, error);
 }
 
@@ -207,6 +222,7 @@ static bool decide(Plan *plan, const PlanRequest *request, Error *error) {
                        .choices = choices_open(request->choices, plan->device)};
     Fit fits[PHASE_COUNT] = {usual, usual};
     fits[PHASE_TRAIN].micro_batches = request->micro_batches;
+    fits[PHASE_TRAIN].split = request->split;
     const char *remedy = request->micro_batches ? "let ctrain choose `micro_batches`" : "use a smaller net or batch";
     if (!run_stage(plan, request, fits, fit_micro_batches, remedy, error))
         return false;

@@ -4,24 +4,32 @@
 #include "base/device.h"
 #include "layers/net.h"
 
+// How far memory may decide the number of a training batch's micro-batches. 0 is no bound.
+typedef struct {
+    size_t least, most;
+    const char *reason; // for `most`, as a clause of the refusal
+} SplitBounds;
+
 typedef struct {
     // The layouts of the batches; either may be NULL, and each one's capacity is its batch size. A test layout
     // without targets skips the losses and metrics. The plan keeps copies.
     const BatchLayout *train, *test;
     size_t micro_batches;    // of a training batch; 0 for the fewest that fit
+    SplitBounds split;       // applies if that is 0
     size_t optimizer_blocks; // 0 to 2: UpdateOp's a and b
     bool average;            // keep a second parameter block
     bool confusion;          // count a confusion matrix in tests, if the net has a classifier with few enough classes
     const size_t *outputs;   // layers whose outputs plan_read_output will give
     size_t output_count;
-    size_t reserved_bytes; // the caller's own device memory, such as batch slots
-    size_t byte_limit;     // on PlanMemory.total; 0 for none
-    size_t outside_bytes;  // what the caller took off the user's cap to get byte_limit; only for messages
-    size_t cap_bytes;      // that cap, also for messages; 0 for the sum of those two
-    uint64_t seed;         // of dropout
-    bool deterministic;    // algorithms by the device's fixed rule
-    const char *choices;   // plan_choices of the run that this one resumes, or NULL
-    bool estimate;         // time nothing and allocate nothing: the plan can be described but not run
+    size_t reserved_bytes;  // the caller's own device memory, such as batch slots
+    size_t byte_limit;      // on PlanMemory.total; 0 for none
+    size_t outside_bytes;   // what the caller took off the user's cap to get byte_limit; only for messages
+    size_t cap_bytes;       // that cap, also for messages; 0 for the sum of those two
+    const char *cap_remedy; // for messages: how to get more, where the flags would not help; or NULL
+    uint64_t seed;          // of dropout
+    bool deterministic;     // algorithms by the device's fixed rule
+    const char *choices;    // plan_choices of the run that this one resumes, or NULL
+    bool estimate;          // time nothing and allocate nothing: the plan can be described but not run
 } PlanRequest;
 
 enum { PLAN_MAX_CONFUSION_CLASSES = 1000 };
@@ -63,6 +71,9 @@ void plan_free(Plan *plan);
 
 // The algorithms and micro-batches in use, as text for a checkpoint. The caller frees it. NULL if memory ran out.
 char *plan_choices(const Plan *plan);
+// From such a text of any device: the micro-batches that cut `records` into parts as large as its training batch's, or
+// larger where that does not come out even. 0 if the text does not say.
+size_t plan_choices_split(const char *choices, size_t records);
 
 // Gives every tensor of BLOCK_WEIGHTS its start values.
 void plan_initialise(Plan *plan, uint64_t seed);

@@ -1,7 +1,10 @@
 #include "trainer/runner.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "gpu/gpu.h"
+#include "trainer/commands.h"
+#include "trainer/config_changes.h"
 #include "trainer/optimizer.h"
 
 #include <math.h>
@@ -10,6 +13,9 @@
 // Recordings are told apart by what they do and where their batch lies.
 enum { KEY_TRAIN = 0, KEY_LIVE = KEY_TRAIN + TRAIN_BUFFERS, KEY_AVERAGE = KEY_LIVE + SIDE_BUFFERS };
 _Static_assert(KEY_AVERAGE + SIDE_BUFFERS <= DEVICE_RECORDINGS, "every kind of step has a key for each place");
+
+// With fewer records, a batch norm's statistics are too noisy to train on.
+enum { LEAST_NORM_RECORDS = 8 };
 
 static void lay_out(Runner *runner, Phase phase, size_t batch_size) {
     runner->batch_sizes[phase] = batch_size;
@@ -26,6 +32,48 @@ static bool allocate_buffers(Device *device, void **buffers, size_t count, size_
     return true;
 }
 
+// Whether a resumed run has its checkpoint's batch, and has not been given or relieved of `micro_batches`.
+static bool has_same_batch(const Session *session, bool *same, Error *error) {
+    Config stored;
+    if (!checkpoint_config(&session->checkpoint, &stored, error))
+        return false;
+    const ConfigSection *before = config_section(&stored, "train"), *now = config_section(&session->config, "train");
+    *same = config_same_value(before, now, "batch_size") && config_same_value(before, now, "micro_batches");
+    config_free(&stored);
+    return true;
+}
+
+// Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
+// All ranks get the same bounds.
+static bool bound_split(const Session *session, PlanRequest *plan, Error *error) {
+    if (!plan->train || !session->net.has_batch_statistics || session->flags->command->bit == FOR_TIME)
+        return true;
+    const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
+    const size_t kept = min_size(plan_choices_split(plan->choices, divide_up(batch, ranks()->count)), smallest_share);
+    bool keeps = false;
+    if (kept && !has_same_batch(session, &keeps, error))
+        return false;
+    plan->split = keeps ? (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"}
+                        : (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
+                                        .reason = "batch norm learns badly from fewer than 8 records"};
+    return true;
+}
+
+// Ranks differ in their memory, and all take the finest split that any of them needs.
+static bool plan_with_ranks(Runner *runner, PlanRequest plan, Error *error) {
+    Session *session = runner->session;
+    while (session_plan(session, plan, runner->host_bytes, error)) {
+        const size_t own = session->plan->micro_batches[PHASE_TRAIN];
+        plan.split.least = (size_t)ranks_max((double)own);
+        if (plan.micro_batches || !ranks_any(own < min_size(plan.split.least, runner->shares[PHASE_TRAIN].count)))
+            return true;
+        log_info("A rank needs %zu micro-batches, so all plan again for that many", plan.split.least);
+        plan_free(session->plan);
+        session->plan = NULL;
+    }
+    return false;
+}
+
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
     PlanRequest plan = request->train ? optimizer_plan_request(&runner->session->train) : (PlanRequest){0};
     plan.micro_batches = min_size(plan.micro_batches, runner->shares[PHASE_TRAIN].count);
@@ -37,7 +85,7 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
-    if (!session_plan(runner->session, plan, runner->host_bytes, error))
+    if (!bound_split(runner->session, &plan, error) || !plan_with_ranks(runner, plan, error))
         return false;
     runner->plan = runner->session->plan;
     return true;

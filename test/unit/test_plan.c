@@ -316,6 +316,33 @@ static void every_limit_is_kept_or_refused_with_the_need(void **state) {
     rig_close(&rig);
 }
 
+static void memory_splits_a_batch_only_within_the_bounds(void **state) {
+    RigOptions options = {.device = *state, .shape = {3, 24, 24}, .records = 13, .request.deterministic = true};
+    options.request.split = (SplitBounds){.least = 2, .most = 3, .reason = "it is bound"};
+    Rig rig;
+    size_t seen = 0; // a bit for each count
+    for (; rig_try(&rig, TOWER, options); rig_close(&rig)) {
+        seen |= (size_t)1 << rig.plan->micro_batches[PHASE_TRAIN];
+        options.request.byte_limit = rig.plan->memory.total - 1;
+    }
+    assert_int_equal(seen, 1 << 2 | 1 << 3);
+    assert_fails(false, &rig.error, STATUS_INPUT, "since it is bound; `micro_batches = 4`");
+    rig_close(&rig);
+    options.request.micro_batches = 4;
+    rig_open(&rig, TOWER, options);
+    rig_close(&rig);
+}
+
+static void a_stored_split_keeps_the_size_of_its_parts(void **state) {
+    (void)state;
+    static const char choices[] = "device another\ntrain 32: 2\ntrain 16 forward a: direct\ntest 100: 5\n";
+    static const size_t counts[][2] = {{32, 2}, {64, 4}, {16, 1}, {4, 1}, {47, 2}};
+    for (size_t i = 0; i < LENGTH(counts); i++)
+        assert_int_equal(plan_choices_split(choices, counts[i][0]), counts[i][1]);
+    assert_int_equal(plan_choices_split("device another\ntrain 0: 0\n", 32), 0);
+    assert_int_equal(plan_choices_split(NULL, 32), 0);
+}
+
 static void a_refusal_names_the_cap_also_when_the_batches_alone_pass_it(void **state) {
     (void)state;
     const PlanRequest request = {.byte_limit = 1, .outside_bytes = 440 << 20, .cap_bytes = 10 << 20};
@@ -363,6 +390,8 @@ int main(void) {
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),
         cmocka_unit_test(a_folded_norm_gives_its_formula),
         cmocka_unit_test(every_limit_is_kept_or_refused_with_the_need),
+        cmocka_unit_test(memory_splits_a_batch_only_within_the_bounds),
+        cmocka_unit_test(a_stored_split_keeps_the_size_of_its_parts),
         cmocka_unit_test(a_refusal_names_the_cap_also_when_the_batches_alone_pass_it),
         cmocka_unit_test(a_step_allocates_nothing),
     };
