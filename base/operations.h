@@ -299,21 +299,25 @@ typedef enum {
 } LossKind;
 
 // dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
+// With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by
+// batch / their number, and every record adds 1 to the tally's count.
 typedef struct {
     Head head;
     LossKind kind;
     float smoothing;
     size_t index;
     void *dx;
+    bool own_mean;
 } LossOp;
 
 // The term is 1 if the label's score is no NaN and fewer than top_k others beat it; a NaN beats it, and so does an
-// equal score at a lower index. The label is the target's first largest value.
+// equal score at a lower index, or with `higher_wins` at a higher one. The label is the target's first largest value.
 // confusion, unless NULL, is [K][K] and counts [label][the first largest score].
 typedef struct {
     Head head;
     size_t top_k;
     uint32_t *confusion;
+    bool higher_wins;
 } AccuracyOp;
 
 // Stored records to the `data` tensor, as batch.h describes. records and transforms start at this micro-batch.

@@ -133,15 +133,16 @@ static void loss(Device *device, const LossOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
     launch_loss(gpu, kernel_blocks(gpu, KERNEL_loss, op->head.batch * head.team),
-                &(LossArguments){head, op->kind, op->smoothing, (uint32_t)op->index, op->dx});
+                &(LossArguments){head, op->kind, op->smoothing, (uint32_t)op->index, op->dx, op->own_mean});
     launch_tally(gpu, 1, &op->head);
 }
 
 static void accuracy(Device *device, const AccuracyOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
-    launch_accuracy(gpu, kernel_blocks(gpu, KERNEL_accuracy, op->head.batch * head.team),
-                    &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->confusion});
+    launch_accuracy(
+        gpu, kernel_blocks(gpu, KERNEL_accuracy, op->head.batch * head.team),
+        &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->confusion, op->higher_wins});
     launch_tally(gpu, 1, &op->head);
 }
 

@@ -61,11 +61,14 @@ static Record read_record(const Head *head, size_t n, size_t thread, bool numeri
     return record;
 }
 
-static void tally(const Head *head) {
+// With `all`, a record that does not count adds a term of 0.
+static void tally(const Head *head, bool all) {
     const Outcome *outcomes = head->scratch;
     for (size_t n = 0; n < head->batch; n++) {
-        if (!counts(head, n))
+        if (!counts(head, n)) {
+            head->tally->count += all;
             continue;
+        }
         head->tally->sum += outcomes[n].term;
         head->tally->count += 1;
         if (!isfinite((float)outcomes[n].term) && !head->tally->first_bad_step)
@@ -109,11 +112,18 @@ static double sigmoid_term(const Record *r) {
     return sum / (double)r->size;
 }
 
+static float record_weight(const LossOp *op) {
+    size_t counted = 0;
+    for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
+        counted += counts(&op->head, n);
+    return counted ? (float)op->head.batch / (float)counted : 1;
+}
+
 static void loss_rows(const void *context, Range records, size_t thread) {
     const LossOp *op = context;
     const Head *head = &op->head;
     const size_t size = shape_size(head->shape), pixels = shape_pixels(head->shape);
-    const float scale = head->state->loss_scales[op->index];
+    const float weight = record_weight(op), scale = head->state->loss_scales[op->index] * weight;
     for (size_t n = records.first; n < range_end(records); n++) {
         float *dx = op->dx ? (float *)op->dx + n * size : NULL;
         if (!counts(head, n)) {
@@ -122,9 +132,10 @@ static void loss_rows(const void *context, Range records, size_t thread) {
             continue;
         }
         const Record record = read_record(head, n, thread, op->kind != LOSS_SOFTMAX);
-        ((Outcome *)head->scratch)[n].term = op->kind == LOSS_SOFTMAX ? softmax_term(&record, op->smoothing)
-                                             : op->kind == LOSS_MSE   ? mse_term(&record)
-                                                                      : sigmoid_term(&record);
+        const double term = op->kind == LOSS_SOFTMAX ? softmax_term(&record, op->smoothing)
+                            : op->kind == LOSS_MSE   ? mse_term(&record)
+                                                     : sigmoid_term(&record);
+        ((Outcome *)head->scratch)[n].term = term * weight;
         for (size_t pixel = 0; dx && pixel < pixels; pixel++)
             for (size_t c = 0; c < head->shape.c; c++)
                 *dx++ = scale * record.gradient[c * pixels + pixel];
@@ -133,7 +144,7 @@ static void loss_rows(const void *context, Range records, size_t thread) {
 
 void loss(Device *device, const LossOp *op) {
     run_rows(cpu_of(device), op->head.batch, LANES * shape_size(op->head.shape), loss_rows, op);
-    tally(&op->head);
+    tally(&op->head, op->own_mean);
 }
 
 static uint32_t first_largest(const float *values, size_t count) {
@@ -154,7 +165,7 @@ static void accuracy_rows(const void *context, Range records, size_t thread) {
         const float score = record.x[label];
         size_t ahead = 0;
         for (size_t i = 0; i < record.size; i++)
-            ahead += i < label ? !(record.x[i] < score) : !(record.x[i] <= score);
+            ahead += (op->higher_wins ? i > label : i < label) ? !(record.x[i] < score) : !(record.x[i] <= score);
         ((Outcome *)op->head.scratch)[n] = (Outcome){!isnan(score) && ahead < op->top_k, label,
                                                      op->confusion ? first_largest(record.x, record.size) : 0};
     }
@@ -164,7 +175,7 @@ void accuracy(Device *device, const AccuracyOp *op) {
     const Head *head = &op->head;
     const size_t classes = shape_size(head->shape);
     run_rows(cpu_of(device), head->batch, LANES * classes, accuracy_rows, op);
-    tally(head);
+    tally(head, false);
     const Outcome *outcomes = head->scratch;
     for (size_t n = 0; op->confusion && n < head->batch; n++)
         if (counts(head, n))

@@ -70,9 +70,17 @@ static void add_to_tally(const Head *head, double term) {
         head->tally->first_bad_step = head->state->step + 1;
 }
 
+static double record_weight(const LossOp *op) {
+    size_t counted = 0;
+    for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
+        counted += counts(&op->head, n);
+    return counted ? (double)op->head.batch / (double)counted : 1;
+}
+
 static void set_gradient(const LossOp *op, size_t n, size_t j, double gradient) {
     if (op->dx)
-        ((float *)op->dx)[tensor_index(&op->head, n, j)] = (float)(gradient * op->head.state->loss_scales[op->index]);
+        ((float *)op->dx)[tensor_index(&op->head, n, j)] =
+            (float)(gradient * op->head.state->loss_scales[op->index] * record_weight(op));
 }
 
 static double smoothed_target(const LossOp *op, size_t n, size_t j) {
@@ -113,11 +121,15 @@ static void loss(Device *device, const LossOp *op) {
     (void)device;
     const size_t width = shape_size(op->head.shape);
     for (size_t n = 0; n < op->head.batch; n++) {
-        if (counts(&op->head, n))
-            add_to_tally(&op->head, op->kind == LOSS_SOFTMAX ? softmax_term(op, n) : elementwise_term(op, n));
-        else
-            for (size_t j = 0; op->dx && j < width; j++)
-                ((float *)op->dx)[n * width + j] = 0;
+        if (counts(&op->head, n)) {
+            const double term = op->kind == LOSS_SOFTMAX ? softmax_term(op, n) : elementwise_term(op, n);
+            add_to_tally(&op->head, term * record_weight(op));
+            continue;
+        }
+        if (op->own_mean)
+            add_to_tally(&op->head, 0);
+        for (size_t j = 0; op->dx && j < width; j++)
+            ((float *)op->dx)[n * width + j] = 0;
     }
 }
 
@@ -141,7 +153,7 @@ static void accuracy(Device *device, const AccuracyOp *op) {
         size_t beaten_by = 0;
         for (size_t j = 0; j < width; j++) {
             const double other = score(head, n, j);
-            beaten_by += isnan(other) || other > own || (other == own && j < label);
+            beaten_by += isnan(other) || other > own || (other == own && (op->higher_wins ? j > label : j < label));
         }
         add_to_tally(head, !isnan(own) && beaten_by < op->top_k);
         if (op->confusion)

@@ -163,12 +163,14 @@ typedef struct {
     float smoothing;
     uint32_t index;
     void *dx;
+    bool own_mean;
 } LossArguments;
 
 typedef struct {
     HeadArguments shared;
     uint32_t top_k;
     uint32_t *confusion;
+    bool higher_wins;
 } AccuracyArguments;
 
 typedef struct {

@@ -139,9 +139,18 @@ DEVICE_FUNCTION float mean_loss(const LossArguments *a, uint32_t n, float scale)
     return team_sum(term, head->team) / (float)size;
 }
 
+DEVICE_FUNCTION float record_weight(const LossArguments *a) {
+    const Head *head = &a->shared.head;
+    uint32_t counted = 0;
+    for (uint32_t n = 0; a->own_mean && n < head->batch; n++)
+        counted += record_counts(head, n);
+    return counted ? (float)head->batch / (float)counted : 1.0F;
+}
+
 DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
     const HeadArguments *head = &a->shared;
-    const float scale = head->head.state->loss_scales[a->index];
+    const float weight = record_weight(a);
+    const float scale = head->head.state->loss_scales[a->index] * weight;
     EACH_TEAM_ROW(n, head->head.batch, head->team) {
         const bool counts = record_counts(&head->head, n);
         float term = 0.0F;
@@ -150,7 +159,7 @@ DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
         else
             EACH_TEAM_VALUE(k, record_size(head), head->team)
                 store_gradient(a, n, k, 0.0F);
-        store_term(head, n, term, counts);
+        store_term(head, n, term * weight, counts || a->own_mean);
     }
 }
 
@@ -174,7 +183,7 @@ DEVICE_FUNCTION bool is_correct(const AccuracyArguments *a, uint32_t n) {
     uint32_t better = 0;
     EACH_TEAM_VALUE(k, record_size(head), head->team) {
         const float score = score_of(head, n, k);
-        better += k < label ? !(score < own) : !(score <= own);
+        better += (a->higher_wins ? k > label : k < label) ? !(score < own) : !(score <= own);
     }
     if (a->confusion) {
         const uint32_t guess = first_largest(head, n, false);

@@ -91,7 +91,8 @@ void case_loss(Trial *trial) {
     const size_t width = shape_size(op.head.shape), count = op.head.batch * width;
     const bool softmax = op.kind == LOSS_SOFTMAX, diverged = one_in(trial, 6);
     op.smoothing = softmax && one_in(trial, 2) ? draw_real(trial, 0.05F, 0.3F) : 0;
-    describe(trial, "%s, smoothing %g", names[op.kind], op.smoothing);
+    op.own_mean = trial->index % 2 == 1;
+    describe(trial, "%s, smoothing %g, own mean %d", names[op.kind], op.smoothing, op.own_mean);
     float *x = draw_scores(trial, count);
     if (diverged)
         x[draw(trial, 0, count - 1)] = NAN;
@@ -113,7 +114,8 @@ void case_accuracy(Trial *trial) {
     const bool ties = one_in(trial, 2);
     for (size_t i = 0; ties && i < count; i++)
         x[i] = floorf(x[i]);
-    describe(trial, "top %zu, ties %d", op.top_k, ties);
+    op.higher_wins = trial->index % 2 == 1;
+    describe(trial, "top %zu, ties %d, higher wins %d", op.top_k, ties, op.higher_wins);
     if (one_in(trial, 2)) {
         uint32_t *earlier = host_memory(trial, width * width, sizeof *earlier);
         for (size_t i = 0; i < width * width; i++)
