@@ -26,8 +26,8 @@ same_bits_with() {
   succeeds train usual --threads 4
   use_openblas "$1"
   OMP_NUM_THREADS=3 succeeds train other --threads 4
-  metadata other/last.safetensors choices >choices
-  assert_contains choices "$2" im2col
+  metadata other/last.safetensors choices >chosen
+  assert_contains chosen "$2" im2col
   assert_same <(tensor_bytes usual/last.safetensors) <(tensor_bytes other/last.safetensors)
 }
 
@@ -57,8 +57,8 @@ test_a_run_needs_no_more_address_space_than_it_uses() {
   succeeds limited -v 300000
   succeeds limited -d 100000
   succeeds limited -v 900000 # has room for one of OpenBLAS's buffers, which the threads take in turns
-  metadata run/last.safetensors choices >choices
-  assert_contains choices im2col
+  metadata run/last.safetensors choices >chosen
+  assert_contains chosen im2col
 }
 
 test_any_limit_on_address_space_gives_a_run_or_status_1() {
