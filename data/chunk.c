@@ -98,6 +98,14 @@ static void read_records(Chunk *chunk, gzFile file, size_t sample, uint64_t key)
     uint8_t *const text = chunk->text.data;
     LeelaReader reader = {text, text, false};
     bool more = refill(file, text, &reader);
+    const size_t side = leela_chunk_side(text, (size_t)(reader.end - text));
+    if (side && side != LEELA_SIDE) {
+        char board[64];
+        snprintf(board, sizeof board, "%zux%zu, not 19x19", side, side);
+        note_fault(chunk, "the file, as its board is ", board);
+        chunk->other_side = side;
+        return;
+    }
     reader = leela_reader(text, (size_t)(reader.end - text));
     for (size_t number = 0; !chunk->out_of_memory;) {
         const bool found = leela_has_record(&reader);
@@ -134,6 +142,7 @@ static void judge_stream(Chunk *chunk, gzFile file) {
         chunk->count = chunk->passed = chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
     } else if (!chunk->count && !chunk->passed && !chunk_bad_records(chunk)) {
         note_fault(chunk, "the file, as it is empty", "");
+        chunk->empty = true;
     }
 }
 
@@ -142,12 +151,16 @@ void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key) {
         (Chunk){.positions = chunk->positions, .boards = chunk->boards, .moves = chunk->moves, .text = chunk->text};
     chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    const int cause = errno;
+    struct stat status;
+    if ((descriptor < 0 ? stat(path, &status) : fstat(descriptor, &status)) == 0) {
+        chunk->changed = change_time(&status);
+        chunk->size = (uint64_t)status.st_size;
+    }
     if (descriptor < 0) {
-        note_fault(chunk, "the file, which cannot be opened: ", strerror(errno));
+        note_fault(chunk, "the file, which cannot be opened: ", strerror(cause));
         return;
     }
-    struct stat status;
-    chunk->changed = fstat(descriptor, &status) == 0 ? change_time(&status) : 0;
     gzFile file = buffer_resize(&chunk->text, TEXT_BYTES) ? gzdopen(descriptor, "rb") : NULL;
     if (!file) {
         close(descriptor);

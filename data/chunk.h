@@ -12,7 +12,9 @@ enum { CHUNK_MAX_BYTES = 256 << 20 };
 typedef struct {
     Buffer positions, boards, moves, text;
     size_t count;
-    uint64_t changed;              // the file's time
+    uint64_t changed, size; // of the file; 0 if it is missing
+    size_t other_side;      // of the board that the file is for, if that is not 19x19; else 0
+    bool empty;
     size_t passed;                 // records that sampling left out
     size_t bad[LEELA_FAULT_COUNT]; // records, by reason
     size_t first_bad;              // the number of the first of them

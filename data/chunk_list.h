@@ -8,7 +8,8 @@
 
 typedef struct {
     uint64_t hash;    // of the name without ".gz": it stays when the folder moves or other chunks arrive
-    uint64_t changed; // in nanoseconds; known only with a window or a cutoff
+    uint64_t changed; // in nanoseconds; known, like the size, once the list is measured
+    uint64_t size;    // 0 if the file is missing
     size_t name;      // offset in `names`
 } ChunkFile;
 
@@ -18,30 +19,43 @@ typedef struct {
     Buffer names; // relative to the root
     Buffer files; // ChunkFile, in order of hash
     size_t count;
+    size_t others; // files that were passed over, as they are no chunks
+    char *other;   // the path of one of them, or NULL
+    bool measured;
     uint64_t newest;      // of `changed`
     uint64_t folder_time; // while the root keeps this time no chunk has come or gone; 0 if that cannot be told
 } ChunkList;
 
-typedef struct {
-    const char *pattern;
-    size_t window;   // keep this many of the newest; 0 keeps all
-    uint64_t cutoff; // leave out chunks changed after this time, unless it is 0
-} ChunkQuery;
-
 // Finding nothing is an error that says what was tried and what is nearby. Free the list also after a failure.
-bool chunk_list_find(ChunkList *list, const ChunkQuery *query, Error *error);
+bool chunk_list_find(ChunkList *list, const char *pattern, Error *error);
 void chunk_list_free(ChunkList *list);
 // True only if finding it again is sure to give the same chunks.
 bool chunk_list_is_current(const ChunkList *list);
 // In the order that people expect: 2 before 10.
 void chunk_list_sort_by_name(ChunkList *list);
-// The number of files that both name.
-size_t chunk_list_overlap(const ChunkList *a, const ChunkList *b);
+// Notes each file's time and size, unless that is done.
+void chunk_list_measure(ChunkList *list);
+// Leaves out chunks changed after `cutoff`, and then all but the newest `window`. For each, 0 keeps all.
+void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff);
+// False if memory ran out. Free the copy also then.
+bool chunk_list_copy(ChunkList *copy, const ChunkList *list);
+// A collective: rank 0 gives its list, measured or else zeroed, and the others get it in their zeroed one, with the
+// root that their own pattern has. False if memory ran out.
+bool chunk_list_share(ChunkList *list, const char *pattern, void (*broadcast)(void *bytes, size_t size));
 
 static inline ChunkFile *chunk_list_files(const ChunkList *list) {
     return list->files.data;
 }
 
+static inline const char *chunk_list_name(const ChunkList *list, const ChunkFile *file) {
+    return (const char *)list->names.data + file->name;
+}
+
 // The caller frees it. NULL if memory ran out.
 char *chunk_list_path(const ChunkList *list, const ChunkFile *file);
 uint64_t change_time(const struct stat *status);
+size_t length_without_gz(const char *name);
+// FNV-1a, going on from `hash`.
+uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size);
+// For qsort and bsearch, of anything that starts with a uint64_t.
+int compare_hashes(const void *a, const void *b);

@@ -3,18 +3,20 @@
 // training it runs on into the next epoch, so that no round is left with few games.
 #include "data/source_leela.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "data/chunk.h"
-#include "data/chunk_list.h"
+#include "data/chunk_overlap.h"
 #include "data/threads.h"
 
 enum {
     TRAINING_ROUND_BYTES = 48 << 20,
     TEST_ROUND_BYTES = 4 << 20,
-    ROUND_CHUNKS = 8192,  // about the most in a round
-    SPREAD_CHUNKS = 64,   // the fewest that a limited test draws on
-    VERDICT_CHUNKS = 256, // enough to call a set mostly bad
+    ROUND_CHUNKS = 8192,      // about the most in a round
+    SPREAD_CHUNKS = 64,       // the fewest that a limited test draws on
+    VERDICT_CHUNKS = 256,     // enough to call a set mostly bad
+    SURVEY_POSITIONS = 32768, // a survey reads small chunks until it has these
 };
 
 static const uint64_t EPOCH_PLACES = (uint64_t)1 << 62;
@@ -22,6 +24,12 @@ static const uint64_t EPOCH_PLACES = (uint64_t)1 << 62;
 typedef struct {
     pthread_mutex_t lock; // held while a round loads, as the list may change
     ChunkList list;
+    ChunkList shared; // under MPI: all of rank 0's chunks at the start, which stand in for the folder
+    ChunkList tests;  // the test chunks that were kept out of `list`
+    bool excludes_tests;
+    bool cut;                               // `list` leaves out the newest chunks
+    bool judged;                            // a round has been held to `max_skipped`
+    size_t left_out;                        // as test chunks
     uint64_t limited_to, limited_positions; // a limited test's chunks, as a hash of all names, and their positions
     size_t limited_count;
 } LeelaSource;
@@ -40,6 +48,8 @@ typedef struct Reading {
     bool (*enough)(const struct Reading *reading);
     ChunkSurvey survey;
     size_t passed;
+    size_t wanted;            // chunks, in a survey
+    const ChunkFile *altered; // since the ranks shared their list
     bool out_of_memory;
     Chunk chunks[MAX_DATA_THREADS];
 } Reading;
@@ -82,11 +92,18 @@ static bool use_candidate(void *context, size_t thread, size_t index) {
     reading->out_of_memory = chunk->out_of_memory || (round && !round_add_chunk(round, chunk));
     if (reading->out_of_memory)
         return false;
+    if (reading->source->broadcast && chunk->size != file->size) {
+        reading->altered = file;
+        return false;
+    }
     const size_t bad = chunk_bad_records(chunk);
     if (bad)
         name_bad_chunk(reading->source, file, chunk);
     reading->survey.files++;
     reading->survey.bad_files += bad > 0;
+    reading->survey.empty_files += chunk->empty;
+    reading->survey.broken_files += chunk->lost && !chunk->empty;
+    reading->survey.other_side = chunk->other_side ? chunk->other_side : reading->survey.other_side;
     reading->survey.positions += chunk->count;
     reading->survey.bad_records += bad;
     reading->passed += chunk->passed;
@@ -103,16 +120,21 @@ static bool read_candidates(Reading *reading, Error *error) {
     run_in_order(&(OrderedWork){count, reading->source->threads, read_candidate, use_candidate, reading});
     for (size_t i = 0; i < LENGTH(reading->chunks); i++)
         chunk_free(&reading->chunks[i]);
+    if (reading->altered)
+        return fail_input(error,
+                          "%s: the chunk %s is not the one that rank 0 found at the start; give all ranks the same "
+                          "chunks and change none during a job, then --resume",
+                          reading->source->path, chunk_list_name(list_of(reading->source), reading->altered));
     return !reading->out_of_memory || fail_memory(error);
 }
 
-// The first `count` chunks of the list, which in order of hash are a fair spread.
+// The first chunks of the list, which in order of hash are a fair spread.
 static bool survey_chunks(Source *source, size_t count, bool (*enough)(const Reading *), ChunkSurvey *survey,
                           Error *error) {
-    Reading reading = {.source = source, .enough = enough};
+    Reading reading = {.source = source, .enough = enough, .wanted = count};
     const ChunkList *const list = list_of(source);
     bool ok = true;
-    for (size_t i = 0; ok && i < min_size(count, list->count); i++)
+    for (size_t i = 0; ok && i < min_size(max_size(count, VERDICT_CHUNKS), list->count); i++)
         ok = buffer_append(&reading.candidates, &(Candidate){0, &chunk_list_files(list)[i]}, sizeof(Candidate));
     ok = ok ? read_candidates(&reading, error) : fail_memory(error);
     buffer_free(&reading.candidates);
@@ -120,29 +142,52 @@ static bool survey_chunks(Source *source, size_t count, bool (*enough)(const Rea
     return ok;
 }
 
-static bool show_progress(const Reading *reading) {
+static bool has_surveyed(const Reading *reading) {
     if (reading->candidates.size > VERDICT_CHUNKS * sizeof(Candidate))
         log_progress("reading chunks", reading->survey.files, reading->survey.all_files, "");
-    return false;
+    return reading->survey.files >= reading->wanted && reading->survey.positions >= SURVEY_POSITIONS;
 }
 
 static bool fail_mostly_bad(const Source *source, const ChunkSurvey *survey, Error *error) {
+    if (survey->other_side)
+        return fail_input(
+            error, "%s: these chunks are for a %zux%zu board, and ctrain knows only 19x19; name chunks of 19x19 games",
+            source->path, survey->other_side, survey->other_side);
     return fail_input(error,
                       "%s: the data is mostly bad: %zu sound and %zu bad records in %zu chunks read; name chunks that "
                       "leelaz wrote with `dump_supervised` or `dump_training`",
                       source->path, (size_t)survey->positions, (size_t)survey->bad_records, survey->files);
 }
 
+// The rule for images, applied to records and to chunks. Two of each may always be bad, and an empty chunk loses
+// nothing.
+static bool check_losses(const Source *source, const ChunkSurvey *survey, Error *error) {
+    const size_t bad = survey->bad_records - survey->empty_files;
+    const double share = source->settings->max_skipped;
+    const bool by_records = bad > max_size(2, skips_allowed(survey->positions + bad, share));
+    if (!by_records && survey->broken_files <= max_size(2, skips_allowed(survey->files, share)))
+        return true;
+    return fail_input(error,
+                      "%s: %zu of the %zu %s that were read are bad, which is more than `max_skipped` = %g; restore or "
+                      "remove the chunks that `ctrain check` names, or raise that key",
+                      source->path, by_records ? bad : survey->broken_files,
+                      by_records ? (size_t)survey->positions + bad : survey->files, by_records ? "records" : "chunks",
+                      share);
+}
+
 bool leela_survey(Source *source, size_t max_files, ChunkSurvey *survey, Error *error) {
     LeelaSource *const leela = source->state;
     pthread_mutex_lock(&leela->lock);
-    bool ok = survey_chunks(source, max_files, show_progress, survey, error);
-    if (ok && survey->bad_records > survey->positions && max_files < min_size(VERDICT_CHUNKS, survey->all_files))
-        ok = survey_chunks(source, VERDICT_CHUNKS, show_progress, survey, error);
+    bool ok = survey_chunks(source, max_files, has_surveyed, survey, error);
+    const bool suspect = survey->bad_records > survey->positions ||
+                         (source->starts_run && (survey->broken_files || !check_losses(source, survey, &(Error){0})));
+    if (ok && suspect && survey->files < min_size(VERDICT_CHUNKS, survey->all_files))
+        ok = survey_chunks(source, VERDICT_CHUNKS, has_surveyed, survey, error);
     pthread_mutex_unlock(&leela->lock);
     if (survey->files > VERDICT_CHUNKS)
         log_progress_end();
-    return ok && (survey->bad_records <= survey->positions || fail_mostly_bad(source, survey, error));
+    return ok && (survey->bad_records <= survey->positions || fail_mostly_bad(source, survey, error)) &&
+           (!source->starts_run || check_losses(source, survey, error));
 }
 
 // A chunk's side depends on its name alone: not on the seed, nor on the other chunks, unless none is left to train on.
@@ -163,15 +208,51 @@ static void keep_own_side(const Source *source, ChunkList *list) {
         list->count = 0;
 }
 
+// The very same chunks may serve for both, which is decided at the start.
+static bool leave_out_tests(Source *source, ChunkList *list, Error *error) {
+    LeelaSource *const leela = source->state;
+    const size_t all = list->count;
+    chunk_list_free(&leela->tests);
+    if (!chunk_list_find(&leela->tests, source->settings->test, error))
+        return false;
+    if (!chunk_list_subtract(list, &leela->tests))
+        return fail_memory(error);
+    if (!list->count && all == leela->tests.count && !leela->list.count) {
+        list->count = all; // nothing was kept, so nothing has moved
+        leela->excludes_tests = false;
+    }
+    leela->left_out = all - list->count;
+    return list->count ||
+           fail_input(error,
+                      "%s: all of its %zu chunks are among the test chunks in %s, so none is left to train on; name "
+                      "other chunks, or set `keep_overlap = true`",
+                      source->path, all, source->settings->test);
+}
+
+static bool list_all(Source *source, ChunkList *list, Error *error) {
+    const LeelaSource *const leela = source->state;
+    if (leela->shared.count)
+        return chunk_list_copy(list, &leela->shared) || fail_memory(error);
+    return chunk_list_find(list, source->path, error) &&
+           (!leela->excludes_tests || leave_out_tests(source, list, error));
+}
+
+static bool is_current(const LeelaSource *leela) {
+    return !leela->cut && (leela->shared.count || (chunk_list_is_current(&leela->list) &&
+                                                   (!leela->excludes_tests || chunk_list_is_current(&leela->tests))));
+}
+
 // After a failure the old list stays.
 static bool find_chunks(Source *source, uint64_t cutoff, Error *error) {
     const DataSettings *const settings = source->settings;
     const bool windowed = source->set == SET_TRAIN || !settings->test;
     ChunkList list;
-    if (!chunk_list_find(&list, &(ChunkQuery){source->path, windowed ? settings->window : 0, cutoff}, error)) {
+    if (!list_all(source, &list, error)) {
         chunk_list_free(&list);
         return false;
     }
+    ((LeelaSource *)source->state)->cut = cutoff != 0;
+    chunk_list_choose(&list, windowed ? settings->window : 0, cutoff);
     if (!settings->test)
         keep_own_side(source, &list);
     if (!settings->shuffle)
@@ -254,7 +335,7 @@ static bool empty_round(Round *round, size_t budget) {
 }
 
 static bool fill_round(Source *source, const RoundRequest *request, Round *round, Error *error) {
-    const LeelaSource *const leela = source->state;
+    LeelaSource *const leela = source->state;
     const bool limited = !request->training && source->settings->test_limit;
     const size_t count = limited ? leela->limited_count : leela->list.count;
     uint64_t end = request->at.block + EPOCH_PLACES / divide_up(count, ROUND_CHUNKS);
@@ -272,11 +353,15 @@ static bool fill_round(Source *source, const RoundRequest *request, Round *round
     if (ok && used < reading.candidates.size / sizeof(Candidate))
         end = candidate(&reading, used)->place;
     buffer_free(&reading.candidates);
+    round->skipped = (size_t)reading.survey.bad_records - reading.survey.empty_files;
     round->next = (DataPosition){.epoch = request->at.epoch + end / EPOCH_PLACES, .block = end % EPOCH_PLACES};
     round->first_epoch = (double)request->at.epoch + (double)earlier / (double)count;
     round->end_epoch = (double)request->at.epoch + (double)(earlier + used) / (double)count;
     const bool barren = used >= count && !round->count && !reading.passed;
-    return ok && (!barren || fail_mostly_bad(source, &reading.survey, error));
+    const bool judge = source->starts_run && request->training && !leela->judged;
+    leela->judged |= judge;
+    return ok && (!barren || fail_mostly_bad(source, &reading.survey, error)) &&
+           (!judge || check_losses(source, &reading.survey, error));
 }
 
 // Chunks that have arrived since a checkpoint would change the round that it was in, so try that round without them.
@@ -293,7 +378,7 @@ static bool leela_load_round(Source *source, const RoundRequest *request, Round 
     pthread_mutex_lock(&leela->lock);
     bool ok = true;
     if (request->training || !request->at.block)
-        ok = chunk_list_is_current(&leela->list) || find_chunks(source, 0, error);
+        ok = is_current(leela) || find_chunks(source, 0, error);
     if (ok && !request->training && !request->at.block && source->settings->test_limit)
         ok = narrow_to_limit(source, error);
     ok = ok && fill_round(source, request, round, error);
@@ -303,22 +388,66 @@ static bool leela_load_round(Source *source, const RoundRequest *request, Round 
     return ok;
 }
 
+// Ranks that listed for themselves would see chunks arrive at different times, and so deal out different rounds. Where
+// rank 0 finds none, each rank looks for itself, to fail with the same message.
+static bool share_list(Source *source, Error *error) {
+    LeelaSource *const leela = source->state;
+    ChunkList list = {0};
+    const bool found = !source->first_rank || list_all(source, &list, error);
+    if (!found)
+        chunk_list_free(&list);
+    chunk_list_measure(&list);
+    leela->shared = list;
+    if (!chunk_list_share(&leela->shared, source->path, source->broadcast))
+        return fail_memory(error);
+    return found;
+}
+
+static void summarise(Source *source) {
+    const LeelaSource *const leela = source->state;
+    char tests[80] = "", others[64] = "";
+    if (leela->left_out)
+        snprintf(tests, sizeof tests, "; %zu more left out, being test chunks", leela->left_out);
+    if (leela->list.others)
+        snprintf(others, sizeof others, "; %zu other file%s ignored", leela->list.others,
+                 leela->list.others == 1 ? "" : "s");
+    snprintf(source->summary, sizeof source->summary, "%zu chunk%s %s %.300s%s%s", leela->list.count,
+             leela->list.count == 1 ? "" : "s",
+             source->set == SET_TEST && !source->settings->test ? "held out of" : "from", source->path, tests, others);
+}
+
 static bool leela_open(Source *source, Error *error) {
     LeelaSource *const leela = source->state = calloc(1, sizeof *leela);
     if (!leela)
         return fail_memory(error);
     pthread_mutex_init(&leela->lock, NULL);
-    if (!find_chunks(source, 0, error))
+    const DataSettings *const settings = source->settings;
+    leela->excludes_tests = source->set == SET_TRAIN && settings->test && !settings->keep_overlap &&
+                            strcmp(settings->test, source->path) != 0;
+    if ((source->broadcast && !share_list(source, error)) || !find_chunks(source, 0, error))
         return false;
-    snprintf(source->summary, sizeof source->summary, "%zu chunk%s %s %s", leela->list.count,
-             leela->list.count == 1 ? "" : "s",
-             source->set == SET_TEST && !source->settings->test ? "held out of" : "from", source->path);
+    summarise(source);
     return true;
+}
+
+static uint64_t leela_fingerprint(Source *source) {
+    LeelaSource *const leela = source->state;
+    pthread_mutex_lock(&leela->lock);
+    chunk_list_measure(&leela->list);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < leela->list.count; i++) {
+        const ChunkFile *const file = &chunk_list_files(&leela->list)[i];
+        sum += random_bits(random_key(0, path_name(chunk_list_name(&leela->list, file))), file->size);
+    }
+    pthread_mutex_unlock(&leela->lock);
+    return sum;
 }
 
 static void leela_close(Source *source) {
     LeelaSource *const leela = source->state;
     chunk_list_free(&leela->list);
+    chunk_list_free(&leela->shared);
+    chunk_list_free(&leela->tests);
     pthread_mutex_destroy(&leela->lock);
 }
 
@@ -326,11 +455,5 @@ size_t leela_chunk_count(const Source *source) {
     return list_of(source)->count;
 }
 
-void leela_warn_of_overlap(const Source *train, const Source *test) {
-    const size_t shared = chunk_list_overlap(list_of(train), list_of(test));
-    if (shared)
-        log_warning("%zu of the test chunks in %s are training chunks too, so the test figures will flatter the net",
-                    shared, test->path);
-}
-
-const SourceType leela_source = {.open = leela_open, .close = leela_close, .load_round = leela_load_round};
+const SourceType leela_source = {
+    .open = leela_open, .close = leela_close, .load_round = leela_load_round, .fingerprint = leela_fingerprint};

@@ -48,7 +48,7 @@ static bool read_notes(Source *source, LmdbSource *lmdb, Error *error) {
     PackNotes notes;
     if (!pack_notes_read(source->path, &notes, error) || !packed_class_names(source->path, &lmdb->class_names, error))
         return false;
-    lmdb->swaps_red_and_blue = notes.bgr && source->settings->channel_order == ORDER_RGB;
+    lmdb->swaps_red_and_blue = (notes.bgr || source->raw_is_bgr) && source->settings->channel_order == ORDER_RGB;
     lmdb->white_level = notes.white_level;
     source->class_names = lmdb->class_names;
     return true;

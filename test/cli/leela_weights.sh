@@ -202,3 +202,16 @@ test_the_small_config_is_a_net_for_the_engine() {
   succeeds "$CTRAIN" export -w run/last.safetensors --format leelaz -o net.txt
   agrees net.txt -w run/last.safetensors
 }
+
+# ones COUNT...: a weights file whose lines have these lengths.
+ones() {
+  echo 1
+  for count; do seq "$count" | sed 's/.*/1/' | paste -sd ' '; done
+}
+
+test_weights_for_another_board_or_engine_are_named() {
+  ones 162 1 1 1 2 2 2 2 $((162 * 82)) 82 1 1 1 1 $((81 * 256)) 256 256 1 | gzip >nine.gz
+  fails_with 2 'nine.gz: these weights are for a 9x9 board' "$CTRAIN" import nine.gz
+  ones $((112 * 9)) 1 1 1 2 2 2 2 9 9 1 1 1 1 9 9 9 1 >chess.txt
+  fails_with 2 'the net reads 112 planes' "$CTRAIN" time -w chess.txt
+}

@@ -121,7 +121,7 @@ static void other_kinds_of_file_are_named(void **state) {
     Error error;
     static const char utf16[] = "\xFF\xFE[\0a\0]\0\n\0";
     assert_fails(config_parse(&config, utf16, sizeof utf16 - 1, "net.ini", &error), &error, STATUS_INPUT, "UTF-16");
-    assert_fails(config_read(&config, "/", &error), &error, STATUS_INPUT, "name a file, not a folder");
+    assert_fails(config_read(&config, "/", &error), &error, STATUS_INPUT, "this is a folder, not an INI config");
     assert_fails(config_read(&config, "/dev/zero", &error), &error, STATUS_INPUT, "limit of 16.0 MiB");
     assert_fails(config_read(&config, "absent.ini", &error), &error, STATUS_INPUT, "absent.ini: cannot open");
 }

@@ -140,11 +140,49 @@ static void sizes_are_read_and_written(void **state) {
     assert_string_equal(bytes_format(1023).text, "1023 B");
 }
 
+static void a_replaced_file_keeps_its_permissions(void **state) {
+    (void)state;
+    Error error;
+    assert_succeeds(file_write("private", "old", 3, &error), &error);
+    assert_int_equal(chmod("private", 0640), 0);
+    assert_succeeds(file_write("private", "new", 3, &error), &error);
+    struct stat status;
+    assert_int_equal(stat("private", &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0640);
+    assert_int_equal(unlink("private"), 0);
+}
+
+static void links_are_resolved_even_if_they_lead_nowhere(void **state) {
+    (void)state;
+    assert_true(mkdir("real", 0777) == 0 && symlink("real", "near") == 0 && symlink("near/new/", "far") == 0);
+    assert_int_equal(symlink("loop", "loop"), 0);
+    static const char *const pairs[][2] = {{"near/", "/real"},
+                                           {"far", "/real/new"},
+                                           {"./far/more/", "/real/new/more"},
+                                           {"near/..", ""},
+                                           {"loop", "/loop"}};
+    char *const here = getcwd(NULL, 0);
+    assert_non_null(here);
+    for (size_t i = 0; i < LENGTH(pairs); i++) {
+        char *const resolved = path_resolve(pairs[i][0]);
+        assert_memory_equal(resolved, here, strlen(here));
+        assert_string_equal(resolved + strlen(here), pairs[i][1]);
+        free(resolved);
+    }
+    free(here);
+    assert_true(unlink("near") == 0 && unlink("far") == 0 && unlink("loop") == 0 && rmdir("real") == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(gzip_is_read_whole_or_refused),     cmocka_unit_test(a_file_changes_only_when_committed),
-        cmocka_unit_test(a_failed_write_keeps_the_old_file), cmocka_unit_test(wrong_paths_are_the_users_to_mend),
-        cmocka_unit_test(paths_are_taken_apart_and_joined),  cmocka_unit_test(sizes_are_read_and_written),
+        cmocka_unit_test(gzip_is_read_whole_or_refused),
+        cmocka_unit_test(a_file_changes_only_when_committed),
+        cmocka_unit_test(a_failed_write_keeps_the_old_file),
+        cmocka_unit_test(wrong_paths_are_the_users_to_mend),
+        cmocka_unit_test(paths_are_taken_apart_and_joined),
+        cmocka_unit_test(sizes_are_read_and_written),
+        cmocka_unit_test(a_replaced_file_keeps_its_permissions),
+        cmocka_unit_test(links_are_resolved_even_if_they_lead_nowhere),
     };
     return cmocka_run_group_tests(tests, enter_fresh_folder, NULL);
 }

@@ -88,6 +88,26 @@ static void test_any_metadata_comes_back_and_data_is_aligned(void **state) {
     fclose(stream);
 }
 
+static void test_nuls_and_tensors_of_any_rank_or_type_are_read(void **state) {
+    (void)state;
+    FILE *stream = file_with("{\"__metadata__\":{\"a\\u0000\":\"b\\u0000c\",\"plain\":\"\\\\u0000\"},"
+                             "\"deep\":{\"dtype\":\"U8\",\"shape\":[1,1,1,1,1,1,1,2,3],\"data_offsets\":[0,6]},"
+                             "\"odd\":{\"dtype\":\"F4\",\"shape\":[1,1,1,1,1,1,1,1,1,4],\"data_offsets\":[6,8]},"
+                             "\"used\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[8,9]}}",
+                             "12345678\7", 9);
+    Safetensors file;
+    Error error;
+    assert_succeeds(safetensors_open(&file, stream, &error), &error);
+    assert_string_equal(safetensors_metadata(&file, "a\uFFFD"), "b\uFFFDc");
+    assert_string_equal(safetensors_metadata(&file, "plain"), "\\u0000");
+    assert_int_equal(dims_count(&safetensors_find(&file, "deep")->dims), 6);
+    float value = 0;
+    assert_succeeds(safetensors_read_floats(&file, safetensors_find(&file, "used"), &value, &error), &error);
+    assert_true(value == 7);
+    safetensors_close(&file);
+    fclose(stream);
+}
+
 static void test_a_scalar_event_has_tensorboards_bytes(void **state) {
     (void)state;
     static const char expected[] = "\x20\0\0\0\0\0\0\0\x29\xed\xa9\x50"
@@ -107,6 +127,7 @@ int main(void) {
         cmocka_unit_test(test_tensors_of_other_types_become_floats),
         cmocka_unit_test(test_inconsistent_files_are_refused),
         cmocka_unit_test(test_any_metadata_comes_back_and_data_is_aligned),
+        cmocka_unit_test(test_nuls_and_tensors_of_any_rank_or_type_are_read),
         cmocka_unit_test(test_a_scalar_event_has_tensorboards_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
