@@ -7,10 +7,11 @@
 #include "data/image_list.h"
 #include "data/pack_notes.h"
 #include "data/resize.h"
+#include "data/skips.h"
 #include "data/threads.h"
-#include "formats/caffe_blob.h"
 #include "formats/datum.h"
 #include "trainer/device_choice.h"
+#include "trainer/pack_mean.h"
 #include "trainer/signals.h"
 
 // One image on its way, in a thread's own memory.
@@ -29,10 +30,9 @@ typedef struct {
     size_t *order;
     size_t channels;
     LmdbWriter writer;
-    AtomicFile mean_file;
+    PackMean mean;
     Shape first_shape;
-    uint64_t *sums; // of each value, for the mean
-    size_t packed;
+    size_t packed, skipped;
     bool mixed_sizes, failed;
     Error *error;
     Packet packets[MAX_DATA_THREADS];
@@ -95,35 +95,38 @@ static void make_packet(void *context, size_t thread, size_t item) {
     packer->packets[thread].made = make_record(packer, packer->order[item], &packer->packets[thread]);
 }
 
-static bool add_to_mean(Packer *packer, const Packet *packet, const char *name, Error *error) {
-    const Shape first = packer->first_shape;
-    if (packer->mixed_sizes)
-        return fail_input(error,
-                          "%s is %zux%zu, but the first image is %zux%zu; --mean needs one size, so add --resize", name,
-                          packet->shape.h, packet->shape.w, first.h, first.w);
-    if (!packer->sums && !(packer->sums = calloc(shape_size(first), sizeof *packer->sums)))
-        return fail_memory(error);
-    for (size_t i = 0; i < shape_size(first); i++)
-        packer->sums[i] += ((const uint8_t *)packet->planes.data)[i];
-    return true;
+static bool skip(Packer *packer, size_t image, Error *error) {
+    const ImageList *const list = &packer->list;
+    image_list_locate(list, image, error);
+    if (error->status != STATUS_INPUT)
+        return false;
+    log_warning("%s; skipped", error->message);
+    const size_t allowed = skips_allowed(list->count, packer->flags->max_skipped);
+    return ++packer->skipped <= allowed ||
+           fail_input(error,
+                      "%s: more than %zu of its %zu images cannot be read, so nothing was written; restore or remove "
+                      "them, %sor raise --max-skipped",
+                      list->path, allowed, list->count,
+                      list->class_names ? "" : "add --root FOLDER if the paths start elsewhere, ");
 }
 
 static bool store(Packer *packer, const Packet *packet, size_t item, Error *error) {
-    const char *const name = image_list_name(&packer->list, packer->order[item]);
+    const size_t image = packer->order[item];
     if (!packet->made) {
         *error = packet->error;
-        image_list_locate(&packer->list, packer->order[item], error);
-        if (error->status == STATUS_INPUT)
-            log_warning("%s; skipped", error->message);
-        return error->status == STATUS_INPUT;
+        return skip(packer, image, error);
     }
     if (!packer->packed++)
         packer->first_shape = packet->shape;
     packer->mixed_sizes |= !shape_equal(packet->shape, packer->first_shape);
+    if (packer->flags->mean && !pack_mean_add(&packer->mean, packet->shape, packet->planes.data, false, error)) {
+        image_list_locate(&packer->list, image, error);
+        return false;
+    }
     char key[512]; // LMDB's limit
-    snprintf(key, sizeof key, "%0*zu_%.480s", packer->list.count > 100000000 ? 12 : 8, item, name);
-    return (!packer->flags->mean || add_to_mean(packer, packet, name, error)) &&
-           lmdb_writer_put(&packer->writer, key, packet->record.data, packet->record.size, error);
+    snprintf(key, sizeof key, "%0*zu_%.480s", packer->list.count > 100000000 ? 12 : 8, item,
+             image_list_name(&packer->list, image));
+    return lmdb_writer_put(&packer->writer, key, packet->record.data, packet->record.size, error);
 }
 
 static bool use_packet(void *context, size_t thread, size_t item) {
@@ -147,53 +150,30 @@ static bool choose_order(Packer *packer, Error *error) {
     return true;
 }
 
-static bool write_mean(Packer *packer, Error *error) {
-    const size_t count = shape_size(packer->first_shape);
-    float *const mean = malloc(count * sizeof *mean);
-    if (!mean)
-        return fail_memory(error);
-    for (size_t i = 0; i < count; i++)
-        mean[i] = (float)((double)packer->sums[i] / (double)packer->packed);
-    ProtoWriter *const blob = &packer->packets[0].record;
-    blob->size = 0;
-    caffe_mean_put(blob, packer->first_shape, mean);
-    free(mean);
-    if (blob->failed)
-        return fail_memory(error);
-    fwrite(blob->data, 1, blob->size, packer->mean_file.stream);
-    return atomic_file_commit(&packer->mean_file, error);
-}
-
 static bool publish(Packer *packer, Error *error) {
     const Flags *const flags = packer->flags;
     const ImageList *const list = &packer->list;
-    const size_t skipped = list->count - packer->packed;
-    if (skipped > packer->packed)
-        return fail_input(
-            error, "%s: %zu of %zu images cannot be read, so nothing was written; %s", list->path, skipped, list->count,
-            list->class_names ? "restore or remove them" : "add --root FOLDER if the paths start elsewhere");
     LmdbWriter *const writer = &packer->writer;
     const PackNotes notes = {.bgr = !flags->encoded && packer->channels == 3, .resize = flags->resize};
     if (!pack_notes_write(writer, &notes, list->class_names, error) || !lmdb_writer_flush(writer, error) ||
-        (flags->mean && !write_mean(packer, error)) || !lmdb_writer_publish(writer, error))
+        (flags->mean && !pack_mean_write(&packer->mean, writer, error)) || !lmdb_writer_publish(writer, error))
         return false;
     if (packer->mixed_sizes)
         log_info(
             "the images differ in size, so training needs `resize` or `crop`; Caffe needs them packed with --resize");
     printf("%s: %zu %s images, %s; %zu skipped\n", flags->out, packer->packed,
-           packer->channels == 1 ? "grey" : "colour", bytes_format(writer->bytes).text, skipped);
+           packer->channels == 1 ? "grey" : "colour", bytes_format(writer->bytes).text, packer->skipped);
     return true;
 }
 
 static bool pack(Packer *packer, Error *error) {
     const Flags *const flags = packer->flags;
     if (!image_list_read(&packer->list, flags->arguments.items[0], flags->root, NULL, error) ||
-        !choose_order(packer, error))
+        !choose_order(packer, error) || (flags->mean && !pack_mean_check(&packer->mean, flags, &packer->list, error)))
         return false;
-    packer->channels = choose_channels(packer);
+    packer->channels = flags->channels ? flags->channels : choose_channels(packer);
     signals_catch();
-    if (!lmdb_writer_open(&packer->writer, flags->out, error) ||
-        (flags->mean && !atomic_file_open(&packer->mean_file, flags->mean, error)))
+    if (!lmdb_writer_open(&packer->writer, flags->out, error) || (flags->mean && !pack_mean_open(&packer->mean, error)))
         return false;
     run_in_order(&(OrderedWork){packer->list.count, device_threads(flags), make_packet, use_packet, packer});
     log_progress_end();
@@ -208,6 +188,8 @@ static bool pack(Packer *packer, Error *error) {
 bool command_pack(const Flags *flags, Error *error) {
     if (!flags->out)
         return fail_input(error, "no database to write; add --out FOLDER");
+    if (flags->channels == 2)
+        return fail_input(error, "--channels is 2; give 1 for grey or 3 for colour");
     Packer *const packer = calloc(1, sizeof *packer);
     if (!packer)
         return fail_memory(error);
@@ -221,11 +203,10 @@ bool command_pack(const Flags *flags, Error *error) {
         image_free(&packet->decoded);
         free(packet->record.data);
     }
-    atomic_file_abandon(&packer->mean_file);
+    pack_mean_close(&packer->mean);
     lmdb_writer_close(&packer->writer);
     image_list_free(&packer->list);
     free(packer->order);
-    free(packer->sums);
     free(packer);
     return ok;
 }

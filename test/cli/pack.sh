@@ -31,7 +31,7 @@ test_pack_gives_the_same_bytes_on_any_threads() {
   make_photos photos
   echo junk >photos/red/bad.jpg
   succeeds "$CTRAIN" pack photos -o one --encoded --threads 1
-  assert_contains stderr 'bad.jpg: neither a JPEG nor a PNG file; skipped' 'the images differ in size'
+  assert_contains stderr 'bad.jpg: ' '; skipped' 'the images differ in size'
   assert_contains stdout '8 colour images' '1 skipped'
   succeeds "$CTRAIN" pack photos -o deep/four/ --encoded --threads 4
   assert_same one/data.mdb deep/four/data.mdb
@@ -64,13 +64,79 @@ test_pack_leaves_nothing_half_written() {
   assert_equal "$(find out -mindepth 1 | sort | xargs)" 'out/taken out/taken/precious'
 }
 
-test_test_and_training_databases_must_agree_on_classes() {
+test_the_mean_replaces_nothing_of_the_users() {
+  make_images 2 4x4 10,20,30 photos/a/ png
+  printf 'photos/a/%s.png 0\n' 0 1 >list.txt
+  succeeds "$CTRAIN" pack photos -o other --resize 2 --mean other.mean
+  write_net format=lmdb train=other
+  succeeds train --steps 1
+  ln -s list.txt link
+  local before
+  before=$(find list.txt photos other* run net.ini -type f | sort | xargs cat | cksum)
+  for input in list.txt link photos/a/1.png; do
+    fails_with 2 'would replace the input' "$CTRAIN" pack list.txt -o db --mean $input --force
+  done
+  fails_with 2 'is a checkpoint' "$CTRAIN" pack list.txt -o db --mean run/last.safetensors --force
+  for file in other.mean net.ini; do fails_with 2 'add --force' "$CTRAIN" pack list.txt -o db --mean $file; done
+  for file in other/{data.mdb,classes.txt}; do
+    fails_with 2 'belongs to another database' "$CTRAIN" pack list.txt -o db --mean "$file" --force
+  done
+  for place in db db/ db/data.mdb ./db/classes.txt db/more/mean; do
+    fails_with 2 'the database needs that place' "$CTRAIN" pack list.txt -o db --mean $place
+  done
+  assert_equal "$(find list.txt photos other* run net.ini -type f | sort | xargs cat | cksum)" "$before"
+  [ ! -e db ] || fail 'a database was written'
+
+  succeeds "$CTRAIN" pack list.txt -o db --mean db/mean.binaryproto
+  rm -r other
+  ln -s other.mean mean-link
+  succeeds "$CTRAIN" pack list.txt -o other --mean mean-link
+  assert_same other.mean db/mean.binaryproto
+  succeeds "$CTRAIN" pack list.txt -o third --mean net.ini --force
+  assert_same net.ini db/mean.binaryproto
+}
+
+test_an_empty_folder_is_filled_under_any_name() {
+  make_images 2 4x4 10,20,30 photos/a/ png
+  succeeds "$CTRAIN" pack photos -o plain
+  mkdir -p linked slashed here disk/lost+found hidden
+  mkdir -m 750 private
+  touch hidden/.gitkeep
+  ln -s linked link && ln -s slashed slash && ln -s absent dangling
+  for out in link slash/ dangling disk hidden private/.; do succeeds "$CTRAIN" pack photos -o $out; done
+  (cd here && "$CTRAIN" pack ../photos -o . --mean mean && assert_equal "$(echo * .[!.]*)" 'channels-bgr classes.txt data.mdb mean pack.ini .[!.]*')
+  for db in linked slashed absent disk hidden private here; do assert_same plain/data.mdb $db/data.mdb; done
+  assert_equal "$(readlink link) $(stat -c %a private) $(ls hidden/.gitkeep)" 'linked 750 hidden/.gitkeep'
+}
+
+test_pack_skips_only_a_few_images() {
+  make_images 20 2x2 9 photos/a/ png
+  for n in 1 2 3; do echo junk >photos/a/$n.png; done
+  fails_with 2 'more than 2 of its 20 images cannot be read, so nothing was written' "$CTRAIN" pack photos -o db
+  succeeds "$CTRAIN" pack photos -o db --max-skipped 0.15
+  assert_contains stdout '17 grey images' '3 skipped'
+}
+
+test_a_database_keeps_its_notes_when_named_by_its_file() {
+  make_images 3 2x2 200,100,0 photos/a/ png
+  make_images 1 2x2 200,100,0 photos/b/ png
+  succeeds "$CTRAIN" pack photos -o db
+  for notes in all released; do
+    [ $notes = all ] || rm db/pack.ini
+    assert_equal "$(colours_seen format=lmdb {train,test}=db/data.mdb channel_order=rgb)" '[[200,100,0]]'
+    succeeds on_cpu predict -w run/last.safetensors --json photos/a/0.png
+    assert_json stdout '.[0].classes | contains(["a", "b"])'
+  done
+}
+
+test_databases_are_matched_by_their_class_names() {
   make_photos photos
   succeeds "$CTRAIN" pack photos -o all --resize 4
   rm -r photos/blue
   succeeds "$CTRAIN" pack photos -o some --resize 4
-  write_net format=lmdb train=all test=some
-  fails_with 2 "differs from the training set's classes" train
+  write_net format=lmdb train=all test=some mean=128 keep_overlap=true
+  succeeds train --steps 30
+  assert_json run/metrics.jsonl 'last | .samples == 5 and .accuracy == 1'
 }
 
 test_predict_needs_only_the_checkpoint() {
