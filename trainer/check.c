@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "trainer/monitor.h"
 #include "trainer/runner.h"
+#include "trainer/train_mistakes.h"
 
 static void print_layers(const Session *session) {
     const Net *net = &session->net;
@@ -67,9 +68,13 @@ static bool check_data(Session *session, Error *error) {
 
 static bool check_training(Session *session, bool has_test, Error *error) {
     Monitor monitor;
-    if (!train_options_parse(&session->train, &session->config, true, error))
+    const TrainOptions *options = &session->train;
+    uint64_t records = 0;
+    if (!train_options_parse(&session->train, &session->config, true, error) ||
+        !train_options_check_idle(options, &session->config, true, error) ||
+        (train_options_count_epochs(options) && !data_count(session->data, SET_TRAIN, &records, error)) ||
+        !train_mistakes_refuse(session, run_length_find(options, records, &(RunState){0}), error))
         return false;
-    train_options_warn_idle(&session->train, &session->config);
     // Unread Leela chunks may yet give a test set.
     return monitor_choose(&monitor, session, has_test || session->flags->no_data, error);
 }

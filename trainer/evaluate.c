@@ -8,22 +8,46 @@
 
 static const double hurried_seconds = 5;
 
-// Each rank's running statistics come from its own records. Tests use those that checkpoints get: rank 0's.
-static bool share_statistics(Plan *plan, Block block, Error *error) {
+static bool is_statistic(const NetTensor *tensor) {
+    return tensor->role == TENSOR_RUNNING_MEAN || tensor->role == TENSOR_RUNNING_VARIANCE;
+}
+
+static void copy_statistics(Plan *plan, Block block, float *values, bool to_plan) {
     const Net *net = plan->net;
-    for (size_t i = 0; ranks()->count > 1 && net->has_batch_statistics && i < net->tensor_count; i++) {
-        const NetTensor *tensor = &net->tensors[i];
-        if (tensor->role != TENSOR_RUNNING_MEAN && tensor->role != TENSOR_RUNNING_VARIANCE)
+    for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++) {
+        if (!is_statistic(tensor))
             continue;
-        float *values = malloc(tensor->count * sizeof *values);
-        if (!values)
-            return fail_memory(error);
-        plan_read_tensor(plan, block, tensor, values);
-        ranks_broadcast(values, tensor->count * sizeof *values);
-        plan_write_tensor(plan, block, tensor, values);
-        free(values);
+        if (to_plan)
+            plan_write_tensor(plan, block, tensor, values);
+        else
+            plan_read_tensor(plan, block, tensor, values);
+        values += tensor->count;
     }
-    return true;
+}
+
+// Sums of doubles, so that values which all ranks share come back exactly.
+bool pool_statistics(Plan *plan, Block block, Error *error) {
+    const Net *net = plan->net;
+    size_t count = 0;
+    for (size_t i = 0; ranks()->count > 1 && net->has_batch_statistics && i < net->tensor_count; i++)
+        count += is_statistic(&net->tensors[i]) ? net->tensors[i].count : 0;
+    if (count == 0)
+        return true;
+    float *values = calloc(count, sizeof *values);
+    double *sums = malloc(count * sizeof *sums);
+    const bool ok = (values && sums) || fail_memory(error);
+    if (ok) {
+        copy_statistics(plan, block, values, false);
+        for (size_t i = 0; i < count; i++)
+            sums[i] = values[i];
+        ranks_reduce(REDUCE_SUM_DOUBLES, sums, count);
+        for (size_t i = 0; i < count; i++)
+            values[i] = (float)(sums[i] / (double)ranks()->count);
+        copy_statistics(plan, block, values, true);
+    }
+    free(values);
+    free(sums);
+    return ok;
 }
 
 static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Evaluation *result, Error *error) {
@@ -39,6 +63,7 @@ static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Eval
         runner_infer(runner, (HostBatch){STREAM_TEST, batch.index, batch.valid}, weights);
         loader_release(loader);
         result->samples += batch.valid;
+        result->skipped += batch.skipped;
         seen += batch.valid * ranks()->count;
         log_progress("test", seen, batch.epoch > 0 ? (uint64_t)((double)seen / batch.epoch + 0.5) : 0, "");
     }
@@ -47,7 +72,7 @@ static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Eval
 bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     *result = (Evaluation){0};
     const double start = clock_seconds();
-    if (!share_statistics(runner->plan, weights, error))
+    if (!pool_statistics(runner->plan, weights, error))
         return false;
     plan_clear_tallies(runner->plan, PHASE_TEST);
     Loader *loader = runner_open_loader(runner, STREAM_TEST, (DataPosition){0}, error);
@@ -55,11 +80,24 @@ bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     loader_close(loader);
     if (!ok || !runner_read_tallies(runner, PHASE_TEST, result->tallies, error))
         return false;
-    double samples = (double)result->samples;
-    ranks_reduce(REDUCE_SUM_DOUBLES, &samples, 1);
-    result->samples = (uint64_t)samples;
+    double counts[] = {(double)result->samples, (double)result->skipped};
+    ranks_reduce(REDUCE_SUM_DOUBLES, counts, LENGTH(counts));
+    result->samples = (uint64_t)counts[0];
+    result->skipped = (uint64_t)counts[1];
     result->seconds = clock_seconds() - start;
     return true;
+}
+
+uint32_t *evaluate_confusion(Plan *plan, Error *error) {
+    const size_t cells = plan->confusion_classes * plan->confusion_classes;
+    uint32_t *counts = malloc(cells * sizeof *counts);
+    if (!counts) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    plan_read_confusion(plan, counts);
+    ranks_reduce(REDUCE_SUM_COUNTS, counts, cells);
+    return counts;
 }
 
 bool measure_average_statistics(Runner *runner, bool *complete, Error *error) {
@@ -81,5 +119,5 @@ bool measure_average_statistics(Runner *runner, bool *complete, Error *error) {
     }
     loader_close(loader);
     *complete = done == batches;
-    return ok;
+    return ok && pool_statistics(runner->plan, BLOCK_AVERAGE, error);
 }

@@ -5,13 +5,19 @@
 
 typedef struct {
     Tally tallies[MAX_HEADS];
-    uint64_t samples;
+    uint64_t samples, skipped;
     double seconds;
     bool interrupted; // by a signal to stop; the rest then means nothing
 } Evaluation;
 
 // Each test record once, with BLOCK_WEIGHTS or BLOCK_AVERAGE. The plan is left with this rank's confusion matrix.
 bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error);
+
+// The counts [label][prediction] of the last test, over all ranks, for a plan that has them. The caller frees them.
+uint32_t *evaluate_confusion(Plan *plan, Error *error);
+
+// Each rank's running statistics come from its own records. This gives every rank their mean.
+bool pool_statistics(Plan *plan, Block block, Error *error);
 
 // Always on the same `average_refresh` batches. After a signal to stop it makes do with those of a few seconds, and
 // clears `complete`.

@@ -1,5 +1,6 @@
 #include "trainer/metrics.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,7 @@ json_t *metrics_line(const Net *net, const Measurement *measurement) {
              put_figures(json_object_get(line, "averaged"), net, measurement->averaged_tallies);
     ok = ok && (!training || put_real(line, "learning_rate", measurement->learning_rate)) &&
          put_whole(line, training ? "batch_size" : "samples", measurement->samples) &&
+         (training || metrics_add(line, "skipped", json_integer((json_int_t)measurement->skipped))) &&
          put_real(line, "seconds", measurement->seconds) &&
          put_real(line, "samples_per_second", measurement->samples_per_second) &&
          put_whole(line, "memory_bytes", resident_bytes());
@@ -73,6 +75,36 @@ json_t *metrics_line(const Net *net, const Measurement *measurement) {
         return line;
     json_decref(line);
     return NULL;
+}
+
+bool metrics_add(json_t *line, const char *key, json_t *value) {
+    if (!json_object_get(line, key))
+        return json_object_set_new(line, key, value) == 0;
+    json_decref(value);
+    return true;
+}
+
+json_t *metrics_id(uint64_t id) {
+    return json_sprintf("%016" PRIx64, id);
+}
+
+bool metrics_is_test(const json_t *line) {
+    const char *phase = json_string_value(json_object_get(line, "phase"));
+    return phase && strcmp(phase, "test") == 0;
+}
+
+json_t *metrics_read_line(FILE *log) {
+    char *text = NULL;
+    json_t *line = NULL;
+    for (size_t capacity = 0; !json_is_object(line);) {
+        json_decref(line);
+        line = NULL;
+        if (getline(&text, &capacity, log) <= 0)
+            break;
+        line = json_loads(text, 0, NULL);
+    }
+    free(text);
+    return line;
 }
 
 char *metrics_dump(const json_t *value) {

@@ -20,11 +20,19 @@ typedef struct {
     double seconds, samples_per_second;
     double learning_rate;          // of training
     uint64_t samples;              // of the batch in training, or of the whole test
+    uint64_t skipped;              // test records that could not be read
     const Tally *averaged_tallies; // of a test of the averaged weights, or NULL
 } Measurement;
 
 // A line of metrics.jsonl. NULL if memory ran out.
 json_t *metrics_line(const Net *net, const Measurement *measurement);
+// Adds a field to a line, and takes over the value. A loss or metric of that name keeps its place.
+bool metrics_add(json_t *line, const char *key, json_t *value);
+// A hash as hex digits.
+json_t *metrics_id(uint64_t id);
+bool metrics_is_test(const json_t *line);
+// The next line of a log that is an object, or NULL at its end. The caller owns it.
+json_t *metrics_read_line(FILE *log);
 // On one line, with its newline. The caller frees it. NULL if `value` is, or if memory ran out.
 char *metrics_dump(const json_t *value);
 // The same onto standard output; takes over the reference.

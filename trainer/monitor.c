@@ -1,8 +1,12 @@
 #include "trainer/monitor.h"
 
+#include "base/random.h"
 #include "trainer/metrics.h"
+#include "trainer/ranks.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The strictest accuracy of the net's output, or else any accuracy.
@@ -28,9 +32,11 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
     const ConfigSection *section = config_section(&session->config, "train");
     const char *name = session->train.monitor;
     *monitor = (Monitor){.head = default_head(net), .averaged = name && strncasecmp(name, prefix, strlen(prefix)) == 0};
-    if (session->train.patience && (!has_test || !session->train.test_every))
+    const bool tests_between = session->train.tests_by_epoch || session->train.test_every.count > 0;
+    if (session->train.patience && (!has_test || !tests_between))
         return fail_config(error, section, "patience",
-                           "`patience` counts tests, so it needs test data and `test_every`; add them, or remove it");
+                           "`patience` counts tests, so it needs test data, and a `test_every` that is not 0; see to "
+                           "that, or remove it");
     if (!name)
         return true;
     if (monitor->averaged && session->train.average == AVERAGE_NONE)
@@ -44,13 +50,61 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
         if (strcmp(names[i + 1], name) == 0)
             monitor->head = i;
     }
-    return monitor->head != NET_NONE || strcasecmp(name, "loss") == 0 ||
-           fail_config(error, section, "monitor", "'%s' is no loss or metric; did you mean '%s'?", name,
-                       nearest_name(name, names, net->head_count + 1));
+    if (monitor->head != NET_NONE || strcasecmp(name, "loss") == 0)
+        return true;
+    const char *meant = close_name(name, names, net->head_count + 1);
+    if (meant)
+        return fail_config(error, section, "monitor", "'%s' is no loss or metric; did you mean '%s'?", name, meant);
+    return fail_config(error, section, "monitor",
+                       "'%s' is no loss or metric; write `loss`, or the name of a loss or accuracy layer", name);
 }
 
 const char *monitor_name(Monitor monitor, const Net *net) {
     return monitor.head == NET_NONE ? "loss" : net->layers[net->heads[monitor.head]].name;
+}
+
+bool monitor_rises(Monitor monitor, const Net *net) {
+    return monitor.head != NET_NONE && net->layers[net->heads[monitor.head]].kind == LAYER_ACCURACY;
+}
+
+bool monitor_is_better(Monitor monitor, const Net *net, double figure, double than) {
+    return monitor_rises(monitor, net) ? figure > than : figure < than;
+}
+
+double monitor_figure(Monitor monitor, const Net *net, const json_t *line) {
+    const json_t *figures = monitor.averaged ? json_object_get(line, "averaged") : line;
+    const json_t *figure = json_object_get(figures, monitor_name(monitor, net));
+    return json_is_number(figure) ? json_number_value(figure) : NAN;
+}
+
+// Spaces, letter case and the spelling of numbers do not count.
+static uint64_t hash_value(uint64_t hash, const char *text) {
+    while (*text) {
+        char *end = NULL;
+        const double number = strtod(text, &end);
+        char part[32] = {(char)tolower((unsigned char)*text)};
+        if (end > text)
+            snprintf(part, sizeof part, "%.9g", number);
+        if (end > text || !strchr(" \t,", *text))
+            hash = random_key(hash, part);
+        text = end > text ? end : text + 1;
+    }
+    return hash;
+}
+
+uint64_t monitor_test_id(const Session *session) {
+    const ConfigSection *section = config_section(&session->config, "data");
+    const char *mean_image = data_notes(session->data).mean_image;
+    uint64_t id = random_key(random_key(0, data_summary(session->data, SET_TEST)), mean_image ? mean_image : "");
+    for (const char *const *key = data_input_keys; *key; key++)
+        if (config_value(section, *key) && strcmp(*key, "mean_file") != 0)
+            id = hash_value(random_key(id, *key), config_value(section, *key));
+    ranks_broadcast(&id, sizeof id);
+    return id;
+}
+
+uint64_t monitor_comparison(Monitor monitor, const Net *net, uint64_t test_id) {
+    return random_key(random_bits(test_id, monitor.averaged), monitor_name(monitor, net));
 }
 
 bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tally *averaged, RunState *state) {
@@ -59,8 +113,7 @@ bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tal
     const double figure = whole_loss ? metrics_loss(net, tallies) : metrics_figure(&tallies[monitor.head]);
     if (!isfinite(figure))
         return false;
-    const bool rises = !whole_loss && net->layers[net->heads[monitor.head]].kind == LAYER_ACCURACY;
-    const bool best = state->tests == 0 || (rises ? figure > state->best_figure : figure < state->best_figure);
+    const bool best = state->tests == 0 || monitor_is_better(monitor, net, figure, state->best_figure);
     state->tests++;
     state->stale_tests = best ? 0 : state->stale_tests + 1;
     if (best) {

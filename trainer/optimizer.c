@@ -3,46 +3,47 @@
 #include <math.h>
 
 // From 0 at the end of the warm-up to 1 at the end of the run.
-static double decay_progress(const TrainOptions *options, RunLength length, double step) {
-    const double start = (double)options->warmup_steps;
+static double decay_progress(RunLength length, uint64_t step) {
+    const double start = length.decay_start;
     const double span = (double)length.steps + length.shift - start;
-    return span > 0 ? fmin(fmax((step + length.shift - start) / span, 0), 1) : 0;
+    return span > 0 ? fmin(fmax(((double)step + length.shift - start) / span, 0), 1) : 0;
 }
 
-static double schedule_factor(const TrainOptions *options, RunLength length, double step) {
+static double schedule_factor(const TrainOptions *options, RunLength length, uint64_t step) {
     double passed = 0;
     switch (options->schedule) {
     case SCHEDULE_CONSTANT:
         break;
     case SCHEDULE_STEP:
-        return pow(options->gamma, floor(step / (double)options->step_size));
+        return pow(options->gamma, floor(span_times(options->step_size, length, step)));
     case SCHEDULE_MULTISTEP:
         for (size_t i = 0; i < options->milestones.count; i++)
-            passed += step >= options->milestones.values[i];
+            passed += step >= span_steps(options->milestones.values[i], length);
         return pow(options->gamma, passed);
     case SCHEDULE_EXP:
-        return pow(options->gamma, step);
+        return pow(options->gamma, (double)step);
     case SCHEDULE_INV:
-        return pow(1 + options->gamma * step, -options->power);
+        return pow(1 + options->gamma * (double)step, -options->power);
     case SCHEDULE_POLY:
-        return pow(1 - decay_progress(options, length, step), options->power);
+        return pow(1 - decay_progress(length, step), options->power);
     case SCHEDULE_COSINE:
-        return (1 + cos(M_PI * decay_progress(options, length, step))) / 2;
+        return (1 + cos(M_PI * decay_progress(length, step))) / 2;
     case SCHEDULE_LINEAR:
-        return 1 - decay_progress(options, length, step);
+        return 1 - decay_progress(length, step);
     }
     return 1;
 }
 
 double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t step) {
-    const double warmup = step < options->warmup_steps ? (double)(step + 1) / (double)options->warmup_steps : 1;
-    return options->learning_rate * warmup * schedule_factor(options, length, (double)step);
+    const double warmup = options->warmup.count > 0 ? fmin(span_times(options->warmup, length, step + 1), 1) : 1;
+    return options->learning_rate * warmup * schedule_factor(options, length, step);
 }
 
 // The share of the next step's weights in the average; 0 if they do not enter it.
-static double average_weight(const TrainOptions *options, const RunState *state) {
+static double average_weight(const TrainOptions *options, RunLength length, const RunState *state) {
     const uint64_t done = state->step + 1;
-    if (options->average == AVERAGE_NONE || done < options->average_start || done % options->average_every != 0)
+    if (options->average == AVERAGE_NONE || done < span_steps(options->average_start, length) ||
+        !span_falls_on(options->average_every, length, done))
         return 0;
     const double count = (double)state->average_count;
     if (options->average == AVERAGE_EMA)
@@ -67,7 +68,7 @@ StepState optimizer_step_state(const TrainOptions *options, RunLength length, co
                        .epsilon = (float)epsilon,
                        .correction1 = (float)correction1,
                        .correction2 = (float)correction2,
-                       .average_weight = (float)average_weight(options, state)};
+                       .average_weight = (float)average_weight(options, length, state)};
 }
 
 PlanRequest optimizer_plan_request(const TrainOptions *options) {

@@ -2,15 +2,7 @@
 #pragma once
 
 #include "trainer/checkpoint.h"
-#include "trainer/train_options.h"
-
-// The length of a run.
-typedef struct {
-    uint64_t steps; // or NO_END
-    // For a run in epochs that changed its batch size: the steps that its samples so far would have taken at the new
-    // size, less those that they took. Schedules that run to the end add it, so that their rate does not jump.
-    double shift;
-} RunLength;
+#include "trainer/run_length.h"
 
 // The rate of the step that follows `step` done ones.
 double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t step);

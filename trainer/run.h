@@ -1,4 +1,5 @@
-// A training run. run_start.c brings it to its first step, run_loop.c takes the steps, and train.c is the command.
+// A training run. run_start.c brings it to its first step, run_loop.c takes the steps, run_best.c keeps track of the
+// best tests, and train.c is the command.
 #pragma once
 
 #include "trainer/evaluate.h"
@@ -6,7 +7,13 @@
 #include "trainer/monitor.h"
 #include "trainer/optimizer.h"
 #include "trainer/report/report.h"
-#include "trainer/run_folder.h"
+#include "trainer/run_checkpoints.h"
+
+typedef struct {
+    bool exists;
+    uint64_t step;
+    double figure;
+} BestTest;
 
 typedef struct {
     Session session;
@@ -21,10 +28,15 @@ typedef struct {
     RunLength length;
     Monitor monitor;
     bool has_test;
-    uint64_t first_step; // of this process
-    bool unsaved;        // the state is not that of the newest checkpoint
-    bool data_failed;    // the run failed, but left a state that is worth saving
-    uint64_t hurried_at; // 1 + the step at which a signal cut short the average's statistics
+    uint64_t test_id;
+    uint64_t test_records; // 0 until they are needed
+    uint64_t tested_at;    // 1 + the step of this process's last test
+    BestTest former_best;  // of the comparisons that this process ended
+    BestTest best_stop;    // rank 0's: the best of the tests made at stops, if it beats the state's
+    uint64_t first_step;   // of this process
+    bool unsaved;          // the state is not that of the newest checkpoint
+    bool data_failed;      // the run failed, but left a state that is worth saving
+    uint64_t hurried_at;   // 1 + the step at which a signal cut short the average's statistics
 
     // By clock_seconds.
     double started;     // this process
@@ -37,7 +49,7 @@ typedef struct {
     char progress[160];
 
     json_t *last_test; // its line
-    char last_test_text[2 * sizeof(FiguresText) + 16];
+    char last_test_text[2 * sizeof(FiguresText) + 64];
     bool finished;    // as against stopped early
     char outcome[96]; // empty while the run goes on
 } Run;
@@ -47,6 +59,17 @@ typedef struct {
 bool run_start(Run *run, const Flags *flags, Error *error);
 // `outcome` is for the report.
 void run_close(Run *run, const char *outcome);
+
+// For a resumed run: starts the comparisons anew unless the checkpoint's best can be compared with what is to come.
+void run_best_resume(Run *run, const Config *stored);
+// The next four are rank 0's. This one reads best_stop from the folder, and changes nothing.
+void run_best_find_stop(Run *run);
+// Gives the best checkpoints of earlier comparisons a link that keeps them.
+bool run_best_retire(Run *run, Error *error);
+// Weighs the test that was made at a stop, which counts neither for the state's best nor for `patience`.
+bool run_best_judge_stop(Run *run, const json_t *line, Error *error);
+// Brings the links up to date with the state, whose checkpoint exists.
+bool run_best_link(Run *run, Error *error);
 
 // Sets `outcome` if the run has reached its end, its patience or --stop-at.
 void run_check_end(Run *run);

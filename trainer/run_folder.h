@@ -1,17 +1,35 @@
-// A run's folder: its lock, its checkpoints and their links, and metrics.jsonl. Only rank 0 has one.
-// Whenever the process dies, run_folder_rewind and run_folder_tidy bring the folder back to its newest checkpoint.
+// A run's folder: its lock, its config and its logs. Only rank 0 has one. run_checkpoints.h has the rest.
+// A run replaces or removes only what it wrote itself; whatever else is in its way gets another name.
 #pragma once
 
-#include "trainer/checkpoint.h"
+#include "trainer/run_ledger.h"
+#include "trainer/run_lock.h"
+#include "trainer/run_state.h"
 
 #include <jansson.h>
+#include <limits.h>
+
+#define LOG_NAME "metrics.jsonl"
+#define STOPS_NAME "stops.jsonl"
+#define LAST_NAME "last.safetensors"
+#define BEST_NAME "best.safetensors"
+#define BEST_STOP_NAME "best-stop.safetensors"
 
 typedef struct {
     char *path; // NULL until claimed
-    FILE *lock, *log;
-    char *log_path;
+    RunLock lock;
+    Ledger ledger;
+    FILE *log;
     bool is_new; // claiming made it
 } RunFolder;
+
+typedef struct {
+    char text[NAME_MAX + 1];
+} RunName;
+
+typedef struct {
+    char text[PATH_MAX + NAME_MAX + 2];
+} RunPath;
 
 // Makes and locks the folder. One that holds a run is refused unless that is to be resumed.
 bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *error);
@@ -20,19 +38,29 @@ bool run_folder_claim_new(RunFolder *folder, const char *config_path, Error *err
 // Removes a new folder if no run began in it. Harmless on a zeroed folder.
 void run_folder_close(RunFolder *folder);
 
-// The caller frees it. NULL if memory ran out.
-char *run_folder_checkpoint_path(const char *folder, uint64_t step);
-// Opens the newest sound checkpoint, warning of each damaged one, or leaves `checkpoint` closed. Changes nothing.
-bool run_folder_find(const RunFolder *folder, Checkpoint *checkpoint, Error *error);
+RunPath run_folder_path(const char *folder, const char *name);
+RunName run_folder_checkpoint_name(uint64_t step);
+// Whether the name is one of those, and of which step.
+bool run_folder_checkpoint_step(const char *name, uint64_t *step);
+// Renames the file, if there is one, to NAME.ENDING, or to NAME.ENDING.2 and so on if that is taken.
+bool run_folder_set_aside(const RunFolder *folder, const char *name, const char *ending, Error *error);
+bool run_folder_store_ledger(RunFolder *folder, bool sync, Error *error);
 
-// Removes what came after `state`, or after the beginning if that is NULL: temporaries go, later checkpoints (which
-// are damaged) are set aside, and the log is cut. Opens the log. `seconds` gets that field of its last line.
+// Takes the logs back to `state`, or to the beginning if that is NULL, keeping what is cut under other names, and
+// removes the run's temporaries. Opens the log. `seconds` gets the running time so far.
 bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds, Error *error);
-// Points last.safetensors and best.safetensors at the state's checkpoints, and removes all but those and the newest
-// `keep`. A NULL state removes the links.
-bool run_folder_tidy(const RunFolder *folder, const RunState *state, size_t keep, Error *error);
 
-bool run_folder_write_config(const RunFolder *folder, const char *text, Error *error);
+// The mark of config.ini as it is, or 0 if it cannot be read.
+uint64_t run_folder_config_mark(const RunFolder *folder);
+// Whether there is a config.ini that the run did not write.
+bool run_folder_config_is_edited(const RunFolder *folder);
+// Call it before the first checkpoint that has this config.
+bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origin, Error *error);
+
 bool run_folder_log(const RunFolder *folder, const json_t *line, Error *error);
+// What a run measures only because it stops has a log of its own, so that the main one is that of an undisturbed run.
+bool run_folder_log_stop(const RunFolder *folder, const json_t *line, Error *error);
+// The last test line of that step in the stops' log, or NULL. The caller owns it.
+json_t *run_folder_stop_test(const RunFolder *folder, uint64_t step);
 // Call it before a checkpoint, so that no checkpoint is ever ahead of the log.
 bool run_folder_sync_log(const RunFolder *folder, Error *error);

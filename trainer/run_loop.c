@@ -7,14 +7,15 @@
 #include "trainer/signals.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static const double poll_seconds = 1; // between looks at the loss, each of which drains a GPU's queue
 
-static bool falls_on(uint64_t step, uint64_t period) {
-    return period > 0 && step % period == 0;
+static bool falls_on(const Run *run, Span period) {
+    return span_falls_on(period, run->length, run->state.step);
 }
 
 // Tests and checkpoints do not count as training time. Call it when the device is idle.
@@ -65,17 +66,22 @@ static bool poll_tallies(Run *run, Error *error) {
     return check_finite(run, PHASE_TRAIN, state->tallies, error);
 }
 
-static bool log_measurement(Run *run, Measurement measurement, Error *error) {
+static bool log_measurement(Run *run, Measurement measurement, bool at_stop, Error *error) {
     if (!ranks_is_first())
         return true;
     measurement.step = run->state.step;
     measurement.epoch = run->state.epoch;
     measurement.seconds = clock_seconds() - run->origin;
+    const bool test = measurement.phase == PHASE_TEST;
     json_t *line = metrics_line(&run->session.net, &measurement);
-    const bool ok = run_folder_log(&run->folder, line, error);
+    if (at_stop && test && !metrics_add(line, "comparison", metrics_id(run->state.comparison))) {
+        json_decref(line);
+        return fail_memory(error);
+    }
+    const bool ok = (at_stop ? run_folder_log_stop : run_folder_log)(&run->folder, line, error);
     if (ok)
         report_add(run->report, line);
-    if (ok && measurement.phase == PHASE_TEST) {
+    if (ok && test) {
         json_decref(run->last_test);
         run->last_test = json_incref(line);
     }
@@ -83,20 +89,25 @@ static bool log_measurement(Run *run, Measurement measurement, Error *error) {
     return ok;
 }
 
+// Of the tallies as last polled.
+static Measurement measure_training(const Run *run) {
+    return (Measurement){.phase = PHASE_TRAIN,
+                         .tallies = run->state.tallies,
+                         .samples_per_second = samples_per_second(run),
+                         .learning_rate = optimizer_rate(&run->session.train, run->length, run->state.step - 1),
+                         .samples = run->session.train.batch_size};
+}
+
 static bool log_training(Run *run, Error *error) {
     RunState *state = &run->state;
     if (!poll_tallies(run, error))
         return false;
-    const Measurement measurement = {.phase = PHASE_TRAIN,
-                                     .tallies = state->tallies,
-                                     .samples_per_second = samples_per_second(run),
-                                     .learning_rate = optimizer_rate(&run->session.train, run->length, state->step - 1),
-                                     .samples = run->session.train.batch_size};
+    const Measurement measurement = measure_training(run);
     if (!isatty(STDERR_FILENO)) // a terminal has the bar
         log_info("step %" PRIu64 ": %s, rate %.4g, %.*f samples/s", state->step,
                  metrics_text(&run->session.net, state->tallies).text, measurement.learning_rate,
                  measurement.samples_per_second < 100, measurement.samples_per_second);
-    const bool ok = log_measurement(run, measurement, error);
+    const bool ok = log_measurement(run, measurement, false, error);
     plan_clear_tallies(run->runner.plan, PHASE_TRAIN);
     run->samples_at_line = state->samples;
     run->busy_before = 0;
@@ -122,50 +133,81 @@ static bool report_confusion_matrix(Run *run, Error *error) {
     const size_t classes = run->runner.plan->confusion_classes;
     if (classes == 0)
         return true;
-    uint32_t *counts = malloc(classes * classes * sizeof *counts);
+    uint32_t *counts = evaluate_confusion(run->runner.plan, error);
     if (!counts)
-        return fail_memory(error);
-    plan_read_confusion(run->runner.plan, counts);
-    ranks_reduce(REDUCE_SUM_COUNTS, counts, classes * classes);
+        return false;
     if (run->report)
         report_confusion(run->report, counts, classes);
     free(counts);
     return true;
 }
 
-// A signal to stop abandons the test, which stays due.
-static bool run_test(Run *run, bool *best, Error *error) {
-    const Net *net = &run->session.net;
+typedef struct {
+    Evaluation live, averaged;
+} Test;
+
+// A signal to stop abandons it.
+static bool make_test(Run *run, Test *test, Error *error) {
     const bool averages = run->session.train.average != AVERAGE_NONE;
-    Evaluation live;
-    Evaluation averaged = {0};
-    if (!poll_tallies(run, error))
-        return false;
+    *test = (Test){0};
     // The live weights come last, so that the confusion matrix is theirs.
     run->data_failed =
-        (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &averaged, error))) ||
-        !evaluate(&run->runner, BLOCK_WEIGHTS, &live, error);
-    if (run->data_failed || live.interrupted)
-        return !run->data_failed;
-    if (!check_finite(run, PHASE_TEST, live.tallies, error) || !report_confusion_matrix(run, error))
-        return false;
+        (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
+        !evaluate(&run->runner, BLOCK_WEIGHTS, &test->live, error);
+    return !run->data_failed;
+}
 
+static bool log_test(Run *run, const Test *test, const char *remark, bool at_stop, Error *error) {
+    const Net *net = &run->session.net;
+    const bool averages = run->session.train.average != AVERAGE_NONE;
+    const Evaluation *live = &test->live;
+    char skipped[40] = "";
+    if (live->skipped)
+        snprintf(skipped, sizeof skipped, "; %" PRIu64 " skipped", live->skipped);
+    snprintf(run->last_test_text, sizeof run->last_test_text, "%s%s%s%s", metrics_text(net, live->tallies).text,
+             averages ? "; averaged " : "", averages ? metrics_text(net, test->averaged.tallies).text : "", skipped);
+    log_info("step %" PRIu64 ": test %s%s", run->state.step, run->last_test_text, remark);
+    run->tested_at = run->state.step + 1;
+    const Measurement measurement = {.phase = PHASE_TEST,
+                                     .tallies = live->tallies,
+                                     .samples_per_second = (double)live->samples / live->seconds,
+                                     .samples = live->samples,
+                                     .skipped = live->skipped,
+                                     .averaged_tallies = averages ? test->averaged.tallies : NULL};
+    return report_confusion_matrix(run, error) && log_measurement(run, measurement, at_stop, error);
+}
+
+// An abandoned test stays due.
+static bool run_test(Run *run, bool *best, Error *error) {
+    Test test;
+    if (!poll_tallies(run, error) || !make_test(run, &test, error))
+        return false;
+    if (test.live.interrupted)
+        return true;
+    if (!check_finite(run, PHASE_TEST, test.live.tallies, error))
+        return false;
     RunState *state = &run->state;
     state->test_due = false;
     run->unsaved = true;
-    *best = monitor_judge(run->monitor, net, live.tallies, averaged.tallies, state);
-    snprintf(run->last_test_text, sizeof run->last_test_text, "%s%s%s", metrics_text(net, live.tallies).text,
-             averages ? "; averaged " : "", averages ? metrics_text(net, averaged.tallies).text : "");
-    log_info("step %" PRIu64 ": test %s%s", state->step, run->last_test_text,
-             *best && state->tests > 1 ? " (best)" : "");
-    const Measurement measurement = {.phase = PHASE_TEST,
-                                     .tallies = live.tallies,
-                                     .samples_per_second = (double)live.samples / live.seconds,
-                                     .samples = live.samples,
-                                     .averaged_tallies = averages ? averaged.tallies : NULL};
-    const bool ok = log_measurement(run, measurement, error);
+    *best = monitor_judge(run->monitor, &run->session.net, test.live.tallies, test.averaged.tallies, state);
+    const bool ok = log_test(run, &test, *best && state->tests > 1 ? " (best)" : "", false, error);
     restart_clock(run);
     return ok;
+}
+
+// After the checkpoint, and without a trace in the state: where a run stops must not change what it does later.
+static bool report_stop(Run *run, Error *error) {
+    const TrainOptions *options = &run->session.train;
+    if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
+        return false;
+    const bool tests_between = options->tests_by_epoch || options->test_every.count > 0;
+    if (!run->has_test || !tests_between || run->tested_at == run->state.step + 1 ||
+        ranks_any(signals_stop_requested()))
+        return true;
+    Test test;
+    return make_test(run, &test, error) &&
+           (test.live.interrupted || (log_test(run, &test, "", true, error) &&
+                                      (!ranks_is_first() || run_best_judge_stop(run, run->last_test, error))));
 }
 
 static bool write_checkpoint(Run *run, Error *error) {
@@ -175,13 +217,10 @@ static bool write_checkpoint(Run *run, Error *error) {
     notes.state = run->state;
     notes.config = run->config_text;
     notes.choices = run->choices;
-    char *path = run_folder_checkpoint_path(run->folder.path, run->state.step);
-    if (!path)
-        return fail_memory(error);
     const bool ok = run_folder_sync_log(&run->folder, error) &&
-                    checkpoint_write(path, session->plan, &names, &notes, error) &&
-                    run_folder_tidy(&run->folder, &run->state, session->train.keep, error);
-    free(path);
+                    run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) &&
+                    run_best_link(run, error) &&
+                    run_checkpoints_prune(&run->folder, session->train.keep, session->flags->weights, error);
     if (ok || error->status != STATUS_DIVERGED) {
         // The folder took files at the start, so whatever the cause, it is now the machine's failure.
         error->status = ok ? STATUS_OK : STATUS_MACHINE;
@@ -192,7 +231,8 @@ static bool write_checkpoint(Run *run, Error *error) {
 }
 
 static bool save(Run *run, Error *error) {
-    if (!poll_tallies(run, error) || !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
+    if (!poll_tallies(run, error) || !pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error) ||
+        !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
         return false;
     run->unsaved = false;
     restart_clock(run);
@@ -223,7 +263,7 @@ typedef struct {
 static Requests gather_requests(const Run *run) {
     const double now = clock_seconds();
     const double limit = run->session.flags->time_limit;
-    const double period = run->session.train.checkpoint_every.seconds;
+    const double period = run->session.train.checkpoint_seconds;
     Requests requests = {
         .stop_signal = signals_stop_requested(),
         .out_of_time = limit > 0 && now - run->started >= limit,
@@ -254,16 +294,52 @@ static bool between_steps(Run *run, Error *error) {
     const uint64_t step = run->state.step;
     const bool stepped = step > run->first_step;
     bool best = false;
-    if (stepped && (falls_on(step, options->log_every) || step == run->length.steps) && !log_training(run, error))
+    if (stepped && (falls_on(run, options->log_every) || step == run->length.steps) && !log_training(run, error))
         return false;
     if (run->state.test_due && !run_test(run, &best, error))
         return false;
     const Requests requests = gather_requests(run);
     decide_outcome(run, &requests);
-    const bool periodic = (stepped || run->session.resuming) && falls_on(step, options->checkpoint_every.steps);
+    const bool periodic = (stepped || run->session.resuming) && falls_on(run, options->checkpoint_every);
     if (run->unsaved && (run->outcome[0] || best || periodic || requests.checkpoint > 0))
         return save(run, error);
     return requests.poll == 0 || poll_tallies(run, error);
+}
+
+// Without `test_every`, tests follow every so many epochs: as few as keep them to about a tenth of the work, where
+// testing a record costs a third of training on it. Very short epochs get fewer and fewer.
+static bool find_test_epochs(Run *run, double *epochs, Error *error) {
+    enum { TEST_COST = 3, CLOSE_TESTS = 64, FEW_STEPS = 500 };
+    const Session *session = &run->session;
+    const RunState *state = &run->state;
+    if (run->test_records == 0) {
+        if (!data_count(session->data, SET_TEST, &run->test_records, error))
+            return false;
+        run->test_records = max_size(run->test_records, 1);
+        ranks_broadcast(&run->test_records, sizeof run->test_records);
+    }
+    const double batch = run->length.batch;
+    const double records =
+        run->length.records > 0 ? run->length.records : (double)state->updates * batch / state->epoch;
+    double work = (double)run->test_records;
+    if (session->train.average != AVERAGE_NONE)
+        work = 2 * work + (session->net.has_batch_statistics ? (double)session->train.average_refresh * batch : 0);
+    *epochs = fmax(round(TEST_COST * work / records), 1);
+    while (state->epoch > CLOSE_TESTS * *epochs && *epochs * records < FEW_STEPS * batch)
+        *epochs *= 2;
+    return true;
+}
+
+static bool schedule_test(Run *run, double epoch_before, Error *error) {
+    const TrainOptions *options = &run->session.train;
+    RunState *state = &run->state;
+    state->test_due = run->has_test && (falls_on(run, options->test_every) || state->step == run->length.steps);
+    if (!run->has_test || !options->tests_by_epoch || state->test_due || floor(state->epoch) <= floor(epoch_before))
+        return true;
+    double epochs = 1;
+    run->data_failed = !find_test_epochs(run, &epochs, error);
+    state->test_due = floor(state->epoch / epochs) > floor(epoch_before / epochs);
+    return !run->data_failed;
 }
 
 static bool take_step(Run *run, Error *error) {
@@ -277,19 +353,18 @@ static bool take_step(Run *run, Error *error) {
     runner_train(&run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
     loader_release(run->loader);
 
-    state->step++;
-    state->updates++;
-    state->samples += options->batch_size;
-    state->epoch = batch.epoch;
+    const double epoch_before = state->epoch;
+    run_length_advance(options, run->length, batch.epoch, state);
     state->position = batch.next;
     if (step.average_weight > 0) {
         state->average_count++;
         state->average_measured = false;
     }
-    state->test_due = run->has_test && (falls_on(state->step, options->test_every) || state->step == run->length.steps);
     run->unsaved = true;
     log_progress("train", state->step, run->length.steps == NO_END ? 0 : run->length.steps, run->progress);
-    return true;
+    // Pooled at every step, they are all in any checkpoint. A GPU would have to wait for that, and pools when it must.
+    return (!run->runner.device->is_host || pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error)) &&
+           schedule_test(run, epoch_before, error);
 }
 
 // Data that goes bad or vanishes need not cost the steps so far. Other ranks would not know to help.
@@ -307,7 +382,7 @@ bool run_loop(Run *run, Error *error) {
     run->samples_at_line = run->state.samples;
     while (between_steps(run, error)) {
         if (run->outcome[0])
-            return true;
+            return run->finished || run->state.step == run->first_step || report_stop(run, error);
         if (!take_step(run, error))
             break;
     }

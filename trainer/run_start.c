@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "trainer/config_changes.h"
+#include "trainer/train_mistakes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,17 +16,14 @@
 // Rank 0 chooses the checkpoint, and the others open the same.
 static bool find_checkpoint(Run *run, const Flags *flags, Error *error) {
     Checkpoint *checkpoint = &run->session.checkpoint;
-    if (ranks_is_first() && !run_folder_find(&run->folder, checkpoint, error))
+    RunName name = {""};
+    if (ranks_is_first() && !run_checkpoints_find(&run->folder, checkpoint, &name, error))
         return false;
-    uint64_t step = checkpoint->path ? checkpoint->notes.state.step : NO_END;
-    ranks_broadcast(&step, sizeof step);
-    run->session.resuming = step != NO_END;
-    if (ranks_is_first() || !run->session.resuming)
-        return true;
-    char *path = run_folder_checkpoint_path(flags->out, step);
-    const bool ok = path ? checkpoint_open(checkpoint, path, error) == CHECKPOINT_SOUND : fail_memory(error);
-    free(path);
-    return ok || fail_within(error, "to resume, every rank must see the run's folder");
+    ranks_broadcast(&name, sizeof name);
+    run->session.resuming = name.text[0] != '\0';
+    return ranks_is_first() || !run->session.resuming ||
+           checkpoint_open(checkpoint, run_folder_path(flags->out, name.text).text, error) == CHECKPOINT_SOUND ||
+           fail_within(error, "to resume, every rank must see the run's folder");
 }
 
 static bool check_settings(Run *run, Error *error) {
@@ -37,9 +36,9 @@ static bool check_settings(Run *run, Error *error) {
     if (!session_check_loss(session, error))
         return false;
     run->has_test = data_has_set(session->data, SET_TEST);
-    if (ranks_is_first())
-        train_options_warn_idle(&session->train, &session->config);
-    return monitor_choose(&run->monitor, session, run->has_test, error);
+    run->test_id = run->has_test ? monitor_test_id(session) : 0;
+    return train_options_check_idle(&session->train, &session->config, !session->resuming, error) &&
+           monitor_choose(&run->monitor, session, run->has_test, error);
 }
 
 static bool check_optimizer(const Session *session, const Config *stored, Error *error) {
@@ -56,14 +55,6 @@ static bool check_optimizer(const Session *session, const Config *stored, Error 
                        key);
 }
 
-static bool best_checkpoint_exists(const Run *run) {
-    char *path = run_folder_checkpoint_path(run->session.flags->out, run->state.best_step);
-    bool exists = path && path_exists(path);
-    free(path);
-    ranks_broadcast(&exists, sizeof exists);
-    return exists;
-}
-
 static bool resume_state(Run *run, Error *error) {
     const Session *session = &run->session;
     RunState *state = &run->state;
@@ -72,46 +63,55 @@ static bool resume_state(Run *run, Error *error) {
     if (!checkpoint_config(&session->checkpoint, &stored, error))
         return false;
     const bool ok = check_optimizer(session, &stored, error) && config_check_changes(&stored, &session->config, error);
-    const bool same_monitor =
-        config_same_value(config_section(&stored, "train"), config_section(&session->config, "train"), "monitor");
+    if (ok && run->has_test)
+        run_best_resume(run, &stored);
     config_free(&stored);
     if (!ok)
         return false;
 
-    if (state->tests > 0 && (!same_monitor || !best_checkpoint_exists(run))) {
-        log_warning("%s, so the next test counts as the best",
-                    same_monitor ? "the best checkpoint is gone" : "`monitor` has changed");
-        state->tests = state->stale_tests = 0;
-    }
     if (session->train.average == AVERAGE_NONE)
         state->average_count = state->average_measured = 0;
     state->test_due = state->test_due && run->has_test;
     return true;
 }
 
+static bool has_format(const Session *session, const char *format) {
+    return strcasecmp(config_value(config_section(&session->config, "data"), "format"), format) == 0;
+}
+
+// For a checkpoint that does not say. The loader's count of epochs is exact but for LMDB, and for Leela it is too
+// rough.
+static uint64_t earlier_records(const Session *session, const RunState *state, uint64_t records) {
+    if (state->epoch <= 0 || state->updates != state->step || has_format(session, "leela"))
+        return records;
+    const double implied = (double)state->samples / state->epoch;
+    const double doubt = has_format(session, "lmdb") ? 0.05 * implied : 0.5;
+    return fabs(implied - (double)records) <= doubt ? records : (uint64_t)fmax(round(implied), 1);
+}
+
 static bool find_length(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
-    const RunState *state = &run->state;
-    run->length.steps = options->steps;
+    const Session *session = &run->session;
+    RunState *state = &run->state;
     uint64_t records = 0;
-    if (options->epochs == 0)
-        return true;
-    if (!data_count(run->session.data, SET_TRAIN, &records, error))
+    if ((train_options_count_epochs(&session->train) || !has_format(session, "leela")) &&
+        !data_count(session->data, SET_TRAIN, &records, error))
         return false;
     ranks_broadcast(&records, sizeof records);
-    const double batch = (double)options->batch_size;
-    const double samples_left = fmax(round(options->epochs * (double)records), 1) - (double)state->samples;
-    run->length.steps = state->step + (uint64_t)fmin(fmax(ceil(samples_left / batch), 0), MAX_STEPS);
-    run->length.shift = (double)state->samples / batch - (double)state->step;
+    if (state->epoch_records == 0)
+        state->epoch_records = earlier_records(session, state, records);
+    run->length = run_length_find(&session->train, records, state);
     return true;
 }
 
 static bool fresh_state(Run *run, Error *error) {
     const size_t step = run->session.flags->start_step;
     const size_t stop = run->session.flags->stop_at;
-    run->state = (RunState){.step = step, .samples = step * run->session.train.batch_size};
+    const size_t samples = step * run->session.train.batch_size;
+    run->state = (RunState){.step = step, .samples = samples, .epoch_samples = samples};
+    if (run->has_test)
+        run->state.comparison = monitor_comparison(run->monitor, &run->session.net, run->test_id);
     run->unsaved = true;
-    if (!find_length(run, error))
+    if (!find_length(run, error) || !train_mistakes_refuse(&run->session, run->length, error))
         return false;
     if (step > 0 && step >= min_size(run->length.steps, stop ? stop : NO_END))
         return fail_input(error, "--start-step %zu leaves no step to take; --steps and --stop-at count from step 0",
@@ -135,6 +135,21 @@ static bool resume_tensors(Run *run, Error *error) {
     return true;
 }
 
+// From the first values of each tensor.
+static uint64_t hash_weights(Plan *plan) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < plan->net->tensor_count; i++) {
+        const NetTensor *tensor = &plan->net->tensors[i];
+        uint32_t bits[16];
+        const size_t count = min_size(tensor->count, LENGTH(bits));
+        plan->device->runtime.download(plan->device, bits, plan->blocks[BLOCK_WEIGHTS] + tensor->offset,
+                                       count * sizeof *bits);
+        for (size_t j = 0; j < count; j++)
+            hash = random_bits(hash, bits[j]);
+    }
+    return hash;
+}
+
 static bool prepare_device(Run *run, Error *error) {
     Session *session = &run->session;
     const RunnerRequest request = {.train = true,
@@ -151,6 +166,8 @@ static bool prepare_device(Run *run, Error *error) {
     if (session->resuming ? !resume_tensors(run, error)
                           : session->flags->weights && !session_load_weights(session, error))
         return false;
+    if (!session->resuming)
+        run->state.origin = random_bits(hash_weights(session->plan), run->state.step);
     runner_follow_weights(&run->runner, &run->state);
     checkpoint_close(&session->checkpoint);
     return session->device->runtime.synchronize(session->device, error);
@@ -202,12 +219,20 @@ static bool open_report(Run *run, Error *error) {
 }
 
 static bool rewind_folder(Run *run, Error *error) {
+    const Flags *flags = run->session.flags;
     const RunState *state = run->session.resuming ? &run->state : NULL;
     double seconds = 0;
-    if (!run_folder_rewind(&run->folder, state, &seconds, error))
+    if (!flags->config && state && run_folder_config_is_edited(&run->folder))
+        log_warning("%s/config.ini: is edited, and is kept, but the run goes by its checkpoint's config; to apply an "
+                    "edited file, give it with --config",
+                    run->folder.path);
+    if (!run_folder_rewind(&run->folder, state, &seconds, error) || !run_checkpoints_rewind(&run->folder, state, error))
         return false;
     run->origin = clock_seconds() - seconds;
-    return run_folder_tidy(&run->folder, state, run->session.train.keep, error);
+    if (!state)
+        return true;
+    run_best_find_stop(run);
+    return (run->outcome[0] || run_best_retire(run, error)) && run_best_link(run, error);
 }
 
 static bool prepare_folder(Run *run, Error *error) {
@@ -219,8 +244,8 @@ static bool prepare_folder(Run *run, Error *error) {
     if (!run->folder.path && !run_folder_claim_new(&run->folder, session->flags->config, error))
         return false;
     print_summary(run);
-    return rewind_folder(run, error) && run_folder_write_config(&run->folder, run->config_text, error) &&
-           open_report(run, error);
+    return rewind_folder(run, error) &&
+           run_folder_write_config(&run->folder, run->config_text, run->state.origin, error) && open_report(run, error);
 }
 
 bool run_start(Run *run, const Flags *flags, Error *error) {

@@ -7,15 +7,30 @@ typedef struct {
     const char *key;
     size_t offset;
     bool real; // a double; otherwise a uint64_t
+    bool optional;
 } Field;
 
-#define WHOLE(member) #member, offsetof(RunState, member), false
-#define REAL(member) #member, offsetof(RunState, member), true
+#define WHOLE(member) #member, offsetof(RunState, member), false, false
+#define REAL(member) #member, offsetof(RunState, member), true, false
+#define OPTIONAL(member) #member, offsetof(RunState, member), false, true
 
 static const Field fields[] = {
-    {WHOLE(step)},     {WHOLE(samples)},   {WHOLE(updates)},    {REAL(epoch)},        {WHOLE(average_count)},
-    {WHOLE(tests)},    {WHOLE(best_step)}, {REAL(best_figure)}, {WHOLE(stale_tests)}, {WHOLE(average_measured)},
+    {WHOLE(step)},
+    {WHOLE(samples)},
+    {WHOLE(updates)},
+    {REAL(epoch)},
+    {WHOLE(average_count)},
+    {WHOLE(tests)},
+    {WHOLE(best_step)},
+    {REAL(best_figure)},
+    {WHOLE(stale_tests)},
+    {WHOLE(average_measured)},
     {WHOLE(test_due)},
+    {OPTIONAL(epoch_records)},
+    {OPTIONAL(epoch_samples)},
+    {OPTIONAL(warmup_samples)},
+    {OPTIONAL(comparison)},
+    {OPTIONAL(origin)},
 };
 _Static_assert(LENGTH(fields) + 2 == RUN_STATE_KEYS, "the numbers, the position and the tallies");
 
@@ -63,13 +78,17 @@ bool run_state_parse(RunState *state, const Safetensors *file, Error *error) {
         void *member = (char *)state + field->offset;
         const char *text = safetensors_metadata(file, field->key);
         char *end = NULL;
+        if (!text && field->optional)
+            continue;
         if (text && field->real)
             *(double *)member = strtod(text, &end);
         else if (text)
             *(uint64_t *)member = strtoull(text, &end, 10);
-        if (end == text || *end)
+        if (!text || end == text || *end)
             return fail_key(field->key, error);
     }
+    if (state->epoch_samples == 0)
+        state->epoch_samples = state->samples;
     const char *position = safetensors_metadata(file, "data_position");
     if (!position || !data_position_parse(position, &state->position, error))
         return fail_key("data_position", error);

@@ -21,9 +21,16 @@ typedef struct {
     double best_figure;   // of the monitored loss or metric
     uint64_t stale_tests; // since the best
     uint64_t test_due;    // 1 if this step's test has yet to be done
+
+    // A checkpoint may lack the rest.
+    uint64_t epoch_records;  // in an epoch of the training data; 0 if they were not counted
+    uint64_t epoch_samples;  // `samples`, scaled at each change of epoch_records so that the epochs done stay the same
+    uint64_t warmup_samples; // epoch_samples at the end of a warm-up in steps
+    uint64_t comparison;     // stands for the test data and the monitor of best_figure
+    uint64_t origin;         // stands for the weights that the run began with
 } RunState;
 
-enum { RUN_STATE_KEYS = 13 };
+enum { RUN_STATE_KEYS = 18 };
 
 // The entries point into the rest.
 typedef struct {

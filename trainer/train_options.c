@@ -11,6 +11,7 @@ static const char *const schedules[] = {"constant", "step",   "multistep", "exp"
                                         "poly",     "cosine", "linear",    NULL};
 
 #define KEY(member, kind) #member, kind, offsetof(TrainOptions, member)
+#define SPAN(member) #member, OPTION_TEXT, offsetof(TrainOptions, texts.member)
 #define BELOW_ONE 0.999999999
 #define ANY_FLOAT 1e30
 enum { DEFAULT_BATCH_SIZE = 32 }; // for nets that are only timed, tested or asked to predict
@@ -21,9 +22,9 @@ const Option train_options[] = {
     {KEY(test_batch_size, OPTION_SIZE), NULL, 1, MAX_BATCH_SIZE,
      .help = "Records in a test's batch; `batch_size` if absent."},
     {KEY(micro_batches, OPTION_SIZE), NULL, 1, MAX_BATCH_SIZE,
-     .help = "Passes that a rank's batch is split into; the fewest that fit if absent."},
-    {KEY(steps, OPTION_SIZE), NULL, 0, MAX_STEPS,
-     .help = "Length of the run. Without it or `epochs`, the run goes on until stopped."},
+     .help = "Passes that a rank's batch is split into. If absent, the fewest that fit, but never so many that a batch "
+             "norm sees under 8 records."},
+    {SPAN(steps), .help = "Length of the run. Without it or `epochs`, the run goes on until stopped."},
     {KEY(epochs, OPTION_REAL), NULL, 1e-9, 1e9,
      .help = "Length of the run in passes over the data, rounded up to a whole step."},
     {KEY(seed, OPTION_SIZE), "1", .help = "Of start values, shuffling, augmentation and dropout."},
@@ -46,22 +47,21 @@ const Option train_options[] = {
     {KEY(gamma, OPTION_REAL), NULL, 0, ANY_FLOAT,
      .help = "The factor of `step` and `multistep`, 0.1 if absent; `exp` and `inv` need it."},
     {KEY(power, OPTION_REAL), "1", 0, 1000, .help = "The exponent of `inv` and `poly`."},
-    {KEY(step_size, OPTION_SIZE), NULL, 1, MAX_STEPS, .help = "Steps between the changes of `step`."},
-    {KEY(milestones, OPTION_NUMBERS), NULL, 0, MAX_STEPS, .help = "The steps at which `multistep` changes the rate."},
-    {KEY(warmup_steps, OPTION_SIZE), "0", 0, MAX_STEPS, .help = "The rate rises linearly over these first steps."},
+    {SPAN(step_size), .help = "Steps between the changes of `step`."},
+    {SPAN(milestones), .help = "The steps at which `multistep` changes the rate."},
+    {SPAN(warmup_steps), "0", .help = "The rate rises linearly over these first steps."},
     {KEY(average, OPTION_CHOICE), "none", .choices = averages,
      .help = "Keeps an average of the weights beside the live ones."},
-    {KEY(average_start, OPTION_SIZE), "0", 0, MAX_STEPS, .help = "No earlier step's weights enter the average."},
-    {KEY(average_every, OPTION_SIZE), NULL, 1, MAX_STEPS,
-     .help = "Steps between updates of the average; if absent, 1 for `ema` and 100 for `swa`."},
+    {SPAN(average_start), "0", .help = "No earlier step's weights enter the average."},
+    {SPAN(average_every), .help = "Steps between updates of the average; if absent, 1 for `ema` and 100 for `swa`."},
     {KEY(average_decay, OPTION_REAL), "0.999", 0, BELOW_ONE, .help = "The share of itself that `ema` keeps."},
     {KEY(average_limit, OPTION_SIZE), "16", 0, MAX_STEPS,
      .help = "In `swa`, the old average counts as at most this many nets; 0 for a plain mean."},
     {KEY(average_refresh, OPTION_SIZE), "50", 1, 1e6,
      .help = "Batches on which the average's batch-norm statistics are measured."},
-    {KEY(log_every, OPTION_SIZE), "100", 1, MAX_STEPS, .help = "Steps between train lines."},
-    {KEY(test_every, OPTION_SIZE), "0", 0, MAX_STEPS, .help = "Steps between tests; 0 tests only at the end."},
-    {KEY(checkpoint_every, OPTION_INTERVAL), "10m", .help = "Steps or a time between checkpoints; 0 for none between."},
+    {SPAN(log_every), "100", .help = "Steps between train lines."},
+    {SPAN(test_every), .help = "Steps between tests; about an epoch if absent. 0 tests only at the end."},
+    {SPAN(checkpoint_every), "10m", .help = "Steps or a time between checkpoints; 0 for none between."},
     {KEY(keep, OPTION_SIZE), "3", 0, 1e9, .help = "Newest checkpoints kept beside the best; 0 keeps all."},
     {KEY(monitor, OPTION_TEXT), NULL,
      .help = "The figure that picks the best test: `loss` or a layer's name, maybe after `averaged.`. If absent, the "
@@ -92,12 +92,12 @@ static bool check_schedule(const TrainOptions *options, const Config *config, Er
     case SCHEDULE_INV:
         return require(config, "gamma", "the inv schedule", "0.0001", error);
     case SCHEDULE_MULTISTEP:
-        for (size_t i = 0; i < options->milestones.count; i++) {
-            const double *milestone = &options->milestones.values[i];
-            if (*milestone != floor(*milestone) || (i > 0 && *milestone < milestone[-1]))
+        for (size_t i = 1; i < options->milestones.count; i++) {
+            const Span *milestone = &options->milestones.values[i];
+            if (milestone->unit == milestone[-1].unit && milestone->count < milestone[-1].count)
                 return fail_config(error, section, "milestones",
-                                   "milestone %g is not a whole step in rising order; write them like 30000, 60000",
-                                   *milestone);
+                                   "milestone %g is not in rising order; write them like 30000, 60000",
+                                   milestone->count);
         }
         return require(config, "milestones", "the multistep schedule", "30000, 60000", error);
     default:
@@ -107,31 +107,88 @@ static bool check_schedule(const TrainOptions *options, const Config *config, Er
     }
 }
 
+static bool fail_value(const ConfigSection *section, const char *key, Error *error) {
+    const Error cause = *error;
+    return fail_config(error, section, key, "%s: %s", key, cause.message);
+}
+
+static bool parse_checkpoint_every(TrainOptions *options, Error *error) {
+    const char *text = options->texts.checkpoint_every;
+    if (span_has_unit(text))
+        return span_parse(text, true, &options->checkpoint_every, error);
+    Interval interval;
+    if (!option_parse_value(&(Option){.kind = OPTION_INTERVAL}, text, &interval, error))
+        return false;
+    options->checkpoint_every.count = fmin((double)interval.steps, MAX_STEPS);
+    options->checkpoint_seconds = interval.seconds;
+    return true;
+}
+
+static bool parse_spans(TrainOptions *options, const ConfigSection *section, Error *error) {
+    Span length = {0};
+    options->average_every.count = options->average == AVERAGE_SWA ? 100 : 1;
+    const struct {
+        const char *key, *text;
+        Span *span;
+        bool may_be_zero;
+    } keys[] = {
+        {"steps", options->texts.steps, &length, true},
+        {"step_size", options->texts.step_size, &options->step_size, false},
+        {"warmup_steps", options->texts.warmup_steps, &options->warmup, true},
+        {"average_start", options->texts.average_start, &options->average_start, true},
+        {"average_every", options->texts.average_every, &options->average_every, false},
+        {"log_every", options->texts.log_every, &options->log_every, false},
+        {"test_every", options->texts.test_every, &options->test_every, true},
+    };
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (keys[i].text && !span_parse(keys[i].text, keys[i].may_be_zero, keys[i].span, error))
+            return fail_value(section, keys[i].key, error);
+    if (options->texts.milestones && !spans_parse(options->texts.milestones, &options->milestones, error))
+        return fail_value(section, "milestones", error);
+    if (!parse_checkpoint_every(options, error))
+        return fail_value(section, "checkpoint_every", error);
+    options->tests_by_epoch = !options->texts.test_every;
+
+    if (options->texts.steps && options->epochs > 0)
+        return fail_config(error, section, "epochs", "`steps` and `epochs` both give the run's length; keep one");
+    if (length.unit == SPAN_EPOCHS && length.count > 0)
+        options->epochs = length.count;
+    else if (options->texts.steps)
+        options->steps = (size_t)length.count;
+    return true;
+}
+
 bool train_options_parse(TrainOptions *options, const Config *config, bool training, Error *error) {
     static const ConfigSection absent = {.name = "train", .file = ""};
     const ConfigSection *section = config_section(config, "train");
     *options = (TrainOptions){.batch_size = DEFAULT_BATCH_SIZE, .steps = NO_END, .gamma = 0.1, .beta2 = -1};
     const OptionGroup group = {train_options, options};
-    if (!options_parse(section ? section : &absent, &group, 1, error))
+    if (!options_parse(section ? section : &absent, &group, 1, error) || !parse_spans(options, section, error))
         return false;
     if (!options->test_batch_size)
         options->test_batch_size = options->batch_size;
     if (options->beta2 < 0)
         options->beta2 = options->optimizer == OPTIMIZER_RMSPROP ? 0.99 : 0.999;
-    if (!options->average_every)
-        options->average_every = options->average == AVERAGE_SWA ? 100 : 1;
-
-    if (options->steps != NO_END && options->epochs > 0)
-        return fail_config(error, section, "epochs", "`steps` and `epochs` both give the run's length; keep one");
     return !training ||
            (require(config, "batch_size", "training", "64", error) &&
             require(config, "learning_rate", "training", "0.01", error) && check_schedule(options, config, error));
 }
 
+bool train_options_count_epochs(const TrainOptions *options) {
+    const Span spans[] = {options->step_size, options->warmup,     options->average_start,   options->average_every,
+                          options->log_every, options->test_every, options->checkpoint_every};
+    bool counts = options->epochs > 0;
+    for (size_t i = 0; i < LENGTH(spans); i++)
+        counts |= spans[i].unit == SPAN_EPOCHS;
+    for (size_t i = 0; i < options->milestones.count; i++)
+        counts |= options->milestones.values[i].unit == SPAN_EPOCHS;
+    return counts;
+}
+
 #define BIT(choice) (1U << (choice))
 
-// Only a warning, since one --set may switch the choice of a file that is otherwise left as it is.
-void train_options_warn_idle(const TrainOptions *options, const Config *config) {
+// A choice that is spelt out gets only a warning, since one --set may switch it in a file that is left as it is.
+bool train_options_check_idle(const TrainOptions *options, const Config *config, bool starts_run, Error *error) {
     const struct Choice {
         const char *key, *name;
         unsigned bit;
@@ -163,7 +220,12 @@ void train_options_warn_idle(const TrainOptions *options, const Config *config) 
         const struct Choice *choice = keys[i].choice;
         if (!config_entry(section, keys[i].key) || keys[i].readers & choice->bit)
             continue;
+        if (starts_run && !config_entry(section, choice->key))
+            return fail_config(error, section, keys[i].key,
+                               "`%s` has no effect, since `%s` is not set and so is %s; set that, or remove `%s`",
+                               keys[i].key, choice->key, choice->name, keys[i].key);
         config_warning(section, keys[i].key, "`%s` has no effect with `%s = %s`", keys[i].key, choice->key,
                        choice->name);
     }
+    return true;
 }

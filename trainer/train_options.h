@@ -1,7 +1,7 @@
 // The [train] section.
 #pragma once
 
-#include "base/options.h"
+#include "trainer/span.h"
 
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_RMSPROP } Optimizer;
 typedef enum { STYLE_PYTORCH, STYLE_CAFFE } UpdateStyle;
@@ -18,7 +18,6 @@ typedef enum {
 } ScheduleKind;
 
 #define NO_END SIZE_MAX // in place of a number of steps
-#define MAX_STEPS 1e15
 enum { MAX_BATCH_SIZE = 1 << 20 };
 
 // What the table leaves without a default is 0, unless a comment says otherwise.
@@ -36,21 +35,34 @@ typedef struct {
 
     ScheduleKind schedule;
     double gamma, power;
-    size_t step_size, warmup_steps;
-    Numbers milestones;
+    Span step_size, warmup;
+    Spans milestones;
+    size_t warmup_steps; // unused
 
     Averaging average;
     double average_decay;
-    size_t average_every, average_start, average_limit, average_refresh;
+    Span average_every, average_start;
+    size_t average_limit, average_refresh;
 
-    size_t log_every, test_every, keep, patience;
-    Interval checkpoint_every;
+    Span log_every, test_every, checkpoint_every;
+    double checkpoint_seconds; // in place of checkpoint_every
+    bool tests_by_epoch;       // there is no `test_every`
+    size_t keep, patience;
     const char *monitor; // owned by the config
+
+    // The keys that take a unit, as written.
+    struct {
+        const char *steps, *step_size, *milestones, *warmup_steps, *average_start, *average_every, *log_every,
+            *test_every, *checkpoint_every;
+    } texts;
 } TrainOptions;
 
 extern const Option train_options[];
 
 // Only a run that is `training` needs a batch size, a rate and whatever its schedule asks for.
 bool train_options_parse(TrainOptions *options, const Config *config, bool training, Error *error);
-// Warns of keys that the chosen optimiser, schedule and average do not read.
-void train_options_warn_idle(const TrainOptions *options, const Config *config);
+// Whether the run needs to know how many records an epoch has.
+bool train_options_count_epochs(const TrainOptions *options);
+// Warns of keys that the chosen optimiser, schedule and average do not read. For a new run, refuses those whose choice
+// is left out, since it was forgotten.
+bool train_options_check_idle(const TrainOptions *options, const Config *config, bool starts_run, Error *error);

@@ -66,7 +66,7 @@ test_a_limit_on_file_size() {
   stateful_net
   succeeds train run --stop-at 15
   cp -L run/last.safetensors good
-  (ulimit -f 2 && fails_with 1 'step-00000040.safetensors: cannot write: File too large' train run --resume -q)
+  (ulimit -f 2 && fails_with 1 '.safetensors: cannot write: File too large' train run --resume -q)
   assert_same good run/last.safetensors
 }
 

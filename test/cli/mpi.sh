@@ -86,11 +86,22 @@ test_ranks_with_batch_norm_resume_with_the_same_bits() {
   local flags=("${FLAGS[@]}" --set train.average=ema --set train.average_refresh=3 --set train.test_every=10)
   succeeds on_ranks 2 "${flags[@]}" -o whole
   assert_contains stderr "each rank's records alone"
-  succeeds on_ranks 2 "${flags[@]}" -o run --stop-at 20
+  succeeds on_ranks 2 "${flags[@]}" -o run --stop-at 17
   succeeds on_ranks 2 "${flags[@]}" -o run --resume
   assert_same_run whole run
   succeeds "$CTRAIN" test -w run/last.safetensors --device cpu --json
   assert_near "$(jq .loss stdout)" "$(jq -s last.loss run/metrics.jsonl)" 1e-6
+}
+
+# The running mean is linear in the batches' means, so after one step two halves give that of the whole batch.
+test_norm_statistics_come_from_all_ranks() {
+  need_ranks
+  stateful_net
+  succeeds train one --steps 1
+  succeeds on_ranks 2 "${FLAGS[@]}" -o two --steps 1
+  paste <(floats one/last.safetensors conv1.bn.running_mean) <(floats two/last.safetensors conv1.bn.running_mean) |
+    awk '{ print $1 - $2 }' >gaps
+  assert_json gaps 'length == 4 and all(fabs < 1e-6)'
 }
 
 test_ranks_in_two_network_namespaces() {

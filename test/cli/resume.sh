@@ -52,7 +52,7 @@ test_a_run_in_epochs_keeps_its_schedule_over_a_change_of_batch() {
   local flags=(--epochs 4 --lr-scaling none --set train.schedule=linear --set train.log_every=1)
   succeeds train run "${flags[@]}" --stop-at 24
   succeeds train run "${flags[@]}" --resume -b 16
-  assert_json run/metrics.jsonl '.[24].learning_rate == 0.01 and last.step == 36 and last.epoch == 4'
+  assert_json run/metrics.jsonl 'map(.learning_rate | values)[24] == 0.01 and last.step == 36 and last.epoch == 4'
 }
 
 test_resume_names_what_changed_in_the_net() {
@@ -85,12 +85,12 @@ test_resume_falls_back_past_damage_and_cuts_the_log() {
   assert_same_run whole run
   ls run/step-000000{30,40}.safetensors.damaged
 
+  assert_contains run/metrics.jsonl.dropped '"step": 40,' '"step": 24,'
+
   truncate -s 100 run/step-*.safetensors
-  cp run/metrics.jsonl old-log
-  succeeds train run "${flags[@]}" --resume
-  assert_contains stderr 'starts over'
-  assert_same_run whole run
-  assert_same old-log run/metrics.jsonl.damaged
+  cp -a run before
+  fails_with 2 'every checkpoint of the run is damaged' train run "${flags[@]}" --resume
+  diff -r before run
 }
 
 test_a_copy_that_lost_its_links_resumes() {
@@ -98,15 +98,16 @@ test_a_copy_that_lost_its_links_resumes() {
   succeeds train whole
   succeeds train run --stop-at 15
   mkdir copy
-  cp -L run/{last.safetensors,metrics.jsonl} copy
+  cp -L run/{last.safetensors,best.safetensors,metrics.jsonl} copy
   succeeds train copy --resume
   assert_contains stderr 'at step 15'
   assert_same_run whole copy
 
   rm run/last.safetensors
   echo precious >run/last.safetensors
-  fails_with 2 'should be a link' train run --resume
-  assert_contains run/last.safetensors precious
+  succeeds train run --resume
+  assert_contains run/last.safetensors.kept precious
+  assert_same_run whole run
 }
 
 test_signals_checkpoint_and_stop() {
@@ -127,7 +128,7 @@ test_signals_checkpoint_and_stop() {
 
 test_sighup_checkpoints_and_the_lock_holds() {
   stateful_net
-  start_training run
+  start_training run --set train.test_every=0
   kill -HUP "$pid"
   await test -e run/last.safetensors
   local step

@@ -11,7 +11,7 @@ test_optimisers_schedules_and_averages_match_pytorch() {
   while read -r recorded; do
     rm -rf run
     mapfile -t settings < <(jq -r '.train | to_entries[] | "--set=train.\(.key)=\(.value)"' <<<"$recorded")
-    succeeds train run -w "$fixtures/start.safetensors" "${settings[@]}"
+    succeeds train run -w "$fixtures/start.safetensors" --set train.test_every=0 "${settings[@]}"
     assert_lacks stderr warning
     assert_json run/metrics.jsonl "def gap(a; b): [a, b] | transpose | map(.[0] - .[1] | fabs) | max;
       ($recorded) as \$peer | gap(map(.loss, .averaged.loss | values); \$peer.losses) < 1e-5 and
@@ -135,7 +135,7 @@ test_swa_forgets_past_its_limit() {
 
 test_a_loss_that_is_not_finite_stops_the_run() {
   tiny_config | sed -e 's/softmax_loss/mse_loss/' -e 's/^units = 3/units = 1/' -e '/^\[accuracy/,$d' >net.ini
-  succeeds train run --stop-at 5 --learning-rate 0.001
+  succeeds train run --stop-at 5 --learning-rate 0.001 --set train.log_every=5
   cp -L run/last.safetensors good
   fails_with 3 'stopped being finite at step ' train run --resume --learning-rate 1e6
   assert_same good run/last.safetensors

@@ -54,6 +54,15 @@ assert_same_run() {
 # The steps of a folder's checkpoints, on one line.
 saved_steps() { find "$1" -name 'step-*.safetensors' | sed -E 's/.*step-0*([0-9]+)\..*/\1/' | sort -n | xargs; }
 
+# assert_kept FILE FOLDER: some file in the folder has that content.
+assert_kept() {
+  local file
+  for file in "$2"/*; do
+    ! cmp -s "$1" "$file" || return 0
+  done
+  fail "$1 is not in $2, which holds: $(ls "$2")"
+}
+
 flip_bit() {
   local byte
   byte=$(od -An -tu1 -j "$2" -N1 "$1")

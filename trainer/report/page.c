@@ -76,7 +76,7 @@ static void print_heading(FILE *out, const Page *page, const char *outcome) {
     }
     fputs("<title>", out);
     html_print_text(out, page->setup.folder);
-    fputs(" - ctrain</title></head><body>\n<h1>", out);
+    fputs(PAGE_TITLE_END "</head><body>\n<h1>", out);
     html_print_text(out, page->setup.folder);
     fprintf(out, "</h1>\n<p class=\"outcome %s\">", outcome_class(outcome));
     html_print_text(out, outcome);

@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+#define PAGE_TITLE_END " - ctrain</title>"
+
 typedef enum { SERIES_TRAIN, SERIES_TEST, SERIES_AVERAGED, SERIES_COUNT } Series;
 typedef enum { UNIT_LOSS, UNIT_SHARE, UNIT_PLAIN, UNIT_BYTES } Unit;
 

@@ -4,9 +4,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "formats/tensorboard.h"
+#include "trainer/metrics.h"
 #include "trainer/report/page.h"
+#include "trainer/run_folder.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,11 +44,6 @@ static void list_figures(Page *page) {
     add_figure(page, "memory_bytes", "memory", UNIT_BYTES);
 }
 
-static bool is_test(const json_t *line) {
-    const char *phase = json_string_value(json_object_get(line, "phase"));
-    return phase && strcmp(phase, "test") == 0;
-}
-
 static void add_series(Page *page, Series series, const json_t *fields) {
     for (Figure *figure = page->figures; figure < page->figures + page->figure_count; figure++) {
         const json_t *value = json_object_get(fields, figure->field);
@@ -59,23 +57,42 @@ static void add_to_page(Page *page, const json_t *line) {
     page->step = json_number_value(json_object_get(line, "step"));
     page->epoch = json_number_value(json_object_get(line, "epoch"));
     page->seconds = json_number_value(json_object_get(line, "seconds"));
-    add_series(page, is_test(line) ? SERIES_TEST : SERIES_TRAIN, line);
+    add_series(page, metrics_is_test(line) ? SERIES_TEST : SERIES_TRAIN, line);
     add_series(page, SERIES_AVERAGED, json_object_get(line, "averaged"));
 }
 
+static double step_of(const json_t *line) {
+    return line ? json_number_value(json_object_get(line, "step")) : INFINITY;
+}
+
+// Merges the two logs by step.
 static void read_history(Page *page) {
-    char *path = path_join(page->setup.folder, "metrics.jsonl"), *text = NULL;
-    FILE *stream = path ? fopen(path, "r") : NULL;
-    for (size_t capacity = 0; stream && getline(&text, &capacity, stream) > 0;) {
-        json_t *line = json_loads(text, 0, NULL);
-        if (json_is_object(line))
-            add_to_page(page, line);
-        json_decref(line);
+    static const char *const names[] = {LOG_NAME, STOPS_NAME};
+    FILE *logs[LENGTH(names)];
+    json_t *lines[LENGTH(names)];
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        logs[i] = fopen(run_folder_path(page->setup.folder, names[i]).text, "re");
+        lines[i] = logs[i] ? metrics_read_line(logs[i]) : NULL;
     }
-    if (stream)
-        fclose(stream);
-    free(text);
-    free(path);
+    while (lines[0] || lines[1]) {
+        const size_t next = step_of(lines[1]) < step_of(lines[0]);
+        add_to_page(page, lines[next]);
+        json_decref(lines[next]);
+        lines[next] = metrics_read_line(logs[next]);
+    }
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (logs[i])
+            fclose(logs[i]);
+}
+
+bool report_recognise(const char *path) {
+    char start[16384];
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return false;
+    const size_t size = fread(start, 1, sizeof start, stream);
+    fclose(stream);
+    return memmem(start, size, PAGE_TITLE_END, strlen(PAGE_TITLE_END)) != NULL;
 }
 
 static double unix_seconds(void) {
@@ -102,7 +119,7 @@ static bool open_events(Report *report) {
     report->events_path = path_join(report->page.setup.folder, name);
     if (!report->events_path)
         return false;
-    report->events = fopen(report->events_path, "wb");
+    report->events = fopen(report->events_path, "wbxe");
     finish_events(report, report->events && tensorboard_start(report->events, now, report->page.setup.first_step + 1));
     return true;
 }
@@ -193,7 +210,7 @@ void report_confusion(Report *report, const uint32_t *counts, size_t classes) {
 void report_add(Report *report, const json_t *line) {
     add_to_page(&report->page, line);
     if (report->events)
-        finish_events(report, write_scalars(report, is_test(line) ? "test" : "train", line) &&
+        finish_events(report, write_scalars(report, metrics_is_test(line) ? "test" : "train", line) &&
                                   write_scalars(report, "averaged", json_object_get(line, "averaged")));
     if (clock_seconds() >= report->next_write)
         write_page(report, NULL);

@@ -20,13 +20,16 @@ typedef struct {
 
 typedef struct Report Report;
 
-// Takes the curves so far from the folder's metrics.jsonl, so call it once that is cut back to the checkpoint.
+// Whether the file is a page that a run wrote.
+bool report_recognise(const char *path);
+
+// Takes the curves so far from the folder's logs, so call it once those are cut back to the checkpoint.
 // NULL only if memory ran out.
 Report *report_open(const ReportSetup *setup, Error *error);
 // The counts [label][prediction] of the newest test; call it before that test's report_add. The page shows a matrix for
 // a few dozen classes and the commonest mistakes for more.
 void report_confusion(Report *report, const uint32_t *counts, size_t classes);
-// One new line of metrics.jsonl. Rewrites the page if that is some seconds old.
+// One new line of either log. Rewrites the page if that is some seconds old.
 void report_add(Report *report, const json_t *line);
 // Writes the page with how the run ended ("finished", "stopped by SIGTERM", an error's message), and frees. Takes NULL.
 void report_close(Report *report, const char *outcome);

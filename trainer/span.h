@@ -1,0 +1,24 @@
+// A stretch of training as [train] gives it: "300", "300 steps" or "2.5 epochs".
+#pragma once
+
+#include "base/options.h"
+
+#define MAX_STEPS 1e15
+
+typedef enum { SPAN_BARE, SPAN_STEPS, SPAN_EPOCHS } SpanUnit; // a bare number counts steps
+
+typedef struct {
+    double count;
+    SpanUnit unit;
+} Span;
+
+typedef struct {
+    size_t count;
+    Span values[OPTION_MAX_NUMBERS];
+} Spans;
+
+bool span_has_unit(const char *text);
+// The messages of these two name no place.
+bool span_parse(const char *text, bool may_be_zero, Span *span, Error *error);
+// A unit also serves the bare numbers before it, as in "30, 60 epochs".
+bool spans_parse(const char *text, Spans *spans, Error *error);
