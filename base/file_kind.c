@@ -284,6 +284,18 @@ static bool is_list_line(const char *line) {
            strspn(line, "0123456789.eE+- \t") < end && !memchr(line, '=', end);
 }
 
+// It opens with a field, and soon has a layer or a solver's key.
+static bool is_prototxt(const char *text) {
+    const char *after = text + strspn(text, "abcdefghijklmnopqrstuvwxyz_0123456789");
+    after += strspn(after, " \t\r\n");
+    static const char *const marks[] = {"layer {",    "layer{",   "layers {", "layers{",
+                                        "input_dim:", "base_lr:", "max_iter:"};
+    for (size_t i = 0; islower((unsigned char)*text) && (*after == '{' || *after == ':') && i < LENGTH(marks); i++)
+        if (strstr(text, marks[i]))
+            return true;
+    return false;
+}
+
 // By the first line that is no comment.
 static FileKind written_kind(const char *line) {
     while (*line == '#' || *line == ';')
@@ -293,14 +305,8 @@ static FileKind written_kind(const char *line) {
     const char *const inner = line + (*line ? 1 + strspn(line + 1, " \t\r\n") : 0);
     if ((*line == '{' && *inner == '"') || (*line == '[' && *inner && strchr("{[\"", *inner)))
         return KIND_JSON;
-    static const char *const fields[] = {"name",     "layer",     "layers",    "input",   "net",      "train_net",
-                                         "test_net", "test_iter", "net_param", "base_lr", "max_iter", "lr_policy"};
-    for (size_t i = 0; i < LENGTH(fields); i++) {
-        const char *after = starts_with(line, fields[i]) ? line + strlen(fields[i]) : "";
-        after += strspn(after, " \t\r\n");
-        if (*after == '{' || (*after == ':' && strpbrk(after, "\"{")))
-            return KIND_PROTOTXT;
-    }
+    if (is_prototxt(line))
+        return KIND_PROTOTXT;
     if (is_list_line(line))
         return KIND_IMAGE_LIST;
     const size_t commas = count_in_line(line, ',');
