@@ -9,7 +9,7 @@
 
 // For a checkpoint that does not say what its best was measured on.
 static bool has_same_test_keys(const Config *stored, const Config *current) {
-    static const char *const keys[] = {"test", "test_labels", "test_limit", "test_share", NULL};
+    static const char *const keys[] = {"test", "test_labels", "root", "test_limit", "test_share", NULL};
     const char *const *const lists[] = {keys, data_input_keys};
     for (size_t i = 0; i < LENGTH(lists); i++)
         for (const char *const *key = lists[i]; *key; key++) {
@@ -35,11 +35,12 @@ void run_best_resume(Run *run, const Config *stored) {
     ranks_broadcast(&same, sizeof same);
     if (same && exists)
         return;
+    state->compared_after = state->step;
     if (exists)
         log_info("the test data or `monitor` has changed, so comparisons start anew; the best so far, of step %" PRIu64
                  ", is kept",
                  state->best_step);
-    else
+    else if (ranks_is_first())
         log_warning("the best checkpoint, of step %" PRIu64 ", is gone or damaged, so the next test counts as the best",
                     state->best_step);
     run->former_best = (BestTest){exists, state->best_step, state->best_figure};
@@ -48,7 +49,7 @@ void run_best_resume(Run *run, const Config *stored) {
 
 void run_best_find_stop(Run *run) {
     uint64_t step = 0;
-    if (!run_checkpoints_follow(&run->folder, BEST_STOP_NAME, &step))
+    if (!run->has_test || !run_checkpoints_follow(&run->folder, BEST_STOP_NAME, &step))
         return;
     json_t *line = run_folder_stop_test(&run->folder, step);
     json_t *comparison = metrics_id(run->state.comparison);

@@ -118,7 +118,8 @@ bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *e
     if (!folder_make(path, error) || !run_lock_take(&folder->lock, path, error))
         return false;
     folder->is_new = is_new;
-    return ledger_read(&folder->ledger, inside(folder, LEDGER_NAME).text, error) &&
+    const bool emptied = !is_taken(folder, LOG_NAME) && !is_taken(folder, CONFIG_NAME); // `rm *` leaves the ledger
+    return (emptied || ledger_read(&folder->ledger, inside(folder, LEDGER_NAME).text, error)) &&
            (resume || check_is_unused(folder, error));
 }
 
@@ -236,15 +237,15 @@ static bool cut_log(const RunFolder *folder, const char *name, const RunState *s
     return ok;
 }
 
-// A run's own page is drawn from its logs, so nothing is lost with it.
-static bool spare_other_report(const RunFolder *folder, Error *error) {
+// A run that goes on draws its page again from its logs, so nothing is lost with that.
+static bool spare_other_report(const RunFolder *folder, bool goes_on, Error *error) {
     const RunPath path = inside(folder, REPORT_NAME);
-    return report_recognise(path.text) || run_folder_set_aside(folder, REPORT_NAME, "kept", error);
+    return (goes_on && report_recognise(path.text)) || run_folder_set_aside(folder, REPORT_NAME, "kept", error);
 }
 
 bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds, Error *error) {
     *seconds = 0;
-    if (!remove_temporaries(folder, error) || !spare_other_report(folder, error) ||
+    if (!remove_temporaries(folder, error) || !spare_other_report(folder, state != NULL, error) ||
         !cut_log(folder, LOG_NAME, state, seconds, error) || !cut_log(folder, STOPS_NAME, state, seconds, error))
         return false;
     const RunPath path = inside(folder, LOG_NAME);

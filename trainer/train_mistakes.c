@@ -77,18 +77,31 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
                        effect);
 }
 
-// A length from a flag cuts a longer recipe short on purpose, and a run's own config may hold such a length.
-static bool is_trial(const Session *session) {
-    const ConfigEntry *steps = config_entry(train_section(session), "steps");
-    const ConfigEntry *entry = steps ? steps : config_entry(train_section(session), "epochs");
+// What a flag asks for is meant, and a run's own config may hold what flags asked for.
+static bool is_from_recipe(const Session *session, const char *key) {
+    const ConfigEntry *entry = config_entry(train_section(session), key);
     const char *file = session->flags->config;
-    return !entry || entry->line == 0 || !file || strcmp(path_name(file), "config.ini") == 0;
+    return entry && entry->line > 0 && file && strcmp(path_name(file), "config.ini") != 0;
+}
+
+static bool check_rate(const Session *session, RunLength length, Error *error) {
+    const TrainOptions *options = &session->train;
+    const bool repeats =
+        options->schedule == SCHEDULE_STEP || (options->schedule == SCHEDULE_MULTISTEP && options->milestones.count > 1);
+    if (repeats && options->gamma >= 2 && is_from_recipe(session, "gamma"))
+        return fail_config(error, train_section(session), "gamma",
+                           "`gamma` multiplies the rate, again and again; to divide it by %g, write `gamma = %.4g`",
+                           options->gamma, 1 / options->gamma);
+    return options->learning_rate > 0 || known_steps(options, length) == 0 || !is_from_recipe(session, "learning_rate") ||
+           fail_config(error, train_section(session), "learning_rate",
+                       "at a rate of 0 the net learns nothing; write one such as 0.01, or if you mean it, give "
+                       "--learning-rate 0");
 }
 
 static bool check_within_run(const Session *session, RunLength length, const char *key, Span span, Error *error) {
     const uint64_t steps = known_steps(&session->train, length);
     if (steps == 0 || (span.unit == SPAN_EPOCHS && length.records == 0) || span_steps(span, length) <= steps ||
-        is_trial(session))
+        !(is_from_recipe(session, "steps") || is_from_recipe(session, "epochs")))
         return true;
     return fail_config(error, train_section(session), key,
                        "`%s` comes to %" PRIu64 " steps, but the run ends after %" PRIu64
@@ -98,7 +111,7 @@ static bool check_within_run(const Session *session, RunLength length, const cha
 
 bool train_mistakes_refuse(const Session *session, RunLength length, Error *error) {
     const TrainOptions *options = &session->train;
-    return check_units(session, length, error) && check_decay(session, length, error) &&
+    return check_units(session, length, error) && check_decay(session, length, error) && check_rate(session, length, error) &&
            check_within_run(session, length, "warmup_steps", options->warmup, error) &&
            (options->average == AVERAGE_NONE ||
             check_within_run(session, length, "average_start", options->average_start, error));

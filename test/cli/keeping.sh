@@ -57,6 +57,7 @@ test_other_test_data_starts_comparisons_and_patience_anew() {
   succeeds resume run --json
   assert_json stdout "first | .step == $step + 30 and .best.step == $step + 10 and .test_id != \"$first\""
   assert_equal "$(metadata run/former-best-*.safetensors step)" "$best"
+  assert_contains run/report.html "% at step $((step + 10))<"
 }
 
 test_a_log_and_a_config_without_a_checkpoint_are_kept() {

@@ -57,8 +57,12 @@ test_a_schedule_that_ruins_the_run_is_refused() {
   refused 'the run ends after 40' 'steps = 40' 'average = ema' 'average_start = 100'
   refused '`schedule` is not set' 'steps = 40' 'milestones = 20'
   refused '`optimizer` is not set' 'steps = 40' 'beta2 = 0.99'
+  refused '`gamma = 0.1`' 'steps = 40' 'schedule = step' 'step_size = 20' 'gamma = 10'
   refused 'has no unit' 'epochs = 90' 'schedule = multistep' 'milestones = 30 epochs, 60'
   refused 'no count of steps or epochs' 'steps = 40' 'test_every = 1 epoch or so'
+  tiny_config | sed 's/^learning_rate.*/learning_rate = 0/' >net.ini
+  fails_with 2 'learns nothing' train run
+  succeeds train run --learning-rate 0
 }
 
 test_honest_schedules_and_trials_are_accepted() {
