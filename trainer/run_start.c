@@ -37,7 +37,8 @@ static bool check_settings(Run *run, Error *error) {
         return false;
     run->has_test = data_has_set(session->data, SET_TEST);
     run->test_id = run->has_test ? monitor_test_id(session) : 0;
-    return (!ranks_is_first() || train_options_check_idle(&session->train, &session->config, !session->resuming, error)) &&
+    return (!ranks_is_first() ||
+            train_options_check_idle(&session->train, &session->config, !session->resuming, error)) &&
            monitor_choose(&run->monitor, session, run->has_test, error);
 }
 
@@ -211,7 +212,7 @@ static bool open_report(Run *run, Error *error) {
                                .device = session->device->name,
                                .config_text = run->config_text,
                                .first_step = run->state.step,
-.compared_after = run->state.compared_after,
+                               .compared_after = run->state.compared_after,
                                .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
                                .class_names = count ? run->class_names : NULL,
                                .class_name_count = count};

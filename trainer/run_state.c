@@ -30,7 +30,8 @@ static const Field fields[] = {
     {OPTIONAL(epoch_samples)},
     {OPTIONAL(warmup_samples)},
     {OPTIONAL(comparison)},
-    {OPTIONAL(compared_after)}, {OPTIONAL(origin)},
+    {OPTIONAL(compared_after)},
+    {OPTIONAL(origin)},
 };
 _Static_assert(LENGTH(fields) + 2 == RUN_STATE_KEYS, "the numbers, the position and the tallies");
 

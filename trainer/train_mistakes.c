@@ -86,13 +86,14 @@ static bool is_from_recipe(const Session *session, const char *key) {
 
 static bool check_rate(const Session *session, RunLength length, Error *error) {
     const TrainOptions *options = &session->train;
-    const bool repeats =
-        options->schedule == SCHEDULE_STEP || (options->schedule == SCHEDULE_MULTISTEP && options->milestones.count > 1);
+    const bool repeats = options->schedule == SCHEDULE_STEP ||
+                         (options->schedule == SCHEDULE_MULTISTEP && options->milestones.count > 1);
     if (repeats && options->gamma >= 2 && is_from_recipe(session, "gamma"))
         return fail_config(error, train_section(session), "gamma",
                            "`gamma` multiplies the rate, again and again; to divide it by %g, write `gamma = %.4g`",
                            options->gamma, 1 / options->gamma);
-    return options->learning_rate > 0 || known_steps(options, length) == 0 || !is_from_recipe(session, "learning_rate") ||
+    return options->learning_rate > 0 || known_steps(options, length) == 0 ||
+           !is_from_recipe(session, "learning_rate") ||
            fail_config(error, train_section(session), "learning_rate",
                        "at a rate of 0 the net learns nothing; write one such as 0.01, or if you mean it, give "
                        "--learning-rate 0");
@@ -111,7 +112,8 @@ static bool check_within_run(const Session *session, RunLength length, const cha
 
 bool train_mistakes_refuse(const Session *session, RunLength length, Error *error) {
     const TrainOptions *options = &session->train;
-    return check_units(session, length, error) && check_decay(session, length, error) && check_rate(session, length, error) &&
+    return check_units(session, length, error) && check_decay(session, length, error) &&
+           check_rate(session, length, error) &&
            check_within_run(session, length, "warmup_steps", options->warmup, error) &&
            (options->average == AVERAGE_NONE ||
             check_within_run(session, length, "average_start", options->average_start, error));

@@ -47,7 +47,8 @@ static void list_figures(Page *page) {
 static void add_series(Page *page, Series series, const json_t *fields) {
     for (Figure *figure = page->figures; figure < page->figures + page->figure_count; figure++) {
         const json_t *value = json_object_get(fields, figure->field);
-        if (!json_is_number(value) || (series != SERIES_TRAIN && figure->unit != UNIT_LOSS && figure->unit != UNIT_SHARE))
+        if (!json_is_number(value) ||
+            (series != SERIES_TRAIN && figure->unit != UNIT_LOSS && figure->unit != UNIT_SHARE))
             continue;
         Curve *curve = &figure->curves[series];
         const double border = (double)page->setup.compared_after;

@@ -13,7 +13,7 @@ typedef struct {
     const char *device;             // its name, for people
     const char *config_text;        // as in config.ini
     uint64_t first_step;            // steps done before this start
-    uint64_t compared_after; // tests up to this step cannot be compared with later ones
+    uint64_t compared_after;        // tests up to this step cannot be compared with later ones
     uint64_t total_steps;           // of the whole run; 0 if it has no end
     const char *const *class_names; // or NULL
     size_t class_name_count;
