@@ -46,6 +46,8 @@ test_an_unusable_card_is_a_warning_unless_it_was_asked_for() {
   trains run --steps 1
   assert_contains stderr 'using the CPU, since the GPU is unusable'
   fails_with 1 'this build has none for the card' "$CTRAIN" -c net.ini -o other --device cuda
+  fails_with 2 '--precision bf16 needs a GPU' "$CTRAIN" -c net.ini -o other --precision bf16
+  assert_contains stderr 'this build has none for the card'
 }
 
 test_each_obstacle_is_named() {

@@ -9,6 +9,7 @@ test_kernels_compile_for_every_target_without_spills() {
   read -r _ targets <"$log"
   kernels=$(grep -o "entry function '[a-z0-9_]*'" "$log" | sort -u | wc -l)
   [ "$kernels" -gt 0 ] || fail "ptxas reported no kernels"
+  [ -n "$targets" ] || fail "the log names no target"
   for target in $targets; do
     assert_equal "$(grep -c "Compiling entry function .* for 'sm_$target'" "$log")" "$kernels"
   done
@@ -22,6 +23,7 @@ matches_reference() {
   if is_sanitized; then set -- "$1" "$2" 9; fi
   STAND_IN_ENGINES=1 "$BUILD/test/gpu/self_test" "$@" >stdout || fail "$(grep -A 1 FAILED stdout)"
   assert_json card.json '.[0] | .convolutions > 0 and .gemms > 0 and .bytes == 0'
+  grep -qE '(^| )[1-9][0-9]+ checks, 0 failed' stdout || fail "too few checks: $(tail -n 1 stdout)"
   note "$(tail -n 1 stdout)"
 }
 

@@ -17,12 +17,28 @@ use_small_card() {
 # steps NET FLAGS...: the stand-ins check every call's bounds and alignment.
 steps() {
   sed '/^micro_batches/d' "$ROOT/configs/$1.ini" >net.ini
+  rm -f card.json
   succeeds "$CTRAIN" time -c net.ini --device cuda --threads 1 --seconds 0.001 --json "${@:2}"
+  assert_json card.json "length == 1 and (first | .convolutions > 0 and .bytes == ${STAND_IN_KERNELS_MIB:-0} * 1048576)"
 }
 
+peak_mebibytes() { jq '.peak_bytes / 1048576 | ceil' card.json; }
+
+# Of the last `steps`. The card must have seen the context and the whole plan, or its count would mean nothing.
 assert_peak_within() {
-  note "peak $(jq -s 'map(.peak_bytes) | max / 1048576 | ceil' card.json) MiB of $1"
-  assert_json card.json "map(.peak_bytes) | max <= $1 * 1048576"
+  local least
+  least=$(jq "$STAND_IN_CONTEXT_MIB + .planned_bytes / 1048576 | floor" stdout)
+  note "peak $(peak_mebibytes) MiB of $1"
+  (($(peak_mebibytes) >= least && $(peak_mebibytes) <= $1)) || fail "the peak is not from $least to $1 MiB"
+}
+
+# assert_as_documented NET: holds the last `steps` to its row in docs/gpu.md. Workspaces differ between cuDNN's versions
+# and with the tuner's choices, so the peak may be off by 5%.
+assert_as_documented() {
+  local micro_batches peak
+  read -r micro_batches peak < <(sed -n "s/^| .$1.ini. | \([0-9]*\) | \([0-9,]*\) MiB |$/\1 \2/p" "$ROOT/docs/gpu.md" | tr -d ,)
+  assert_equal "$(jq .micro_batches stdout)" "$micro_batches"
+  assert_near "$(peak_mebibytes)" "$peak" $((peak / 20))
 }
 
 test_cudnn_plans_every_convolution_of_the_six_nets() {
@@ -31,7 +47,8 @@ test_cudnn_plans_every_convolution_of_the_six_nets() {
   for net in lenet bigkernel leela-6x128 leela-20x256 caffenet resnet50; do
     steps $net -b 256 --deterministic
     assert_json stdout '.[0] | .precision == "bf16" and .micro_batches == 1'
-    assert_json stdout '[.[0].layers[] | select(.type == "conv") | .algorithm, .weight_gradient_algorithm]
+    assert_json stdout '[.[0].layers[] | select(.type == "conv") | .algorithm, .weight_gradient_algorithm,
+      (.data_gradient_algorithm // empty)]
       | length > 0 and all(test("^(cudnn|cublas)-")) and any(test("^cudnn-"))'
   done
 }
@@ -42,6 +59,7 @@ test_cudnn_plans_in_fp32_and_tf32() {
   for precision in fp32 tf32; do
     for net in lenet bigkernel leela-6x128 leela-20x256 caffenet resnet50; do
       succeeds "$CTRAIN" check -c "$ROOT/configs/$net.ini" -b 256 --no-data --device cuda --precision $precision
+      grep -q "^memory plan on cuda:0.*$precision" stdout || fail "no plan for the card in $precision: $(tail stdout)"
     done
   done
 }
@@ -49,7 +67,7 @@ test_cudnn_plans_in_fp32_and_tf32() {
 test_leela_fits_three_quarters_of_a_2_gb_card() {
   use_small_card
   steps leela-6x128 -b 256
-  assert_json stdout '.[0].micro_batches == 1'
+  assert_as_documented leela-6x128
   assert_peak_within 1536
 }
 
@@ -57,20 +75,25 @@ test_caffenet_fits_three_quarters_of_a_2_gb_card() {
   use_small_card
   steps caffenet -b 256
   assert_contains stderr 'micro-batches of up to'
-  note "$(jq .micro_batches stdout) micro-batches"
+  assert_as_documented caffenet
   assert_peak_within 1536
 }
 
 test_both_fit_such_a_card_in_fp32() {
   use_small_card
-  steps leela-6x128 -b 256 --precision fp32
-  steps caffenet -b 256 --precision fp32
-  assert_peak_within 1536
+  local net
+  for net in leela-6x128 caffenet; do
+    steps $net -b 256 --precision fp32
+    assert_json stdout '.[0].precision == "fp32"'
+    assert_peak_within 1536
+  done
 }
 
 test_kernels_that_load_while_tuning_count_towards_the_cap() {
   use_small_card
-  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 256 --memory-limit 1300M # the first plan would take 1389
+  CTRAIN_CACHE_DIR=$PWD/other steps leela-6x128 -b 256 --memory-limit 1300M
+  (($(peak_mebibytes) + 200 > 1300)) || fail "the kernels would fit beside the first plan"
+  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 256 --memory-limit 1300M
   assert_peak_within 1300
 }
 
@@ -87,6 +110,7 @@ test_what_cannot_fit_is_refused_with_the_amount_needed() {
   fails_with 1 'but may take only 1.0 GiB' "${command[@]}" --gpu-memory-fraction 0.5
   needed=$(sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' stderr)
   succeeds "${command[@]}" --memory-limit "${needed}M"
+  fails_with 1 "the net needs $needed MiB" "${command[@]}" --memory-limit "$((needed - 1))M"
 }
 
 test_a_new_cudnn_is_tuned_again() {
