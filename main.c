@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
     flags_free(&flags);
     log_progress_end();
     if (!ok && ranks_claim_failure(&error))
-        fprintf(stderr, "ctrain: error: %s\n", error.message);
+        log_error(&error);
     const int status = ok ? signals_exit_status() : (int)error.status;
     ranks_finish(status);
     return status;

@@ -37,7 +37,7 @@ static void take_step(Timing *timing) {
     }
     TrainOptions options = timing->session.train;
     options.schedule = SCHEDULE_CONSTANT;
-    options.warmup_steps = 0;
+    options.warmup = (Span){0};
     options.learning_rate = tiny_rate;
     runner_train(runner, batch, optimizer_step_state(&options, (RunLength){.steps = NO_END}, &timing->state));
     timing->state.step++;
