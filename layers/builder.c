@@ -28,12 +28,15 @@ static bool refuse_unknown_name(Builder *builder, const char *key, const char *n
     if (!names)
         return fail_memory(builder->error);
     size_t count = 0;
-    for (size_t i = 0; i < net->layer_count; i++)
+    names[count++] = "data";
+    for (size_t i = 1; i < net->layer_count; i++)
         if (!layer_is_head(&net->layers[i]))
             names[count++] = layer_section_name(&net->layers[i]);
+    const char *close = close_name(name, names, count);
     config_error(builder->error, builder->section, key,
-                 "`%s` names `%s`, which is no earlier layer; did you mean `%s`?", key, name,
-                 nearest_name(name, names, count));
+                 close ? "`%s` names `%s`, which is no earlier layer; did you mean `%s`?"
+                       : "`%s` names `%s`, which is no earlier layer; name a section above this one, such as `%s`",
+                 key, name, close ? close : names[count - 1]);
     free(names);
     return false;
 }

@@ -44,8 +44,8 @@ typedef struct {
 } HeadOptions;
 
 extern const Option activation_options[], init_options[], rate_options[], norm_options[], head_options[];
-// The words that a `pad` key takes.
-extern const char *const pad_words[];
+// The words that a `pad` key takes, and the names of the ActivationKinds.
+extern const char *const pad_words[], *const activation_words[];
 
 struct Builder {
     Net *net;
@@ -123,6 +123,8 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
 // These two read the last layer.
 bool add_norm(Builder *builder, const char *suffix, const NormOptions *options);
 bool add_activation(Builder *builder, const char *suffix, Activation activation);
+// With the section's `slope`.
+Activation section_activation(const Builder *builder, ActivationKind kind);
 // The section's `activation` key.
 bool add_section_activation(Builder *builder);
 // The section's own layer as a loss or a metric, with its target. NULL on failure.

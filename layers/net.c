@@ -128,15 +128,9 @@ static void mark_gradients(Net *net) {
         for (size_t k = 0; layer->needs_gradient && k < layer->input_count; k++)
             net->layers[layer->inputs[k]].needs_gradient = true;
     }
-    const ConfigSection *warned = NULL;
     for (size_t i = 0; i < net->tensor_count; i++) {
         NetTensor *tensor = &net->tensors[i];
-        const Layer *layer = &net->layers[tensor->layer];
-        tensor->trainable = tensor->lr_mult > 0 && layer->needs_gradient;
-        if (tensor->lr_mult > 0 && !tensor->trainable && net->loss_count && warned != layer->section) {
-            warned = layer->section;
-            config_warning(warned, NULL, "leads to no loss and so will not learn; check the `input` of later layers");
-        }
+        tensor->trainable = tensor->lr_mult > 0 && net->layers[tensor->layer].needs_gradient;
     }
     for (size_t i = 0; i < net->layer_count; i++) {
         Layer *layer = &net->layers[i];

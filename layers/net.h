@@ -64,7 +64,9 @@ typedef struct {
     int32_t ignore_label;
     LossKind loss;
     float weight, smoothing; // a metric's weight is 0
+    bool own_mean;           // in training, each micro-batch takes the mean of its own records that count
     size_t top_k;
+    bool higher_wins; // of equal scores
 } HeadSettings;
 
 typedef struct LayerType LayerType;
@@ -192,7 +194,8 @@ void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_
 
 // Whether such batches suit the net: the shape, and each target's presence and width. plan_create checks this too.
 bool net_check_layout(const Net *net, const BatchLayout *layout, Error *error);
-// For each head, how many of the first `valid` records of a batch in host memory are not ignored.
+// For each head, how many of the first `valid` records of a batch in host memory are not ignored; with
+// `own_mean`, all of them.
 // Training sets StepState.loss_scales[i] = the head's weight / max(counts[i], 1), with counts summed over ranks.
 void net_count_records(const Net *net, const BatchLayout *layout, const void *batch, size_t valid,
                        uint64_t counts[MAX_HEADS]);

@@ -43,9 +43,13 @@ static bool find_target(Builder *builder, Shape shape, HeadSettings *head) {
         head->target = find_or_add_target(builder->net, target_lasting_name(name));
         return true;
     }
-    if (net_find_section(builder->net, name) == NET_NONE && !config_section(builder->config, name))
-        return fail_key(builder, "target", "unknown target `%s`; did you mean `%s`?", name,
-                        nearest_name(name, source_targets, NET_MAX_TARGETS));
+    if (net_find_section(builder->net, name) == NET_NONE && !config_section(builder->config, name)) {
+        const char *close = close_name(name, source_targets, NET_MAX_TARGETS);
+        if (close)
+            return fail_key(builder, "target", "unknown target `%s`; did you mean `%s`?", name, close);
+        return fail_key(builder, "target",
+                        "unknown target `%s`; name `label`, `policy`, `winner`, `data` or an earlier layer", name);
+    }
     if (!builder_find(builder, "target", name, &head->target_layer))
         return false;
     const Shape other = builder_shape(builder, head->target_layer);
@@ -53,7 +57,6 @@ static bool find_target(Builder *builder, Shape shape, HeadSettings *head) {
         return fail_key(builder, "target",
                         "compares " SHAPE_FORMAT " values with the " SHAPE_FORMAT " of `%s`; make them agree",
                         SHAPE_SIDES(shape), SHAPE_SIDES(other), name);
-    builder_warn_unused(builder, "ignore_label", "class numbers as the target");
     return true;
 }
 
@@ -172,7 +175,7 @@ void net_count_records(const Net *net, const BatchLayout *layout, const void *ba
         const Layer *layer = &net->layers[net->heads[i]];
         const TargetFormat *format = target_format(net, layer, layout);
         counts[i] = valid;
-        if (!layer->head.ignores || !format || !format->classes)
+        if (!layer->head.ignores || layer->head.own_mean || !format || !format->classes)
             continue;
         const ClassLabel *labels = (const ClassLabel *)((const char *)batch + format->offset);
         for (size_t n = 0; n < valid; n++)

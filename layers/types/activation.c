@@ -2,7 +2,7 @@
 #include "layers/builder.h"
 #include "layers/step.h"
 
-static const char *const activation_words[] = {"none", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", NULL};
+const char *const activation_words[] = {"none", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", NULL};
 
 const Option activation_options[] = {
     {"activation", OPTION_CHOICE, offsetof(ActivationOptions, kind), "none", .choices = activation_words,
@@ -12,7 +12,7 @@ const Option activation_options[] = {
     {0},
 };
 
-static Activation section_activation(const Builder *builder, ActivationKind kind) {
+Activation section_activation(const Builder *builder, ActivationKind kind) {
     return (Activation){kind, kind == ACTIVATION_LEAKY_RELU ? (float)builder->activation.slope : 0};
 }
 
@@ -27,9 +27,14 @@ bool add_activation(Builder *builder, const char *suffix, Activation activation)
     return layer != NULL;
 }
 
+static bool ends_leaky(const Builder *builder) {
+    const Layer *last = &builder->net->layers[builder_last(builder)];
+    return last->kind == LAYER_ACTIVATION && last->activation.kind == ACTIVATION_LEAKY_RELU;
+}
+
 bool add_section_activation(Builder *builder) {
     const ActivationKind kind = builder->activation.kind;
-    if (kind != ACTIVATION_LEAKY_RELU && builder->type != &leaky_relu_type)
+    if (kind != ACTIVATION_LEAKY_RELU && !ends_leaky(builder))
         builder_warn_unused(builder, "slope", "`activation = leaky_relu`");
     char suffix[16];
     snprintf(suffix, sizeof suffix, ".%s", activation_words[kind]);

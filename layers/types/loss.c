@@ -2,12 +2,20 @@
 #include "layers/builder.h"
 #include "layers/step.h"
 
+typedef enum { MEAN_OVER_BATCH, MEAN_OVER_MICRO_BATCH } MeanOver;
+
 typedef struct {
     double weight, smoothing;
+    MeanOver mean_over;
 } LossOptions;
 
-// The first is the softmax loss's alone.
+static const char *const mean_words[] = {"batch", "micro_batch", NULL};
+
+// The first two are the softmax loss's alone.
 static const Option options[] = {
+    {"mean_over", OPTION_CHOICE, offsetof(LossOptions, mean_over), "batch", .choices = mean_words,
+     .help =
+         "With `micro_batch`, as in Caffe, micro-batches weigh the same however many records `ignore_label` takes."},
     {"label_smoothing", OPTION_REAL, offsetof(LossOptions, smoothing), "0", 0, 1,
      .help = "The share of the target that is spread over all classes."},
     {"weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss."},
@@ -21,17 +29,13 @@ static bool expand(Builder *builder, const void *values) {
         return fail_key(
             builder, NULL,
             "reads one score, whose softmax is always 1; give it a score for each class, or use `sigmoid_loss`");
-    const Layer *input = &builder->net->layers[builder->inputs[0]];
-    if (kind == LOSS_SOFTMAX && input->kind == LAYER_SOFTMAX)
-        builder_warn(builder, NULL, "takes the softmax for a second time; let it read the scores before `softmax`");
-    if (kind == LOSS_SIGMOID && input->kind == LAYER_ACTIVATION && input->activation.kind == ACTIVATION_SIGMOID)
-        builder_warn(builder, NULL, "takes the sigmoid for a second time; let it read the scores before `sigmoid`");
     Layer *layer = add_head(builder);
     if (!layer)
         return false;
     layer->head.loss = kind;
     layer->head.weight = (float)loss->weight;
     layer->head.smoothing = (float)loss->smoothing;
+    layer->head.own_mean = loss->mean_over == MEAN_OVER_MICRO_BATCH;
     return true;
 }
 
@@ -44,7 +48,8 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
                        .kind = layer->head.loss,
                        .smoothing = layer->head.smoothing,
                        .index = layer->head.index,
-                       .dx = step_address(step, dx)};
+                       .dx = step_address(step, dx),
+                       .own_mean = layer->head.own_mean && step->training};
     STEP_CALL(step, loss, &op);
     return dx;
 }
@@ -65,6 +70,6 @@ const LayerType softmax_loss_type =
     LOSS_TYPE("softmax_loss", LOSS_SOFTMAX, options,
               "The cross-entropy of the softmax of its input, against class numbers or probabilities.");
 const LayerType mse_loss_type =
-    LOSS_TYPE("mse_loss", LOSS_MSE, options + 1, "The mean of (x − target)² over all values.");
-const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, options + 1,
+    LOSS_TYPE("mse_loss", LOSS_MSE, options + 2, "The mean of (x − target)² over all values.");
+const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, options + 2,
                                               "The mean binary cross-entropy of sigmoid(x) over all values.");

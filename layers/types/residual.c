@@ -1,4 +1,4 @@
-// ResNet's blocks, expanded into convolutions, norms, sums and rectifiers under torchvision's names.
+// ResNet's blocks, expanded into convolutions, norms, sums and activations under torchvision's names.
 #include "layers/builder.h"
 
 typedef enum { STYLE_BASIC, STYLE_BOTTLENECK } Style;
@@ -6,6 +6,7 @@ typedef enum { STYLE_BASIC, STYLE_BOTTLENECK } Style;
 typedef struct {
     size_t blocks, filters, stride;
     Style style;
+    ActivationKind activation;
     bool zero_init;
     const char *algorithm;
 } ResidualOptions;
@@ -22,6 +23,8 @@ static const Option options[] = {
      .help = "Of the first block's first 3x3 convolution and of its shortcut."},
     {"style", OPTION_CHOICE, offsetof(ResidualOptions, style), "basic", .choices = style_words,
      .help = "`basic` is 3x3, 3x3; `bottleneck` is 1x1, 3x3, 1x1."},
+    {"block_activation", OPTION_CHOICE, offsetof(ResidualOptions, activation), "relu", .choices = activation_words,
+     .help = "Inside each block and after its sum. The section's `activation` comes on top of the last of these."},
     {"zero_init", OPTION_BOOL, offsetof(ResidualOptions, zero_init), "false",
      .help = "Each block's last gamma starts at 0, so that the block starts as its shortcut."},
     ALGORITHM_OPTION(ResidualOptions),
@@ -54,9 +57,13 @@ static bool add_unit_conv(Builder *builder, const ResidualOptions *residual, Suf
     return add_conv(builder, suffix.text, input, &conv);
 }
 
+static bool add_block_activation(Builder *builder, const ResidualOptions *residual, Suffix suffix) {
+    return residual->activation == ACTIVATION_NONE ||
+           add_activation(builder, suffix.text, section_activation(builder, residual->activation));
+}
+
 static bool add_block(Builder *builder, const ResidualOptions *residual, size_t block, size_t input) {
     static const char *const names[][3] = {{"conv1", "bn1", "relu1"}, {"conv2", "bn2", "relu2"}, {"conv3", "bn3"}};
-    const Activation relu = {ACTIVATION_RELU, 0};
     const size_t filters = residual->filters, stride = block ? 1 : residual->stride;
     const Unit basic[] = {{filters, 3, stride}, {filters, 3, 1}};
     const Unit bottleneck[] = {{filters, 1, 1}, {filters, 3, stride}, {EXPANSION * filters, 1, 1}};
@@ -78,19 +85,25 @@ static bool add_block(Builder *builder, const ResidualOptions *residual, size_t 
             norm.gamma_init = 0;
         if (!add_unit_conv(builder, residual, suffix_of(block, names[i][0]), terms[0], units[i]) ||
             !add_norm(builder, suffix_of(block, names[i][1]).text, &norm) ||
-            (i < depth - 1 && !add_activation(builder, suffix_of(block, names[i][2]).text, relu)))
+            (i < depth - 1 && !add_block_activation(builder, residual, suffix_of(block, names[i][2]))))
             return false;
         terms[0] = builder_last(builder);
     }
     return builder_add(builder, &add_type, suffix_of(block, "add").text, terms, LENGTH(terms),
                        builder_shape(builder, terms[0])) &&
-           add_activation(builder, suffix_of(block, "relu").text, relu);
+           add_block_activation(builder, residual, suffix_of(block, "relu"));
 }
 
 static bool expand(Builder *builder, const void *values) {
     const ResidualOptions *residual = values;
     if (residual->zero_init && (builder->norm.affine == AFFINE_SHIFT || builder->norm.affine == AFFINE_NONE))
         builder_warn_unused(builder, "zero_init", "a gamma");
+    const ActivationKind added = builder->activation.kind;
+    if (added != ACTIVATION_NONE && added != ACTIVATION_RELU && !builder_has(builder, "block_activation"))
+        config_warning(
+            builder->section, "activation",
+            "keeps each ReLU and adds one `%s` after the last; to replace them, write `block_activation = %s` instead",
+            activation_words[added], activation_words[added]);
     for (size_t block = 0; block < residual->blocks; block++)
         if (!add_block(builder, residual, block, block ? builder_last(builder) : builder->inputs[0]))
             return false;

@@ -107,6 +107,7 @@ class Block(nn.Module):
         if stride != 1 or channels != self.width:
             shortcut = nn.Conv2d(channels, self.width, 1, stride, bias=False)
             self.downsample = nn.Sequential(shortcut, batch_norm(section, self.width))
+        self.activation = activation(section.get("block_activation", "relu"), section, inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
@@ -114,7 +115,7 @@ class Block(nn.Module):
             y = getattr(self, f"bn{i}")(getattr(self, f"conv{i}")(y))
             if i == self.depth:
                 y += self.downsample(x)
-            y = functional.relu(y, inplace=True)
+            y = self.activation(y)
         return y
 
 

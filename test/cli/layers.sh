@@ -40,6 +40,35 @@ test_dense_layers_learn_without_an_init_key() {
   assert_json run/metrics.jsonl 'last.loss < first.loss / 4'
 }
 
+test_a_residual_section_has_an_activation_inside_and_one_on_top() {
+  net_with <<<'[blocks]|type=residual|filters=4|[fc]|type=dense|units=3|[cross_entropy]|type=softmax_loss' >net.ini
+  activations() { awk '$2 ~ /lu$/ { print $2 }' stdout | xargs; }
+  on_cpu check -c net.ini --no-data --set blocks.activation=silu
+  assert_equal "$(activations)" 'relu relu silu'
+  assert_contains stderr 'keeps each ReLU' 'block_activation = silu'
+  on_cpu check -c net.ini --no-data --set blocks.block_activation=leaky_relu --set blocks.slope=0.2
+  assert_equal "$(activations)" 'leaky_relu leaky_relu'
+  assert_lacks stderr warning
+  on_cpu train -c net.ini -o run --deterministic --set blocks.block_activation=silu
+  assert_json run/metrics.jsonl 'last.loss < 0.1'
+}
+
+test_only_a_close_name_is_suggested() {
+  local layers message
+  while IFS=: read -r layers message; do
+    net_with <<<"$layers" >net.ini
+    fails_with 2 "$message" "$CTRAIN" check -c net.ini --no-data
+  done <<'END'
+[a]|type=upsample:the types are conv, dense, max_pool
+[a]|type=mul:the types are conv
+[a]|type=Flatten:is not needed
+[a]|type=maxpool:did you mean `max_pool`
+[first]|type=relu|[b]|type=relu|input=trunk:name a section above this one
+[a]|type=mse_loss|target=mask:name `label`
+[optimiser]|momentum=0.9:name it [train] or [data]
+END
+}
+
 test_micro_batches_give_the_same_run_or_a_notice_about_batch_norm() {
   tiny_config >net.ini
   on_cpu train -c net.ini -o whole --deterministic
@@ -89,7 +118,7 @@ test_a_net_that_cannot_fit_names_a_limit_that_is_enough() {
   fails_with 1 'the net needs' "${check[@]}" --memory-limit 50M
   need=$(sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' stderr)
   succeeds "${check[@]}" --memory-limit "${need}M"
-  fails_with 1 'the net needs' "${check[@]}" --memory-limit "$((need - 1))M"
+  fails_with 2 'micro_batches = 2' "${check[@]}" --memory-limit "$((need - 1))M"
 }
 
 # Without giving up workspace or the single pass.

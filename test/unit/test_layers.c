@@ -335,11 +335,9 @@ static void keys_without_effect_are_pointed_out(void **state) {
     (void)state;
     Rig rig;
     capture_messages();
-    const bool planned =
-        rig_try(&rig, "[stray]|" CONV "|[a]|" CONV "|input=data|slope=0.1|init_std=1|epsilon=1" HEAD, (RigOptions){0});
+    const bool planned = rig_try(&rig, "[a]|" CONV "|slope=0.1|init_std=1|epsilon=1" HEAD, (RigOptions){0});
     const char *messages = captured_messages();
     assert_succeeds(planned, &rig.error);
-    assert_contains(messages, "[stray] leads to no loss");
     assert_contains(messages, "`slope` has no effect");
     assert_contains(messages, "`init_std` has no effect");
     assert_contains(messages, "`epsilon` has no effect");
