@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Importing prototxt files, and weights from and to Caffe. The records were made by Caffe 1.0.
+# shellcheck disable=SC2016 # backquotes are the messages' own
 # shellcheck source=test/support/caffe.sh
 . "$ROOT/test/support/caffe.sh"
 
@@ -19,10 +20,16 @@ test_branches_and_weighted_losses_train_as_in_caffe() { matches_record branches;
 test_batch_norm_trains_as_in_caffe() { matches_record batch_norm; }
 test_summed_losses_train_as_in_caffe() { matches_record regression; }
 
+test_ignored_labels_under_iter_size_and_ties_count_as_in_caffe() {
+  matches_record ignored
+  assert_near "$(jq -s '.[-1].tied' run/metrics.jsonl)" 0.333333 1e-6
+}
+
 test_pytorchs_momentum_does_not_match_the_record() {
   copy_cases
   succeeds "$CTRAIN" import windows.prototxt -o net.ini
-  succeeds "$CTRAIN" -c net.ini -w windows.start.caffemodel -o run --set train.update_style=pytorch
+  succeeds "$CTRAIN" -c net.ini -w windows.start.caffemodel -o run --set train.update_style=pytorch \
+    --set data.shuffle=false
   assert_equal "$(jq -n "$(loss_error windows train) > 1e-3")" true
 }
 
@@ -56,9 +63,9 @@ test_other_files_are_not_taken_for_weights() {
   copy_cases
   succeeds "$CTRAIN" import windows.prototxt -o net.ini
   head -c 3000 windows.end.caffemodel >cut.caffemodel
-  printf '\x08\x05\x12\x03abc' >state.solverstate
+  printf '\x08\x05\x12\x0ca.caffemodel' >state.solverstate
   printf '\x89HDF\r\n' >net.h5
-  printf 'PK\x03\x04' >net.pt
+  { printf 'PK\x03\x04' && head -c 22 /dev/zero && printf '\x0c\0\0\0net/data.pkl'; } >net.pt
   : >empty
   fails_with 2 "cut short" "$CTRAIN" test -c net.ini -w cut.caffemodel
   fails_with 2 "solver state" "$CTRAIN" test -c net.ini -w state.solverstate
@@ -98,6 +105,105 @@ test_what_ctrain_lacks_is_refused_by_name_and_line() {
   refused 's/bottom: "scale2"/bottom: "bn2"/' batch_norm.prototxt bad:22: "between them"
   refused 's/name: "relu1"/& include { phase: TRAIN }/' batch_norm.prototxt bad:15: "one phase"
   refused '4s/scale: 0.00390625/scale: 1/' old_syntax.net bad:3: scale differs
+}
+
+test_no_advice_to_remove_what_changes_the_net() {
+  refused 's/pad: 2/pad: 2 axis: 2/' windows.prototxt "does not give Caffe's results"
+  refused 's/pad: 2/padding: 2/' windows.prototxt 'the net may be another'
+  assert_lacks stderr 'remove it'
+}
+
+# shape_of LAYER SED_SCRIPT: in an edited windows.prototxt.
+shape_of() {
+  sed "$2" windows.prototxt >edited
+  succeeds "$CTRAIN" import edited
+  mv stdout net.ini
+  succeeds "$CTRAIN" check -c net.ini --no-data --set data.shape=3x12x12 --set data.mean_file=
+  awk -v layer="$1" '$1 == layer { print $3 }' stdout
+}
+
+test_a_pools_rounding_is_imported() {
+  copy_cases
+  assert_equal "$(shape_of pool1 '11s/stride: 2/& ceil_mode: false/')" 6x5x5
+  assert_equal "$(shape_of pool1 '11s/stride: 2/& round_mode: FLOOR/')" 6x5x5
+  assert_equal "$(shape_of pool1 '11s/stride: 2/& ceil_mode: true/')" 6x6x6
+  # Caffe has a seventh window, which holds no pixel.
+  assert_equal "$(shape_of pool1 '11s/kernel_size: 3/kernel_size: 1/')" 6x6x6
+  assert_contains net.ini 'a window beyond the image'
+}
+
+test_a_flattened_vector_is_still_a_vector() {
+  copy_cases
+  local softmax='layer { name: "prob" type: "Softmax" bottom: "flat" top: "prob" }'
+  refused "/\"Flatten\"/a $softmax" windows.prototxt 'only if the map is 1x1'
+  assert_equal "$(shape_of prob "20s/kernel_size.*pad: 1/global_pooling: true/; /\"Flatten\"/a $softmax")" 4x1x1
+}
+
+test_an_import_shuffles_a_database_that_is_sorted_by_class() {
+  local colours=('220,30,30' '30,220,30' '30,30,220') class file
+  for class in 0 1 2; do
+    "$TOOLS/make_images" 40 4x4 "${colours[class]}" "$class/" png
+    for file in "$class"/*; do echo "$file $class"; done
+  done >list
+  succeeds "$CTRAIN" pack list -o db
+  cat >solver <<'END'
+base_lr: 0.3 lr_policy: "fixed" max_iter: 30 weight_decay: 1
+net_param {
+  layer { type: "Data" top: "data" top: "label" data_param { source: "db" backend: LMDB batch_size: 8 }
+          transform_param { mean_value: 90 scale: 0.005 } }
+  layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc" inner_product_param { num_output: 3 } }
+  layer { name: "xent" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" }
+  layer { name: "hits" type: "Accuracy" bottom: "fc" bottom: "label" }
+}
+END
+  succeeds "$CTRAIN" import solver -o net.ini
+  assert_lacks net.ini shuffle
+  succeeds "$CTRAIN" -c net.ini -o run --deterministic --set train.seed=1
+  assert_json run/metrics.jsonl 'last.hits == 1'
+}
+
+test_of_several_tests_the_one_on_other_data_is_kept() {
+  copy_cases
+  sed '3s/test_iter: 1/& test_iter: 2 test_state { stage: "on-train" } test_state { stage: "on-test" }/
+    6s/phase: TRAIN }/& include { stage: "on-train" }/; 8s/phase: TEST/stage: "on-test"/; 8s/"images"/"held-out"/' \
+    windows.prototxt >solver
+  succeeds "$CTRAIN" import solver -o net.ini
+  assert_contains net.ini 'test = held-out' 'test_batch_size = 24' 'keeps number 2'
+  sed 's/^net:.*/& test_net: "old_syntax.net" test_net: "other.net"/' old_syntax.prototxt >solver
+  sed '3,4s/source: "[a-z]*"/source: "held-out"/' old_syntax.net >other.net
+  succeeds "$CTRAIN" import solver -o other.ini
+  assert_contains other.ini 'test = held-out'
+}
+
+test_a_net_written_for_fine_tuning_needs_its_weights() {
+  copy_cases
+  succeeds "$CTRAIN" import branches.prototxt -o frozen.ini
+  fails_with 2 '[a/1x1]' "$CTRAIN" -c frozen.ini -o run
+  sed '2s/^/weights: "windows.end.caffemodel" /' windows.prototxt >solver
+  succeeds "$CTRAIN" import solver -o net.ini
+  fails_with 2 --weights "$CTRAIN" -c net.ini -o run
+  succeeds "$CTRAIN" -c net.ini -o run -w windows.end.caffemodel --deterministic
+}
+
+test_a_deploy_net_does_not_predict_without_its_mean() {
+  copy_cases
+  { echo 'input: "data" input_dim: [1, 3, 12, 12]' && sed -n '9,23p' windows.prototxt; } >deploy
+  succeeds "$CTRAIN" import deploy -o net.ini
+  "$TOOLS/make_images" 1 12x12 220,30,30 photo png
+  fails_with 2 'has no `mean`' "$CTRAIN" predict -c net.ini -w windows.end.caffemodel photo*
+  succeeds "$CTRAIN" predict -c net.ini -w windows.end.caffemodel --set data.mean=0 photo*
+}
+
+test_import_says_what_another_file_is() {
+  copy_cases
+  tiny_config >net.ini
+  gzip -k windows.prototxt
+  fails_with 2 'IDX' "$CTRAIN" import train-images
+  fails_with 2 'config' "$CTRAIN" import net.ini
+  fails_with 2 'mean' "$CTRAIN" import mean.binaryproto
+  fails_with 2 'gzipped' "$CTRAIN" import windows.prototxt.gz
+  fails_with 2 'LMDB' "$CTRAIN" import images
+  assert_contains stderr 'not a prototxt'
 }
 
 test_import_finds_files_from_caffes_root_and_needs_no_database() {

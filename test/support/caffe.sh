@@ -28,7 +28,7 @@ caffe_test_loss() {
 # train_like_caffe SOLVER NAME: leaves net.ini, the run and end.caffemodel, and a comparison in ./weights.json.
 train_like_caffe() {
   succeeds "$CTRAIN" import "$1" -o net.ini
-  succeeds "$CTRAIN" -c net.ini -w "$2.start.caffemodel" -o run --deterministic
+  succeeds "$CTRAIN" -c net.ini -w "$2.start.caffemodel" -o run --deterministic --set data.shuffle=false
   assert_contains stderr "0 fresh, 0 unused"
   succeeds "$CTRAIN" export -w run/last.safetensors --format caffe -o end.caffemodel
   "$TOOLS/compare_caffemodels" "$2.start.caffemodel" "$2.end.caffemodel" end.caffemodel >weights.json

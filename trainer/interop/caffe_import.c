@@ -1,12 +1,13 @@
 #include "trainer/interop/caffe_import.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "trainer/interop/translation.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PROTOTXT_BYTES = 16 << 20 };
+enum { MAX_PROTOTXT_BYTES = 16 << 20, MAX_TEST_NETS = 64 };
 
 // A net that a solver names or holds.
 typedef struct {
@@ -33,18 +34,79 @@ static char *locate_net(Translation *t, const TextField *field) {
     return found;
 }
 
-static void take_net(Translation *t, TextField *solver, const char *path_field, const char *inline_field,
-                     SolverNet *net) {
-    const TextField *path = take(t, solver, path_field);
-    net->message = path ? NULL : take_message(t, solver, inline_field);
-    if (!path || t->failed)
-        return;
-    net->path = locate_net(t, path);
+static bool read_prototxt(const char *path, Prototxt *parsed, Error *error) {
     FileContent content = {0};
-    t->failed = t->failed || !file_read(net->path, MAX_PROTOTXT_BYTES, &content, t->error) ||
-                !prototxt_parse(content.data, content.size, net->path, &net->parsed, t->error);
+    const bool ok = file_read(path, MAX_PROTOTXT_BYTES, &content, error) &&
+                    prototxt_parse(content.data, content.size, path, parsed, error);
     free(content.data);
+    const uint64_t own_kinds = KINDS(KIND_PROTOTXT) | KINDS(KIND_TEXT);
+    return ok || fail_file_kind(error, path, own_kinds, "a prototxt");
+}
+
+// `field` holds the net or its path. It may be NULL.
+static void open_net(Translation *t, TextField *field, SolverNet *net) {
+    if (!field || t->failed)
+        return;
+    if (strstr(field->name, "_param")) {
+        if (field->value)
+            refuse(t, field, "`%s` holds fields; write them in braces", field->name);
+        net->message = field;
+        return;
+    }
+    net->path = locate_net(t, field);
+    t->failed = t->failed || !read_prototxt(net->path, &net->parsed, t->error);
     net->message = net->parsed.root;
+}
+
+static void close_net(SolverNet *net) {
+    prototxt_free(&net->parsed);
+    free(net->path);
+    *net = (SolverNet){0};
+}
+
+// One of a solver's tests. Without a field, its net is the one that trains.
+typedef struct {
+    TextField *field, *state;
+} SolverTest;
+
+// In Caffe's order, in which the nth state belongs to the nth net.
+static size_t list_tests(Translation *t, TextField *solver, bool shared, SolverTest tests[MAX_TEST_NETS]) {
+    static const char *const names[] = {"test_net_param", "test_net"};
+    size_t nets = 0, states = 0;
+    for (size_t i = 0; i < LENGTH(names); i++)
+        for (TextField *field = NULL; nets < MAX_TEST_NETS && (field = take_next(solver, names[i], field));)
+            tests[nets++].field = field;
+    for (TextField *state = NULL; states < MAX_TEST_NETS && (state = take_next(solver, "test_state", state));) {
+        if (state->value)
+            refuse(t, state, "`test_state` holds fields; write them in braces");
+        take_idle(state, (const char *[]){"phase", "level", "stage", NULL});
+        tests[states++].state = state;
+    }
+    return shared ? max_size(max_size(nets, states), 1) : nets;
+}
+
+static PhaseNet open_test(Translation *t, SolverTest test, PhaseNet train, SolverNet *net) {
+    close_net(net);
+    open_net(t, test.field, net);
+    return (PhaseNet){test.field ? net->message : train.net, test.state};
+}
+
+// Of several tests, ctrain keeps the first that is not on the training data.
+static PhaseNet take_test(Translation *t, TextField *solver, bool shared, PhaseNet train, SolverNet *net) {
+    SolverTest tests[MAX_TEST_NETS] = {{0}};
+    const size_t count = list_tests(t, solver, shared, tests);
+    if (count == 0)
+        return (PhaseNet){0};
+    const char *trained = data_source_of(t, train, false);
+    size_t chosen = 0;
+    while (chosen + 1 < count && strcmp(data_source_of(t, open_test(t, tests[chosen], train, net), true), trained) == 0)
+        chosen++;
+    for (size_t i = 0; i < count; i++)
+        if (i != chosen)
+            take_whole(tests[i].field);
+    if (count > 1)
+        note(t, "The solver has %zu tests, and ctrain one: it keeps number %zu.", count, chosen + 1);
+    return open_test(t, tests[chosen], train, net);
 }
 
 static void translate_with_solver(Translation *t, TextField *solver) {
@@ -52,16 +114,17 @@ static void translate_with_solver(Translation *t, TextField *solver) {
     t->trains = true;
     t->iter_size = take_integer(t, solver, "iter_size", 1, 1);
     const bool shared = prototxt_next(solver, "net", NULL) || prototxt_next(solver, "net_param", NULL);
-    take_net(t, solver, shared ? "net" : "train_net", shared ? "net_param" : "train_net_param", &nets[0]);
-    take_net(t, solver, "test_net", "test_net_param", &nets[1]);
+    TextField *path = take(t, solver, shared ? "net" : "train_net");
+    open_net(t, path ? path : take(t, solver, shared ? "net_param" : "train_net_param"), &nets[0]);
     if (!nets[0].message)
         refuse(t, solver, "the solver names no net; add `net: \"FILE\"`");
+    const PhaseNet train = {nets[0].message, take_message(t, solver, "train_state")};
+    const PhaseNet test = take_test(t, solver, shared, train, &nets[1]);
     if (!t->failed)
-        translate_net(t, solver, nets[0].message, !nets[1].message && shared ? nets[0].message : nets[1].message);
+        translate_net(t, solver, train, test);
     for (size_t i = 0; i < LENGTH(nets); i++) {
         refuse_leftovers(t, nets[i].message);
-        prototxt_free(&nets[i].parsed);
-        free(nets[i].path);
+        close_net(&nets[i]);
     }
 }
 
@@ -73,20 +136,20 @@ static bool is_solver(TextField *file) {
     return false;
 }
 
-static void translate_file(Translation *t, const char *text, size_t size) {
+static void translate_file(Translation *t) {
     Prototxt parsed;
-    t->failed = !prototxt_parse(text, size, t->source, &parsed, t->error);
+    t->failed = !read_prototxt(t->source, &parsed, t->error);
     if (t->failed)
         return;
     if (is_solver(parsed.root))
         translate_with_solver(t, parsed.root);
     else
-        translate_net(t, NULL, parsed.root, parsed.root);
+        translate_net(t, NULL, (PhaseNet){.net = parsed.root}, (PhaseNet){.net = parsed.root});
     refuse_leftovers(t, parsed.root);
     prototxt_free(&parsed);
 }
 
-static char *import_text(const char *text, size_t size, const char *path, const char *folder, Error *error) {
+char *caffe_import(const char *path, const char *folder, Error *error) {
     char *result = NULL, *absolute_folder = path_absolute(folder);
     size_t result_size;
     Translation t = {.notes = open_memstream(&result, &result_size),
@@ -98,7 +161,7 @@ static char *import_text(const char *text, size_t size, const char *path, const 
     if (t.notes && t.folder && t.root) {
         const char *name = path_name(path);
         fprintf(t.notes, "; Imported from Caffe's %.*s.\n", (int)strcspn(name, "\r\n"), name);
-        translate_file(&t, text, size);
+        translate_file(&t);
     }
     char *body = t.notes && t.folder && t.root ? config_text(&t.config) : NULL;
     if (!body || fprintf(t.notes, "\n%s", body) < 0)
@@ -113,13 +176,4 @@ static char *import_text(const char *text, size_t size, const char *path, const 
         return result;
     free(result);
     return NULL;
-}
-
-char *caffe_import(const char *path, const char *folder, Error *error) {
-    FileContent content;
-    if (!file_read(path, MAX_PROTOTXT_BYTES, &content, error))
-        return NULL;
-    char *text = import_text(content.data, content.size, path, folder, error);
-    free(content.data);
-    return text;
 }

@@ -14,7 +14,7 @@ typedef struct {
     int64_t batch_size, crop, height, width, channels;
     double scale, means[MAX_MEANS];
     size_t mean_count;
-    bool mirror, shuffle;
+    bool mirror;
 } Source;
 
 static void take_transform(Translation *t, TextField *transform, Source *source) {
@@ -32,11 +32,10 @@ static void take_settings(Translation *t, TextField *settings, Source *source) {
         refuse(t, source->layer, "the data layer needs a `source` and a `batch_size`; add them");
     if (source->listed) {
         source->root = take_text(t, settings, "root_folder", "");
-        source->shuffle = take_bool(t, settings, "shuffle", false);
         source->height = take_integer(t, settings, "new_height", 0, 0);
         source->width = take_integer(t, settings, "new_width", 0, 0);
         source->channels = take_bool(t, settings, "is_color", true) ? 3 : 1;
-        take_only(t, settings, "rand_skip", 0);
+        take_idle(settings, (const char *[]){"shuffle", "rand_skip", NULL});
         return;
     }
     take_idle(settings, (const char *[]){"prefetch", "rand_skip", "force_encoded_color", NULL});
@@ -107,7 +106,18 @@ static void put_shape(Translation *t, const Source *source) {
         note(t, "The shape is read from the data. To check or time the net without it, add --set data.shape=CxHxW.");
 }
 
+// As OpenCV reads and scales images for Caffe.
+static void put_decoding(Translation *t) {
+    put(t, "data", "antialias", "false");
+    put(t, "data", "alpha", "drop");
+    put(t, "data", "high_byte", "true");
+}
+
 static void put_transform(Translation *t, const Source *source) {
+    put_decoding(t);
+    // Caffe turns an encoded record upright only if it is told its channels.
+    if (!source->channels)
+        put(t, "data", "exif", "false");
     if (source->listed) {
         put_path(t, "data", "root", *source->root ? source->root : ".");
         put(t, "data", "channel_order", "bgr");
@@ -123,8 +133,6 @@ static void put_transform(Translation *t, const Source *source) {
     put_real(t, "data", "crop", (double)source->crop, 0);
     if (source->mirror)
         put(t, "data", "mirror", "true");
-    if (!source->shuffle)
-        put(t, "data", "shuffle", "false");
 }
 
 static void put_batch_size(Translation *t, int64_t batch_size) {
@@ -170,6 +178,7 @@ void translate_input(Translation *t, TextField *message) {
     put_batch_size(t, sizes[0]);
     put(t, "data", "format", "lmdb");
     put(t, "data", "shape", "%" PRId64 "x%" PRId64 "x%" PRId64, sizes[1], sizes[2], sizes[3]);
-    note(t,
-         "This net names no data. Add the `mean` or `mean_file` and the `scale` that it was trained with to [data].");
+    put_decoding(t);
+    note(t, "This net names no data. To predict, add to [data] the `mean` or `mean_file` and the `scale` that it was "
+            "trained with.");
 }

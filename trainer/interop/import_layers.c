@@ -82,8 +82,7 @@ static void put_weight_filler(Translation *t, const LayerSite *site) {
     if (!filler && !t->trains)
         return;
     if (!filler)
-        note(t, "[%s] has no weight_filler, so it starts at zero as in Caffe. Remove its `init` to learn from scratch.",
-             section);
+        note(t, "[%s] has no weight_filler, so without --weights it starts at zero, as in Caffe.", section);
     const bool msra = strcmp(type, "msra") == 0;
     put(t, section, "init", "%s", msra ? "he" : type);
     if (msra || strcmp(type, "xavier") == 0) {
@@ -115,6 +114,17 @@ static void put_bias_filler(Translation *t, const LayerSite *site, bool bias) {
     put_real(t, site->section, "bias_init_std", gaussian ? take_real(t, filler, "std", 1) : 0, 0);
 }
 
+// Caffe leaves it to the user to remember the weights of a net that is written for fine-tuning.
+static void put_need_of_weights(Translation *t, const LayerSite *site) {
+    const ConfigSection *section = config_section(&t->config, site->section);
+    const char *rate = config_value(section, "lr_mult"), *init = config_value(section, "init");
+    const bool fixed_filter = init && strcmp(init, "constant") == 0 && config_entry(section, "init_mean");
+    if (t->trains && !fixed_filter && (t->names_weights || (rate && strcmp(rate, "0") == 0))) {
+        put(t, site->section, "fresh", "false");
+        t->names_weights = false;
+    }
+}
+
 static void put_weights(Translation *t, const LayerSite *site) {
     const bool bias = take_bool(t, site->settings, "bias_term", true);
     if (!bias)
@@ -123,6 +133,7 @@ static void put_weights(Translation *t, const LayerSite *site) {
     put_weight_filler(t, site);
     put_bias_filler(t, site, bias);
     put_multipliers(t, site, bias, 1);
+    put_need_of_weights(t, site);
 }
 
 static void put_outputs(Translation *t, const LayerSite *site, const char *type, const char *key) {
@@ -153,7 +164,9 @@ static void translate_inner_product(Translation *t, const LayerSite *site) {
 static void translate_pooling(Translation *t, const LayerSite *site) {
     static const char *const methods[] = {"MAX", "AVE", NULL}, *const roundings[] = {"CEIL", "FLOOR", NULL};
     put(t, site->section, "type", take_choice(t, site->settings, "pool", methods, 0) ? "avg_pool" : "max_pool");
-    const bool ceil = take_choice(t, site->settings, "round_mode", roundings, 0) == 0;
+    // `ceil_mode` is the name in the forks that DenseNet and others need.
+    const size_t preset = take_bool(t, site->settings, "ceil_mode", true) ? 0 : 1;
+    const bool ceil = take_choice(t, site->settings, "round_mode", roundings, preset) == 0;
     if (take_bool(t, site->settings, "global_pooling", false)) {
         put(t, site->section, "global", "true");
         take_only(t, site->settings, "stride", 1);
@@ -162,9 +175,15 @@ static void translate_pooling(Translation *t, const LayerSite *site) {
     }
     const Pair kernel = put_kernel(t, site), stride = take_pair(t, site, "stride", "stride", 1);
     put_pair(t, site, "stride", stride, kernel);
-    put_pair(t, site, "pad", take_pair(t, site, "pad", "pad", 0), (Pair){0, 0});
+    const Pair pad = take_pair(t, site, "pad", "pad", 0);
+    put_pair(t, site, "pad", pad, (Pair){0, 0});
     if (ceil && stride.h * stride.w > 1)
         put(t, site->section, "rounding", "ceil");
+    if (ceil && pad.h + pad.w == 0 && (stride.h > kernel.h || stride.w > kernel.w))
+        note(t,
+             "[%s] has a stride over its kernel. At some sizes Caffe adds a window beyond the image, of -3.4e38 or "
+             "NaN; ctrain leaves that out.",
+             site->section);
 }
 
 static void translate_lrn(Translation *t, const LayerSite *site) {
@@ -304,8 +323,14 @@ static void translate_softmax_loss(Translation *t, const LayerSite *site) {
     take(t, softmax, "engine");
     const Divisor divisor = take_divisor(t, site->settings, DIVIDE_VALID);
     put_loss(t, site, "softmax_loss", divisor == DIVIDE_NONE ? (double)t->batch_size : 1);
-    if (put_ignore_label(t, site, site->settings) && divisor != DIVIDE_VALID)
-        refuse(t, site->settings, "with an `ignore_label`, ctrain has only `normalization: VALID`; use that");
+    if (!put_ignore_label(t, site, site->settings))
+        return;
+    if (divisor != DIVIDE_VALID)
+        refuse(t, site->settings,
+               "with an `ignore_label`, ctrain has only `normalization: VALID`; use that, and lower `loss_weight` by "
+               "the share of labels that are ignored");
+    if (t->iter_size > 1)
+        put(t, site->section, "mean_over", "micro_batch");
 }
 
 static void translate_euclidean_loss(Translation *t, const LayerSite *site) {
@@ -321,6 +346,7 @@ static void translate_sigmoid_loss(Translation *t, const LayerSite *site) {
 static void translate_accuracy(Translation *t, const LayerSite *site) {
     put(t, site->section, "type", "accuracy");
     put_real(t, site->section, "top_k", (double)take_integer(t, site->settings, "top_k", 1, 1), 1);
+    put(t, site->section, "ties", "higher");
     take_only(t, site->settings, "axis", 1);
     put_ignore_label(t, site, site->settings);
 }

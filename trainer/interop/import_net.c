@@ -21,6 +21,7 @@ typedef struct {
     const char *name;
     const char *section; // or "data" or "label"; NULL once a Scale layer has absorbed it
     size_t width;        // values in a record; 0 if unknown
+    bool vector;         // known to have one pixel
     bool flat;           // flattened, which only some readers can ignore
     bool open;           // nothing has read it and it has no activation, so its section may still take one
 } Blob;
@@ -74,17 +75,28 @@ static bool is_included(Translation *t, const State *state, TextField *layer) {
     return included;
 }
 
-static State take_state(Translation *t, TextField *solver, TextField *net, size_t phase) {
-    const State state = {phase, take_message(t, net, "state"),
-                         take_message(t, solver, phase ? "test_state" : "train_state")};
+static State take_state(Translation *t, TextField *net, TextField *solver_state, size_t phase) {
+    const State state = {phase, take_message(t, net, "state"), solver_state};
     take_idle(state.own, (const char *[]){"phase", "level", "stage", NULL});
     take_idle(state.solver, (const char *[]){"phase", "level", "stage", NULL});
     return state;
 }
 
-static void list_layers(Graph *graph, TextField *solver, TextField *net, unsigned phases) {
+const char *data_source_of(Translation *t, PhaseNet net, bool test) {
+    const State state = take_state(t, net.net, net.state, test);
+    for (TextField *layer = NULL; (layer = prototxt_next(net.net, NULL, layer));) {
+        TextField *settings = prototxt_next(layer, "data_param", NULL);
+        const TextField *source =
+            prototxt_next(settings ? settings : prototxt_next(layer, "image_data_param", NULL), "source", NULL);
+        if (source && is_included(t, &state, layer))
+            return field_text(t, source);
+    }
+    return "";
+}
+
+static void list_layers(Graph *graph, TextField *net, TextField *const states[2], unsigned phases) {
     Translation *t = graph->t;
-    const State train = take_state(t, solver, net, 0), test = take_state(t, solver, net, 1);
+    const State train = take_state(t, net, states[0], 0), test = take_state(t, net, states[1], 1);
     take_idle(net, (const char *[]){"name", "force_backward", "debug_info", NULL});
     for (TextField *layer = NULL; !t->failed && (layer = prototxt_next(net, NULL, layer));) {
         if (strcmp(layer->name, "layer") != 0 && strcmp(layer->name, "layers") != 0)
@@ -237,7 +249,10 @@ static Blob *take_bottom(Graph *graph, const Entry *entry, const TextField *bott
                "layer \"%s\" reads the label, which in ctrain only losses and accuracies do, as their second `bottom`",
                entry->name);
     else if (blob->flat && role == ROLE_TENSOR && strcmp(entry->type->type, "InnerProduct") != 0)
-        refuse(graph->t, bottom, "ctrain has no %s after a Flatten; remove the Flatten", entry->type->type);
+        refuse(graph->t, bottom,
+               "ctrain has no %s of a flattened map; remove the Flatten only if the map is 1x1, as the net is "
+               "otherwise another",
+               entry->type->type);
     return graph->t->failed ? NULL : blob;
 }
 
@@ -282,7 +297,7 @@ static void translate_alias(Graph *graph, const Entry *entry, Blob *input) {
     translate_settings(graph, entry, (LayerSite){0});
     input->open = false;
     Blob output = *input;
-    output.flat |= strcmp(entry->type->type, "Flatten") == 0;
+    output.flat |= !output.vector && strcmp(entry->type->type, "Flatten") == 0;
     for (TextField *top = NULL; (top = take_next(entry->message, "top", top));)
         add_blob(graph, top, output);
     if (strcmp(entry->type->type, "Silence") == 0)
@@ -295,8 +310,8 @@ static void translate_scale_layer(Graph *graph, const Entry *entry, const TextFi
     const char *affine = config_value(norm, "affine");
     if (!input->open || !affine || strcmp(affine, "none") != 0)
         refuse(graph->t, entry->message,
-               "layer \"%s\": ctrain has Scale only directly after a BatchNorm that nothing else reads; add one, or "
-               "remove it",
+               "layer \"%s\": ctrain has Scale only directly after a BatchNorm that nothing else reads; for the same "
+               "net, put in its place a Convolution with kernel 1 and a `group` for each channel",
                entry->name);
     translate_settings(graph, entry, (LayerSite){.section = input->section, .fused = true});
     put(graph->t, input->section, "caffe_scale_name", "%s", entry->name);
@@ -309,6 +324,7 @@ static void translate_section(Graph *graph, const Entry *entry, const TextField 
     Blob output = entry->type->role == ROLE_TENSOR ? (Blob){0} : *input;
     const char *section = output.section = open_section(graph, entry);
     const bool joins = strcmp(entry->type->type, "Eltwise") == 0 || strcmp(entry->type->type, "Concat") == 0;
+    const bool vector = input->vector;
     const bool listed = joins || strcmp(input->section, graph->previous) != 0;
     while (input) {
         input->open = false;
@@ -322,6 +338,7 @@ static void translate_section(Graph *graph, const Entry *entry, const TextField 
     const char *units = config_value(made, "units");
     if (units)
         output.width = strtoul(units, NULL, 10);
+    output.vector = units || config_value(made, "global") || (vector && !config_value(made, "pad"));
     const bool has_weights = units || config_value(made, "filters") || config_value(made, "affine");
     if (has_weights && strcmp(section, entry->name) != 0)
         put(t, section, "caffe_name", "%s", entry->name);
@@ -336,7 +353,8 @@ static void refuse_shared_weights(Graph *graph, const Entry *entry) {
         for (size_t i = 0; i < graph->parameter_count; i++)
             if (strcmp(graph->parameters[i], name) == 0)
                 refuse(graph->t, param,
-                       "layer \"%s\" shares the `param` \"%s\", and ctrain has no shared weights; give it another name",
+                       "layer \"%s\" shares the `param` \"%s\", and ctrain has no shared weights; another name would "
+                       "give the layer weights of its own, and so another net",
                        entry->name, name);
         if (*name && graph->parameter_count < MAX_BLOBS)
             graph->parameters[graph->parameter_count++] = name;
@@ -358,7 +376,8 @@ static void translate_layer(Graph *graph, const Entry *entry) {
     const Blob *replaced = top && role != ROLE_HEAD ? find_blob(graph, field_text(t, top)) : NULL;
     if (replaced && entry->phases != IN_BOTH && role != ROLE_ELEMENTWISE)
         refuse(t, entry->message,
-               "layer \"%s\" changes \"%s\" in one phase only; ctrain has one net for both, so remove its rule",
+               "layer \"%s\" changes \"%s\" in one phase only; ctrain has one net for both, so give the layer to both "
+               "phases or to neither, which changes one of them",
                entry->name, replaced->name);
     if (role == ROLE_HEAD) {
         translate_head(graph, entry, bottom, input);
@@ -374,7 +393,8 @@ static void translate_layer(Graph *graph, const Entry *entry) {
     }
 }
 
-void translate_net(Translation *t, TextField *solver, TextField *train_net, TextField *test_net) {
+void translate_net(Translation *t, TextField *solver, PhaseNet train, PhaseNet test) {
+    TextField *train_net = train.net, *test_net = test.net, *const states[] = {train.state, test.state};
     Graph *graph = calloc(1, sizeof *graph);
     if (!graph) {
         refuse_for_memory(t);
@@ -383,9 +403,9 @@ void translate_net(Translation *t, TextField *solver, TextField *train_net, Text
     graph->t = t;
     graph->previous = "data";
     const bool two_nets = test_net && test_net != train_net;
-    list_layers(graph, solver, train_net, test_net == train_net ? IN_BOTH : IN_TRAIN);
+    list_layers(graph, train_net, states, test_net == train_net ? IN_BOTH : IN_TRAIN);
     if (two_nets)
-        list_layers(graph, solver, test_net, IN_TEST);
+        list_layers(graph, test_net, states, IN_TEST);
     for (size_t i = 0; !test_net && i < graph->entry_count; i++)
         graph->entries[i].phases = IN_BOTH;
     if (!t->failed) {

@@ -75,9 +75,10 @@ static void translate_schedule(Translation *t, TextField *solver) {
     if (policies[policy].power)
         put(t, "train", "power", "%.9g", power);
     if (strcmp(name, "step") == 0)
-        put(t, "train", "step_size", "%" PRId64, step_size);
+        put(t, "train", "step_size", "%" PRId64 " steps", step_size);
     for (TextField *step = NULL; multistep && (step = take_next(solver, "stepvalue", step));)
-        put_more(t, "train", "milestones", "%" PRId64, field_integer(t, step, 0));
+        put_more(t, "train", "milestones", "%" PRId64 "%s", field_integer(t, step, 0),
+                 prototxt_next(solver, "stepvalue", step) ? "" : " steps");
 }
 
 // Fields that change no weight.
@@ -92,12 +93,15 @@ static void note_idle_fields(Translation *t, TextField *solver) {
     char list[512] = "";
     size_t used = 0;
     for (const char *const *name = idle; *name; name++)
-        if (take(t, solver, *name))
+        if (prototxt_next(solver, *name, NULL))
             used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", *name);
+    take_idle(solver, idle);
     if (used)
         note(t, "Not carried over, since they change no update: %s.", list);
-    for (TextField *weights = NULL; (weights = take_next(solver, "weights", weights));)
-        note(t, "The solver starts from %s: give that with --weights.", field_text(t, weights));
+    for (TextField *weights = NULL; (weights = take_next(solver, "weights", weights));) {
+        note(t, "The solver starts from %s, so a new run needs --weights.", field_text(t, weights));
+        t->names_weights = true;
+    }
 }
 
 void translate_solver(Translation *t, TextField *solver) {

@@ -38,7 +38,9 @@ void refuse_for_memory(Translation *t) {
 void refuse_leftovers(Translation *t, TextField *message) {
     for (size_t i = 1; message && i <= message->descendants; i++)
         if (!message[i].used)
-            refuse(t, &message[i], "ctrain has nothing that does what `%s` does here; correct its name or remove it",
+            refuse(t, &message[i],
+                   "ctrain has nothing that does what `%s` does here; correct its name if that is misspelt. Without "
+                   "the field the net may be another, to which trained weights do not apply",
                    message[i].name);
 }
 
@@ -139,7 +141,9 @@ void take_only(Translation *t, TextField *message, const char *name, double valu
     for (TextField *field = NULL; (field = take_next(message, name, field));) {
         bool flag;
         if ((prototxt_bool(field, &flag) ? flag : field_real(t, field)) != value)
-            refuse(t, field, "ctrain has no `%s: %s`; remove it if the net can do without", name, field->value);
+            refuse(t, field,
+                   "ctrain has no `%s: %s`; it has only the default, which does not give Caffe's results for this file",
+                   name, field->value);
     }
 }
 

@@ -16,7 +16,8 @@ typedef struct {
     const char *folder; // of the config; absolute
     char *root;         // the folder that Caffe would be started in; absolute
     int64_t iter_size, batch_size;
-    bool trains; // there is a solver or a data source, so start values matter
+    bool trains;        // there is a solver or a data source, so start values matter
+    bool names_weights; // the solver does, and no layer says so yet
     bool failed;
     Error *error;
 } Translation;
@@ -97,5 +98,13 @@ typedef struct {
 // NULL, after refusing it, if ctrain has no such layer.
 const CaffeLayerType *take_layer_type(Translation *t, TextField *layer);
 
-// import_net.c. The two nets may be one, and the test net NULL. `solver` may be NULL.
-void translate_net(Translation *t, TextField *solver, TextField *train_net, TextField *test_net);
+// import_net.c
+// A net and the solver's NetState for it, which may be NULL.
+typedef struct {
+    TextField *net, *state;
+} PhaseNet;
+
+// The `source` of the net's data layer in that phase, or "".
+const char *data_source_of(Translation *t, PhaseNet net, bool test);
+// The two nets may be one, and the test net NULL. `solver` may be NULL.
+void translate_net(Translation *t, TextField *solver, PhaseNet train, PhaseNet test);
