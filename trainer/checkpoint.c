@@ -1,57 +1,21 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
+#include "trainer/checksum.h"
 #include "trainer/interop/tensor_dims.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #define FORMAT_KEY "ctrain_format"
-#define CHECKSUM_KEY "ctrain_checksum"
+#define EXPORT_KEY "ctrain_export" // in place of FORMAT_KEY, in a file that has no run to go on with
 #define FORMAT_VERSION "1"
+#define DEFAULTS_KEY "defaults" // which edition of the config's defaults applies; the first wrote no such key
+#define DEFAULTS_VERSION "2"
 
 enum { PIECE_FLOATS = 1 << 18 };
-
-// The checksum is a sum of CRC-32s: one for each metadata entry but itself, over key and value, and one for each
-// tensor, over name, type, sizes and data. It does not depend on their order in the file.
-typedef struct {
-    char text[9];
-} ChecksumText;
-
-static ChecksumText checksum_text(uint32_t checksum) {
-    ChecksumText result;
-    snprintf(result.text, sizeof result.text, "%08" PRIx32, checksum);
-    return result;
-}
-
-static uint32_t crc_add(uint32_t crc, const void *bytes, size_t size) {
-    return (uint32_t)crc32_z(crc, bytes, size);
-}
-
-static uint32_t crc_add_text(uint32_t crc, const char *text) {
-    return crc_add(crc, text, strlen(text) + 1);
-}
-
-static uint32_t metadata_checksum(const SafeMetadata *entries, size_t count) {
-    uint32_t sum = 0;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(entries[i].key, CHECKSUM_KEY) != 0)
-            sum += crc_add_text(crc_add_text(0, entries[i].key), entries[i].value);
-    return sum;
-}
-
-static uint32_t description_crc(const SafeTensor *tensor) {
-    uint32_t crc = crc_add_text(crc_add_text(0, tensor->name), tensor->dtype == DTYPE_F32 ? "F32" : "");
-    for (size_t i = 0; i < tensor->dims.rank; i++) {
-        const uint64_t size = tensor->dims.sizes[i];
-        crc = crc_add(crc, &size, sizeof size);
-    }
-    return crc;
-}
 
 static bool block_holds(Block block, const NetTensor *tensor) {
     return tensor->trainable || block == BLOCK_WEIGHTS || block == BLOCK_AVERAGE;
@@ -122,16 +86,30 @@ static bool contents_list(Contents *contents, const Net *net, const BlockNames *
     return true;
 }
 
+// A plan's blocks, or else one block on the host in file order.
+typedef struct {
+    Plan *plan;
+    const float *values;
+} TensorSource;
+
+static bool fetch_piece(TensorSource source, Block block, const NetTensor *piece, float *values, Error *error) {
+    if (!source.plan) {
+        memcpy(values, source.values + piece->offset, piece->count * sizeof *values);
+        return true;
+    }
+    plan_read_tensor(source.plan, block, piece, values);
+    return source.plan->device->runtime.synchronize(source.plan->device, error);
+}
+
 // Adds to the checksum.
-static bool write_tensors(const AtomicFile *file, Plan *plan, const Contents *contents, uint32_t *checksum,
+static bool write_tensors(const AtomicFile *file, TensorSource source, const Contents *contents, uint32_t *checksum,
                           Error *error) {
     for (size_t i = 0; i < contents->count; i++) {
         const struct Origin *origin = &contents->origins[i];
-        uint32_t crc = description_crc(&contents->tensors[i]);
+        uint32_t crc = checksum_of_description(&contents->tensors[i]);
         for (size_t first = 0; first < origin->tensor->count;) {
             const NetTensor piece = piece_at(origin->tensor, first);
-            plan_read_tensor(plan, origin->block, &piece, contents->piece);
-            if (!plan->device->runtime.synchronize(plan->device, error))
+            if (!fetch_piece(source, origin->block, &piece, contents->piece, error))
                 return false;
             if (!all_finite(contents->piece, piece.count)) {
                 error_set(error, STATUS_DIVERGED, "%s is no longer finite", origin->name);
@@ -139,7 +117,7 @@ static bool write_tensors(const AtomicFile *file, Plan *plan, const Contents *co
             }
             if (fwrite(contents->piece, sizeof(float), piece.count, file->stream) != piece.count)
                 return fail_file(error, file->path, "write", errno);
-            crc = crc_add(crc, contents->piece, piece.count * sizeof(float));
+            crc = checksum_add(crc, contents->piece, piece.count * sizeof(float));
             first += piece.count;
         }
         *checksum += crc;
@@ -147,74 +125,90 @@ static bool write_tensors(const AtomicFile *file, Plan *plan, const Contents *co
     return true;
 }
 
-static bool write_file(const AtomicFile *file, Plan *plan, const Contents *contents, const CheckpointNotes *notes,
-                       Error *error) {
-    RunStateText state;
-    run_state_format(&notes->state, plan->net->head_count, &state);
-    ChecksumText checksum = checksum_text(0);
-    enum { OWN_KEYS = 5 };
-    SafeMetadata metadata[OWN_KEYS + RUN_STATE_KEYS] = {
-        {FORMAT_KEY, FORMAT_VERSION},
-        {CHECKSUM_KEY, checksum.text},
-        {"config", notes->config},
-        {"class_names", notes->data.class_names ? notes->data.class_names : ""},
-        {"choices", notes->choices}};
-    memcpy(metadata + OWN_KEYS, state.entries, sizeof state.entries);
+// A file's metadata in the order of its header. The first entry tells the kind of file, and the second is the checksum.
+enum { NOTE_KEYS = 9 };
+typedef struct {
+    SafeMetadata entries[NOTE_KEYS + RUN_STATE_KEYS];
+    size_t count;
+    ChecksumText checksum;
+} Metadata;
 
-    uint32_t sum = metadata_checksum(metadata, LENGTH(metadata));
-    if (!safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata),
-                                  error) ||
-        !write_tensors(file, plan, contents, &sum, error))
-        return false;
-    memcpy(checksum.text, checksum_text(sum).text, sizeof checksum.text); // the metadata points at it
-    if (fseek(file->stream, 0, SEEK_SET) != 0)
-        return fail_file(error, file->path, "write", errno);
-    return safetensors_write_header(file->stream, contents->tensors, contents->count, metadata, LENGTH(metadata),
-                                    error);
+static void describe(Metadata *metadata, const char *kind, const CheckpointNotes *notes) {
+    *metadata = (Metadata){.checksum = checksum_text(0)};
+    const SafeMetadata entries[NOTE_KEYS] = {{kind, FORMAT_VERSION},
+                                             {CHECKSUM_KEY, metadata->checksum.text},
+                                             {DEFAULTS_KEY, DEFAULTS_VERSION},
+                                             {"config", notes->config},
+                                             {"class_names", notes->data.class_names ? notes->data.class_names : ""},
+                                             {"learnt_classes", notes->data.learnt_classes},
+                                             {"caffe_order", notes->data.caffe_order},
+                                             {"mean_image", notes->data.mean_image},
+                                             {"choices", notes->choices}};
+    for (size_t i = 0; i < LENGTH(entries); i++)
+        if (entries[i].value)
+            metadata->entries[metadata->count++] = entries[i];
 }
 
-bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
-                      Error *error) {
+static bool write_header(const AtomicFile *file, const Contents *contents, const Metadata *metadata, Error *error) {
+    if (fseek(file->stream, 0, SEEK_SET) != 0)
+        return fail_file(error, file->path, "write", errno);
+    return safetensors_write_header(file->stream, contents->tensors, contents->count, metadata->entries,
+                                    metadata->count, error);
+}
+
+// The header is written again once the checksum is known.
+static bool write_file(const char *path, const Net *net, const BlockNames *names, TensorSource source,
+                       Metadata *metadata, Error *error) {
     Contents contents;
     AtomicFile file = {0};
-    const bool ok = contents_list(&contents, plan->net, names, error) && atomic_file_open(&file, path, error) &&
-                    write_file(&file, plan, &contents, notes, error) && atomic_file_commit(&file, error);
+    uint32_t sum = checksum_of_metadata(metadata->entries, metadata->count);
+    bool ok = contents_list(&contents, net, names, error) && atomic_file_open(&file, path, error) &&
+              write_header(&file, &contents, metadata, error) && write_tensors(&file, source, &contents, &sum, error);
+    metadata->checksum = checksum_text(sum);
+    ok = ok && write_header(&file, &contents, metadata, error) && atomic_file_commit(&file, error);
     atomic_file_abandon(&file);
     contents_free(&contents);
     return ok;
 }
 
-static bool verify(const Safetensors *file, Error *error) {
-    const size_t piece_bytes = PIECE_FLOATS * sizeof(float);
-    void *piece = malloc(piece_bytes);
-    bool ok = piece || fail_memory(error);
-    uint32_t sum = metadata_checksum(file->metadata, file->metadata_count);
-    for (const SafeTensor *tensor = file->tensors; ok && tensor < file->tensors + file->tensor_count; tensor++) {
-        uint32_t crc = description_crc(tensor);
-        for (uint64_t start = 0; ok && start < tensor->bytes; start += piece_bytes) {
-            const size_t size = min_size(piece_bytes, tensor->bytes - start);
-            ok = safetensors_read_bytes(file, tensor, start, piece, size, error);
-            crc = ok ? crc_add(crc, piece, size) : 0;
-        }
-        sum += crc;
-    }
-    free(piece);
-    const char *stored = safetensors_metadata(file, CHECKSUM_KEY);
-    return ok && ((stored && strcmp(stored, checksum_text(sum).text) == 0) ||
-                  fail_input(error, "the checkpoint is damaged: its checksum does not match; use an earlier one"));
+bool checkpoint_export(const char *path, const Net *net, const float *values, const CheckpointNotes *notes,
+                       Error *error) {
+    Metadata metadata;
+    describe(&metadata, EXPORT_KEY, notes);
+    return write_file(path, net, &(BlockNames){{[BLOCK_WEIGHTS] = ""}}, (TensorSource){.values = values}, &metadata,
+                      error);
 }
 
-static bool read_notes(CheckpointNotes *notes, const Safetensors *file, Error *error) {
-    const char *version = safetensors_metadata(file, FORMAT_KEY);
+bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
+                      Error *error) {
+    RunStateText state;
+    run_state_format(&notes->state, plan->net->head_count, &state);
+    Metadata metadata;
+    describe(&metadata, FORMAT_KEY, notes);
+    for (size_t i = 0; i < LENGTH(state.entries); i++)
+        if (state.entries[i].key && state.entries[i].value)
+            metadata.entries[metadata.count++] = state.entries[i];
+    return write_file(path, plan->net, names, (TensorSource){.plan = plan}, &metadata, error);
+}
+
+static bool read_notes(Checkpoint *checkpoint, Error *error) {
+    const Safetensors *file = &checkpoint->file;
+    checkpoint->exported = safetensors_metadata(file, EXPORT_KEY) != NULL;
+    const char *version = safetensors_metadata(file, checkpoint->exported ? EXPORT_KEY : FORMAT_KEY);
     if (!version || strcmp(version, FORMAT_VERSION) != 0)
         return fail_input(error, "the checkpoint has format %s and this ctrain reads format %s; update ctrain",
                           version ? version : "?", FORMAT_VERSION);
+    checkpoint->first_defaults = !safetensors_metadata(file, DEFAULTS_KEY);
     const char *class_names = safetensors_metadata(file, "class_names");
-    notes->data.class_names = class_names && *class_names ? class_names : NULL;
-    notes->config = safetensors_metadata(file, "config");
-    notes->choices = safetensors_metadata(file, "choices");
+    CheckpointNotes *notes = &checkpoint->notes;
+    *notes = (CheckpointNotes){.config = safetensors_metadata(file, "config"),
+                               .data = {.class_names = class_names && *class_names ? class_names : NULL,
+                                        .learnt_classes = safetensors_metadata(file, "learnt_classes"),
+                                        .caffe_order = safetensors_metadata(file, "caffe_order"),
+                                        .mean_image = safetensors_metadata(file, "mean_image")},
+                               .choices = safetensors_metadata(file, "choices")};
     return (notes->config || fail_input(error, "its `config` is missing")) &&
-           run_state_parse(&notes->state, file, error);
+           (checkpoint->exported || run_state_parse(&notes->state, file, error));
 }
 
 static Verdict judge(Checkpoint *checkpoint, Error *error) {
@@ -228,9 +222,9 @@ static Verdict judge(Checkpoint *checkpoint, Error *error) {
         error_set(error, STATUS_INPUT, "these are plain weights, not a checkpoint; start from them with --weights");
         return CHECKPOINT_FOREIGN;
     }
-    if (!verify(file, error))
+    if (!checksum_verify(file, error))
         return error->status == STATUS_INPUT ? CHECKPOINT_DAMAGED : CHECKPOINT_UNREADABLE;
-    return read_notes(&checkpoint->notes, file, error) ? CHECKPOINT_SOUND : CHECKPOINT_UNREADABLE;
+    return read_notes(checkpoint, error) ? CHECKPOINT_SOUND : CHECKPOINT_UNREADABLE;
 }
 
 Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
@@ -270,7 +264,12 @@ void checkpoint_close(Checkpoint *checkpoint) {
 
 bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *error) {
     const char *text = checkpoint->notes.config;
-    return config_parse(config, text, strlen(text), checkpoint->path, error);
+    if (!config_parse(config, text, strlen(text), checkpoint->path, error))
+        return false;
+    if (!checkpoint->first_defaults || data_migrate_config(config, error))
+        return true;
+    config_free(config);
+    return false;
 }
 
 bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix) {

@@ -23,11 +23,17 @@ typedef struct {
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
                       Error *error);
 
+// The weights (in file order, each at its offset) and the notes, without a run's state. It opens as a checkpoint does.
+bool checkpoint_export(const char *path, const Net *net, const float *values, const CheckpointNotes *notes,
+                       Error *error);
+
 typedef struct {
     char *path; // with links followed; NULL unless the checkpoint is open
     FILE *stream;
     Safetensors file;
     CheckpointNotes notes;
+    bool exported;       // by checkpoint_export, so its state is zeroed
+    bool first_defaults; // its config was written under the defaults of the first release
 } Checkpoint;
 
 typedef enum {
@@ -44,6 +50,7 @@ bool checkpoint_recognise(const char *path);
 // Harmless on a zeroed or closed checkpoint.
 void checkpoint_close(Checkpoint *checkpoint);
 
+// With any defaults that have changed since spelt out. After a failure there is nothing to free.
 bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *error);
 // Whether any tensor's name starts with the prefix.
 bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix);

@@ -25,16 +25,17 @@ static bool same_text(const char *a, const char *b, bool exact_case) {
     }
 }
 
-bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key) {
-    const char *first = config_value(a, key);
-    const char *second = config_value(b, key);
-    if (!first || !second)
-        return first == second;
-    return same_text(first, second, strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || first[0] == '/');
+bool config_same_text(const char *key, const char *a, const char *b) {
+    if (!a || !b)
+        return a == b;
+    return same_text(a, b, strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || strchr(a, '/'));
 }
 
-// The next key, of either section, whose values differ. `cursor` starts at 0.
-static const char *next_change(const ConfigSection *before, const ConfigSection *after, size_t *cursor) {
+bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key) {
+    return config_same_text(key, config_value(a, key), config_value(b, key));
+}
+
+const char *config_next_change(const ConfigSection *before, const ConfigSection *after, size_t *cursor) {
     const size_t before_count = before ? before->entry_count : 0;
     const size_t after_count = after ? after->entry_count : 0;
     while (*cursor < before_count + after_count) {
@@ -76,17 +77,22 @@ static bool check_layers(const Config *stored, const Config *current, Error *err
             return fail_config(error, after, NULL, "cannot resume a changed net: this layer %s" REMEDY,
                                config_section(stored, after->name) ? "has moved" : "is new");
         size_t cursor = 0;
-        for (const char *key; (key = next_change(before, after, &cursor));)
-            if (strcmp(key, "algorithm") != 0)
+        for (const char *key; (key = config_next_change(before, after, &cursor));)
+            if (strcmp(key, "algorithm") != 0 && strcmp(key, "fresh") != 0)
                 return fail_changed(before, after, key, error);
     }
+}
+
+bool config_same_layers(const Config *a, const Config *b) {
+    Error difference;
+    return check_layers(a, b, &difference);
 }
 
 static void tell_changes(const Config *stored, const Config *current, const char *name) {
     const ConfigSection *before = config_section(stored, name);
     const ConfigSection *after = config_section(current, name);
     size_t cursor = 0;
-    for (const char *key; (key = next_change(before, after, &cursor));)
+    for (const char *key; (key = config_next_change(before, after, &cursor));)
         log_info("changed: [%s] %s was %s and is now %s", name, key, shown(before, key), shown(after, key));
 }
 

@@ -6,6 +6,12 @@
 // Refuses another net by naming the first difference. Tells of changed settings, which are allowed.
 bool config_check_changes(const Config *stored, const Config *current, Error *error);
 
+bool config_same_layers(const Config *a, const Config *b);
+
+// The next key, of either section, whose values differ; NULL after the last. `cursor` starts at 0.
+const char *config_next_change(const ConfigSection *before, const ConfigSection *after, size_t *cursor);
+// Whether two values of the key mean the same, or both are NULL.
+bool config_same_text(const char *key, const char *a, const char *b);
 // Whether the key's values mean the same, or it is absent from both.
 bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key);
 

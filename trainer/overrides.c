@@ -15,7 +15,7 @@ static bool set_key(Config *config, const char *section, const char *key, const 
 }
 
 // flags_parse has checked the form, section.key=value.
-static bool apply_setting(Config *config, const char *setting, bool resuming, Error *error) {
+static bool apply_setting(Config *config, const char *setting, bool beside_checkpoint, Error *error) {
     char *section = strdup(setting);
     if (!section)
         return fail_memory(error);
@@ -26,12 +26,57 @@ static bool apply_setting(Config *config, const char *setting, bool resuming, Er
     bool ok = true;
     if (*value)
         ok = set_key(config, section, key, value, error);
-    else if (resuming || config_entry(config_section(config, section), key))
+    else if (beside_checkpoint || config_entry(config_section(config, section), key))
         config_remove(config, section, key);
     else
         ok = fail_input(error, "there is no such key to remove; give a value, or check the name");
     free(section);
     return ok || fail_within(error, "--set %s", setting);
+}
+
+static bool names_section(const char *setting, const char *section) {
+    const char *dot = memrchr(setting, '.', strcspn(setting, "="));
+    const size_t length = (size_t)(dot - setting);
+    const bool any_case = strcmp(section, "train") == 0 || strcmp(section, "data") == 0;
+    return length == strlen(section) && (any_case ? strncasecmp : strncmp)(setting, section, length) == 0;
+}
+
+bool overrides_set(const Flags *flags, const char *section, const char *key) {
+    for (size_t i = 0; i < flags->settings.count; i++) {
+        const char *setting = flags->settings.items[i];
+        const size_t start = strlen(section) + 1;
+        if (names_section(setting, section) && strncasecmp(setting + start, key, strlen(key)) == 0 &&
+            setting[start + strlen(key)] == '=')
+            return true;
+    }
+    return false;
+}
+
+bool overrides_apply_to_layers(Config *config, const Config *changed, const Flags *flags, Error *error) {
+    for (size_t i = 0; i < changed->section_count; i++) {
+        const char *name = changed->sections[i].name;
+        if (!config_is_layer(&changed->sections[i]) ||
+            !(config_section(config, name) || changed->sections[i].line == 0))
+            continue;
+        for (size_t k = 0; k < flags->settings.count; k++)
+            if (names_section(flags->settings.items[k], name) &&
+                !apply_setting(config, flags->settings.items[k], true, error))
+                return false;
+    }
+    return true;
+}
+
+// For `test`, --data names what is tested, and labels given with it are that set's.
+static bool apply_data(Config *config, const Flags *flags, Error *error) {
+    const bool tested = flags->command->bit == FOR_TEST && flags->data && !flags->test_data;
+    if (!tested)
+        return (!flags->data || config_set(config, "data", "train", flags->data, error)) &&
+               (!flags->test_data || config_set(config, "data", "test", flags->test_data, error));
+    const char *labels = config_value(config_section(config, "data"), "train_labels");
+    const bool moves =
+        labels && overrides_set(flags, "data", "train_labels") && !overrides_set(flags, "data", "test_labels");
+    return config_set(config, "data", "test", flags->data, error) &&
+           (!moves || config_set(config, "data", "test_labels", labels, error));
 }
 
 static bool set_size(Config *config, const char *key, size_t value, Error *error) {
@@ -66,13 +111,12 @@ static bool apply_batch_size(Config *config, const Flags *flags, double *rate_fa
     return set_size(config, "batch_size", flags->batch_size, error);
 }
 
-bool overrides_apply(Config *config, const Flags *flags, bool resuming, double *rate_factor, Error *error) {
+bool overrides_apply(Config *config, const Flags *flags, bool beside_checkpoint, double *rate_factor, Error *error) {
     *rate_factor = 1;
     for (size_t i = 0; i < flags->settings.count; i++)
-        if (!apply_setting(config, flags->settings.items[i], resuming, error))
+        if (!apply_setting(config, flags->settings.items[i], beside_checkpoint, error))
             return false;
-    return (!flags->data || config_set(config, "data", "train", flags->data, error)) &&
-           (!flags->test_data || config_set(config, "data", "test", flags->test_data, error)) &&
+    return apply_data(config, flags, error) &&
            (flags->steps == FLAG_ABSENT || set_size(config, "steps", flags->steps, error)) &&
            (flags->epochs == 0 || set_real(config, "epochs", flags->epochs, error)) &&
            (flags->seed == FLAG_ABSENT || set_size(config, "seed", flags->seed, error)) &&

@@ -2,6 +2,7 @@
 #include "trainer/commands.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "trainer/metrics.h"
 #include "trainer/runner.h"
 
@@ -17,6 +18,7 @@ typedef enum {
     OUTPUT_SEPARATE_LOGITS,
     OUTPUT_BINARY_LOGIT, // one score, of class 1 against class 0
     OUTPUT_PROBABILITIES,
+    OUTPUT_BINARY_PROBABILITY,
     OUTPUT_VALUES,
 } OutputKind;
 
@@ -31,17 +33,32 @@ typedef struct {
     size_t unreadable;
 } Predictor;
 
+// The loss that reads the layer, or NULL.
+static const Layer *loss_of(const Net *net, size_t layer) {
+    for (size_t i = net->head_count; i-- > 0;) {
+        const Layer *head = &net->layers[net->heads[i]];
+        if (head->kind == LAYER_LOSS && head->inputs[0] == layer)
+            return head;
+    }
+    return NULL;
+}
+
+// Only a loss tells that scores are logits. A sigmoid beside that loss has taken its step already.
 static OutputKind output_kind(const Net *net) {
-    const bool single = shape_size(net->layers[net->output].shape) == 1;
-    const OutputKind sigmoid = single ? OUTPUT_BINARY_LOGIT : OUTPUT_SEPARATE_LOGITS;
+    const Layer *output = &net->layers[net->output];
     if (net->classifier != NET_NONE)
         return OUTPUT_LOGITS;
-    if (net->layers[net->output].kind == LAYER_SOFTMAX)
+    if (output->kind == LAYER_SOFTMAX && shape_pixels(output->shape) == 1)
         return OUTPUT_PROBABILITIES;
-    for (size_t i = net->head_count; i-- > 0;)
-        if (net->layers[net->heads[i]].kind == LAYER_LOSS)
-            return net->layers[net->heads[i]].head.loss == LOSS_SIGMOID ? sigmoid : OUTPUT_VALUES;
-    return single ? OUTPUT_VALUES : OUTPUT_LOGITS;
+    const bool single = shape_size(output->shape) == 1;
+    const Layer *loss = loss_of(net, net->output);
+    if (loss)
+        return loss->head.loss != LOSS_SIGMOID ? OUTPUT_VALUES : single ? OUTPUT_BINARY_LOGIT : OUTPUT_SEPARATE_LOGITS;
+    const bool sigmoid = output->kind == LAYER_ACTIVATION && output->activation.kind == ACTIVATION_SIGMOID;
+    loss = sigmoid ? loss_of(net, output->inputs[0]) : NULL;
+    if (!loss || loss->head.loss != LOSS_SIGMOID)
+        return OUTPUT_VALUES;
+    return single ? OUTPUT_BINARY_PROBABILITY : OUTPUT_PROBABILITIES;
 }
 
 // Largest first; of equals, the lower class.
@@ -70,15 +87,10 @@ static void rank_classes(const Predictor *predictor, float *values, size_t width
         values[i] = 1 / (1 + expf(-values[i]));
 }
 
-// JSON holds only UTF-8. In any other name, each byte past ASCII becomes a question mark.
 static json_t *json_name(const char *name) {
-    json_t *string = json_string(name);
-    char *const plain = string ? NULL : strdup(name);
-    for (char *at = plain; at && *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    string = plain ? json_string(plain) : string;
-    free(plain);
+    char *const text = text_as_utf8(name);
+    json_t *const string = json_string(text);
+    free(text);
     return string;
 }
 
@@ -101,10 +113,12 @@ static void print_classes(const Predictor *predictor, const char *file, const fl
     for (size_t i = 0; i < count; i++) {
         const size_t label = predictor->ranking[i];
         const char *const name = data_class_name(predictor->session.data, label);
-        if (name)
-            printf(" %s", name);
+        char *const text = name ? text_as_utf8(name) : NULL;
+        if (text)
+            printf(" %s", text);
         else
             printf(" %zu", label);
+        free(text);
         printf(" (%.1f%%)%s", 100.0 * values[label], i + 1 < count ? "," : "\n");
     }
 }
@@ -137,8 +151,9 @@ static bool print_result(const Predictor *predictor, const char *file, float *va
     }
     if (predictor->kind == OUTPUT_VALUES)
         return print_values(predictor, file, values, error);
-    float pair[] = {0, values[0]}; // whose softmax is 1 − sigmoid and sigmoid
-    const bool binary = predictor->kind == OUTPUT_BINARY_LOGIT;
+    const bool logit = predictor->kind == OUTPUT_BINARY_LOGIT;
+    float pair[] = {logit ? 0 : 1 - values[0], values[0]}; // the softmax of 0 and x is 1 − sigmoid and sigmoid
+    const bool binary = logit || predictor->kind == OUTPUT_BINARY_PROBABILITY;
     const size_t classes = binary ? LENGTH(pair) : predictor->width;
     values = binary ? pair : values;
     rank_classes(predictor, values, classes);
@@ -181,9 +196,8 @@ static bool run_files(Predictor *predictor, Words files, Error *error) {
             count = 0;
         }
     }
-    return !predictor->unreadable ||
-           fail_input(error, "%zu of %zu files could not be read; name whole JPEG or PNG files", predictor->unreadable,
-                      files.count);
+    return !predictor->unreadable || fail_input(error, "%zu of %zu files could not be read; name whole image files",
+                                                predictor->unreadable, files.count);
 }
 
 static bool predict(Predictor *predictor, Words files, Error *error) {

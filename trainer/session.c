@@ -3,111 +3,106 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "trainer/commands.h"
+#include "trainer/config_changes.h"
+#include "trainer/conflicts.h"
 #include "trainer/device_choice.h"
-#include "trainer/interop/weights.h"
 #include "trainer/mistakes.h"
 #include "trainer/overrides.h"
 #include "trainer/ranks.h"
-#include "trainer/slips.h"
+#include "trainer/weights_match.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-static bool open_weights_checkpoint(Session *session, Error *error) {
-    const char *path = session->flags->weights;
-    WeightsKind kind;
-    if (path_is_folder(path))
-        return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
-                          path);
-    if (!weights_kind(path, &kind, error))
-        return false;
-    if (kind != WEIGHTS_SAFETENSORS)
-        return true;
-    const Verdict verdict = checkpoint_open(&session->checkpoint, path, error);
-    return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
-}
-
-static bool copy_if_absent(Config *config, const Config *stored, const char *section, const char *key, Error *error) {
-    const char *value = config_value(config_section(stored, section), key);
-    return !value || config_entry(config_section(config, section), key) ||
-           config_set(config, section, key, value, error);
-}
-
-// What a file leaves open, its checkpoint settles: a resumed run keeps its seed, a value head its side, and images
-// reach trained weights in the form that those were trained on.
-static bool inherit_from_checkpoint(Session *session, Error *error) {
-    static const char *const image_keys[] = {"shape", "channel_order", "image_size", "label_width"};
-    Config stored;
-    if (!checkpoint_config(&session->checkpoint, &stored, error))
-        return false;
-    const char *format = config_value(config_section(&session->config, "data"), "format");
-    const bool boards = format && strcasecmp(format, "leela") == 0;
-    bool ok = (!session->resuming || copy_if_absent(&session->config, &stored, "train", "seed", error)) &&
-              (!boards || copy_if_absent(&session->config, &stored, "data", "value_for", error));
-    for (size_t i = 0; ok && session->use != DATA_FOR_TRAIN && i < LENGTH(image_keys); i++)
-        ok = copy_if_absent(&session->config, &stored, "data", image_keys[i], error);
-    config_free(&stored);
-    return ok;
-}
-
-static bool take_checkpoint_config(Session *session, Error *error) {
-    if (!checkpoint_config(&session->checkpoint, &session->config, error))
+// The checkpoint's mean image holds, wherever the file is now and whatever is in it, until another is asked for.
+static bool keeps_mean_image(const Session *session) {
+    const char *former = config_value(config_section(&session->stored, "data"), "mean_file");
+    const ConfigEntry *entry = config_entry(config_section(&session->config, "data"), "mean_file");
+    if (!former || !entry)
         return false;
     if (session->resuming)
-        slips_warn_of_edited_config(session);
-    return true;
+        return strcmp(path_name(former), path_name(entry->value)) == 0;
+    const bool inherited = !session->flags->config || entry->line == 0;
+    return !overrides_set(session->flags, "data", "mean_file") && (inherited || !session_starts_run(session));
 }
 
-static bool read_config(Session *session, Error *error) {
-    const Flags *flags = session->flags;
+// Whether a new run loads the layer that yields the checkpoint's classes.
+static bool keeps_head(const Session *session) {
+    const Config *stored = &session->stored;
+    for (size_t i = stored->section_count; i-- > 0;) {
+        const ConfigSection *before = &stored->sections[i];
+        const char *size = config_entry(before, "units") ? "units" : "filters";
+        const ConfigSection *after = config_section(&session->config, before->name);
+        if (config_entry(before, size))
+            return config_same_value(before, after, size) && !config_entry(after, "fresh");
+    }
+    return false;
+}
+
+static DataNotes notes_for_data(const Session *session) {
+    if (!session->checkpoint.path)
+        return (DataNotes){0};
+    DataNotes notes = session->checkpoint.notes.data;
+    if (!keeps_mean_image(session))
+        notes.mean_image = NULL;
+    if (session_starts_run(session) && !keeps_head(session))
+        notes.class_names = notes.learnt_classes = NULL;
+    if (session->order_given && session->use >= DATA_FOR_TEST && !session->resuming)
+        notes.caffe_order = NULL; // the key says what raw records hold
+    return notes;
+}
+
+static bool open_data_and_net(Session *session, Error *error) {
     Config *config = &session->config;
-    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
-        return false;
-    if (flags->config && !config_read(config, flags->config, error))
-        return slips_explain_config(flags->config, error);
-    if (session->checkpoint.path)
-        return flags->config ? inherit_from_checkpoint(session, error) : take_checkpoint_config(session, error);
-    if (flags->weights && !weights_complete_config(flags->weights, config, error))
-        return false;
-    if (flags->config || config->section_count > 0)
-        return true;
-    if (flags->weights)
-        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
-    if (flags->resume)
-        return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
-    return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
-}
-
-static bool open_data(Session *session, Error *error) {
-    const bool keeps_classes = session->checkpoint.path && (session->resuming || session->use != DATA_FOR_TRAIN);
     const DataRequest request = {.use = session->use,
                                  .seed = session->train.seed,
                                  .threads = device_threads(session->flags),
                                  .starts_run = session_starts_run(session),
-                                 .notes = keeps_classes ? session->checkpoint.notes.data : (DataNotes){0},
+                                 .notes = notes_for_data(session),
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
-    session->data = data_open(&session->config, &request, error);
-    const bool order_given = config_entry(config_section(&session->config, "data"), "channel_order") != NULL;
-    if (!session->data || !data_pin_config(session->data, &session->config, error))
+    session->data = data_open(config, &request, error);
+    return session->data && net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
+}
+
+// Images are decoded to the channels that the weights have, unless the config says otherwise.
+static bool open_weights(Session *session, Error *error) {
+    size_t channels = 0;
+    if (!session_open_weights(session, &channels, error))
         return false;
-    if (session->flags->weights && !session->resuming && !order_given)
-        slips_warn_of_channel_order(session);
-    if (session->checkpoint.path && session->flags->config && session->use != DATA_FOR_TRAIN)
-        slips_warn_of_normalisation(session);
-    return true;
+    const ConfigSection *data = config_section(&session->config, "data");
+    if (!channels || !data_notes(session->data).caffe_order || config_entry(data, "channels") ||
+        config_entry(data, "shape"))
+        return true;
+    log_info("%s takes %s images, so these are decoded to that", session->flags->weights,
+             channels == 1 ? "grey" : "colour");
+    weights_close(&session->weights);
+    net_free(&session->net);
+    data_close(session->data);
+    session->data = NULL;
+    return config_set(&session->config, "data", "channels", channels == 1 ? "1" : "3", error) &&
+           open_data_and_net(session, error) && session_open_weights(session, &channels, error);
 }
 
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error) {
     session->flags = flags;
     session->use = use;
     Config *config = &session->config;
-    return read_config(session, error) &&
-           overrides_apply(config, flags, session->resuming, &session->rate_factor, error) &&
-           slips_check_sections(config, error) && options_resolve_paths(config, "data", data_options, error) &&
-           train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) &&
-           open_data(session, error) &&
-           net_build(&session->net, config, data_layout(session->data, 1).data.shape, error) &&
-           (!session_starts_run(session) || mistakes_in_net(session, error));
+    if (!session_settle_config(session, error))
+        return false;
+    const bool loads = flags->weights && !session->resuming;
+    if (!train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) ||
+        !open_data_and_net(session, error) || (loads && !open_weights(session, error)) ||
+        !data_pin_config(session->data, config, error))
+        return false;
+    if (session_evaluates_with_config(session) &&
+        !conflicts_in_layers(&session->net, config, &session->stored, flags, error))
+        return false;
+    if (session_starts_run(session) && !mistakes_in_net(session, error))
+        return false;
+    if (loads)
+        return session_check_weights(session, error);
+    return flags->command->bit != FOR_TRAIN || session->resuming || weights_check_frozen(&session->net, error);
 }
 
 void session_close(Session *session) {
@@ -115,8 +110,12 @@ void session_close(Session *session) {
     if (session->device)
         session->device->runtime.close(session->device);
     data_close(session->data);
+    channel_swap_free(&session->swap);
+    weights_close(&session->weights);
     net_free(&session->net);
     config_free(&session->config);
+    config_free(&session->stored);
+    free(session->replaced_keys);
     checkpoint_close(&session->checkpoint);
     *session = (Session){0};
 }
@@ -127,6 +126,11 @@ CheckpointNotes session_notes(const Session *session) {
 
 bool session_starts_run(const Session *session) {
     return session->flags->command->bit & (FOR_TRAIN | FOR_CHECK) && !session->resuming;
+}
+
+bool session_evaluates_with_config(const Session *session) {
+    const Flags *flags = session->flags;
+    return session->checkpoint.path && flags->config && flags->command->bit & (FOR_TEST | FOR_PREDICT | FOR_EXPORT);
 }
 
 bool session_check_loss(const Session *session, Error *error) {

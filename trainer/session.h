@@ -3,6 +3,8 @@
 
 #include "trainer/checkpoint.h"
 #include "trainer/flags.h"
+#include "trainer/interop/channel_swap.h"
+#include "trainer/interop/weights.h"
 #include "trainer/train_options.h"
 
 // Start from a zeroed Session, do not move it, and call session_close whatever happened.
@@ -12,6 +14,11 @@ typedef struct {
     Checkpoint checkpoint; // open if a run resumes or --weights names one
     bool resuming;         // the caller sets this and opens `checkpoint`; --weights is then ignored
     Config config;         // with the flags applied, paths absolute and the data's shape written in
+    Config stored;         // the checkpoint's
+    char *replaced_keys;   // for held_flags_save
+    bool order_given;      // --config or --set gives `channel_order`
+    Weights weights;       // open from session_open until they are read
+    ChannelSwap swap;      // zeroed unless the weights take the other order of colours
     TrainOptions train;
     double rate_factor; // by which --batch-size changed the learning rate
     Data *data;
@@ -20,15 +27,17 @@ typedef struct {
     Plan *plan;
 } Session;
 
-// The config (from --config, or else from the checkpoint), the data and the net; no device yet.
+// The config (from --config, or else from the checkpoint), the data, the net, and which weights fit it; no device yet.
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error);
 void session_close(Session *session);
 
-// What a checkpoint keeps of the config's origin and of the data; the run adds the rest.
+// What a checkpoint keeps of the data; the run adds the rest.
 CheckpointNotes session_notes(const Session *session);
 // True for `train` before a run's first checkpoint, and for `check`. Only then is a mistake in the config refused, so
 // that whatever has been trained still opens.
 bool session_starts_run(const Session *session);
+// True for test, predict and export with --config beside a checkpoint.
+bool session_evaluates_with_config(const Session *session);
 
 // Refuses a net that has no loss to train by.
 bool session_check_loss(const Session *session, Error *error);
@@ -44,9 +53,14 @@ bool session_open_device(Session *session, Error *error);
 // `host_bytes` is the host memory that the caller will take for batches.
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 
-// Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and lists
-// what was loaded, fresh and unused. Needs no device. Only train, check and time may leave a tensor fresh.
+// Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and closes
+// the file. Needs no device. Only train, check and time may leave a tensor fresh.
 typedef void TensorSink(void *context, const NetTensor *tensor, const float *values);
 bool session_read_weights(Session *session, TensorSink *sink, void *context, Error *error);
 // The same, into the plan's BLOCK_WEIGHTS.
 bool session_load_weights(Session *session, Error *error);
+
+// Parts of session_open. `channels` gets the result of weights_match_channels.
+bool session_settle_config(Session *session, Error *error);
+bool session_open_weights(Session *session, size_t *channels, Error *error);
+bool session_check_weights(Session *session, Error *error);

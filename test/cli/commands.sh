@@ -87,7 +87,7 @@ test_files_in_the_wrong_place_are_named_for_what_they_are() {
   tiny_config | sed 's/^\[train\]/[training]/' >net.ini
   fails_with 2 'net.ini:1: [training] has no `type`' "$CTRAIN" -c net.ini --steps 1
   fails_with 2 'ctrain import' "$CTRAIN" -c "$ROOT/test/fixtures/caffe/windows.prototxt"
-  fails_with 2 'give it with --weights' "$CTRAIN" -c "$ROOT/test/fixtures/onnx/weights.safetensors"
+  fails_with 2 'give weights with -w' "$CTRAIN" -c "$ROOT/test/fixtures/onnx/weights.safetensors"
   fails_with 2 ONNX "$CTRAIN" test -w "$ROOT/test/fixtures/onnx/every_layer.onnx"
 }
 

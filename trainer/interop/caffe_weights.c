@@ -3,8 +3,12 @@
 #include "trainer/interop/caffe_weights.h"
 
 #include "base/file.h"
+#include "base/log.h"
+#include "trainer/interop/channel_swap.h"
 
 #include <stdlib.h>
+
+#define NAME_START "ctrain, for images in " // and the order of colours
 
 enum { NORM_BLOBS = 3 };
 
@@ -159,18 +163,26 @@ static void put_layer(ProtoWriter *writer, const Model *model, const Layer *laye
     proto_end(writer, start);
 }
 
-bool caffe_export(const Model *model, const char *path, Error *error) {
+const char *caffe_stated_order(const char *net_name) {
+    if (!net_name || strncmp(net_name, NAME_START, strlen(NAME_START)) != 0)
+        return NULL;
+    return strcmp(net_name + strlen(NAME_START), "rgb") == 0 ? "rgb" : "bgr";
+}
+
+static bool write_model(const Model *model, const char *order, const char *path, Error *error) {
     AtomicFile out;
     if (!atomic_file_open(&out, path, error))
         return false;
     ProtoWriter writer = {0};
+    if (order)
+        caffe_model_put_name(&writer, strcasecmp(order, "rgb") == 0 ? NAME_START "rgb" : NAME_START "bgr");
     size_t total = 0;
     for (size_t i = 0; i < model->net->layer_count && !writer.failed; i++) {
         if (!has_weights(&model->net->layers[i]))
             continue;
-        writer.size = 0;
         put_layer(&writer, model, &model->net->layers[i]);
         total += writer.failed ? 0 : fwrite(writer.data, 1, writer.size, out.stream);
+        writer.size = 0;
     }
     free(writer.data);
     if (!writer.failed && total <= INT32_MAX)
@@ -178,4 +190,22 @@ bool caffe_export(const Model *model, const char *path, Error *error) {
     atomic_file_abandon(&out);
     return writer.failed ? fail_memory(error)
                          : fail_input(error, "%s: Caffe reads no file over 2 GiB; use a smaller net", path);
+}
+
+// Caffe's image layers deliver BGR, so a net that was trained on RGB images is reordered for that.
+bool caffe_export(const Model *model, const char *path, Error *error) {
+    const Net *net = model->net;
+    const char *order =
+        net->layers[0].shape.c == 3 ? config_value(config_section(model->config, "data"), "channel_order") : NULL;
+    if (!order || strcasecmp(order, "bgr") == 0 || !data_notes(model->data).caffe_order)
+        return write_model(model, order, path, error);
+    ChannelSwap swap;
+    const bool swaps = channel_swap_plan(&swap, net, error);
+    for (size_t i = 0; swaps && i < net->tensor_count; i++)
+        channel_swap_apply(&swap, &net->tensors[i], model->values + net->tensors[i].offset);
+    channel_swap_free(&swap);
+    if (!swaps)
+        return fail_within(error, "Caffe feeds BGR images, so train the net with `channel_order = bgr`");
+    log_info("the weights are reordered for Caffe's BGR images, so its mean_value lines go blue, green, red");
+    return write_model(model, "bgr", path, error);
 }

@@ -1,6 +1,7 @@
 // A net with its values on the host: what the exporters read.
 #pragma once
 
+#include "data/data.h"
 #include "layers/net.h"
 #include "trainer/interop/tensor_dims.h"
 
@@ -8,8 +9,8 @@ typedef struct {
     const Net *net;
     const Config *config;
     const BatchLayout *layout; // for the input's normalisation
-    const char *class_names;   // each ended by '\n'; or NULL
-    const float *values;       // each tensor in file order, at its offset
+    const Data *data;
+    float *values; // each tensor in file order, at its offset; an exporter may change them
 } Model;
 
 // NULL if the layer has no such tensor.

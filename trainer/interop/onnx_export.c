@@ -1,6 +1,7 @@
 #include "trainer/interop/onnx_export.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "formats/onnx.h"
 
 #include <math.h>
@@ -323,6 +324,18 @@ static void put_graph(Graph *graph) {
             put_output(graph, &net->layers[i], &graph->values[i]);
 }
 
+static void put_metadata(ProtoWriter *writer, const Model *model) {
+    const char *order = config_value(config_section(model->config, "data"), "channel_order");
+    if (order)
+        onnx_put_metadata(writer, "channel_order", order);
+    const char *names = data_notes(model->data).class_names;
+    char *classes = names ? text_as_utf8(names) : NULL;
+    if (classes)
+        onnx_put_metadata(writer, "classes", classes);
+    writer->failed |= names && !classes;
+    free(classes);
+}
+
 bool onnx_export(const Model *model, const char *path, Error *error) {
     Graph graph = {.model = model, .values = calloc(model->net->layer_count, sizeof(Value))};
     if (!graph.values)
@@ -330,11 +343,7 @@ bool onnx_export(const Model *model, const char *path, Error *error) {
     const size_t start = onnx_begin_graph(&graph.writer, "ctrain");
     put_graph(&graph);
     proto_end(&graph.writer, start);
-    const char *order = config_value(config_section(model->config, "data"), "channel_order");
-    if (order)
-        onnx_put_metadata(&graph.writer, "channel_order", order);
-    if (model->class_names)
-        onnx_put_metadata(&graph.writer, "classes", model->class_names);
+    put_metadata(&graph.writer, model);
     bool done = !graph.writer.failed || fail_memory(error);
     if (done && graph.writer.size > INT32_MAX)
         done = fail_input(error, "%s: an ONNX file holds at most 2 GiB; use a smaller net", path);

@@ -1,0 +1,28 @@
+#include "base/text.h"
+
+#include "base/file.h"
+
+#include <jansson.h>
+#include <string.h>
+
+static bool is_utf8(const char *text, size_t length) {
+    json_t *const string = json_stringn(text, length);
+    const bool valid = string != NULL;
+    json_decref(string);
+    return valid;
+}
+
+char *text_as_utf8(const char *text) {
+    char *result = NULL;
+    size_t size = 0;
+    FILE *const out = open_memstream(&result, &size);
+    if (!out)
+        return NULL;
+    while (*text) {
+        const char *const end = text + strcspn(text + 1, "\n") + 1;
+        const bool valid = is_utf8(text, (size_t)(end - text));
+        for (; text < end; text++)
+            fprintf(out, valid || !(*text & 0x80) ? "%c" : "\\x%02X", (unsigned char)*text);
+    }
+    return memstream_finish(out, &result);
+}

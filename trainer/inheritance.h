@@ -1,0 +1,18 @@
+// What a config leaves open, the checkpoint beside it settles, so that records reach trained weights in the form that
+// those were trained on.
+#pragma once
+
+#include "base/config.h"
+#include "trainer/flags.h"
+
+// Whether a resumed run keeps the key when its file lacks it.
+bool inheritance_covers(const char *section, const char *key);
+
+// For a resume, and for test, predict and export: adds each such key that `config` lacks. With `first_defaults`, also
+// the other keys that the checkpoint's migration spelt out.
+bool inherit_input(Config *config, const Config *stored, bool first_defaults, Error *error);
+// For a new run from the checkpoint's weights: the order of colours, and the normalisation if `config` gives none.
+bool inherit_normalisation(Config *config, const Config *stored, const Flags *flags, Error *error);
+
+// Whether a key of [data] means the same in both sections, whatever its spelling and whether or not it is a default.
+bool input_key_agrees(const ConfigSection *a, const ConfigSection *b, const char *key);

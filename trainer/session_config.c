@@ -1,0 +1,158 @@
+// From --config, the checkpoint and the flags to the one config that a command runs.
+#include "trainer/session.h"
+
+#include "base/file.h"
+#include "trainer/commands.h"
+#include "trainer/conflicts.h"
+#include "trainer/held_flags.h"
+#include "trainer/inheritance.h"
+#include "trainer/overrides.h"
+#include "trainer/slips.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool open_weights_checkpoint(Session *session, Error *error) {
+    const char *path = session->flags->weights;
+    WeightsKind kind;
+    if (path_is_folder(path))
+        return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
+                          path);
+    if (!weights_kind(path, &kind, error))
+        return false;
+    if (kind != WEIGHTS_SAFETENSORS)
+        return true;
+    const Verdict verdict = checkpoint_open(&session->checkpoint, path, error);
+    return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
+}
+
+// A new run has today's defaults, and what was fresh in the checkpoint's run is trained now.
+static bool take_checkpoint_config(Session *session, Error *error) {
+    const Checkpoint *checkpoint = &session->checkpoint;
+    Config *config = &session->config;
+    if (!session_starts_run(session))
+        return checkpoint_config(checkpoint, config, error);
+    if (!config_parse(config, checkpoint->notes.config, strlen(checkpoint->notes.config), checkpoint->path, error))
+        return false;
+    for (size_t i = 0; i < config->section_count; i++)
+        config_remove(config, config->sections[i].name, "fresh");
+    const char *mean_order = config_value(config_section(&session->stored, "data"), "mean_order");
+    return !mean_order || config_set(config, "data", "mean_order", mean_order, error);
+}
+
+static bool read_config(Session *session, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    if (flags->config && !config_read(config, flags->config, error))
+        return false;
+    session->order_given =
+        config_entry(config_section(config, "data"), "channel_order") || overrides_set(flags, "data", "channel_order");
+    if (session->checkpoint.path && !flags->config && !take_checkpoint_config(session, error))
+        return false;
+    if (!session->checkpoint.path && flags->weights && !weights_complete_config(flags->weights, config, error))
+        return false;
+    if (flags->config || config->section_count > 0)
+        return true;
+    if (flags->weights)
+        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
+    if (flags->resume)
+        return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
+    return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
+}
+
+static bool copy_config(Config *copy, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        for (size_t k = 0; k < section->entry_count; k++)
+            if (!config_set(copy, section->name, section->entries[k].key, section->entries[k].value, error))
+                return false;
+    }
+    return true;
+}
+
+// The run's own config.ini has the flags in it already, so all that it says is meant.
+static bool names_a_file_of_the_user(const Flags *flags) {
+    char *own = flags->config ? path_join(flags->out, "config.ini") : NULL;
+    struct stat given;
+    struct stat written;
+    const bool same = own && stat(flags->config, &given) == 0 && stat(own, &written) == 0 &&
+                      given.st_dev == written.st_dev && given.st_ino == written.st_ino;
+    free(own);
+    return flags->config && !same;
+}
+
+// `file` becomes the user's file as far as it is known.
+static bool hold_flags(Session *session, Config *file, Error *error) {
+    const Checkpoint *checkpoint = &session->checkpoint;
+    Config replaced;
+    if (!held_flags_load(&replaced, session->flags->out, error))
+        return false;
+    bool ok = false;
+    if (names_a_file_of_the_user(session->flags)) {
+        ok = held_flags_apply(&session->config, &session->stored, &replaced, session->flags->batch_size > 0, error);
+    } else {
+        config_free(file);
+        const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
+        ok = config_parse(file, written, strlen(written), checkpoint->path, error) &&
+             held_flags_undo(file, &replaced, error);
+    }
+    config_free(&replaced);
+    return ok;
+}
+
+// So that a resumed run writes the config that an undisturbed one would.
+static void order_keys_as(Config *config, const Config *stored) {
+    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count;
+         section++) {
+        const ConfigSection *model = config_section(stored, section->name);
+        ConfigEntry *next = section->entries;
+        for (size_t i = 0; model && i < model->entry_count; i++) {
+            const ConfigEntry *found = config_entry(section, model->entries[i].key);
+            if (!found)
+                continue;
+            const ConfigEntry entry = *found;
+            memmove(next + 1, next, (size_t)(found - next) * sizeof entry);
+            *next++ = entry;
+        }
+    }
+}
+
+// A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
+// normalisation only if the flags give none either.
+static bool merge(Session *session, Config *file, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    const bool beside = session->checkpoint.path && flags->config;
+    const bool fine_tunes = beside && session_starts_run(session);
+    if (session->resuming && !hold_flags(session, file, error))
+        return false;
+    if (beside && !fine_tunes && !inherit_input(config, &session->stored, session->checkpoint.first_defaults, error))
+        return false;
+    if (!overrides_apply(config, flags, session->checkpoint.path != NULL, &session->rate_factor, error))
+        return false;
+    if (session->resuming)
+        order_keys_as(config, &session->stored);
+    if (fine_tunes)
+        return inherit_normalisation(config, &session->stored, flags, error);
+    return !session_evaluates_with_config(session) || conflicts_in_input(config, &session->stored, flags, error);
+}
+
+bool session_settle_config(Session *session, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
+        return false;
+    if (session->resuming && session->checkpoint.exported)
+        return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
+                          session->checkpoint.path);
+    if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
+        return false;
+    Config file = {0};
+    const bool ok = read_config(session, error) && copy_config(&file, config, error) && merge(session, &file, error) &&
+                    slips_check_sections(config, error) &&
+                    held_flags_record(&file, config, &session->replaced_keys, error) &&
+                    options_resolve_paths(config, "data", data_options, error);
+    config_free(&file);
+    return ok;
+}
