@@ -66,13 +66,53 @@ test_caffe_reads_a_packed_database() {
 
 # As PNG, since Caffe's JPEG library may restore colour detail differently from libjpeg-turbo.
 test_caffe_reads_an_encoded_database() {
-  need torch-python
   list_photographs
-  torch-python -c 'from PIL import Image
-for index, line in enumerate(open("list")):
-    path, label = line.rsplit(maxsplit=1)
-    Image.open(path).save(f"{index}.png")
-    print(f"{index}.png", label)' >lossless
-  mv lossless list
+  convert_list png pass
   packed_database_trains_alike --encoded
 }
+
+# copy_case SED_SCRIPT: a dense layer on the images that the edited data layer yields.
+copy_case() {
+  sed "$1" >solver.prototxt <<'END'
+base_lr: 0.001 lr_policy: "fixed" momentum: 0.9 max_iter: 5 display: 1 test_iter: 3 test_interval: 5
+net_param {
+  layer { name: "data" top: "data" top: "label" transform_param { mean_value: 128 scale: 0.01 } SOURCE }
+  layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
+          inner_product_param { num_output: 5 weight_filler { type: "xavier" } } }
+  layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
+}
+END
+}
+
+# convert_list EXTENSION PYTHON: saves each listed photograph anew; PYTHON may change `image` and `options`.
+convert_list() {
+  need torch-python
+  torch-python -c 'import sys
+from PIL import Image
+for index, line in enumerate(open("list")):
+    path, label = line.rsplit(maxsplit=1)
+    image, options = Image.open(path), {}
+    exec(sys.argv[2])
+    image.save(f"{index}.{sys.argv[1]}", **options)
+    print(f"{index}.{sys.argv[1]}", label)' "$@" >converted
+  mv converted list
+}
+
+test_image_data_is_scaled_and_loses_its_alpha_as_in_caffe() {
+  list_photographs
+  convert_list png 'image.putalpha(image.convert("L"))'
+  copy_case 's/SOURCE/type: "ImageData" image_data_param { source: "list" batch_size: 4 new_height: 20 new_width: 28 }/'
+  trains_alike
+}
+
+# As grey, which both JPEG libraries decode alike.
+turned_records_train_alike() {
+  list_photographs
+  convert_list jpg 'image = image.convert("L").resize((24, 24)); options["exif"] = Image.Exif(); options["exif"][274] = 6'
+  succeeds convert_imageset --encoded --gray ./ list db
+  copy_case "s/SOURCE/type: \"Data\" data_param { source: \"db\" backend: LMDB batch_size: 4 }/; s/scale: 0.01/& $1/"
+  trains_alike
+}
+
+test_encoded_records_are_not_turned() { turned_records_train_alike ''; }
+test_encoded_records_are_turned_with_force_gray() { turned_records_train_alike 'force_gray: true'; }

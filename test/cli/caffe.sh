@@ -72,7 +72,7 @@ test_other_files_are_not_taken_for_weights() {
   fails_with 2 "HDF5" "$CTRAIN" test -c net.ini -w net.h5
   fails_with 2 "PyTorch" "$CTRAIN" test -c net.ini -w net.pt
   fails_with 2 "an empty file" "$CTRAIN" test -c net.ini -w empty
-  fails_with 2 "a prototxt" "$CTRAIN" test -c net.ini -w windows.prototxt
+  fails_with 2 "a Caffe prototxt" "$CTRAIN" test -c net.ini -w windows.prototxt
   fails_with 2 "not weights" "$CTRAIN" test -c net.ini -w mean.binaryproto
   fails_with 2 "need no import" "$CTRAIN" import windows.end.caffemodel
 }
