@@ -145,6 +145,5 @@ MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes
     return (MemoryBudget){.plan_bytes = min_size(allowed, spare),
                           .outside_bytes = outside,
                           .cap_bytes = min_size(cap, usable + outside - batch_bytes),
-                          .by_free_memory = spare < allowed,
                           .remedy = spare < allowed ? shortage_remedy(mappable == available, cap) : NULL};
 }

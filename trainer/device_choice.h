@@ -14,7 +14,6 @@ typedef struct {
     size_t plan_bytes;    // never 0
     size_t outside_bytes; // the rest of the cap: the device's overhead and, on a host, the batches
     size_t cap_bytes;     // less than the sum of those two if the rest alone is too much
-    bool by_free_memory;  // less is free than the flags allow
     const char *remedy;   // for PlanRequest.cap_remedy
 } MemoryBudget;
 

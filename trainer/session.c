@@ -100,6 +100,8 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
         return false;
     if (session_starts_run(session) && !mistakes_in_net(session, error))
         return false;
+    if (flags->command->bit == FOR_PREDICT && !mistakes_in_deploy_net(session, error))
+        return false;
     if (loads)
         return session_check_weights(session, error);
     return flags->command->bit != FOR_TRAIN || session->resuming || weights_check_frozen(&session->net, error);
@@ -184,10 +186,9 @@ bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Erro
     request.byte_limit = budget.plan_bytes;
     request.outside_bytes = budget.outside_bytes;
     request.cap_bytes = budget.cap_bytes;
+    request.cap_remedy = budget.remedy;
     request.seed = session->train.seed;
     request.deterministic = session->flags->deterministic;
     session->plan = plan_create(&session->net, session->device, &request, error);
-    if (!session->plan && budget.by_free_memory && session->flags->memory_limit)
-        log_warning("less memory is free than --memory-limit allows");
     return session->plan != NULL;
 }

@@ -138,6 +138,14 @@ static bool merge(Session *session, Config *file, Error *error) {
     return !session_evaluates_with_config(session) || conflicts_in_input(config, &session->stored, flags, error);
 }
 
+// `mean = 0,5` and `milestones = 7,500` parse as two numbers.
+static bool check_lists(const Config *config, Error *error) {
+    const ConfigSection *data = config_section(config, "data");
+    return option_check_list(config_section(config, "train"), "milestones", true, error) &&
+           option_check_list(data, "mean", false, error) && option_check_list(data, "std", false, error) &&
+           option_check_list(data, "jitter", false, error);
+}
+
 bool session_settle_config(Session *session, Error *error) {
     const Flags *flags = session->flags;
     Config *config = &session->config;
@@ -151,6 +159,7 @@ bool session_settle_config(Session *session, Error *error) {
     Config file = {0};
     const bool ok = read_config(session, error) && copy_config(&file, config, error) && merge(session, &file, error) &&
                     slips_check_sections(config, error) &&
+                    (!session_starts_run(session) || check_lists(config, error)) &&
                     held_flags_record(&file, config, &session->replaced_keys, error) &&
                     options_resolve_paths(config, "data", data_options, error);
     config_free(&file);

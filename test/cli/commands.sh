@@ -53,6 +53,7 @@ net.ini|ctrain -c net.ini
 check -c net.ini --set train.patience=2|needs test data and `test_every`
 -c net.ini --set train.monitor=acuracy|did you mean 'accuracy'
 -c net.ini --set train.monitor=averaged.loss|no average
+-c net.ini --set data.mean=0,5|can be read in two ways
 -c net.ini --data nowhere|nowhere
 -c net.ini -o runs --set extra.type=nope|nope
 -c net.ini --lr 0.1|did you mean --learning-rate

@@ -30,7 +30,7 @@ assert_same_training() {
   done
   "$TOOLS/compare_caffemodels" start.caffemodel "$1.caffemodel" "$2.caffemodel" >difference.json
   note "$2 against $1: $(cat difference.json)"
-  assert_json difference.json ".[0].share <= $3"
+  assert_json difference.json ".[0] | .blobs > 0 and .share <= $3"
 }
 
 final_loss() { jq -s 'map(select(.phase == "test"))[-1].loss' "$1/metrics.jsonl"; }
