@@ -28,10 +28,14 @@ endif
 CFLAGS ?= -O1 -g1 -fno-omit-frame-pointer
 
 PACKAGES := openblas lmdb inih zlib jansson libjpeg libpng
+IMAGE_PACKAGES := libtiff-4 libwebpdemux libwebp libgif netpbm stb
 pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
 PACKAGE_CFLAGS := $(call pkg_cflags,$(PACKAGES))
-PACKAGE_LIBS := $(call pkg_libs,$(PACKAGES))
+PACKAGE_LIBS := $(call pkg_libs,$(IMAGE_PACKAGES) $(PACKAGES))
+# libtiff's codecs include one in C++.
+STATIC_LIBS = $(shell pkg-config --static --libs libtiff-4) $(PACKAGE_LIBS) -lz -lstdc++ \
+	$(if $(findstring openblas-openmp,$(PACKAGE_LIBS)),-lgomp)
 LIBS = $(PACKAGE_LIBS) -lm -ldl -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp-simd -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS)
@@ -148,7 +152,8 @@ dist: $(DIST)/ctrain ## dist/ctrain, which needs only the C library
 
 $(DIST)/ctrain: $(BUILD)/main.o $(BUILD)/libctrain.a
 	@mkdir -p $(@D)
-	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc -Wl,-Bstatic $(PACKAGE_LIBS) -lz \
+	$(call brief,link) $(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $^ -static-libgcc \
+		-Wl,-Bstatic $(filter-out -lm -lpthread -pthread,$(STATIC_LIBS)) \
 		-Wl,-Bdynamic -Wl,--as-needed $(filter-out $(PACKAGE_LIBS),$(LIBS))
 
 SHARE = $(DESTDIR)$(PREFIX)/share

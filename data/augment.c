@@ -61,19 +61,25 @@ typedef struct {
     float offset;
 } ColourMap;
 
-static double mean_luma(const uint8_t *pixels, Shape shape, const double *luma) {
+static double mean_luma(const void *pixels, Shape shape, bool floats, const double *luma) {
     double mean = 0;
     for (size_t c = 0; c < shape.c; c++) {
         uint64_t sum = 0;
-        for (size_t i = c; i < shape_size(shape); i += shape.c)
-            sum += pixels[i];
-        mean += luma[c] * (double)sum / (double)shape_pixels(shape);
+        double float_sum = 0;
+        if (floats)
+            for (size_t i = c; i < shape_size(shape); i += shape.c)
+                float_sum += ((const float *)pixels)[i];
+        else
+            for (size_t i = c; i < shape_size(shape); i += shape.c)
+                sum += ((const uint8_t *)pixels)[i];
+        mean += luma[c] * (floats ? float_sum : (double)sum) / (double)shape_pixels(shape);
     }
     return mean;
 }
 
 // Colour is luma plus chroma. The chroma is turned about the grey axis, made free of luma again, and scaled.
-static ColourMap draw_colour_map(const uint8_t *pixels, Shape shape, bool bgr, const Numbers *strengths, Draws *draws) {
+static ColourMap draw_colour_map(const void *pixels, Shape shape, ImageStyle style, const Numbers *strengths,
+                                 Draws *draws) {
     double factors[3];
     for (size_t i = 0; i < 3; i++)
         factors[i] = 1 + strengths->values[strengths->count == 1 ? 0 : i] * draw_between(draws, -1, 1);
@@ -81,12 +87,12 @@ static ColourMap draw_colour_map(const uint8_t *pixels, Shape shape, bool bgr, c
     const double contrast = factors[1];
     const double saturation = factors[2];
     const double angle = strengths->count == 4 ? 2 * M_PI * strengths->values[3] * draw_between(draws, -1, 1) : 0;
-    const double luma[3] = {shape.c == 1 ? 1 : bgr ? 0.114 : 0.299, 0.587, bgr ? 0.299 : 0.114};
+    const double luma[3] = {shape.c == 1 ? 1 : style.bgr ? 0.114 : 0.299, 0.587, style.bgr ? 0.299 : 0.114};
     const double grey = (1 - cos(angle)) / 3;
     const double across = sin(angle) / sqrt(3);
     const double turn[3] = {grey + cos(angle), grey - across, grey + across}; // row i, column j: turn[(j - i) mod 3]
 
-    ColourMap map = {.offset = (float)((1 - contrast) * brightness * mean_luma(pixels, shape, luma))};
+    ColourMap map = {.offset = (float)((1 - contrast) * brightness * mean_luma(pixels, shape, style.white > 0, luma))};
     for (size_t j = 0; j < shape.c; j++) {
         double turned_luma = 0;
         for (size_t i = 0; i < shape.c; i++)
@@ -102,9 +108,31 @@ static uint8_t clamp_to_byte(int32_t value) {
     return (uint8_t)(value < 0 ? 0 : value > UINT8_MAX ? UINT8_MAX : value);
 }
 
-void jitter_colours(uint8_t *pixels, Shape shape, bool bgr, const Numbers *strengths, uint64_t key) {
+// Values stay between black and white, or within the picture's own range where that is wider.
+static void map_floats(float *pixels, Shape shape, ColourMap map, float white) {
+    float least = 0, most = white;
+    for (size_t i = 0; i < shape_size(shape); i++) {
+        least = fminf(least, pixels[i]);
+        most = fmaxf(most, pixels[i]);
+    }
+    for (float *at = pixels; at < pixels + shape_size(shape); at += shape.c) {
+        float mapped[3] = {map.offset, map.offset, map.offset};
+        for (size_t i = 0; i < shape.c; i++)
+            for (size_t j = 0; j < shape.c; j++)
+                mapped[i] += map.matrix[i][j] * at[j];
+        for (size_t i = 0; i < shape.c; i++)
+            at[i] = mapped[i] < least ? least : mapped[i] > most ? most : mapped[i];
+    }
+}
+
+void jitter_colours(void *values, Shape shape, ImageStyle style, const Numbers *strengths, uint64_t key) {
     assert(shape.c == 1 || shape.c == 3);
-    const ColourMap map = draw_colour_map(pixels, shape, bgr, strengths, &(Draws){key, 0});
+    const ColourMap map = draw_colour_map(values, shape, style, strengths, &(Draws){key, 0});
+    if (style.white > 0) {
+        map_floats(values, shape, map, style.white);
+        return;
+    }
+    uint8_t *const pixels = values;
     // What each value of each input channel adds to all outputs, so that a pixel costs three vector additions.
     typedef float Colour __attribute__((vector_size(4 * sizeof(float))));
     typedef int32_t Levels __attribute__((vector_size(4 * sizeof(int32_t))));

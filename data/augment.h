@@ -8,8 +8,8 @@
 // A box with a uniform share of the area in [min_share, 1], and a width of 3/4 to 4/3 of its height.
 Box draw_resized_crop(Pair size, double min_share, uint64_t key);
 // Scales brightness, contrast and saturation by factors within 1 ± their strengths, and turns the hue by up to its
-// strength of a full circle. The pixels are grey or colour, in H,W,C order.
-void jitter_colours(uint8_t *pixels, Shape shape, bool bgr, const Numbers *strengths, uint64_t key);
+// strength of a full circle. The pixels are grey or colour, in H,W,C order, and bytes or floats as the style says.
+void jitter_colours(void *values, Shape shape, ImageStyle style, const Numbers *strengths, uint64_t key);
 
 // `view` is the part of the stored record that the net will see.
 // Fills 2% to 33% of it with a value for each channel.

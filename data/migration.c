@@ -1,27 +1,46 @@
 // A checkpoint of the first release gives the answers that it gave, since its config is made to ask for them.
 #include "data/data.h"
 
+#include "base/file.h"
+#include "data/pack_notes.h"
+
+#include <stdlib.h>
 #include <strings.h>
 
-static bool has_value(const Config *config, const char *key, const char *value) {
-    const char *const found = config_value(config_section(config, "data"), key);
-    return found && strcasecmp(found, value) == 0;
+// NULL also if it is empty.
+static const char *value_of(const Config *config, const char *key) {
+    const char *const value = config_value(config_section(config, "data"), key);
+    return value && *value ? value : NULL;
 }
 
-// The mean file was taken to be in the order of the records.
-static bool keep_mean_order(Config *config, Error *error) {
-    const char *const path = config_value(config_section(config, "data"), "mean_file");
-    const bool bgr = has_value(config, "channel_order", "bgr") ||
-                     (has_value(config, "format", "lmdb") && !has_value(config, "channel_order", "rgb"));
-    return !path || !*path || config_set(config, "data", "mean_order", bgr ? "bgr" : "rgb", error);
+static bool has_value(const Config *config, const char *key, const char *value) {
+    return value_of(config, key) && strcasecmp(value_of(config, key), value) == 0;
+}
+
+// Packed records were not reordered if the database was named by its data.mdb, and a mean file never was.
+static bool keep_channel_orders(Config *config, Error *error) {
+    const bool lmdb = has_value(config, "format", "lmdb");
+    const char *const database = value_of(config, "train");
+    PackNotes notes;
+    Error ignored;
+    if (lmdb && has_value(config, "channel_order", "rgb") && database && path_exists(database) &&
+        !path_is_folder(database) && pack_notes_read(database, &notes, &ignored) && notes.bgr &&
+        !config_set(config, "data", "channel_order", "bgr", error))
+        return false;
+    const bool bgr = value_of(config, "channel_order") ? has_value(config, "channel_order", "bgr") : lmdb;
+    return !value_of(config, "mean_file") || config_set(config, "data", "mean_order", bgr ? "bgr" : "rgb", error);
 }
 
 bool data_migrate_config(Config *config, Error *error) {
     if (!config_set(config, "data", "max_skipped", "0.5", error) ||
         !config_set(config, "data", "keep_overlap", "true", error))
         return false;
-    return has_value(config, "format", "leela") ||
-           (config_set(config, "data", "alpha", "drop", error) &&
-            config_set(config, "data", "high_byte", "true", error) &&
-            config_set(config, "data", "fast_jpeg", "always", error) && keep_mean_order(config, error));
+    if (has_value(config, "format", "leela"))
+        return true;
+    if (value_of(config, "resize") ||
+        (value_of(config, "resized_crop") && strtod(value_of(config, "resized_crop"), NULL) > 0))
+        config_remove(config, "data", "image_size");
+    return config_set(config, "data", "alpha", "drop", error) &&
+           config_set(config, "data", "high_byte", "true", error) &&
+           config_set(config, "data", "fast_jpeg", "always", error) && keep_channel_orders(config, error);
 }

@@ -1,8 +1,6 @@
 #include "data/recipe.h"
 
-#include "base/file.h"
 #include "data/chunk.h"
-#include "data/mean_image.h"
 #include "data/resize.h"
 
 enum { ARRAY_ALIGNMENT = 256, CHEAP_RECORD_BYTES = 16 << 10 };
@@ -34,7 +32,7 @@ static size_t choose_channels(const Recipe *recipe, const Record *sample) {
 
 static bool choose_shape(Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
     const DataSettings *const settings = &recipe->settings;
-    Pair size = settings->resize;
+    Pair size = settings->resize.h ? settings->resize : settings->stretch;
     if (!size.h && sample)
         size = (Pair){sample->shape.h, sample->shape.w};
     Shape shape = {choose_channels(recipe, sample), settings->shape.h, settings->shape.w};
@@ -65,7 +63,8 @@ static bool check_sizes(const Recipe *recipe, const ConfigSection *section, cons
     const DataSettings *const settings = &recipe->settings;
     const Shape stored = recipe->format.stored;
     const Shape shape = recipe->format.shape;
-    Shape whole = {shape.c, settings->resize.h, settings->resize.w};
+    const Pair size = settings->resize.h || settings->resized_crop > 0 ? settings->resize : settings->stretch;
+    Shape whole = {shape.c, size.h, size.w};
     if (!whole.h && recipe->mean_image)
         whole = (Shape){shape.c, (sample ? sample->shape : stored).h, (sample ? sample->shape : stored).w};
     if (recipe->mean_image && !shape_equal(stored, whole))
@@ -82,8 +81,10 @@ static bool check_sizes(const Recipe *recipe, const ConfigSection *section, cons
     return true;
 }
 
-static bool is_scaled_on_host(const DataSettings *settings) {
-    return settings->resize.h || settings->resized_crop > 0;
+static bool is_scaled_on_host(const DataSettings *settings, const Record *sample) {
+    const Pair stretch = settings->stretch;
+    return settings->resize.h || settings->resized_crop > 0 ||
+           (sample && stretch.h && (stretch.h != sample->shape.h || stretch.w != sample->shape.w));
 }
 
 static bool choose_image_format(Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
@@ -95,12 +96,12 @@ static bool choose_image_format(Recipe *recipe, const ConfigSection *section, co
     if (recipe->predicting) // the sample has told its shape; what comes is image files
         sample = NULL;
     recipe->decodes = sample ? sample->encoded : recipe->predicting || settings->format == FORMAT_FOLDER;
-    format->encoding = sample ? sample->encoding : ENCODING_BYTES;
-    format->planar = !recipe->decodes && !is_scaled_on_host(settings) && !settings->jitter.count;
-    if (format->encoding == ENCODING_FLOATS && !format->planar) {
-        const char *const key = settings->resize.h ? "resize" : settings->jitter.count ? "jitter" : "resized_crop";
-        return fail_config(error, section, key, "`%s` needs 8-bit pixels, but the records hold floats; remove it", key);
-    }
+    const bool floats = settings->white_level > 0 || recipe->takes_no_bytes;
+    format->encoding = floats ? ENCODING_FLOATS : sample ? sample->encoding : ENCODING_BYTES;
+    format->planar = !recipe->decodes && !is_scaled_on_host(settings, sample) && !settings->jitter.count;
+    if (settings->jitter.count && format->encoding == ENCODING_FLOATS && settings->white_level == 0)
+        return fail_config(error, section, "jitter",
+                           "`jitter` needs pixels from black to white, but the records hold other floats; remove it");
     if (settings->jitter.count && format->shape.c != 1 && format->shape.c != 3)
         return fail_config(error, section, "jitter", "`jitter` needs 1 or 3 channels, not %zu; remove it",
                            format->shape.c);
@@ -199,19 +200,43 @@ static Pair cover(Pair size, Pair crop) {
                                               : (Pair){crop.w * size.h / size.w, crop.w};
 }
 
+ImageStyle recipe_style(const Recipe *recipe) {
+    const DataSettings *const settings = &recipe->settings;
+    ImageStyle style = {
+        .bgr = settings->channel_order == ORDER_BGR, .alpha = settings->alpha, .high_byte = settings->high_byte};
+    if (recipe->format.encoding == ENCODING_FLOATS || settings->white_level > 0) {
+        style.white_level = settings->white_level > 0 ? (float)settings->white_level : UINT8_MAX;
+        style.white = settings->stored_units ? style.white_level : UINT8_MAX;
+    }
+    return style;
+}
+
+// Whatever wrote a database has turned the files that it decoded, so there `exif` is only about encoded records.
+bool recipe_turns_files(const Recipe *recipe) {
+    return recipe->settings.exif || (recipe->predicting && recipe->settings.format == FORMAT_LMDB);
+}
+
+void record_ignore_orientation(Record *record) {
+    image_ignore_orientation(&record->header);
+    record->shape = (Shape){record->shape.c, record->header.size.h, record->header.size.w};
+}
+
+Pair recipe_stretched(const Recipe *recipe, Pair size) {
+    const DataSettings *const settings = &recipe->settings;
+    if (settings->stretch.h || !recipe->predicting)
+        return settings->stretch.h ? settings->stretch : size;
+    if (!settings->resize.h && (recipe->mean_image || !settings->crop.h))
+        return exact_size(recipe);
+    return settings->image_size.h ? settings->image_size : size;
+}
+
 Pair recipe_resized(const Recipe *recipe, Pair size) {
     const DataSettings *const settings = &recipe->settings;
     if (settings->resize.h)
         return settings->resize_shorter ? scale_shorter_side(size, settings->resize.h) : settings->resize;
-    if (settings->resized_crop > 0)
-        return cover(size, settings->crop);
-    if (!recipe->predicting)
-        return size;
-    if (recipe->mean_image || !settings->crop.h)
-        return exact_size(recipe);
-    if (settings->image_size.h)
-        return settings->image_size;
-    return size.h < settings->crop.h || size.w < settings->crop.w ? cover(size, settings->crop) : size;
+    const Pair crop = settings->crop, pad = settings->pad;
+    const bool too_small = size.h + 2 * pad.h < crop.h || size.w + 2 * pad.w < crop.w;
+    return settings->resized_crop > 0 || (recipe->predicting && too_small) ? cover(size, crop) : size;
 }
 
 bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error) {
@@ -228,7 +253,7 @@ bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error) {
 static bool check_record_size(const Recipe *recipe, Shape found, Error *error) {
     const DataSettings *const settings = &recipe->settings;
     const Shape shape = recipe->format.shape;
-    const Pair size = recipe_resized(recipe, (Pair){found.h, found.w});
+    const Pair size = recipe_resized(recipe, recipe_stretched(recipe, (Pair){found.h, found.w}));
     if (settings->crop.h && !recipe->mean_image)
         return (size.h + 2 * settings->pad.h >= shape.h && size.w + 2 * settings->pad.w >= shape.w) ||
                fail_input(error, "it is %s, too small for a crop of %s; set `resize`, or a smaller `crop`",
@@ -244,10 +269,18 @@ static bool check_record_size(const Recipe *recipe, Shape found, Error *error) {
 
 bool recipe_check_record(const Recipe *recipe, const Record *record, Error *error) {
     const DataFormat *const format = &recipe->format;
-    Shape found = record->shape;
+    Record seen = *record;
+    if (seen.encoded && !recipe_turns_files(recipe))
+        record_ignore_orientation(&seen);
+    Shape found = seen.shape;
     if (record->encoded && (format->shape.c == 1 || format->shape.c == 3))
         found.c = format->shape.c;
-    if (record->encoding != format->encoding)
+    if (recipe->takes_no_bytes && record->encoded && !record->header.deep)
+        return fail_input(error,
+                          "it has 8-bit pixels, but the net learnt from floats of which some were negative; save "
+                          "such values as a float TIFF, or say what white is with --set data.white_level=N");
+    const bool widens = recipe->settings.white_level > 0 && !recipe->only_floats;
+    if (record->encoding != format->encoding && !widens && !(record->encoded && recipe->predicting))
         return fail_input(error, "it holds %s, unlike the others; store all records in one way",
                           record->encoding == ENCODING_FLOATS ? "floats" : "bytes");
     if (found.c != format->shape.c)

@@ -1,4 +1,4 @@
-// Scaling 8-bit pictures, with the anti-aliased bilinear filter of Pillow and torchvision.
+// Scaling pictures with a bilinear filter: anti-aliased, as Pillow's and torchvision's is, or OpenCV's, which is not.
 #pragma once
 
 #include "formats/image.h"
@@ -13,13 +13,24 @@ typedef struct {
     uint8_t *bytes;
     Shape shape;
     size_t row_bytes;
+    bool floats;
 } Pixels;
+
+// How an image file is read and scaled.
+typedef struct {
+    ImageStyle style;
+    bool aliased;    // cv::resize, bit for bit
+    bool may_shrink; // unless aliased, a JPEG that shrinks by half or more is decoded at a smaller size
+} Reading;
 
 // `size` with its shorter side scaled to `side`.
 Pair scale_shorter_side(Pair size, size_t side);
 
-// Fills `to` from `box` of `from`. False if memory ran out.
-bool resize_pixels(const Pixels *from, Box box, const Pixels *to, Buffer *scratch);
-// The same from an image file, of which only what the box needs is decoded. `to` gives the channels.
-bool resize_image_file(const uint8_t *bytes, size_t size, const ImageHeader *header, bool bgr, Box box,
-                       const Pixels *to, Image *decoded, Error *error);
+// Fills `to` from `box` of `from`; both hold bytes, or both floats. False if memory ran out.
+bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, Buffer *scratch);
+// The same from an image file, of which only what the box needs is decoded. `to` gives the channels, and holds floats
+// if the style asks for them.
+bool resize_image(const uint8_t *bytes, size_t size, const ImageHeader *header, const Reading *reading, Box box,
+                  const Pixels *to, Image *decoded, Error *error);
+#define resize_image_file(bytes, size, header, order, ...) \
+    resize_image(bytes, size, header, &(Reading){.style.bgr = order}, __VA_ARGS__)

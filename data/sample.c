@@ -1,75 +1,326 @@
-// What the records themselves settle: their channels and their size.
-#include "data/image_list.h"
+// What the records themselves settle: their channels, size and depth, and the order of a mean file's channels.
+#include "base/file.h"
+#include "data/input_mistakes.h"
 #include "data/internal.h"
 #include "data/mean_image.h"
+#include "data/pack_notes.h"
+#include "data/survey.h"
 
-#include "base/file.h"
+#include <math.h>
 
-// The first record that can be read. Its shape has 3 channels if any of a spread of the images has colour.
-static bool source_sample(Source *source, Workspace *workspace, Record *sample, Pair *common_size, Error *error) {
-    Round round = {0};
-    ReadResult result = source_load_round(source, &(RoundRequest){0}, &round, error) ? READ_OK : READ_FAILED;
-    bool found = false;
-    for (size_t item = 0; result != READ_FAILED && item < round.count;
-         item += found ? divide_up(round.count, SAMPLED_IMAGES) : 1) {
-        Record record;
-        result = source_read(source, &round, item, &workspace->record, &record, error);
-        result = source_report(source, &record, result, error);
-        if (result != READ_OK)
-            continue;
-        if (!found) {
-            *sample = record;
-            *common_size = (Pair){record.shape.h, record.shape.w};
-        }
-        found = true;
-        if (record.shape.h != common_size->h || record.shape.w != common_size->w)
-            *common_size = (Pair){0};
-        if (sample->encoded && record.encoded)
-            sample->shape.c = max_size(sample->shape.c, record.shape.c);
-    }
-    round_free(&round);
-    return result != READ_FAILED && found;
+enum { FEW_RECORDS = 16, SOME_RECORDS = 128, MANY_RECORDS = 1024 };
+
+typedef struct {
+    Data *data;
+    const ConfigSection *section;
+    const DataRequest *request;
+    bool learns;    // no checkpoint has settled what the config leaves open
+    Source *source; // the training set, or else the test set, or NULL
+    Record first;   // of that set; its bytes do not last
+    PackNotes notes[SET_COUNT];
+    ImageSurvey surveys[SET_COUNT];
+} Study;
+
+static bool is_given(const Study *study, const char *key) {
+    return config_entry(study->section, key) != NULL;
 }
 
-static bool find_mean_image(Recipe *recipe, const ConfigSection *section, const DataRequest *request, Error *error) {
-    const char *const path = recipe->settings.mean_file;
-    if (path && request->notes.mean_image)
-        return mean_image_parse(request->notes.mean_image, &recipe->format.stored, &recipe->mean_image, error);
-    if (!path || (request->use == DATA_FOR_SHAPES && !path_exists(path)))
+static bool is_picture(Shape shape) {
+    return (shape.c == 1 || shape.c == 3) && shape.h > 1 && shape.w > 1;
+}
+
+static bool holds_foreign_floats(const Study *study) {
+    return study->source && study->first.encoding == ENCODING_FLOATS && !study->notes[study->source->set].packed;
+}
+
+static bool find_first_record(Study *study, Error *error) {
+    Source *const source = study->source;
+    Round round = {0};
+    ReadResult result = source_load_round(source, &(RoundRequest){0}, &round, error) ? READ_SKIPPED : READ_FAILED;
+    for (size_t item = 0; result == READ_SKIPPED && item < round.count; item++) {
+        result = source_read(source, &round, item, &study->data->workspace.record, &study->first, error);
+        result = source_report(source, &study->first, result, error);
+    }
+    round_free(&round);
+    if (result == READ_OK && study->first.encoded && !source->settings->exif)
+        record_ignore_orientation(&study->first);
+    return result == READ_OK;
+}
+
+static bool find_mean_image(const Study *study, Error *error) {
+    Recipe *const recipe = &study->data->recipe;
+    const char *const path = recipe->settings.mean_file, *const text = study->request->notes.mean_image;
+    if (path && text)
+        return mean_image_parse(text, &recipe->format.stored, &recipe->mean_image, error);
+    if (!path || (study->request->use == DATA_FOR_SHAPES && !path_exists(path)))
         return true;
-    return data_require_path(section, "mean_file", path, error) &&
-           mean_image_read(path, &recipe->format.stored, &recipe->mean_image, error);
+    if (!data_require_path(study->section, "mean_file", path, error) ||
+        !mean_image_read(path, &recipe->format.stored, &recipe->mean_image, error))
+        return false;
+    return shape_size(recipe->format.stored) <= MEAN_IMAGE_MAX_VALUES || !study->request->starts_run ||
+           fail_config(error, study->section, "mean_file",
+                       "a checkpoint holds a mean image of up to %d values, and this one is %s; give `mean` for each "
+                       "channel",
+                       MEAN_IMAGE_MAX_VALUES, shape_name(recipe->format.stored).text);
+}
+
+// Whether the size that the records share decides what a file of another size becomes. Image files are taken as they
+// were made, but a database's records may have been stretched on their way in.
+static bool size_matters(const Study *study) {
+    const Recipe *const recipe = &study->data->recipe;
+    const DataSettings *const settings = &recipe->settings;
+    if (settings->stretch.h || settings->image_size.h || !is_picture(study->first.shape))
+        return false;
+    if (settings->resize.h || settings->resized_crop > 0)
+        return settings->format != FORMAT_FOLDER;
+    return settings->crop.h && !recipe->mean_image;
+}
+
+// A spread settles most sets. All headers are read where that is quick, or a single file could change the outcome. In a
+// large database an odd size does not count, since it is stretched like any other.
+static bool survey_set(Study *study, Source *source, Error *error) {
+    const DataSettings *const settings = source->settings;
+    ImageSurvey *const survey = &study->surveys[source->set];
+    const bool all_at_once = source->images && source->small;
+    const size_t spread = settings->format == FORMAT_LMDB && size_matters(study) ? MANY_RECORDS : SOME_RECORDS;
+    if (!survey_headers(source, all_at_once ? SURVEY_ALL : spread, survey, error))
+        return false;
+    const bool colour_open = study->first.encoded && !settings->channels && !settings->shape.c &&
+                             !study->surveys[SET_TRAIN].colour && !survey->colour;
+    const bool size_open = size_matters(study) && !survey->mixed_sizes && settings->format != FORMAT_IDX &&
+                           (source->images || source->small);
+    const bool level_open =
+        !settings->high_byte && !is_given(study, "white_level") && !study->surveys[SET_TRAIN].white_level;
+    if (!all_at_once && (colour_open || size_open || (survey->deep && level_open))) {
+        *survey = (ImageSurvey){0};
+        if (!survey_headers(source, SURVEY_ALL, survey, error))
+            return false;
+    }
+    return !survey->deep || settings->high_byte || is_given(study, "white_level") ||
+           survey_white_level(source, survey, error);
+}
+
+static bool survey_sets(Study *study, Error *error) {
+    for (size_t set = 0; set < SET_COUNT; set++) {
+        Source *const source = study->data->sources[set];
+        if (!source)
+            continue;
+        if ((source->settings->format == FORMAT_LMDB && !pack_notes_read(source->path, &study->notes[set], error)) ||
+            (study->learns && !survey_set(study, source, error)))
+            return false;
+        if (study->first.encoded && study->surveys[set].colour)
+            study->first.shape.c = 3;
+        study->data->recipe.met_alpha |= study->surveys[set].alpha;
+    }
+    return true;
+}
+
+// A size that all records share holds for every record and file. If only the test set of a database has one, `predict`
+// takes that.
+static void learn_size(const Study *study) {
+    DataSettings *const settings = &study->data->recipe.settings;
+    const ImageSurvey *const first = &study->surveys[study->source->set], *const test = &study->surveys[SET_TEST];
+    const PackNotes *const notes = &study->notes[study->source->set];
+    if (notes->packed && !is_given(study, "stretch_antialias"))
+        settings->stretch_antialias = !notes->aliased;
+    if (!size_matters(study) || test->mixed_sizes)
+        return;
+    if (!first->mixed_sizes && (!test->count || (test->size.h == first->size.h && test->size.w == first->size.w)))
+        settings->stretch = first->size;
+    else if (settings->format != FORMAT_FOLDER)
+        settings->image_size = test->size;
+}
+
+// Image files are measured from 0 to 255, and raw records as they are stored.
+static bool measure_values(const Study *study, size_t most, ImageSurvey *values, Error *error) {
+    ImageStyle style = recipe_style(&study->data->recipe);
+    style.white = UINT8_MAX;
+    *values = (ImageSurvey){0};
+    return survey_values(study->source, most, &style, values, error);
+}
+
+static bool learn_white_level(const Study *study, Error *error) {
+    Recipe *const recipe = &study->data->recipe;
+    DataSettings *const settings = &recipe->settings;
+    if (is_given(study, "white_level")) {
+        recipe->takes_no_bytes = settings->white_level == 0;
+        return true;
+    }
+    for (size_t set = 0; set < SET_COUNT && settings->white_level == 0; set++)
+        settings->white_level =
+            fmaxf(study->notes[set].white_level, settings->high_byte ? 0 : study->surveys[set].white_level);
+    if (!study->learns || !holds_foreign_floats(study) || !is_picture(study->first.shape))
+        return true;
+    ImageSurvey values;
+    if (!measure_values(study, MANY_RECORDS, &values, error))
+        return false;
+    recipe->takes_no_bytes = values.range.least < -values.range.most / 16;
+    settings->white_level = recipe->takes_no_bytes ? 0 : sample_range_white(values.range);
+    return true;
+}
+
+static double average(const float *values, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum / (double)count;
+}
+
+static ChannelOrder other_order(ChannelOrder order) {
+    return order == ORDER_RGB ? ORDER_BGR : ORDER_RGB;
+}
+
+// Caffe and `pack` compute a mean from BGR pixels, or from raw records as they are. A file that says otherwise by
+// plainly matching the records' colours the other way round is believed.
+static bool find_mean_order(const Study *study, Error *error) {
+    Recipe *const recipe = &study->data->recipe;
+    DataSettings *const settings = &recipe->settings;
+    const bool as_records =
+        study->source ? !study->first.encoded && !study->notes[study->source->set].packed && !study->source->raw_is_bgr
+                      : settings->format != FORMAT_FOLDER;
+    settings->mean_order = as_records ? settings->channel_order : ORDER_BGR;
+    ImageSurvey values = {0};
+    if (study->source && !measure_values(study, SOME_RECORDS, &values, error))
+        return false;
+    if (!values.count)
+        return true;
+    const size_t pixels = shape_pixels(recipe->format.stored);
+    double first = average(recipe->mean_image, pixels), last = average(recipe->mean_image + 2 * pixels, pixels);
+    const bool reversed = settings->mean_order != settings->channel_order;
+    const double misfit = fabs((reversed ? first : last) - values.sums[0] / (double)values.count) +
+                          fabs((reversed ? last : first) - values.sums[2] / (double)values.count);
+    if (fabs(first - last) > 0.1 * fmax(first, last) && misfit < fabs(first - last) / 3)
+        settings->mean_order = other_order(settings->mean_order);
+    return true;
+}
+
+// A checkpoint's is in the net's order already.
+static bool order_mean_image(const Study *study, Error *error) {
+    Recipe *const recipe = &study->data->recipe;
+    if (!recipe->mean_image)
+        return true;
+    const Shape shape = recipe->format.stored;
+    if (shape.c == 3 && !study->request->notes.mean_image) {
+        if (!is_given(study, "mean_order") && !find_mean_order(study, error))
+            return false;
+        recipe->reversed_mean = recipe->settings.mean_order != recipe->settings.channel_order;
+        if (recipe->reversed_mean)
+            mean_image_reverse(shape, recipe->mean_image);
+    }
+    return shape_size(shape) > MEAN_IMAGE_MAX_VALUES ||
+           (recipe->mean_text = mean_image_text(shape, recipe->mean_image)) || fail_memory(error);
+}
+
+// In the units in which white is `white`, if the recipe has a white level.
+static bool measure_span(const Study *study, size_t most, double white, ValueSpan *span, Error *error) {
+    const Recipe *const recipe = &study->data->recipe;
+    ImageSurvey values;
+    if (!measure_values(study, most, &values, error))
+        return false;
+    const double level = recipe->settings.white_level;
+    const double unit = level == 0 ? 1 : white / (study->first.encoding == ENCODING_FLOATS ? level : UINT8_MAX);
+    const size_t channels = study->first.encoded ? 3 : min_size(study->first.shape.c, 3);
+    const double sum = values.sums[0] + values.sums[1] + values.sums[2];
+    *span = (ValueSpan){unit * values.range.least, unit * values.range.most,
+                        unit * sum / (double)max_size(channels * values.count, 1)};
+    return true;
+}
+
+static bool is_near(double a, double b) {
+    return a > b / 2 && a < b * 2;
+}
+
+// A normalisation is for stored samples if its mean fits only those, or else if it brings them nearer to a span of 2.
+static bool judge_units(const Study *study, Error *error) {
+    Recipe *const recipe = &study->data->recipe;
+    DataSettings *const settings = &recipe->settings;
+    const double level = settings->white_level;
+    if (level == 0 || is_given(study, "stored_units"))
+        return true;
+    settings->stored_units = holds_foreign_floats(study);
+    if (settings->stored_units || level == UINT8_MAX || !study->learns)
+        return true;
+    const size_t channels = recipe->format.shape.c;
+    const double mean = average(recipe->fill, channels), gain = fabs(average(recipe->scale, channels));
+    ValueSpan bytes = {0};
+    if (mean > 0 && study->source && !measure_span(study, FEW_RECORDS, UINT8_MAX, &bytes, error))
+        return false;
+    if (mean > fmin(level, UINT8_MAX))
+        settings->stored_units = level > UINT8_MAX;
+    else if (is_near(mean, bytes.mean) != is_near(mean, bytes.mean * level / UINT8_MAX))
+        settings->stored_units = !is_near(mean, bytes.mean);
+    else if (level > UINT8_MAX)
+        settings->stored_units = gain * UINT8_MAX < 0.9 && gain * UINT8_MAX * gain * level < 4;
+    else
+        settings->stored_units = gain * UINT8_MAX * gain * level >= 4;
+    return true;
+}
+
+// A few records clear most configs; a refusal rests on many.
+static bool check_new_run(const Study *study, Error *error) {
+    const Recipe *const recipe = &study->data->recipe;
+    const Pair size = {study->first.shape.h, study->first.shape.w};
+    if (!check_target_maps(recipe, study->section, size, study->source->label_shape, error))
+        return false;
+    const double white = recipe_style(recipe).white;
+    ValueSpan span;
+    return measure_span(study, FEW_RECORDS, white, &span, error) &&
+           (check_normalisation(recipe, study->section, span, error) ||
+            (measure_span(study, MANY_RECORDS, white, &span, error) &&
+             check_normalisation(recipe, study->section, span, error)));
 }
 
 bool data_make_recipe(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    const DataSettings *const settings = &data->recipe.settings;
-    const bool boards = settings->format == FORMAT_LEELA;
-    Source *const first = boards ? NULL : data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST];
-    Record sample = {0};
-    if (first && !source_sample(first, &data->workspace, &sample, &data->record_size, error))
-        return false;
     Recipe *const recipe = &data->recipe;
-    return find_mean_image(recipe, section, request, error) &&
-           recipe_make(recipe, section, first ? &sample : NULL, request->use, error) &&
-           (!recipe->mean_image || (recipe->mean_text = mean_image_text(recipe->format.stored, recipe->mean_image)) ||
-            fail_memory(error));
+    if (recipe->settings.format == FORMAT_LEELA)
+        return recipe_make(recipe, section, NULL, request->use, error);
+    Study study = {data, section, request, request->starts_run || !recipe->settings.shape.c,
+                   .source = data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST]};
+    if ((study.source && !find_first_record(&study, error)) || !find_mean_image(&study, error) ||
+        !survey_sets(&study, error))
+        return false;
+    if (study.source && study.learns)
+        learn_size(&study);
+    recipe->only_floats = holds_foreign_floats(&study);
+    return learn_white_level(&study, error) && order_mean_image(&study, error) &&
+           recipe_make(recipe, section, study.source ? &study.first : NULL, request->use, error) &&
+           judge_units(&study, error) && (!request->starts_run || !study.source || check_new_run(&study, error));
 }
 
+static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {
+    return !matters || config_entry(config_section(config, "data"), key) ||
+           config_set(config, "data", key, value, error);
+}
+
+static bool pin_size(Config *config, const char *key, Pair size, Error *error) {
+    char text[48];
+    snprintf(text, sizeof text, "%zux%zu", size.h, size.w);
+    return pin(config, size.h > 0, key, text, error);
+}
+
+static bool pin_number(Config *config, bool matters, const char *key, double number, Error *error) {
+    char text[48];
+    snprintf(text, sizeof text, "%.10g", number);
+    return pin(config, matters, key, text, error);
+}
+
+// `alpha` and `mean_order` are pinned where the first release would read the data otherwise, which then refuses.
 bool data_pin_config(const Data *data, Config *config, Error *error) {
     const Recipe *const recipe = &data->recipe;
     const DataSettings *const settings = &recipe->settings;
-    if (!settings->shape.c && !config_set(config, "data", "shape", shape_name(recipe->format.shape).text, error))
-        return false;
-    if (settings->format != FORMAT_LEELA && recipe->format.shape.c == 3 &&
-        !config_set(config, "data", "channel_order", channel_order_names[settings->channel_order], error))
-        return false;
-    char text[48];
-    snprintf(text, sizeof text, "%zu", recipe->label_width);
-    if (recipe->label_width && !config_set(config, "data", "label_width", text, error))
-        return false;
-    const bool told = settings->image_size.h || settings->resize.h || settings->resized_crop > 0 || !settings->crop.h;
-    snprintf(text, sizeof text, "%zux%zu", data->record_size.h, data->record_size.w);
-    return told || !data->record_size.h || config_set(config, "data", "image_size", text, error);
+    const bool colour = settings->format != FORMAT_LEELA && recipe->format.shape.c == 3;
+    const bool deep = settings->white_level > 0;
+    return pin(config, true, "shape", shape_name(recipe->format.shape).text, error) &&
+           pin(config, colour, "channel_order", channel_order_names[settings->channel_order], error) &&
+           pin_number(config, recipe->label_width > 0, "label_width", (double)recipe->label_width, error) &&
+           pin_size(config, "stretch", settings->stretch, error) &&
+           pin_size(config, "image_size", settings->image_size, error) &&
+           pin(config, settings->stretch_antialias != settings->antialias, "stretch_antialias",
+               settings->stretch_antialias ? "true" : "false", error) &&
+           pin_number(config, deep || recipe->takes_no_bytes, "white_level", settings->white_level, error) &&
+           pin(config, deep, "stored_units", settings->stored_units ? "true" : "false", error) &&
+           pin(config, recipe->met_alpha, "alpha", alpha_names[settings->alpha], error) &&
+           pin(config, recipe->reversed_mean, "mean_order", channel_order_names[settings->mean_order], error);
 }
 
 bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {

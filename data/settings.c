@@ -53,7 +53,7 @@ const Option data_options[] = {
     {KEY(stretch_antialias, OPTION_BOOL),
      .help = "`antialias` for `stretch` alone; by default as the data was packed."},
     {KEY(image_size, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
-     .help = "In place of `stretch`, what `predict` alone stretches files to before a `crop` without `resize`."},
+     .help = "In place of `stretch`, a size that `predict` alone first stretches files to."},
     {KEY(antialias, OPTION_BOOL), .preset = "true", .help = "Scale as Pillow does; otherwise as OpenCV and Caffe do."},
     {KEY(fast_jpeg, OPTION_CHOICE), .preset = "training", .choices = fast_jpeg_names,
      .help = "When a JPEG that `antialias` shrinks by half or more is decoded at a smaller size."},

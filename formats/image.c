@@ -1,9 +1,16 @@
-// What JPEG and PNG share: telling them apart, the size limit, and turning the picture upright.
+// What all kinds of image share: telling them apart, the size limit, and turning the picture upright.
 #include "formats/image_codecs.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
+
+#include <ctype.h>
 
 enum { FIRST_TRANSPOSED_ORIENTATION = 5 };
+
+static const ImageCodec *const codecs[] = {
+    [IMAGE_JPEG] = &jpeg_codec, [IMAGE_PNG] = &png_codec, [IMAGE_BMP] = &bmp_codec, [IMAGE_TIFF] = &tiff_codec,
+    [IMAGE_WEBP] = &webp_codec, [IMAGE_GIF] = &gif_codec, [IMAGE_PNM] = &pnm_codec};
 
 static size_t tiff_number(const uint8_t *tiff, size_t offset, size_t bytes) {
     size_t value = 0;
@@ -14,6 +21,11 @@ static size_t tiff_number(const uint8_t *tiff, size_t offset, size_t bytes) {
 
 int exif_orientation(const uint8_t *tiff, size_t size) {
     enum { ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
+    static const char mark[] = "Exif\0";
+    if (size > sizeof mark && memcmp(tiff, mark, sizeof mark) == 0) {
+        tiff += sizeof mark;
+        size -= sizeof mark;
+    }
     if (size < 8 || tiff_number(tiff, 2, 2) != 42)
         return 1;
     const size_t directory = tiff_number(tiff, 4, 4);
@@ -38,29 +50,76 @@ bool image_name_is_known(const char *name) {
     return false;
 }
 
-bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
-    const bool jpeg = size >= 2 && memcmp(bytes, "\xff\xd8", 2) == 0;
-    if (!jpeg && (size < 4 || memcmp(bytes, "\x89PNG", 4) != 0))
-        return fail_input(error, size ? "neither a JPEG nor a PNG file" : "the file is empty");
-    if (!(jpeg ? jpeg_file_header : png_file_header)(bytes, size, header, error))
-        return false;
-    const Pair stored = header->size;
-    if (stored.h * stored.w > IMAGE_MAX_PIXELS)
-        return fail_input(error, "the image claims %zux%zu pixels, and the limit is %d", stored.h, stored.w,
+bool image_check_size(Pair size, ImageFile file, size_t pixels_per_byte, Error *error) {
+    if (!size.h || !size.w)
+        return fail_input(error, "the image has no pixels");
+    if (size.h > IMAGE_MAX_PIXELS / size.w)
+        return fail_input(error, "the image claims %zux%zu pixels, and the limit is %d", size.h, size.w,
                           IMAGE_MAX_PIXELS);
-    // Deflate packs at most 1032 bytes of 8 pixels into one; a JPEG spends a bit or more on each block of 64.
-    if (stored.h * stored.w / (jpeg ? 8 * 64 : 8 * 1032) > size)
-        return fail_input(error, "the image claims %zux%zu pixels, which its %zu bytes cannot hold", stored.h, stored.w,
-                          size);
+    return !pixels_per_byte || size.h * size.w / pixels_per_byte <= file.size ||
+           fail_input(error, "the image claims %zux%zu pixels, which its %zu bytes cannot hold", size.h, size.w,
+                      file.size);
+}
+
+static bool has_mark(ImageFile file, size_t offset, const char *mark, size_t length) {
+    return file.size >= offset + length && memcmp(file.bytes + offset, mark, length) == 0;
+}
+
+static bool find_kind(ImageFile file, ImageKind *kind) {
+    static const struct {
+        size_t offset;
+        const char *mark;
+        size_t length;
+        ImageKind kind;
+    } marks[] = {{0, "\xff\xd8", 2, IMAGE_JPEG}, {0, "\x89PNG", 4, IMAGE_PNG}, {0, "BM", 2, IMAGE_BMP},
+                 {0, "II*", 4, IMAGE_TIFF},      {0, "MM\0*", 4, IMAGE_TIFF},  {0, "II+", 4, IMAGE_TIFF},
+                 {0, "MM\0+", 4, IMAGE_TIFF},    {8, "WEBP", 4, IMAGE_WEBP},   {0, "GIF8", 4, IMAGE_GIF}};
+    for (size_t i = 0; i < LENGTH(marks); i++) {
+        *kind = marks[i].kind;
+        if (has_mark(file, marks[i].offset, marks[i].mark, marks[i].length))
+            return true;
+    }
+    *kind = IMAGE_PNM;
+    return file.size > 2 && file.bytes[0] == 'P' && file.bytes[1] >= '1' && file.bytes[1] <= '7' &&
+           (isspace(file.bytes[2]) || file.bytes[2] == '#');
+}
+
+static void transpose_size(ImageHeader *header) {
     if (header->orientation >= FIRST_TRANSPOSED_ORIENTATION)
-        header->size = (Pair){stored.w, stored.h};
+        header->size = (Pair){header->size.w, header->size.h};
+}
+
+bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
+    const ImageFile file = {bytes, size};
+    *header = (ImageHeader){.orientation = 1};
+    if (!size)
+        return fail_input(error, "the file is empty");
+    if (!find_kind(file, &header->kind)) {
+        error_set(error, STATUS_INPUT, "not a JPEG, PNG, BMP, TIFF, WebP, GIF or PNM file");
+        return fail_bytes_kind(error, bytes, size, KINDS_IMAGE, "an image that ctrain reads");
+    }
+    if (!codecs[header->kind]->header(file, header, error))
+        return false;
+    transpose_size(header);
     header->plain &= header->orientation == 1;
     return true;
 }
 
+void image_ignore_orientation(ImageHeader *header) {
+    transpose_size(header);
+    header->orientation = 1;
+}
+
+static void swap_buffers(Image *image) {
+    const Buffer made = image->spare;
+    image->spare = image->pixels;
+    image->pixels = made;
+}
+
 static bool turn_upright(Image *image, int orientation, Error *error) {
     const Shape from = image->shape;
-    uint8_t *out = buffer_resize(&image->spare, shape_size(from));
+    const size_t pixel_bytes = from.c * (image->floats ? sizeof(float) : 1);
+    uint8_t *out = buffer_resize(&image->spare, shape_pixels(from) * pixel_bytes);
     if (!out)
         return fail_memory(error);
     const bool transposed = orientation >= FIRST_TRANSPOSED_ORIENTATION;
@@ -74,13 +133,25 @@ static bool turn_upright(Image *image, int orientation, Error *error) {
             const size_t column = transposed ? y : x;
             const size_t pixel =
                 (from_bottom ? from.h - 1 - row : row) * from.w + (from_right ? from.w - 1 - column : column);
-            for (size_t c = 0; c < from.c; c++)
-                *out++ = in[pixel * from.c + c];
+            for (size_t i = 0; i < pixel_bytes; i++)
+                *out++ = in[pixel * pixel_bytes + i];
         }
     }
-    const Buffer turned = image->spare;
-    image->spare = image->pixels;
-    image->pixels = turned;
+    swap_buffers(image);
+    return true;
+}
+
+static bool widen_to_floats(Image *image, float white, Error *error) {
+    const size_t count = shape_size(image->shape);
+    float *const out = buffer_resize(&image->spare, count * sizeof *out);
+    if (!out)
+        return fail_memory(error);
+    const uint8_t *const in = image->pixels.data;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        out[i] = (float)in[i] * (white / UINT8_MAX);
+    swap_buffers(image);
+    image->floats = true;
     return true;
 }
 
@@ -89,11 +160,10 @@ bool image_decode(const uint8_t *bytes, size_t size, const ImageHeader *header, 
     ImageRequest stored = *request;
     if (header->orientation != 1)
         stored.region = (Rectangle){0};
-    image->top = image->left = 0;
-    image->shrink = 1;
-    if (!(header->kind == IMAGE_JPEG ? jpeg_file_decode : png_file_decode)(bytes, size, &stored, image, error))
-        return false;
-    return header->orientation == 1 || turn_upright(image, header->orientation, error);
+    *image = (Image){.shrink = 1, .pixels = image->pixels, .spare = image->spare};
+    return codecs[header->kind]->decode((ImageFile){bytes, size}, header, &stored, image, error) &&
+           (header->orientation == 1 || turn_upright(image, header->orientation, error)) &&
+           (image->floats || request->style.white == 0 || widen_to_floats(image, request->style.white, error));
 }
 
 void image_free(Image *image) {

@@ -61,14 +61,14 @@ typedef struct {
     Trap trap;
 } Decoder;
 
-static bool read_header(Decoder *decoder, const uint8_t *bytes, size_t size, Error *error) {
+static bool read_header(Decoder *decoder, ImageFile file, Error *error) {
     *decoder = (Decoder){.progress.progress_monitor = limit_scans};
     decoder->jpeg.err = trap_open(&decoder->trap, error);
     if (setjmp(decoder->trap.escape))
         return false;
     jpeg_create_decompress(&decoder->jpeg);
     decoder->jpeg.progress = &decoder->progress;
-    jpeg_mem_src(&decoder->jpeg, bytes, size);
+    jpeg_mem_src(&decoder->jpeg, file.bytes, file.size);
     jpeg_save_markers(&decoder->jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&decoder->jpeg, TRUE);
     return true;
@@ -78,21 +78,23 @@ static int find_orientation(jpeg_saved_marker_ptr marker) {
     static const char mark[] = "Exif\0";
     for (; marker; marker = marker->next)
         if (marker->data_length > sizeof mark && memcmp(marker->data, mark, sizeof mark) == 0)
-            return exif_orientation(marker->data + sizeof mark, marker->data_length - sizeof mark);
+            return exif_orientation(marker->data, marker->data_length);
     return 1;
 }
 
-bool jpeg_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
+// Huffman codes spend a bit or more on each block of 64 pixels; arithmetic ones have no such floor.
+static bool describe(ImageFile file, ImageHeader *header, Error *error) {
     Decoder decoder;
-    const bool ok = read_header(&decoder, bytes, size, error);
-    if (ok)
-        *header = (ImageHeader){.kind = IMAGE_JPEG,
-                                .size = {decoder.jpeg.image_height, decoder.jpeg.image_width},
-                                .grey = decoder.jpeg.num_components == 1,
-                                .plain = decoder.jpeg.num_components != 4,
-                                .orientation = find_orientation(decoder.jpeg.marker_list)};
+    const bool ok = read_header(&decoder, file, error);
+    const bool arithmetic = decoder.jpeg.arith_code;
+    if (ok) {
+        header->size = (Pair){decoder.jpeg.image_height, decoder.jpeg.image_width};
+        header->grey = decoder.jpeg.num_components == 1;
+        header->plain = decoder.jpeg.num_components != 4 && !arithmetic;
+        header->orientation = find_orientation(decoder.jpeg.marker_list);
+    }
     jpeg_destroy_decompress(&decoder.jpeg);
-    return ok;
+    return ok && image_check_size(header->size, file, arithmetic ? 0 : 8 * 64, error);
 }
 
 // Starts the output at the region's first row and column, or a little before, and sets the image's extent.
@@ -128,7 +130,7 @@ static void convert_inks(const ImageRequest *request, Image *image) {
 
 static bool read_pixels(j_decompress_ptr jpeg, const ImageRequest *request, Image *image, Error *error) {
     const bool inks = jpeg->num_components == 4;
-    const J_COLOR_SPACE colour = request->bgr ? JCS_EXT_BGR : JCS_EXT_RGB;
+    const J_COLOR_SPACE colour = request->style.bgr ? JCS_EXT_BGR : JCS_EXT_RGB;
     jpeg->out_color_space = inks ? JCS_CMYK : request->channels == 1 ? JCS_GRAYSCALE : colour;
     while (image->shrink < 8 && 2 * image->shrink <= request->shrink)
         image->shrink *= 2;
@@ -158,12 +160,15 @@ static bool read_pixels_trapped(Decoder *decoder, const ImageRequest *request, I
     return read_pixels(&decoder->jpeg, request, image, error);
 }
 
-bool jpeg_file_decode(const uint8_t *bytes, size_t size, const ImageRequest *request, Image *image, Error *error) {
+static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
+    (void)header;
     Decoder decoder;
-    const bool ok = read_header(&decoder, bytes, size, error) && read_pixels_trapped(&decoder, request, image, error);
+    const bool ok = read_header(&decoder, file, error) && read_pixels_trapped(&decoder, request, image, error);
     jpeg_destroy_decompress(&decoder.jpeg);
     return ok;
 }
+
+const ImageCodec jpeg_codec = {describe, decode};
 
 typedef struct {
     struct jpeg_compress_struct jpeg;

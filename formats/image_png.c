@@ -25,20 +25,21 @@ static int find_orientation(const uint8_t *bytes, size_t size) {
     return exif_orientation(bytes + at + 8, min_size(png_get_uint_32(bytes + at), size - at - 12));
 }
 
-bool png_file_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error) {
+static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
     // libpng allocates what a chunk before the pixels claims, up to 2 GiB, and only then finds the file shorter.
-    if (skip_to_chunk(bytes, size, "IDAT") > size)
+    if (skip_to_chunk(file.bytes, file.size, "IDAT") > file.size)
         return fail_png("cut short inside a chunk", error);
     png_image png = {.version = PNG_IMAGE_VERSION};
-    if (!png_image_begin_read_from_memory(&png, bytes, size))
+    if (!png_image_begin_read_from_memory(&png, file.bytes, file.size))
         return fail_png(png.message, error);
-    *header = (ImageHeader){.kind = IMAGE_PNG,
-                            .size = {png.height, png.width},
-                            .grey = !(png.format & PNG_FORMAT_FLAG_COLOR),
-                            .plain = png.format == PNG_FORMAT_GRAY || png.format == PNG_FORMAT_RGB,
-                            .orientation = find_orientation(bytes, size)};
+    header->size = (Pair){png.height, png.width};
+    header->grey = !(png.format & PNG_FORMAT_FLAG_COLOR);
+    header->alpha = png.format & PNG_FORMAT_FLAG_ALPHA;
+    header->deep = png.format & PNG_FORMAT_FLAG_LINEAR;
+    header->plain = png.format == PNG_FORMAT_GRAY || png.format == PNG_FORMAT_RGB;
+    header->orientation = find_orientation(file.bytes, file.size);
     png_image_free(&png);
-    return true;
+    return image_check_size(header->size, file, (size_t)8 * 1032, error); // deflate packs at most 1032 bytes into one
 }
 
 typedef struct {
@@ -67,26 +68,22 @@ static void ignore_warning(png_structp png, png_const_charp message) {
 static bool read_pixels(png_structp png, png_infop info, const ImageRequest *request, Image *image, Error *error) {
     png_read_info(png, info);
     png_set_expand(png);
-    png_set_strip_16(png);
-    png_set_strip_alpha(png);
-    if (request->channels == 3)
-        png_set_gray_to_rgb(png);
-    if (request->channels == 3 && request->bgr)
-        png_set_bgr(png);
+    png_set_swap(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
-    image->shape = (Shape){request->channels, png_get_image_height(png, info), png_get_image_width(png, info)};
+    const Shape shape = {png_get_channels(png, info), png_get_image_height(png, info), png_get_image_width(png, info)};
+    const SampleType type = png_get_bit_depth(png, info) > 8 ? SAMPLES_SHORTS : SAMPLES_BYTES;
+    const bool as_wanted = type == SAMPLES_BYTES && shape.c == request->channels && !request->style.bgr;
     const size_t row_bytes = png_get_rowbytes(png, info);
-    uint8_t *const pixels = buffer_resize(&image->pixels, image->shape.h * row_bytes);
-    if (!pixels)
+    uint8_t *const samples = buffer_resize(as_wanted ? &image->pixels : &image->spare, shape.h * row_bytes);
+    if (!samples)
         return fail_memory(error);
     for (int pass = 0; pass < passes; pass++)
-        for (size_t y = 0; y < image->shape.h; y++)
-            png_read_row(png, pixels + y * row_bytes, NULL);
-    if (png_get_channels(png, info) > request->channels)
-        for (size_t i = 0; i < shape_pixels(image->shape); i++) // NOLINTNEXTLINE(*CallAndMessage): libpng filled them
-            image_put_pixel(pixels + i, request, pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]);
-    return true;
+        for (size_t y = 0; y < shape.h; y++)
+            png_read_row(png, samples + y * row_bytes, NULL);
+    image->shape = shape;
+    return as_wanted ||
+           image_from_raster(&(Raster){.samples = samples, .shape = shape, .type = type}, request, image, error);
 }
 
 static bool read_pixels_trapped(png_structp png, png_infop info, const ImageRequest *request, Image *image,
@@ -96,8 +93,9 @@ static bool read_pixels_trapped(png_structp png, png_infop info, const ImageRequ
     return read_pixels(png, info, request, image, error);
 }
 
-bool png_file_decode(const uint8_t *bytes, size_t size, const ImageRequest *request, Image *image, Error *error) {
-    Input input = {bytes, bytes + size, error};
+static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
+    (void)header;
+    Input input = {file.bytes, file.bytes + file.size, error};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, escape, ignore_warning);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &input, read_input);
@@ -105,6 +103,8 @@ bool png_file_decode(const uint8_t *bytes, size_t size, const ImageRequest *requ
     png_destroy_read_struct(&png, &info, NULL);
     return ok;
 }
+
+const ImageCodec png_codec = {read_header, decode};
 
 bool png_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error) {
     png_image png = {.version = PNG_IMAGE_VERSION,

@@ -18,6 +18,11 @@ zlib1g-dev library zlib
 libjansson-dev library jansson
 libjpeg-dev library libjpeg
 libpng-dev library libpng
+libtiff-dev library 'libtiff-4 >= 4.5'
+libwebp-dev library libwebpdemux
+libgif-dev library libgif
+libnetpbm-dev library netpbm
+libstb-dev library stb
 END
       ;;
     data) echo 'dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist' ;;
@@ -28,6 +33,8 @@ libcmocka-dev library cmocka
 jq has jq
 curl has curl
 procps has pgrep
+libopenblas0-serial compgen -G '/usr/lib/*/openblas-serial/libopenblas.so.0'
+libopenblas0-openmp compgen -G '/usr/lib/*/openblas-openmp/libopenblas.so.0'
 leela-zero has leelaz /usr/games/leelaz
 END
       ;;

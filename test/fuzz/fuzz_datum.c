@@ -12,7 +12,7 @@ static void decode(const Datum *datum) {
         header.size.h * header.size.w > MOST_DECODED_PIXELS)
         return;
     const uint32_t choice = (uint32_t)datum->label;
-    ImageRequest request = {.channels = choice & 1 ? 1 : 3, .bgr = choice & 2, .shrink = choice >> 2 & 7};
+    ImageRequest request = {.channels = choice & 1 ? 1 : 3, .style.bgr = choice & 2, .shrink = choice >> 2 & 7};
     if (choice & 32)
         request.region = (Rectangle){header.size.h / 2, header.size.w / 2, (header.size.h + 1) / 2, 1};
     Image image = {0};

@@ -47,7 +47,7 @@ static void check_file(const char *path) {
     assert_succeeds(decode(file.data, file.size, (ImageRequest){.channels = 3}, &error), &error);
     assert_int_equal(image.shape.h, strstr(path, "turned-") && strpbrk(path, "5678") ? 20 : 16);
     assert_close(path, image.pixels.data, rgb, sizeof bgr, most);
-    assert_succeeds(decode(file.data, file.size, (ImageRequest){.channels = 3, .bgr = true}, &error), &error);
+    assert_succeeds(decode(file.data, file.size, (ImageRequest){.channels = 3, .style.bgr = true}, &error), &error);
     assert_close(path, image.pixels.data, bgr, sizeof bgr, most);
     assert_succeeds(decode(file.data, file.size, (ImageRequest){.channels = 1}, &error), &error);
     assert_close(path, image.pixels.data, grey, sizeof grey, 1);
@@ -71,14 +71,14 @@ static void scale_file(const void *bytes, size_t size, Box box, const Pixels *to
     ImageHeader header;
     Error error;
     assert_succeeds(image_parse_header(bytes, size, &header, &error) &&
-                        resize_image_file(bytes, size, &header, false, box, to, &image, &error),
+                        resize_image(bytes, size, &header, &(Reading){.may_shrink = true}, box, to, &image, &error),
                     &error);
 }
 
 static void check_scaling(const char *recording, Box box, Shape shape) {
     const FileContent file = load(FIXTURES "progressive.jpg", ""), recorded = load(FIXTURES, recording);
     uint8_t pixels[1024] = {0};
-    scale_file(file.data, file.size, box, &(Pixels){pixels, shape, 3 * shape.w});
+    scale_file(file.data, file.size, box, &(Pixels){pixels, shape, 3 * shape.w, false});
     assert_int_equal(recorded.size, shape_size(shape));
     assert_close(recording, pixels, (const uint8_t *)recorded.data, recorded.size, 1);
     free(file.data);
@@ -100,7 +100,7 @@ static void decoding_less_changes_little(void **state) {
         const size_t y = i / ROW, x = i % ROW / 3;
         whole[i] = (uint8_t)(128 + 100 * sin((double)y / 23 + (double)(x * (i % 3 + 1)) / 61));
     }
-    const Pixels from = {whole, {3, HEIGHT, WIDTH}, ROW};
+    const Pixels from = {whole, {3, HEIGHT, WIDTH}, ROW, false};
     Buffer file = {0}, scratch = {0};
     Error error;
     assert_succeeds(image_encode(IMAGE_JPEG, whole, from.shape, &file, &error), &error);
@@ -110,8 +110,8 @@ static void decoding_less_changes_little(void **state) {
         const Box box = {(double)random_below(key, 2, HEIGHT - h + 1), (double)random_below(key, 3, WIDTH - w + 1),
                          (double)h, (double)w};
         const Shape out = key % 2 ? (Shape){3, h, w} : (Shape){3, 8 + random_below(key, 4, 40), 8 + key % 37};
-        scale_file(file.data, file.size, box, &(Pixels){direct, out, 3 * out.w});
-        assert_true(resize_pixels(&from, box, &(Pixels){expected, out, 3 * out.w}, &scratch));
+        scale_file(file.data, file.size, box, &(Pixels){direct, out, 3 * out.w, false});
+        assert_true(resize_pixels(&from, box, false, &(Pixels){expected, out, 3 * out.w, false}, &scratch));
         assert_close("box", direct, expected, shape_size(out), image.shrink == 1 ? 0 : 2 * (int)image.shrink);
     }
     buffer_free(&file);

@@ -1,0 +1,230 @@
+#include "data/survey.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "data/recipe.h"
+#include "data/threads.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <unistd.h>
+
+enum {
+    HEAD_BYTES = 16 << 10,
+    RECORDS_PER_TASK = 16,
+    DECODED_DEEP_PIXELS = 1 << 27, // a few seconds of one thread
+    QUIET_RECORDS = 4096,
+};
+
+typedef enum { LOOK_AT_HEADERS, LOOK_AT_DEEP_SAMPLES, LOOK_AT_VALUES } Look;
+
+typedef struct {
+    RecordMemory memory;
+    Image image;
+    ImageSurvey found; // in its task
+} Surveyor;
+
+typedef struct {
+    Source *source; // may be NULL if there is a list
+    const ImageList *list;
+    size_t threads, most;
+    Look look;
+    const ImageStyle *style;
+    ImageSurvey *survey;
+
+    Round round;
+    size_t stride, visited;
+    Surveyor surveyors[MAX_DATA_THREADS];
+} Walk;
+
+static void merge(ImageSurvey *survey, const ImageSurvey *other) {
+    if (!other->count)
+        return;
+    survey->size = survey->count ? survey->size : other->size;
+    survey->mixed_sizes |= other->mixed_sizes || other->size.h != survey->size.h || other->size.w != survey->size.w;
+    survey->count += other->count;
+    survey->colour |= other->colour;
+    survey->alpha |= other->alpha;
+    survey->deep |= other->deep;
+    survey->deep_pixels += other->deep_pixels;
+    survey->white_level = fmaxf(survey->white_level, other->white_level);
+    sample_range_add(&survey->range, other->range);
+    for (size_t c = 0; c < LENGTH(survey->sums); c++)
+        survey->sums[c] += other->sums[c];
+}
+
+static bool read_head(const char *root, const char *name, Buffer *head) {
+    char *const path = path_join(root, name);
+    const int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    free(path);
+    if (descriptor < 0)
+        return false;
+    const ssize_t got = buffer_resize(head, HEAD_BYTES) ? pread(descriptor, head->data, HEAD_BYTES, 0) : -1;
+    close(descriptor);
+    head->size = got > 0 ? (size_t)got : 0;
+    return got > 0;
+}
+
+// Most headers lie in a file's first bytes; for the others, and for pixels, all of it is read.
+static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Record *record) {
+    Error ignored;
+    if (!walk->list)
+        return source_read(walk->source, &walk->round, item, memory, record, &ignored) == READ_OK;
+    const char *const name = image_list_name(walk->list, item);
+    Buffer *const file = &memory->stored;
+    if (walk->look != LOOK_AT_VALUES && read_head(walk->list->root, name, file) &&
+        record_from_image(record, file->data, file->size, &ignored) == READ_OK &&
+        (walk->look == LOOK_AT_HEADERS || !record->header.deep))
+        return true;
+    return image_file_read(walk->list->root, name, file, &ignored) &&
+           record_from_image(record, file->data, file->size, &ignored) == READ_OK;
+}
+
+static void measure(const void *values, Shape shape, bool floats, bool planar, ImageSurvey *found) {
+    const size_t pixels = shape_pixels(shape);
+    SampleRange range = {.fractions = true};
+    for (size_t c = 0; c < shape.c; c++) {
+        double sum = 0;
+        for (size_t pixel = 0; pixel < pixels; pixel++) {
+            const size_t i = planar ? c * pixels + pixel : pixel * shape.c + c;
+            const float value = floats ? ((const float *)values)[i] : (float)((const uint8_t *)values)[i];
+            range.least = value < range.least ? value : range.least;
+            range.most = value > range.most ? value : range.most;
+            sum += value;
+        }
+        if (c < LENGTH(found->sums))
+            found->sums[c] = sum / (double)pixels;
+    }
+    found->range = range;
+}
+
+static bool look_at_pixels(const Walk *walk, const Record *record, Image *image, ImageSurvey *found) {
+    if (!record->encoded) {
+        measure(record->bytes, record->shape, record->encoding == ENCODING_FLOATS, true, found);
+        return true;
+    }
+    const bool values = walk->look == LOOK_AT_VALUES;
+    const ImageRequest request = values ? (ImageRequest){.channels = 3, .style = *walk->style, .shrink = 8}
+                                        : (ImageRequest){.channels = 1, .style.alpha = ALPHA_DROP};
+    Error ignored;
+    if (!image_decode(record->bytes, record->size, &record->header, &request, image, &ignored))
+        return false;
+    if (values)
+        measure(image->pixels.data, image->shape, true, false, found);
+    else
+        found->range = image->range;
+    return true;
+}
+
+static void look_at(const Walk *walk, size_t item, Surveyor *surveyor) {
+    Record record = {0};
+    if (!read_record(walk, item, &surveyor->memory, &record))
+        return;
+    ImageHeader *const header = &record.header;
+    if (record.encoded && walk->source && !walk->source->settings->exif)
+        record_ignore_orientation(&record);
+    ImageSurvey found = {.count = 1,
+                         .size = {record.shape.h, record.shape.w},
+                         .colour = record.encoded && !header->grey,
+                         .alpha = header->alpha,
+                         .deep = header->deep,
+                         .deep_pixels = header->deep ? shape_pixels(record.shape) : 0,
+                         .white_level = header->stated_white};
+    const bool needs_pixels =
+        walk->look == LOOK_AT_VALUES || (walk->look == LOOK_AT_DEEP_SAMPLES && header->deep && !header->stated_white);
+    if (!needs_pixels || look_at_pixels(walk, &record, &surveyor->image, &found))
+        merge(&surveyor->found, &found);
+}
+
+// One record of each stride, at a fixed but scattered place, since classes may take turns.
+static void do_task(void *context, size_t thread, size_t task) {
+    Walk *const walk = context;
+    Surveyor *const surveyor = &walk->surveyors[thread];
+    surveyor->found = (ImageSurvey){0};
+    for (size_t i = task * RECORDS_PER_TASK; i < (task + 1) * RECORDS_PER_TASK; i++) {
+        const size_t first = i * walk->stride;
+        if (first < walk->round.count)
+            look_at(walk, first + random_below(1, i, min_size(walk->stride, walk->round.count - first)), surveyor);
+    }
+}
+
+static size_t count_records(const Walk *walk) {
+    return walk->list ? walk->list->count : walk->source->records;
+}
+
+static bool shows_progress(const Walk *walk) {
+    return min_size(walk->most, count_records(walk)) > QUIET_RECORDS;
+}
+
+static bool gather_task(void *context, size_t thread, size_t task) {
+    (void)task;
+    Walk *const walk = context;
+    merge(walk->survey, &walk->surveyors[thread].found);
+    walk->visited = min_size(walk->visited + RECORDS_PER_TASK * walk->stride, count_records(walk));
+    if (shows_progress(walk))
+        log_progress("looking at the images", walk->visited, count_records(walk), "");
+    return true;
+}
+
+// A short spread keeps to a database's first round, since finding the others takes long.
+static bool walk_through(Walk walk, Error *error) {
+    bool ok = true;
+    RoundRequest request = {0};
+    do {
+        if (walk.list)
+            walk.round = (Round){.count = walk.list->count, .next.epoch = 1};
+        else if (!(ok = source_load_round(walk.source, &request, &walk.round, error)))
+            break;
+        walk.stride =
+            1 + (max_size(shows_progress(&walk) ? count_records(&walk) : walk.round.count, 1) - 1) / walk.most;
+        const size_t tasks = divide_up(walk.round.count, RECORDS_PER_TASK * walk.stride);
+        run_in_order(&(OrderedWork){tasks, walk.threads, do_task, gather_task, &walk});
+        request.at = walk.round.next;
+    } while (!request.at.epoch && shows_progress(&walk));
+    if (shows_progress(&walk))
+        log_progress_end();
+    for (size_t i = 0; i < LENGTH(walk.surveyors); i++) {
+        record_memory_free(&walk.surveyors[i].memory);
+        image_free(&walk.surveyors[i].image);
+    }
+    round_free(&walk.round);
+    return ok;
+}
+
+static Walk walk_of(Source *source, size_t most, Look look, ImageSurvey *survey) {
+    return (Walk){source, source->images, source->threads, most, look, .survey = survey};
+}
+
+bool survey_headers(Source *source, size_t most, ImageSurvey *survey, Error *error) {
+    return walk_through(walk_of(source, most, LOOK_AT_HEADERS, survey), error);
+}
+
+// Past the budget, a brighter file may go unseen; its samples then pass white, but are not clipped.
+static bool find_white_level(Walk walk, Error *error) {
+    ImageSurvey *const survey = walk.survey;
+    ImageSurvey samples = {0};
+    walk.look = LOOK_AT_DEEP_SAMPLES;
+    walk.survey = &samples;
+    walk.most = max_size(count_records(&walk) / divide_up(survey->deep_pixels, DECODED_DEEP_PIXELS), RECORDS_PER_TASK);
+    if (!walk_through(walk, error))
+        return false;
+    survey->white_level = fmaxf(survey->white_level, sample_range_white(samples.range));
+    return true;
+}
+
+bool survey_white_level(Source *source, ImageSurvey *survey, Error *error) {
+    return find_white_level(walk_of(source, SURVEY_ALL, LOOK_AT_DEEP_SAMPLES, survey), error);
+}
+
+bool survey_values(Source *source, size_t most, const ImageStyle *style, ImageSurvey *survey, Error *error) {
+    Walk walk = walk_of(source, most, LOOK_AT_VALUES, survey);
+    walk.style = style;
+    return walk_through(walk, error);
+}
+
+bool survey_image_list(const ImageList *list, size_t threads, ImageSurvey *survey, Error *error) {
+    *survey = (ImageSurvey){0};
+    const Walk walk = {.list = list, .threads = threads, .most = SURVEY_ALL, .survey = survey};
+    return walk_through(walk, error) && (!survey->deep || find_white_level(walk, error));
+}
