@@ -1,21 +1,22 @@
 #include "data/data.h"
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "data/image_list.h"
-#include "data/internal.h"
+#include "data/numbering.h"
 #include "data/pack_notes.h"
 #include "data/source_leela.h"
 #include "data/threads.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { COUNTED_CHUNKS = 256 };
 
-static const char *const set_keys[SET_COUNT] = {"train", "test"};
-static const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
+const char *const set_keys[SET_COUNT] = {"train", "test"};
+const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
 
 // The caller may change the config, in which the paths lie.
 static bool copy_paths(Data *data, Error *error) {
@@ -32,46 +33,10 @@ static bool copy_paths(Data *data, Error *error) {
     return true;
 }
 
-// The test set's labels must follow the training set's classes, even if only the test set is opened. A checkpoint's
-// names win over the folders, so that a folder which comes or goes shifts no label.
-static bool find_class_names(Data *data, const DataRequest *request, Error *error) {
-    const DataSettings *const settings = &data->recipe.settings;
-    const bool training = request->use == DATA_FOR_TRAIN;
-    const bool remembered = request->notes.class_names && *request->notes.class_names;
-    if (settings->classes && (training || path_exists(settings->classes)))
-        return class_names_read(settings->classes, &data->class_names, error);
-    if (remembered) {
-        const bool ended = request->notes.class_names[strlen(request->notes.class_names) - 1] == '\n';
-        if (asprintf(&data->class_names, "%s%s", request->notes.class_names, ended ? "" : "\n") >= 0)
-            return true;
-        data->class_names = NULL;
-        return fail_memory(error);
-    }
-    if (request->use == DATA_FOR_SHAPES)
-        return true;
-    if (settings->classes)
-        return class_names_read(settings->classes, &data->class_names, error);
-    if (!settings->train || !path_is_folder(settings->train))
-        return true;
-    if (settings->format == FORMAT_LMDB)
-        return packed_class_names(settings->train, &data->class_names, error);
-    return settings->format != FORMAT_FOLDER || class_names_of_folder(settings->train, &data->class_names, error);
-}
-
-static bool split_class_names(Data *data, Error *error) {
-    for (size_t set = 0; set < SET_COUNT && !data->class_names; set++)
-        if (data->sources[set] && data->sources[set]->class_names &&
-            !(data->class_names = strdup(data->sources[set]->class_names)))
-            return fail_memory(error);
-    if (!data->class_names)
-        return true;
-    data->name_strings = strdup(data->class_names);
-    data->names = calloc(strlen(data->class_names) + 1, sizeof *data->names);
-    if (!data->name_strings || !data->names)
-        return fail_memory(error);
-    for (char *rest = data->name_strings; rest && *rest;)
-        data->names[data->name_count++] = strsep(&rest, "\n");
-    return true;
+bool path_is_same(const char *one, const char *other) {
+    struct stat first, second;
+    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_ino == second.st_ino &&
+           first.st_dev == second.st_dev;
 }
 
 // Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
@@ -85,7 +50,7 @@ bool data_require_path(const ConfigSection *section, const char *key, const char
                        "%s: cannot open: %s; put it there, or name another with --set data.%s=PATH", path, cause, key);
 }
 
-static bool open_set(Data *data, const ConfigSection *section, DataSet set, Error *error) {
+static bool open_set(Data *data, const ConfigSection *section, const DataRequest *request, DataSet set, Error *error) {
     static const SourceType *const types[] = {[FORMAT_IDX] = &idx_source,
                                               [FORMAT_LMDB] = &lmdb_source,
                                               [FORMAT_LEELA] = &leela_source,
@@ -100,31 +65,42 @@ static bool open_set(Data *data, const ConfigSection *section, DataSet set, Erro
     if (settings->format == FORMAT_IDX && path_is_folder(path))
         return fail_config(error, section, set_keys[set],
                            "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela", path);
+    if (settings->format == FORMAT_IDX && !labels && file_type(path).kind != KIND_IDX && path_exists(path)) {
+        error_set(error, STATUS_INPUT, "%s: not an IDX file; name one, or change `format`", path);
+        return fail_file_kind(error, path, KINDS(KIND_IDX) | KINDS_GZIPPED, "an IDX file");
+    }
     if (settings->format == FORMAT_IDX && !labels)
         return fail_config(error, section, set_keys[set], "IDX keeps labels in a file of their own; add `%s`",
                            label_keys[set]);
     if (settings->format != FORMAT_LEELA && (!data_require_path(section, set_keys[set], path, error) ||
                                              !data_require_path(section, label_keys[set], labels, error)))
         return false;
-    data->sources[set] = source_open(&(Source){.type = types[settings->format],
-                                               .settings = settings,
-                                               .set = set,
-                                               .path = path,
-                                               .known_classes = data->class_names,
-                                               .threads = data->threads,
-                                               .starts_run = data->starts_run,
-                                               .first_rank = data->first_rank,
-                                               .broadcast = data->broadcast},
-                                     error);
+    const bool keeps_all = settings->keep_overlap && numbering_is_unrecorded(request); // even a set within the other
+    data->sources[set] =
+        source_open(&(Source){.type = types[settings->format],
+                              .settings = settings,
+                              .set = set,
+                              .path = path,
+                              .other_set = keeps_all          ? NULL
+                                           : set == SET_TRAIN ? settings->test
+                                                              : settings->train,
+                              .raw_is_bgr = request->notes.caffe_order ||
+                                            (set == SET_TEST && data->starts_run && data->holds_pictures),
+                              .threads = data->threads,
+                              .starts_run = data->starts_run,
+                              .first_rank = data->first_rank,
+                              .broadcast = data->broadcast},
+                    error);
     return data->sources[set] != NULL;
 }
 
-static bool open_leela_sets(Data *data, const ConfigSection *section, DataUse use, Error *error) {
+static bool open_leela_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
+    const DataUse use = request->use;
     const DataSettings *const settings = &data->recipe.settings;
     if (use == DATA_FOR_SHAPES || use == DATA_FOR_PREDICT)
         return true;
-    if ((use == DATA_FOR_TRAIN && !open_set(data, section, SET_TRAIN, error)) ||
-        !open_set(data, section, SET_TEST, error))
+    if ((use == DATA_FOR_TRAIN && !open_set(data, section, request, SET_TRAIN, error)) ||
+        !open_set(data, section, request, SET_TEST, error))
         return false;
     if (leela_chunk_count(data->sources[SET_TEST]))
         return true;
@@ -139,14 +115,16 @@ static bool open_leela_sets(Data *data, const ConfigSection *section, DataUse us
     return true;
 }
 
-static bool open_image_sets(Data *data, const ConfigSection *section, DataUse use, Error *error) {
+static bool open_image_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
+    const DataUse use = request->use;
     const DataSettings *const settings = &data->recipe.settings;
     if (use == DATA_FOR_TEST)
-        return open_set(data, section, SET_TEST, error);
+        return open_set(data, section, request, SET_TEST, error);
     if (use == DATA_FOR_TRAIN)
-        return open_set(data, section, SET_TRAIN, error) &&
-               (!settings->test || open_set(data, section, SET_TEST, error));
-    if (settings->shape.c || open_set(data, section, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
+        return open_set(data, section, request, SET_TRAIN, error) &&
+               (!settings->test || open_set(data, section, request, SET_TEST, error));
+    if (settings->shape.c ||
+        open_set(data, section, request, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
         return true;
     return fail_within(error, "without --set data.shape=CxHxW, the shape is read from the data");
 }
@@ -172,19 +150,29 @@ static bool agree_on_labels(Data *data, const ConfigSection *section, Error *err
                        settings->label_width, width);
 }
 
+static bool holds_pictures(const DataSettings *settings) {
+    const char *const path = settings->train && path_exists(settings->train) ? settings->train : settings->test;
+    return settings->format == FORMAT_FOLDER || (settings->format == FORMAT_LMDB && path && lmdb_holds_pictures(path));
+}
+
 static bool open_all(Data *data, const Config *config, const DataRequest *request, Error *error) {
     const ConfigSection *const section = config_section(config, "data");
     if (!section)
         return fail_input(error, "%s: there is no [data] section; add one with `format` and `train`", config->file);
     DataSettings *const settings = &data->recipe.settings;
-    if (!settings_parse(section, settings, error) || !copy_paths(data, error) ||
-        !find_class_names(data, request, error))
+    if (!settings_parse(section, settings, error) || !copy_paths(data, error))
         return false;
+    data->holds_pictures = request->notes.caffe_order || holds_pictures(settings);
     const bool boards = settings->format == FORMAT_LEELA;
-    if (!(boards ? open_leela_sets : open_image_sets)(data, section, request->use, error) ||
-        !split_class_names(data, error) || !agree_on_labels(data, section, error))
+    if (!(boards ? open_leela_sets : open_image_sets)(data, section, request, error) ||
+        !agree_on_labels(data, section, error) || !data_make_recipe(data, section, request, error))
         return false;
-    return data_make_recipe(data, section, request, error);
+    if (boards)
+        return true;
+    const bool uses_sets = request->use == DATA_FOR_TRAIN || request->use == DATA_FOR_TEST;
+    return (!uses_sets || (census_take(data, SET_TEST, error) && overlap_read_tests(data, error) &&
+                           census_take(data, SET_TRAIN, error))) &&
+           numbering_settle(data, section, request, error) && overlap_settle(data, error);
 }
 
 Data *data_open(const Config *config, const DataRequest *request, Error *error) {
@@ -193,6 +181,7 @@ Data *data_open(const Config *config, const DataRequest *request, Error *error) 
         (void)fail_memory(error);
         return NULL;
     }
+    pthread_mutex_init(&data->overlap.lock, NULL);
     data->seed = request->seed;
     data->starts_run = request->starts_run;
     data->first_rank = request->first_rank;
@@ -207,15 +196,17 @@ Data *data_open(const Config *config, const DataRequest *request, Error *error) 
 void data_close(Data *data) {
     if (!data)
         return;
-    for (size_t set = 0; set < SET_COUNT; set++)
+    for (size_t set = 0; set < SET_COUNT; set++) {
         source_close(data->sources[set]);
+        census_free(&data->censuses[set]);
+    }
+    overlap_close(&data->overlap);
     for (size_t i = 0; i < LENGTH(data->paths); i++)
         free(data->paths[i]);
     recipe_free(&data->recipe);
     workspace_free(&data->workspace);
-    free(data->class_names);
-    free(data->name_strings);
-    free((void *)data->names);
+    class_names_free(&data->names);
+    free(data->learnt_text);
     free(data);
 }
 
@@ -234,7 +225,7 @@ const char *data_summary(const Data *data, DataSet set) {
 bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
     const DataSettings *const settings = &data->recipe.settings;
     Source *const source = data->sources[set];
-    *records = source ? source->records : 0;
+    *records = source ? source->records - (set == SET_TRAIN ? data->overlap.left_out_count : 0) : 0;
     if (source && settings->format == FORMAT_LEELA) {
         ChunkSurvey survey;
         if (!leela_survey(source, COUNTED_CHUNKS, &survey, error))
@@ -248,11 +239,14 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
 }
 
 DataNotes data_notes(const Data *data) {
-    return (DataNotes){.class_names = data->class_names, .mean_image = data->recipe.mean_text};
+    return (DataNotes){.class_names = data->names.text,
+                       .learnt_classes = data->learnt_text,
+                       .caffe_order = data->holds_pictures ? "bgr" : NULL,
+                       .mean_image = data->recipe.mean_text};
 }
 
 const char *data_class_name(const Data *data, size_t label) {
-    return label < data->name_count ? data->names[label] : NULL;
+    return label < data->names.count ? data->names.names[label] : NULL;
 }
 
 static void fill_random_target(const TargetFormat *format, void *target, size_t classes, uint64_t key) {

@@ -38,6 +38,10 @@ typedef struct {
     bool first_rank;
 } DataRequest;
 
+// Where a flag has named IDX images and no labels, sets the labels that belong to them, or refuses. A key that a flag
+// set is known by its line of 0.
+bool data_follow_labels(Config *config, Error *error);
+
 // `config` must outlive the result, but may be changed. NULL on failure.
 Data *data_open(const Config *config, const DataRequest *request, Error *error);
 // Close its loaders first. Accepts NULL.

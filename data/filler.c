@@ -27,7 +27,8 @@ static size_t item_at(const OrderedRound *round, size_t offset) {
     return ((const uint32_t *)round->order.data)[offset];
 }
 
-// In training, another record of the round stands in for a skipped one, so that all others keep their places.
+// In training, another record of the round stands in for one that is skipped or in the test set, so that all others
+// keep their places.
 static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                              Error *error) {
     const size_t stand_in = draw(round, offset, DRAW_STAND_IN) % round->count;
@@ -35,6 +36,8 @@ static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t o
         const size_t item = item_at(round, attempt ? (stand_in + attempt) % round->count : offset);
         Record record;
         ReadResult result = source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
+        if (result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
+            continue;
         if (result == READ_OK)
             result = prepare_record(filler->recipe, &record, filler->training, draw(round, offset, DRAW_RECORD),
                                     &filler->workspace, slot, error);
@@ -42,7 +45,9 @@ static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t o
         if (result != READ_SKIPPED || !filler->training)
             return result;
     }
-    error_prefix(error, "%zu images in a row cannot be read; restore or remove them. The last", round->count);
+    error_set(error, STATUS_INPUT,
+              "%s: %zu records in a row cannot be read, or are in the test set; restore or remove them",
+              filler->source->path, round->count);
     return READ_FAILED;
 }
 

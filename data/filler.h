@@ -2,6 +2,7 @@
 // that is skipped, and mixes it with its neighbour.
 #pragma once
 
+#include "data/overlap.h"
 #include "data/prepare.h"
 
 // A round as a stream goes through it.
@@ -12,10 +13,11 @@ typedef struct {
     uint64_t key; // of the round's draws
 } OrderedRound;
 
-// Zero all but the first three members.
+// Zero all but the first four members.
 typedef struct {
     const Recipe *recipe;
     Source *source;
+    Overlap *overlap;
     bool training;
     Workspace workspace;
     Buffer pair; // a batch of the two records that were mixed last

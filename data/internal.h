@@ -1,7 +1,10 @@
 // Data as the files of this folder see it.
 #pragma once
 
+#include "data/class_names.h"
+#include "data/overlap.h"
 #include "data/prepare.h"
+#include "data/census.h"
 
 struct Data {
     Recipe recipe;
@@ -11,14 +14,19 @@ struct Data {
     void (*broadcast)(void *bytes, size_t size);
     Source *sources[SET_COUNT];
     char *paths[8]; // the settings point at these copies
-    char *class_names;
-    char *name_strings; // the same, with a NUL for each '\n'
-    char **names;
-    size_t name_count;
-    Pair record_size; // of a spread of the records; 0 if they differ
+    Census censuses[SET_COUNT];
+    Overlap overlap;
+    ClassNames names; // the net's
+    char *learnt_text;
+    bool holds_pictures; // which Caffe would deliver as BGR
+    Pair record_size;    // of a spread of the records; 0 if they differ
     Workspace workspace;
 };
 
+extern const char *const set_keys[SET_COUNT], *const label_keys[SET_COUNT];
+
+// Whether both lead to one file or folder.
+bool path_is_same(const char *one, const char *other);
 // Refuses the path of a key if nothing is there. Accepts NULL.
 bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error);
 // Looks at the records of the open sets, and fills in the recipe.

@@ -38,6 +38,7 @@ struct Loader {
     LoaderRequest request;
     const Recipe *recipe;
     Source *source;
+    Overlap *overlap;
     uint64_t key;
     bool training, cheap;
 
@@ -74,11 +75,6 @@ bool data_position_parse(const char *text, DataPosition *position, Error *error)
            fail_input(error, "`%.130s` is no position in the data; start from these weights with --weights", text);
 }
 
-// A limited test keeps the records at which number · limit / total passes a whole number.
-static bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total) {
-    return !limit || limit >= total || number * limit % total + limit >= total;
-}
-
 static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
     const Round *const round = &ordered->round;
     // With room to spare: growing for a slightly larger round would leave the old copy behind.
@@ -91,7 +87,8 @@ static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuff
     const uint64_t shuffle_key = random_bits(key, 1);
     size_t count = 0;
     for (size_t item = 0; item < round->count; item++) {
-        if (!is_in_spread(earlier + item, limit, round->set_records))
+        if (!is_in_spread(earlier + item, limit, round->set_records) ||
+            (loader->training && overlap_is_left_out(loader->overlap, loader->source, round, item)))
             continue;
         const size_t other = shuffle ? random_below(shuffle_key, count, count + 1) : count;
         order[count] = other < count ? order[other] : 0;
@@ -242,7 +239,8 @@ static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Erro
 
 static void *fill_batches(void *argument) {
     Loader *const loader = argument;
-    Filler filler = {.recipe = loader->recipe, .source = loader->source, .training = loader->training};
+    Filler filler = {
+        .recipe = loader->recipe, .source = loader->source, .overlap = loader->overlap, .training = loader->training};
     pthread_mutex_lock(&loader->lock);
     while (!atomic_load(&loader->closing)) {
         Job job;
@@ -289,6 +287,7 @@ Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
     }
     loader->request = *request;
     loader->recipe = &data->recipe;
+    loader->overlap = &data->overlap;
     loader->training = request->stream != STREAM_TEST;
     loader->source = data->sources[loader->training ? SET_TRAIN : SET_TEST];
     loader->key = random_key(data->seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");

@@ -1,171 +1,174 @@
-// Looking at records outside training: the first for its shape, a spread before step 1, and all for `ctrain check`.
+#include "data/scan.h"
+
 #include "base/log.h"
-#include "data/image_list.h"
-#include "data/internal.h"
-#include "data/source_leela.h"
+#include "base/random.h"
 #include "data/threads.h"
 
-enum {
-    SPREAD_RECORDS = 1024,
-    SPREAD_CHUNKS = 8,
-    RECORDS_PER_TASK = 64,
-    MAX_NAMED_FAULTS = 20,
-};
+enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 16, DECODING_OVERHEAD_PIXELS = 4096 };
 
 // What a thread found in its task.
 typedef struct {
     Workspace workspace;
-    size_t read, skipped;
-    Buffer faults; // Error
+    Sighting sightings[RECORDS_PER_TASK];
+    Error faults[RECORDS_PER_TASK];
+    size_t count;
 } Finding;
 
 typedef struct {
-    Data *data;
+    const ScanRequest *request;
+    const Recipe *recipe;
     Source *source;
-    bool thorough; // decode every record, and go on past a fault
-    size_t stride;
     Round round;
-    size_t read, skipped, faults;
-    Error *error; // the first fault
-    Finding findings[MAX_DATA_THREADS];
+    uint64_t earlier; // records in the rounds so far
+    size_t seen;
+    bool stopped;
+    Finding *findings;
 } Scan;
 
-static ReadResult decode(const Recipe *recipe, const Record *record, Finding *finding, Error *error) {
-    const ImageRequest whole = {.channels = recipe->format.shape.c};
-    if (image_decode(record->bytes, record->size, &record->header, &whole, &finding->workspace.image, error))
+// A whole JPEG has its end marker after the start of its last scan, and a PNG has its own near the end.
+static bool looks_cut(const Record *record) {
+    const uint8_t *const bytes = record->bytes;
+    const size_t tail = min_size(record->size, 64);
+    if (record->header.kind == IMAGE_PNG)
+        return !memmem(bytes + record->size - tail, tail, "IEND", 4);
+    if (record->header.kind != IMAGE_JPEG)
+        return false;
+    for (const uint8_t *at = bytes + record->size - 1; (at = memrchr(bytes, 0xff, (size_t)(at - bytes)));)
+        if (at[1] == 0xd9 || at[1] == 0xda)
+            return at[1] == 0xda;
+    return true;
+}
+
+static bool is_drawn(const Scan *scan, const Record *record) {
+    const double affordable =
+        scan->request->decoded_pixels / (double)(shape_pixels(record->shape) + DECODING_OVERHEAD_PIXELS);
+    const double visited = (double)divide_up(scan->source->records, scan->request->stride);
+    return random_uniform(0, record->number) * visited < fmax(affordable, MIN_DECODED_IMAGES);
+}
+
+static ReadResult decode(const Recipe *recipe, const Record *record, Image *image, Error *error) {
+    const ImageRequest request = {.channels = recipe->format.shape.c, .shrink = 8};
+    if (image_decode(record->bytes, record->size, &record->header, &request, image, error))
         return READ_OK;
     return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
 }
 
+static Range range_of_floats(const float *values, size_t count) {
+    float least = values[0], greatest = values[0];
+#pragma omp simd reduction(min : least) reduction(max : greatest)
+    for (size_t i = 0; i < count; i++) {
+        least = values[i] < least ? values[i] : least;
+        greatest = values[i] > greatest ? values[i] : greatest;
+    }
+    return (Range){least, greatest};
+}
+
+static Range range_of_values(const Record *record) {
+    if (record->encoded)
+        return (Range){0, UINT8_MAX};
+    const size_t count = shape_size(record->shape);
+    if (record->encoding == ENCODING_FLOATS)
+        return range_of_floats(record->bytes, count);
+    const uint8_t *const bytes = record->bytes;
+    uint8_t least = UINT8_MAX, greatest = 0;
+#pragma omp simd reduction(min : least) reduction(max : greatest)
+    for (size_t i = 0; i < count; i++) {
+        least = bytes[i] < least ? bytes[i] : least;
+        greatest = bytes[i] > greatest ? bytes[i] : greatest;
+    }
+    return (Range){least, greatest};
+}
+
+static void describe_targets(const float *targets, size_t width, Sighting *sighting) {
+    sighting->targets = range_of_floats(targets, width);
+    const float greatest = sighting->targets.greatest;
+    double sum = 0;
+    size_t peaks = 0;
+#pragma omp simd reduction(+ : sum, peaks)
+    for (size_t i = 0; i < width; i++) {
+        sum += targets[i];
+        peaks += targets[i] == greatest;
+    }
+    sighting->target_sum = (float)sum;
+    sighting->tied = peaks > 1 && greatest > 0;
+    sighting->target_digest = digest_bytes(0, targets, width * sizeof *targets);
+}
+
+static ReadResult examine(const Scan *scan, const Record *record, Image *image, Sighting *sighting, Error *error) {
+    sighting->readable = true;
+    sighting->label = record->label;
+    sighting->digest = record_digest(record);
+    sighting->has_values =
+        scan->request->stride > 1 || record->number % divide_up(scan->source->records, SPREAD_RECORDS) == 0;
+    if (sighting->has_values)
+        sighting->values = range_of_values(record);
+    if (record->targets)
+        describe_targets(record->targets, scan->source->label_width, sighting);
+    if (!recipe_check_record(scan->recipe, record, error))
+        return READ_FAILED;
+    if (!record->encoded || scan->request->decoded_pixels == 0)
+        return READ_OK;
+    const bool cut = looks_cut(record);
+    sighting->drawn = !cut && is_drawn(scan, record);
+    return cut || sighting->drawn ? decode(scan->recipe, record, image, error) : READ_OK;
+}
+
+// A draw within each run, since a fixed stride would miss what recurs in step with it.
 static void scan_task(void *context, size_t thread, size_t task) {
     Scan *const scan = context;
     Finding *const finding = &scan->findings[thread];
-    const Recipe *const recipe = &scan->data->recipe;
-    finding->read = finding->skipped = finding->faults.size = 0;
-    const size_t end = min_size((task + 1) * RECORDS_PER_TASK * scan->stride, scan->round.count);
-    for (size_t item = task * RECORDS_PER_TASK * scan->stride; item < end; item += scan->stride) {
+    const size_t stride = scan->request->stride;
+    const size_t end = min_size((task + 1) * RECORDS_PER_TASK * stride, scan->round.count);
+    finding->count = 0;
+    for (size_t run = task * RECORDS_PER_TASK * stride; run < end; run += stride) {
+        const size_t item = stride == 1 ? run : run + random_below(1, run, min_size(stride, end - run));
+        if (!is_in_spread(scan->earlier + item, scan->request->test_limit, scan->source->records))
+            continue;
+        Error *const fault = &finding->faults[finding->count];
+        Sighting *const sighting = &finding->sightings[finding->count++];
         Record record;
-        Error error;
-        ReadResult result = source_read(scan->source, &scan->round, item, &finding->workspace.record, &record, &error);
-        if (result == READ_OK && !recipe_check_record(recipe, &record, &error))
-            result = READ_FAILED;
-        if (result == READ_OK && scan->thorough && record.encoded)
-            result = decode(recipe, &record, finding, &error);
-        result = source_report(scan->source, &record, result, &error);
-        finding->read++;
-        finding->skipped += result == READ_SKIPPED;
-        if (result == READ_FAILED)
-            buffer_append(&finding->faults, &error, sizeof error); // has room: see scan_source
+        ReadResult result = source_read(scan->source, &scan->round, item, &finding->workspace.record, &record, fault);
+        *sighting = (Sighting){.number = record.number};
+        if (result == READ_OK)
+            result = examine(scan, &record, &finding->workspace.image, sighting, fault);
+        if (result != READ_OK)
+            source_name_fault(scan->source, &record, result, fault);
+        sighting->result = result;
     }
 }
 
 static bool gather_task(void *context, size_t thread, size_t task) {
     (void)task;
     Scan *const scan = context;
+    const ScanRequest *const request = scan->request;
     const Finding *const finding = &scan->findings[thread];
-    scan->read += finding->read;
-    scan->skipped += finding->skipped;
-    const Error *const faults = finding->faults.data;
-    for (size_t i = 0; i < finding->faults.size / sizeof *faults; i++) {
-        if (!scan->faults++)
-            *scan->error = faults[i];
-        else if (scan->thorough && scan->faults <= MAX_NAMED_FAULTS)
-            log_warning("%s", faults[i].message);
-    }
-    if (scan->thorough)
-        log_progress("reading records", scan->read, scan->source->records, "");
-    return scan->thorough || !scan->faults;
+    for (size_t i = 0; i < finding->count && !scan->stopped; i++)
+        scan->stopped = !request->see(request->context, &finding->sightings[i], &finding->faults[i]);
+    scan->seen += finding->count;
+    if (request->task)
+        log_progress(request->task, scan->seen, divide_up(scan->source->records, request->stride), "");
+    return !scan->stopped;
 }
 
-static bool scan_source(Scan *scan) {
-    const size_t threads = scan->data->threads;
-    bool ok = true;
-    for (size_t i = 0; ok && i < threads; i++)
-        ok = buffer_resize(&scan->findings[i].faults, RECORDS_PER_TASK * sizeof(Error)) || fail_memory(scan->error);
-    for (RoundRequest request = {0}; ok && !request.at.epoch && (scan->thorough || !scan->faults);) {
-        ok = source_load_round(scan->source, &request, &scan->round, scan->error);
-        const size_t tasks = ok ? divide_up(scan->round.count, RECORDS_PER_TASK * scan->stride) : 0;
-        run_in_order(&(OrderedWork){tasks, threads, scan_task, gather_task, scan});
-        request.at = scan->round.next;
-    }
-    if (scan->thorough)
-        log_progress_end();
-    for (size_t i = 0; i < threads; i++) {
-        workspace_free(&scan->findings[i].workspace);
-        buffer_free(&scan->findings[i].faults);
-    }
-    round_free(&scan->round);
-    return ok && !scan->faults;
-}
-
-static bool check_known_labels(const Recipe *recipe, Source *source, Error *error) {
-    for (size_t i = 0; source->labels && i < source->records; i++) {
-        if (!recipe_check_label(recipe, source->labels[i], error)) {
-            source->type->locate(source, i, error);
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool check_before_use(Data *data, Source *source, Error *error) {
-    if (data->recipe.settings.format == FORMAT_LEELA)
-        return leela_survey(source, SPREAD_CHUNKS, &(ChunkSurvey){0}, error);
-    Scan scan = {.data = data,
+bool scan_source(Data *data, Source *source, const ScanRequest *request, Error *error) {
+    Scan scan = {.request = request,
+                 .recipe = &data->recipe,
                  .source = source,
-                 .stride = source->small ? 1 : divide_up(source->records, SPREAD_RECORDS),
-                 .error = error};
-    if (!check_known_labels(&data->recipe, source, error) || !scan_source(&scan))
-        return false;
-    return 2 * scan.skipped <= scan.read ||
-           fail_input(error, "%s: %zu of %zu images that were tried cannot be read; restore or remove them%s",
-                      source->path, scan.skipped, scan.read,
-                      data->recipe.settings.format == FORMAT_FOLDER ? ", or set `root` for a list's paths" : "");
-}
-
-bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error) {
-    Recipe *const recipe = &data->recipe;
-    recipe->rule_count = min_size(count, LENGTH(recipe->rules));
-    for (size_t i = 0; i < recipe->rule_count; i++)
-        recipe->rules[i] = rules[i];
-    for (size_t set = 0; set < SET_COUNT; set++)
-        if (data->sources[set] && !check_before_use(data, data->sources[set], error))
-            return false;
-    return true;
-}
-
-static bool scan_chunks(Source *source, const char *name, FILE *out, Error *error) {
-    ChunkSurvey survey;
-    const bool ok = leela_survey(source, SIZE_MAX, &survey, error);
-    fprintf(out, "%s: %s: %zu positions; %zu bad records in %zu chunks are skipped\n", name, source->summary,
-            (size_t)survey.positions, (size_t)survey.bad_records, survey.bad_files);
-    return ok;
-}
-
-static bool scan_records(Data *data, Source *source, const char *name, FILE *out, Error *error) {
-    Scan scan = {.data = data, .source = source, .thorough = true, .stride = 1, .error = error};
-    const bool ok = scan_source(&scan);
-    fprintf(out, "%s: %s: %zu sound, %zu skipped, %zu that would stop a run\n", name, source->summary,
-            scan.read - scan.skipped - scan.faults, scan.skipped, scan.faults);
-    return ok;
-}
-
-bool data_scan(Data *data, FILE *out, Error *error) {
-    static const char *const names[SET_COUNT] = {"train", "test"};
+                 .findings = calloc(data->threads, sizeof(Finding))};
+    if (!scan.findings)
+        return fail_memory(error);
     bool ok = true;
-    for (size_t set = 0; set < SET_COUNT; set++) {
-        Source *const source = data->sources[set];
-        if (!source)
-            continue;
-        skips_name_all(&source->skips);
-        Error later;
-        Error *const fault = ok ? error : &later;
-        const bool sound = data->recipe.settings.format == FORMAT_LEELA
-                               ? scan_chunks(source, names[set], out, fault)
-                               : scan_records(data, source, names[set], out, fault);
-        if (!sound && !ok)
-            log_warning("%s", later.message);
-        ok = ok && sound;
+    for (RoundRequest next = {0}; ok && !next.at.epoch && !scan.stopped; next.at = scan.round.next) {
+        ok = source_load_round(source, &next, &scan.round, error);
+        const size_t tasks = ok ? divide_up(scan.round.count, RECORDS_PER_TASK * request->stride) : 0;
+        run_in_order(&(OrderedWork){tasks, data->threads, scan_task, gather_task, &scan});
+        scan.earlier += scan.round.count;
     }
+    if (request->task)
+        log_progress_end();
+    for (size_t i = 0; i < data->threads; i++)
+        workspace_free(&scan.findings[i].workspace);
+    free(scan.findings);
+    round_free(&scan.round);
     return ok;
 }

@@ -1,14 +1,13 @@
 // The bad images or chunks of a source, so that each is named once however many epochs meet it. Thread-safe.
 #pragma once
 
-#include "base/common.h"
+#include "data/key_table.h"
 
 #include <pthread.h>
 
 typedef struct {
     pthread_mutex_t lock;
-    uint64_t *table; // open addressing; 0 is free
-    size_t count, capacity;
+    KeyTable met;
     bool name_all; // otherwise only the first hundred
 } Skips;
 

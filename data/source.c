@@ -17,6 +17,7 @@ Source *source_open(const Source *plan, Error *error) {
         source_close(source);
         return NULL;
     }
+    source->allowed_skips = source->records / 2;
     if (!source->summary[0])
         snprintf(source->summary, sizeof source->summary, "%zu records in %s", (size_t)source->records, source->path);
     return source;
@@ -28,6 +29,7 @@ void source_close(Source *source) {
     if (source->state)
         source->type->close(source);
     skips_close(&source->skips, source->path);
+    label_map_free(&source->map);
     free(source->state);
     free(source);
 }
@@ -63,25 +65,45 @@ ReadResult source_read(Source *source, const Round *round, size_t item, RecordMe
     const ReadResult result = source->type->read(source, round, item, memory, record, error);
     if (result != READ_OK)
         return result;
+    const int32_t stored = record->label;
+    if ((record->label = label_mapped(&source->map, stored)) == LABEL_UNMAPPED && stored >= 0) {
+        error_set(error, STATUS_INPUT,
+                  "label %d stands for a class that the net does not have; remove that class's records", stored);
+        return READ_FAILED;
+    }
     if (record->encoding == ENCODING_FLOATS && !check_finite(record->bytes, shape_size(record->shape), "value", error))
         return READ_FAILED;
     return check_finite(record->targets, source->label_width, "target", error) ? READ_OK : READ_FAILED;
 }
 
-ReadResult source_report(Source *source, const Record *record, ReadResult result, Error *error) {
-    if (result == READ_OK)
-        return result;
+size_t source_name_fault(Source *source, const Record *record, ReadResult result, Error *error) {
     source->type->locate(source, record->number, error);
-    if (result == READ_FAILED)
-        return result;
+    if (result != READ_SKIPPED)
+        return 0;
     char message[sizeof error->message + 16];
     snprintf(message, sizeof message, "%s; skipped", error->message);
-    const size_t skipped = skips_add(&source->skips, record->number, message);
-    if (2 * skipped <= source->records)
-        return READ_SKIPPED;
-    error_prefix(error, "%s: %zu of its %zu images cannot be read; restore or remove them. The last", source->path,
-                 skipped, (size_t)source->records);
-    return READ_FAILED;
+    return skips_add(&source->skips, record->number, message);
+}
+
+bool source_fail_skips(const Source *source, size_t skipped, size_t tried, Error *error) {
+    const bool all = tried == source->records;
+    return fail_within(
+        error, "%s: %zu of %s%zu images %scannot be read, %s. One of them", source->path, skipped, all ? "its " : "",
+        tried, all ? "" : "that were tried ",
+        2 * skipped > tried
+            ? "which is over half; restore or remove them"
+            : "which is more than `max_skipped` allows; restore or remove them, or raise that share in [data]");
+}
+
+ReadResult source_report(Source *source, const Record *record, ReadResult result, Error *error) {
+    const size_t skipped = result == READ_OK ? 0 : source_name_fault(source, record, result, error);
+    return skipped <= source->allowed_skips || source_fail_skips(source, skipped, source->records, error) ? result
+                                                                                                          : READ_FAILED;
+}
+
+void label_map_free(LabelMap *map) {
+    free(map->labels);
+    *map = (LabelMap){0};
 }
 
 ReadResult record_from_image(Record *record, const void *bytes, size_t size, Error *error) {

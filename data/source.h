@@ -56,6 +56,25 @@ typedef struct {
     void *targets[BATCH_MAX_TARGETS];
 } BatchSlot;
 
+// A label past its end, or below 0, stays as it is. Zeroed, it changes none.
+typedef struct {
+    int32_t *labels;
+    size_t count;
+} LabelMap;
+
+enum { LABEL_UNMAPPED = INT32_MIN }; // of a class that the net does not have
+
+static inline int32_t label_mapped(const LabelMap *map, int32_t label) {
+    return map && (size_t)label < map->count ? map->labels[label] : label;
+}
+
+void label_map_free(LabelMap *map);
+
+// A limited test keeps the records at which number · limit / total passes a whole number.
+static inline bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total) {
+    return !limit || limit >= total || number * limit % total + limit >= total;
+}
+
 typedef struct Source Source;
 
 // All but open and close may run on several threads at once.
@@ -81,13 +100,15 @@ struct Source {
     const DataSettings *settings;
     DataSet set;
     const char *path;
-    const char *known_classes; // names that labels must follow, or NULL
+    const char *other_set; // as in ListRules
     size_t threads;
     bool raw_is_bgr; // raw colour records are pictures as Caffe stores them, even if the database does not say so
     // As in DataRequest.
     bool starts_run, first_rank;
     void (*broadcast)(void *bytes, size_t size);
     Skips skips;
+    size_t allowed_skips; // half of the records until they have had their census
+    LabelMap map;         // from the labels that `read` gives to the net's
 
     void *state;
     uint64_t records;               // 0 for Leela chunks
@@ -106,12 +127,15 @@ extern const SourceType idx_source, lmdb_source, folder_source, leela_source;
 Source *source_open(const Source *plan, Error *error);
 void source_close(Source *source);
 bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error);
-// Also reads an image's header, and refuses values that are not finite.
+// Also reads an image's header, gives the label the net's number, and refuses values that are not finite.
 ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error);
-// Puts the record's place before the message. A skipped record is named and counted, and becomes a failure once most
-// of the source is skipped.
+// Puts the record's place before the message. A skipped record is named and counted; returns that count.
+size_t source_name_fault(Source *source, const Record *record, ReadResult result, Error *error);
+// The same for any result, but a skipped record becomes a failure once there are too many.
 ReadResult source_report(Source *source, const Record *record, ReadResult result, Error *error);
+// Refuses the set, with the message in `error` as an example. Returns false.
+bool source_fail_skips(const Source *source, size_t skipped, size_t tried, Error *error);
 
 // Makes `record` an image file's, by its header.
 ReadResult record_from_image(Record *record, const void *bytes, size_t size, Error *error);
@@ -122,3 +146,5 @@ void record_memory_free(RecordMemory *memory);
 
 // The label_width of an IDX label file; 0 if it holds class numbers or cannot be read.
 size_t idx_peek_label_width(const char *path);
+// Whether it is an IDX file with more than one number for each record.
+bool idx_holds_images(const char *path);

@@ -78,6 +78,13 @@ size_t idx_peek_label_width(const char *path) {
     return path && read_header(path, &header, &plain, &ignored) ? label_width(&header) : 0;
 }
 
+bool idx_holds_images(const char *path) {
+    IdxHeader header;
+    bool plain = false;
+    Error ignored;
+    return file_type(path).kind == KIND_IDX && read_header(path, &header, &plain, &ignored) && header.rank > 1;
+}
+
 static const uint8_t *held_record(const IdxFile *file, size_t number) {
     return (const uint8_t *)file->content.data + file->header.header_bytes + number * file->header.record_bytes;
 }

@@ -1,0 +1,87 @@
+// IDX keeps labels in a file of their own, so a flag that names other images must bring other labels.
+#include "base/file.h"
+#include "base/file_kind.h"
+#include "base/log.h"
+#include "data/internal.h"
+
+#include <limits.h>
+#include <strings.h>
+
+// Tries the name with `.gz` added or removed, and with the rank that MNIST's names hold set to 1.
+static bool find_spelling(char *path) {
+    char *const rank = strstr(path_name(path), "idx");
+    for (size_t attempt = 0; attempt < 4; attempt++) {
+        if (attempt == 2 && rank && rank[3] >= '2' && rank[3] <= '4')
+            rank[3] = '1';
+        if (file_type(path).kind == KIND_IDX)
+            return true;
+        const size_t length = strlen(path);
+        if (path_ends_with(path, ".gz"))
+            path[length - 3] = '\0';
+        else
+            memcpy(path + length, ".gz", 4);
+    }
+    return false;
+}
+
+// `labels` has room for PATH_MAX bytes.
+static bool find_labels(const char *images, char *labels) {
+    static const char *const words[][2] = {{"images", "labels"}, {"image", "label"}, {"Images", "Labels"},
+                                           {"imgs", "labels"},   {"img", "lbl"},     {"data", "labels"},
+                                           {"data", "label"}};
+    const size_t room = PATH_MAX - sizeof ".gz";
+    for (size_t i = 0; i < LENGTH(words); i++) {
+        const char *const word = strstr(path_name(images), words[i][0]);
+        if (word &&
+            (size_t)snprintf(labels, room, "%.*s%s%s", (int)(word - images), images, words[i][1],
+                             word + strlen(words[i][0])) < room &&
+            find_spelling(labels))
+            return true;
+    }
+    return false;
+}
+
+// A key that comes from a file counts from that file's folder.
+static bool resolve(const ConfigSection *section, const char *key, char **path, Error *error) {
+    const ConfigEntry *const entry = config_entry(section, key);
+    char *const folder = entry && entry->line ? path_folder(section->file) : strdup(".");
+    *path = entry && folder ? path_join(folder, entry->value) : NULL;
+    free(folder);
+    return !entry || *path || fail_memory(error);
+}
+
+static bool follow_set(Config *config, DataSet set, Error *error) {
+    const ConfigSection *const section = config_section(config, "data");
+    const ConfigEntry *const images = config_entry(section, set_keys[set]);
+    const ConfigEntry *const old = config_entry(section, label_keys[set]);
+    // Whatever is wrong with the images themselves is told when they are opened.
+    if (!images || images->line || (old && !old->line) || !idx_holds_images(images->value))
+        return true;
+    const DataSet other = set == SET_TRAIN ? SET_TEST : SET_TRAIN;
+    char *other_images = NULL, *other_labels = NULL;
+    char found[PATH_MAX];
+    bool ok = resolve(section, set_keys[other], &other_images, error) &&
+              resolve(section, label_keys[other], &other_labels, error);
+    const bool is_other =
+        other_images && other_labels && path_is_same(images->value, other_images) &&
+        (config_entry(section, set_keys[other])->line || !config_entry(section, label_keys[other])->line);
+    const char *const labels = is_other ? other_labels : find_labels(images->value, found) ? found : NULL;
+    if (ok && labels)
+        log_info("%s: taking the labels in %s", images->value, labels);
+    if (ok && labels)
+        ok = config_set(config, "data", label_keys[set], labels, error);
+    else if (ok)
+        ok = fail_input(
+            error,
+            "%s: no file of labels that belongs to these images lies beside them; name it with --set data.%s=FILE",
+            images->value, label_keys[set]);
+    free(other_images);
+    free(other_labels);
+    return ok;
+}
+
+bool data_follow_labels(Config *config, Error *error) {
+    const char *const format = config_value(config_section(config, "data"), "format");
+    return !format || strcasecmp(format, "idx") != 0 ||
+           (follow_set(config, SET_TRAIN, error) && follow_set(config, SET_TEST, error));
+}
