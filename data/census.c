@@ -149,8 +149,7 @@ bool census_take(Data *data, DataSet set, Error *error) {
     Census *const census = &data->censuses[set];
     if (!source)
         return true;
-    Counter counter = {
-        .census = census, .source = source, .overlap = overlap_is_sought(data) ? &data->overlap : NULL};
+    Counter counter = {.census = census, .source = source, .overlap = overlap_is_sought(data) ? &data->overlap : NULL};
     const ScanRequest request = {.stride = source->small ? 1 : divide_up(source->records, SPREAD_RECORDS),
                                  .decoded_pixels = DECODED_PIXELS,
                                  .see = see_record,

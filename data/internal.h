@@ -1,10 +1,10 @@
 // Data as the files of this folder see it.
 #pragma once
 
+#include "data/census.h"
 #include "data/class_names.h"
 #include "data/overlap.h"
 #include "data/prepare.h"
-#include "data/census.h"
 
 struct Data {
     Recipe recipe;
@@ -19,7 +19,6 @@ struct Data {
     ClassNames names; // the net's
     char *learnt_text;
     bool holds_pictures; // which Caffe would deliver as BGR
-    Pair record_size;    // of a spread of the records; 0 if they differ
     Workspace workspace;
 };
 

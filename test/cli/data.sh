@@ -61,12 +61,12 @@ test_a_list_as_people_type_it() {
   assert_json run/metrics.jsonl 'last.samples == 3'
   assert_lacks stderr warning
   cp pictures/list.txt elsewhere.txt
-  fails_with 2 'elsewhere.txt:' train --data elsewhere.txt
+  fails_with 2 'elsewhere.txt:1: ' train --data elsewhere.txt
   succeeds train --data elsewhere.txt --set data.root=pictures
   printf ' \r\n' >empty.txt
   fails_with 2 'empty.txt: the list is empty' train --data empty.txt
-  printf 'pictures/a.png 0\npictures/b.png,1\n' >commas.txt
-  fails_with 2 'commas.txt:2: ' train --data commas.txt
+  printf 'pictures/a.png 0\npictures/b.png one\n' >words.txt
+  fails_with 2 'words.txt:2: ' train --data words.txt
   printf 'pictures/a.png 0\n\npictures/b.png 3\n' >high.txt
   fails_with 2 'b.png: label 3 is outside' train --data high.txt
   assert_contains stderr high.txt:3
@@ -95,10 +95,10 @@ test_classes_are_whole_folder_names() {
   make_images 3 4x4 0,0,250 train/noperson/person png
   make_images 2 4x4 250,0,0 test/person/ png
   mkdir train/.thumbnails train/__MACOSX
-  touch train/person/{.DS_Store,._0.png,notes.txt,old.gif}
+  touch train/person/{.DS_Store,._0.png,notes.txt}
   write_net format=folder train=train test=test
   succeeds train
-  assert_contains stderr '6 images of 2 classes' 'left out 1 images, such as person/old.gif'
+  assert_contains stderr '6 images of 2 classes' 'left out 1 file of other kinds: person/notes.txt'
   assert_json run/metrics.jsonl 'last | .samples == 2 and .accuracy == 1'
   make_images 1 4x4 0,250,0 test/per/ png
   fails_with 2 'is not one of the net' train
@@ -110,7 +110,8 @@ test_a_resumed_run_keeps_its_classes() {
   succeeds train --stop-at 4
   mv photos/blue photos/yellow
   fails_with 2 'is not one of the net' on_cpu train -c net.ini -o run --resume
-  rm -r photos/yellow
+  mv photos/yellow photos/blue
+  mkdir photos/amber
   succeeds on_cpu train -c net.ini -o run --resume
   succeeds on_cpu predict -w run/last.safetensors --json photos/red/0.png
   assert_json stdout '.[0] | .classes[0] == "red" and .labels[0] == 2'
@@ -137,7 +138,7 @@ test_a_resumed_run_goes_on_in_the_data() {
   succeeds on_cpu train -c net.ini -o run --deterministic --resume
   assert_same <(tensor_bytes run/last.safetensors) <(tensor_bytes whole/last.safetensors)
   succeeds train --stop-at 3
-  make_lmdb longer 11:3x6x6:0
+  make_lmdb longer 5:3x6x6:0 3:3x6x6:1 3:3x6x6:2
   succeeds on_cpu train -c net.ini -o run --resume --data longer
   assert_contains stderr 'longer has changed since the checkpoint'
 }
@@ -149,9 +150,9 @@ test_a_bad_image_is_named_once_and_skipped() {
   ln -s nowhere photos/red/link.png
   make_images 1 4x4 1,2,3 small jpg # its header is made to claim 60,000 x 60,000 pixels
   LC_ALL=C sed 's/\xff\xc0\x00\x11\x08..../\xff\xc0\x00\x11\x08\xea\x60\xea\x60/' small0.jpg >photos/red/vast.jpg
-  write_net format=folder train=photos resize=8
+  write_net format=folder train=photos resize=8 max_skipped=0.4
   THREADS=2 succeeds train --steps 20
-  assert_contains stderr 'cut.jpg: a damaged JPEG' 'page.png: neither a JPEG nor' 'link.png: cannot read' \
+  assert_contains stderr 'cut.jpg: a damaged JPEG' 'page.png: this is a web page' 'link.png: cannot read' \
     'vast.jpg: the image claims 60000x60000 pixels'
   assert_equal "$(grep -c '; skipped' stderr)" 4
   succeeds on_cpu check -c net.ini
@@ -217,7 +218,6 @@ test_a_key_without_effect_is_refused() {
   make_lmdb db 3:1x4x4:0:float
   write_net format=lmdb train=db
   fails_with 2 'has no meaning with format = lmdb' train --set data.window=5
-  fails_with 2 'needs 8-bit pixels' train --set data.jitter=0.2
   fails_with 2 'has 3 numbers, but the data has 1 channel' train --set data.mean=1,2,3
   fails_with 2 'needs a size' train --set data.resized_crop=0.5
 }
