@@ -61,7 +61,7 @@ bool run_start(Run *run, const Flags *flags, Error *error);
 void run_close(Run *run, const char *outcome);
 
 // For a resumed run: starts the comparisons anew unless the checkpoint's best can be compared with what is to come.
-void run_best_resume(Run *run, const Config *stored);
+void run_best_resume(Run *run);
 // The next four are rank 0's. This one reads best_stop from the folder, and changes nothing.
 void run_best_find_stop(Run *run);
 // Gives the best checkpoints of earlier comparisons a link that keeps them.

@@ -21,11 +21,12 @@ static bool has_same_test_keys(const Config *stored, const Config *current) {
     return config_same_value(config_section(stored, "train"), config_section(current, "train"), "monitor");
 }
 
-void run_best_resume(Run *run, const Config *stored) {
+void run_best_resume(Run *run) {
     const Session *session = &run->session;
     RunState *state = &run->state;
     const uint64_t comparison = monitor_comparison(run->monitor, &session->net, run->test_id);
-    bool same = state->comparison ? state->comparison == comparison : has_same_test_keys(stored, &session->config);
+    bool same =
+        state->comparison ? state->comparison == comparison : has_same_test_keys(&session->stored, &session->config);
     state->comparison = comparison;
     if (state->tests == 0)
         return;

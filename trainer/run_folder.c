@@ -81,7 +81,8 @@ static int is_own_temporary(const struct dirent *entry) {
     snprintf(name.text, sizeof name.text, "%s", entry->d_name + 1);
     for (size_t i = 0; i < 2 && strchr(name.text, '.'); i++)
         *strrchr(name.text, '.') = '\0';
-    static const char *const written[] = {CONFIG_NAME, REPORT_NAME, LAST_NAME, BEST_NAME, BEST_STOP_NAME};
+    static const char *const written[] = {CONFIG_NAME, REPORT_NAME,    LAST_NAME,
+                                          BEST_NAME,   BEST_STOP_NAME, ".replaced-keys"};
     for (size_t i = 0; i < LENGTH(written); i++)
         if (strcmp(name.text, written[i]) == 0)
             return true;

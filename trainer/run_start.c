@@ -60,16 +60,11 @@ static bool resume_state(Run *run, Error *error) {
     const Session *session = &run->session;
     RunState *state = &run->state;
     *state = session->checkpoint.notes.state;
-    Config stored;
-    if (!checkpoint_config(&session->checkpoint, &stored, error))
+    if (!check_optimizer(session, &session->stored, error) ||
+        !config_check_changes(&session->stored, &session->config, error))
         return false;
-    const bool ok = check_optimizer(session, &stored, error) && config_check_changes(&stored, &session->config, error);
-    if (ok && run->has_test)
-        run_best_resume(run, &stored);
-    config_free(&stored);
-    if (!ok)
-        return false;
-
+    if (run->has_test)
+        run_best_resume(run);
     if (session->train.average == AVERAGE_NONE)
         state->average_count = state->average_measured = 0;
     state->test_due = state->test_due && run->has_test;

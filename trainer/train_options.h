@@ -37,7 +37,6 @@ typedef struct {
     double gamma, power;
     Span step_size, warmup;
     Spans milestones;
-    size_t warmup_steps; // unused
 
     Averaging average;
     double average_decay;

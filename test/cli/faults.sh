@@ -50,7 +50,8 @@ fill_a_small_disk() {
   rm disk/filler
   succeeds train disk/run --resume
   assert_lacks stderr warning
-  assert_same_run whole disk/run
+  assert_close whole/last.safetensors disk/run/last.safetensors 0 # the flags above are in its config
+  diff <(figures whole) <(figures disk/run)
 }
 
 test_a_full_disk() {

@@ -159,7 +159,7 @@ test_weights_start_a_new_run() {
     'fresh: fc1.weight is [10, 36] in the net but [3, 36] in the file'
   assert_equal "$(floats second/last.safetensors conv1.weight)" "$(floats first/last.safetensors conv1.weight)"
   tiny_config | sed 's/^\[conv1\]/[renamed]/' >net.ini
-  succeeds "$CTRAIN" check -c net.ini -w first/last.safetensors --no-data
+  succeeds "$CTRAIN" check -c net.ini -w first/last.safetensors --no-data --set renamed.fresh=true
   assert_contains stderr 'unused: conv1.weight' 'fresh: renamed.weight'
   fails_with 2 'lacks 2 of the net' "$CTRAIN" test -c net.ini -w first/last.safetensors
 }
