@@ -32,11 +32,30 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
                        section, remedy);
 }
 
-static bool check_loss(const Net *net, const Layer *loss, Error *error) {
+size_t count_class_names(const Data *data) {
+    size_t count = 0;
+    while (data_class_name(data, count))
+        count++;
+    return count;
+}
+
+// A class that is ignored needs no score.
+static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
+    const Net *net = &session->net;
+    const size_t scores = shape_size(loss->shape), named = count_class_names(session->data);
+    if (scores >= named || loss->head.loss != LOSS_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
+        return true;
+    return fail_config(error, loss->section, NULL,
+                       "reads %zu scores, but the data has %zu classes (`%s` to `%s`); make [%s] yield %zu", scores,
+                       named, data_class_name(session->data, 0), data_class_name(session->data, named - 1),
+                       layer_section_name(&net->layers[loss->inputs[0]]), named);
+}
+
+static bool check_loss(const Session *session, const Layer *loss, Error *error) {
     if (loss->head.smoothing >= 1)
         return fail_config(error, loss->section, "label_smoothing",
                            "a `label_smoothing` of 1 leaves nothing of the label; use a share such as 0.1");
-    return check_scores(net, loss, error);
+    return check_scores(&session->net, loss, error) && check_every_class_has_a_score(session, loss, error);
 }
 
 static bool is_always_right(const Layer *accuracy) {
@@ -68,7 +87,7 @@ static bool check_head(const Session *session, const Layer *head, Error *error) 
     if (strcmp(head->name, "skipped") == 0 || strcmp(head->name, "test_id") == 0)
         return fail_config(error, head->section, NULL,
                            "cannot name a loss or metric, as a test's results use that name; rename it");
-    return head->kind == LAYER_LOSS ? check_loss(&session->net, head, error) : check_top_k(session, head, error);
+    return head->kind == LAYER_LOSS ? check_loss(session, head, error) : check_top_k(session, head, error);
 }
 
 static bool check_norm(const Session *session, const Layer *norm, Error *error) {
@@ -246,9 +265,4 @@ bool mistakes_in_deploy_net(const Session *session, Error *error) {
         "has no `mean`, `mean_file` or `scale`, and %s does not hold them; add those that the net was trained with, "
         "such as `mean = 104, 117, 123` for ImageNet, or `mean = 0` for none",
         weights);
-}
-
-bool mistakes_in_labels(const Session *session, Error *error) {
-    (void)session, (void)error;
-    return true;
 }

@@ -3,6 +3,8 @@
 
 #include "trainer/session.h"
 
+size_t count_class_names(const Data *data);
+
 // What the config alone shows.
 bool mistakes_in_net(const Session *session, Error *error);
 // What shows once the labels have been read. In label_mistakes.c.
