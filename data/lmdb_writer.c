@@ -26,9 +26,9 @@ static bool note_name(void *context, const char *name, bool folder) {
     return true;
 }
 
-static bool check_is_free(const char *path, Error *error) {
+bool lmdb_writer_check(const char *path, Error *error) {
     struct stat status;
-    bool taken = lstat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+    bool taken = stat(path, &status) == 0 ? !S_ISDIR(status.st_mode) : errno == ELOOP;
     if (path_is_folder(path) && !folder_walk(&(FolderWalk){path, "", false, note_name, &taken}, error))
         return false;
     return !taken || fail_input(error, "%s: exists already; remove it, or choose another name", path);
@@ -61,7 +61,7 @@ bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error) {
         return fail_memory(error);
     if (strlen(path_name(writer->path)) > NAME_MAX)
         return fail_file(error, path, "create", ENAMETOOLONG);
-    return check_is_free(writer->path, error) && make_temporary(writer, error) &&
+    return lmdb_writer_check(writer->path, error) && make_temporary(writer, error) &&
            check(writer, mdb_env_create(&writer->environment), error) &&
            check(writer, mdb_env_open(writer->environment, writer->temporary, MDB_NOSYNC | MDB_NOLOCK, 0666), error);
 }
@@ -127,7 +127,7 @@ static int move_files_up(const LmdbWriter *writer) {
 }
 
 bool lmdb_writer_publish(LmdbWriter *writer, Error *error) {
-    if (!check_is_free(writer->path, error))
+    if (!lmdb_writer_check(writer->path, error))
         return false;
     const int cause = writer->inside ? move_files_up(writer) : rename(writer->temporary, writer->path) ? errno : 0;
     if (cause)

@@ -15,7 +15,9 @@ typedef struct {
     size_t bytes, uncommitted_bytes;
 } LmdbWriter;
 
-// Refuses a path that exists, unless it is an empty folder. Call lmdb_writer_close whatever happens.
+// Refuses a path that exists, unless it is an empty folder.
+bool lmdb_writer_check(const char *path, Error *error);
+// Checks the path too. Call lmdb_writer_close whatever happens.
 bool lmdb_writer_open(LmdbWriter *writer, const char *path, Error *error);
 // Keys must ascend.
 bool lmdb_writer_put(LmdbWriter *writer, const char *key, const void *value, size_t size, Error *error);

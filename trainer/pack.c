@@ -8,6 +8,7 @@
 #include "data/pack_notes.h"
 #include "data/resize.h"
 #include "data/skips.h"
+#include "data/survey.h"
 #include "data/threads.h"
 #include "formats/datum.h"
 #include "trainer/device_choice.h"
@@ -29,6 +30,8 @@ typedef struct {
     ImageList list;
     size_t *order;
     size_t channels;
+    Reading reading;
+    bool floats, encoded; // how records are stored; bytes if neither
     LmdbWriter writer;
     PackMean mean;
     Shape first_shape;
@@ -38,51 +41,61 @@ typedef struct {
     Packet packets[MAX_DATA_THREADS];
 } Packer;
 
-static bool read_header(const Packer *packer, size_t image, Packet *packet, ImageHeader *header) {
-    return image_file_read(packer->list.root, image_list_name(&packer->list, image), &packet->file, &packet->error) &&
-           image_parse_header(packet->file.data, packet->file.size, header, &packet->error);
-}
-
-// Grey only if all of a spread of the images are, as with `format = folder`.
-static size_t choose_channels(Packer *packer) {
-    for (size_t i = 0; i < packer->list.count; i += divide_up(packer->list.count, SAMPLED_IMAGES)) {
-        ImageHeader header;
-        if (read_header(packer, i, &packer->packets[0], &header) && !header.grey)
-            return 3;
-    }
-    return 1;
+// Images with over 8 bits become floats from 0 to 255, which Caffe reads too. It cannot read them as files.
+static bool choose_form(Packer *packer, Error *error) {
+    const Flags *const flags = packer->flags;
+    ImageSurvey survey;
+    if (!survey_image_list(&packer->list, device_threads(flags), &survey, error))
+        return false;
+    packer->channels = flags->channels ? flags->channels : survey.colour ? 3 : 1;
+    packer->floats = survey.deep;
+    packer->encoded = flags->encoded && !survey.deep;
+    packer->reading.aliased = flags->no_antialias;
+    if (survey.deep)
+        packer->reading.style = (ImageStyle){.white_level = survey.white_level, .white = 255};
+    if (survey.deep && flags->encoded)
+        log_info("some images have more than 8 bits, so all are stored as floats and not encoded");
+    return true;
 }
 
 // RGB pixels become Caffe's planes: blue, green, red.
-static void make_planes(const uint8_t *pixels, Shape shape, uint8_t *planes) {
-    for (size_t c = 0; c < shape.c; c++)
-        for (size_t i = 0; i < shape_pixels(shape); i++)
-            *planes++ = pixels[i * shape.c + shape.c - 1 - c];
+static void make_planes(const Pixels *pixels, void *planes) {
+    const size_t channels = pixels->shape.c, count = shape_pixels(pixels->shape);
+    for (size_t c = 0; c < channels; c++) {
+        const size_t from = channels - 1 - c;
+        for (size_t i = 0; pixels->floats && i < count; i++)
+            ((float *)planes)[c * count + i] = ((const float *)pixels->bytes)[i * channels + from];
+        for (size_t i = 0; !pixels->floats && i < count; i++)
+            ((uint8_t *)planes)[c * count + i] = pixels->bytes[i * channels + from];
+    }
 }
 
 static bool make_record(const Packer *packer, size_t image, Packet *packet) {
     Error *const error = &packet->error;
+    Buffer *const file = &packet->file;
     ImageHeader header;
-    if (!read_header(packer, image, packet, &header))
+    if (!image_file_read(packer->list.root, image_list_name(&packer->list, image), file, error) ||
+        !image_parse_header(file->data, file->size, &header, error))
         return false;
     const Pair size = packer->flags->resize.h ? packer->flags->resize : header.size;
     const Shape shape = packet->shape = (Shape){packer->channels, size.h, size.w};
-    const Pixels pixels = {buffer_resize(&packet->pixels, shape_size(shape)), shape, shape.w * shape.c};
-    if (!pixels.bytes || !buffer_resize(&packet->planes, shape_size(shape)))
+    const size_t row_bytes = shape.w * shape.c * (packer->floats ? sizeof(float) : 1);
+    const Pixels pixels = {buffer_resize(&packet->pixels, shape.h * row_bytes), shape, row_bytes, packer->floats};
+    if (!pixels.bytes || !buffer_resize(&packet->planes, shape.h * row_bytes))
         return fail_memory(error);
     const Box whole = {0, 0, (double)header.size.h, (double)header.size.w};
-    if (!resize_image_file(packet->file.data, packet->file.size, &header, false, whole, &pixels, &packet->decoded,
-                           error))
+    if (!resize_image(file->data, file->size, &header, &packer->reading, whole, &pixels, &packet->decoded, error))
         return false;
-    make_planes(pixels.bytes, shape, packet->planes.data);
+    make_planes(&pixels, packet->planes.data);
 
     // Caffe takes an encoded image with the channels that it has, and does not turn it.
     const bool as_it_is =
         header.plain && header.grey == (shape.c == 1) && size.h == header.size.h && size.w == header.size.w;
-    if (packer->flags->encoded && !as_it_is && !image_encode(header.kind, pixels.bytes, shape, &packet->file, error))
+    if (packer->encoded && !as_it_is && !image_encode(header.kind, pixels.bytes, shape, file, error))
         return false;
-    const Buffer *const content = packer->flags->encoded ? &packet->file : &packet->planes;
-    datum_put(&packet->record, &(Datum){.kind = packer->flags->encoded ? DATUM_ENCODED : DATUM_BYTES,
+    const DatumKind raw = packer->floats ? DATUM_FLOATS : DATUM_BYTES;
+    const Buffer *const content = packer->encoded ? file : &packet->planes;
+    datum_put(&packet->record, &(Datum){.kind = packer->encoded ? DATUM_ENCODED : raw,
                                         .shape = shape,
                                         .label = ((const int32_t *)packer->list.labels.data)[image],
                                         .data = content->data,
@@ -119,7 +132,8 @@ static bool store(Packer *packer, const Packet *packet, size_t item, Error *erro
     if (!packer->packed++)
         packer->first_shape = packet->shape;
     packer->mixed_sizes |= !shape_equal(packet->shape, packer->first_shape);
-    if (packer->flags->mean && !pack_mean_add(&packer->mean, packet->shape, packet->planes.data, false, error)) {
+    if (packer->flags->mean &&
+        !pack_mean_add(&packer->mean, packet->shape, packet->planes.data, packer->floats, error)) {
         image_list_locate(&packer->list, image, error);
         return false;
     }
@@ -154,7 +168,10 @@ static bool publish(Packer *packer, Error *error) {
     const Flags *const flags = packer->flags;
     const ImageList *const list = &packer->list;
     LmdbWriter *const writer = &packer->writer;
-    const PackNotes notes = {.bgr = !flags->encoded && packer->channels == 3, .resize = flags->resize};
+    const PackNotes notes = {.bgr = !packer->encoded && packer->channels == 3,
+                             .aliased = flags->no_antialias,
+                             .resize = flags->resize,
+                             .white_level = packer->reading.style.white_level};
     if (!pack_notes_write(writer, &notes, list->class_names, error) || !lmdb_writer_flush(writer, error) ||
         (flags->mean && !pack_mean_write(&packer->mean, writer, error)) || !lmdb_writer_publish(writer, error))
         return false;
@@ -171,7 +188,9 @@ static bool pack(Packer *packer, Error *error) {
     if (!image_list_read(&packer->list, flags->arguments.items[0], flags->root, NULL, error) ||
         !choose_order(packer, error) || (flags->mean && !pack_mean_check(&packer->mean, flags, &packer->list, error)))
         return false;
-    packer->channels = flags->channels ? flags->channels : choose_channels(packer);
+    // A taken name is refused before any image is read, and nothing is made before signals are caught.
+    if (!lmdb_writer_check(flags->out, error) || !choose_form(packer, error))
+        return false;
     signals_catch();
     if (!lmdb_writer_open(&packer->writer, flags->out, error) || (flags->mean && !pack_mean_open(&packer->mean, error)))
         return false;

@@ -76,7 +76,7 @@ test_bad_records_are_counted_by_file_and_reason() {
     'checksum.gz: skipped the whole file' 'empty.gz: skipped the file, as it is empty'
   assert_lacks stderr windows.gz
   assert_equal "$(grep -c few.gz stderr)" 2 # once for each set
-  assert_json run/metrics.jsonl 'last | .samples == 11 * 19 + 2 * 20 and .loss < 7'
+  assert_json run/metrics.jsonl 'last | .samples == 11 * 19 + 2 * 20 and .skipped == 13 and .loss < 7'
   succeeds on_cpu check -c net.ini
   assert_contains stdout '249 positions; 14 bad records in 14 chunks are skipped'
 }

@@ -11,7 +11,7 @@ figures() {
 start() {
   tiny_config | sed 's/^steps = 40/&\nmomentum = 0.5\nnesterov = true/' >clean.ini
   figures clean.ini >expected
-  assert_json expected 'length == 5'
+  assert_json expected 'map(select(.phase == "train")) | length == 4'
 }
 
 trains_alike() {

@@ -175,6 +175,7 @@ test_a_net_that_the_engine_cannot_run_is_not_exported() {
   small_config >net.ini
   refused() { fails_with 2 "$1" "$CTRAIN" export -c net.ini -w net.txt --format leelaz -o out.txt --set "$2"; }
   refused "where the engine has a ReLU" stem.activation=silu
+  refused "where the engine has a ReLU" tower.block_activation=silu
   refused "[256, 361]" value_hidden.units=64
   refused "same tower" value_conv.input=stem
   refused "zeros and ones" data.scale=2

@@ -109,6 +109,45 @@ test_an_empty_folder_is_filled_under_any_name() {
   assert_equal "$(readlink link) $(stat -c %a private) $(ls hidden/.gitkeep)" 'linked 750 hidden/.gitkeep'
 }
 
+# The values of a mean file that has at most 31 of them.
+mean_values() { tail -c +11 "$1" | od -An -v -tf4 | xargs; }
+
+test_one_colour_image_among_many_keeps_its_colour() {
+  make_images 200 1x1 0 photos/a/ png
+  make_images 1 1x1 201,0,0 photos/a/1_ png
+  succeeds "$CTRAIN" pack photos -o db --mean mean
+  assert_contains stdout '201 colour images'
+  assert_equal "$(mean_values mean)" '0 0 1'
+  succeeds "$CTRAIN" pack photos -o grey --channels 1
+  assert_contains stdout '201 grey images'
+}
+
+test_pack_resizes_as_pillow_or_as_caffe() {
+  mkdir -p photos/a
+  printf 'P5 4 1 255\n\0\0\0\360' >photos/a/0.pgm
+  succeeds "$CTRAIN" pack photos -o smooth --resize 1x1 --mean smooth/mean
+  succeeds "$CTRAIN" pack photos -o sharp --resize 1x1 --mean sharp/mean --no-antialias --channels 3
+  assert_equal "$(mean_values smooth/mean), $(mean_values sharp/mean)" '50, 0 0 0'
+  for db in smooth sharp; do
+    write_net format=lmdb train=$db test=$db mean=9
+    succeeds train --steps 1
+    local loss
+    loss=$(jq -s last.loss run/metrics.jsonl)
+    succeeds on_cpu predict -w run/last.safetensors --json photos/a/0.pgm
+    assert_near "$(jq '-(.probabilities[.labels | index(0)] | log)' stdout)" "$loss" 1e-5
+  done
+}
+
+test_packing_keeps_all_bits() {
+  mkdir -p photos/{a,b}
+  printf 'P6 1 1 4095\n\0\1\0\2\17\377' >photos/a/0.ppm
+  printf 'P6 1 1 4095\n\0\3\0\4\0\0' >photos/b/0.ppm
+  succeeds "$CTRAIN" pack photos -o db --resize 2x2 --encoded
+  local in_levels='map(map(. * 4095 / 255 * 100 | round / 100))'
+  assert_equal "$(colours_seen format=lmdb {train,test}=db | jq -c "$in_levels")" '[[0,4,3],[4095,2,1]]'
+  assert_equal "$(colours_seen format=lmdb {train,test}=db channel_order=rgb | jq -c "$in_levels")" '[[1,2,4095],[3,4,0]]'
+}
+
 test_pack_skips_only_a_few_images() {
   make_images 20 2x2 9 photos/a/ png
   for n in 1 2 3; do echo junk >photos/a/$n.png; done
