@@ -268,7 +268,7 @@ static bool map_by_file(const Numbering *n, LabelMap *map, Error *error) {
     if (!map_by_name(map, &n->file, names, error))
         return false;
     const bool translated = n->file.count == names->count && count_unmapped(map) == map->count;
-    for (size_t i = 0; (translated || !is_file_meant(n)) && i < map->count; i++) {
+    for (size_t i = 0; i < map->count && (translated || !is_file_meant(n)); i++) {
         const int32_t before = label_mapped(&n->learnt.file_map, (int32_t)i);
         if (map->labels[i] == LABEL_UNMAPPED && (size_t)before < names->count &&
             class_names_find(&n->file, names->names[before]) == NO_CLASS)
