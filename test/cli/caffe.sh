@@ -25,6 +25,22 @@ test_ignored_labels_under_iter_size_and_ties_count_as_in_caffe() {
   assert_near "$(jq -s '.[-1].tied' run/metrics.jsonl)" 0.333333 1e-6
 }
 
+test_image_files_are_read_as_in_caffe() {
+  make_pictures
+  matches_record listed
+  assert_contains net.ini 'alpha = drop' 'high_byte = true'
+  assert_lacks net.ini exif
+}
+
+test_encoded_records_are_turned_only_where_caffe_turns_them() {
+  copy_cases
+  succeeds "$CTRAIN" import windows.prototxt
+  assert_contains stdout 'exif = false'
+  sed 's/scale: 0.02/& force_color: true/' windows.prototxt >forced
+  succeeds "$CTRAIN" import forced
+  assert_lacks stdout exif
+}
+
 test_pytorchs_momentum_does_not_match_the_record() {
   copy_cases
   succeeds "$CTRAIN" import windows.prototxt -o net.ini

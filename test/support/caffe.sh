@@ -2,6 +2,17 @@
 # Training a solver in Caffe and in ctrain from the same weights, and comparing the two.
 # A record of Caffe's run is NAME.start.caffemodel, NAME.end.caffemodel and NAME.json, which holds the losses.
 
+# The files that listed.prototxt reads: eight 12x12 images with fine detail, and their list.
+make_pictures() {
+  local i
+  mkdir pictures
+  for i in {0..7}; do
+    awk -v i="$i" 'BEGIN { print "P3 12 12 255"; for (k = 0; k < 432; k++) print (k * k * (2 * i + 3) + 37 * k) % 251 }' \
+      >"pictures/$i.ppm"
+    echo "$i.ppm $((i % 4))"
+  done >pictures/list
+}
+
 # record_caffe SOLVER NAME: runs the real Caffe, in the folder that the solver's paths start from.
 record_caffe() {
   local settings='s/\b(snapshot|snapshot_prefix|solver_mode|average_loss|test_initialization): *[^ ]+//g'
