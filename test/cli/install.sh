@@ -32,7 +32,7 @@ test_deb() {
   need dpkg-deb dpkg-shlibdeps
   make_here deb
   dpkg-deb --field dist/ctrain_*.deb >fields
-  assert_contains fields "Version: $("$CTRAIN" --version | cut -d ' ' -f 2)" liblmdb0 libinih1 jq
+  assert_contains fields "Version: $("$CTRAIN" --version | cut -d ' ' -f 2)" liblmdb0 libinih1 libtiff libwebp libgif libnetpbm libstb jq
   dpkg-deb --extract dist/ctrain_*.deb root
   [[ -s root/usr/share/man/man1/ctrain.1.gz && -s root/usr/share/doc/ctrain/copyright ]] || fail 'files are missing'
   trains_lenet root/usr/bin/ctrain root/usr/share/ctrain/configs/lenet.ini
@@ -45,6 +45,10 @@ test_dist_needs_only_the_c_library() {
   assert_contains needed libc.so
   assert_equal "$(grep -Ev '^(lib(c|m|dl|pthread|rt)\.so|ld-linux)' needed)" ''
   trains_lenet dist/ctrain "$ROOT/configs/lenet.ini"
+  mkdir -p images/all
+  cp "$ROOT"/test/fixtures/images/{colour.{bmp,tif,ppm},lossy.webp,grey.gif} images/all
+  succeeds dist/ctrain pack images -o db
+  assert_contains stdout '5 colour images'
 }
 
 test_the_manual_has_every_command_and_flag() {

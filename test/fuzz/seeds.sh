@@ -30,6 +30,9 @@ seeds_datum() {
   "$TOOLS/make_encoded_datums"
 }
 
+# The last byte chooses the request.
+seeds_image() { cp "$ROOT"/test/fixtures/images/*.{jpg,png,bmp,tif,webp,gif,p?m} .; }
+
 seeds_chunk() {
   local record
   record="$(repeat 16 "8$(repeat 90 0)\n")\n0\n0.25 7.5e-01$(repeat 360 ' 0')\n-1\n"
