@@ -44,7 +44,7 @@ static void read_rows(Decoder *decoder) {
 static bool read_trapped(Decoder *decoder, FILE *stream, jmp_buf *escape, Error *error) {
     if (setjmp(*escape))
         return fail_input(error, "a damaged PNM file (%s)", library_message);
-    pnm_readpaminit(stream, &decoder->pam, PAM_STRUCT_SIZE(tuple_type));
+    pnm_readpaminit(stream, &decoder->pam, offsetof(struct pam, allocation_depth));
     decoder->header_bytes = (size_t)ftell(stream);
     if (decoder->samples)
         read_rows(decoder);
