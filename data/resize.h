@@ -32,5 +32,3 @@ bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, 
 // if the style asks for them.
 bool resize_image(const uint8_t *bytes, size_t size, const ImageHeader *header, const Reading *reading, Box box,
                   const Pixels *to, Image *decoded, Error *error);
-#define resize_image_file(bytes, size, header, order, ...) \
-    resize_image(bytes, size, header, &(Reading){.style.bgr = order}, __VA_ARGS__)
