@@ -43,7 +43,7 @@ int exif_orientation(const uint8_t *tiff, size_t size) {
 
 bool image_name_is_known(const char *name) {
     static const char *const endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
-                                          ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm", ".pam"};
+                                          ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm"};
     for (size_t i = 0; i < LENGTH(endings); i++)
         if (path_ends_with(name, endings[i]))
             return true;
@@ -80,7 +80,7 @@ static bool find_kind(ImageFile file, ImageKind *kind) {
             return true;
     }
     *kind = IMAGE_PNM;
-    return file.size > 2 && file.bytes[0] == 'P' && file.bytes[1] >= '1' && file.bytes[1] <= '7' &&
+    return file.size > 2 && file.bytes[0] == 'P' && file.bytes[1] >= '1' && file.bytes[1] <= '6' &&
            (isspace(file.bytes[2]) || file.bytes[2] == '#');
 }
 

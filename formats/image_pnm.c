@@ -1,4 +1,4 @@
-// PBM, PGM, PPM and PAM, in text or binary, through libnetpbm. It reports a failure through globals, so one thread uses
+// PBM, PGM and PPM, in text or binary, through libnetpbm. It reports a failure through globals, so one thread uses
 // it at a time.
 #include "formats/image_codecs.h"
 
@@ -73,11 +73,8 @@ static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
     if (!read_file(&decoder, file, error))
         return false;
     const struct pam *const pam = &decoder.pam;
-    if (pam->depth > 4 || !strncmp(pam->tuple_type, "CMYK", 4))
-        return fail_input(error, "a PAM file of %u channels that are not grey or RGB; convert it", pam->depth);
     header->size = (Pair){(size_t)pam->height, (size_t)pam->width};
-    header->grey = pam->depth <= 2;
-    header->alpha = pam->depth % 2 == 0;
+    header->grey = pam->depth == 1;
     header->deep = pam->maxval > UINT8_MAX;
     header->stated_white = header->deep && pam->maxval < UINT16_MAX ? (float)pam->maxval : 0;
     return image_check_size(header->size, file, 8, error);
@@ -93,7 +90,7 @@ static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest
                      header->deep ? SAMPLES_SHORTS : SAMPLES_BYTES,
                      .stated_white = header->stated_white};
     // Binary bytes are used where they lie, so that threads need not wait for each other.
-    const bool binary = pam->format == RPGM_FORMAT || pam->format == RPPM_FORMAT || pam->format == PAM_FORMAT;
+    const bool binary = pam->format == RPGM_FORMAT || pam->format == RPPM_FORMAT;
     if (binary && pam->maxval == UINT8_MAX && shape_size(raster.shape) <= file.size - decoder.header_bytes)
         return image_from_raster(&raster, request, image, error);
     raster.samples = decoder.samples = buffer_resize(&image->spare, shape_size(raster.shape) * sizeof(uint16_t));
