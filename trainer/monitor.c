@@ -95,7 +95,7 @@ static uint64_t hash_value(uint64_t hash, const char *text) {
 uint64_t monitor_test_id(const Session *session) {
     const ConfigSection *section = config_section(&session->config, "data");
     const char *mean_image = data_notes(session->data).mean_image;
-    uint64_t id = random_key(random_key(0, data_summary(session->data, SET_TEST)), mean_image ? mean_image : "");
+    uint64_t id = random_key(data_fingerprint(session->data, SET_TEST), mean_image ? mean_image : "");
     for (const char *const *key = data_input_keys; *key; key++)
         if (config_value(section, *key) && strcmp(*key, "mean_file") != 0)
             id = hash_value(random_key(id, *key), config_value(section, *key));

@@ -232,8 +232,23 @@ static bool rewind_folder(Run *run, Error *error) {
     return (run->outcome[0] || run_best_retire(run, error)) && run_best_link(run, error);
 }
 
+// Flags add keys at the end, and equal runs must write equal files however they were asked for.
+static void order_keys(const ConfigSection *section, const Option *table) {
+    size_t placed = 0;
+    for (const Option *option = table; option->name; option++) {
+        const ConfigEntry *found = config_entry(section, option->name);
+        if (!found)
+            continue;
+        const ConfigEntry entry = *found;
+        section->entries[found - section->entries] = section->entries[placed];
+        section->entries[placed++] = entry;
+    }
+}
+
 static bool prepare_folder(Run *run, Error *error) {
     const Session *session = &run->session;
+    order_keys(config_section(&session->config, "train"), train_options);
+    order_keys(config_section(&session->config, "data"), data_options);
     run->config_text = config_text(&session->config);
     run->choices = plan_choices(session->plan);
     if (!run->config_text || !run->choices)

@@ -161,7 +161,7 @@ test_weights_start_a_new_run() {
   tiny_config | sed 's/^\[conv1\]/[renamed]/' >net.ini
   succeeds "$CTRAIN" check -c net.ini -w first/last.safetensors --no-data --set renamed.fresh=true
   assert_contains stderr 'unused: conv1.weight' 'fresh: renamed.weight'
-  fails_with 2 'lacks 2 of the net' "$CTRAIN" test -c net.ini -w first/last.safetensors
+  fails_with 2 '[renamed] reads other layers' "$CTRAIN" test -c net.ini -w first/last.safetensors
 }
 
 test_start_step_enters_the_schedule() {
