@@ -40,7 +40,9 @@ static bool read_prototxt(const char *path, Prototxt *parsed, Error *error) {
                     prototxt_parse(content.data, content.size, path, parsed, error);
     free(content.data);
     const uint64_t own_kinds = KINDS(KIND_PROTOTXT) | KINDS(KIND_TEXT);
-    return ok || fail_file_kind(error, path, own_kinds, "a prototxt");
+    if (!ok)
+        (void)fail_file_kind(error, path, own_kinds, "a prototxt");
+    return ok;
 }
 
 // `field` holds the net or its path. It may be NULL.
@@ -104,9 +106,10 @@ static PhaseNet take_test(Translation *t, TextField *solver, bool shared, PhaseN
     for (size_t i = 0; i < count; i++)
         if (i != chosen)
             take_whole(tests[i].field);
+    const PhaseNet test = open_test(t, tests[chosen], train, net);
     if (count > 1)
         note(t, "The solver has %zu tests, and ctrain one: it keeps number %zu.", count, chosen + 1);
-    return open_test(t, tests[chosen], train, net);
+    return test;
 }
 
 static void translate_with_solver(Translation *t, TextField *solver) {
