@@ -76,7 +76,7 @@ test_micro_batches_give_the_same_run_or_a_notice_about_batch_norm() {
   assert_contains stderr '3 micro-batches'
   assert_lacks stderr warning
   cat whole/metrics.jsonl parts/metrics.jsonl >both
-  assert_json both 'map(select(.phase == "test").loss) | .[0] / .[1] - 1 | fabs < 1e-4'
+  assert_json both 'map(select(.phase == "test" and .step == 40).loss) | .[0] / .[1] - 1 | fabs < 1e-4'
   on_cpu train -c net.ini -o norm --quiet --set train.micro_batches=2 --set conv1.batch_norm=true
   assert_contains stderr 'batch norm sees one micro-batch at a time (4 of 8 records)'
 }
