@@ -31,6 +31,11 @@ void gpu_all_reduce(Device *device, float *values, size_t count) { // NOLINT(rea
     (void)device, (void)values, (void)count;
 }
 
+bool gpu_has_failed(Device *device) {
+    (void)device;
+    return false;
+}
+
 void gpu_survey(GpuSurvey *survey) {
     *survey = (GpuSurvey){0};
 }

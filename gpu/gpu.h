@@ -8,6 +8,7 @@ typedef struct {
     size_t index;         // as in cuda:N
     bool precision_given; // otherwise bf16 on a card that has it, else fp32; Device.precision tells which
     Precision precision;
+    const char *former; // NULL, or text with a resumed run's Device.identity: a card's precision then replaces bf16
 } GpuOptions;
 
 // NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.
@@ -29,6 +30,8 @@ bool gpu_group_id(GpuGroupId *id, Error *error);
 bool gpu_group_join(Device *device, const GpuGroupId *id, size_t rank, size_t ranks, Error *error);
 // Replaces `count` floats of device memory by their sum over the ranks. Queued like any operation, also inside `run`.
 void gpu_all_reduce(Device *device, float *values, size_t count);
+// Without waiting: whether a call is known to have failed. The card then takes no further part in any sum.
+bool gpu_has_failed(Device *device);
 
 // What `ctrain devices` shows. A figure that the driver does not give is 0.
 typedef enum { GPU_ECC_UNKNOWN, GPU_ECC_OFF, GPU_ECC_ON } GpuEcc;

@@ -9,6 +9,10 @@ bool gpu_group_id(GpuGroupId *id, Error *error) {
            fail_machine(error, "NCCL: %s; run with NCCL_DEBUG=WARN for the cause", nccl.ncclGetErrorString(result));
 }
 
+bool gpu_has_failed(Device *device) {
+    return gpu_of(device)->failed;
+}
+
 void gpu_all_reduce(Device *device, float *values, size_t count) {
     Gpu *gpu = gpu_of(device);
     if (gpu->failed || !gpu->group)

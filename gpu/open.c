@@ -37,8 +37,19 @@ static bool find_card(Gpu *gpu, Error *error) {
     return card_describe(gpu->index, &gpu->handle, &gpu->card, error);
 }
 
+// A run that was given fp32 may need it, and so keeps it when it resumes without the flag.
+static Precision former_precision(const char *identity) {
+    for (Precision precision = PRECISION_FP32; identity && precision < PRECISION_BF16; precision++) {
+        char words[32];
+        snprintf(words, sizeof words, " SMs, %s, ", precision_words[precision]); // as fill_device writes it
+        if (strstr(identity, words))
+            return precision;
+    }
+    return PRECISION_BF16;
+}
+
 static bool choose_precision(Gpu *gpu, const GpuOptions *options, Error *error) {
-    const Precision best = gpu->card.has_bf16 ? PRECISION_BF16 : PRECISION_FP32;
+    const Precision best = gpu->card.has_bf16 ? former_precision(options->former) : PRECISION_FP32;
     const Precision precision = options->precision_given ? options->precision : best;
     if (precision != PRECISION_FP32 && !gpu->card.has_bf16)
         return fail_input(error, "cuda:%zu: the %s has no %s, which came with Ampere; use --precision fp32", gpu->index,

@@ -38,12 +38,13 @@ static bool parse_wish(const char *text, Wish *wish, Error *error) {
     return true;
 }
 
-static Device *open_gpu(const Flags *flags, size_t card, Error *error) {
+static Device *open_gpu(const Flags *flags, size_t card, const char *choices, Error *error) {
     static const Precision precisions[] = {
         [FLAG_FP32] = PRECISION_FP32, [FLAG_TF32] = PRECISION_TF32, [FLAG_BF16] = PRECISION_BF16};
     const GpuOptions options = {.index = card,
                                 .precision_given = flags->precision != FLAG_PRECISION_AUTO,
-                                .precision = precisions[flags->precision]};
+                                .precision = precisions[flags->precision],
+                                .former = choices};
     return gpu_open(&options, error);
 }
 
@@ -63,15 +64,15 @@ static Device *open_cpu(const Flags *flags, const Error *obstacle, Error *error)
     return cpu_open(device_threads(flags), error);
 }
 
-static Device *open_device(const Flags *flags, Error *error) {
+static Device *open_device(const Flags *flags, const char *choices, Error *error) {
     Wish wish;
     if (!parse_wish(flags->device, &wish, error))
         return NULL;
     if (wish.kind == WANT_GPU)
-        return open_gpu(flags, wish.card, error);
+        return open_gpu(flags, wish.card, choices, error);
     if (wish.kind == WANT_ANY && (gpu_is_present() || gpu_count() > 0)) {
         Error obstacle;
-        Device *device = open_gpu(flags, wish.card, &obstacle);
+        Device *device = open_gpu(flags, wish.card, choices, &obstacle);
         return device ? device : open_cpu(flags, &obstacle, error);
     }
     return open_cpu(flags, NULL, error);
@@ -89,13 +90,17 @@ static bool join_ranks(Device *device, Error *error) {
     return gpu_group_join(device, &id, ranks()->index, ranks()->count, error);
 }
 
-Device *device_choose(const Flags *flags, Error *error) {
-    Device *device = open_device(flags, error);
+Device *device_choose_for_run(const Flags *flags, const char *choices, Error *error) {
+    Device *device = open_device(flags, choices, error);
     if (device && ranks()->joined && !join_ranks(device, error)) {
         device->runtime.close(device);
         return NULL;
     }
     return device;
+}
+
+Device *device_choose(const Flags *flags, Error *error) {
+    return device_choose_for_run(flags, NULL, error);
 }
 
 size_t device_threads(const Flags *flags) {

@@ -58,6 +58,10 @@ void ranks_finish(int status) {
     (void)status;
 }
 
+void ranks_abort(Error *error) {
+    (void)error;
+}
+
 void ranks_reduce(Reduction reduction, void *values, size_t count) {
     (void)reduction, (void)values, (void)count;
 }
@@ -228,6 +232,10 @@ static bool join(const Flags *flags, size_t launched, Error *error) {
     return meet_neighbours(error);
 }
 
+static void name_this_rank(Error *error) {
+    error_prefix(error, "rank %zu on %s", self.index, hosts ? hosts[self.index] : "its host");
+}
+
 bool ranks_claim_failure(Error *error) {
     if (self.count == 1)
         return true;
@@ -241,8 +249,15 @@ bool ranks_claim_failure(Error *error) {
     failed_alone = !completes_within(&request, SHARED_FAILURE_SECONDS);
     if (!failed_alone && hashes[0] == hash && hashes[1] == ~hash)
         return ranks_is_first();
-    error_prefix(error, "rank %zu on %s", self.index, hosts ? hosts[self.index] : "its host");
+    name_this_rank(error);
     return true;
+}
+
+void ranks_abort(Error *error) {
+    log_progress_end();
+    name_this_rank(error);
+    log_error(error);
+    MPI_Abort(MPI_COMM_WORLD, (int)error->status);
 }
 
 void ranks_finish(int status) {

@@ -39,6 +39,9 @@ bool ranks_start(const Flags *flags, Error *error);
 bool ranks_claim_failure(Error *error);
 // After a failure that not all share, this ends the whole job with the status and does not return.
 void ranks_finish(int status);
+// For one of several ranks that cannot go on while the others wait for it outside MPI: prints the failure, and ends
+// the whole job with its status.
+void ranks_abort(Error *error);
 
 // Collectives, in place and on host memory.
 typedef enum { REDUCE_SUM_FLOATS, REDUCE_SUM_DOUBLES, REDUCE_SUM_COUNTS, REDUCE_MAX_DOUBLES } Reduction;

@@ -5,6 +5,7 @@
 #include "gpu/gpu.h"
 #include "trainer/commands.h"
 #include "trainer/config_changes.h"
+#include "trainer/device_choice.h"
 #include "trainer/optimizer.h"
 
 #include <math.h>
@@ -97,9 +98,9 @@ bool runner_open(Runner *runner, Session *session, const RunnerRequest *request,
     if (request->train && options->batch_size < ranks()->count)
         return fail_input(error, "a batch of %zu records cannot be shared by %zu ranks; raise batch_size",
                           options->batch_size, ranks()->count);
-    if (!session_open_device(session, error))
+    Device *device = runner->device = session->device = device_choose_for_run(session->flags, request->choices, error);
+    if (!device)
         return false;
-    Device *device = runner->device = session->device;
     if (request->train)
         lay_out(runner, PHASE_TRAIN, options->batch_size);
     if (request->test)
@@ -187,6 +188,11 @@ static void end_work(Runner *runner) {
         return;
     runner->device->runtime.wait_sent(runner->device, runner->slot);
     runner->slot ^= 1;
+    // The other cards would wait for this one's sums until the time-out, and then be taken for the stalled ones.
+    Error error;
+    if (ranks()->count > 1 && gpu_has_failed(runner->device) &&
+        !runner->device->runtime.synchronize(runner->device, &error))
+        ranks_abort(&error);
 }
 
 static void enqueue_update(const Work *work) {

@@ -31,9 +31,18 @@ test_ranks_on_cards_reach_the_weights_of_one_process() {
 
 test_a_lost_link_ends_the_job() {
   start_ranks
-  STAND_IN_FAULT=ncclCommGetAsyncError STAND_IN_FAULT_AFTER=30 fails_with 1 'NCCL lost a link to another rank' \
+  STAND_IN_FAULT=ncclCommGetAsyncError STAND_IN_FAULT_AFTER=100 fails_with 1 'NCCL lost a link to another rank' \
     on_ranks 2 "${ON_GPUS[@]}" -o run --steps 1000
   assert_contains run/metrics.jsonl '"train"'
+}
+
+test_a_card_that_fails_alone_ends_the_job_and_is_named() {
+  start_ranks
+  local rank=("$CTRAIN_MPI" "${ON_GPUS[@]}" -o run --rank-timeout 20s)
+  fails_with 1 'cuda:1: cuGraphLaunch' mpirun -n 1 "${rank[@]}" : -n 1 \
+    env STAND_IN_FAULT=cuGraphLaunch STAND_IN_FAULT_AFTER=3 "${rank[@]}"
+  assert_contains stderr 'rank 1 on'
+  assert_lacks stderr stalled
 }
 
 test_a_rank_that_cannot_join_is_named() {

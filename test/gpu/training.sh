@@ -71,6 +71,17 @@ test_a_checkpoint_resumes_on_the_other_device() {
   assert_same_training cpu to_cpu 1e-3
 }
 
+test_a_resumed_run_keeps_its_precision_until_a_flag_changes_it() {
+  use_stand_ins
+  tiny_config >net.ini
+  trains run "${ON_GPU[@]}" --stop-at 1
+  trains run --deterministic --resume --stop-at 2
+  assert_contains stderr ', fp32)'
+  assert_lacks stderr 'chosen anew'
+  trains run --deterministic --resume --stop-at 3 --precision bf16
+  assert_contains stderr ', bf16)'
+}
+
 test_graphs_and_resuming_change_no_bit() {
   use_stand_ins
   succeeds "$ROOT/scripts/gpu-check.sh" graphs resume
