@@ -37,6 +37,9 @@ bool data_migrate_config(Config *config, Error *error) {
         return false;
     if (has_value(config, "format", "leela"))
         return true;
+    if (has_value(config, "format", "folder") &&
+        !config_set(config, "data", "endings", "jpg, jpeg, jpe, jfif, png", error))
+        return false;
     if (value_of(config, "resize") ||
         (value_of(config, "resized_crop") && strtod(value_of(config, "resized_crop"), NULL) > 0))
         config_remove(config, "data", "image_size");

@@ -15,7 +15,7 @@ extern const char *const channel_order_names[], *const alpha_names[];
 typedef struct {
     SourceFormat format;
     Shape shape;
-    const char *train, *test, *train_labels, *test_labels, *root, *classes;
+    const char *train, *test, *train_labels, *test_labels, *root, *classes, *endings;
     bool shuffle;
     size_t test_limit, label_width;
     double max_skipped;
