@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/description.h"
 #include "formats/onnx.h"
 
 #include <math.h>
@@ -334,6 +335,10 @@ static void put_metadata(ProtoWriter *writer, const Model *model) {
         onnx_put_metadata(writer, "classes", classes);
     writer->failed |= names && !classes;
     free(classes);
+    DataFact facts[DATA_MAX_FACTS];
+    const size_t count = data_describe_input(model->data, facts);
+    for (size_t i = 0; i < count; i++)
+        onnx_put_metadata(writer, facts[i].key, facts[i].text);
 }
 
 bool onnx_export(const Model *model, const char *path, Error *error) {
