@@ -411,9 +411,10 @@ static void summarise(Source *source) {
     if (leela->list.others)
         snprintf(others, sizeof others, "; %zu other file%s ignored", leela->list.others,
                  leela->list.others == 1 ? "" : "s");
-    snprintf(source->summary, sizeof source->summary, "%zu chunk%s %s %.300s%s%s", leela->list.count,
+    snprintf(source->summary, sizeof source->summary, "%zu chunk%s %s %.300s%s%s%s", leela->list.count,
              leela->list.count == 1 ? "" : "s",
-             source->set == SET_TEST && !source->settings->test ? "held out of" : "from", source->path, tests, others);
+             source->set == SET_TEST && !source->settings->test ? "held out of" : "from", source->path, tests, others,
+             source->broadcast ? "; later ones wait for the next job" : "");
 }
 
 static bool leela_open(Source *source, Error *error) {

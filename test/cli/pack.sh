@@ -40,7 +40,7 @@ test_pack_gives_the_same_bytes_on_any_threads() {
 test_pack_takes_a_list_and_keeps_grey() {
   make_images 2 4x4 77 pictures/ png
   printf '1.png 2\n0.png 0\n' >list.txt
-  fails_with 2 'add --root' "$CTRAIN" pack list.txt -o db
+  fails_with 2 'give pack that --root' "$CTRAIN" pack list.txt -o db
   succeeds "$CTRAIN" pack list.txt --root pictures -o db
   assert_contains stdout '2 grey images'
   assert_contains db/data.mdb 00000000_1.png 00000001_0.png
