@@ -294,7 +294,10 @@ static size_t binary_side(const uint8_t *bytes, size_t size) {
 }
 
 size_t leela_chunk_side(const uint8_t *bytes, size_t size) {
-    LeelaReader reader = leela_reader(bytes, size);
+    LeelaReader reader = leela_reader(bytes, size), trial = reader;
+    LeelaRecord first;
+    if (leela_read_record(&trial, &first) == LEELA_SOUND) // its stones may look like a smaller record's end
+        return LEELA_SIDE;
     if (reader.binary)
         return binary_side(bytes, size);
     const Line plane = next_line(&reader);

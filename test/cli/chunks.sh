@@ -140,6 +140,9 @@ test_another_board_is_named() {
   { printf '\1\0\0\0\0\0\200\77' && head -c $((4 * 81 + 2 * 81 + 2)) /dev/zero; } >record
   cat record record >binary.0
   fails_with 2 'these chunks are for a 9x9 board' train --data binary.0
+  # One stone, where a 16x16 record would be followed by the next one's version.
+  { head -c 8 record && head -c 1538 /dev/zero && printf '\1' && head -c 629 /dev/zero; } >sound.0
+  succeeds train --data sound.0
   records 9 >19.0
   succeeds train --data '*9.0*'
   assert_contains stderr '9.0.gz: skipped the file, as its board is 9x9, not 19x19'
