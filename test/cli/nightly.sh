@@ -6,6 +6,8 @@ nightly() { "$ROOT/scripts/nightly.sh" --speed-fall 1 "$@"; }
 
 edit_history() { jq -c "$2" "$1" >edited && mv edited "$1"; }
 
+count_nights() { find nightly/net/nights -mindepth 1 -maxdepth 1 | wc -l; }
+
 endless_config() { tiny_config | grep -v '^steps'; }
 
 test_second_night_resumes_and_compares() {
@@ -18,28 +20,168 @@ test_second_night_resumes_and_compares() {
   assert_contains nightly/summary.txt "$(head -n 1 stdout)"
   assert_json nightly/net/history.jsonl 'map(.step) == [20, 40] and .[1].before.loss == .[0].loss
     and .[1].before.accuracies == .[0].accuracies and .[1].before.samples_per_second == .[0].samples_per_second'
-  assert_json nightly/net/history.jsonl "last.loss == $(jq -s last.loss nightly/net/run/metrics.jsonl)"
+  assert_json nightly/net/history.jsonl "last | (.last // .).loss == $(jq -s last.loss nightly/net/run/metrics.jsonl)"
   assert_contains nightly/net/good/log 'step 40: test' '--json --threads=1'
 
-  succeeds "$CTRAIN" export -w nightly/net/run/last.safetensors --format onnx -o by-hand.onnx
+  succeeds "$CTRAIN" export -w nightly/net/good/checkpoint.safetensors --format onnx -o by-hand.onnx
   assert_same by-hand.onnx nightly/net/good/net.onnx
   succeeds nightly net.ini -- --threads 1
   assert_json nightly/net/history.jsonl 'last | .status == "ok" and .step == 40 and .samples_per_second == null'
 }
 
-test_a_fall_in_accuracy_is_status_4_and_is_not_shipped() {
-  tiny_config | sed 's/^\[accuracy\]/[Top 1]/; s/^type = accuracy/TYPE = Accuracy/' >net.ini
-  succeeds nightly --keep 1 net.ini -- --threads 1
+test_a_collapsed_run_stays_worse_and_the_good_net_is_kept() {
+  tiny_config | sed 's/^\[accuracy\]/[Top 1]/; s/^type = accuracy/TYPE = Accuracy/; s/^steps = 40/steps = 80\nkeep = 1/' >net.ini
+  succeeds nightly --keep 1 net.ini -- --threads 1 --stop-at 25
+  cp -rL nightly/net/good first
+  exits_with 4 nightly --keep 1 net.ini -- --threads 1 --learning-rate 5 --stop-at 60
+  assert_contains stdout 'net: WORSE Top 1;' 'the good net stays' 'log: '
+  exits_with 4 nightly --keep 1 net.ini -- --threads 1
+  exits_with 4 nightly --keep 1 net.ini -- --threads 1 # nothing is left to train
+  rm -r nightly/net/run
+  diff -r first nightly/net/good/ || fail 'the good night has changed'
+  assert_equal "$(count_nights)" 2
+  succeeds "$CTRAIN" test -w nightly/net/good/checkpoint.safetensors --threads 1 --json
+  assert_json stdout '.[0]["Top 1"] > 0.9'
+}
+
+test_a_first_night_that_collapses_is_not_good() {
+  tiny_config | sed 's/^log_every.*/&\ntest_every = 0/' >net.ini
+  exits_with 4 nightly net.ini -- --threads 1 --learning-rate 5
+  assert_contains stdout 'net: WORSE collapse' 'the same answer'
+  [ ! -L nightly/net/good ] || fail 'a collapsed net is good'
+}
+
+test_a_net_without_test_data_is_judged_on_its_training_data() {
+  tiny_config | grep -v '^test' >net.ini
+  succeeds nightly net.ini -- --threads 1 --stop-at 25
+  assert_json nightly/net/good/test.json '.[0].samples == 96'
+  exits_with 4 nightly net.ini -- --threads 1 --learning-rate 5
+  assert_contains stdout 'net: WORSE accuracy;' 'of training records'
+}
+
+test_the_best_checkpoint_is_shipped() {
+  tiny_config | sed 's/^log_every.*/&\ntest_every = 10\npatience = 2\nmonitor = loss/
+    s/^steps = 40/steps = 200\nschedule = multistep\nmilestones = 20\ngamma = 250/' >net.ini
+  succeeds nightly net.ini -- --threads 1
+  assert_contains stdout 'finished by patience' 'that is step 20, the best'
+  succeeds nightly net.ini -- --threads 1
+  assert_json nightly/net/history.jsonl 'all(.step == 40 and .exported_step == 20 and .loss < .last.loss)'
+  succeeds "$CTRAIN" export -w nightly/net/run/best.safetensors -o by-hand.onnx
+  assert_same by-hand.onnx nightly/net/good/net.onnx
+}
+
+# Writes ./scripted, a ctrain whose tests go through the jq filter in ./filter. That sees the checkpoint's step.
+script_the_tests() {
+  # shellcheck disable=SC2016
+  printf '#!/bin/bash\nset -o pipefail\n[ $1 = test ] || exec %q "$@"\n%q "$@" | jq -cf filter\n' "$CTRAIN" "$CTRAIN" >scripted
+  chmod +x scripted
+  echo "$1" >filter
+  CTRAIN=./scripted
+}
+
+test_small_falls_add_up() {
+  tiny_config | sed 's/^log_every.*/&\ntest_every = 0/' >net.ini
+  grep -v '^test[ _][=l]' net.ini >newest.ini # without test data, each sound night is shipped
+  script_the_tests '.accuracy = 1 - .step * 0.0007'
+  succeeds nightly --export none net.ini newest.ini -- --threads 1 --stop-at 10
+  succeeds nightly --export none net.ini newest.ini -- --threads 1 --stop-at 20
+  exits_with 4 nightly --export none net.ini newest.ini -- --threads 1 --stop-at 30
+  assert_contains stdout 'net: WORSE accuracy;' 'newest: WORSE accuracy;'
+  assert_json nightly/net/good/test.json '.[0].step == 10'
+  assert_json nightly/newest/good/test.json '.[0].step == 20'
+}
+
+test_a_missing_figure_or_a_failed_test_is_never_good() {
+  tiny_config >net.ini
+  script_the_tests .
+  succeeds nightly --export none net.ini -- --threads 1
   local good
   good=$(readlink nightly/net/good)
-  { head -c 8 test-labels && head -c 30 /dev/zero; } >wrong && mv wrong test-labels
-  exits_with 4 nightly --keep 1 net.ini -- --threads 1
-  assert_contains stdout 'net: WORSE Top 1;' 'log: '
+  echo '.accuracy = null' >filter
+  exits_with 4 nightly --export none net.ini -- --threads 1
+  assert_contains stdout 'net: WORSE accuracy;' 'accuracy missing (was '
+  for filter in 'error' 'empty'; do
+    echo $filter >filter
+    exits_with 1 nightly --export none net.ini -- --threads 1
+  done
   assert_equal "$(readlink nightly/net/good)" "$good"
-  [ -s nightly/net/good/net.onnx ] || fail 'the last good export is gone'
+}
 
-  succeeds nightly --keep 1 net.ini -- --threads 1
-  assert_equal "$(find nightly/net/nights -mindepth 1 -maxdepth 1 | wc -l)" 1
+test_other_test_data_is_given_to_the_good_net_too() {
+  tiny_config >net.ini
+  succeeds nightly --export none net.ini -- --threads 1 --stop-at 30
+  cp test-images 'a "b" #-images'
+  { head -c 32 test-labels && tail -c 6 test-labels | tr '\0\1\2' '\1\2\0'; } >harder-labels
+  local harder=(--test-data 'a "b" #-images' --set data.test_labels=harder-labels)
+  succeeds nightly --export none net.ini -- --threads 1 "${harder[@]}"
+  assert_contains stdout 'the test data has changed'
+  assert_json nightly/net/history.jsonl 'map(.accuracies.accuracy) == [1, 0.8] and last.before.accuracies.accuracy == 0.8'
+
+  { head -c 8 test-labels && head -c 30 /dev/zero; } >harder-labels
+  exits_with 4 nightly --export none net.ini -- --threads 1 "${harder[@]}"
+}
+
+# As the first release left it: no checkpoint beside the export, and fewer fields.
+test_an_older_folder_goes_on() {
+  tiny_config >net.ini
+  succeeds nightly net.ini -- --threads 1 --stop-at 25 --set train.test_every=0
+  rm nightly/net/good/{checkpoint.safetensors,test-*.json}
+  edit_history nightly/net/history.jsonl 'del(.config, .previous_run, .role, .exported_step, .test_id, .averaged, .last, .notes)'
+  exits_with 4 nightly net.ini -- --threads 1 --learning-rate 5
+  succeeds "$CTRAIN" test -w nightly/net/good/checkpoint.safetensors --threads 1 --json
+  assert_json stdout '.[0] | .step == 25 and .accuracy > 0.9'
+}
+
+test_only_its_own_files_are_removed() {
+  local name='a [b]+' folder own=(--keep 1 --repeat --export none 'a [b]+.ini' -- --threads 1)
+  local home=nightly/$name
+  tiny_config >"$name.ini"
+  mkdir -p "$home/previous-run" "$home/nights/2020-01-01T000000Z" "$home/nights/2020-01-02T000000Z"
+  touch "$home"/{previous-run/config.ini,history.new,nights/2020-01-01T000000Z/{log,notes},nights/2020-01-02T000000Z/{log,"$name.onnx"}}
+  succeeds nightly "${own[@]}"
+  [ ! -e "$home/nights/2020-01-02T000000Z" ] || fail 'an old night stayed'
+  folder=$home/$(readlink "$home/good")
+  mv "$folder" "$folder-keep"
+  succeeds nightly "${own[@]}"
+  assert_contains stdout '(was 1)'
+  succeeds nightly "${own[@]}"
+  ls "$folder-keep/log" "$home"/{previous-run/config.ini,history.new,nights/2020-01-01T000000Z/log}
+  assert_equal "$(cd "$home" && echo previous-run*)" 'previous-run previous-run-2'
+
+  rm "$home/good"
+  mkdir "$home/good"
+  exits_with 1 nightly "${own[@]}"
+  assert_contains stdout "good is not this script's link"
+  rmdir "$home/good"
+
+  mkdir other
+  sed 's/^steps = 40/steps = 50/' "$name.ini" >"other/$name.ini"
+  exits_with 1 nightly "other/$name.ini"
+  assert_contains stdout 'another config of that name'
+  echo 'my notes' >nightly/summary.txt
+  fails_with 2 "summary.txt is not this script's" nightly "${own[@]}"
+  assert_contains nightly/summary.txt 'my notes'
+}
+
+test_nights_keep_apart_without_flock() {
+  endless_config >net.ini
+  mkdir bin
+  printf '#!/bin/sh\necho "flock: 10: No locks available" >&2\nexit 71\n' >bin/flock
+  chmod +x bin/flock
+  PATH=$PWD/bin:$PATH
+  setsid "$ROOT/scripts/nightly.sh" --time 1m net.ini -- --threads 1 --set train.log_every=1000 >summary &
+  local first=$!
+  await test -s nightly/net/run/metrics.jsonl
+  run nightly net.ini
+  kill -KILL -- "-$first"
+  wait "$first" || true
+  assert_contains stdout 'an earlier night is still running'
+  rm -r nightly/net/run
+  succeeds nightly --export none net.ini -- --threads 1 --steps 40
+  [ ! -e nightly/net/lock.held ] || fail 'the lock stayed'
+  echo 'elsewhere 1 1' >nightly/net/lock.held
+  exits_with 1 nightly net.ini
+  assert_contains stdout 'has no working flock' 'lock.held'
 }
 
 test_a_fall_in_speed_counts_also_across_a_failed_night() {
@@ -50,7 +192,8 @@ test_a_fall_in_speed_counts_also_across_a_failed_night() {
   exits_with 1 nightly net.ini -- --threads 1 --data absent
   exits_with 4 nightly --export none --speed-fall 0.2 --accuracy-fall 1 net.ini -- --threads 1
   assert_contains stdout 'net: WORSE speed;' '(was 1000000000000)'
-  assert_json nightly/net/history.jsonl 'map(.status) == ["ok", "failed", "worse"]'
+  succeeds nightly --export none --speed-fall 0.9999 net.ini -- --threads 1 --steps 50 # the slower machine is the new bar
+  assert_json nightly/net/history.jsonl 'map(.status) == ["ok", "failed", "worse", "ok"]'
 }
 
 test_the_loss_is_judged_where_there_is_no_accuracy() {
@@ -156,4 +299,15 @@ test_leela_example_picks_up_new_chunks() {
   run "$ROOT/scripts/nightly/leela.sh" chunks out 1h "${small[@]}" --stop-at 8
   assert_json out/leela-6x128/history.jsonl 'last | .error == null and .first_step == 4 and .step == 8'
   assert_contains "$(jq -rs last.log out/leela-6x128/history.jsonl)" '3 chunks'
+}
+
+test_a_moving_window_ships_the_newest_net() {
+  [ -d "$SHARED_DATA/leela" ] || skip "needs Leela Zero chunks in $SHARED_DATA/leela"
+  local small=(--threads 1 --batch-size 8 --set stem.filters=8 --set tower.filters=8 --set tower.blocks=1
+    --set data.test_limit=16 --set train.test_every=2 --set train.average_refresh=2 --set data.test_share=0.5)
+  mkdir chunks
+  cp "$SHARED_DATA"/leela/train.[04].gz chunks # the second is held out
+  script_the_tests '.accuracy = 0.5 - .step * 0.001'
+  succeeds "$ROOT/scripts/nightly/leela.sh" chunks out 1h "${small[@]}" --stop-at 3
+  assert_json out/leela-6x128/history.jsonl '.[0] | .exported_step == 3 and .notes == []'
 }
