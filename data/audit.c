@@ -8,7 +8,8 @@
 enum { MAX_NAMED_FAULTS = 20 };
 
 typedef struct {
-    size_t sound, skipped, faults;
+    const Overlap *overlap; // if records of the test set are still to be found
+    size_t sound, skipped, faults, shared;
     Error *first_fault;
     Error first_skip;
 } Audit;
@@ -16,6 +17,7 @@ typedef struct {
 static bool count_record(void *context, const Sighting *sighting, const Error *fault) {
     Audit *const audit = context;
     audit->sound += sighting->result == READ_OK;
+    audit->shared += audit->overlap && overlap_has(audit->overlap, sighting->digest);
     if (sighting->result == READ_SKIPPED && !audit->skipped++)
         audit->first_skip = *fault;
     if (sighting->result != READ_FAILED)
@@ -36,12 +38,15 @@ static bool audit_chunks(Source *source, const char *name, FILE *out, Error *err
 }
 
 static bool audit_records(Data *data, Source *source, const char *name, FILE *out, Error *error) {
-    Audit audit = {.first_fault = error};
+    Audit audit = {.overlap = source->set == SET_TRAIN && data->overlap.watching ? &data->overlap : NULL,
+                   .first_fault = error};
     const ScanRequest request = {
         .stride = 1, .decoded_pixels = INFINITY, .task = "reading records", .see = count_record, .context = &audit};
     const bool read = scan_source(data, source, &request, error);
     fprintf(out, "%s: %s: %zu sound, %zu skipped, %zu that would stop a run\n", name, source->summary, audit.sound,
             audit.skipped, audit.faults);
+    if (audit.shared)
+        fprintf(out, "%s: %zu of them are in the test set too, and are left out of training\n", name, audit.shared);
     if (!read || audit.faults)
         return false;
     if (audit.skipped <= skips_allowed(source->records, source->settings->max_skipped))

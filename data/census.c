@@ -244,7 +244,10 @@ static bool check_labels(Data *data, DataSet set, Error *error) {
     }
     if (census->failed)
         *error = census->fault;
-    return !census->failed;
+    if (census->failed || source->skips.met.count <= source->allowed_skips)
+        return !census->failed;
+    error_set(error, STATUS_INPUT, "see above"); // more were met while the sets were compared
+    return source_fail_skips(source, source->skips.met.count, source->records, error);
 }
 
 bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error) {

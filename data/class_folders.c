@@ -20,10 +20,11 @@ typedef struct {
 
 typedef struct {
     ImageList *list;
+    const char *endings;
     char *apart; // where the other set lies, relative to the root; or NULL
     size_t images_apart;
     ImageList unread;
-    Strays loose, others;
+    Strays loose, others, broken_links;
 } Finder;
 
 typedef struct {
@@ -119,18 +120,30 @@ static void warn_of_strays(const char *path, const Strays *strays, const char *n
                     count > NAMED_FILES ? " and more" : "");
 }
 
+static bool has_listed_ending(const char *name, const char *endings) {
+    const char *const dot = strrchr(path_name(name), '.');
+    for (size_t length = 0; dot && *(endings += length + strspn(endings + length, " ,.*"));) {
+        length = strcspn(endings, " ,");
+        if (strlen(dot + 1) == length && strncasecmp(dot + 1, endings, length) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool add_file(void *context, const char *name, bool folder) {
     (void)folder;
     Finder *const finder = context;
-    bool readable = image_name_is_known(name);
-    if (!strchr(path_name(name), '.')) { // as downloads often are
+    bool readable = finder->endings ? has_listed_ending(name, finder->endings) : image_name_is_known(name);
+    if (!finder->endings && !strchr(path_name(name), '.')) { // as downloads often are
         char *const path = path_join(finder->list->root, name);
         if (!path)
             return false;
         readable = file_type_in(file_type(path), KINDS_IMAGE);
+        if (!path_exists(path))
+            add_stray(&finder->broken_links, name);
         free(path);
     }
-    const bool picture = readable || image_name_is_unread(name);
+    const bool picture = readable || (!finder->endings && image_name_is_unread(name));
     const size_t top = strcspn(name, "/");
     if (finder->apart && lies_in(name, finder->apart))
         finder->images_apart += picture;
@@ -258,11 +271,20 @@ static bool find_images(Finder *finder, const ListRules *rules, Error *error) {
     if (!add_unread(finder))
         return fail_memory(error);
     sort_names(list);
+    if (rules->is_new && finder->broken_links.count)
+        return fail_input(error,
+                          "%s/%s: the link leads nowhere, so a folder of images may be missing; mend or remove it",
+                          list->path, finder->broken_links.names[0]);
+    if (!list->count && !finder->loose.count && finder->endings && finder->others.count)
+        return fail_input(error,
+                          "%s: holds no files that end as `endings` asks (%s), only such as %s; add --set "
+                          "data.endings= to take all images",
+                          list->path, finder->endings, finder->others.names[0]);
     return check_not_too_low(finder, rules, error);
 }
 
 bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
-    Finder finder = {.list = list};
+    Finder finder = {.list = list, .endings = rules->endings};
     ClassNames classes = {0};
     ClassContent *contents = NULL;
     const bool ok = find_images(&finder, rules, error) && class_names_set(&classes, list->class_names, error) &&

@@ -22,6 +22,7 @@ typedef struct ImageList {
 
 typedef struct {
     const char *other_set; // a folder that is no part of this set, even if it lies within; may be NULL
+    const char *endings;   // of the files that count in class folders, such as "jpg, png"; NULL takes all images
     bool is_test;          // one class is then enough
     bool is_new;           // what looks like a mistake is refused
 } ListRules;

@@ -1,4 +1,4 @@
-// A list of images: on each line a path, then a class number.
+// A list of images: on each line a path and a class number.
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "data/list_paths.h"
@@ -6,6 +6,7 @@
 #include "formats/image.h"
 
 #include <math.h>
+#include <strings.h>
 
 enum { MAX_HEADER_LINES = 8, MAX_FOLDER_LABEL = 1 << 20 };
 
@@ -16,9 +17,10 @@ typedef struct {
     ImageList *list;
     bool is_new;
     ListPaths paths;
-    Buffer copy;  // of the line, to cut up
-    bool started; // a line has named an image, so no header follows
-    bool indexed; // the header starts with an empty cell, as above a data frame's row numbers
+    Buffer copy;      // of the line, to cut up
+    bool started;     // a line has named an image, so no header follows
+    bool indexed;     // the header starts with an empty cell, as above a data frame's row numbers
+    bool label_first; // the header says so: otherwise a leading number may be a row's
     size_t leading_lines, bad_lines;
     Error first_bad; // of the leading lines that do not parse, one of which is a header in any case
 } ListReader;
@@ -64,6 +66,16 @@ static bool cut_number(char *line, double *number) {
         cell--;
     *cell = '\0';
     return true;
+}
+
+// For a line such as `0,cat.jpg`. Returns the path, or NULL.
+static char *cut_leading_label(char *line, int32_t *label) {
+    char *end = NULL;
+    const long long number = strtoll(line, &end, 10);
+    char *const path = end + strspn(end, separators);
+    const char *const name_end = end > line && path > end ? end_of_image_name(path) : NULL;
+    *label = (int32_t)number;
+    return name_end && !name_end[strspn(name_end, "\"'")] && number == *label ? path : NULL;
 }
 
 // Cuts a comment and empty cells off the end, and the label. NULL if there is none.
@@ -125,6 +137,8 @@ static bool reject_line(ListReader *reader, const char *line, size_t number, Err
                   "%s:%zu: `%.200s` does not end with a class number; write lines such as `cat.jpg 0`",
                   reader->list->path, number, line);
     reader->indexed |= line[0] == ',';
+    const char *const head = line + (line[0] == '"');
+    reader->label_first |= strncasecmp(head, "label", 5) == 0 || strncasecmp(head, "class", 5) == 0;
     reader->bad_lines += reader->leading_lines > 1;
     return !reader->started;
 }
@@ -147,6 +161,8 @@ static bool read_line(void *context, char *line, size_t number, Error *error) {
         reader->started = ++reader->leading_lines > MAX_HEADER_LINES;
     if (reader->started && reader->bad_lines)
         return check_leading_lines(reader, error);
+    if (!path && reader->label_first)
+        path = cut_leading_label(line, &label);
     if (!path)
         return reject_line(reader, line, number, error);
     const size_t digits = strspn(path, "0123456789");

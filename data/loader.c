@@ -116,7 +116,7 @@ static bool load_round(Loader *loader, RoundCursor *cursor, RoundSlot *slot) {
         return false;
     const uint64_t expected = cursor->request.at.fingerprint;
     if (expected && expected != round->start.fingerprint && !atomic_load(&loader->closing))
-        log_warning("%s has changed since the checkpoint, so the run goes on in another order", loader->source->path);
+        log_warning("%s has changed since the checkpoint; the run goes on with it as it is now", loader->source->path);
     cursor->request.at = round->next;
     cursor->earlier += round->count;
     cursor->empty_rounds = round->count ? 0 : cursor->empty_rounds + 1;

@@ -71,6 +71,7 @@ bool overlap_read_tests(Data *data, Error *error) {
     Search search = {.overlap = &data->overlap};
     const ScanRequest request = {.stride = 1,
                                  .test_limit = test->settings->test_limit,
+                                 .decoded_pixels = 1,
                                  .task = "reading the test set",
                                  .see = add_test_record,
                                  .context = &search};

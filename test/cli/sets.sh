@@ -15,6 +15,10 @@ test_every_file_in_a_class_folder_is_accounted_for() {
   assert_contains stdout '7 sound, 1 skipped'
   assert_contains stderr 'phone.heic: ' "left out 1 image in no class's folder: loose.png" \
     'left out 5 files of other kinds: ant/a.xml, ant/b.xml, ant/c.xml and more'
+  succeeds on_cpu check -c net.ini --set 'data.endings=jpg, PNG'
+  assert_contains stdout '5 sound, 0 skipped'
+  ln -s /absent/dog train/dog
+  fails_with 2 'train/dog: the link leads nowhere' train
 }
 
 test_too_many_bad_images_are_refused_before_step_1() {
@@ -101,6 +105,20 @@ test_test_images_are_left_out_of_training() {
   fails_with 2 'none would be left to train on' train --data clean --test-data twin
 }
 
+# The look before step 1 takes a spread of so long a list, and misses this line.
+test_a_rare_test_image_is_caught_as_it_is_read() {
+  make_pets photos 0 2
+  seq 5000 | sed '2501s|.*|photos/bee/1.png 1|; s|^[0-9].*|photos/ant/0.png 0|' >train.txt
+  echo 'photos/bee/1.png 1' >test.txt
+  write_net format=folder train=train.txt test=test.txt shuffle=false
+  succeeds on_cpu check -c net.ini
+  assert_contains stdout '1 of them are in the test set too'
+  succeeds train --epochs 1 --batch-size 500 --lr-scaling none
+  assert_contains stderr 'left out of training 1 record that'
+  sed '2501s|.*|photos/ant/0.png 0|' train.txt >clean.txt
+  assert_trains_as --epochs 1 --batch-size 500 --lr-scaling none --data clean.txt
+}
+
 test_idx_records_of_both_sets_are_left_out_of_training() {
   tiny_config >net.ini
   make_idx test 30 1x8x8 3 1
@@ -147,6 +165,8 @@ test_a_list_as_any_system_writes_it() {
   sed -E '1i Pets 2024\n;;\npath;class;
     s/ (.)$/;"\1";/' data/plain.txt | reads_alike
   printf '%s\n' ,path,label 0,ant/0.png,0 '1,"bee/my, #1.png",1' 2,cat/0.png,2 | reads_alike
+  sed -E '1i label,file
+    s/(.*) (.)/\2,"\1"/' data/plain.txt | reads_alike
   sed '1i # made by hand\n#gone.png 1
     s/$/ # checked/' data/plain.txt | reads_alike
 }

@@ -30,7 +30,7 @@ make_photos() {
 make_class() {
   local shade
   for ((shade = $3; shade < $3 + $4; shade++)); do
-    make_images 1 4x4 "$(($2 % 3 * 110 + shade)),$(($2 / 3 % 2 * 220 + shade)),$(($2 / 6 * 220))" "$1/new" "${5:-png}"
+    make_images 1 4x4 "$(($2 % 3 * 110 + shade)),$(($2 / 3 % 2 * 220 + shade)),$(($2 < 6 ? 0 : 220))" "$1/new" "${5:-png}"
     mv "$1/new0.${5:-png}" "$1/$shade.${5:-png}"
   done
 }
