@@ -3,9 +3,6 @@
 
 #include "data/class_names.h"
 
-// Images count as grey if all of a spread of this many are.
-enum { SAMPLED_IMAGES = 64 };
-
 // A zeroed list is empty.
 typedef struct ImageList {
     const char *path; // as given to image_list_read
