@@ -220,25 +220,30 @@ run_somehow() {
   esac
 }
 
-# The best that the folder has named so far is still there, unless one that compares with it is better.
+# The checkpoint that was the best is still there, or else one that compares with it and tested no worse.
 check_best() {
-  [ -e run/best.safetensors ] || { [ ! -e best ] || fail "best.safetensors is gone"; return; }
-  if [ -e best ] && ! cmp -s best run/best.safetensors && ! (find run -name 'step-*' -exec cmp -s best {} \; -print | grep -q .); then
-    { header best && header run/best.safetensors && cat run/*.jsonl; } | jq -es '
-      def figure($logs): . as $notes | (.config | test("monitor = loss")) as $by_loss
-        | $logs | map(select(.phase == "test" and .step == ($notes.step | tonumber))) | last
-        | if $by_loss then -.loss else .accuracy end;
-      .[2:] as $logs | .[:2] | map(.__metadata__) | .[0].comparison == .[1].comparison and
-        (map(figure($logs)) | all(. != null) and .[1] >= .[0])' >/dev/null ||
-      fail "the best checkpoint, of step $(metadata best step), is lost after: ${command[*]}"
+  if [ ! -e run/best.safetensors ]; then
+    [ ! -e best ] || fail "best.safetensors is gone after: ${command[*]}"
+    return
+  fi
+  local file
+  if [ -e best ] && ! cmp -s best run/best.safetensors && ! cmp -s best "run/$best_name"; then
+    for file in best run/*best*.safetensors; do header "$file"; done >headers
+    cat run/*.jsonl | jq -es --slurpfile headers headers '. as $log
+      | def figure: . as $notes | $log | map(select(.phase == "test" and .step == ($notes.step | tonumber))) | last
+          | if $notes.config | test("monitor = loss") then -.loss else .accuracy end;
+        $headers | map(.__metadata__) | first as $old
+      | .[1:] | any(.comparison == $old.comparison and figure >= ($old | figure))' >/dev/null ||
+      fail "the best checkpoint, $best_name, is lost after: ${command[*]}"
   fi
   cp -L run/best.safetensors best
+  best_name=$(readlink run/best.safetensors)
 }
 
 test_random_sequences_lose_neither_the_best_nor_the_log() {
   tiny_config | sed 's/^log_every = .*/log_every = 3\ncheckpoint_every = 5\nkeep = 1/' >net.ini
   make_idx other 24 1x8x8 3 9
-  local seed round step command picked changes=0
+  local seed round step command picked best_name changes=0
   for seed in ${SEEDS:-1 2 3}; do
     RANDOM=$seed
     rm -rf run best
