@@ -99,19 +99,19 @@ static size_t name_distance(const char *word, const char *candidate) {
         return 1;
     if ((edits == 1 && a.length + b.length >= 5) || (edits == 2 && shorter >= 8))
         return 1 + edits;
-    return begins_a_word(word, candidate) || begins_a_word(candidate, word) ? 3 + edits : NOT_CLOSE + edits;
+    return begins_a_word(word, candidate) || begins_a_word(candidate, word) ? 3 + edits : NOT_CLOSE;
 }
 
 const char *close_name(const char *word, const char *const *candidates, size_t count) {
-    const char *nearest = nearest_name(word, candidates, count);
-    return nearest && name_distance(word, nearest) < NOT_CLOSE ? nearest : NULL;
-}
-
-const char *nearest_name(const char *word, const char *const *candidates, size_t count) {
     const char *nearest = NULL;
-    for (size_t i = 0; i < count; i++)
-        if (!nearest || name_distance(word, candidates[i]) < name_distance(word, nearest))
+    size_t least = NOT_CLOSE;
+    for (size_t i = 0; i < count; i++) {
+        const size_t distance = name_distance(word, candidates[i]);
+        if (distance < least) {
             nearest = candidates[i];
+            least = distance;
+        }
+    }
     return nearest;
 }
 

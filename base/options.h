@@ -68,5 +68,3 @@ void options_print(FILE *out, const Option *options);
 // For "did you mean": the candidate that `word` is a typo, a prefix, a plural, another spelling or another trainer's
 // name of. NULL if none is that close.
 const char *close_name(const char *word, const char *const *candidates, size_t count);
-// The candidate most like `word`, for "did you mean". NULL only if there are none.
-const char *nearest_name(const char *word, const char *const *candidates, size_t count);
