@@ -3,7 +3,7 @@
 #include "data/scan.h"
 #include "data/source_leela.h"
 
-enum { SPREAD_CHUNKS = 8, DECODED_PIXELS = 8 << 20, MAX_RECOUNTED_IMAGES = 1 << 14 };
+enum { SPREAD_CHUNKS = 8, DECODED_PIXELS = 2 << 20, MAX_RECOUNTED_IMAGES = 1 << 14 };
 
 typedef struct {
     size_t tried, skipped;

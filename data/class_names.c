@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "data/text_lines.h"
+#include "formats/image.h"
 
 enum { WHOLE_NAME, SHORT_FORM, MAX_DIGITS = 6, MAX_TEXT_BYTES = 64 << 20 };
 
@@ -118,9 +119,9 @@ bool class_names_read(const char *path, char **text, Error *error) {
 // Any text reads as names, and a name may look like anything: so a guess at the kind needs the file's ending too.
 static bool is_other_kind(const char *path, FileKind kind) {
     static const char *const endings[KIND_COUNT] = {
-        [KIND_LFS_POINTER] = "", [KIND_HTML] = "",       [KIND_IMAGE_LIST] = "",       [KIND_XML] = ".xml",
-        [KIND_JSON] = ".json",   [KIND_CONFIG] = ".ini", [KIND_PROTOTXT] = ".prototxt"};
-    return endings[kind] && path_ends_with(path, endings[kind]);
+        [KIND_LFS_POINTER] = "", [KIND_HTML] = "",       [KIND_IMAGE_LIST] = "",        [KIND_XML] = ".xml",
+        [KIND_JSON] = ".json",   [KIND_CONFIG] = ".ini", [KIND_PROTOTXT] = ".prototxt", [KIND_SGF] = ".sgf"};
+    return endings[kind] ? path_ends_with(path, endings[kind]) : kind == KIND_PNM && image_name_is_known(path);
 }
 
 bool class_names_check(const ClassNames *names, const char *path, Error *error) {

@@ -62,9 +62,11 @@ static bool open_set(Data *data, const ConfigSection *section, const DataRequest
         return fail_config(error, section, NULL, "there is no `%s` key; add one, or give %s", set_keys[set],
                            set == SET_TRAIN ? "--data" : "--test-data");
     const char *const labels = set == SET_TRAIN ? settings->train_labels : settings->test_labels;
-    if (settings->format == FORMAT_IDX && path_is_folder(path))
-        return fail_config(error, section, set_keys[set],
-                           "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela", path);
+    if (settings->format == FORMAT_IDX && path_is_folder(path)) {
+        config_error(error, section, set_keys[set],
+                     "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela", path);
+        return fail_file_kind(error, path, KINDS(KIND_FOLDER), "an IDX file");
+    }
     if (settings->format == FORMAT_IDX && !labels && file_type(path).kind != KIND_IDX && path_exists(path)) {
         error_set(error, STATUS_INPUT, "%s: not an IDX file; name one, or change `format`", path);
         return fail_file_kind(error, path, KINDS(KIND_IDX) | KINDS_GZIPPED, "an IDX file");

@@ -233,6 +233,10 @@ static bool find_folder_names(ImageList *list, Error *error) {
 }
 
 bool list_file_read(ImageList *list, const char *root, const ListRules *rules, Error *error) {
+    if (root && path_exists(root) && !path_is_folder(root)) {
+        file_type_error(error, file_type(root), "a folder", "give `root` the folder of the images");
+        return fail_within(error, "%s", root);
+    }
     list->root = root ? strdup(root) : path_folder(list->path);
     if (!list->root)
         return fail_memory(error);

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "data/threads.h"
 
-enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 16, DECODING_OVERHEAD_PIXELS = 4096 };
+enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 24, DECODING_OVERHEAD_PIXELS = 4096 };
 
 // What a thread found in its task.
 typedef struct {

@@ -8,8 +8,10 @@ static bool folder_open(Source *source, Error *error) {
     ImageList *const list = source->state = calloc(1, sizeof *list);
     if (!list)
         return fail_memory(error);
-    const ListRules rules = {
-        .other_set = source->other_set, .is_test = source->set == SET_TEST, .is_new = source->starts_run};
+    const ListRules rules = {.other_set = source->other_set,
+                             .endings = source->settings->endings,
+                             .is_test = source->set == SET_TEST,
+                             .is_new = source->starts_run};
     if (!image_list_read(list, source->path, source->settings->root, &rules, error))
         return false;
     source->images = list;

@@ -206,7 +206,8 @@ test_a_large_idx_file_is_read_record_by_record() {
   printf '\0\0\10\1\0\4\20\0' >labels
   truncate -s +$((266240 * 1024 - 1)) images
   printf '\377' >>images
-  truncate -s +266240 labels
+  truncate -s +266239 labels
+  printf '\1' >>labels
   write_net format=idx {train,test}=images {train,test}_labels=labels test_limit=2 '[top]' type=max_pool global=true
   succeeds "$TOOLS/peak_memory" peak "$CTRAIN" -c net.ini -o run --device cpu --threads 1
   is_sanitized || assert_json peak '.[0] < 64 * 1024'

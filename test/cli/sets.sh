@@ -108,14 +108,14 @@ test_test_images_are_left_out_of_training() {
 # The look before step 1 takes a spread of so long a list, and misses this line.
 test_a_rare_test_image_is_caught_as_it_is_read() {
   make_pets photos 0 2
-  seq 5000 | sed '2501s|.*|photos/bee/1.png 1|; s|^[0-9].*|photos/ant/0.png 0|' >train.txt
+  seq 5000 | sed '2503s|.*|photos/bee/1.png 1|; s|^[0-9].*|photos/ant/0.png 0|' >train.txt
   echo 'photos/bee/1.png 1' >test.txt
   write_net format=folder train=train.txt test=test.txt shuffle=false
   succeeds on_cpu check -c net.ini
   assert_contains stdout '1 of them are in the test set too'
   succeeds train --epochs 1 --batch-size 500 --lr-scaling none
   assert_contains stderr 'left out of training 1 record that'
-  sed '2501s|.*|photos/ant/0.png 0|' train.txt >clean.txt
+  sed '2503s|.*|photos/ant/0.png 0|' train.txt >clean.txt
   assert_trains_as --epochs 1 --batch-size 500 --lr-scaling none --data clean.txt
 }
 
@@ -200,6 +200,9 @@ test_a_file_of_the_wrong_kind_is_named() {
   fails_with 2 'this is an LMDB' train --data db
   fails_with 2 'this is an INI config' train --data net.ini
   fails_with 2 'this is a PNG' train --set data.format=idx --data train/ant/0.png
+  fails_with 2 'this is an LMDB' train --set data.format=idx --data db
+  echo 'ant/0.png 0' >list.txt
+  fails_with 2 'this is a tar archive, not a folder' train --data list.txt --set data.root=train.tar
   truncate -s 1500M vast
   for key in train classes; do
     fails_with 2 'vast' "$TOOLS/peak_memory" peak "$CTRAIN" check -c net.ini --set data.$key=vast
