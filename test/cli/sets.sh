@@ -115,8 +115,8 @@ test_a_rare_test_image_is_caught_as_it_is_read() {
   assert_contains stdout '1 of them are in the test set too'
   succeeds train --epochs 1 --batch-size 500 --lr-scaling none
   assert_contains stderr 'left out of training 1 record that'
-  sed '2503s|.*|photos/ant/0.png 0|' train.txt >clean.txt
-  assert_trains_as --epochs 1 --batch-size 500 --lr-scaling none --data clean.txt
+  sed -i s/bee/cat/ train.txt test.txt
+  assert_trains_as --epochs 1 --batch-size 500 --lr-scaling none
 }
 
 test_idx_records_of_both_sets_are_left_out_of_training() {
