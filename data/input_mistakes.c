@@ -79,8 +79,9 @@ bool check_normalisation(const Recipe *recipe, const ConfigSection *section, Val
         const double meant = sample_range_white((SampleRange){.most = (float)most_mean, .fractions = true});
         return fail_mean(recipe, section, span, white / meant, error);
     }
-    if (least_gain > 1.5 && largest > SURELY_NO_FRACTION && least_gain * largest > BYTE_WHITE)
-        return fail_gain(recipe, section, span, white, least_gain * (span.most - span.least), error);
+    const double width = span.most - span.least;
+    if (least_gain > 1.5 && width > SURELY_NO_FRACTION && least_gain * width > BYTE_WHITE)
+        return fail_gain(recipe, section, span, white, least_gain * width, error);
     if (most_gain < 1 && most_gain * white < 0.05)
         return fail_gain(recipe, section, span, white, most_gain * white, error);
     return true;

@@ -123,7 +123,8 @@ static void learn_size(const Study *study) {
     const PackNotes *const notes = &study->notes[study->source->set];
     if (notes->packed && !is_given(study, "stretch_antialias"))
         settings->stretch_antialias = !notes->aliased;
-    if (!size_matters(study) || test->mixed_sizes)
+    const size_t longest = max_size(max_size(first->size.h, first->size.w), max_size(test->size.h, test->size.w));
+    if (!size_matters(study) || test->mixed_sizes || longest > SETTINGS_MAX_SIDE)
         return;
     if (!first->mixed_sizes && (!test->count || (test->size.h == first->size.h && test->size.w == first->size.w)))
         settings->stretch = first->size;
@@ -227,7 +228,7 @@ static bool measure_span(const Study *study, size_t most, double white, ValueSpa
 }
 
 static bool is_near(double a, double b) {
-    return a > b / 2 && a < b * 2;
+    return fabs(a - b) < b / 8;
 }
 
 // A normalisation is for stored samples if its mean fits only those, or else if it brings them nearer to a span of 2.

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MAX_SIDE = 1 << 14 };
-
 static const char *const format_names[] = {"idx", "lmdb", "leela", "folder", NULL};
 static const char *const side_names[] = {"mover", "black", NULL};
 static const char *const fast_jpeg_names[] = {"training", "always", "never", NULL};
@@ -50,19 +48,21 @@ const Option data_options[] = {
     {KEY(stored_units, OPTION_BOOL),
      .help = "`mean`, `scale` and `std` are for 0 to `white_level`, not 0 to 255; judged by their values if absent."},
     {KEY(high_byte, OPTION_BOOL), .preset = "false", .help = "Keep only the upper 8 of 16 bits, as Caffe does."},
-    {KEY(stretch, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+    {KEY(stretch, OPTION_PAIR), .min = 1, .max = SETTINGS_MAX_SIDE,
      .help = "Every record and file is first stretched to this size; by default one that all records share."},
     {KEY(stretch_antialias, OPTION_BOOL),
      .help = "`antialias` for `stretch` alone; by default as the data was packed."},
-    {KEY(image_size, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+    {KEY(image_size, OPTION_PAIR), .min = 1, .max = SETTINGS_MAX_SIDE,
      .help = "In place of `stretch`, a size that `predict` alone first stretches files to."},
     {KEY(antialias, OPTION_BOOL), .preset = "true", .help = "Scale as Pillow does; otherwise as OpenCV and Caffe do."},
     {KEY(fast_jpeg, OPTION_CHOICE), .preset = "training", .choices = fast_jpeg_names,
      .help = "When a JPEG that `antialias` shrinks by half or more is decoded at a smaller size."},
-    {KEY(resize, OPTION_PAIR), .min = 1, .max = MAX_SIDE,
+    {KEY(resize, OPTION_PAIR), .min = 1, .max = SETTINGS_MAX_SIDE,
      .help = "`N` scales the shorter side to N; `HxW` stretches to that size."},
-    {KEY(pad, OPTION_PAIR), .preset = "0", .max = MAX_SIDE, .help = "Zeros added on every side before cropping."},
-    {KEY(crop, OPTION_PAIR), .min = 1, .max = MAX_SIDE, .help = "A random window in training, the centre in tests."},
+    {KEY(pad, OPTION_PAIR), .preset = "0", .max = SETTINGS_MAX_SIDE,
+     .help = "Zeros added on every side before cropping."},
+    {KEY(crop, OPTION_PAIR), .min = 1, .max = SETTINGS_MAX_SIDE,
+     .help = "A random window in training, the centre in tests."},
     {KEY(mirror, OPTION_BOOL), .preset = "false", .help = "Flip half of the training records left to right."},
     {KEY(resized_crop, OPTION_REAL), .max = 1,
      .help = "Train on a random part with at least this share of the area, scaled to `crop`; 0.08 is usual."},

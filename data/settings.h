@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "formats/image.h"
 
+enum { SETTINGS_MAX_SIDE = 1 << 14 };
+
 typedef enum { FORMAT_IDX, FORMAT_LMDB, FORMAT_LEELA, FORMAT_FOLDER } SourceFormat;
 typedef enum { ORDER_RGB, ORDER_BGR } ChannelOrder;
 typedef enum { FAST_JPEG_TRAINING, FAST_JPEG_ALWAYS, FAST_JPEG_NEVER } FastJpeg;

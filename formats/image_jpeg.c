@@ -23,6 +23,9 @@ static void escape(j_common_ptr jpeg) {
     jpeg->err->format_message(jpeg, text);
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         (void)fail_memory(trap->error);
+    else if (jpeg->err->msg_code == JERR_BAD_PRECISION || jpeg->err->msg_code == JERR_SOF_UNSUPPORTED)
+        error_set(trap->error, STATUS_INPUT, "a 12-bit or lossless JPEG file is not read (%s); convert it to PNG",
+                  text);
     else
         error_set(trap->error, STATUS_INPUT, "%s (%s)",
                   jpeg->is_decompressor ? "a damaged JPEG file" : "cannot encode a JPEG file", text);

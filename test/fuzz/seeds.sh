@@ -30,7 +30,6 @@ seeds_datum() {
   "$TOOLS/make_encoded_datums"
 }
 
-# The last byte chooses the request.
 seeds_image() { cp "$ROOT"/test/fixtures/images/*.{jpg,png,bmp,tif,webp,gif,p?m} .; }
 
 seeds_chunk() {
