@@ -62,11 +62,10 @@ const char *list_paths_resolve(ListPaths *paths, const char *written) {
     const char *const home =
         strncmp(written, "~/", 2) == 0 && !path_exists_in(paths->root, "~") ? getenv("HOME") : NULL;
     const char *const rest = written + (home != NULL);
-    paths->result.size = 0;
-    if ((home && !buffer_append(&paths->result, home, strlen(home))) ||
-        !buffer_append(&paths->result, rest, strlen(rest) + 1))
+    char *const path = buffer_resize(&paths->result, (home ? strlen(home) : 0) + strlen(rest) + 1);
+    if (!path)
         return NULL;
-    char *const path = paths->result.data;
+    snprintf(path, paths->result.size, "%s%s", home ? home : "", rest);
     if (paths->backslash == BACKSLASH_UNSEEN && strchr(path, '\\'))
         paths->backslash = path_exists_in(paths->root, path) ? BACKSLASH_IN_NAMES : BACKSLASH_PARTS_FOLDERS;
     for (char *at = path; paths->backslash == BACKSLASH_PARTS_FOLDERS && (at = strchr(at, '\\'));)

@@ -193,12 +193,13 @@ test_damaged_idx_files_are_named() {
   head -c -3 a-images.gz >cut.gz
   write_net format=idx train=a-images.gz train_labels=a-labels
   succeeds train
-  fails_with 2 'short: the header promises 30 records' train --data short
-  fails_with 2 'cut.gz: the gzip data is cut' train --data cut.gz
-  fails_with 2 'b-images has 31 records but' train --data b-images
+  fails_with 2 'short: the header promises 30 records' train --data short --set data.train_labels=a-labels
+  fails_with 2 'cut.gz: the gzip data is cut' train --data cut.gz --set data.train_labels=a-labels
+  fails_with 2 'b-images has 31 records but' train --data b-images --set data.train_labels=a-labels
   fails_with 2 'as a label file does' train --data a-labels
   fails_with 2 'not an IDX file' train --data net.ini
-  fails_with 2 'test_labels' train --test-data b-images
+  cp b-images unlabelled
+  fails_with 2 'test_labels' train --test-data unlabelled
 }
 
 test_a_large_idx_file_is_read_record_by_record() {
