@@ -10,7 +10,7 @@
 
 // A run keeps its seed, and prunes no checkpoint that it was told to keep.
 static const char *const train_keys[] = {"seed", "keep", NULL};
-static const char *const migrated_keys[] = {"max_skipped", "keep_overlap", NULL};
+static const char *const migrated_keys[] = {"max_skipped", "keep_overlap", "endings", NULL};
 static const char *const normalisation_keys[] = {"mean", "mean_file", "mean_order", "scale", "std", NULL};
 
 static bool is_among(const char *key, const char *const *keys) {

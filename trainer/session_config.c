@@ -2,6 +2,7 @@
 #include "trainer/session.h"
 
 #include "base/file.h"
+#include "data/internal.h"
 #include "trainer/commands.h"
 #include "trainer/conflicts.h"
 #include "trainer/held_flags.h"
@@ -138,6 +139,39 @@ static bool merge(Session *session, Config *file, Error *error) {
     return !session_evaluates_with_config(session) || conflicts_in_input(config, &session->stored, flags, error);
 }
 
+// A flag that names the same IDX images again leaves their labels as they were. `former` lies in `folder`.
+static bool keep_labels(Config *config, const Config *former, const char *folder, Error *error) {
+    static const char *const keys[][2] = {{"train", "train_labels"}, {"test", "test_labels"}};
+    const ConfigSection *before = config_section(former, "data");
+    bool ok = true;
+    for (size_t i = 0; ok && i < LENGTH(keys); i++) {
+        const ConfigEntry *images = config_entry(config_section(config, "data"), keys[i][0]);
+        const ConfigEntry *labels = config_entry(config_section(config, "data"), keys[i][1]);
+        if (!images || images->line || !labels || !labels->line || !config_entry(before, keys[i][0]))
+            continue;
+        char *old_images = path_join(folder, config_value(before, keys[i][0]));
+        char *config_folder = path_folder(config->file);
+        char *path = config_folder ? path_join(config_folder, labels->value) : NULL;
+        ok = (old_images && path) || fail_memory(error);
+        if (ok && path_is_same(old_images, images->value))
+            ok = config_set(config, "data", keys[i][1], path, error);
+        free(old_images);
+        free(config_folder);
+        free(path);
+    }
+    return ok;
+}
+
+static bool follow_labels(Session *session, const Config *file, Error *error) {
+    Config *config = &session->config;
+    char *folder = path_folder(config->file ? config->file : "");
+    const bool ok = (folder || fail_memory(error)) && keep_labels(config, file, folder, error) &&
+                    (!session->resuming || keep_labels(config, &session->stored, "/", error)) &&
+                    data_follow_labels(config, error);
+    free(folder);
+    return ok;
+}
+
 // `mean = 0,5` and `milestones = 7,500` parse as two numbers.
 static bool check_lists(const Config *config, Error *error) {
     const ConfigSection *data = config_section(config, "data");
@@ -157,11 +191,11 @@ bool session_settle_config(Session *session, Error *error) {
     if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
         return false;
     Config file = {0};
-    const bool ok = read_config(session, error) && copy_config(&file, config, error) && merge(session, &file, error) &&
-                    slips_check_sections(config, error) &&
-                    (!session_starts_run(session) || check_lists(config, error)) &&
-                    held_flags_record(&file, config, &session->replaced_keys, error) &&
-                    options_resolve_paths(config, "data", data_options, error);
+    const bool ok =
+        read_config(session, error) && copy_config(&file, config, error) && merge(session, &file, error) &&
+        slips_check_sections(config, error) && (!session_starts_run(session) || check_lists(config, error)) &&
+        follow_labels(session, &file, error) && held_flags_record(&file, config, &session->replaced_keys, error) &&
+        options_resolve_paths(config, "data", data_options, error);
     config_free(&file);
     return ok;
 }

@@ -34,6 +34,8 @@ bool session_open_weights(Session *session, size_t *channels, Error *error) {
 // What ctrain wrote into the file, or NULL. A checkpoint keeps its config when its checksum is dropped.
 static const char *stated_order(const Session *session) {
     const Weights *weights = &session->weights;
+    if (session->checkpoint.path)
+        return config_value(config_section(&session->stored, "data"), "channel_order");
     if (weights->kind == WEIGHTS_CAFFE)
         return caffe_stated_order(weights->caffe_name);
     const char *text = weights->safetensors ? safetensors_metadata(weights->safetensors, "config") : NULL;

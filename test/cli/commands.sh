@@ -49,8 +49,8 @@ net.ini|ctrain -c net.ini
 -c net.ini --set train.schedule=step|needs `step_size`
 -c net.ini --set train.schedule=multistep --set train.milestones=9,3|rising order
 -c net.ini --set train.schedule=cosine --set train.steps=|needs the run's end
--c net.ini --set train.patience=2|needs test data and `test_every`
-check -c net.ini --set train.patience=2|needs test data and `test_every`
+-c net.ini --set train.patience=2 --set train.test_every=0|`patience` counts tests
+check -c net.ini --set train.patience=2 --set train.test_every=0|`patience` counts tests
 -c net.ini --set train.monitor=acuracy|did you mean 'accuracy'
 -c net.ini --set train.monitor=averaged.loss|no average
 -c net.ini --set data.mean=0,5|can be read in two ways
@@ -77,7 +77,7 @@ END
 }
 
 test_keys_without_effect_are_named() {
-  tiny_config | sed 's/^steps = .*/&\nmilestones = 10, 20\nnesterov = true/' >net.ini
+  tiny_config | sed 's/^steps = .*/&\nmilestones = 10, 20\nschedule = constant\nnesterov = true/' >net.ini
   succeeds "$CTRAIN" -c net.ini --steps 1 --set train.optimizer=adam --quiet --threads 1 --device cpu
   assert_contains stderr 'net.ini:4: [train] `milestones` has no effect with `schedule = constant`' \
     '`nesterov` has no effect with `optimizer = adam`'
