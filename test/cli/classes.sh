@@ -65,6 +65,8 @@ test_idx_labels_keep_their_meaning_when_a_name_is_corrected_or_moved() {
   assert_accuracy 1 --test-data other-images --set data.test_labels=other-labels
   printf '%s\n' cat bea ant >names.txt
   assert_accuracy 1
+  fails_with 2 'cannot be told which order' on_cpu test -w run/last.safetensors --test-data other-images \
+    --set data.test_labels=other-labels
 }
 
 test_packed_databases_are_matched_by_name() {
