@@ -257,11 +257,30 @@ static bool judge_units(const Study *study, Error *error) {
     return true;
 }
 
+// An imported net reads images as Caffe does, which may leave nothing of them.
+static bool check_not_blanked(const Study *study, Error *error) {
+    const Recipe *const recipe = &study->data->recipe;
+    const bool by_alpha = recipe->met_alpha && recipe->settings.alpha != ALPHA_AUTO;
+    const bool by_depth = recipe->settings.high_byte && study->surveys[study->source->set].deep;
+    if (!by_alpha && !by_depth)
+        return true;
+    ImageSurvey read, shown = {0};
+    if (!measure_values(study, FEW_RECORDS, &read, error) ||
+        !survey_values(study->source, FEW_RECORDS, &(ImageStyle){.white = UINT8_MAX}, &shown, error))
+        return false;
+    const char *const key = by_alpha ? "alpha" : "high_byte";
+    return read.blank <= shown.blank + shown.count / 4 ||
+           fail_config(error, study->section, key,
+                       "`%s` leaves %zu of %zu images blank, whose picture is in %s; remove it", key,
+                       read.blank - shown.blank, read.count, by_alpha ? "the alpha channel" : "the lower 8 bits");
+}
+
 // A few records clear most configs; a refusal rests on many.
 static bool check_new_run(const Study *study, Error *error) {
     const Recipe *const recipe = &study->data->recipe;
     const Pair size = {study->first.shape.h, study->first.shape.w};
-    if (!check_target_maps(recipe, study->section, size, study->source->label_shape, error))
+    if (!check_target_maps(recipe, study->section, size, study->source->label_shape, error) ||
+        !check_not_blanked(study, error))
         return false;
     const double white = recipe_style(recipe).white;
     ValueSpan span;

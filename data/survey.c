@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     Source *source; // may be NULL if there is a list
     const ImageList *list;
-    size_t threads, most;
+    size_t records, threads, most;
     Look look;
     const ImageStyle *style;
     ImageSurvey *survey;
@@ -47,6 +47,7 @@ static void merge(ImageSurvey *survey, const ImageSurvey *other) {
     survey->colour |= other->colour;
     survey->alpha |= other->alpha;
     survey->deep |= other->deep;
+    survey->blank += other->blank;
     survey->deep_pixels += other->deep_pixels;
     survey->white_level = fmaxf(survey->white_level, other->white_level);
     sample_range_add(&survey->range, other->range);
@@ -110,10 +111,13 @@ static bool look_at_pixels(const Walk *walk, const Record *record, Image *image,
     Error ignored;
     if (!image_decode(record->bytes, record->size, &record->header, &request, image, &ignored))
         return false;
-    if (values)
-        measure(image->pixels.data, image->shape, true, false, found);
-    else
-        found->range = image->range;
+    found->range = image->range;
+    if (values) {
+        const size_t pixel_bytes = 3 * sizeof(float);
+        const uint8_t *const pixels = image->pixels.data;
+        measure(pixels, image->shape, true, false, found);
+        found->blank = memcmp(pixels, pixels + pixel_bytes, (shape_pixels(image->shape) - 1) * pixel_bytes) == 0;
+    }
     return true;
 }
 
@@ -149,21 +153,17 @@ static void do_task(void *context, size_t thread, size_t task) {
     }
 }
 
-static size_t count_records(const Walk *walk) {
-    return walk->list ? walk->list->count : walk->source->records;
-}
-
 static bool shows_progress(const Walk *walk) {
-    return min_size(walk->most, count_records(walk)) > QUIET_RECORDS;
+    return min_size(walk->most, walk->records) > QUIET_RECORDS;
 }
 
 static bool gather_task(void *context, size_t thread, size_t task) {
     (void)task;
     Walk *const walk = context;
     merge(walk->survey, &walk->surveyors[thread].found);
-    walk->visited = min_size(walk->visited + RECORDS_PER_TASK * walk->stride, count_records(walk));
+    walk->visited = min_size(walk->visited + RECORDS_PER_TASK * walk->stride, walk->records);
     if (shows_progress(walk))
-        log_progress("looking at the images", walk->visited, count_records(walk), "");
+        log_progress("looking at the images", walk->visited, walk->records, "");
     return true;
 }
 
@@ -176,8 +176,7 @@ static bool walk_through(Walk walk, Error *error) {
             walk.round = (Round){.count = walk.list->count, .next.epoch = 1};
         else if (!(ok = source_load_round(walk.source, &request, &walk.round, error)))
             break;
-        walk.stride =
-            1 + (max_size(shows_progress(&walk) ? count_records(&walk) : walk.round.count, 1) - 1) / walk.most;
+        walk.stride = 1 + (max_size(shows_progress(&walk) ? walk.records : walk.round.count, 1) - 1) / walk.most;
         const size_t tasks = divide_up(walk.round.count, RECORDS_PER_TASK * walk.stride);
         run_in_order(&(OrderedWork){tasks, walk.threads, do_task, gather_task, &walk});
         request.at = walk.round.next;
@@ -193,7 +192,7 @@ static bool walk_through(Walk walk, Error *error) {
 }
 
 static Walk walk_of(Source *source, size_t most, Look look, ImageSurvey *survey) {
-    return (Walk){source, source->images, source->threads, most, look, .survey = survey};
+    return (Walk){source, source->images, source->records, source->threads, most, look, .survey = survey};
 }
 
 bool survey_headers(Source *source, size_t most, ImageSurvey *survey, Error *error) {
@@ -206,7 +205,7 @@ static bool find_white_level(Walk walk, Error *error) {
     ImageSurvey samples = {0};
     walk.look = LOOK_AT_DEEP_SAMPLES;
     walk.survey = &samples;
-    walk.most = max_size(count_records(&walk) / divide_up(survey->deep_pixels, DECODED_DEEP_PIXELS), RECORDS_PER_TASK);
+    walk.most = max_size(walk.records / divide_up(survey->deep_pixels, DECODED_DEEP_PIXELS), RECORDS_PER_TASK);
     if (!walk_through(walk, error))
         return false;
     survey->white_level = fmaxf(survey->white_level, sample_range_white(samples.range));
@@ -225,6 +224,6 @@ bool survey_values(Source *source, size_t most, const ImageStyle *style, ImageSu
 
 bool survey_image_list(const ImageList *list, size_t threads, ImageSurvey *survey, Error *error) {
     *survey = (ImageSurvey){0};
-    const Walk walk = {.list = list, .threads = threads, .most = SURVEY_ALL, .survey = survey};
+    const Walk walk = {.list = list, .records = list->count, .threads = threads, .most = SURVEY_ALL, .survey = survey};
     return walk_through(walk, error) && (!survey->deep || find_white_level(walk, error));
 }

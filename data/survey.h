@@ -18,6 +18,7 @@ typedef struct {
 
     // From survey_values.
     SampleRange range;
+    size_t blank;   // image files in which all pixels are alike
     double sums[3]; // of the records' means, for each of the first three channels
 } ImageSurvey;
 

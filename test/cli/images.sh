@@ -42,6 +42,7 @@ test_the_lowest_of_16_bits_is_learnt_also_when_packed() {
     succeeds train --steps 60 --set data.format=$format
     assert_equal "$(answers set/*/0.pgm)" abc
   done
+  fails_with 2 'whose picture is in the lower 8 bits' train --data set --set data.high_byte=true
 }
 
 test_ink_in_the_alpha_channel_is_seen() {
@@ -53,6 +54,7 @@ test_ink_in_the_alpha_channel_is_seen() {
   succeeds train --steps 60 --learning-rate 0.01
   assert_equal "$(answers set/*/0.png)" abc
   assert_contains run/config.ini 'alpha = auto'
+  fails_with 2 'whose picture is in the alpha channel' train --set data.alpha=drop
 }
 
 # Each class is bright in another third of the width, so that the middle alone tells only one of them.
