@@ -169,7 +169,7 @@ install: $(PROGRAM) $(BUILD)/ctrain.1 ## The program, its manual and the configs
 	install -m 644 -t "$(SHARE)/ctrain/scripts/nightly" $(filter-out %.sh,$(wildcard scripts/nightly/*))
 	install -D -m 644 -t "$(SHARE)/ctrain/configs" configs/*.ini
 	install -D -m 644 -t "$(SHARE)/man/man1" $(BUILD)/ctrain.1
-	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md LICENSE
+	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(SHARE)/doc/ctrain/docs" docs/*.md
 
 uninstall: ## Removes what install wrote

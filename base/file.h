@@ -46,6 +46,8 @@ bool folder_sync(const char *path, Error *error);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+// Whether both lead to one file or folder.
+bool path_is_same(const char *one, const char *other);
 // Ignores letter case.
 bool path_ends_with(const char *path, const char *ending);
 // What follows the last slash; points into `path`.

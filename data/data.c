@@ -33,12 +33,6 @@ static bool copy_paths(Data *data, Error *error) {
     return true;
 }
 
-bool path_is_same(const char *one, const char *other) {
-    struct stat first, second;
-    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_ino == second.st_ino &&
-           first.st_dev == second.st_dev;
-}
-
 // Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
 bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
     if (!path || access(path, F_OK) == 0)

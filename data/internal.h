@@ -24,8 +24,6 @@ struct Data {
 
 extern const char *const set_keys[SET_COUNT], *const label_keys[SET_COUNT];
 
-// Whether both lead to one file or folder.
-bool path_is_same(const char *one, const char *other);
 // Refuses the path of a key if nothing is there. Accepts NULL.
 bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error);
 // Looks at the records of the open sets, and fills in the recipe.

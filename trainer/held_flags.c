@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FILE_NAME ".replaced-keys"
 #define WAS "was "
 #define ABSENT "absent"
 
@@ -123,7 +122,7 @@ bool held_flags_record(const Config *file, const Config *config, char **text, Er
 }
 
 bool held_flags_save(const char *folder, const char *text, Error *error) {
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(folder, REPLACED_KEYS_NAME);
     if (!path)
         return fail_memory(error);
     FileContent saved = {0};
@@ -140,7 +139,7 @@ bool held_flags_save(const char *folder, const char *text, Error *error) {
 
 bool held_flags_load(Config *replaced, const char *folder, Error *error) {
     *replaced = (Config){0};
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(folder, REPLACED_KEYS_NAME);
     const bool ok = path ? !path_exists(path) || config_read(replaced, path, error) : fail_memory(error);
     free(path);
     return ok;

@@ -7,6 +7,8 @@
 
 #include "base/config.h"
 
+#define REPLACED_KEYS_NAME ".replaced-keys" // in the run's folder
+
 // Gives each unedited key of `config` its value in `stored`. `scales_rate` is for --batch-size.
 bool held_flags_apply(Config *config, const Config *stored, const Config *replaced, bool scales_rate, Error *error);
 // Makes a checkpoint's config what its file was.

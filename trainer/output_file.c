@@ -67,11 +67,7 @@ void output_file_sign(const OutputFile *output) {
 }
 
 bool output_file_spares(const OutputFile *output, const char *input, Error *error) {
-    struct stat written;
-    struct stat read;
-    if (!input || stat(output->path, &written) != 0 || stat(input, &read) != 0)
-        return true;
-    return written.st_dev != read.st_dev || written.st_ino != read.st_ino ||
+    return !input || !path_is_same(output->path, input) ||
            fail_input(error, "%s: writing it would replace the input %s; give another name", output->path, input);
 }
 

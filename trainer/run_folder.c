@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "trainer/held_flags.h"
 #include "trainer/metrics.h"
 #include "trainer/report/report.h"
 
@@ -82,7 +83,7 @@ static int is_own_temporary(const struct dirent *entry) {
     for (size_t i = 0; i < 2 && strchr(name.text, '.'); i++)
         *strrchr(name.text, '.') = '\0';
     static const char *const written[] = {CONFIG_NAME, REPORT_NAME,    LAST_NAME,
-                                          BEST_NAME,   BEST_STOP_NAME, ".replaced-keys"};
+                                          BEST_NAME,   BEST_STOP_NAME, REPLACED_KEYS_NAME};
     for (size_t i = 0; i < LENGTH(written); i++)
         if (strcmp(name.text, written[i]) == 0)
             return true;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "trainer/checksum.h"
 #include "trainer/run_state.h"
 
 #include <errno.h>
@@ -78,7 +79,7 @@ uint64_t ledger_writer_mark(uint64_t config_mark, uint64_t origin) {
 }
 
 static CheckpointLabel label_of(const Safetensors *file) {
-    const char *checksum = safetensors_metadata(file, "ctrain_checksum");
+    const char *checksum = safetensors_metadata(file, CHECKSUM_KEY);
     const char *config = safetensors_metadata(file, "config");
     RunState state;
     Error ignored;

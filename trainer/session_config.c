@@ -2,7 +2,6 @@
 #include "trainer/session.h"
 
 #include "base/file.h"
-#include "data/internal.h"
 #include "trainer/commands.h"
 #include "trainer/conflicts.h"
 #include "trainer/held_flags.h"
@@ -12,7 +11,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool open_weights_checkpoint(Session *session, Error *error) {
     const char *path = session->flags->weights;
@@ -75,10 +73,7 @@ static bool copy_config(Config *copy, const Config *config, Error *error) {
 // The run's own config.ini has the flags in it already, so all that it says is meant.
 static bool names_a_file_of_the_user(const Flags *flags) {
     char *own = flags->config ? path_join(flags->out, "config.ini") : NULL;
-    struct stat given;
-    struct stat written;
-    const bool same = own && stat(flags->config, &given) == 0 && stat(own, &written) == 0 &&
-                      given.st_dev == written.st_dev && given.st_ino == written.st_ino;
+    const bool same = own && path_is_same(flags->config, own);
     free(own);
     return flags->config && !same;
 }

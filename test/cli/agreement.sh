@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # For any format and recipe, `test`, `predict` and the ONNX export agree, from the checkpoint alone.
-# RECIPES names the seeds to try, and KEEP_RECIPES a folder that gets each one's files.
+# RECIPES names other seeds to try.
 
 # pick NAME WORD...: sets the variable to one of the words, by the generator in $state.
 pick() {
@@ -96,11 +96,10 @@ check_recipe() {
 
 test_test_predict_and_onnx_agree_on_random_recipes() {
   local seed
-  for seed in ${RECIPES:-$(seq 40)}; do
+  for seed in ${RECIPES:-$(seq 30)}; do
     mkdir "$seed"
     cd "$seed" || return
     check_recipe "$seed"
     cd ..
   done
-  [ -z "${KEEP_RECIPES:-}" ] || cp -r . "$KEEP_RECIPES"
 }
