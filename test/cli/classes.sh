@@ -226,3 +226,13 @@ test_the_stored_order_of_sorted_data_gets_a_warning() {
   succeeds train
   assert_lacks stderr 'is sorted by class'
 }
+
+# The limit on processor time is many times what linear work needs.
+test_eighty_thousand_class_folders_are_numbered() {
+  make_images 1 2x2 9 one png
+  seq -f 'many/%05g' 0 79999 | xargs mkdir -p
+  seq -f 'many/%05g/0.png' 0 79999 | xargs -n 500 sh -c 'tee "$@" <one0.png >/dev/null' tee
+  write_net format=folder train=many
+  (ulimit -t 20 && succeeds train --steps 1 --set fc.units=80000)
+  assert_contains stderr '80000 images of 80000 classes'
+}
