@@ -31,9 +31,10 @@ typedef struct {
 typedef struct {
     DataUse use;
     uint64_t seed;
-    size_t threads;  // the most that read and decode at once
-    bool starts_run; // a new run, or `check`: only then is a mistake in the config refused
-    DataNotes notes; // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
+    size_t threads;      // the most that read and decode at once
+    bool starts_run;     // a new run, or `check`: only then is a mistake in the config refused
+    bool changes_recipe; // a resume that prepares records in a new way, which is then judged too
+    DataNotes notes;     // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
     void (*broadcast)(void *bytes, size_t size); // from rank 0 to the others; NULL for a process on its own
     bool first_rank;
 } DataRequest;
@@ -99,6 +100,9 @@ typedef struct {
 
 // Call it after data_expect_labels.
 LabelSummary data_label_summary(const Data *data, DataSet set);
+
+// For a loss that reads the float targets as a map of this shape: refuses what would move a record but not its map.
+bool data_expect_maps(const Data *data, const ConfigSection *section, Shape map, Error *error);
 
 // For `ctrain check`: reads and decodes every record of the open sets. Prints a line per set on `out`, and names bad
 // records as warnings. Fails if training or testing on this data would fail.

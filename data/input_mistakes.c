@@ -73,7 +73,8 @@ bool check_normalisation(const Recipe *recipe, const ConfigSection *section, Val
         least_gain = fmin(least_gain, fabs((double)recipe->scale[c]));
         most_gain = fmax(most_gain, fabs((double)recipe->scale[c]));
     }
-    if (least_mean > 0 && most_mean < 1 && largest > SURELY_NO_FRACTION && span.mean > 8 * most_mean)
+    const bool has_black = span.least >= -span.most / 16; // no share of white is meant for signed values
+    if (has_black && least_mean > 0 && most_mean < 1 && largest > SURELY_NO_FRACTION && span.mean > 8 * most_mean)
         return fail_mean(recipe, section, span, white, error);
     if (least_mean > 2 * white && least_mean > 4 * largest) {
         const double meant = sample_range_white((SampleRange){.most = (float)most_mean, .fractions = true});

@@ -19,6 +19,7 @@ struct Data {
     ClassNames names; // the net's
     char *learnt_text;
     bool holds_pictures; // which Caffe would deliver as BGR
+    Pair first_size;     // of the first record, as stored
     Workspace workspace;
 };
 

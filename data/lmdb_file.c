@@ -36,7 +36,7 @@ static void on_assertion(MDB_env *environment, const char *message) {
 
 static void catch_fault(int signal_number, struct sigaction *earlier) {
     struct sigaction before;
-    sigaction(signal_number, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_NODEFER}, &before);
+    sigaction(signal_number, &(struct sigaction){.sa_handler = on_fault}, &before);
     if (before.sa_handler != on_fault)
         *earlier = before;
 }
@@ -181,8 +181,13 @@ static bool open_cursor(LmdbFile *file, const void *place, Error *error) {
 static bool guarded(bool (*run)(LmdbFile *, const void *, Error *), LmdbFile *file, const void *argument,
                     Error *error) {
     sigjmp_buf here;
-    if (sigsetjmp(here, 0)) { // SA_NODEFER leaves the mask as it is
+    if (sigsetjmp(here, 0)) { // without the mask, since saving that takes a system call each time
         escape = NULL;
+        sigset_t faults;
+        sigemptyset(&faults);
+        sigaddset(&faults, SIGBUS);
+        sigaddset(&faults, SIGSEGV);
+        pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
         return fail_damaged(file, error);
     }
     escape = &here;

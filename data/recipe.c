@@ -25,8 +25,8 @@ static size_t choose_channels(const Recipe *recipe, const Record *sample) {
         return settings->channels;
     if (settings->shape.c && (!sample || settings->shape.c == 1 || settings->shape.c == 3))
         return settings->shape.c;
-    if (recipe->mean_image && recipe->format.stored.c == 1)
-        return 1;
+    if (recipe->mean_image && (recipe->format.stored.c == 1 || recipe->format.stored.c == 3))
+        return recipe->format.stored.c;
     return settings->mean.count == 3 || settings->std.count == 3 || !sample ? 3 : sample->shape.c;
 }
 

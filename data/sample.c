@@ -33,6 +33,22 @@ static bool holds_foreign_floats(const Study *study) {
     return study->source && study->first.encoding == ENCODING_FLOATS && !study->notes[study->source->set].packed;
 }
 
+// `pack` judges each set alone, so a grey one may stand beside a colour one or meet a net that takes colour.
+static bool read_pack_notes(Study *study, Error *error) {
+    const DataSettings *const settings = &study->data->recipe.settings;
+    Source *const *const sources = study->data->sources;
+    bool colour = settings->channels == 3 || settings->shape.c == 3;
+    for (size_t set = 0; set < SET_COUNT && settings->format == FORMAT_LMDB; set++) {
+        if (sources[set] && !pack_notes_read(sources[set]->path, &study->notes[set], error))
+            return false;
+        colour |= study->notes[set].bgr;
+    }
+    for (size_t set = 0; set < SET_COUNT; set++)
+        if (sources[set])
+            sources[set]->grey_as_colour = colour && study->notes[set].packed;
+    return true;
+}
+
 static bool find_first_record(Study *study, Error *error) {
     Source *const source = study->source;
     Round round = {0};
@@ -105,8 +121,7 @@ static bool survey_sets(Study *study, Error *error) {
         Source *const source = study->data->sources[set];
         if (!source)
             continue;
-        if ((source->settings->format == FORMAT_LMDB && !pack_notes_read(source->path, &study->notes[set], error)) ||
-            (study->learns && !survey_set(study, source, error)))
+        if (study->learns && !survey_set(study, source, error))
             return false;
         if (study->first.encoded && study->surveys[set].colour)
             study->first.shape.c = 3;
@@ -124,6 +139,8 @@ static void learn_size(const Study *study) {
     if (notes->packed && !is_given(study, "stretch_antialias"))
         settings->stretch_antialias = !notes->aliased;
     const size_t longest = max_size(max_size(first->size.h, first->size.w), max_size(test->size.h, test->size.w));
+    if (size_matters(study) && notes->resize.h && !study->notes[SET_TEST].resize.h)
+        settings->stretch = notes->resize;
     if (!size_matters(study) || test->mixed_sizes || longest > SETTINGS_MAX_SIDE)
         return;
     if (!first->mixed_sizes && (!test->count || (test->size.h == first->size.h && test->size.w == first->size.w)))
@@ -296,15 +313,21 @@ bool data_make_recipe(Data *data, const ConfigSection *section, const DataReques
         return recipe_make(recipe, section, NULL, request->use, error);
     Study study = {data, section, request, request->starts_run || !recipe->settings.shape.c,
                    .source = data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST]};
-    if ((study.source && !find_first_record(&study, error)) || !find_mean_image(&study, error) ||
-        !survey_sets(&study, error))
+    if (!read_pack_notes(&study, error) || (study.source && !find_first_record(&study, error)) ||
+        !find_mean_image(&study, error) || !survey_sets(&study, error))
         return false;
     if (study.source && study.learns)
         learn_size(&study);
+    data->first_size = (Pair){study.first.shape.h, study.first.shape.w};
     recipe->only_floats = holds_foreign_floats(&study);
     return learn_white_level(&study, error) && order_mean_image(&study, error) &&
            recipe_make(recipe, section, study.source ? &study.first : NULL, request->use, error) &&
-           judge_units(&study, error) && (!request->starts_run || !study.source || check_new_run(&study, error));
+           judge_units(&study, error) &&
+           (!(request->starts_run || request->changes_recipe) || !study.source || check_new_run(&study, error));
+}
+
+bool data_expect_maps(const Data *data, const ConfigSection *section, Shape map, Error *error) {
+    return check_target_maps(&data->recipe, section, data->first_size, map, error);
 }
 
 static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {

@@ -102,7 +102,8 @@ struct Source {
     const char *path;
     const char *other_set; // as in ListRules
     size_t threads;
-    bool raw_is_bgr; // raw colour records are pictures as Caffe stores them, even if the database does not say so
+    bool raw_is_bgr;     // raw colour records are pictures as Caffe stores them, even if the database does not say so
+    bool grey_as_colour; // raw grey records get three equal channels
     // As in DataRequest.
     bool starts_run, first_rank;
     void (*broadcast)(void *bytes, size_t size);

@@ -186,6 +186,20 @@ static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *
     return datum->kind != DATUM_FLOATS || fetch_floats(lmdb, datum, &memory->floats, error);
 }
 
+// Float values lie at the start of `planes` already.
+static bool repeat_plane(Record *record, Buffer *planes, Error *error) {
+    const bool floats = record->encoding == ENCODING_FLOATS;
+    const size_t size = shape_pixels(record->shape) * (floats ? sizeof(float) : 1);
+    uint8_t *const bytes = buffer_resize(planes, 3 * size);
+    if (!bytes)
+        return fail_memory(error);
+    for (size_t plane = floats; plane < 3; plane++)
+        memcpy(bytes + plane * size, floats ? bytes : record->bytes, size);
+    record->bytes = bytes;
+    record->shape.c = 3;
+    return true;
+}
+
 static ReadResult lmdb_read(Source *source, const Round *round, size_t index, RecordMemory *memory, Record *record,
                             Error *error) {
     const Item *const item = (const Item *)round->items.data + index;
@@ -199,7 +213,8 @@ static ReadResult lmdb_read(Source *source, const Round *round, size_t index, Re
     record->shape = datum.shape;
     record->encoding = datum.kind == DATUM_FLOATS ? ENCODING_FLOATS : ENCODING_BYTES;
     record->bytes = datum.kind == DATUM_FLOATS ? memory->floats.data : datum.data;
-    return READ_OK;
+    const bool widens = source->grey_as_colour && datum.shape.c == 1;
+    return !widens || repeat_plane(record, &memory->floats, error) ? READ_OK : READ_FAILED;
 }
 
 typedef struct {

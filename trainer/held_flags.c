@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "trainer/config_changes.h"
 #include "trainer/inheritance.h"
+#include "trainer/overrides.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,6 +12,9 @@
 
 #define WAS "was "
 #define ABSENT "absent"
+#define RULE_KEY "lr_scaling" // in [train], if the rate is derived
+
+static const char *const rules[] = {[SCALING_SQRT] = "sqrt", [SCALING_LINEAR] = "linear", [SCALING_NONE] = "none"};
 
 // Keys that say one thing together, so that an edit of either replaces the flag.
 static const char *const pairs[][3] = {{"train", "steps", "epochs"},
@@ -28,7 +32,7 @@ static bool is_edited(const Config *file, const ConfigSection *replaced, const c
            !config_same_text(key, config_value(config_section(file, replaced->name), key), former_value(entry));
 }
 
-static bool holds(const Config *file, const ConfigSection *replaced, const char *key, bool scales_rate) {
+static bool holds(const Config *file, const ConfigSection *replaced, const char *key) {
     const ConfigSection *section = config_section(file, replaced->name);
     for (size_t i = 0; i < LENGTH(pairs); i++)
         for (size_t side = 1; side <= 2 && strcmp(replaced->name, pairs[i][0]) == 0; side++) {
@@ -39,18 +43,21 @@ static bool holds(const Config *file, const ConfigSection *replaced, const char 
             if (strcmp(key, pairs[i][side]) == 0 && (arrived || is_edited(file, replaced, other)))
                 return false;
         }
-    // --batch-size scales the file's rate from the file's size.
-    if (scales_rate && strcmp(replaced->name, "train") == 0 && strcmp(key, "batch_size") == 0 &&
-        (!config_entry(replaced, "learning_rate") || is_edited(file, replaced, "learning_rate")))
-        return false;
     return config_entry(replaced, key) && !is_edited(file, replaced, key);
 }
 
-static bool hold_section(Config *config, const ConfigSection *stored, const ConfigSection *replaced, bool scales_rate,
+static bool is_left_to_flags(const ConfigSection *replaced, const char *key, const Flags *flags) {
+    return strcmp(replaced->name, "train") == 0 &&
+           ((strcmp(key, "batch_size") == 0 && flags->batch_size) ||
+            (strcmp(key, "learning_rate") == 0 && config_entry(replaced, RULE_KEY)));
+}
+
+static bool hold_section(Config *config, const ConfigSection *stored, const ConfigSection *replaced, const Flags *flags,
                          Error *error) {
     bool held[CONFIG_MAX_KEYS]; // judged before the config changes
     for (size_t i = 0; i < replaced->entry_count; i++)
-        held[i] = holds(config, replaced, replaced->entries[i].key, scales_rate);
+        held[i] = holds(config, replaced, replaced->entries[i].key) &&
+                  !is_left_to_flags(replaced, replaced->entries[i].key, flags);
     for (size_t i = 0; i < replaced->entry_count; i++) {
         const char *key = replaced->entries[i].key;
         const char *value = config_value(stored, key);
@@ -62,10 +69,30 @@ static bool hold_section(Config *config, const ConfigSection *stored, const Conf
     return true;
 }
 
-bool held_flags_apply(Config *config, const Config *stored, const Config *replaced, bool scales_rate, Error *error) {
+bool held_flags_derive_rate(const Config *replaced, Flags *flags) {
+    const ConfigSection *train = config_section(replaced, "train");
+    const char *rule = config_value(train, RULE_KEY);
+    for (RateScaling i = 0; rule && flags->lr_scaling == SCALING_SQRT && i < LENGTH(rules); i++)
+        if (strcmp(rule, rules[i]) == 0)
+            flags->lr_scaling = i;
+    if (flags->learning_rate >= 0 || overrides_set(flags, "train", "learning_rate"))
+        return false;
+    return rule || (flags->batch_size && !config_entry(train, "learning_rate"));
+}
+
+bool held_flags_apply(Config *config, const Config *stored, const Config *replaced, Flags *flags, Error *error) {
+    const ConfigSection *train = config_section(replaced, "train");
+    const char *batch_size = config_value(config_section(stored, "train"), "batch_size");
+    if (config_entry(train, RULE_KEY)) {
+        if (!flags->batch_size && batch_size && holds(config, train, "batch_size") &&
+            !overrides_set(flags, "train", "batch_size"))
+            flags->batch_size = strtoull(batch_size, NULL, 10);
+    } else if (train && holds(config, train, "learning_rate") && !overrides_set(flags, "train", "learning_rate")) {
+        flags->lr_scaling = SCALING_NONE; // a rate that was given is never scaled
+    }
     for (size_t i = 0; i < replaced->section_count; i++) {
         const ConfigSection *section = &replaced->sections[i];
-        if (!hold_section(config, config_section(stored, section->name), section, scales_rate, error))
+        if (!hold_section(config, config_section(stored, section->name), section, flags, error))
             return false;
     }
     return true;
@@ -110,9 +137,9 @@ static bool record_section(Config *record, const ConfigSection *before, const Co
     return true;
 }
 
-bool held_flags_record(const Config *file, const Config *config, char **text, Error *error) {
+bool held_flags_record(const Config *file, const Config *config, const RateScaling *rule, char **text, Error *error) {
     Config record = {0};
-    bool ok = true;
+    bool ok = !rule || config_set(&record, "train", RULE_KEY, rules[*rule], error);
     for (size_t i = 0; ok && i < config->section_count; i++)
         ok = record_section(&record, config_section(file, config->sections[i].name), &config->sections[i], error);
     *text = ok && record.section_count ? config_text(&record) : NULL;

@@ -1,5 +1,6 @@
 #include "trainer/inheritance.h"
 
+#include "base/log.h"
 #include "data/data.h"
 #include "data/settings.h"
 #include "trainer/config_changes.h"
@@ -10,8 +11,12 @@
 
 // A run keeps its seed, and prunes no checkpoint that it was told to keep.
 static const char *const train_keys[] = {"seed", "keep", NULL};
-static const char *const migrated_keys[] = {"max_skipped", "keep_overlap", "endings", NULL};
+// Which records count.
+static const char *const selection_keys[] = {"max_skipped", "keep_overlap", "endings", NULL};
 static const char *const normalisation_keys[] = {"mean", "mean_file", "mean_order", "scale", "std", NULL};
+// Those that people write themselves, and so may have left out on purpose.
+static const char *const told_keys[] = {"keep",   "mean", "mean_file", "scale",        "std",
+                                        "resize", "pad",  "crop",      "resized_crop", NULL};
 
 static bool is_among(const char *key, const char *const *keys) {
     while (*keys && strcmp(*keys, key) != 0)
@@ -44,8 +49,12 @@ static bool inherit(Config *config, const Config *stored, const char *name, cons
     const ConfigSection *section = config_section(stored, name);
     for (size_t i = 0; section && i < section->entry_count; i++) {
         const ConfigEntry *entry = &section->entries[i];
-        if (is_among(entry->key, keys) && takes_key(config, name, entry->key) &&
-            !config_set(config, name, entry->key, entry->value, error))
+        if (!is_among(entry->key, keys) || !takes_key(config, name, entry->key))
+            continue;
+        if (is_among(entry->key, told_keys))
+            log_info("from the checkpoint: [%s] %s = %s; --set %s.%s= removes it", name, entry->key, entry->value, name,
+                     entry->key);
+        if (!config_set(config, name, entry->key, entry->value, error))
             return false;
     }
     return true;
@@ -56,13 +65,13 @@ static bool same_kind_of_records(const Config *config, const Config *stored) {
     return has_format(config, "leela") == has_format(stored, "leela");
 }
 
-bool inherit_input(Config *config, const Config *stored, bool first_defaults, Error *error) {
+bool inherit_input(Config *config, const Config *stored, bool with_selection, Error *error) {
     if (!inherit(config, stored, "train", train_keys, error) ||
         !inherit(config, stored, "data", (const char *const[]){"format", NULL}, error))
         return false;
     return !same_kind_of_records(config, stored) ||
            (inherit(config, stored, "data", data_input_keys, error) &&
-            (!first_defaults || inherit(config, stored, "data", migrated_keys, error)));
+            (!with_selection || inherit(config, stored, "data", selection_keys, error)));
 }
 
 // "1, 2, 3" becomes "3, 2, 1".
@@ -86,7 +95,8 @@ bool inherit_normalisation(Config *config, const Config *stored, const Flags *fl
     for (const char *const *key = normalisation_keys; *key; key++)
         if (has_key(config, "data", *key) || overrides_set(flags, "data", *key))
             return true;
-    if (!inherit(config, stored, "data", normalisation_keys, error))
+    if (!inherit(config, stored, "data", normalisation_keys, error) ||
+        !inherit(config, stored, "data", (const char *const[]){"white_level", "stored_units", NULL}, error))
         return false;
     const ConfigSection *data = config_section(config, "data");
     if (input_key_agrees(config_section(stored, "data"), data, "channel_order"))

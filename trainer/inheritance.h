@@ -8,9 +8,9 @@
 // Whether a resumed run keeps the key when its file lacks it.
 bool inheritance_covers(const char *section, const char *key);
 
-// For a resume, and for test, predict and export: adds each such key that `config` lacks. With `first_defaults`, also
-// the other keys that the checkpoint's migration spelt out.
-bool inherit_input(Config *config, const Config *stored, bool first_defaults, Error *error);
+// For a resume, and for test, predict and export: adds each such key that `config` lacks. With `with_selection`, also
+// the keys that say which records count.
+bool inherit_input(Config *config, const Config *stored, bool with_selection, Error *error);
 // For a new run from the checkpoint's weights: the order of colours, and the normalisation if `config` gives none.
 bool inherit_normalisation(Config *config, const Config *stored, const Flags *flags, Error *error);
 

@@ -177,6 +177,12 @@ static bool check_targets(const Session *session, const Layer *head, const Batch
 bool mistakes_in_labels(const Session *session, Error *error) {
     const Net *net = &session->net;
     const BatchLayout layout = data_layout(session->data, 1);
+    for (size_t i = 0; i < net->head_count && layout.target_count == 1 && !layout.targets[0].classes; i++) {
+        const Layer *head = &net->layers[net->heads[i]];
+        if (head->kind == LAYER_LOSS && head->head.target != NET_NONE &&
+            !data_expect_maps(session->data, config_section(&session->config, "data"), head->shape, error))
+            return false;
+    }
     // A loss's fault is the likelier cause, so losses come first.
     for (LayerKind kind = LAYER_LOSS; kind <= LAYER_ACCURACY; kind++)
         for (size_t i = 0; i < net->head_count; i++)

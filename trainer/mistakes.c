@@ -90,6 +90,16 @@ static bool check_head(const Session *session, const Layer *head, Error *error) 
     return head->kind == LAYER_LOSS ? check_loss(session, head, error) : check_top_k(session, head, error);
 }
 
+// The mean of a record's own normalised values is beta.
+static bool is_only_averaged(const Net *net, const Layer *norm) {
+    for (const Layer *layer = norm + 1; layer < net->layers + net->layer_count; layer++)
+        for (size_t k = 0; k < layer->input_count; k++)
+            if (&net->layers[layer->inputs[k]] == norm &&
+                (layer->kind != LAYER_AVG_POOL || shape_pixels(layer->shape) > 1))
+                return false;
+    return true;
+}
+
 static bool check_norm(const Session *session, const Layer *norm, Error *error) {
     const TrainOptions *train = &session->train;
     if (norm->norm.update_rate == 0 && !layer_tensor(&session->net, norm, TENSOR_RUNNING_WEIGHT) &&
@@ -97,7 +107,7 @@ static bool check_norm(const Session *session, const Layer *norm, Error *error) 
         return fail_config(error, norm->section, "update_rate",
                            "with `update_rate = 0` tests never get the statistics that training uses; try 0.1");
     const size_t passes = max_size(train->micro_batches, 1), parts = ranks()->count * passes;
-    if (shape_pixels(norm->shape) > 1 || train->batch_size >= 2 * parts)
+    if ((shape_pixels(norm->shape) > 1 && !is_only_averaged(&session->net, norm)) || train->batch_size >= 2 * parts)
         return true;
     char split[96] = "";
     if (parts > 1)
@@ -107,9 +117,9 @@ static bool check_norm(const Session *session, const Layer *norm, Error *error) 
                                    : "ranks times `micro_batches`");
     return fail_config(
         error, norm->section, NULL,
-        "the batch norm `%s` would see one value a channel and erase it: its map is 1x1, and the batch is %zu%s; "
+        "the batch norm `%s` would see one value a channel and erase it: its map is %s, and the batch is %zu%s; "
         "make `batch_size` at least %zu, or set `frozen = true`, or remove the norm",
-        norm->name, train->batch_size, split, 2 * parts);
+        norm->name, shape_pixels(norm->shape) > 1 ? "averaged at once" : "1x1", train->batch_size, split, 2 * parts);
 }
 
 static bool check_layer(const Session *session, const Layer *layer, Error *error) {

@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A flag that gives the run's length replaces both keys of the file.
+// A flag that gives the run's length or the mean replaces both of the file's keys for that.
 static bool set_key(Config *config, const char *section, const char *key, const char *value, Error *error) {
     if (strcasecmp(section, "train") == 0 && (strcasecmp(key, "steps") == 0 || strcasecmp(key, "epochs") == 0))
         config_remove(config, "train", strcasecmp(key, "steps") == 0 ? "epochs" : "steps");
+    if (strcasecmp(section, "data") == 0 && (strcasecmp(key, "mean") == 0 || strcasecmp(key, "mean_file") == 0))
+        config_remove(config, "data", strcasecmp(key, "mean") == 0 ? "mean_file" : "mean");
     return config_set(config, section, key, value, error);
 }
 

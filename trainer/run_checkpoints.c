@@ -126,8 +126,11 @@ static bool has_log(const RunFolder *folder) {
 // A run may arrive without its ledger: copied, in whole or over an earlier state of itself, or from an earlier ctrain.
 static bool adopt(RunFolder *folder, const Listing *listing, Error *error) {
     Ledger *ledger = &folder->ledger;
-    const CheckpointLabel anchor = ledger->count == 0 ? find_anchor(folder, listing) : (CheckpointLabel){0};
+    CheckpointLabel anchor = ledger->count == 0 ? find_anchor(folder, listing) : (CheckpointLabel){0};
     const uint64_t new_config = run_folder_config_is_edited(folder) ? run_folder_config_mark(folder) : 0;
+    for (size_t i = 0; !anchor.readable && i < listing->count; i++)
+        if (listing->entries[i].label.config_mark == new_config)
+            anchor = listing->entries[i].label;
     const bool whole_run = has_log(folder);
     bool ok = true;
     for (const Entry *entry = listing->entries; ok && entry < listing->entries + listing->count; entry++) {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "trainer/config_changes.h"
+#include "trainer/mistakes.h"
 #include "trainer/train_mistakes.h"
 
 #include <inttypes.h>
@@ -99,6 +100,22 @@ static bool find_length(Run *run, Error *error) {
     return true;
 }
 
+// A run keeps the mistakes that it has, and gets no new ones.
+static bool refuse_new_mistakes(const Run *run, Error *error) {
+    const Session *session = &run->session;
+    Session former = *session;
+    former.config = session->stored;
+    if (!train_options_parse(&former.train, &former.config, false, error))
+        return false;
+    RunState state = run->state;
+    const RunLength length = run_length_find(&former.train, (uint64_t)run->length.records, &state);
+    const bool same_passes = former.train.batch_size == session->train.batch_size &&
+                             former.train.micro_batches == session->train.micro_batches;
+    Error old;
+    return (train_mistakes_refuse(session, run->length, error) || !train_mistakes_refuse(&former, length, &old)) &&
+           (same_passes || mistakes_in_net(session, error) || !mistakes_in_net(&former, &old));
+}
+
 static bool fresh_state(Run *run, Error *error) {
     const size_t step = run->session.flags->start_step;
     const size_t stop = run->session.flags->stop_at;
@@ -186,7 +203,7 @@ static void print_summary(const Run *run) {
     if (session->rate_factor != 1)
         log_info("the file's learning rate, %.6g, is multiplied by %.4g for this batch size (--lr-scaling %s)",
                  options->learning_rate / session->rate_factor, session->rate_factor,
-                 session->flags->lr_scaling == SCALING_SQRT ? "sqrt" : "linear");
+                 session->lr_scaling == SCALING_SQRT ? "sqrt" : "linear");
     if (ranks()->count > 1)
         log_info("ranks: %zu, with up to %zu records each%s", ranks()->count, run->runner.shares[PHASE_TRAIN].count,
                  session->net.has_batch_statistics ? "; batch norm sees each rank's records alone" : "");
@@ -269,7 +286,8 @@ bool run_start(Run *run, const Flags *flags, Error *error) {
         return false;
     if (!session_open(session, flags, DATA_FOR_TRAIN, error) || !check_settings(run, error))
         return false;
-    if (session->resuming ? !resume_state(run, error) || !find_length(run, error) : !fresh_state(run, error))
+    if (session->resuming ? !resume_state(run, error) || !find_length(run, error) || !refuse_new_mistakes(run, error)
+                          : !fresh_state(run, error))
         return false;
     run->first_step = run->state.step;
     if (session->resuming && !run->state.test_due)

@@ -52,12 +52,22 @@ static DataNotes notes_for_data(const Session *session) {
     return notes;
 }
 
+static bool changes_recipe(const Session *session) {
+    static const char *const keys[] = {"mean", "scale", "std", "mirror", "crop", "resize", "resized_crop", "cutmix"};
+    for (size_t i = 0; session->resuming && i < LENGTH(keys); i++)
+        if (!config_same_value(config_section(&session->stored, "data"), config_section(&session->config, "data"),
+                               keys[i]))
+            return true;
+    return false;
+}
+
 static bool open_data_and_net(Session *session, Error *error) {
     Config *config = &session->config;
     const DataRequest request = {.use = session->use,
                                  .seed = session->train.seed,
                                  .threads = device_threads(session->flags),
                                  .starts_run = session_starts_run(session),
+                                 .changes_recipe = changes_recipe(session),
                                  .notes = notes_for_data(session),
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};

@@ -20,7 +20,8 @@ typedef struct {
     Weights weights;       // open from session_open until they are read
     ChannelSwap swap;      // zeroed unless the weights take the other order of colours
     TrainOptions train;
-    double rate_factor; // by which --batch-size changed the learning rate
+    double rate_factor;     // by which --batch-size changed the learning rate
+    RateScaling lr_scaling; // its rule
     Data *data;
     Net net;
     Device *device;
@@ -33,8 +34,8 @@ void session_close(Session *session);
 
 // What a checkpoint keeps of the data; the run adds the rest.
 CheckpointNotes session_notes(const Session *session);
-// True for `train` before a run's first checkpoint, and for `check`. Only then is a mistake in the config refused, so
-// that whatever has been trained still opens.
+// True for `train` before a run's first checkpoint, and for `check`. Only then is every mistake in the config
+// refused, so that whatever has been trained still opens.
 bool session_starts_run(const Session *session);
 // True for test, predict and export with --config beside a checkpoint.
 bool session_evaluates_with_config(const Session *session);

@@ -78,15 +78,23 @@ static bool names_a_file_of_the_user(const Flags *flags) {
     return flags->config && !same;
 }
 
-// `file` becomes the user's file as far as it is known.
-static bool hold_flags(Session *session, Config *file, Error *error) {
+// The user's file as far as it is known, and the flags with those of earlier commands.
+typedef struct {
+    Config file;
+    Flags flags;
+    bool derives_rate;
+} Wishes;
+
+static bool hold_flags(Session *session, Wishes *wishes, Error *error) {
+    Config *file = &wishes->file;
     const Checkpoint *checkpoint = &session->checkpoint;
     Config replaced;
     if (!held_flags_load(&replaced, session->flags->out, error))
         return false;
+    wishes->derives_rate = held_flags_derive_rate(&replaced, &wishes->flags);
     bool ok = false;
     if (names_a_file_of_the_user(session->flags)) {
-        ok = held_flags_apply(&session->config, &session->stored, &replaced, session->flags->batch_size > 0, error);
+        ok = held_flags_apply(&session->config, &session->stored, &replaced, &wishes->flags, error);
     } else {
         config_free(file);
         const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
@@ -116,14 +124,17 @@ static void order_keys_as(Config *config, const Config *stored) {
 
 // A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
 // normalisation only if the flags give none either.
-static bool merge(Session *session, Config *file, Error *error) {
-    const Flags *flags = session->flags;
+static bool merge(Session *session, Wishes *wishes, Error *error) {
+    const Flags *flags = &wishes->flags;
     Config *config = &session->config;
     const bool beside = session->checkpoint.path && flags->config;
     const bool fine_tunes = beside && session_starts_run(session);
-    if (session->resuming && !hold_flags(session, file, error))
+    if (session->resuming && !hold_flags(session, wishes, error))
         return false;
-    if (beside && !fine_tunes && !inherit_input(config, &session->stored, session->checkpoint.first_defaults, error))
+    session->lr_scaling = flags->lr_scaling;
+    // On a resume, the removal of such a key is an edit, unless only the migration had it.
+    const bool with_selection = !session->resuming || session->checkpoint.first_defaults;
+    if (beside && !fine_tunes && !inherit_input(config, &session->stored, with_selection, error))
         return false;
     if (!overrides_apply(config, flags, session->checkpoint.path != NULL, &session->rate_factor, error))
         return false;
@@ -185,12 +196,15 @@ bool session_settle_config(Session *session, Error *error) {
                           session->checkpoint.path);
     if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
         return false;
-    Config file = {0};
-    const bool ok =
-        read_config(session, error) && copy_config(&file, config, error) && merge(session, &file, error) &&
-        slips_check_sections(config, error) && (!session_starts_run(session) || check_lists(config, error)) &&
-        follow_labels(session, &file, error) && held_flags_record(&file, config, &session->replaced_keys, error) &&
-        options_resolve_paths(config, "data", data_options, error);
-    config_free(&file);
+    Wishes wishes = {.flags = *flags};
+    wishes.derives_rate = held_flags_derive_rate(&(Config){0}, &wishes.flags);
+    const bool ok = read_config(session, error) && copy_config(&wishes.file, config, error) &&
+                    merge(session, &wishes, error) && slips_check_sections(config, error) &&
+                    (!session_starts_run(session) || check_lists(config, error)) &&
+                    follow_labels(session, &wishes.file, error) &&
+                    held_flags_record(&wishes.file, config, wishes.derives_rate ? &wishes.flags.lr_scaling : NULL,
+                                      &session->replaced_keys, error) &&
+                    options_resolve_paths(config, "data", data_options, error);
+    config_free(&wishes.file);
     return ok;
 }

@@ -1,6 +1,7 @@
 #include "trainer/train_mistakes.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "trainer/optimizer.h"
 
 #include <inttypes.h>
@@ -42,7 +43,9 @@ static bool check_units(const Session *session, RunLength length, Error *error) 
         const Span last = options->milestones.values[options->milestones.count - 1];
         const bool all_at_start = last.unit == SPAN_BARE && last.count > 0 && last.count <= MOST_LIKELY_EPOCHS &&
                                   options->gamma < 1 && steps != NO_END && 20 * last.count < (double)steps;
-        if (fits_epochs(options, length, last) || all_at_start)
+        const bool first_fits =
+            fits_epochs(options, length, options->milestones.values[0]) && 4 * last.count < (double)steps;
+        if (fits_epochs(options, length, last) || all_at_start || (first_fits && steps != NO_END))
             return fail_unit(session, "milestones", "all of them would fall at the start of the run", error);
     }
     if (options->schedule == SCHEDULE_STEP && fits_epochs(options, length, options->step_size))
@@ -65,7 +68,9 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
     const uint64_t step = min_size(known_steps(&options, length) / 4, EARLY_STEPS);
     options.learning_rate = 1;
     options.warmup = (Span){0};
-    if (optimizer_rate(&options, length, step) >= dead_factor)
+    // A hundredth after a quarter of the run is 1e-8 at its end.
+    const bool by_epochs = options.schedule == SCHEDULE_EXP && options.epochs > 1;
+    if (optimizer_rate(&options, length, step) >= (by_epochs ? 1e-2 : dead_factor))
         return true;
     char effect[80];
     snprintf(effect, sizeof effect, "the rate would be gone by step %" PRIu64, step);
@@ -104,6 +109,11 @@ static bool check_within_run(const Session *session, RunLength length, const cha
     if (steps == 0 || (span.unit == SPAN_EPOCHS && length.records == 0) || span_steps(span, length) <= steps ||
         !(is_from_recipe(session, "steps") || is_from_recipe(session, "epochs")))
         return true;
+    // Less data or a larger batch shortens a run in epochs, and the file is not at fault.
+    if (session->train.epochs > 0 && span.unit != SPAN_EPOCHS) {
+        log_info("the run ends after %" PRIu64 " steps, before `%s` has passed", steps, key);
+        return true;
+    }
     return fail_config(error, train_section(session), key,
                        "`%s` comes to %" PRIu64 " steps, but the run ends after %" PRIu64
                        "; lower it, or for a short trial give the length with --steps",

@@ -4,5 +4,5 @@
 #include "trainer/run_length.h"
 #include "trainer/session.h"
 
-// For a new run. `length.records` may be 0; what is counted in epochs then goes unjudged.
+// `length.records` may be 0; what is counted in epochs then goes unjudged.
 bool train_mistakes_refuse(const Session *session, RunLength length, Error *error);

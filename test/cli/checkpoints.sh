@@ -245,3 +245,39 @@ test_a_test_takes_the_data_that_it_is_given() {
   succeeds on_cpu test -w trained.safetensors --data other --json
   assert_json stdout 'first | .samples == 2 and .accuracy == 0'
 }
+
+test_fine_tuning_keeps_the_units_of_deep_images() {
+  "$TOOLS/make_scenes" photos 6 3x8x8 1 1 pnm
+  trained_net resize=8x8 mean=120 scale=0.02 white_level=16383
+  conv_net resize=8x8
+  succeeds train -w trained.safetensors --steps 0
+  assert_contains run/config.ini 'white_level = 16383'
+}
+
+test_a_colour_mean_image_takes_grey_images_as_colour() {
+  make_photos photos
+  succeeds "$CTRAIN" pack photos -o db --resize 8x8 --mean mean
+  trained_net resize=8x8 mean_file=mean scale=0.01
+  "$TOOLS/make_scenes" grey 6 1x8x8 1 1 png
+  conv_net resize=8x8
+  succeeds train -w trained.safetensors --data grey --test-data grey
+  assert_contains run/config.ini 'shape = 3x8x8'
+  assert_same_answers "$(answers -w trained.safetensors --set data.mean=100)" \
+    "$(answers -w trained.safetensors --set data.mean_file= --set data.mean=100)"
+}
+
+test_sets_that_were_packed_unlike_reach_the_net_alike() {
+  local ending
+  for ending in png pnm; do
+    rm -rf colour* grey*
+    "$TOOLS/make_scenes" colour 9 3x8x24 1 1 $ending
+    "$TOOLS/make_scenes" grey 6 1x8x24 1 2 $ending
+    succeeds "$CTRAIN" pack colour -o colour-db --resize 8x8
+    succeeds "$CTRAIN" pack grey -o grey-db
+    write_net format=lmdb train=colour-db test=grey-db resize=8 crop=7
+    succeeds train
+    assert_contains run/config.ini 'stretch = 8x8'
+    assert_near "$(loss_of -w run/last.safetensors)" \
+      "$(loss_of -w run/last.safetensors --set data.format=folder --data grey)" 1e-5
+  done
+}

@@ -57,6 +57,23 @@ test_the_batch_size_scales_the_rate_once() {
   sed -i 's/^learning_rate = .*/learning_rate = 0.003/' net.ini
   succeeds train run -b 32 --resume --stop-at 30
   assert_near "$(rate run)" 0.006 1e-9
+  sed -i 's/^learning_rate = .*/learning_rate = 0.004/' net.ini
+  succeeds train run --resume --steps 80 --stop-at 40
+  assert_near "$(rate run)" 0.008 1e-9
+  sed -i 's/^batch_size = .*/batch_size = 4/' net.ini
+  succeeds train run --resume --stop-at 50
+  assert_near "$(rate run)" 0.004 1e-9
+  succeeds train run --resume -b 16 --lr-scaling linear --stop-at 60
+  succeeds train run --resume -b 16 --stop-at 70
+  assert_near "$(rate run)" 0.016 1e-9
+}
+
+test_a_rate_that_was_given_is_never_scaled() {
+  stateful_net
+  succeeds train run --learning-rate 0.001 --stop-at 10
+  succeeds train run --resume -b 32 --stop-at 20
+  succeeds train run --resume
+  assert_json run/metrics.jsonl 'map(select(.phase == "train")) | last | .learning_rate == 0.001 and .batch_size == 32'
 }
 
 test_a_project_that_has_moved_goes_on() {

@@ -265,3 +265,19 @@ test_random_sequences_lose_neither_the_best_nor_the_log() {
   done
   ((changes > 0)) || fail "no sequence changed the comparison"
 }
+
+test_a_run_that_was_copied_back_keeps_its_best() {
+  stateful_net
+  local flags=(--set train.test_every=5 --set train.monitor=loss --steps 60)
+  succeeds train run "${flags[@]}" --stop-at 5
+  cp -a run away
+  succeeds train away --resume --learning-rate 0.01 --stop-at 30
+  succeeds train away --resume --learning-rate 3 --stop-at 50
+  local best
+  best=$(readlink away/best.safetensors)
+  [[ $best > step-00000005.safetensors && $best < step-00000031 ]] || fail "the best is $best"
+  cp -a away/* run
+  succeeds "$CTRAIN" -o run --resume --device cpu --threads 1 --deterministic
+  assert_lacks stderr 'gone or damaged'
+  assert_equal "$(readlink run/best.safetensors)" "$best"
+}

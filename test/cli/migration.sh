@@ -35,5 +35,7 @@ test_a_released_run_on_images_keeps_its_answers() {
   rm mean
   succeeds "$CTRAIN" -c net.ini -o run --resume "${CPU[@]}" --json
   assert_near "$(jq .test.loss stdout)" "$(jq -s 'last.loss' tests.jsonl)" 1e-5
+  succeeds "$CTRAIN" test "${CPU[@]}" --json -w run/last.safetensors -c net.ini
+  assert_json stdout 'first | .samples == 5'
   exits_with 2 "$CTRAIN" -c net.ini -o new "${CPU[@]}"
 }

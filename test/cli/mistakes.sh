@@ -130,6 +130,7 @@ test_a_batch_norm_over_one_value() {
   refused '`hidden.bn` would see one value' "$net" --set train.batch_size=1
   refused '8 in 5 parts (`micro_batches`); make `batch_size` at least 10' "$net" --set train.micro_batches=5
   refused 'never get the statistics' "$net" --set hidden.update_rate=0
+  refused 'averaged at once' "[norm]|type=batch_norm|[mean]|type=avg_pool|global=true|$SCORES|$XENT" --set train.batch_size=1
   accepted "$net" --set train.batch_size=2
   accepted "$net" --set train.batch_size=1 --set hidden.kernel=3
   accepted "$net" --set train.batch_size=1 --set hidden.frozen=true
@@ -172,4 +173,11 @@ test_every_shipped_config_passes() {
   for config in "$ROOT"/configs/*.ini "$ROOT"/scripts/*.ini; do
     succeeds "$CTRAIN" check -c "$config" --no-data --device cpu --deterministic --batch-size 2 --set train.micro_batches=1
   done
+}
+
+test_a_flat_map_of_targets_does_not_move_with_its_image() {
+  local net="[map]|type=conv|filters=1|kernel=1|stride=4|$MSE"
+  set_targets '0 1 0 1' '1 0 0 1'
+  refused 'would move or cut a record' "$net" --set data.mirror=true
+  accepted "$net"
 }

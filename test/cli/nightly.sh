@@ -268,6 +268,10 @@ test_repeat_starts_only_a_finished_run_again() {
   succeeds nightly "${flags[@]}"
   assert_json nightly/net/history.jsonl 'map([.first_step, .step]) == [[0, 10], [10, 40], [0, 40]] and .[1].loss == .[2].loss'
   [ -e nightly/net/previous-run/last.safetensors ] || fail 'the finished run was lost'
+  succeeds nightly "${flags[@]}" --steps 20
+  succeeds nightly "${flags[@]}" --steps 20
+  succeeds nightly "${flags[@]}" --steps 20
+  assert_equal "$(echo nightly/net/previous-run*)" nightly/net/previous-run
 }
 
 test_bad_flags_are_refused_before_any_work() {

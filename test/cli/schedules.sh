@@ -47,6 +47,8 @@ accepted() {
 test_a_schedule_that_ruins_the_run_is_refused() {
   refused '`milestones = 30, 60 epochs`' 'epochs = 90' 'schedule = multistep' 'milestones = 30, 60'
   fails_with 2 '30, 60 epochs' "$CTRAIN" check -c net.ini --device cpu --no-data
+  refused 'names a unit' 'epochs = 6' 'schedule = multistep' 'milestones = 5, 10, 15'
+  refused '`gamma` acts at every step' 'epochs = 9' 'schedule = exp' 'gamma = 0.8'
   refused 'names a unit' 'steps = 100000' 'schedule = multistep' 'milestones = 30, 60'
   refused '`step_size = 30 epochs`' 'epochs = 90' 'schedule = step' 'step_size = 30'
   refused 'gone by step' 'steps = 5000' 'schedule = step' 'step_size = 30'
@@ -71,11 +73,10 @@ test_honest_schedules_and_trials_are_accepted() {
   accepted 'epochs = 90' 'schedule = step' 'step_size = 360'
   accepted 'steps = 4' 'schedule = step' 'step_size = 2'
   accepted 'epochs = 90' 'schedule = exp' 'gamma = 0.995'
+  accepted 'epochs = 2' 'warmup_steps = 100'
   accepted 'epochs = 90' 'warmup_steps = 5 epochs' 'schedule = multistep' 'milestones = 30 epochs, 60 epochs'
   succeeds train trial --steps 5
   succeeds train again -c trial/config.ini
-  # A run that is under way is not refused.
-  succeeds train run --resume --stop-at 2 --set train.milestones=30,60
 }
 
 # The rate falls in a straight line, from 0.02 at the end of the warm-up to 0 after epoch 10.
@@ -153,4 +154,14 @@ test_tests_count_the_images_that_they_skip() {
   assert_json stdout 'first | .samples == 8 and .skipped == 1'
   succeeds "$CTRAIN" test -w run/last.safetensors --device cpu
   assert_contains stdout '8 samples, 1 skipped: '
+}
+
+test_a_resume_brings_in_no_new_mistake() {
+  recipe 'epochs = 90' 'schedule = multistep' 'milestones = 30, 60'
+  sed -i 's/^kernel = 3/kernel = 8\nbatch_norm = true/; s/^kernel = 2/kernel = 1/' net.ini
+  succeeds train run --epochs 1
+  fails_with 2 'names a unit' train run --resume --epochs 90
+  fails_with 2 'would see one value' train run --resume --epochs 2 -b 1
+  fails_with 2 'write mean = 123.675' train run --resume --epochs 2 --set data.scale= --set data.mean=0.485 --set data.std=0.229
+  succeeds train run --resume --epochs 2
 }
