@@ -102,6 +102,11 @@ const char *config_value(const ConfigSection *section, const char *key) {
     return entry ? entry->value : NULL;
 }
 
+bool config_chooses(const Config *config, const char *section, const char *key, const char *choice) {
+    const char *value = config_value(config_section(config, section), key);
+    return value && strcasecmp(value, choice) == 0;
+}
+
 // Copies a key or a section's name, if a file and JSON can both hold it.
 static bool take_name(Span span, const char *what, const char *forbidden, char name[CONFIG_MAX_NAME + 1],
                       Error *error) {

@@ -44,6 +44,8 @@ void config_free(Config *config);
 const ConfigSection *config_section(const Config *config, const char *name);
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key);
 const char *config_value(const ConfigSection *section, const char *key);
+// Whether the key is there and names that choice, in either letter case.
+bool config_chooses(const Config *config, const char *section, const char *key, const char *choice);
 
 // Every section but [train] and [data] is one.
 bool config_is_layer(const ConfigSection *section);

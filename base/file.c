@@ -255,6 +255,13 @@ bool path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool path_exists_in(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return name[0] == '/'
+               ? path_exists(name)
+               : (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path && path_exists(path);
+}
+
 bool path_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);

@@ -45,6 +45,8 @@ bool folder_make(const char *path, Error *error);
 bool folder_sync(const char *path, Error *error);
 
 bool path_exists(const char *path);
+// An absolute `name` ignores the folder.
+bool path_exists_in(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 // Whether both lead to one file or folder.
 bool path_is_same(const char *one, const char *other);

@@ -368,17 +368,10 @@ FileType bytes_type(const void *start, size_t size) {
     return ended || inner.size >= 64 ? (FileType){start_kind(&inner), true} : (FileType){KIND_GZIP, false};
 }
 
-static bool folder_holds(const char *folder, const char *name) {
-    char *const path = path_join(folder, name);
-    const bool found = path && path_exists(path);
-    free(path);
-    return found;
-}
-
 static FileKind folder_kind(const char *path) {
-    if (folder_holds(path, "data.mdb"))
+    if (path_exists_in(path, "data.mdb"))
         return KIND_LMDB;
-    return folder_holds(path, "CURRENT") && folder_holds(path, "LOCK") ? KIND_LEVELDB : KIND_FOLDER;
+    return path_exists_in(path, "CURRENT") && path_exists_in(path, "LOCK") ? KIND_LEVELDB : KIND_FOLDER;
 }
 
 FileType file_type(const char *path) {

@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 enum { NAMED_FILES = 3 };
 
@@ -52,8 +51,7 @@ static bool add_class_folder(void *context, const char *name, bool folder) {
 
 // Sets *apart if `other` lies within `path`, or is what one of its class folders leads to.
 static bool find_apart(const char *path, const ImageList *folders, const char *other, char **apart) {
-    struct stat wanted;
-    if (!other || stat(other, &wanted) != 0 || !S_ISDIR(wanted.st_mode))
+    if (!other || !path_is_folder(other))
         return true;
     char *const outer = path_resolve(path);
     char *const inner = path_resolve(other);
@@ -62,9 +60,8 @@ static bool find_apart(const char *path, const ImageList *folders, const char *o
     const char *found = ok && !same && lies_in(inner, outer) ? inner + strlen(outer) + 1 : NULL;
     for (size_t i = 0; ok && !same && !found && i < folders->count; i++) {
         char *const folder = path_join(path, image_list_name(folders, i));
-        struct stat status;
         ok = folder != NULL;
-        if (ok && stat(folder, &status) == 0 && status.st_ino == wanted.st_ino && status.st_dev == wanted.st_dev)
+        if (ok && path_is_same(folder, other))
             found = image_list_name(folders, i);
         free(folder);
     }

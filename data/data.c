@@ -245,6 +245,10 @@ const char *data_class_name(const Data *data, size_t label) {
     return label < data->names.count ? data->names.names[label] : NULL;
 }
 
+size_t data_class_name_count(const Data *data) {
+    return data->names.count;
+}
+
 static void fill_random_target(const TargetFormat *format, void *target, size_t classes, uint64_t key) {
     if (format->classes) {
         const int32_t label = (int32_t)random_below(key, 0, max_size(classes, 1));

@@ -70,6 +70,7 @@ bool data_migrate_config(Config *config, Error *error);
 DataNotes data_notes(const Data *data);
 // NULL if the class has no name.
 const char *data_class_name(const Data *data, size_t label);
+size_t data_class_name_count(const Data *data);
 
 // What one loss or metric accepts as a class number: 0 to classes - 1, or its ignore_label.
 typedef struct {

@@ -8,13 +8,6 @@
 
 enum { MAX_MISSES = 256, TRIED_IMAGES = 16, MAX_TRIED_FOLDERS = 1000 };
 
-bool path_exists_in(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    return name[0] == '/'
-               ? path_exists(name)
-               : (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path && path_exists(path);
-}
-
 static bool has_drive(const char *path) {
     return isalpha((unsigned char)path[0]) && path[1] == ':' && path[2] == '/';
 }

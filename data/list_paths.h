@@ -17,6 +17,5 @@ typedef struct {
 // The path that is meant, absolute or from the root. It lasts until the next call. NULL if memory ran out.
 const char *list_paths_resolve(ListPaths *paths, const char *written);
 void list_paths_free(ListPaths *paths);
-bool path_exists_in(const char *folder, const char *name);
 // Refuses a list whose paths do not start from its root, and names the folder from which they do if it is near.
 bool list_check_root(const ImageList *list, Error *error);

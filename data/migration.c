@@ -5,7 +5,6 @@
 #include "data/pack_notes.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 // NULL also if it is empty.
 static const char *value_of(const Config *config, const char *key) {
@@ -13,21 +12,17 @@ static const char *value_of(const Config *config, const char *key) {
     return value && *value ? value : NULL;
 }
 
-static bool has_value(const Config *config, const char *key, const char *value) {
-    return value_of(config, key) && strcasecmp(value_of(config, key), value) == 0;
-}
-
 // Packed records were not reordered if the database was named by its data.mdb, and a mean file never was.
 static bool keep_channel_orders(Config *config, Error *error) {
-    const bool lmdb = has_value(config, "format", "lmdb");
+    const bool lmdb = config_chooses(config, "data", "format", "lmdb");
     const char *const database = value_of(config, "train");
     PackNotes notes;
     Error ignored;
-    if (lmdb && has_value(config, "channel_order", "rgb") && database && path_exists(database) &&
+    if (lmdb && config_chooses(config, "data", "channel_order", "rgb") && database && path_exists(database) &&
         !path_is_folder(database) && pack_notes_read(database, &notes, &ignored) && notes.bgr &&
         !config_set(config, "data", "channel_order", "bgr", error))
         return false;
-    const bool bgr = value_of(config, "channel_order") ? has_value(config, "channel_order", "bgr") : lmdb;
+    const bool bgr = value_of(config, "channel_order") ? config_chooses(config, "data", "channel_order", "bgr") : lmdb;
     return !value_of(config, "mean_file") || config_set(config, "data", "mean_order", bgr ? "bgr" : "rgb", error);
 }
 
@@ -35,9 +30,9 @@ bool data_migrate_config(Config *config, Error *error) {
     if (!config_set(config, "data", "max_skipped", "0.5", error) ||
         !config_set(config, "data", "keep_overlap", "true", error))
         return false;
-    if (has_value(config, "format", "leela"))
+    if (config_chooses(config, "data", "format", "leela"))
         return true;
-    if (has_value(config, "format", "folder") &&
+    if (config_chooses(config, "data", "format", "folder") &&
         !config_set(config, "data", "endings", "jpg, jpeg, jpe, jfif, png", error))
         return false;
     if (value_of(config, "resize") ||

@@ -95,10 +95,10 @@ static bool choose_image_format(Recipe *recipe, const ConfigSection *section, co
     format->stored = recipe->mean_image ? format->stored : format->shape;
     if (recipe->predicting) // the sample has told its shape; what comes is image files
         sample = NULL;
-    recipe->decodes = sample ? sample->encoded : recipe->predicting || settings->format == FORMAT_FOLDER;
+    const bool decodes = sample ? sample->encoded : recipe->predicting || settings->format == FORMAT_FOLDER;
     const bool floats = settings->white_level > 0 || recipe->takes_no_bytes;
     format->encoding = floats ? ENCODING_FLOATS : sample ? sample->encoding : ENCODING_BYTES;
-    format->planar = !recipe->decodes && !is_scaled_on_host(settings, sample) && !settings->jitter.count;
+    format->planar = !decodes && !is_scaled_on_host(settings, sample) && !settings->jitter.count;
     if (settings->jitter.count && format->encoding == ENCODING_FLOATS && settings->white_level == 0)
         return fail_config(error, section, "jitter",
                            "`jitter` needs pixels from black to white, but the records hold other floats; remove it");

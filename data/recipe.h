@@ -15,7 +15,6 @@ typedef struct {
     float *fill;         // for erasing: the mean of each channel
     float *mean_image;   // in the stored shape
     char *mean_text;     // the same for a checkpoint
-    bool decodes;        // the records are image files
     bool predicting;     // a picture of any size is made to fit
     bool only_floats;    // the records are floats in units of their own, so bytes cannot join them
     bool takes_no_bytes; // and some are negative, so no 8-bit file can stand for one

@@ -20,7 +20,8 @@ typedef struct {
     char stored[BLOCK_BYTES], converted[2 * BLOCK_BYTES];
 } Reader;
 
-char *text_trim(char *text, const char *characters) {
+// Cuts off the outer ones of `characters`, in place.
+static char *text_trim(char *text, const char *characters) {
     text += strspn(text, characters);
     for (size_t length = strlen(text); length && strchr(characters, text[length - 1]);)
         text[--length] = '\0';

@@ -9,5 +9,3 @@ typedef bool LineVisitor(void *context, char *line, size_t number, Error *error)
 
 // Stops at the first sign that the file is not text. `wanted` is for that message, and reads like "a list of images".
 bool text_lines_read(const char *path, const char *wanted, LineVisitor *visit, void *context, Error *error);
-// Cuts off the outer ones of `characters`, in place.
-char *text_trim(char *text, const char *characters);

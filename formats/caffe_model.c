@@ -29,14 +29,6 @@ bool caffe_model_recognise(const void *start, size_t size) {
     }
 }
 
-// The iteration, then the path of the weights.
-bool caffe_state_recognise(const void *start, size_t size) {
-    ProtoReader reader = proto_reader(start, size);
-    ProtoField iteration, path;
-    return proto_next(&reader, &iteration) && iteration.number == 1 && iteration.wire == WIRE_VARINT &&
-           proto_next(&reader, &path) && path.number == 2 && path.wire == WIRE_BYTES;
-}
-
 static bool parse_layer(ProtoField message, LayerFields numbers, CaffeLayer *layer, Error *error) {
     ProtoField name = {.data = (const uint8_t *)""};
     CaffeBlob blobs[MAX_BLOBS];

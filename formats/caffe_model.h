@@ -16,9 +16,8 @@ typedef struct {
     size_t layer_count;
 } CaffeModel;
 
-// Whether a file that starts with these bytes seems to be a .caffemodel, or a .solverstate.
+// Whether a file that starts with these bytes seems to be a .caffemodel.
 bool caffe_model_recognise(const void *start, size_t size);
-bool caffe_state_recognise(const void *start, size_t size);
 
 // After a failure there is nothing to free.
 bool caffe_model_parse(const void *data, size_t size, CaffeModel *model, Error *error);

@@ -76,11 +76,13 @@ Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, 
     if (!check_new_layer(builder, name, shape))
         return NULL;
     Layer *layer = &builder->net->layers[builder->net->layer_count++];
+    const Freshness stated = builder->common.fresh ? FRESH_TRUE : FRESH_FALSE;
     *layer = (Layer){.kind = type->kind,
                      .type = type,
                      .type_name = type->name,
                      .name = strdup(name),
                      .section = builder->section,
+                     .fresh = config_entry(builder->section, "fresh") ? stated : FRESH_UNSTATED,
                      .inputs = calloc(count + 1, sizeof(size_t)),
                      .input_count = count,
                      .shape = shape};

@@ -71,12 +71,16 @@ typedef struct {
 
 typedef struct LayerType LayerType;
 
+// What a section's key `fresh` says.
+typedef enum { FRESH_UNSTATED, FRESH_FALSE, FRESH_TRUE } Freshness;
+
 typedef struct {
     LayerKind kind;
     const LayerType *type;
     const char *type_name;        // as in the INI file: "conv", "relu", "mse_loss"
     char *name;                   // unique, and the prefix of its tensors: "conv1.bn", "layer1.0.downsample.0"
     const ConfigSection *section; // that it came from; NULL for the data
+    Freshness fresh;
     size_t *inputs, input_count;  // earlier layers
     Shape shape;                  // of its output; of its input for a head
     size_t tensors[TENSOR_ROLES]; // NET_NONE where it has none

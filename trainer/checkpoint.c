@@ -186,8 +186,7 @@ bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, con
     Metadata metadata;
     describe(&metadata, FORMAT_KEY, notes);
     for (size_t i = 0; i < LENGTH(state.entries); i++)
-        if (state.entries[i].key && state.entries[i].value)
-            metadata.entries[metadata.count++] = state.entries[i];
+        metadata.entries[metadata.count++] = state.entries[i];
     return write_file(path, plan->net, names, (TensorSource){.plan = plan}, &metadata, error);
 }
 

@@ -90,17 +90,13 @@ static bool join_ranks(Device *device, Error *error) {
     return gpu_group_join(device, &id, ranks()->index, ranks()->count, error);
 }
 
-Device *device_choose_for_run(const Flags *flags, const char *choices, Error *error) {
+Device *device_choose(const Flags *flags, const char *choices, Error *error) {
     Device *device = open_device(flags, choices, error);
     if (device && ranks()->joined && !join_ranks(device, error)) {
         device->runtime.close(device);
         return NULL;
     }
     return device;
-}
-
-Device *device_choose(const Flags *flags, Error *error) {
-    return device_choose_for_run(flags, NULL, error);
 }
 
 size_t device_threads(const Flags *flags) {

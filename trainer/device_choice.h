@@ -5,9 +5,8 @@
 #include "trainer/flags.h"
 
 // By --device, --precision and --threads. NULL on failure. Close it with runtime.close.
-Device *device_choose(const Flags *flags, Error *error);
-// With a resumed run's plan_choices, or NULL. Without --precision, a run that was on a card keeps its precision.
-Device *device_choose_for_run(const Flags *flags, const char *choices, Error *error);
+// `choices` is a resumed run's plan_choices, or NULL: without --precision, a run on a card keeps its precision.
+Device *device_choose(const Flags *flags, const char *choices, Error *error);
 
 // --threads, or else this process's share of the cores.
 size_t device_threads(const Flags *flags);

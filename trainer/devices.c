@@ -174,7 +174,7 @@ static bool test_device(Device *device, const Flags *flags, Error *error) {
 bool command_devices(const Flags *flags, Error *error) {
     if (!flags->self_test)
         return list_devices(flags, error);
-    Device *device = device_choose(flags, error);
+    Device *device = device_choose(flags, NULL, error);
     if (!device)
         return false;
     const bool ok = test_device(device, flags, error);

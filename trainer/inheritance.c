@@ -29,11 +29,6 @@ bool inheritance_covers(const char *section, const char *key) {
            (strcmp(section, "data") == 0 && is_among(key, data_input_keys));
 }
 
-static bool has_format(const Config *config, const char *name) {
-    const char *format = config_value(config_section(config, "data"), "format");
-    return format && strcasecmp(format, name) == 0;
-}
-
 static bool has_key(const Config *config, const char *section, const char *key) {
     return config_entry(config_section(config, section), key) != NULL;
 }
@@ -42,7 +37,8 @@ static bool has_key(const Config *config, const char *section, const char *key) 
 static bool takes_key(const Config *config, const char *section, const char *key) {
     if (strcmp(key, "mean") == 0 || strcmp(key, "mean_file") == 0)
         return !has_key(config, section, "mean") && !has_key(config, section, "mean_file");
-    return !has_key(config, section, key) && (strcmp(key, "label_width") != 0 || has_format(config, "idx"));
+    return !has_key(config, section, key) &&
+           (strcmp(key, "label_width") != 0 || config_chooses(config, "data", "format", "idx"));
 }
 
 static bool inherit(Config *config, const Config *stored, const char *name, const char *const *keys, Error *error) {
@@ -62,7 +58,7 @@ static bool inherit(Config *config, const Config *stored, const char *name, cons
 
 // Boards and images have no keys in common.
 static bool same_kind_of_records(const Config *config, const Config *stored) {
-    return has_format(config, "leela") == has_format(stored, "leela");
+    return config_chooses(config, "data", "format", "leela") == config_chooses(stored, "data", "format", "leela");
 }
 
 bool inherit_input(Config *config, const Config *stored, bool with_selection, Error *error) {

@@ -72,7 +72,7 @@ static bool check_values(const Net *net, const Layer *head, const Values *values
 
 // A map is meant as one vector only if the labels name its places, as a board's moves do.
 static bool check_class_count(const Session *session, const Layer *loss, size_t labelled, Error *error) {
-    const size_t named = count_class_names(session->data), classes = max_size(named, labelled);
+    const size_t named = data_class_name_count(session->data), classes = max_size(named, labelled);
     const size_t scores = shape_size(loss->shape);
     const char *input = layer_section_name(&session->net.layers[loss->inputs[0]]);
     if (shape_pixels(loss->shape) > 1 && classes <= scores / 2)

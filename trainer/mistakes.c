@@ -32,17 +32,10 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
                        section, remedy);
 }
 
-size_t count_class_names(const Data *data) {
-    size_t count = 0;
-    while (data_class_name(data, count))
-        count++;
-    return count;
-}
-
 // A class that is ignored needs no score.
 static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
     const Net *net = &session->net;
-    const size_t scores = shape_size(loss->shape), named = count_class_names(session->data);
+    const size_t scores = shape_size(loss->shape), named = data_class_name_count(session->data);
     if (scores >= named || loss->head.loss != LOSS_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
         return true;
     return fail_config(error, loss->section, NULL,
@@ -236,13 +229,10 @@ static bool check_something_learns(const Session *session, Error *error) {
 }
 
 static bool check_weights_are_given(const Session *session, Error *error) {
-    static const Option option = {.name = "fresh", .kind = OPTION_BOOL};
     const Net *net = &session->net;
     for (size_t i = 1; i < net->layer_count && !session->flags->weights && session->flags->command->bit == FOR_TRAIN;
          i++) {
-        const char *text = config_value(net->layers[i].section, "fresh");
-        bool fresh = true;
-        if (text && option_parse_value(&option, text, &fresh, error) && !fresh)
+        if (net->layers[i].fresh == FRESH_FALSE)
             return fail_config(
                 error, net->layers[i].section, "fresh",
                 "has `fresh = false`, so it needs trained values; give them with --weights, or set `fresh = true`");

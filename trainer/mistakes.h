@@ -1,9 +1,7 @@
-// Mistakes that would train without an error and ruin the result. Only a new run is held to these.
+// Mistakes that would train without an error and ruin the result. A resumed run may keep those that it has.
 #pragma once
 
 #include "trainer/session.h"
-
-size_t count_class_names(const Data *data);
 
 // What the config alone shows.
 bool mistakes_in_net(const Session *session, Error *error);

@@ -32,8 +32,7 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
     const ConfigSection *section = config_section(&session->config, "train");
     const char *name = session->train.monitor;
     *monitor = (Monitor){.head = default_head(net), .averaged = name && strncasecmp(name, prefix, strlen(prefix)) == 0};
-    const bool tests_between = session->train.tests_by_epoch || session->train.test_every.count > 0;
-    if (session->train.patience && (!has_test || !tests_between))
+    if (session->train.patience && (!has_test || !train_options_test_between(&session->train)))
         return fail_config(error, section, "patience",
                            "`patience` counts tests, so it needs test data, and a `test_every` that is not 0; see to "
                            "that, or remove it");

@@ -201,8 +201,7 @@ static bool report_stop(Run *run, Error *error) {
     const TrainOptions *options = &run->session.train;
     if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
         return false;
-    const bool tests_between = options->tests_by_epoch || options->test_every.count > 0;
-    if (!run->has_test || !tests_between || run->tested_at == run->state.step + 1 ||
+    if (!run->has_test || !train_options_test_between(options) || run->tested_at == run->state.step + 1 ||
         ranks_any(signals_stop_requested()))
         return true;
     Test test;
@@ -214,10 +213,8 @@ static bool report_stop(Run *run, Error *error) {
 static bool write_checkpoint(Run *run, Error *error) {
     const Session *session = &run->session;
     const BlockNames names = optimizer_block_names(&session->train);
-    CheckpointNotes notes = session_notes(session);
-    notes.state = run->state;
-    notes.config = run->config_text;
-    notes.choices = run->choices;
+    const CheckpointNotes notes = {
+        .state = run->state, .config = run->config_text, .choices = run->choices, .data = data_notes(session->data)};
     const bool ok =
         run_folder_sync_log(&run->folder, error) && held_flags_save(run->folder.path, session->replaced_keys, error) &&
         run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) && run_best_link(run, error) &&

@@ -72,17 +72,14 @@ static bool resume_state(Run *run, Error *error) {
     return true;
 }
 
-static bool has_format(const Session *session, const char *format) {
-    return strcasecmp(config_value(config_section(&session->config, "data"), "format"), format) == 0;
-}
-
 // For a checkpoint that does not say. The loader's count of epochs is exact but for LMDB, and for Leela it is too
 // rough.
 static uint64_t earlier_records(const Session *session, const RunState *state, uint64_t records) {
-    if (state->epoch <= 0 || state->updates != state->step || has_format(session, "leela"))
+    if (state->epoch <= 0 || state->updates != state->step ||
+        config_chooses(&session->config, "data", "format", "leela"))
         return records;
     const double implied = (double)state->samples / state->epoch;
-    const double doubt = has_format(session, "lmdb") ? 0.05 * implied : 0.5;
+    const double doubt = config_chooses(&session->config, "data", "format", "lmdb") ? 0.05 * implied : 0.5;
     return fabs(implied - (double)records) <= doubt ? records : (uint64_t)fmax(round(implied), 1);
 }
 
@@ -90,7 +87,7 @@ static bool find_length(Run *run, Error *error) {
     const Session *session = &run->session;
     RunState *state = &run->state;
     uint64_t records = 0;
-    if ((train_options_count_epochs(&session->train) || !has_format(session, "leela")) &&
+    if ((train_options_count_epochs(&session->train) || !config_chooses(&session->config, "data", "format", "leela")) &&
         !data_count(session->data, SET_TRAIN, &records, error))
         return false;
     ranks_broadcast(&records, sizeof records);
@@ -211,9 +208,7 @@ static void print_summary(const Run *run) {
 
 static bool open_report(Run *run, Error *error) {
     const Session *session = &run->session;
-    size_t count = 0;
-    while (data_class_name(session->data, count))
-        count++;
+    const size_t count = data_class_name_count(session->data);
     run->class_names = (const char **)calloc(count + 1, sizeof(char *));
     if (!run->class_names)
         return fail_memory(error);

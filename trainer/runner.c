@@ -34,30 +34,23 @@ static bool allocate_buffers(Device *device, void **buffers, size_t count, size_
 }
 
 // Whether a resumed run has its checkpoint's batch, and has not been given or relieved of `micro_batches`.
-static bool has_same_batch(const Session *session, bool *same, Error *error) {
-    Config stored;
-    if (!checkpoint_config(&session->checkpoint, &stored, error))
-        return false;
-    const ConfigSection *before = config_section(&stored, "train"), *now = config_section(&session->config, "train");
-    *same = config_same_value(before, now, "batch_size") && config_same_value(before, now, "micro_batches");
-    config_free(&stored);
-    return true;
+static bool has_same_batch(const Session *session) {
+    const ConfigSection *before = config_section(&session->stored, "train");
+    const ConfigSection *now = config_section(&session->config, "train");
+    return config_same_value(before, now, "batch_size") && config_same_value(before, now, "micro_batches");
 }
 
 // Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
 // All ranks get the same bounds.
-static bool bound_split(const Session *session, PlanRequest *plan, Error *error) {
+static void bound_split(const Session *session, PlanRequest *plan) {
     if (!plan->train || !session->net.has_batch_statistics || session->flags->command->bit == FOR_TIME)
-        return true;
+        return;
     const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
     const size_t kept = min_size(plan_choices_split(plan->choices, divide_up(batch, ranks()->count)), smallest_share);
-    bool keeps = false;
-    if (kept && !has_same_batch(session, &keeps, error))
-        return false;
+    const bool keeps = kept && has_same_batch(session);
     plan->split = keeps ? (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"}
                         : (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
                                         .reason = "batch norm learns badly from fewer than 8 records"};
-    return true;
 }
 
 // Ranks differ in their memory, and all take the finest split that any of them needs.
@@ -86,7 +79,8 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
-    if (!bound_split(runner->session, &plan, error) || !plan_with_ranks(runner, plan, error))
+    bound_split(runner->session, &plan);
+    if (!plan_with_ranks(runner, plan, error))
         return false;
     runner->plan = runner->session->plan;
     return true;
@@ -98,7 +92,7 @@ bool runner_open(Runner *runner, Session *session, const RunnerRequest *request,
     if (request->train && options->batch_size < ranks()->count)
         return fail_input(error, "a batch of %zu records cannot be shared by %zu ranks; raise batch_size",
                           options->batch_size, ranks()->count);
-    Device *device = runner->device = session->device = device_choose_for_run(session->flags, request->choices, error);
+    Device *device = runner->device = session->device = device_choose(session->flags, request->choices, error);
     if (!device)
         return false;
     if (request->train)

@@ -132,10 +132,6 @@ void session_close(Session *session) {
     *session = (Session){0};
 }
 
-CheckpointNotes session_notes(const Session *session) {
-    return (CheckpointNotes){.data = data_notes(session->data)};
-}
-
 bool session_starts_run(const Session *session) {
     return session->flags->command->bit & (FOR_TRAIN | FOR_CHECK) && !session->resuming;
 }
@@ -183,11 +179,6 @@ bool session_expect_labels(Session *session, Error *error) {
                                          .ignore_label = target->ignore_label};
     return data_expect_labels(session->data, rules, count, error) &&
            (!session_starts_run(session) || mistakes_in_labels(session, error));
-}
-
-bool session_open_device(Session *session, Error *error) {
-    session->device = device_choose(session->flags, error);
-    return session->device != NULL;
 }
 
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {

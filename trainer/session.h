@@ -32,8 +32,6 @@ typedef struct {
 bool session_open(Session *session, const Flags *flags, DataUse use, Error *error);
 void session_close(Session *session);
 
-// What a checkpoint keeps of the data; the run adds the rest.
-CheckpointNotes session_notes(const Session *session);
 // True for `train` before a run's first checkpoint, and for `check`. Only then is every mistake in the config
 // refused, so that whatever has been trained still opens.
 bool session_starts_run(const Session *session);
@@ -48,9 +46,7 @@ int session_name_width(const Session *session);
 // Holds the data's labels to the net's losses and metrics. Call it before any loader opens.
 bool session_expect_labels(Session *session, Error *error);
 
-// Opens the device that the flags choose.
-bool session_open_device(Session *session, Error *error);
-// Plans on that device under the flags' memory cap, which fills in the request's limits, seed and `deterministic`.
+// Plans on `device` under the flags' memory cap, which fills in the request's limits, seed and `deterministic`.
 // `host_bytes` is the host memory that the caller will take for batches.
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 

@@ -174,6 +174,10 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
             require(config, "learning_rate", "training", "0.01", error) && check_schedule(options, config, error));
 }
 
+bool train_options_test_between(const TrainOptions *options) {
+    return options->tests_by_epoch || options->test_every.count > 0;
+}
+
 bool train_options_count_epochs(const TrainOptions *options) {
     const Span spans[] = {options->step_size, options->warmup,     options->average_start,   options->average_every,
                           options->log_every, options->test_every, options->checkpoint_every};

@@ -62,6 +62,8 @@ extern const Option train_options[];
 bool train_options_parse(TrainOptions *options, const Config *config, bool training, Error *error);
 // Whether the run needs to know how many records an epoch has.
 bool train_options_count_epochs(const TrainOptions *options);
+// Whether the run tests before its end.
+bool train_options_test_between(const TrainOptions *options);
 // Warns of keys that the chosen optimiser, schedule and average do not read. For a new run, refuses those whose choice
 // is left out, since it was forgotten.
 bool train_options_check_idle(const TrainOptions *options, const Config *config, bool starts_run, Error *error);

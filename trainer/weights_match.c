@@ -1,7 +1,7 @@
 #include "trainer/weights_match.h"
 
 #include "base/log.h"
-#include "base/options.h"
+#include "layers/types/conv.h"
 #include "trainer/interop/tensor_dims.h"
 
 #include <stdlib.h>
@@ -34,16 +34,8 @@ static bool same_extent(const NetTensor *tensor, const Dims *dims) {
     return true;
 }
 
-static bool is_declared_fresh(const Layer *layer) {
-    const char *text = config_value(layer->section, "fresh");
-    bool fresh = false;
-    Error checked_before;
-    return text && option_parse_value(&(Option){.name = "fresh", .kind = OPTION_BOOL}, text, &fresh, &checked_before) &&
-           fresh;
-}
-
 const WeightsTensor *weights_match(const WeightsMatch *match, const NetTensor *tensor) {
-    if (match->starts_run && is_declared_fresh(&match->net->layers[tensor->layer]))
+    if (match->starts_run && match->net->layers[tensor->layer].fresh == FRESH_TRUE)
         return NULL;
     const WeightsTensor *found = weights_find(match->weights, tensor->name);
     return found && same_extent(tensor, &found->dims) ? found : NULL;
@@ -55,7 +47,7 @@ static void list_mismatches(const WeightsMatch *match) {
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++) {
         const WeightsTensor *found = weights_find(weights, tensor->name);
         const Dims dims = tensor_dims(tensor);
-        if (match->starts_run && is_declared_fresh(&net->layers[tensor->layer]))
+        if (match->starts_run && net->layers[tensor->layer].fresh == FRESH_TRUE)
             log_info("  fresh: %s %s, as the config asks", tensor->name, dims_format(&dims).text);
         else if (!found)
             log_warning("fresh: %s %s is not in the file", tensor->name, dims_format(&dims).text);
@@ -96,13 +88,9 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
                       match->path, net->tensor_count - matches, net->tensor_count);
 }
 
-static bool is_linear(const Layer *layer) {
-    return layer->kind == LAYER_CONV || layer->kind == LAYER_DENSE;
-}
-
 // The tensor without which the layer is new: a missing bias, gamma or beta changes little. NULL if it has none.
 static const NetTensor *main_tensor(const Net *net, const Layer *layer) {
-    return layer_tensor(net, layer, is_linear(layer) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
+    return layer_tensor(net, layer, layer_is_conv(layer) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
 }
 
 static bool is_loaded(const WeightsMatch *match, const Layer *layer) {
@@ -114,19 +102,19 @@ static bool is_loaded(const WeightsMatch *match, const Layer *layer) {
 }
 
 static bool is_frozen(const Net *net, const Layer *layer) {
-    return is_linear(layer) && layer_tensor(net, layer, TENSOR_WEIGHT)->lr_mult == 0;
+    return layer_is_conv(layer) && layer_tensor(net, layer, TENSOR_WEIGHT)->lr_mult == 0;
 }
 
 // `fresh = false` overrules an `init`.
 static bool has_own_start(const Layer *layer) {
-    return config_entry(layer->section, "init") && !config_entry(layer->section, "fresh");
+    return config_entry(layer->section, "init") && layer->fresh == FRESH_UNSTATED;
 }
 
 // An `init` marks a layer as new only if it sets it apart: an imported net has one on every layer.
 static bool init_marks_new_layers(const WeightsMatch *match) {
     const Net *net = match->net;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
-        if (is_linear(layer) && is_loaded(match, layer) && !config_entry(layer->section, "init"))
+        if (layer_is_conv(layer) && is_loaded(match, layer) && !config_entry(layer->section, "init"))
             return true;
     return false;
 }
@@ -160,8 +148,8 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
     const Layer *first = NULL;
     const Layer *misnamed = NULL;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
-        loaded += is_linear(layer) && is_loaded(match, layer);
-        if (!main_tensor(net, layer) || is_loaded(match, layer) || is_declared_fresh(layer) ||
+        loaded += layer_is_conv(layer) && is_loaded(match, layer);
+        if (!main_tensor(net, layer) || is_loaded(match, layer) || layer->fresh == FRESH_TRUE ||
             (init_marks && has_own_start(layer)))
             continue;
         if (is_frozen(net, layer))
@@ -169,8 +157,8 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
         if (feeds[layer - net->layers])
             return fail_fresh(match, layer, "would start from new values and spoil the loaded layers after it", error);
         first = first ? first : layer;
-        fresh += is_linear(layer);
-        if (is_linear(layer) && file_has_unused_twin(match, main_tensor(net, layer)) && twins++ == 0)
+        fresh += layer_is_conv(layer);
+        if (layer_is_conv(layer) && file_has_unused_twin(match, main_tensor(net, layer)) && twins++ == 0)
             misnamed = layer;
     }
     // Caffe's users rename a head of one or two layers to have it fresh. More of them are misnamed.
@@ -189,7 +177,7 @@ bool weights_match_check_fresh(const WeightsMatch *match, Error *error) {
     for (size_t i = net->layer_count; i-- > 0;)
         for (size_t k = 0; k < net->layers[i].input_count; k++)
             feeds[net->layers[i].inputs[k]] |=
-                feeds[i] || (is_linear(&net->layers[i]) && is_loaded(match, &net->layers[i]));
+                feeds[i] || (layer_is_conv(&net->layers[i]) && is_loaded(match, &net->layers[i]));
     const bool ok = check_fresh_layers(match, feeds, error);
     free(feeds);
     return ok;
@@ -197,7 +185,7 @@ bool weights_match_check_fresh(const WeightsMatch *match, Error *error) {
 
 bool weights_check_frozen(const Net *net, Error *error) {
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
-        if (is_frozen(net, layer) && !has_own_start(layer) && !is_declared_fresh(layer))
+        if (is_frozen(net, layer) && !has_own_start(layer) && layer->fresh != FRESH_TRUE)
             return fail_config(error, layer->section, "lr_mult",
                                "is frozen, and would keep random values; give the trained ones with --weights, remove "
                                "`lr_mult = 0`, or give the layer an `init` if random values are meant");
@@ -209,9 +197,9 @@ size_t weights_match_channels(const WeightsMatch *match) {
     const size_t channels = net->layers[0].shape.c;
     const size_t other = channels == 1 ? 3 : 1;
     const Layer *layer = net->layers;
-    while (layer < net->layers + net->layer_count && !is_linear(layer))
+    while (layer < net->layers + net->layer_count && !layer_is_conv(layer))
         layer++;
-    if (layer == net->layers + net->layer_count || (match->starts_run && is_declared_fresh(layer)))
+    if (layer == net->layers + net->layer_count || (match->starts_run && layer->fresh == FRESH_TRUE))
         return 0;
     NetTensor wanted = *main_tensor(net, layer);
     const WeightsTensor *found = weights_find(match->weights, wanted.name);

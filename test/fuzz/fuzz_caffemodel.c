@@ -4,7 +4,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     caffe_model_recognise(data, size);
-    caffe_state_recognise(data, size);
     Error error;
     CaffeModel model;
     if (accepted(caffe_model_parse(data, size, &model, &error), &error)) {

@@ -1,6 +1,7 @@
 // print_outputs SECTION[,SECTION...] test FLAGS...
 // What sections of a net yield for each test record: a JSON object a record, with an array for each section.
 #include "base/log.h"
+#include "trainer/device_choice.h"
 #include "trainer/runner.h"
 
 #include <stdlib.h>
@@ -31,8 +32,8 @@ static bool open_printer(Printer *printer, char *names, const Flags *flags, Erro
     BatchLayout without_targets = request->layout;
     without_targets.target_count = 0;
     const PlanRequest plan = {.test = &without_targets, .outputs = printer->layers, .output_count = printer->count};
-    return session_open_device(session, error) && session_plan(session, plan, 0, error) &&
-           session_load_weights(session, error) &&
+    session->device = device_choose(flags, NULL, error);
+    return session->device && session_plan(session, plan, 0, error) && session_load_weights(session, error) &&
            (session->device->is_host || fail_input(error, "needs --device cpu"));
 }
 
