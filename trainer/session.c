@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "trainer/commands.h"
 #include "trainer/config_changes.h"
 #include "trainer/conflicts.h"
@@ -26,6 +27,14 @@ static bool keeps_mean_image(const Session *session) {
     return !overrides_set(session->flags, "data", "mean_file") && (inherited || !session_starts_run(session));
 }
 
+// The data opens before the net is built, so no layer can be asked yet. Building refuses a malformed value.
+static bool asks_to_be_fresh(const ConfigSection *section) {
+    const char *text = config_value(section, "fresh");
+    bool fresh = false;
+    return text && option_parse_value(&(Option){.name = "fresh", .kind = OPTION_BOOL}, text, &fresh, &(Error){0}) &&
+           fresh;
+}
+
 // Whether a new run loads the layer that yields the checkpoint's classes.
 static bool keeps_head(const Session *session) {
     const Config *stored = &session->stored;
@@ -34,7 +43,7 @@ static bool keeps_head(const Session *session) {
         const char *size = config_entry(before, "units") ? "units" : "filters";
         const ConfigSection *after = config_section(&session->config, before->name);
         if (config_entry(before, size))
-            return config_same_value(before, after, size) && !config_entry(after, "fresh");
+            return config_same_value(before, after, size) && !asks_to_be_fresh(after);
     }
     return false;
 }

@@ -99,6 +99,10 @@ test_fine_tuning_keeps_the_numbers_of_a_loaded_head() {
   rm -r train/ant
   succeeds train -w first/last.safetensors --steps 1
   assert_predicts train/cat/0.png cat 2
+  for spelling in false No; do
+    succeeds train -w first/last.safetensors --steps 1 --set fc.fresh=$spelling
+    assert_predicts train/cat/0.png cat 2
+  done
   make_class train/dog 3 0 2
   succeeds train -w first/last.safetensors
   assert_predicts train/cat/0.png cat 1
