@@ -141,6 +141,10 @@ typedef struct {
 static Block blocks[1024];
 static size_t block_count;
 
+bool is_dry(void) {
+    return setting("STAND_IN_DRY", 0);
+}
+
 static void *add_block(size_t bytes, bool pinned) {
     REQUIRE(has_context() && !is_capturing() && bytes > 0 && block_count < LENGTH(blocks));
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);

@@ -101,7 +101,8 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
                        *(const float *)alpha,
                        *(const float *)beta};
     counters.gemms++;
-    if (!setting("STAND_IN_DRY", 0))
-        enqueue(handle->stream, run_gemm, &gemm, sizeof gemm);
+    const size_t moved = (gemm.m + gemm.n) * gemm.k * (gemm.a.bf16 ? 2 : 4) +
+                         gemm.m * gemm.n * (gemm.c.bf16 ? 2 : 4) * (gemm.beta == 0.0F ? 1 : 2);
+    enqueue(handle->stream, (Call){"cublas_gemm", moved, is_dry() ? skip_work : run_gemm}, &gemm, sizeof gemm);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -275,11 +275,13 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
         return CUDNN_STATUS_NOT_SUPPORTED;
     Job job = ((Descriptor *)executionPlan)->job;
     const Job *pack = &((Descriptor *)variantPack)->job;
+    size_t moved = 0;
     for (Tensor *t = job.tensors; t < job.tensors + OPERANDS; t++) {
         for (int i = 0; i < OPERANDS; i++)
             t->data = pack->ids[i] == t->id ? pack->pointers[i] : t->data;
         const size_t bytes = size_of(t) * (t->type == CUDNN_DATA_BFLOAT16 ? 2 : 4);
         REQUIRE(is_dense_nhwc(t) && is_device_memory(t->data, bytes) && (uintptr_t)t->data % (size_t)t->alignment == 0);
+        moved += t == &job.tensors[job.result] && job.beta != 0.0F ? 2 * bytes : bytes;
     }
     int64_t count = 0;
     cudnnBackendGetAttribute(executionPlan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
@@ -288,7 +290,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     REQUIRE(!job.workspace_bytes || is_device_memory(job.workspace, (size_t)job.workspace_bytes));
     REQUIRE((uintptr_t)job.workspace % 128 == 0 && job.window.mode == CUDNN_CROSS_CORRELATION);
     REQUIRE(counters.convolutions++ > 0 || take(setting("STAND_IN_KERNELS_MIB", 0) << 20));
-    if (!setting("STAND_IN_DRY", 0))
-        enqueue(handle->stream, run_job, &job, sizeof job);
+    static const char *const names[] = {[X] = "cudnn_data_gradient", [W] = "cudnn_weight_gradient", [Y] = "cudnn_forward"};
+    enqueue(handle->stream, (Call){names[job.result], moved, is_dry() ? skip_work : run_job}, &job, sizeof job);
     return CUDNN_STATUS_SUCCESS;
 }

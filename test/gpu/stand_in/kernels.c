@@ -1,6 +1,7 @@
 // Runs the source of gpu/kernels/ on the host. A block's threads are fibers that take turns at each barrier, in one
 // order or the other: a missing barrier shows in at least one of them.
 #include "test/gpu/stand_in/stand_in.h"
+#include "test/gpu/stand_in/traffic.h"
 
 #include <math.h>
 #include <ucontext.h>
@@ -28,22 +29,29 @@ static void barrier(void);
 #define VARIANT_ENTRY(name, suffix, Arguments, bf16, width) \
     static void run_##name##suffix(const void *arguments) { \
         name##_kernel(arguments, (Lanes){bf16, width});     \
+    } \
+    static size_t move_##name##suffix(const void *arguments) { \
+        return traffic_##name(arguments, (bf16) ? sizeof(uint16_t) : sizeof(float)); \
     }
 #define PLAIN_ENTRY(name, Arguments)                \
     static void run_##name(const void *arguments) { \
         name##_kernel(arguments);                   \
+    } \
+    static size_t move_##name(const void *arguments) { \
+        return traffic_##name(arguments); \
     }
 #define PACKED_ENTRIES(name, Arguments) KERNEL_VARIANTS(VARIANT_ENTRY, name, Arguments)
 PACKED_KERNELS(PACKED_ENTRIES)
 PLAIN_KERNELS(PLAIN_ENTRY)
 
 struct CUfunc_st {
-    const char *name;
+    const char *name, *family;
     void (*run)(const void *);
+    size_t (*moved_bytes)(const void *);
     size_t argument_bytes;
 };
 
-#define VARIANT_ROW(name, suffix, Arguments, ...) {"ctrain_" #name #suffix, run_##name##suffix, sizeof(Arguments)},
+#define VARIANT_ROW(name, suffix, Arguments, ...) {"ctrain_" #name #suffix, #name, run_##name##suffix, move_##name##suffix, sizeof(Arguments)},
 #define PLAIN_ROW(name, Arguments) VARIANT_ROW(name, , Arguments, )
 #define PACKED_ROWS(name, Arguments) KERNEL_VARIANTS(VARIANT_ROW, name, Arguments)
 static struct CUfunc_st functions[] = {PACKED_KERNELS(PACKED_ROWS) PLAIN_KERNELS(PLAIN_ROW)};
@@ -117,8 +125,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     REQUIRE(gridDimY * gridDimZ * blockDimY * blockDimZ == 1 && !sharedMemBytes && !extra);
     REQUIRE(f->argument_bytes <= sizeof launch.arguments);
     memcpy(launch.arguments, kernelParams[0], f->argument_bytes);
-    if (!setting("STAND_IN_DRY", 0))
-        enqueue(hStream, run_launch, &launch, sizeof launch);
+    const Call call = {f->family, f->moved_bytes(launch.arguments), is_dry() ? skip_work : run_launch};
+    enqueue(hStream, call, &launch, sizeof launch);
     return CUDA_SUCCESS;
 }
 

@@ -118,6 +118,6 @@ static void run_sum(const void *data) {
 
 int ncclAllReduce(const void *from, void *to, size_t count, int type, int op, void *group, CUstream stream) {
     REQUIRE(from == to && type == FLOAT32 && op == SUM && is_device_memory(to, count * sizeof(float)));
-    enqueue(stream, run_sum, &(Sum){*(Group *)group, to, count}, sizeof(Sum));
+    enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum}, &(Sum){*(Group *)group, to, count}, sizeof(Sum));
     return is_capturing() ? 0 : (int)cuStreamSynchronize(stream);
 }

@@ -8,6 +8,7 @@
 //   STAND_IN_DRY=1       calls are checked, but nothing is computed
 //   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls, STAND_IN_FAULTS times (always)
 //   STAND_IN_REPORT=FILE gets the counters below as JSON
+//   STAND_IN_TRACE=FILE  gets a line for each call of the first graph: its name, and the bytes that it moves
 #pragma once
 
 #include "base/common.h"
@@ -32,8 +33,19 @@ bool has_context(void);
 bool is_capturing(void);
 bool is_idle(void);
 
+// What is asked of the card.
+typedef struct {
+    const char *name;
+    size_t moved_bytes;
+    void (*work)(const void *data);
+} Call;
+
 // Copies `data`, and calls work(copy) only when the host waits for it; in a capture, on every launch of the graph.
-void enqueue(CUstream stream, void (*work)(const void *), const void *data, size_t bytes);
+void enqueue(CUstream stream, Call call, const void *data, size_t bytes);
+// Whether calls are now only checked.
+bool is_dry(void);
+// In place of the work, in a dry run.
+void skip_work(const void *data);
 // From now on graphs run when they are launched, since other processes wait for their sums.
 void stop_deferring(void);
 

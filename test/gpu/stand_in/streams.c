@@ -2,11 +2,12 @@
 // waits for it.
 #include "test/gpu/stand_in/stand_in.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct Task {
     struct Task *next;
-    void (*work)(const void *);
+    Call call;
     size_t bytes;
     max_align_t data[];
 } Task;
@@ -47,8 +48,8 @@ static void reach(const void *data) {
         REQUIRE(task);
         point->stream->first = task->next;
         point->stream->done++;
-        waiting -= task->work != reach;
-        task->work(task->data);
+        waiting -= task->call.work != reach;
+        task->call.work(task->data);
         free(task);
     }
 }
@@ -63,12 +64,15 @@ static CUresult wait_for(struct CUevent_st point) {
     return CUDA_SUCCESS;
 }
 
-void enqueue(CUstream stream, void (*work)(const void *), const void *data, size_t bytes) {
+void skip_work(const void *data) {
+}
+
+void enqueue(CUstream stream, Call call, const void *data, size_t bytes) {
     Task *task = malloc(sizeof *task + bytes);
     REQUIRE(has_context() && stream && task && (stream->capture || !is_capturing()));
-    *task = (Task){NULL, work, bytes};
+    *task = (Task){NULL, call, bytes};
     memcpy(task->data, data, bytes);
-    waiting += !stream->capture && work != reach;
+    waiting += !stream->capture && call.work != reach;
     CUstream list = stream->capture ? stream->capture : stream;
     *(list->first ? &list->last->next : &list->first) = task;
     list->last = task;
@@ -134,7 +138,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
     REQUIRE(!is_capturing() && Flags == 0);
-    enqueue(hStream, reach, hEvent, sizeof *hEvent);
+    enqueue(hStream, (Call){"wait", 0, reach}, hEvent, sizeof *hEvent);
     return CUDA_SUCCESS;
 }
 
@@ -147,8 +151,6 @@ typedef struct {
 
 static void run_copy(const void *data) {
     const Copy *copy = data;
-    if (setting("STAND_IN_DRY", 0) && is_device_memory(copy->to, copy->bytes))
-        return;
     if (copy->from)
         memcpy(copy->to, copy->from, copy->bytes);
     else
@@ -156,7 +158,9 @@ static void run_copy(const void *data) {
 }
 
 static CUresult enqueue_copy(CUstream stream, Copy copy) {
-    enqueue(stream, run_copy, &copy, sizeof copy);
+    const bool skipped = is_dry() && is_device_memory(copy.to, copy.bytes);
+    const Call call = {copy.from ? "copy" : "fill", (copy.from ? 2 : 1) * copy.bytes, skipped ? skip_work : run_copy};
+    enqueue(stream, call, &copy, sizeof copy);
     return CUDA_SUCCESS;
 }
 
@@ -205,11 +209,25 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 
 static void enqueue_all(CUstream to, const struct CUstream_st *from) {
     for (const Task *task = from->first; task; task = task->next)
-        enqueue(to, task->work, task->data, task->bytes);
+        enqueue(to, task->call, task->data, task->bytes);
+}
+
+static void trace(const struct CUstream_st *graph) {
+    static bool traced;
+    const char *path = getenv("STAND_IN_TRACE");
+    if (!path || traced)
+        return;
+    traced = true;
+    FILE *file = fopen(path, "w");
+    REQUIRE(file);
+    for (const Task *task = graph->first; task; task = task->next)
+        fprintf(file, "%s %zu\n", task->call.name, task->call.moved_bytes);
+    REQUIRE(fclose(file) == 0);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags) {
     REQUIRE(hGraph && flags == 0);
+    trace((CUstream)hGraph);
     struct CUstream_st copier = {.capture = new_list()};
     enqueue_all(&copier, (CUstream)hGraph);
     *phGraphExec = (CUgraphExec)copier.capture;

@@ -1,0 +1,149 @@
+#include "test/gpu/stand_in/traffic.h"
+
+static size_t element_bytes(bool bf16) {
+    return bf16 ? sizeof(uint16_t) : sizeof(float);
+}
+
+static size_t once_if(const void *tensor) {
+    return tensor != NULL;
+}
+
+static size_t elements_of(Columns columns) {
+    return (size_t)columns.rows * columns.channels;
+}
+
+size_t traffic_activate(const ActivateOp *a, size_t element) {
+    return 2 * a->count * element;
+}
+
+size_t traffic_activate_backward(const ActivateBackwardOp *a, size_t element) {
+    return 3 * a->count * element;
+}
+
+size_t traffic_add(const AddOp *a, size_t element) {
+    return 3 * a->count * element;
+}
+
+size_t traffic_dropout(const DropoutArguments *a, size_t element) {
+    return 2 * a->op.batch * a->op.size * element;
+}
+
+size_t traffic_copy_channels(const CopyChannelsArguments *a, size_t element) {
+    return 2 * a->op.pixels * a->op.count * element;
+}
+
+size_t traffic_affine(const AffineArguments *a, size_t element) {
+    return (2 + once_if(a->residual)) * elements_of(a->columns) * element;
+}
+
+size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
+    return elements_of(a->columns) * element;
+}
+
+size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
+    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element;
+}
+
+size_t traffic_norm_backward(const NormBackwardArguments *a, size_t element) {
+    return (3 + once_if(a->op.y)) * elements_of(a->columns) * element;
+}
+
+size_t traffic_pool(const PoolArguments *a, size_t element) {
+    const size_t in = a->shape.batch * shape_size(a->shape.in), out = a->shape.batch * shape_size(a->shape.out);
+    return (in + out) * element + once_if(a->winners) * out * sizeof *a->winners;
+}
+
+size_t traffic_pool_backward(const PoolArguments *a, size_t element) {
+    return traffic_pool(a, element);
+}
+
+size_t traffic_lrn(const LrnArguments *a, size_t element) {
+    return a->extent.count * (2 * element + once_if(a->dy) * sizeof *a->ratios);
+}
+
+size_t traffic_lrn_backward(const LrnArguments *a, size_t element) {
+    return a->extent.count * (3 * element + sizeof *a->ratios);
+}
+
+size_t traffic_lrn_near(const LrnArguments *a, size_t element) {
+    return 2 * element * a->extent.count;
+}
+
+size_t traffic_lrn_near_backward(const LrnArguments *a, size_t element) {
+    return 3 * element * a->extent.count;
+}
+
+size_t traffic_unpack(const UnpackArguments *a, size_t element) {
+    return a->op.batch * data_record_bytes(&a->op.format) + a->extent.count * element;
+}
+
+static size_t copied(const ConvertArguments *copy, size_t read, size_t written) {
+    return read * element_bytes(copy->from_bf16) + (1 + copy->accumulate) * written * element_bytes(copy->to_bf16);
+}
+
+size_t traffic_convert(const ConvertArguments *a) {
+    return copied(a, a->count, a->count);
+}
+
+size_t traffic_stage(const StageArguments *a) {
+    return copied(&a->copy, a->copy.count, a->staged.count);
+}
+
+size_t traffic_unstage(const StageArguments *a) {
+    return copied(&a->copy, a->staged.count, a->copy.count);
+}
+
+size_t traffic_regroup(const RegroupArguments *a) {
+    return traffic_convert(&a->copy);
+}
+
+size_t traffic_finish_moments(const FinishMomentsArguments *a) {
+    return 0;
+}
+
+size_t traffic_finish_sums(const FinishSumsArguments *a) {
+    return 0;
+}
+
+size_t traffic_norm_prepare(const NormPrepareOp *a) {
+    return 0;
+}
+
+size_t traffic_softmax(const SoftmaxArguments *a) {
+    return (2 + once_if(a->dy)) * a->rows * a->channels * element_bytes(a->bf16);
+}
+
+static size_t compared(const HeadArguments *a, const void *dx) {
+    const Head *head = &a->head;
+    return head->batch * shape_size(head->shape) *
+           ((1 + once_if(dx) + once_if(head->target.tensor)) * element_bytes(a->bf16) +
+            once_if(head->target.values) * sizeof(float));
+}
+
+size_t traffic_loss(const LossArguments *a) {
+    return compared(&a->shared, a->dx);
+}
+
+size_t traffic_accuracy(const AccuracyArguments *a) {
+    return compared(&a->shared, NULL);
+}
+
+size_t traffic_tally(const Head *a) {
+    return 0;
+}
+
+size_t traffic_update(const UpdateOp *a) {
+    return (5 + 2 * once_if(a->b)) * a->count * sizeof(float);
+}
+
+size_t traffic_squares(const SquaresArguments *a) {
+    return a->op.count * sizeof(float);
+}
+
+size_t traffic_finish_squares(const SquaresArguments *a) {
+    return 0;
+}
+
+size_t traffic_blend(const BlendOp *a) {
+    return 3 * a->count * sizeof(float);
+}
