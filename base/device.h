@@ -18,6 +18,9 @@ typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16 } Precision;
 
 typedef struct Device Device;
 
+// Makes some of a device's calls.
+typedef void Enqueue(void *context);
+
 typedef struct {
     // Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
     // deterministic. One needs little workspace, so that a memory cap can be met.
@@ -47,6 +50,7 @@ typedef struct {
     void (*accuracy)(Device *, const AccuracyOp *);
     void (*unpack)(Device *, const UnpackOp *);
     void (*update)(Device *, const UpdateOp *);
+    void (*narrow)(Device *, const NarrowOp *);
     void (*squared_norm)(Device *, const SquaredNormOp *);
     void (*blend)(Device *, const BlendOp *);
 } DeviceOperations;
@@ -60,6 +64,8 @@ typedef struct {
     void (*release_host)(Device *, void *memory);
     // Bytes that the process takes on the device beside its allocations, now and later: context, libraries, graphs.
     size_t (*overhead_bytes)(Device *);
+    // Bytes that the process is known to hold on the device now, its allocations included. 0 on a host.
+    size_t (*taken_bytes)(Device *);
     // Bytes that could be allocated now.
     size_t (*available_bytes)(Device *);
 
@@ -75,9 +81,17 @@ typedef struct {
     void (*send)(Device *, size_t slot, void *to, const void *host, size_t bytes);
     void (*wait_sent)(Device *, size_t slot);
 
-    // Queues what enqueue(context) queues. The device may record that under `key` (below DEVICE_RECORDINGS) and replay
-    // it instead of calling enqueue, so until `forget` a key must always mean the same calls and arguments.
-    void (*run)(Device *, size_t key, void (*enqueue)(void *context), void *context);
+    // Queues convolutions on trial: false if a library refuses one, which anywhere else is a failure of the device.
+    // An algorithm's first run belongs here, so that the memory which its code takes is counted.
+    bool (*attempt)(Device *, Enqueue *, void *context);
+    // As `attempt`, but waits. The seconds for each of `runs` runs in a row as a step would make them; 0 if refused.
+    double (*time)(Device *, Enqueue *, void *context, size_t runs);
+
+    // Records calls under `key` (below DEVICE_RECORDINGS) without running them. False if the device will not.
+    bool (*record)(Device *, size_t key, Enqueue *, void *context);
+    // Queues the calls, or in their place what was recorded under `key`, which must be the same.
+    void (*run)(Device *, size_t key, Enqueue *, void *context);
+    // Drops all recordings.
     void (*forget)(Device *);
 
     // Waits for all queued work. False if any call since the device was opened has failed.

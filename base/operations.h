@@ -78,8 +78,12 @@ typedef struct {
     size_t workspace_bytes; // enough for any of the optional arguments below
     float tolerance;        // bound on the largest error over the largest output, for inputs of mean 0
     bool deterministic;
+    size_t narrowing_bytes; // of the workspace, which a call with `narrow_weights` does not need
+    // If not 0, it copies dy into its workspace, in the form that this number stands for. See `dy_is_staged`.
+    uint32_t dy_form;
 } ConvAlgorithm;
 
+// `narrow_weights`, here and below, is NULL or the result of NarrowOp on the weights. It saves the device that work.
 // y = activation(conv(x, weights) · scale[k] + bias[k] + residual). scale, bias and residual may each be NULL.
 // `moments`, unless NULL, gets what MomentsOp would compute from y.
 typedef struct {
@@ -92,6 +96,7 @@ typedef struct {
     Activation activation;
     void *y;
     float *moments;
+    const void *narrow_weights;
 } ConvForwardOp;
 
 typedef struct {
@@ -102,6 +107,9 @@ typedef struct {
     const float *weights;
     void *dx;
     bool accumulate;
+    const void *narrow_weights;
+    // The last call on this workspace was the weight gradient of the same shape and dy, with the same `dy_form`.
+    bool dy_is_staged;
 } ConvDataGradientOp;
 
 // dweights and, unless NULL, dbias[k] = Σ dy.
@@ -142,6 +150,10 @@ typedef struct {
     float *running_weight;
 } NormPrepareOp;
 
+// Signs are a bit for each element of a tensor: bit i % 8 of byte i / 8 is set if element i is above 0.
+// Only a tensor whose channels are a multiple of this has them.
+enum { SIGN_CHANNELS = 16 };
+
 // y = activation(x · scale + shift + residual). residual may be NULL. y may be x or residual.
 typedef struct {
     size_t batch;
@@ -150,16 +162,20 @@ typedef struct {
     const float *coefficients;
     Activation activation;
     void *y;
+    const NormPrepareOp *prepare;       // in host memory; unless NULL, it runs first and writes `coefficients`
+    const float *residual_coefficients; // unless NULL, the residual is normalised by these before it is added
+    uint8_t *signs;                     // unless NULL, gets those of the activation's input
 } NormApplyOp;
 
 // With g = dy · activation' and u = (x - mean) · inverse deviation:
 //   dbeta = Σ g, dgamma = Σ g·u, dresidual = g, dx = scale · (g - mean(g) - u · mean(g·u)), or scale · g if `frozen`.
-// y is given if the forward pass had a residual and an activation; otherwise NULL, and the sign comes from x.
+// If the forward pass had a residual and an activation, either y or its signs are given; otherwise the sign comes from x.
 // Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
 typedef struct {
     size_t batch;
     Shape shape;
     const void *x, *y, *dy;
+    const uint8_t *signs;
     const float *coefficients;
     Activation activation;
     bool frozen;     // the coefficients came from the running statistics
@@ -169,7 +185,10 @@ typedef struct {
     void *scratch;
 } NormBackwardOp;
 
-enum { POOL_MAX_WINDOW = 65536 }; // of max pooling, so that a winner's place fits 16 bits
+enum {
+    POOL_MAX_WINDOW = 65536, // of max pooling, so that a winner's place fits 16 bits
+    POOL_NO_WINNER = 65535,  // the place of no pixel in any smaller window
+};
 
 // Every window holds at least one pixel; the last ones may overhang the padding. Max: padding never wins, the first
 // of equals wins, and a NaN wins. Average: the divisor counts padding but not the overhang.
@@ -180,19 +199,32 @@ typedef struct {
     bool average;
 } PoolShape;
 
-// winners, shaped like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward pass follows.
+SHARED_INLINE bool pool_can_rectify(const PoolShape *shape) {
+    return !shape->average && shape->kernel.h * shape->kernel.w < POOL_MAX_WINDOW;
+}
+
+// winners, shaped and aligned like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward pass follows.
+// Only a max pool takes the rest, and is then y = activation(max(x · scale[c] + shift[c])). scale and shift may be NULL.
+// With ReLU, which needs pool_can_rectify, the winner is POOL_NO_WINNER unless y is above 0. So the
+// pool's backward pass is ReLU's too.
 typedef struct {
     PoolShape shape;
     const void *x;
     void *y;
     uint16_t *winners;
+    const float *scale, *shift;
+    Activation activation;
 } PoolOp;
 
+// Unless NULL, dbias[c] = Σ dx, which takes `scratch`.
 typedef struct {
     PoolShape shape;
     const void *dy;
     const uint16_t *winners;
     void *dx;
+    float *dbias;
+    bool accumulate; // for dbias
+    void *scratch;
 } PoolBackwardOp;
 
 // y = x · (k + alpha / m · Σ x²)^-beta. The sum covers m = size channels or, `within` one channel, m = size² pixels,
@@ -361,7 +393,16 @@ typedef struct {
     size_t count; // floats up to the end of the last segment
     const float *gradients;
     float *weights, *a, *b; // b is NULL for SGD
+    void *narrow_weights;   // unless NULL, gets what NarrowOp would make of the segments' new weights
 } UpdateOp;
+
+// y = x, rounded to the device's element type. count is a multiple of PARAMETER_ALIGNMENT. A part of y that starts at
+// such a multiple is aligned well enough to be `narrow_weights`.
+typedef struct {
+    size_t count;
+    const float *x;
+    void *y;
+} NarrowOp;
 
 // *result = Σ x². count is a multiple of PARAMETER_ALIGNMENT.
 typedef struct {

@@ -1,7 +1,9 @@
 // Memory and ordering for devices that compute in host memory, where every call finishes before it returns.
+#include "base/clock.h"
 #include "base/file.h"
 #include "cpu/cpu.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -28,7 +30,7 @@ static void release(Device *device, void *memory) {
     free(memory);
 }
 
-static size_t overhead_bytes(Device *device) {
+static size_t no_bytes(Device *device) {
     (void)device;
     return 0;
 }
@@ -60,7 +62,26 @@ static void wait_sent(Device *device, size_t slot) {
     (void)slot;
 }
 
-static void run(Device *device, size_t key, void (*enqueue)(void *context), void *context) {
+static bool attempt(Device *device, Enqueue *enqueue, void *context) {
+    (void)device;
+    enqueue(context);
+    return true;
+}
+
+static double time_runs(Device *device, Enqueue *enqueue, void *context, size_t runs) {
+    (void)device;
+    const double start = clock_seconds();
+    for (size_t i = 0; i < runs; i++)
+        enqueue(context);
+    return fmax((clock_seconds() - start) / (double)runs, 1e-9);
+}
+
+static bool record(Device *device, size_t key, Enqueue *enqueue, void *context) {
+    (void)device, (void)key, (void)enqueue, (void)context;
+    return false;
+}
+
+static void run(Device *device, size_t key, Enqueue *enqueue, void *context) {
     (void)device;
     (void)key;
     enqueue(context);
@@ -85,7 +106,8 @@ const DeviceRuntime host_runtime = {
     .release = release,
     .allocate_host = allocate,
     .release_host = release,
-    .overhead_bytes = overhead_bytes,
+    .overhead_bytes = no_bytes,
+    .taken_bytes = no_bytes,
     .available_bytes = available_bytes,
     .zero = zero,
     .copy = copy,
@@ -93,6 +115,9 @@ const DeviceRuntime host_runtime = {
     .download = copy,
     .send = send,
     .wait_sent = wait_sent,
+    .attempt = attempt,
+    .time = time_runs,
+    .record = record,
     .run = run,
     .forget = forget,
     .synchronize = synchronize,

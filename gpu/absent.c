@@ -12,6 +12,11 @@ Device *gpu_open(const GpuOptions *options, Error *error) {
     return NULL;
 }
 
+GpuSignature gpu_signature(Device *device) {
+    (void)device;
+    return (GpuSignature){""};
+}
+
 size_t gpu_count(void) {
     return 0;
 }

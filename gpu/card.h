@@ -23,11 +23,6 @@ typedef struct {
 } Slot;
 
 typedef struct {
-    bool warmed;
-    CUgraphExec graph;
-} Recording;
-
-typedef struct {
     void *address;
     size_t bytes;
 } Allocation;
@@ -43,10 +38,12 @@ typedef struct {
     CUstream queue, copy_queue;
     bool failed;
     Error failure;
+    bool on_trial, refused; // inside `attempt` or `time`, and a library has refused a call there
 
     CUmodule module;
     Kernel kernels[KERNEL_COUNT];
     double *square_partials; // one for each resident block of `squares`
+    uint32_t *arrivals; // as in Summing
     cublasHandle_t cublas;
     void *cublas_workspace;
     cudnnHandle_t cudnn;
@@ -54,15 +51,17 @@ typedef struct {
     void *group; // NCCL's
 
     CUevent idle; // marks the end of the queue for a wait
+    CUevent started, ended; // of a timing
     Slot slots[2];
     size_t last_slot;
-    bool graphs, in_step;
-    Recording recordings[DEVICE_RECORDINGS];
+    bool graphs;
+    CUgraphExec recordings[DEVICE_RECORDINGS];
 
     void *monitor; // NVML's handle, or NULL
     Allocation *allocations;
     size_t allocation_count;
     size_t startup_bytes; // that the context and the libraries took while they started
+    size_t later_bytes; // that they were seen to take since, where the driver has no figure for the process
 } Gpu;
 
 static inline Gpu *gpu_of(Device *device) {
@@ -79,6 +78,8 @@ static inline CUdeviceptr device_pointer(const void *address) {
 
 // Keeps the first failure for `synchronize`, and is false. After a failure no more work is queued.
 bool gpu_fail(Gpu *gpu, const char *call, const char *cause);
+// For a library that fails to run an algorithm: a failure too, unless the algorithm is on trial.
+void gpu_refuse(Gpu *gpu, const char *call, const char *cause);
 bool gpu_check(Gpu *gpu, CUresult result, const char *call);
 // Calls the driver unless something has failed; true on success.
 #define DRIVER(gpu, function, ...) (!(gpu)->failed && gpu_check(gpu, driver.function(__VA_ARGS__), #function))
@@ -91,17 +92,27 @@ void *card_monitor(CUdevice handle);
 void memory_offer(DeviceRuntime *runtime);
 // For the device's own use, so counted as overhead.
 void *memory_reserve(Gpu *gpu, size_t bytes);
+// Accepts NULL.
+void memory_return(void *reserved);
 // What all processes together hold of the card. Before there is a context, only NVML knows; without it, SIZE_MAX.
 size_t memory_in_use(Gpu *gpu);
 // Counts as overhead what has been taken since memory_in_use gave `before`.
 void memory_note_startup(Gpu *gpu, size_t before);
+// These two go around calls in which a library or the driver may take memory for itself.
+size_t memory_watch(Gpu *gpu);
+void memory_note_growth(Gpu *gpu, size_t watched);
 
 // queue.c
 void queue_offer(DeviceRuntime *runtime);
 bool queue_open(Gpu *gpu);
 void queue_close(Gpu *gpu);
+bool queue_wait(Gpu *gpu, CUevent event);
 // Waits until nothing queued can touch memory any more, also after a failure.
 void queue_drain(Gpu *gpu);
+
+// graphs.c
+void graphs_offer(DeviceRuntime *runtime);
+bool graphs_open(Gpu *gpu);
 
 // operations.c
 void operations_offer(DeviceOperations *operations);

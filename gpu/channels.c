@@ -1,4 +1,4 @@
-// Lays out and launches the kernels of kernels/norm.h.
+// Lays out and launches the kernels that give each thread a column.
 #include "gpu/channels.h"
 
 #include "gpu/launch.h"
@@ -6,11 +6,10 @@
 enum {
     MAX_BLOCK_COLUMNS = BLOCK_THREADS / PACK, // so that a block has a thread for each of its channels
     MIN_THREAD_ROWS = 4,
-    MAX_BLOCKS_EACH = 6, // on a multiprocessor; bounds the partial sums
 };
 
-static Columns columns_within(size_t rows, size_t channels, size_t blocks) {
-    const size_t packs = is_wide(channels) ? channels / PACK : channels;
+static Columns columns_within(size_t rows, size_t channels, bool wide, size_t blocks) {
+    const size_t packs = wide ? channels / PACK : channels;
     const size_t column_blocks = divide_up(packs, MAX_BLOCK_COLUMNS);
     const size_t block_columns = divide_up(packs, column_blocks);
     const size_t block_rows = BLOCK_THREADS / block_columns;
@@ -19,74 +18,101 @@ static Columns columns_within(size_t rows, size_t channels, size_t blocks) {
                      (uint32_t)block_rows, (uint32_t)column_blocks, (uint32_t)max_size(row_blocks, 1)};
 }
 
-static size_t most_blocks(const Gpu *gpu) {
-    return gpu->card.multiprocessors * MAX_BLOCKS_EACH;
-}
-
 static Columns columns_for(const Gpu *gpu, KernelId first_variant, size_t rows, size_t channels) {
     const Kernel *kernel = &gpu->kernels[kernel_variant(gpu, first_variant, is_wide(channels))];
-    return columns_within(rows, channels, min_size(kernel->resident_blocks, most_blocks(gpu)));
+    return columns_within(rows, channels, is_wide(channels), min_size(kernel->resident_blocks, summing_blocks(gpu)));
 }
 
 static size_t grid_blocks(Columns columns) {
     return (size_t)columns.column_blocks * columns.row_blocks;
 }
 
-// Scratch holds two means for each channel, and then the partial sums.
+// Scratch holds two means for each channel, and then the partial sums of every level.
 size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels) {
-    const size_t row_blocks = columns_within(rows, channels, most_blocks(gpu)).row_blocks;
-    return (1 + row_blocks) * 2 * channels * sizeof(float);
+    size_t pairs = 1;
+    size_t count = columns_within(rows, channels, is_wide(channels), summing_blocks(gpu)).row_blocks;
+    for (; count > 1; count = divide_up(count, SUM_FAN))
+        pairs += count;
+    return pairs * 2 * channels * sizeof(float);
+}
+
+static Summing summing_in(const Gpu *gpu, void *scratch, size_t channels) {
+    return (Summing){scratch ? (float *)scratch + 2 * channels : NULL, gpu->arrivals};
 }
 
 void channels_affine(Gpu *gpu, size_t rows, size_t channels, AffineArguments arguments) {
     arguments.columns = columns_for(gpu, KERNEL_affine_fp32, rows, channels);
+    arguments.x_channels = arguments.x_channels ? arguments.x_channels : (uint32_t)channels;
     launch_affine(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
 }
 
-static ColumnSumsArguments sum_columns(Gpu *gpu, size_t rows, size_t channels, const void *x, bool centred,
-                                       void *scratch) {
-    const ColumnSumsArguments sums = {columns_for(gpu, KERNEL_column_sums_fp32, rows, channels), x, scratch, centred};
-    launch_column_sums(gpu, is_wide(channels), grid_blocks(sums.columns), &sums);
-    return sums;
+static void sum_columns(Gpu *gpu, size_t rows, size_t channels, void *scratch, ColumnSumsArguments arguments) {
+    arguments.columns = columns_for(gpu, KERNEL_column_sums_fp32, rows, channels);
+    arguments.summing = summing_in(gpu, scratch, channels);
+    launch_column_sums(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes `sums`
 void channels_sum(Gpu *gpu, size_t rows, size_t channels, const void *x, float *sums, bool accumulate, void *scratch) {
-    const Columns columns = sum_columns(gpu, rows, channels, x, false, scratch).columns;
-    launch_finish_sums(gpu, divide_up(channels, SUM_CHANNELS),
-                       &(FinishSumsArguments){columns, scratch, .first = sums, .accumulate = accumulate});
+    sum_columns(gpu, rows, channels, scratch, (ColumnSumsArguments){.x = x, .sums = sums, .accumulate = accumulate});
 }
 
 void channels_moments(Device *device, const MomentsOp *op) {
-    Gpu *gpu = gpu_of(device);
-    const size_t rows = op->batch * shape_pixels(op->shape);
-    const ColumnSumsArguments sums = sum_columns(gpu, rows, op->shape.c, op->x, true, op->scratch);
-    launch_finish_moments(gpu, divide_up(op->shape.c, SUM_CHANNELS),
-                          &(FinishMomentsArguments){sums, gpu_is_bf16(gpu), op->moments});
+    sum_columns(gpu_of(device), op->batch * shape_pixels(op->shape), op->shape.c, op->scratch,
+                (ColumnSumsArguments){.x = op->x, .moments = op->moments});
+}
+
+void channels_norm_apply(Device *device, const NormApplyOp *op) {
+    const size_t channels = op->shape.c;
+    AffineArguments arguments = {.x = op->x,
+                                 .residual = op->residual,
+                                 .slope = activation_slope(op->activation),
+                                 .y = op->y,
+                                 .signs = op->signs};
+    if (op->prepare) {
+        arguments.prepare = *op->prepare;
+    } else {
+        arguments.scale = op->coefficients + NORM_SCALE * channels;
+        arguments.shift = op->coefficients + NORM_SHIFT * channels;
+    }
+    if (op->residual_coefficients) {
+        arguments.residual_scale = op->residual_coefficients + NORM_SCALE * channels;
+        arguments.residual_shift = op->residual_coefficients + NORM_SHIFT * channels;
+    }
+    channels_affine(gpu_of(device), op->batch * shape_pixels(op->shape), channels, arguments);
 }
 
 void channels_norm_backward(Device *device, const NormBackwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const size_t rows = op->batch * shape_pixels(op->shape);
     const size_t channels = op->shape.c;
-    float *means = op->frozen ? NULL : op->scratch;
-    NormBackwardArguments arguments = {.op = *op, .partials = (float *)op->scratch + 2 * channels, .means = means};
-    const bool needs_sums = op->dgamma || op->dbeta || (op->dx && means);
-    if (needs_sums || op->dresidual) {
+    NormBackwardArguments arguments = {
+        .summing = summing_in(gpu, op->scratch, channels), .op = *op, .means = op->frozen ? NULL : op->scratch};
+    if (op->dgamma || op->dbeta || op->dresidual || (op->dx && arguments.means)) {
         arguments.columns = columns_for(gpu, KERNEL_norm_sums_fp32, rows, channels);
         launch_norm_sums(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
     }
-    if (needs_sums)
-        launch_finish_sums(gpu, divide_up(channels, SUM_CHANNELS),
-                           &(FinishSumsArguments){arguments.columns, arguments.partials, op->dbeta, op->dgamma, means,
-                                                  op->accumulate});
     if (!op->dx)
         return;
     if (op->dresidual) {
         arguments.op.dy = op->dresidual;
         arguments.op.y = NULL;
+        arguments.op.signs = NULL;
         arguments.op.activation = (Activation){ACTIVATION_NONE, 0.0F};
     }
     arguments.columns = columns_for(gpu, KERNEL_norm_backward_fp32, rows, channels);
     launch_norm_backward(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
+}
+
+void channels_pool_backward(Device *device, const PoolBackwardOp *op) {
+    Gpu *gpu = gpu_of(device);
+    const PoolShape *shape = &op->shape;
+    const PoolBackwardArguments arguments = {
+        columns_for(gpu, KERNEL_pool_backward_fp32, shape->batch * shape_pixels(shape->in), shape->in.c),
+        summing_in(gpu, op->scratch, shape->in.c),
+        extent_of(shape->batch, shape->in),
+        divisor_of(shape->stride.h),
+        divisor_of(shape->stride.w),
+        *op};
+    launch_pool_backward(gpu, is_wide(shape->in.c), grid_blocks(arguments.columns), &arguments);
 }

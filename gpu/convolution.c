@@ -15,6 +15,7 @@ typedef struct {
     const Form *form;
     const Engine *engine; // NULL for cuBLAS
     const Engine *adder;  // takes its place to accumulate a result that is not staged
+    size_t narrowing_offset;
 } Method;
 
 // All algorithms for one shape and pass. An algorithm's id is its listing's number · MAX_CONV_ALGORITHMS + its place.
@@ -51,7 +52,9 @@ static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) 
     *algorithm = (ConvAlgorithm){.id = (uint32_t)(gpu->convolutions->count * MAX_CONV_ALGORITHMS + listing->count),
                                  .workspace_bytes = method.form->staged_bytes,
                                  .tolerance = tolerance_of(gpu, method.engine),
-                                 .deterministic = true};
+                                 .deterministic = true,
+.narrowing_bytes = method.form->narrowing_bytes,
+.dy_form = method.form->dy_form};
     if (method.engine) {
         snprintf(algorithm->name, sizeof algorithm->name, "%s-e%d.%zu", method.form->name, (int)method.engine->index,
                  rank);
@@ -64,6 +67,8 @@ static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) 
         algorithm->workspace_bytes =
             max_size(algorithm->workspace_bytes,
                      channels_scratch_bytes(gpu, output_rows(&listing->shape), listing->shape.out.c));
+    method.narrowing_offset = round_up(algorithm->workspace_bytes, DEVICE_ALIGNMENT);
+    algorithm->workspace_bytes = method.narrowing_offset + algorithm->narrowing_bytes;
     listing->methods[listing->count++] = method;
 }
 
@@ -80,7 +85,7 @@ static void offer_engines(Gpu *gpu, Listing *listing, size_t f, size_t wanted) {
     }
     for (size_t i = 0; i < engines->count && adders->count; i++) {
         const size_t twin = i + 1 == engines->count ? adders->count - 1 : min_size(i, adders->count - 1);
-        offer(gpu, listing, (Method){form, &engines->engines[i], &adders->engines[twin]}, i);
+        offer(gpu, listing, (Method){form, &engines->engines[i], .adder = &adders->engines[twin]}, i);
     }
 }
 
@@ -96,6 +101,7 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
     listing->shape = *shape;
     listing->pass = pass;
     listing->form_count = forms_list(gpu, shape, pass, listing->forms);
+    const size_t before = memory_watch(gpu);
     size_t wanted = FIRST_FORM_ENGINES;
     for (size_t f = 0; f < listing->form_count; f++) {
         if (listing->forms[f].by_cublas) {
@@ -105,6 +111,7 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
             wanted = LATER_FORM_ENGINES;
         }
     }
+    memory_note_growth(gpu, before);
     all->listings[all->count++] = listing;
     return listing;
 }
@@ -128,7 +135,6 @@ static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass p
     return listing->count;
 }
 
-// An engine that refuses leaves NaN, for which the tuner drops it and goes on with the others.
 static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
                        char *workspace) {
     const Product *product = &form->product;
@@ -137,42 +143,72 @@ static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *c
     const size_t bytes[OPERAND_COUNT] = {[OPERAND_X] = s->batch * shape_size(s->in) * element,
                                          [OPERAND_WEIGHTS] = conv_weight_count(s) * element,
                                          [OPERAND_Y] = s->batch * shape_size(s->out) * element};
-    const Operand result = pass_result(product->pass);
     for (size_t part = 0; part < product->parts; part++) {
         void *own[OPERAND_COUNT];
         for (Operand operand = 0; operand < OPERAND_COUNT; operand++)
             own[operand] = (char *)operands[operand] + part * bytes[operand];
-        if (!engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL))
-            (void)DRIVER(gpu, cuMemsetD8Async, device_pointer(own[result]), 0xff, bytes[result], gpu->queue);
+        engine_run(gpu, engine, own, engine->workspace_bytes ? workspace + form->staged_bytes : NULL);
     }
 }
 
-// The libraries take inputs and result alike as `void *`.
-static void multiply(Gpu *gpu, uint32_t id, const void *const plain[OPERAND_COUNT], void *workspace, bool accumulate) {
-    const Method *method = &gpu->convolutions->listings[id / MAX_CONV_ALGORITHMS]->methods[id % MAX_CONV_ALGORITHMS];
+// One call of an algorithm.
+typedef struct {
+    uint32_t algorithm;
+    const void *plain[OPERAND_COUNT]; // the libraries take inputs and result alike as `void *`
+    const void *narrow_weights;
+    char *workspace;
+    bool accumulate;
+    bool y_is_staged;    // already, as an input
+    bool y_stays_staged; // as the result
+} Task;
+
+static const Method *method_of(const Gpu *gpu, uint32_t id) {
+    return &gpu->convolutions->listings[id / MAX_CONV_ALGORITHMS]->methods[id % MAX_CONV_ALGORITHMS];
+}
+
+// Where the library finds the operand. An input is brought there.
+static void *provide(Gpu *gpu, const Task *task, Operand operand) {
+    const Method *method = method_of(gpu, task->algorithm);
+    const Form *form = method->form;
+    const bool narrows = operand == OPERAND_WEIGHTS && form->narrowing_bytes;
+    if (narrows && task->narrow_weights)
+        return (void *)task->narrow_weights;
+    if (!narrows && !form->staged[operand])
+        return (void *)task->plain[operand];
+    void *staged = task->workspace + (narrows ? method->narrowing_offset : form->offsets[operand]);
+    if (operand != pass_result(form->product.pass) && !(operand == OPERAND_Y && task->y_is_staged))
+        form_stage(gpu, form, operand, task->plain[operand], staged);
+    return staged;
+}
+
+static void multiply(Gpu *gpu, const Task *task) {
+    const Method *method = method_of(gpu, task->algorithm);
     const Form *form = method->form;
     const Operand result = pass_result(form->product.pass);
     void *operands[OPERAND_COUNT];
-    for (Operand operand = 0; operand < OPERAND_COUNT; operand++) {
-        operands[operand] = form->staged[operand] ? (char *)workspace + form->offsets[operand] : (void *)plain[operand];
-        if (form->staged[operand] && operand != result)
-            form_stage(gpu, form, operand, plain[operand], operands[operand]);
-    }
-    const bool adds = accumulate && !form->staged[result];
+    for (Operand operand = 0; operand < OPERAND_COUNT; operand++)
+        operands[operand] = provide(gpu, task, operand);
+    const bool adds = task->accumulate && !form->staged[result];
     if (form->by_cublas)
         gemm_run(gpu, &form->product, operands, adds);
     else
-        run_engine(gpu, form, adds ? method->adder : method->engine, operands, workspace);
-    if (form->staged[result])
-        form_unstage(gpu, form, result, operands[result], (void *)plain[result], accumulate);
+        run_engine(gpu, form, adds ? method->adder : method->engine, operands, task->workspace);
+    if (form->staged[result] && !task->y_stays_staged)
+        form_unstage(gpu, form, result, operands[result], (void *)task->plain[result], task->accumulate);
 }
 
+// An epilogue joins the groups of a staged result, or drops its padding, on the way.
 static void conv_forward(Device *device, const ConvForwardOp *op) {
     Gpu *gpu = gpu_of(device);
-    multiply(gpu, op->algorithm, (const void *[]){op->x, op->weights, op->y}, op->workspace, false);
-    if (op->scale || op->bias || op->residual || op->activation.kind != ACTIVATION_NONE)
+    const Form *form = method_of(gpu, op->algorithm)->form;
+    const bool has_epilogue = op->scale || op->bias || op->residual || op->activation.kind != ACTIVATION_NONE;
+    const bool staged = has_epilogue && form_stages_y_as_is(gpu, form);
+    multiply(gpu, &(Task){op->algorithm, {op->x, op->weights, op->y}, op->narrow_weights, op->workspace,
+                          .y_stays_staged = staged});
+    if (has_epilogue)
         channels_affine(gpu, output_rows(&op->shape), op->shape.out.c,
-                        (AffineArguments){.x = op->y,
+                        (AffineArguments){.x = staged ? (char *)op->workspace + form->offsets[OPERAND_Y] : op->y,
+                                          .x_channels = staged ? (uint32_t)form->product.shape.out.c : 0,
                                           .residual = op->residual,
                                           .scale = op->scale,
                                           .shift = op->bias,
@@ -183,8 +219,8 @@ static void conv_forward(Device *device, const ConvForwardOp *op) {
 }
 
 static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
-    multiply(gpu_of(device), op->algorithm, (const void *[]){op->dx, op->weights, op->dy}, op->workspace,
-             op->accumulate);
+    multiply(gpu_of(device), &(Task){op->algorithm, {op->dx, op->weights, op->dy}, op->narrow_weights, op->workspace,
+                                     op->accumulate, .y_is_staged = op->dy_is_staged});
 }
 
 static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
@@ -192,7 +228,8 @@ static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op)
     // First, while the operation that wrote dy has left it in the L2 cache.
     if (op->dbias)
         channels_sum(gpu, output_rows(&op->shape), op->shape.out.c, op->dy, op->dbias, op->accumulate, op->workspace);
-    multiply(gpu, op->algorithm, (const void *[]){op->x, op->dweights, op->dy}, op->workspace, op->accumulate);
+    multiply(gpu, &(Task){op->algorithm, {op->x, op->dweights, op->dy}, .workspace = op->workspace,
+                          .accumulate = op->accumulate});
 }
 
 void convolutions_offer(DeviceOperations *operations) {

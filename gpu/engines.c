@@ -1,8 +1,6 @@
 // Convolutions through cuDNN's graph API: describes a product, asks the heuristics for engines, and runs one.
 #include "gpu/product.h"
 
-#include "base/log.h"
-
 #include <stdio.h>
 
 typedef cudnnBackendDescriptor_t Descriptor;
@@ -12,14 +10,20 @@ enum { MAX_CONFIGS = 64, MAX_NOTES = 32 };
 
 static const int64_t operand_ids[OPERAND_COUNT] = {'x', 'w', 'y'};
 
-static bool check(Gpu *gpu, cudnnStatus_t status, const char *call) {
-    if (status == CUDNN_STATUS_SUCCESS)
-        return true;
+typedef struct {
+    char text[640];
+} Cause;
+
+static Cause cause_of(cudnnStatus_t status) {
     char detail[512] = "";
-    char cause[640];
+    Cause cause;
     cudnn.cudnnGetLastErrorString(detail, sizeof detail);
-    snprintf(cause, sizeof cause, "%s %s", cudnn.cudnnGetErrorString(status), detail);
-    return gpu_fail(gpu, call, cause);
+    snprintf(cause.text, sizeof cause.text, "%s %s", cudnn.cudnnGetErrorString(status), detail);
+    return cause;
+}
+
+static bool check(Gpu *gpu, cudnnStatus_t status, const char *call) {
+    return status == CUDNN_STATUS_SUCCESS || gpu_fail(gpu, call, cause_of(status).text);
 }
 
 #define CUDNN(gpu, function, ...) (!(gpu)->failed && check(gpu, cudnn.function(__VA_ARGS__), #function))
@@ -63,12 +67,13 @@ static Descriptor build(Gpu *gpu, cudnnBackendDescriptorType_t type, const Attri
     return NULL;
 }
 
-// Returns how many values there are.
-static size_t get(Gpu *gpu, Descriptor descriptor, cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                  size_t room, void *values) {
+// Returns how many values there are, or -1. An engine that does not answer is only left out.
+static int64_t get(const Gpu *gpu, Descriptor descriptor, cudnnBackendAttributeName_t name,
+                   cudnnBackendAttributeType_t type, int64_t room, void *values) {
     int64_t count = 0;
-    return CUDNN(gpu, cudnnBackendGetAttribute, descriptor, name, type, (int64_t)room, &count, values) ? (size_t)count
-                                                                                                       : 0;
+    const bool answered = !gpu->failed && cudnn.cudnnBackendGetAttribute(descriptor, name, type, room, &count, values) ==
+                                              CUDNN_STATUS_SUCCESS;
+    return answered ? count : -1;
 }
 
 // Dimensions are always in N,C,H,W order; the strides say NHWC.
@@ -154,14 +159,15 @@ static void describe_graph(Gpu *gpu, const Product *product, bool accumulate, En
     list->graph = build(gpu, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes, LENGTH(attributes), true);
 }
 
-// A set with a bit for each note. Both kinds of note are enums, which have the size of an int.
+// A set with a bit for each note; all of them if cuDNN does not tell. Both kinds of note are enums, which have the size of an int.
 static uint64_t notes_of(Gpu *gpu, Descriptor engine, cudnnBackendAttributeName_t name,
                          cudnnBackendAttributeType_t type) {
     int notes[MAX_NOTES] = {0};
-    const size_t count = min_size(get(gpu, engine, name, type, 0, NULL), MAX_NOTES);
-    const size_t found = count ? get(gpu, engine, name, type, count, notes) : 0;
-    uint64_t set = 0;
-    for (size_t i = 0; i < min_size(found, count); i++)
+    int64_t count = get(gpu, engine, name, type, 0, NULL);
+    if (count > 0)
+        count = get(gpu, engine, name, type, count < MAX_NOTES ? count : MAX_NOTES, notes);
+    uint64_t set = count < 0 ? UINT64_MAX : 0;
+    for (int64_t i = 0; i < count && i < MAX_NOTES; i++)
         set |= notes[i] < 64 ? (uint64_t)1 << notes[i] : 0;
     return set;
 }
@@ -171,8 +177,9 @@ static uint64_t notes_of(Gpu *gpu, Descriptor engine, cudnnBackendAttributeName_
 // False for an engine that rounds more than the precision allows, or that would first have to be compiled.
 static bool judge(Gpu *gpu, Engine *engine) {
     Descriptor descriptor = create(gpu, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    get(gpu, engine->config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &descriptor);
-    get(gpu, descriptor, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &engine->index);
+    const bool known =
+        get(gpu, engine->config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &descriptor) >= 0 &&
+        get(gpu, descriptor, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &engine->index) >= 0;
     const uint64_t notes = notes_of(gpu, descriptor, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
     const uint64_t behaviour = notes_of(gpu, descriptor, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
     destroy(descriptor);
@@ -180,7 +187,7 @@ static bool judge(Gpu *gpu, Engine *engine) {
     engine->transforms = (notes & (NOTE(FFT) | NOTE(WINOGRAD))) != 0;
     const uint64_t banned = NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) |
                             (gpu->device.precision == PRECISION_FP32 ? NOTE(TENSOR_CORE) : 0);
-    return !(notes & banned) && !(behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1);
+    return known && !(notes & banned) && !(behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1);
 }
 
 static bool plan(Gpu *gpu, Engine *engine) {
@@ -190,7 +197,7 @@ static bool plan(Gpu *gpu, Engine *engine) {
     };
     engine->plan = build(gpu, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes, LENGTH(attributes), true);
     int64_t bytes = 0;
-    if (!engine->plan || !get(gpu, engine->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes))
+    if (!engine->plan || get(gpu, engine->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes) < 1)
         return false;
     engine->workspace_bytes = (size_t)bytes;
     return true;
@@ -248,12 +255,13 @@ static void consult(Gpu *gpu, cudnnBackendHeurMode_t mode, size_t wanted, bool f
     if (!heuristics)
         return;
     const cudnnBackendAttributeName_t results = CUDNN_ATTR_ENGINEHEUR_RESULTS;
-    const size_t count = min_size(get(gpu, heuristics, results, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL), MAX_CONFIGS);
+    const int64_t offered = get(gpu, heuristics, results, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
+    const int64_t count = offered < MAX_CONFIGS ? offered : MAX_CONFIGS;
     Descriptor configs[MAX_CONFIGS];
-    for (size_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++)
         configs[i] = create(gpu, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    const size_t found = count ? get(gpu, heuristics, results, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, configs) : 0;
-    for (size_t i = 0; i < count; i++) {
+    const int64_t found = count > 0 ? get(gpu, heuristics, results, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, configs) : 0;
+    for (int64_t i = 0; i < count; i++) {
         if (i < found)
             consider(gpu, configs[i], wanted, frugal, list);
         else
@@ -284,7 +292,7 @@ void engines_free(EngineList *list) {
         destroy(list->tensors[operand]);
 }
 
-bool engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace) {
+void engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace) {
     const Attribute attributes[] = {
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace},
         {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, OPERAND_COUNT, operands},
@@ -293,12 +301,7 @@ bool engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COU
     Descriptor pack = build(gpu, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, LENGTH(attributes), false);
     const cudnnStatus_t status =
         pack ? cudnn.cudnnBackendExecute(gpu->cudnn, engine->plan, pack) : CUDNN_STATUS_SUCCESS;
-    const bool refused = !gpu->in_step && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-    if (refused)
-        log_warning("cuDNN planned its engine %d, but does not run it: %s", (int)engine->index,
-                    cudnn.cudnnGetErrorString(status));
-    else
-        check(gpu, status, "cudnnBackendExecute");
+    if (status != CUDNN_STATUS_SUCCESS)
+        gpu_refuse(gpu, "cudnnBackendExecute", cause_of(status).text);
     destroy(pack);
-    return !refused;
 }

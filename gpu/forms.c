@@ -5,6 +5,9 @@
 
 enum { MAX_SPLIT_GROUPS = 4 };
 
+// A smaller product takes microseconds even on cuBLAS's kernels for unaligned rows, as each launch that pads it would.
+#define PADDING_PAYS_PRODUCTS ((size_t)1 << 28)
+
 // An operand as an NHWC tensor. The weights' records are the filters.
 typedef struct {
     size_t records;
@@ -47,22 +50,41 @@ static bool is_reshaped(const Form *form, Operand operand) {
     return is_folded(form, operand) || staged_size(form, operand) != tensor_size(tensor_of(&form->plain, operand));
 }
 
-// False if a staged operand would be too large to index.
+bool form_stages_y_as_is(const Gpu *gpu, const Form *form) {
+    return form->staged[OPERAND_Y] && staged_is_bf16(form, OPERAND_Y) == plain_is_bf16(gpu, OPERAND_Y);
+}
+
+static uint32_t dy_form_of(const Gpu *gpu, const Form *form) {
+    enum { DY_PLAIN, DY_SPLIT, DY_PADDED, DY_WIDENED };
+    if (form->product.pass == PASS_FORWARD || !form->staged[OPERAND_Y])
+        return DY_PLAIN;
+    return is_split(form, OPERAND_Y) ? DY_SPLIT : form_stages_y_as_is(gpu, form) ? DY_PADDED : DY_WIDENED;
+}
+
+// False if a staged operand would be too large to index. y comes first, so that both gradients find it in one place.
 static bool lay_out(const Gpu *gpu, Form *form) {
-    for (Operand operand = 0; operand < OPERAND_COUNT; operand++) {
+    static const Operand order[] = {OPERAND_Y, OPERAND_X, OPERAND_WEIGHTS};
+    for (size_t i = 0; i < LENGTH(order); i++) {
+        const Operand operand = order[i];
         const bool bf16 = staged_is_bf16(form, operand);
         // Adding cuDNN's weight gradient to the old one while unstaging it saves planning every engine twice.
         const bool added = !form->by_cublas && operand == OPERAND_WEIGHTS && form->product.pass == PASS_WEIGHT_GRADIENT;
-        form->staged[operand] =
-            added || is_split(form, operand) || is_reshaped(form, operand) || bf16 != plain_is_bf16(gpu, operand);
-        if (!form->staged[operand])
+        const bool moved = added || is_split(form, operand) || is_reshaped(form, operand);
+        if (!moved && bf16 == plain_is_bf16(gpu, operand))
             continue;
         const size_t count = staged_size(form, operand);
         if (count > TENSOR_MAX_ELEMENTS)
             return false;
+        const size_t bytes = round_up(count * (bf16 ? sizeof(uint16_t) : sizeof(float)), DEVICE_ALIGNMENT);
+        if (!moved && operand == OPERAND_WEIGHTS) {
+            form->narrowing_bytes = bytes;
+            continue;
+        }
+        form->staged[operand] = true;
         form->offsets[operand] = form->staged_bytes;
-        form->staged_bytes += round_up(count * (bf16 ? sizeof(uint16_t) : sizeof(float)), DEVICE_ALIGNMENT);
+        form->staged_bytes += bytes;
     }
+    form->dy_form = dy_form_of(gpu, form);
     return true;
 }
 
@@ -96,7 +118,8 @@ static Form split(Form form) {
     return form;
 }
 
-// A dense layer has more weights than activations, so widening those beats making a bf16 copy of these.
+// A dense layer has more weights than activations, so where the plan has no room for a bf16 copy of the weights,
+// widening the activations is the cheaper conversion.
 static Form widened(Form form) {
     form.name = "cublas-tf32";
     form.product.bf16 = false;
@@ -126,11 +149,16 @@ static size_t cublas_forms(Form direct, bool dense, Form *forms) {
     direct.name = "cublas-direct";
     direct.by_cublas = true;
     size_t count = 0;
-    if (dense && product->bf16 && product->pass != PASS_WEIGHT_GRADIENT)
-        forms[count++] = widened(direct);
-    if (!is_wide(product->shape.in.c | product->shape.out.c))
+    const ConvShape *s = &product->shape;
+    const bool odd = !is_wide(s->in.c | s->out.c);
+    const bool large = s->batch * shape_pixels(s->out) * conv_weight_count(s) >= PADDING_PAYS_PRODUCTS;
+    if (odd && large)
         forms[count++] = padded(direct, "cublas-padded");
     forms[count++] = direct;
+    if (odd && !large)
+        forms[count++] = padded(direct, "cublas-padded");
+    if (dense && product->bf16 && product->pass != PASS_WEIGHT_GRADIENT)
+        forms[count++] = widened(direct);
     return count;
 }
 

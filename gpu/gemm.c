@@ -19,8 +19,7 @@ bool gemm_open(Gpu *gpu) {
 void gemm_close(Gpu *gpu) {
     if (gpu->cublas)
         cublas.cublasDestroy(gpu->cublas);
-    if (gpu->cublas_workspace)
-        driver.cuMemFree(device_pointer(gpu->cublas_workspace));
+    memory_return(gpu->cublas_workspace);
 }
 
 // cuBLAS is column-major, so it sees x as inputs × rows, y as outputs × rows and the weights as inputs × outputs:
@@ -46,8 +45,12 @@ void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COU
     const bool tf32 = !product->bf16 && gpu->device.precision != PRECISION_FP32;
     const float alpha = 1.0F;
     const float beta = accumulate ? 1.0F : 0.0F;
-    (void)CUBLAS(gpu, cublasGemmEx, gpu->cublas, call->a_form, call->b_form, call->m, call->n, call->k, &alpha,
+    if (gpu->failed)
+        return;
+    const cublasStatus_t status = cublas.cublasGemmEx(gpu->cublas, call->a_form, call->b_form, call->m, call->n, call->k, &alpha,
                  operands[call->a], type, leading[call->a], operands[call->b], type, leading[call->b], &beta,
                  operands[c], c == OPERAND_WEIGHTS ? CUDA_R_32F : type, leading[c],
                  tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    if (status != CUBLAS_STATUS_SUCCESS)
+        gpu_refuse(gpu, "cublasGemmEx", cublas.cublasGetStatusString(status));
 }

@@ -14,6 +14,13 @@ typedef struct {
 // NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.
 Device *gpu_open(const GpuOptions *options, Error *error);
 
+// All that an open card's results depend on: its identity, its serial number, the driver and our compiled kernels.
+typedef struct {
+    char text[448];
+} GpuSignature;
+
+GpuSignature gpu_signature(Device *device);
+
 // Whether this machine has an NVIDIA card at all, usable or not: if so, a failed gpu_open deserves a warning.
 bool gpu_is_present(void);
 

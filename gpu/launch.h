@@ -4,6 +4,9 @@
 #include "gpu/card.h"
 
 bool kernels_load(Gpu *gpu);
+void kernels_unload(Gpu *gpu);
+// Of their compiled code.
+uint32_t kernels_checksum(void);
 void kernel_launch(Gpu *gpu, KernelId id, size_t blocks, const void *arguments);
 
 // The variant of the packed kernel whose first variant is given.
@@ -14,6 +17,11 @@ static inline KernelId kernel_variant(const Gpu *gpu, KernelId first, bool wide)
 // Enough blocks for a thread an item, but no more than run at once: the kernels loop.
 static inline size_t kernel_blocks(const Gpu *gpu, KernelId id, size_t items) {
     return min_size(divide_up(items, BLOCK_THREADS), gpu->kernels[id].resident_blocks);
+}
+
+// The most blocks of a kernel that sums over rows, which bounds its partial sums and its counters.
+static inline size_t summing_blocks(const Gpu *gpu) {
+    return 6 * gpu->card.multiprocessors;
 }
 
 #define PLAIN_LAUNCHER(name, Arguments)                                                     \

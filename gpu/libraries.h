@@ -16,6 +16,7 @@
     X(cuDeviceGetName)                             \
     X(cuDeviceGetAttribute)                        \
     X(cuDeviceGetPCIBusId)                         \
+    X(cuDeviceGetUuid) \
     X(cuDeviceTotalMem)                            \
     X(cuDevicePrimaryCtxRetain)                    \
     X(cuDevicePrimaryCtxRelease)                   \
@@ -45,7 +46,9 @@
     X(cuEventRecord)                               \
     X(cuEventQuery)                                \
     X(cuEventSynchronize)                          \
-    X(cuGraphInstantiateWithFlags)                 \
+    X(cuEventElapsedTime) \
+    X(cuGraphInstantiateWithFlags) \
+    X(cuGraphUpload)                 \
     X(cuGraphLaunch)                               \
     X(cuGraphExecDestroy)                          \
     X(cuGraphDestroy)

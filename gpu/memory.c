@@ -16,6 +16,11 @@ void *memory_reserve(Gpu *gpu, size_t bytes) {
     return DRIVER(gpu, cuMemAlloc, &pointer, bytes) ? address_of(pointer) : NULL;
 }
 
+void memory_return(void *reserved) {
+    if (reserved)
+        driver.cuMemFree(device_pointer(reserved));
+}
+
 static size_t available_bytes(Device *device) {
     size_t available = 0;
     size_t total = 0;
@@ -101,21 +106,43 @@ void memory_note_startup(Gpu *gpu, size_t before) {
         gpu->startup_bytes += before == SIZE_MAX ? min_size(all, 1024 * MIB) : max_size(all, before) - before;
 }
 
-// Kernels are loaded on first use, graphs take memory, and allocations are rounded up to 2 MiB: hence a margin over
-// what start-up took. Where the driver shows that most of the margin is spent already, the figure grows.
-static size_t overhead_bytes(Device *device) {
-    const Gpu *gpu = gpu_of(device);
-    const size_t margin = min_size(max_size(device->total_bytes / 32, 96 * MIB), 1024 * MIB);
-    size_t allocated = 0;
+// Without a figure for the process, growth is read off the whole card. The calls that are watched are brief, so that
+// little of what other programs take is mistaken for ours.
+size_t memory_watch(Gpu *gpu) {
+    return gpu->device.total_bytes - available_bytes(&gpu->device);
+}
+
+void memory_note_growth(Gpu *gpu, size_t watched) {
+    gpu->later_bytes += max_size(memory_watch(gpu), watched) - watched;
+}
+
+static size_t allocated_bytes(const Gpu *gpu) {
+    size_t bytes = 0;
     for (size_t i = 0; i < gpu->allocation_count; i++)
-        allocated += gpu->allocations[i].bytes;
-    const size_t measured = max_size(process_bytes(gpu), allocated) - allocated;
-    return max_size(gpu->startup_bytes + margin, measured + margin / 2);
+        bytes += gpu->allocations[i].bytes;
+    return bytes;
+}
+
+static size_t taken_bytes(Device *device) {
+    const Gpu *gpu = gpu_of(device);
+    const size_t own = process_bytes(gpu), allocated = allocated_bytes(gpu);
+    return own ? max_size(own, allocated) : gpu->startup_bytes + gpu->later_bytes + allocated;
+}
+
+static size_t taken_beside_allocations(Device *device) {
+    return taken_bytes(device) - allocated_bytes(gpu_of(device));
+}
+
+// Kernels are loaded on first use, graphs take memory, and allocations are rounded up to 2 MiB: hence a margin over
+// what start-up took. Where most of the margin is spent already, the figure grows.
+static size_t overhead_bytes(Device *device) {
+    const size_t margin = min_size(max_size(device->total_bytes / 32, 96 * MIB), 1024 * MIB);
+    return max_size(gpu_of(device)->startup_bytes + margin, taken_beside_allocations(device) + margin / 2);
 }
 
 // What can be allocated while leaving room for the part of the overhead that is still to come.
 static size_t allocatable_bytes(Device *device) {
-    const size_t later = overhead_bytes(device) - gpu_of(device)->startup_bytes;
+    const size_t taken = taken_beside_allocations(device), later = max_size(overhead_bytes(device), taken) - taken;
     return max_size(available_bytes(device), later) - later;
 }
 
@@ -125,5 +152,6 @@ void memory_offer(DeviceRuntime *runtime) {
     runtime->allocate_host = allocate_host;
     runtime->release_host = release_host;
     runtime->overhead_bytes = overhead_bytes;
+    runtime->taken_bytes = taken_bytes;
     runtime->available_bytes = allocatable_bytes;
 }

@@ -2,6 +2,7 @@
 #include "gpu/convolution.h"
 #include "gpu/launch.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,10 +18,7 @@ static void close_gpu(Device *device) {
         while (gpu->allocation_count)
             device->runtime.release(device, gpu->allocations[0].address);
         convolutions_close(gpu);
-        if (gpu->square_partials)
-            driver.cuMemFree(device_pointer(gpu->square_partials));
-        if (gpu->module)
-            driver.cuModuleUnload(gpu->module);
+        kernels_unload(gpu);
         queue_close(gpu);
         driver.cuDevicePrimaryCtxRelease(gpu->handle);
     }
@@ -78,6 +76,7 @@ static void fill_device(Gpu *gpu) {
     convolutions_offer(&device->operations);
     memory_offer(&device->runtime);
     queue_offer(&device->runtime);
+    graphs_offer(&device->runtime);
     device->runtime.close = close_gpu;
 }
 
@@ -87,10 +86,22 @@ static bool start(Gpu *gpu, Error *error) {
     const size_t before = memory_in_use(gpu);
     if (!DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) ||
         !DRIVER(gpu, cuCtxSetCurrent, gpu->context) || !queue_open(gpu) || !kernels_load(gpu) ||
-        !convolutions_open(gpu))
+        !convolutions_open(gpu) || !graphs_open(gpu))
         return fail_machine(error, "%s; see `ctrain devices` and nvidia-smi", gpu->failure.message);
     memory_note_startup(gpu, before);
     return true;
+}
+
+GpuSignature gpu_signature(Device *device) {
+    CUuuid uuid = {0};
+    driver.cuDeviceGetUuid(&uuid, gpu_of(device)->handle);
+    char serial[2 * sizeof uuid.bytes + 1];
+    for (size_t i = 0; i < sizeof uuid.bytes; i++)
+        snprintf(serial + 2 * i, 3, "%02x", (unsigned char)uuid.bytes[i]);
+    GpuSignature signature;
+    snprintf(signature.text, sizeof signature.text, "%s, code %08" PRIx32 ", card %s, driver %s for %s", device->identity,
+             kernels_checksum(), serial, library_get(LIBRARY_NVML)->version, library_get(LIBRARY_DRIVER)->version);
+    return signature;
 }
 
 Device *gpu_open(const GpuOptions *options, Error *error) {

@@ -31,37 +31,9 @@ static void norm_prepare(Device *device, const NormPrepareOp *op) {
     launch_norm_prepare(gpu_of(device), divide_up(op->channels, BLOCK_THREADS), op);
 }
 
-static void norm_apply(Device *device, const NormApplyOp *op) {
-    const size_t channels = op->shape.c;
-    channels_affine(gpu_of(device), op->batch * shape_pixels(op->shape), channels,
-                    (AffineArguments){.x = op->x,
-                                      .residual = op->residual,
-                                      .scale = op->coefficients + NORM_SCALE * channels,
-                                      .shift = op->coefficients + NORM_SHIFT * channels,
-                                      .slope = activation_slope(op->activation),
-                                      .y = op->y});
-}
-
-static PoolArguments pool_arguments(const PoolShape *shape, Shape written, const void *from, void *to,
-                                    const uint16_t *winners) {
-    return (PoolArguments){extent_of(shape->batch, written),
-                           *shape,
-                           divisor_of(shape->stride.h),
-                           divisor_of(shape->stride.w),
-                           from,
-                           to,
-                           (uint16_t *)winners};
-}
-
 static void pool(Device *device, const PoolOp *op) {
-    const PoolArguments arguments = pool_arguments(&op->shape, op->shape.out, op->x, op->y, op->winners);
-    spread_pool(gpu_of(device), is_wide(op->shape.in.c) && is_aligned(op->winners), arguments.extent.count, &arguments);
-}
-
-static void pool_backward(Device *device, const PoolBackwardOp *op) {
-    const PoolArguments arguments = pool_arguments(&op->shape, op->shape.in, op->dy, op->dx, op->winners);
-    spread_pool_backward(gpu_of(device), is_wide(op->shape.in.c) && is_aligned(op->winners), arguments.extent.count,
-                         &arguments);
+    const PoolArguments arguments = {extent_of(op->shape.batch, op->shape.out), *op};
+    spread_pool(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
 }
 
 static LrnArguments lrn_arguments(const LrnShape *shape, const void *x, void *to) {
@@ -126,7 +98,7 @@ static void softmax_backward(Device *device, const SoftmaxBackwardOp *op) {
 
 static HeadArguments head_arguments(const Gpu *gpu, const Head *head) {
     return (HeadArguments){*head, divisor_of(shape_pixels(head->shape)), team_for(shape_size(head->shape)),
-                           gpu_is_bf16(gpu)};
+                           gpu_is_bf16(gpu), gpu->arrivals};
 }
 
 static void loss(Device *device, const LossOp *op) {
@@ -134,7 +106,6 @@ static void loss(Device *device, const LossOp *op) {
     const HeadArguments head = head_arguments(gpu, &op->head);
     launch_loss(gpu, kernel_blocks(gpu, KERNEL_loss, op->head.batch * head.team),
                 &(LossArguments){head, op->kind, op->smoothing, (uint32_t)op->index, op->dx, op->own_mean});
-    launch_tally(gpu, 1, &op->head);
 }
 
 static void accuracy(Device *device, const AccuracyOp *op) {
@@ -143,7 +114,6 @@ static void accuracy(Device *device, const AccuracyOp *op) {
     launch_accuracy(
         gpu, kernel_blocks(gpu, KERNEL_accuracy, op->head.batch * head.team),
         &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->confusion, op->higher_wins});
-    launch_tally(gpu, 1, &op->head);
 }
 
 static void unpack(Device *device, const UnpackOp *op) {
@@ -154,7 +124,13 @@ static void unpack(Device *device, const UnpackOp *op) {
 static void update(Device *device, const UpdateOp *op) {
     Gpu *gpu = gpu_of(device);
     if (op->segment_count)
-        launch_update(gpu, kernel_blocks(gpu, KERNEL_update, op->count / PACK), op);
+        launch_update(gpu, kernel_blocks(gpu, KERNEL_update, op->count / PACK), &(UpdateArguments){*op, gpu_is_bf16(gpu)});
+}
+
+static void narrow(Device *device, const NarrowOp *op) {
+    Gpu *gpu = gpu_of(device);
+    launch_convert(gpu, kernel_blocks(gpu, KERNEL_convert, op->count / PACK),
+                   &(ConvertArguments){op->count, op->x, op->y, .to_bf16 = gpu_is_bf16(gpu), .aligned = true});
 }
 
 static void squared_norm(Device *device, const SquaredNormOp *op) {
@@ -183,10 +159,10 @@ void operations_offer(DeviceOperations *operations) {
         .activate_backward = activate_backward,
         .moments = channels_moments,
         .norm_prepare = norm_prepare,
-        .norm_apply = norm_apply,
+        .norm_apply = channels_norm_apply,
         .norm_backward = channels_norm_backward,
         .pool = pool,
-        .pool_backward = pool_backward,
+        .pool_backward = channels_pool_backward,
         .lrn = lrn,
         .lrn_backward = lrn_backward,
         .dropout = dropout,
@@ -198,6 +174,7 @@ void operations_offer(DeviceOperations *operations) {
         .accuracy = accuracy,
         .unpack = unpack,
         .update = update,
+        .narrow = narrow,
         .squared_norm = squared_norm,
         .blend = blend,
     };

@@ -47,5 +47,5 @@ void engines_close(Gpu *gpu);
 // Engines listed with `accumulate` add to their result.
 void engines_list(Gpu *gpu, const Product *product, bool accumulate, size_t wanted, bool frugal, EngineList *list);
 void engines_free(EngineList *list);
-// False if cuDNN refuses the plan after all, as it may. Inside a step, that is a failure of the device instead.
-bool engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace);
+// cuDNN may refuse a plan only now, with any status.
+void engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace);

@@ -1,8 +1,8 @@
-// The order of work on the card: one stream for the step, one for batches, and steps recorded as CUDA graphs.
+// The order of work on the card: one stream for the step, and one for batches.
 #include "base/log.h"
 #include "gpu/card.h"
 
-#include <sched.h>
+#include <time.h>
 
 bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
     if (!gpu->failed)
@@ -11,20 +11,29 @@ bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
     return false;
 }
 
+void gpu_refuse(Gpu *gpu, const char *call, const char *cause) {
+    if (!gpu->on_trial)
+        gpu_fail(gpu, call, cause);
+    else if (!gpu->refused && !gpu->failed)
+        log_info("An algorithm is passed over: %s: %s", call, cause);
+    gpu->refused = true;
+}
+
 bool gpu_check(Gpu *gpu, CUresult result, const char *call) {
     return result == CUDA_SUCCESS || gpu_fail(gpu, call, driver_message(result));
 }
 
 // A sum whose link has died never ends, so in a group a wait keeps asking NCCL.
-static bool wait_for(Gpu *gpu, CUevent event) {
+bool queue_wait(Gpu *gpu, CUevent event) {
+    const struct timespec pause = {.tv_nsec = 50000};
     while (gpu->group && !gpu->failed && driver.cuEventQuery(event) == CUDA_ERROR_NOT_READY && group_is_sound(gpu))
-        sched_yield();
+        nanosleep(&pause, NULL);
     return DRIVER(gpu, cuEventSynchronize, event);
 }
 
 // The step's stream waits for every copy, so it alone needs waiting for.
 static bool wait_idle(Gpu *gpu) {
-    return DRIVER(gpu, cuEventRecord, gpu->idle, gpu->queue) && wait_for(gpu, gpu->idle);
+    return DRIVER(gpu, cuEventRecord, gpu->idle, gpu->queue) && queue_wait(gpu, gpu->idle);
 }
 
 static void zero(Device *device, void *memory, size_t bytes) {
@@ -67,59 +76,14 @@ static void send_batch(Device *device, size_t index, void *to, const void *host,
 
 static void wait_sent(Device *device, size_t index) {
     Gpu *gpu = gpu_of(device);
-    wait_for(gpu, gpu->slots[index].copied);
-}
-
-// Nothing runs during a capture, so where one fails the same calls can still be queued plainly.
-static CUgraphExec record(Gpu *gpu, void (*enqueue)(void *), void *context) {
-    CUgraph graph = NULL;
-    CUgraphExec executable = NULL;
-    // Thread-local mode leaves the loader's threads free.
-    if (DRIVER(gpu, cuStreamBeginCapture, gpu->queue, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) {
-        enqueue(context);
-        gpu_check(gpu, driver.cuStreamEndCapture(gpu->queue, &graph), "cuStreamEndCapture");
-    }
-    if (!DRIVER(gpu, cuGraphInstantiateWithFlags, &executable, graph, 0)) {
-        log_warning("%s; going on without CUDA graphs, which is slower", gpu->failure.message);
-        executable = NULL;
-        gpu->failed = gpu->graphs = false;
-    }
-    if (graph)
-        driver.cuGraphDestroy(graph);
-    return executable;
-}
-
-// The first call of a key runs plainly, so that the libraries load their kernels outside a capture.
-static void run(Device *device, size_t key, void (*enqueue)(void *), void *context) {
-    Gpu *gpu = gpu_of(device);
-    Recording *recording = &gpu->recordings[key];
-    gpu->in_step = true;
-    if (gpu->graphs && recording->warmed && !recording->graph && wait_idle(gpu))
-        recording->graph = record(gpu, enqueue, context);
-    recording->warmed = true;
-    if (recording->graph)
-        (void)DRIVER(gpu, cuGraphLaunch, recording->graph, gpu->queue);
-    else
-        enqueue(context);
-    gpu->in_step = false;
-}
-
-// The driver keeps a graph until its launches have finished.
-static void forget(Device *device) {
-    Gpu *gpu = gpu_of(device);
-    for (size_t key = 0; key < DEVICE_RECORDINGS; key++) {
-        if (gpu->recordings[key].graph)
-            driver.cuGraphExecDestroy(gpu->recordings[key].graph);
-        gpu->recordings[key] = (Recording){0};
-    }
-    gpu->slots[0].used = gpu->slots[1].used = false;
+    queue_wait(gpu, gpu->slots[index].copied);
 }
 
 // After a failure the sums may never end, so the group is left first. NCCL waits for the graphs that hold them.
 void queue_drain(Gpu *gpu) {
     if (wait_idle(gpu) || !gpu->copy_queue)
         return;
-    forget(&gpu->device);
+    gpu->device.runtime.forget(&gpu->device);
     group_leave(gpu);
     driver.cuStreamSynchronize(gpu->copy_queue);
     driver.cuStreamSynchronize(gpu->queue);
@@ -141,30 +105,28 @@ void queue_offer(DeviceRuntime *runtime) {
     runtime->download = download;
     runtime->send = send_batch;
     runtime->wait_sent = wait_sent;
-    runtime->run = run;
-    runtime->forget = forget;
     runtime->synchronize = synchronize;
 }
 
+// The host sleeps while it waits for an event, and leaves its core to the loader.
 bool queue_open(Gpu *gpu) {
+    const unsigned timed = CU_EVENT_BLOCKING_SYNC, untimed = timed | CU_EVENT_DISABLE_TIMING;
     for (size_t i = 0; i < LENGTH(gpu->slots); i++)
-        if (!DRIVER(gpu, cuEventCreate, &gpu->slots[i].copied, CU_EVENT_DISABLE_TIMING) ||
-            !DRIVER(gpu, cuEventCreate, &gpu->slots[i].consumed, CU_EVENT_DISABLE_TIMING))
+        if (!DRIVER(gpu, cuEventCreate, &gpu->slots[i].copied, untimed) ||
+            !DRIVER(gpu, cuEventCreate, &gpu->slots[i].consumed, untimed))
             return false;
-    return DRIVER(gpu, cuEventCreate, &gpu->idle, CU_EVENT_DISABLE_TIMING) &&
+    return DRIVER(gpu, cuEventCreate, &gpu->idle, untimed) && DRIVER(gpu, cuEventCreate, &gpu->started, timed) &&
+           DRIVER(gpu, cuEventCreate, &gpu->ended, timed) &&
            DRIVER(gpu, cuStreamCreate, &gpu->queue, CU_STREAM_NON_BLOCKING) &&
            DRIVER(gpu, cuStreamCreate, &gpu->copy_queue, CU_STREAM_NON_BLOCKING);
 }
 
 void queue_close(Gpu *gpu) {
-    for (size_t i = 0; i < LENGTH(gpu->slots); i++) {
-        if (gpu->slots[i].copied)
-            driver.cuEventDestroy(gpu->slots[i].copied);
-        if (gpu->slots[i].consumed)
-            driver.cuEventDestroy(gpu->slots[i].consumed);
-    }
-    if (gpu->idle)
-        driver.cuEventDestroy(gpu->idle);
+    const CUevent events[] = {gpu->slots[0].copied, gpu->slots[0].consumed, gpu->slots[1].copied, gpu->slots[1].consumed,
+                              gpu->idle, gpu->started, gpu->ended};
+    for (size_t i = 0; i < LENGTH(events); i++)
+        if (events[i])
+            driver.cuEventDestroy(events[i]);
     if (gpu->queue)
         driver.cuStreamDestroy(gpu->queue);
     if (gpu->copy_queue)

@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     const Net *net;
-    bool training;
+    bool training, free_epilogues;
     Readers *readers;
     Fusion *fusions;
 } Fuser;
@@ -79,8 +79,23 @@ static void link_to_input(const Fuser *fuser, size_t index) {
     }
 }
 
-Fusion *fusions_find(const Net *net, bool training) {
-    const Fuser fuser = {net, training, calloc(net->layer_count, sizeof(Readers)),
+static bool can_defer(const Fuser *fuser, const Fusion *chain) {
+    const Net *net = fuser->net;
+    const Readers readers = fuser->readers[chain->tail];
+    if (readers.count != 1 || chain->residual != NET_NONE)
+        return false;
+    const Layer *producer = &net->layers[chain->anchor];
+    const Fusion *reader = &fuser->fusions[fuser->fusions[readers.last].anchor];
+    const LayerKind reader_kind = net->layers[reader->anchor].kind;
+    if (reader_kind == LAYER_BATCH_NORM)
+        return reader->residual == chain->tail && producer->kind == LAYER_BATCH_NORM &&
+               chain->activation.kind == ACTIVATION_NONE;
+    return reader_kind == LAYER_MAX_POOL && pool_can_rectify(&net->layers[reader->anchor].pool) &&
+           (producer->kind == LAYER_BATCH_NORM || (layer_is_conv(producer) && !fuser->free_epilogues));
+}
+
+Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
+    const Fuser fuser = {net, training, free_epilogues, calloc(net->layer_count, sizeof(Readers)),
                          calloc(net->layer_count, sizeof(Fusion))};
     if (!fuser.readers || !fuser.fusions) {
         free(fuser.readers);
@@ -97,6 +112,8 @@ Fusion *fusions_find(const Net *net, bool training) {
         if (training)
             link_to_input(&fuser, i);
     }
+    for (size_t i = 1; i < net->layer_count; i++)
+        fuser.fusions[i].deferred = fuser.fusions[i].anchor == i && can_defer(&fuser, &fuser.fusions[i]);
     free(fuser.readers);
     return fuser.fusions;
 }

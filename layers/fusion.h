@@ -16,9 +16,13 @@ struct Fusion {
     // the pooled tensors, so that the large one need not be kept.
     bool pool_masks; // of the chain before the pool
     Activation mask; // of the pool
+    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, or a batch norm
+    // whose residual it is.
+    bool deferred;
 };
 
 // A layer by itself.
 Fusion fusion_alone(const Net *net, size_t layer);
 // Returns Net.layer_count of them, or NULL if memory ran out.
-Fusion *fusions_find(const Net *net, bool training);
+// `free_epilogues` if a convolution applies its bias and activation without another pass over its output.
+Fusion *fusions_find(const Net *net, bool training, bool free_epilogues);

@@ -57,6 +57,9 @@ typedef struct {
     PlanMemory memory;
     size_t micro_batches[PHASE_COUNT]; // 0 for a phase that was not asked for
     float *blocks[BLOCK_COUNT];        // NULL where not asked for; all start as zeros
+    // One of the two blocks of weights in the device's element type, which saves converting them for each pass. NULL
+    // where elements are floats, or memory is short. UpdateOp must keep it up to date.
+    void *narrow_weights;
     const Segment *segments;           // Net.segments
     void *reserved;                    // zeroed, and aligned to DEVICE_ALIGNMENT
     size_t confusion_classes;          // 0 if there is no confusion matrix
@@ -81,8 +84,14 @@ void plan_initialise(Plan *plan, uint64_t seed);
 void plan_write_tensor(Plan *plan, Block block, const NetTensor *tensor, const float *values);
 void plan_read_tensor(Plan *plan, Block block, const NetTensor *tensor, float *values);
 
+// Makes BLOCK_AVERAGE a copy of BLOCK_WEIGHTS.
+void plan_reset_average(Plan *plan);
+// Brings narrow_weights in line with a block, if they are not yet. It must come before a recording of the two functions
+// below is made or replayed.
+void plan_use_weights(Plan *plan, Block weights);
+
 // These two queue a whole batch, which lies in device memory and opens with its StepState. They neither wait nor
-// allocate, and equal arguments give equal calls, so Device.run may record them.
+// allocate, and equal arguments give equal calls, so Device.record may take them.
 // Forward and backward: overwrites BLOCK_GRADIENTS, moves the running statistics and adds to the training tallies.
 void plan_train(Plan *plan, const void *batch);
 // Inference with BLOCK_WEIGHTS or BLOCK_AVERAGE: adds to the test tallies and the confusion matrix.

@@ -16,6 +16,7 @@ typedef struct {
     size_t budget;        // of workspace
     const ConvAlgorithm *chosen;
     uint32_t call; // in the arena's time
+    bool accumulates; // it may add to its result
 } Site;
 
 // What a step remembers of a layer.
@@ -24,6 +25,8 @@ typedef struct {
     bool gradient_is_shared; // another layer holds the same buffer, so it must not be added to in place
     Buffer moments;          // of its value, if the producer measured them
     Buffer kept;             // for the layer's own use in the backward pass
+    Buffer signs;            // of its value, likewise
+    Deferred deferred;       // what its reader gets in place of the value, if the chain is deferred
     Buffer dropped;          // the forward pass's value, where the backward pass computes it again
 } LayerState;
 
@@ -59,6 +62,9 @@ struct Schedule {
     char *memory, *arena;
     Tally *tallies; // [TALLY_SETS][MAX_HEADS]
     uint32_t *confusion;
+    bool lacks_room; // why planning failed
+    bool narrows;   // the plan has Plan.narrow_weights
+    Block narrowed; // the block that they are a copy of; BLOCK_COUNT for none
 };
 
 static inline size_t program_site_count(const Program *program) {

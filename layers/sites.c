@@ -58,9 +58,10 @@ static bool list_site(Program *program, Site *site, size_t records, ConvPass pas
         return false;
     for (size_t i = 0; i < site->problem->count; i++)
         site->allowed |= !deterministic || site->problem->candidates[i].deterministic ? candidate_bit(i) : 0;
+    site->allowed &= ~site->problem->wrong;
     if (!site->allowed)
         return device->runtime.synchronize(device, error) &&
-               fail_machine(error, "%s has no algorithm for the %s pass of %s; use another device", device->name,
+               fail_machine(error, "%s has no working algorithm for the %s pass of %s; use another device", device->name,
                             conv_pass_names[pass], layer->name);
     site->allowed = narrowed(site->allowed, candidates_named(site->problem, layer->conv.algorithm));
     return true;
@@ -94,17 +95,36 @@ void sites_set_budgets(Program *program, size_t room) {
     }
 }
 
+// A host applies an epilogue, or adds to a result, at the same small cost in every algorithm.
+static void describe_use(const Program *program, const Site *site) {
+    const Net *net = program->plan->net;
+    const Layer *layer = site_layer(program, site);
+    const Fusion *fusion = &program->fusions[layer - net->layers];
+    ConvProblem *problem = site->problem;
+    problem->name = layer->name;
+    problem->moments |= fusion->moments;
+    if (program->plan->device->is_host)
+        return;
+    problem->epilogue |= !fusion->deferred && (fusion->tail != fusion->anchor || layer_tensor(net, layer, TENSOR_BIAS));
+    if (site->accumulates && !problem->accumulates)
+        problem->tried = 0;
+    problem->accumulates |= site->accumulates;
+}
+
 void sites_ask_tuner(const Program *program) {
     FOR_EACH_SITE(program) {
-        const Layer *layer = site_layer(program, site);
+        describe_use(program, site);
         const uint32_t fitting = site->allowed & candidates_within(site->problem, site->budget);
         if (!set_has_several(fitting))
             continue;
         site->problem->wanted |= fitting;
         site->problem->uses++;
-        site->problem->moments |= program->fusions[layer - program->plan->net->layers].moments;
-        site->problem->name = layer->name;
     }
+}
+
+void sites_tell_choices(const Program *program) {
+    FOR_EACH_SITE(program)
+        site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
 }
 
 // Whether a candidate outside the set is faster than the chosen one or, for all that is known, might be.

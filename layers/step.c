@@ -47,12 +47,23 @@ Buffer step_value(Step *step, size_t layer) {
     if (state->value == NO_BUFFER) {
         // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is.
         const Fusion alone = fusion_alone(step->net, layer);
-        const Fusion *chain = &step->program->fusions[step->program->fusions[layer].anchor];
+        const Fusion *chain = step_chain(step, layer);
         const Fusion *fusion = chain->tail == layer ? chain : &alone;
         const Layer *anchor = &step->net->layers[fusion->anchor];
         state->value = anchor->type->forward(step, anchor, fusion);
     }
     return state->value;
+}
+
+Deferred step_deferred(Step *step, size_t layer) {
+    const Fusion *chain = layer == NET_NONE ? NULL : step_chain(step, layer);
+    if (!chain || !chain->deferred)
+        return (Deferred){.x = step_value(step, layer)};
+    LayerState *state = step_state(step, layer);
+    const Layer *anchor = &step->net->layers[chain->anchor];
+    if (state->deferred.x == NO_BUFFER)
+        state->deferred = anchor->type->defer(step, anchor, chain);
+    return state->deferred;
 }
 
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared) {
@@ -73,6 +84,12 @@ static float *tensor_address(const Step *step, Block block, size_t tensor) {
 
 float *step_weights(const Step *step, const Layer *layer, TensorRole role) {
     return tensor_address(step, step->weights, layer->tensors[role]);
+}
+
+const void *step_narrow_weights(const Step *step, const Layer *layer) {
+    const char *narrow = step->program->plan->narrow_weights;
+    const size_t offset = layer_tensor(step->net, layer, TENSOR_WEIGHT)->offset;
+    return narrow && !step->tracing ? narrow + offset * step->device->element_bytes : NULL;
 }
 
 float *step_weight_gradient(const Step *step, const Layer *layer, TensorRole role) {

@@ -46,12 +46,16 @@ void *step_scratch(Step *step, Shape shape);
 
 // A layer's output, computed now if it was fused away or not kept. NO_BUFFER for NET_NONE.
 Buffer step_value(Step *step, size_t layer);
+// The same for a reader that can finish a deferred output. Any other comes with nothing left to do.
+Deferred step_deferred(Step *step, size_t layer);
 // Adds to the gradient of a layer's output, if that is needed. `shared` if another layer gets the same buffer.
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared);
 
 // NULL if the layer has no such tensor; the gradient also if it is not trainable.
 float *step_weights(const Step *step, const Layer *layer, TensorRole role);
 float *step_weight_gradient(const Step *step, const Layer *layer, TensorRole role);
+// The layer's weights in the plan's narrow copy; NULL without one.
+const void *step_narrow_weights(const Step *step, const Layer *layer);
 // An address in the batch, for this micro-batch's part of an array.
 const void *step_records(const Step *step, size_t offset, size_t record_bytes);
 // The arguments that losses and metrics share. It takes addresses.
@@ -63,6 +67,11 @@ static inline size_t step_index(const Step *step, const Layer *layer) {
 
 static inline LayerState *step_state(const Step *step, size_t layer) {
     return &step->program->states[layer];
+}
+
+// The chain that the layer is part of.
+static inline const Fusion *step_chain(const Step *step, size_t layer) {
+    return &step->program->fusions[step->program->fusions[layer].anchor];
 }
 
 static inline bool step_needs_gradient(const Step *step, size_t layer) {

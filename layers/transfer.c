@@ -23,6 +23,7 @@ static size_t piece_floats(const Plan *plan, const NetTensor *tensor, size_t fir
 // It uses the first half of the staging room.
 static void write_piece(Plan *plan, Block block, const NetTensor *tensor, size_t first, const float *values) {
     const size_t row = row_floats(tensor), count = piece_floats(plan, tensor, first);
+    plan->schedule->narrowed = BLOCK_COUNT;
     if (tensor->pixels > 1) {
         transpose(plan->schedule->staging, values, count / row, row / tensor->pixels, tensor->pixels);
         values = plan->schedule->staging;
@@ -43,6 +44,20 @@ void plan_initialise(Plan *plan, uint64_t seed) {
             net_fill_tensor(tensor, seed, first, piece_floats(plan, tensor, first), values);
             write_piece(plan, BLOCK_WEIGHTS, tensor, first, values);
         }
+}
+
+void plan_reset_average(Plan *plan) {
+    if (plan->schedule->narrowed == BLOCK_AVERAGE)
+        plan->schedule->narrowed = BLOCK_COUNT;
+    plan->device->runtime.copy(plan->device, plan->blocks[BLOCK_AVERAGE], plan->blocks[BLOCK_WEIGHTS],
+                               plan->net->block_floats * sizeof(float));
+}
+
+void plan_use_weights(Plan *plan, Block weights) {
+    if (plan->narrow_weights && plan->schedule->narrowed != weights)
+        plan->device->operations.narrow(plan->device,
+                                        &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
+    plan->schedule->narrowed = weights;
 }
 
 void plan_read_tensor(Plan *plan, Block block, const NetTensor *tensor, float *values) {

@@ -12,6 +12,14 @@ typedef struct Step Step;
 typedef uint32_t Buffer;
 enum { NO_BUFFER = 0 };
 
+// An output whose last steps are left to its reader: activation(x · scale + shift), channel by channel.
+typedef struct {
+    Buffer x;
+    Buffer coefficients; // a batch norm's, which hold the scale and shift; or NO_BUFFER
+    const float *bias;   // without those, the shift; or NULL
+    Activation activation;
+} Deferred;
+
 // The tables of keys that several types share.
 typedef enum { KEYS_COMMON, KEYS_ACTIVATION, KEYS_INIT, KEYS_RATES, KEYS_NORM, KEYS_HEAD, KEYS_COUNT } SharedKeys;
 
@@ -27,6 +35,8 @@ struct LayerType {
     bool (*expand)(Builder *, const void *options);
     // Returns the output of the last layer in the fusion.
     Buffer (*forward)(Step *, const Layer *, const Fusion *);
+    // In place of `forward`, for a type whose fusion can be `deferred`.
+    Deferred (*defer)(Step *, const Layer *, const Fusion *);
     // From the gradient of that output: writes the gradients of the layer's tensors, and hands its inputs theirs.
     void (*backward)(Step *, const Layer *, const Fusion *, Buffer dy);
 };

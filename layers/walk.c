@@ -55,7 +55,7 @@ static void observe(Step *step, size_t after) {
 
 // The chain that ends with this layer, or NULL.
 static const Fusion *chain_ending(const Step *step, size_t layer) {
-    const Fusion *chain = &step->program->fusions[step->program->fusions[layer].anchor];
+    const Fusion *chain = step_chain(step, layer);
     return chain->tail == layer ? chain : NULL;
 }
 
@@ -64,7 +64,7 @@ static void walk_forward(Step *step) {
         const Layer *layer = &step->net->layers[i];
         const Fusion *chain = chain_ending(step, i);
         if (chain && (!layer_is_head(layer) || (layer->kind == LAYER_LOSS && runs_heads(step)))) {
-            step_value(step, i);
+            step_deferred(step, i);
             lap(step, chain->anchor, false);
         }
         if (step->observers)
@@ -109,7 +109,8 @@ static Step step_of(const Plan *plan, Phase phase, const void *batch) {
                   .tallies = batch ? plan->schedule->tallies + (size_t)phase * MAX_HEADS : NULL};
 }
 
-static void walk_batch(Step *step) {
+static void walk_batch(Plan *plan, Step *step) {
+    plan_use_weights(plan, step->weights);
     const Program *program = step->program;
     for (size_t i = 0; i < program->micro_batches; i++) {
         step->records = program->sizes[i >= program->layout.capacity % program->micro_batches];
@@ -130,13 +131,13 @@ bool program_trace(Program *program, bool observers, Error *error) {
 
 void plan_train(Plan *plan, const void *batch) {
     Step step = step_of(plan, PHASE_TRAIN, batch);
-    walk_batch(&step);
+    walk_batch(plan, &step);
 }
 
 void plan_infer(Plan *plan, const void *batch, Block weights) {
     Step step = step_of(plan, PHASE_TEST, batch);
     step.weights = weights;
-    walk_batch(&step);
+    walk_batch(plan, &step);
 }
 
 void plan_measure_statistics(Plan *plan, const void *batch, size_t number) {
@@ -145,12 +146,14 @@ void plan_measure_statistics(Plan *plan, const void *batch, size_t number) {
         plan->device->runtime.copy(plan->device, plan->blocks[BLOCK_AVERAGE] + net->trainable_floats,
                                    plan->blocks[BLOCK_WEIGHTS] + net->trainable_floats,
                                    (net->block_floats - net->trainable_floats) * sizeof(float));
+    if (number == 0)
+        plan->schedule->narrowed = BLOCK_COUNT;
     Step step = step_of(plan, PHASE_TRAIN, batch);
     step.weights = BLOCK_AVERAGE;
     step.tallies = plan->schedule->tallies + (size_t)TALLIES_UNREAD * MAX_HEADS;
     step.measuring = true;
     step.measured_before = number * step.program->layout.capacity;
-    walk_batch(&step);
+    walk_batch(plan, &step);
 }
 
 void plan_profile(Plan *plan, Phase phase, const void *batch, LayerSeconds *seconds) {
@@ -159,5 +162,5 @@ void plan_profile(Plan *plan, Phase phase, const void *batch, LayerSeconds *seco
     plan->device->runtime.synchronize(plan->device, &later);
     step.seconds = seconds;
     step.clock = clock_seconds();
-    walk_batch(&step);
+    walk_batch(plan, &step);
 }

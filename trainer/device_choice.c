@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
+#include "trainer/card_check.h"
+#include "trainer/commands.h"
 #include "trainer/ranks.h"
 
 #include <ctype.h>
@@ -45,7 +47,13 @@ static Device *open_gpu(const Flags *flags, size_t card, const char *choices, Er
                                 .precision_given = flags->precision != FLAG_PRECISION_AUTO,
                                 .precision = precisions[flags->precision],
                                 .former = choices};
-    return gpu_open(&options, error);
+    Device *device = gpu_open(&options, error);
+    // The other commands give nothing that the card has computed.
+    if (device && flags->command->bit & (FOR_TRAIN | FOR_TEST | FOR_PREDICT) && !card_check(device, error)) {
+        device->runtime.close(device);
+        return NULL;
+    }
+    return device;
 }
 
 // `obstacle` is why a GPU that was tried first is unusable, or NULL.
@@ -103,8 +111,7 @@ size_t device_threads(const Flags *flags) {
     return flags->threads ? flags->threads : max_size(cpu_usable_cores() / ranks()->core_sharers, 1);
 }
 
-// SIZE_MAX if the flags set none.
-static size_t memory_cap(const Device *device, const Flags *flags) {
+size_t device_cap(const Device *device, const Flags *flags) {
     const size_t limit = flags->memory_limit ? flags->memory_limit : SIZE_MAX;
     if (device->is_host || (flags->memory_limit && flags->gpu_memory_fraction == 0))
         return limit;
@@ -134,7 +141,7 @@ static const char *shortage_remedy(bool by_ulimit, size_t cap) {
 MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes) {
     const size_t batch_bytes = device->is_host ? host_bytes : 0;
     const size_t outside = device->runtime.overhead_bytes(device) + batch_bytes;
-    const size_t cap = memory_cap(device, flags);
+    const size_t cap = device_cap(device, flags);
     const size_t allowed = less_but_positive(cap, outside);
 
     // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room. Unless a

@@ -11,6 +11,9 @@ Device *device_choose(const Flags *flags, const char *choices, Error *error);
 // --threads, or else this process's share of the cores.
 size_t device_threads(const Flags *flags);
 
+// On all that the process takes of the device. SIZE_MAX if the flags set none.
+size_t device_cap(const Device *device, const Flags *flags);
+
 typedef struct {
     size_t plan_bytes;    // never 0
     size_t outside_bytes; // the rest of the cap: the device's overhead and, on a host, the batches

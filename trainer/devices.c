@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
+#include "trainer/card_check.h"
 #include "trainer/device_choice.h"
 #include "trainer/metrics.h"
 #include "trainer/self_test/self_test.h"
@@ -160,6 +161,8 @@ static bool test_device(Device *device, const Flags *flags, Error *error) {
     SelfTestResult result;
     if (!self_test(device, &options, &result, error))
         return false;
+    if (!device->is_host)
+        card_check_remember(device, &result);
     if (!flags->json)
         printf("%s: %zu checks, %zu failed\n", device->name, result.checks, result.failures);
     else if (!metrics_print(json_pack("{ss sI sI}", "device", device->name, "checks", (json_int_t)result.checks,

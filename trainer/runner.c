@@ -1,10 +1,10 @@
 #include "trainer/runner.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "gpu/gpu.h"
-#include "trainer/commands.h"
-#include "trainer/config_changes.h"
+#include "trainer/batch_split.h"
 #include "trainer/device_choice.h"
 #include "trainer/optimizer.h"
 
@@ -14,9 +14,6 @@
 // Recordings are told apart by what they do and where their batch lies.
 enum { KEY_TRAIN = 0, KEY_LIVE = KEY_TRAIN + TRAIN_BUFFERS, KEY_AVERAGE = KEY_LIVE + SIDE_BUFFERS };
 _Static_assert(KEY_AVERAGE + SIDE_BUFFERS <= DEVICE_RECORDINGS, "every kind of step has a key for each place");
-
-// With fewer records, a batch norm's statistics are too noisy to train on.
-enum { LEAST_NORM_RECORDS = 8 };
 
 static void lay_out(Runner *runner, Phase phase, size_t batch_size) {
     runner->batch_sizes[phase] = batch_size;
@@ -33,57 +30,134 @@ static bool allocate_buffers(Device *device, void **buffers, size_t count, size_
     return true;
 }
 
-// Whether a resumed run has its checkpoint's batch, and has not been given or relieved of `micro_batches`.
-static bool has_same_batch(const Session *session) {
-    const ConfigSection *before = config_section(&session->stored, "train");
-    const ConfigSection *now = config_section(&session->config, "train");
-    return config_same_value(before, now, "batch_size") && config_same_value(before, now, "micro_batches");
+// A batch that the device can read, and what to do with it.
+typedef struct {
+    Runner *runner;
+    const void *batch;
+    size_t place; // its buffer on a host, or else its slot
+    Block weights;
+    Phase phase;
+} Work;
+
+static size_t key_of(const Work *work) {
+    return (work->phase == PHASE_TRAIN ? KEY_TRAIN : work->weights == BLOCK_AVERAGE ? KEY_AVERAGE : KEY_LIVE) + work->place;
 }
 
-// Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
-// All ranks get the same bounds.
-static void bound_split(const Session *session, PlanRequest *plan) {
-    if (!plan->train || !session->net.has_batch_statistics || session->flags->command->bit == FOR_TIME)
+static void enqueue_update(const Work *work) {
+    const Runner *runner = work->runner;
+    Device *device = runner->device;
+    float *const *blocks = runner->plan->blocks;
+    UpdateOp update = runner->update;
+    if (update.count == 0)
         return;
-    const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
-    const size_t kept = min_size(plan_choices_split(plan->choices, divide_up(batch, ranks()->count)), smallest_share);
-    const bool keeps = kept && has_same_batch(session);
-    plan->split = keeps ? (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"}
-                        : (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
-                                        .reason = "batch norm learns badly from fewer than 8 records"};
+    if (ranks()->joined && device->is_host)
+        ranks_reduce(REDUCE_SUM_FLOATS, blocks[BLOCK_GRADIENTS], update.count);
+    else if (ranks()->joined)
+        gpu_all_reduce(device, blocks[BLOCK_GRADIENTS], update.count);
+    if (update.clip_norm > 0) {
+        device->operations.squared_norm(device, &(SquaredNormOp){update.count, update.gradients, runner->squared_norm});
+        update.squared_norm = runner->squared_norm;
+    }
+    update.state = work->batch;
+    device->operations.update(device, &update);
+    if (blocks[BLOCK_AVERAGE])
+        device->operations.blend(device, &(BlendOp){update.count, update.state, update.weights, blocks[BLOCK_AVERAGE]});
 }
 
-// Ranks differ in their memory, and all take the finest split that any of them needs.
-static bool plan_with_ranks(Runner *runner, PlanRequest plan, Error *error) {
-    Session *session = runner->session;
-    while (session_plan(session, plan, runner->host_bytes, error)) {
-        const size_t own = session->plan->micro_batches[PHASE_TRAIN];
-        plan.split.least = (size_t)ranks_max((double)own);
-        if (plan.micro_batches || !ranks_any(own < min_size(plan.split.least, runner->shares[PHASE_TRAIN].count)))
-            return true;
-        log_info("A rank needs %zu micro-batches, so all plan again for that many", plan.split.least);
-        plan_free(session->plan);
-        session->plan = NULL;
+static void enqueue_work(void *context) {
+    const Work *work = context;
+    if (work->phase == PHASE_TRAIN) {
+        plan_train(work->runner->plan, work->batch);
+        enqueue_update(work);
+    } else {
+        plan_infer(work->runner->plan, work->batch, work->weights);
     }
+}
+
+static void run_work(Work *work) {
+    Device *device = work->runner->device;
+    plan_use_weights(work->runner->plan, work->weights);
+    device->runtime.run(device, key_of(work), enqueue_work, work);
+}
+
+// Every step that a card may be asked for.
+static size_t list_steps(Runner *runner, Work steps[DEVICE_RECORDINGS]) {
+    const Plan *plan = runner->plan;
+    size_t count = 0;
+    for (size_t slot = 0; slot < 2; slot++) {
+        const Work work = {runner, runner->slots + slot * runner->slot_bytes, slot, BLOCK_WEIGHTS, PHASE_TRAIN};
+        if (plan->micro_batches[PHASE_TRAIN])
+            steps[count++] = work;
+        if (plan->micro_batches[PHASE_TEST])
+            steps[count++] = (Work){runner, work.batch, slot, BLOCK_WEIGHTS, PHASE_TEST};
+        if (plan->micro_batches[PHASE_TEST] && plan->blocks[BLOCK_AVERAGE])
+            steps[count++] = (Work){runner, work.batch, slot, BLOCK_AVERAGE, PHASE_TEST};
+    }
+    return count;
+}
+
+// NCCL needs a sum to be recorded on all ranks or on none.
+static bool record_step(Work *work) {
+    Device *device = work->runner->device;
+    plan_use_weights(work->runner->plan, work->weights);
+    const bool recorded = device->runtime.record(device, key_of(work), enqueue_work, work);
+    if (!ranks_any(!recorded))
+        return true;
+    if (recorded)
+        log_warning("another rank cannot record its steps, so all go on without CUDA graphs, which is slower");
+    device->runtime.forget(device);
     return false;
 }
 
+// Recordings take memory too. False as soon as they are on course to pass the cap on some rank; `reserve` has then
+// grown by what this rank's next plan must leave for them.
+static bool record_within_cap(Runner *runner, size_t *reserve) {
+    Device *device = runner->device;
+    const size_t cap = device_cap(device, runner->session->flags);
+    if (ranks()->joined && runner->update.count) // NCCL sets up a sum of this size on first use
+        gpu_all_reduce(device, runner->plan->blocks[BLOCK_GRADIENTS], runner->update.count);
+    Work steps[DEVICE_RECORDINGS];
+    const size_t count = list_steps(runner, steps);
+    bool recording = true;
+    for (size_t i = 0; i < count && recording; i++) {
+        const size_t before = device->runtime.taken_bytes(device);
+        recording = record_step(&steps[i]);
+        const size_t taken = device->runtime.taken_bytes(device), each = max_size(taken, before) - before;
+        const size_t expected = taken + (recording ? each * (count - 1 - i) : 0);
+        *reserve += expected > cap ? max_size(each * count, expected - cap) : 0;
+        if (ranks_any(expected > cap))
+            return false;
+    }
+    return true;
+}
+
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
-    PlanRequest plan = request->train ? optimizer_plan_request(&runner->session->train) : (PlanRequest){0};
-    plan.micro_batches = min_size(plan.micro_batches, runner->shares[PHASE_TRAIN].count);
+    Session *session = runner->session;
+    Device *device = runner->device;
+    PlanRequest plan = request->train ? optimizer_plan_request(&session->train) : (PlanRequest){0};
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
-    plan.outputs = &runner->session->net.output;
+    plan.outputs = &session->net.output;
     plan.output_count = request->predict;
     plan.confusion = request->confusion;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
-    bound_split(runner->session, &plan);
-    if (!plan_with_ranks(runner, plan, error))
-        return false;
-    runner->plan = runner->session->plan;
-    return true;
+    while (batch_split_plan(session, plan, runner->shares[PHASE_TRAIN].count, runner->host_bytes, error)) {
+        runner->plan = session->plan;
+        if (request->estimate)
+            return true;
+        runner->squared_norm = runner->plan->reserved;
+        runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
+        runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
+        if (device->is_host || record_within_cap(runner, &plan.outside_bytes))
+            return device->runtime.synchronize(device, error);
+        log_info("Planning again, with %s of the cap left for CUDA graphs", bytes_format(plan.outside_bytes).text);
+        device->runtime.forget(device);
+        plan_free(session->plan);
+        runner->plan = session->plan = NULL;
+    }
+    return false;
 }
 
 bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error) {
@@ -114,10 +188,6 @@ bool runner_open(Runner *runner, Session *session, const RunnerRequest *request,
         return false;
     if (request->estimate)
         return true;
-
-    runner->squared_norm = runner->plan->reserved;
-    runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
-    runner->update = optimizer_update(options, runner->plan);
     return allocate_buffers(device, runner->train_buffers, train_count, train_bytes, error) &&
            allocate_buffers(device, runner->side_buffers, side_count, side_bytes, error);
 }
@@ -155,14 +225,6 @@ Loader *runner_open_loader(Runner *runner, Stream stream, DataPosition start, Er
     return loader_open(runner->session->data, &request, error);
 }
 
-// A batch that the device can read, and what to do with it.
-typedef struct {
-    Runner *runner;
-    const void *batch;
-    size_t place; // its buffer on a host, or else its slot
-    Block weights;
-} Work;
-
 static Work begin_work(Runner *runner, HostBatch batch, StepState *state) {
     const Phase phase = phase_of(batch.stream);
     void *host = runner_buffer(runner, batch.stream, batch.buffer);
@@ -170,10 +232,10 @@ static Work begin_work(Runner *runner, HostBatch batch, StepState *state) {
     state->first_position = (uint32_t)runner->shares[phase].first;
     memcpy(host, state, sizeof *state);
     if (runner->device->is_host)
-        return (Work){.runner = runner, .batch = host, .place = batch.buffer};
+        return (Work){.runner = runner, .batch = host, .place = batch.buffer, .phase = phase};
     char *slot = runner->slots + runner->slot * runner->slot_bytes;
     runner->device->runtime.send(runner->device, runner->slot, slot, host, runner->layouts[phase].bytes);
-    return (Work){.runner = runner, .batch = slot, .place = runner->slot};
+    return (Work){.runner = runner, .batch = slot, .place = runner->slot, .phase = phase};
 }
 
 // The copy ends while the device is still at work on the batch before, so this wait never leaves it idle.
@@ -187,33 +249,6 @@ static void end_work(Runner *runner) {
     if (ranks()->count > 1 && gpu_has_failed(runner->device) &&
         !runner->device->runtime.synchronize(runner->device, &error))
         ranks_abort(&error);
-}
-
-static void enqueue_update(const Work *work) {
-    const Runner *runner = work->runner;
-    Device *device = runner->device;
-    float *const *blocks = runner->plan->blocks;
-    UpdateOp update = runner->update;
-    if (update.count == 0)
-        return;
-    if (ranks()->joined && device->is_host)
-        ranks_reduce(REDUCE_SUM_FLOATS, blocks[BLOCK_GRADIENTS], update.count);
-    else if (ranks()->joined)
-        gpu_all_reduce(device, blocks[BLOCK_GRADIENTS], update.count);
-    if (update.clip_norm > 0) {
-        device->operations.squared_norm(device, &(SquaredNormOp){update.count, update.gradients, runner->squared_norm});
-        update.squared_norm = runner->squared_norm;
-    }
-    update.state = work->batch;
-    device->operations.update(device, &update);
-    if (blocks[BLOCK_AVERAGE])
-        device->operations.blend(device, &(BlendOp){update.count, update.state, update.weights, blocks[BLOCK_AVERAGE]});
-}
-
-static void enqueue_step(void *context) {
-    const Work *work = context;
-    plan_train(work->runner->plan, work->batch);
-    enqueue_update(work);
 }
 
 static void profile_step(const Work *work) {
@@ -246,23 +281,18 @@ void runner_train(Runner *runner, HostBatch batch, StepState state) {
     if (runner->profile)
         profile_step(&work);
     else
-        runner->device->runtime.run(runner->device, KEY_TRAIN + work.place, enqueue_step, &work);
+        run_work(&work);
     end_work(runner);
-}
-
-static void enqueue_inference(void *context) {
-    const Work *work = context;
-    plan_infer(work->runner->plan, work->batch, work->weights);
 }
 
 void runner_infer(Runner *runner, HostBatch batch, Block weights) {
     Work work = begin_work(runner, batch, &(StepState){0});
     work.weights = weights;
-    const size_t key = (weights == BLOCK_AVERAGE ? KEY_AVERAGE : KEY_LIVE) + work.place;
+    work.phase = PHASE_TEST;
     if (runner->profile)
         plan_profile(runner->plan, PHASE_TEST, work.batch, runner->profile);
     else
-        runner->device->runtime.run(runner->device, key, enqueue_inference, &work);
+        run_work(&work);
     end_work(runner);
 }
 
@@ -273,10 +303,8 @@ void runner_measure_statistics(Runner *runner, HostBatch batch, size_t number) {
 }
 
 void runner_follow_weights(Runner *runner, const RunState *state) {
-    const Plan *plan = runner->plan;
-    if (plan->blocks[BLOCK_AVERAGE] && state->average_count == 0)
-        runner->device->runtime.copy(runner->device, plan->blocks[BLOCK_AVERAGE], plan->blocks[BLOCK_WEIGHTS],
-                                     plan->net->block_floats * sizeof(float));
+    if (runner->plan->blocks[BLOCK_AVERAGE] && state->average_count == 0)
+        plan_reset_average(runner->plan);
 }
 
 bool runner_read_tallies(Runner *runner, Phase phase, Tally tallies[MAX_HEADS], Error *error) {

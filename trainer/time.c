@@ -75,11 +75,11 @@ static bool profile_steps(Timing *timing, double seconds, Error *error) {
 }
 
 // A host's calls finish before they return, so timing each layer costs its steps nothing. A GPU would have to wait
-// after each layer, so its whole steps are timed apart, once both slots' steps are recorded.
+// after each layer, so its whole steps are timed apart.
 static bool measure(Timing *timing, Error *error) {
     const double seconds = timing->session.flags->seconds;
     const bool host = timing->runner.device->is_host;
-    if (!take_steps(timing, "warming up", host ? 1 : 6, seconds / 5, error))
+    if (!take_steps(timing, "warming up", host ? 1 : 2, seconds / 5, error))
         return false;
     if (host)
         return profile_steps(timing, seconds, error);

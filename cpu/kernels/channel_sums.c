@@ -103,3 +103,12 @@ void channel_sums_add_all(const Cpu *cpu, ChannelSums sums, const float *x, size
     if (sums.all)
         workers_run(cpu->workers, job.tasks, add_task, &job);
 }
+
+void channel_totals(const Cpu *cpu, void *memory, const float *x, size_t pixels, size_t channels, float *totals,
+                    bool accumulate) {
+    const ChannelSums sums = channel_sums_start(cpu, memory, channels);
+    channel_sums_add_all(cpu, sums, x, pixels);
+    channel_sums_gather(cpu, sums);
+    for (size_t c = 0; c < channels; c++)
+        totals[c] = (accumulate ? totals[c] : 0) + (float)sums.all[c];
+}

@@ -28,6 +28,10 @@ void channel_sums_gather(const Cpu *cpu, ChannelSums sums) PER_LEVEL(channel_sum
 void channel_sums_to_moments(const Cpu *cpu, ChannelSums sums, size_t pixels, float *moments)
     PER_LEVEL(channel_sums_to_moments);
 
+// Sums a whole tensor into totals[channels], or adds to them. `memory` is as for channel_sums_start.
+void channel_totals(const Cpu *cpu, void *memory, const float *x, size_t pixels, size_t channels, float *totals,
+                    bool accumulate) PER_LEVEL(channel_totals);
+
 // Adds a whole tensor, on all threads.
 void channel_sums_add_all(const Cpu *cpu, ChannelSums sums, const float *x, size_t pixels)
     PER_LEVEL(channel_sums_add_all);

@@ -133,13 +133,9 @@ void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
 void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
     const Cpu *cpu = cpu_of(device);
     const ConvShape *shape = &op->shape;
-    if (op->dbias) {
-        const ChannelSums sums = channel_sums_start(cpu, op->workspace, shape->out.c);
-        channel_sums_add_all(cpu, sums, op->dy, shape->batch * shape_pixels(shape->out));
-        channel_sums_gather(cpu, sums);
-        for (size_t k = 0; k < shape->out.c; k++)
-            op->dbias[k] = (op->accumulate ? op->dbias[k] : 0) + (float)sums.all[k];
-    }
+    if (op->dbias)
+        channel_totals(cpu, op->workspace, op->dy, shape->batch * shape_pixels(shape->out), shape->out.c, op->dbias,
+                       op->accumulate);
     const GradientJob job = {
         .cpu = cpu,
         .sweep = sweep_forward(shape),

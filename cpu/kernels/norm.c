@@ -67,6 +67,17 @@ INLINE void put(float *to, Vec value, size_t left, bool streaming) {
         store_up_to(to, value, left);
 }
 
+// A vector's signs are half a byte, one or two. Vectors are stored in their order.
+INLINE void store_signs(uint8_t *signs, size_t at, uint32_t bits) {
+    signs[at / 8] = (uint8_t)(LANES < 8 && at % 8 ? signs[at / 8] | bits << LANES : bits);
+    if (LANES > 8)
+        signs[at / 8 + 1] = (uint8_t)(bits >> 8);
+}
+
+INLINE uint32_t load_signs(const uint8_t *signs, size_t at) {
+    return LANES > 8 ? signs[at / 8] | (uint32_t)signs[at / 8 + 1] << 8 : (uint32_t)signs[at / 8] >> at % 8;
+}
+
 typedef struct {
     NormApplyOp op;
     bool streaming;
@@ -83,8 +94,12 @@ static void apply_rows(const void *context, Range pixels, size_t thread) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
             Vec y = normalise(load_up_to(x + pixel + c, left), op.coefficients, channels, c);
-            if (residual)
-                y += load_up_to(residual + pixel + c, left);
+            if (residual) {
+                const Vec term = load_up_to(residual + pixel + c, left);
+                y += op.residual_coefficients ? normalise(term, op.residual_coefficients, channels, c) : term;
+            }
+            if (op.signs)
+                store_signs(op.signs, pixel + c, sign_bits(y));
             put((float *)op.y + pixel + c, rectify(y, slope), left, streaming);
         }
     }
@@ -94,6 +109,8 @@ static void apply_rows(const void *context, Range pixels, size_t thread) {
 void norm_apply(Device *device, const NormApplyOp *op) {
     const Cpu *cpu = cpu_of(device);
     const size_t pixels = op->batch * shape_pixels(op->shape);
+    if (op->prepare)
+        norm_prepare(device, op->prepare);
     const Apply job = {*op, should_stream(cpu, pixels, op->shape.c, op->y == op->x || op->y == op->residual)};
     run_rows(cpu, pixels, op->shape.c, apply_rows, &job);
 }
@@ -111,6 +128,8 @@ INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope
     const Vec dy = load_up_to((const float *)op->dy + at, left);
     if (op->activation.kind == ACTIVATION_NONE)
         return dy;
+    if (op->signs)
+        return if_bit(load_signs(op->signs, at), dy, dy * slope);
     const Vec sign =
         op->y ? load_up_to((const float *)op->y + at, left) : normalise(x, op->coefficients, op->shape.c, c);
     return rectify_gradient(sign, dy, slope);

@@ -32,6 +32,7 @@ const DeviceOperations operations = {
     .accuracy = accuracy,
     .unpack = unpack,
     .update = update,
+    .narrow = narrow,
     .squared_norm = squared_norm,
     .blend = blend,
 };

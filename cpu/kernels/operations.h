@@ -38,5 +38,6 @@ void accuracy(Device *, const AccuracyOp *) PER_LEVEL(accuracy);
 void unpack(Device *, const UnpackOp *) PER_LEVEL(unpack);
 
 void update(Device *, const UpdateOp *) PER_LEVEL(update);
+void narrow(Device *, const NarrowOp *) PER_LEVEL(narrow);
 void squared_norm(Device *, const SquaredNormOp *) PER_LEVEL(squared_norm);
 void blend(Device *, const BlendOp *) PER_LEVEL(blend);

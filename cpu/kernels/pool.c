@@ -1,4 +1,5 @@
 // Max and average pooling. The backward pass gathers, so that each gradient is written once.
+#include "cpu/kernels/channel_sums.h"
 #include "cpu/kernels/operations.h"
 
 // The taps of window `place` that lie inside the image. Tap t is pixel place · stride - pad + t.
@@ -17,15 +18,21 @@ INLINE float average_scale(const PoolShape *s, size_t y, size_t x) {
                        counted_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w));
 }
 
-// `x` is the window's first pixel inside the image.
-INLINE void pool_vector(const PoolOp *op, const bool average, const float *x, Range rows, Range columns, float scale,
-                        size_t at, size_t left) {
+typedef enum { POOL_AVERAGE, POOL_MAX, POOL_MAX_OF_AFFINE } PoolKind;
+
+// `x` is the window's first pixel inside the image, and `at` the output's pixel. Both get channel c added.
+INLINE void pool_vector(const PoolOp *op, const PoolKind kind, const float *x, Range rows, Range columns, float scale,
+                        size_t at, size_t c, size_t left) {
     const PoolShape *s = &op->shape;
+    const bool average = kind == POOL_AVERAGE, affine = kind == POOL_MAX_OF_AFFINE;
+    const Vec factor = affine && op->scale ? load_up_to(op->scale + c, left) : splat(1);
+    const Vec shift = affine && op->shift ? load_up_to(op->shift + c, left) : splat(0);
     Vec result = splat(average ? 0 : -INFINITY);
     Vec winner = (Vec)((IntVec){0} + (int32_t)(rows.first * s->kernel.w + columns.first));
     for (size_t i = 0; i < rows.count; i++) {
         for (size_t j = 0; j < columns.count; j++) {
-            const Vec value = load_up_to(x + (i * s->in.w + j) * s->in.c, left);
+            const Vec stored = load_up_to(x + (i * s->in.w + j) * s->in.c + c, left);
+            const Vec value = affine ? multiply_add(stored, factor, shift) : stored;
             if (average) {
                 result += value;
                 continue;
@@ -35,12 +42,16 @@ INLINE void pool_vector(const PoolOp *op, const bool average, const float *x, Ra
             result = if_outranks(value, result, value, result);
         }
     }
-    store_up_to((float *)op->y + at, average ? result * scale : result, left);
+    if (!average && op->activation.kind == ACTIVATION_RELU)
+        winner = if_above(result, splat(0), winner, (Vec)((IntVec){0} + POOL_NO_WINNER));
+    if (!average && op->activation.kind != ACTIVATION_NONE)
+        result = rectify(result, splat(activation_slope(op->activation)));
+    store_up_to((float *)op->y + at + c, average ? result * scale : result, left);
     if (!average && op->winners)
-        store_shorts(op->winners + at, (IntVec)winner, left);
+        store_shorts(op->winners + at + c, (IntVec)winner, left);
 }
 
-INLINE void pool_line(const PoolOp *op, const bool average, size_t line) {
+INLINE void pool_line(const PoolOp *op, const PoolKind kind, size_t line) {
     const PoolShape *s = &op->shape;
     const size_t channels = s->in.c, y = line % s->out.h;
     const Range rows = inside_taps(y, s->kernel.h, s->stride.h, s->pad.h, s->in.h);
@@ -49,13 +60,13 @@ INLINE void pool_line(const PoolOp *op, const bool average, size_t line) {
         const Range columns = inside_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w);
         const float *first =
             (const float *)op->x + (row * s->in.w + x * s->stride.w + columns.first - s->pad.w) * channels;
-        const float scale = average ? average_scale(s, y, x) : 1;
+        const float scale = kind == POOL_AVERAGE ? average_scale(s, y, x) : 1;
         const size_t at = (line * s->out.w + x) * channels;
         size_t c = 0;
         for (; c + LANES <= channels; c += LANES)
-            pool_vector(op, average, first + c, rows, columns, scale, at + c, LANES);
+            pool_vector(op, kind, first, rows, columns, scale, at, c, LANES);
         if (c < channels)
-            pool_vector(op, average, first + c, rows, columns, scale, at + c, channels % LANES);
+            pool_vector(op, kind, first, rows, columns, scale, at, c, channels % LANES);
     }
 }
 
@@ -64,9 +75,11 @@ static void pool_rows(const void *context, Range lines, size_t thread) {
     const PoolOp op = *(const PoolOp *)context;
     for (size_t line = lines.first; line < range_end(lines); line++) {
         if (op.shape.average)
-            pool_line(&op, true, line);
+            pool_line(&op, POOL_AVERAGE, line);
+        else if (op.scale || op.shift)
+            pool_line(&op, POOL_MAX_OF_AFFINE, line);
         else
-            pool_line(&op, false, line);
+            pool_line(&op, POOL_MAX, line);
     }
 }
 
@@ -163,4 +176,7 @@ static void gather_rows(const void *context, Range lines, size_t thread) {
 void pool_backward(Device *device, const PoolBackwardOp *op) {
     const PoolShape *s = &op->shape;
     run_rows(cpu_of(device), s->batch * s->in.h, s->in.w * s->in.c, gather_rows, op);
+    if (op->dbias)
+        channel_totals(cpu_of(device), op->scratch, op->dx, s->batch * shape_pixels(s->in), s->in.c, op->dbias,
+                       op->accumulate);
 }

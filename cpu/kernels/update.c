@@ -49,11 +49,19 @@ static void update_rows(const void *context, Range rows, size_t thread) {
             update_run(&op, UPDATE_SGD, segment, first, end, clip);
         else
             update_run(&op, op.rule, segment, first, end, clip);
+        if (op.narrow_weights && first < end)
+            copy_floats((float *)op.narrow_weights + first, op.weights + first, end - first);
     }
 }
 
 void update(Device *device, const UpdateOp *op) {
     run_rows(cpu_of(device), op->count / PARAMETER_ALIGNMENT, PARAMETER_ALIGNMENT, update_rows, op);
+}
+
+// The elements are floats too.
+void narrow(Device *device, const NarrowOp *op) {
+    (void)device;
+    copy_floats(op->y, op->x, op->count);
 }
 
 typedef struct {

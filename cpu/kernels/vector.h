@@ -219,6 +219,27 @@ INLINE void end_streaming(void) {
 #endif
 }
 
+// Bit i is set if lane i is above 0.
+INLINE uint32_t sign_bits(Vec x) {
+#if defined(__AVX512F__)
+    return _mm512_cmp_ps_mask(x, splat(0), _CMP_GT_OQ);
+#elif defined(__AVX2__)
+    return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(x, splat(0), _CMP_GT_OQ));
+#else
+    const IntVec bits = (x > 0) & (IntVec){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
+// Lane i is from `then` if bit i is set.
+INLINE Vec if_bit(uint32_t bits, Vec then, Vec otherwise) {
+#if defined(__AVX512F__)
+    return _mm512_mask_blend_ps((__mmask16)bits, otherwise, then);
+#else
+    return choose(((1 << lane_numbers()) & (int32_t)bits) != 0, then, otherwise);
+#endif
+}
+
 // A whole vector, or the `left` floats that remain of an array.
 INLINE Vec load_up_to(const float *from, size_t left) {
     return __builtin_expect(left >= LANES, 1) ? load(from) : load_few(from, left);

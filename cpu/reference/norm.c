@@ -55,19 +55,28 @@ static double normalised(const float *x, const float *coefficients, size_t chann
     return (double)x[i] * of_channel[NORM_SCALE * channels] + of_channel[NORM_SHIFT * channels];
 }
 
-static void norm_apply(Device *device, const NormApplyOp *op) {
-    (void)device;
+static double residual_at(const NormApplyOp *op, size_t i) {
+    if (!op->residual)
+        return 0;
     const float *residual = op->residual;
+    return op->residual_coefficients ? normalised(residual, op->residual_coefficients, op->shape.c, i) : residual[i];
+}
+
+static void norm_apply(Device *device, const NormApplyOp *op) {
+    if (op->prepare)
+        norm_prepare(device, op->prepare);
     float *y = op->y;
     for (size_t i = 0; i < op->batch * shape_size(op->shape); i++) {
-        const double sum = normalised(op->x, op->coefficients, op->shape.c, i) + (residual ? residual[i] : 0);
+        const double sum = normalised(op->x, op->coefficients, op->shape.c, i) + residual_at(op, i);
+        if (op->signs)
+            op->signs[i / 8] = (uint8_t)((i % 8 ? op->signs[i / 8] : 0) | (sum > 0) << i % 8);
         y[i] = (float)reference_activate(op->activation, sum);
     }
 }
 
 // g in the formula.
 static double gradient_at(const NormBackwardOp *op, size_t i) {
-    const double sign = op->y ? ((const float *)op->y)[i] : normalised(op->x, op->coefficients, op->shape.c, i);
+    const double sign = op->signs ? op->signs[i / 8] >> i % 8 & 1 : op->y ? ((const float *)op->y)[i] : normalised(op->x, op->coefficients, op->shape.c, i);
     return ((const float *)op->dy)[i] * reference_derivative(op->activation, sign);
 }
 

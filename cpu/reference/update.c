@@ -39,8 +39,16 @@ static void update(Device *device, const UpdateOp *op) {
             else
                 g += decay * w;
             op->weights[i] = (float)(w - descent(op, i, g, rate));
+            if (op->narrow_weights)
+                ((float *)op->narrow_weights)[i] = op->weights[i];
         }
     }
+}
+
+static void narrow(Device *device, const NarrowOp *op) {
+    (void)device;
+    for (size_t i = 0; i < op->count; i++)
+        ((float *)op->y)[i] = op->x[i];
 }
 
 static void squared_norm(Device *device, const SquaredNormOp *op) {
@@ -60,6 +68,7 @@ static void blend(Device *device, const BlendOp *op) {
 
 void reference_add_update(DeviceOperations *operations) {
     operations->update = update;
+    operations->narrow = narrow;
     operations->squared_norm = squared_norm;
     operations->blend = blend;
 }

@@ -46,16 +46,17 @@ static void pool(Device *device, const PoolOp *op) {
             const Place in = pool_tap(s, out, tap);
             if (!is_inside(s->in, in))
                 continue;
-            const float value = x[index_of(s->in, in)];
+            const float value =
+                fmaf(x[index_of(s->in, in)], op->scale ? op->scale[in.c] : 1, op->shift ? op->shift[in.c] : 0);
             sum += value;
             if (winner == SIZE_MAX || value > best || (isnan(value) && !isnan(best))) {
                 best = value;
                 winner = tap;
             }
         }
-        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : best;
+        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : (float)reference_activate(op->activation, best);
         if (op->winners)
-            op->winners[i] = (uint16_t)winner;
+            op->winners[i] = op->activation.kind != ACTIVATION_RELU || best > 0 ? (uint16_t)winner : POOL_NO_WINNER;
     }
 }
 
@@ -84,8 +85,15 @@ static double pool_gradient(const PoolBackwardOp *op, Place in) {
 static void pool_backward(Device *device, const PoolBackwardOp *op) {
     (void)device;
     float *dx = op->dx;
-    for (size_t i = 0; i < op->shape.batch * shape_size(op->shape.in); i++)
+    const size_t channels = op->shape.in.c, count = op->shape.batch * shape_size(op->shape.in);
+    for (size_t i = 0; i < count; i++)
         dx[i] = (float)pool_gradient(op, place_of(op->shape.in, i));
+    for (size_t c = 0; op->dbias && c < channels; c++) {
+        double sum = op->accumulate ? op->dbias[c] : 0;
+        for (size_t i = c; i < count; i += channels)
+            sum += dx[i];
+        op->dbias[c] = (float)sum;
+    }
 }
 
 static size_t lrn_taps(const LrnShape *s) {

@@ -5,10 +5,10 @@
 #include "base/operations.h"
 
 enum {
-    KERNELS_VERSION = 1, // raise it when a kernel's rounding changes
+    KERNELS_VERSION = 2, // raise it when a kernel's rounding changes
     BLOCK_THREADS = 256, // of every kernel
     PACK = 8,            // elements that a thread of a wide kernel moves at once: 16 bytes of bf16
-    SUM_CHANNELS = 8,    // that one block of finish_sums or finish_moments totals
+    SUM_FAN = 20,        // blocks whose totals one block adds up: two levels serve 400
     LRN_NEAR_SIZE = 5,   // the largest window of the lrn_near kernels
 };
 
@@ -79,53 +79,53 @@ typedef struct {
     bool splitting; // otherwise joining
 } RegroupArguments;
 
-// y = activation(x · scale[c] + shift[c] + residual); each of the three may be NULL.
+// y = activation(x · scale[c] + shift[c] + residual · residual_scale[c] + residual_shift[c]). All but x may be NULL.
 typedef struct {
     Columns columns;
     const void *x, *residual;
-    const float *scale, *shift;
+    // x is [group][row][x_channels]. With fewer than y's channels it is split into groups, and with more it is padded.
+    uint32_t x_channels;
+    const float *scale, *shift, *residual_scale, *residual_shift;
+    NormPrepareOp prepare; // unless it has no channels, it runs too, and gives the scale and shift
     float slope;
     void *y;
+    uint8_t *signs;
 } AffineArguments;
 
-// Reductions over rows leave partials[row_blocks][2][channels], which a second kernel totals in a fixed order.
+// What blocks need to add up their sums over rows.
+typedef struct {
+    float *partials;    // [block of any level][2][channels]
+    uint32_t *arrivals; // counters, which are 0 between launches
+} Summing;
+
+// Gives `moments` or, where that is NULL, `sums`.
 typedef struct {
     Columns columns;
+    Summing summing;
     const void *x;
-    float *partials;
-    bool centred; // sums x - pivot and its square; otherwise x
+    float *moments, *sums;
+    bool accumulate;
 } ColumnSumsArguments;
 
 typedef struct {
-    ColumnSumsArguments sums;
-    bool bf16;
-    float *moments;
-} FinishMomentsArguments;
-
-// Each output may be NULL. means[2][channels] is the totals over the number of rows.
-typedef struct {
     Columns columns;
-    const float *partials;
-    float *first, *second, *means;
-    bool accumulate;
-} FinishSumsArguments;
-
-typedef struct {
-    Columns columns;
+    Summing summing;
     NormBackwardOp op;
-    float *partials;
-    const float *means;
+    float *means; // [2][channels], of g and of g·u: from norm_sums for norm_backward. NULL for frozen statistics.
 } NormBackwardArguments;
 
-// Pooling in either direction: from x to y, or from dy to dx. `extent` is that of `to`.
 typedef struct {
-    Extent extent;
-    PoolShape shape;
-    Divisor stride_h, stride_w;
-    const void *from;
-    void *to;
-    uint16_t *winners;
+    Extent extent; // of y
+    PoolOp op;
 } PoolArguments;
+
+typedef struct {
+    Columns columns;
+    Summing summing;
+    Extent extent; // of dx
+    Divisor stride_h, stride_w;
+    PoolBackwardOp op;
+} PoolBackwardArguments;
 
 // `ratios` is dy · y / (k + alpha / m · Σ x²), in fp32.
 typedef struct {
@@ -145,12 +145,13 @@ typedef struct {
     void *to;
 } SoftmaxArguments;
 
-// Leaves each record's term in Head.scratch, as a Term.
+// Leaves each record's term in Head.scratch, as a Term, and the last block adds those to the tally.
 typedef struct {
     Head head;
     Divisor pixels;
     uint32_t team;
     bool bf16;
+    uint32_t *arrivals; // as in Summing
 } HeadArguments;
 
 typedef struct {
@@ -178,6 +179,11 @@ typedef struct {
     UnpackOp op;
 } UnpackArguments;
 
+typedef struct {
+    UpdateOp op;
+    bool bf16; // of the narrow weights
+} UpdateArguments;
+
 // squares leaves a partial for each of `blocks` blocks; finish_squares totals them.
 typedef struct {
     SquaredNormOp op;
@@ -185,38 +191,40 @@ typedef struct {
     double *partials;
 } SquaresArguments;
 
-// These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
-#define PACKED_KERNELS(X)                    \
+// These hold many loads in their registers.
+#define DEEP_KERNELS(X) \
+    X(affine, AffineArguments)               \
+    X(column_sums, ColumnSumsArguments)      \
+    X(norm_sums, NormBackwardArguments)      \
+    X(norm_backward, NormBackwardArguments)
+
+#define LIGHT_KERNELS(X)                    \
     X(activate, ActivateOp)                  \
     X(activate_backward, ActivateBackwardOp) \
     X(add, AddOp)                            \
     X(dropout, DropoutArguments)             \
     X(copy_channels, CopyChannelsArguments)  \
-    X(affine, AffineArguments)               \
-    X(column_sums, ColumnSumsArguments)      \
-    X(norm_sums, NormBackwardArguments)      \
-    X(norm_backward, NormBackwardArguments)  \
     X(pool, PoolArguments)                   \
-    X(pool_backward, PoolArguments)          \
+    X(pool_backward, PoolBackwardArguments)          \
     X(lrn, LrnArguments)                     \
     X(lrn_backward, LrnArguments)            \
     X(lrn_near, LrnArguments)                \
     X(lrn_near_backward, LrnArguments)       \
     X(unpack, UnpackArguments)
 
+// These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
+#define PACKED_KERNELS(X) DEEP_KERNELS(X) LIGHT_KERNELS(X)
+
 #define PLAIN_KERNELS(X)                      \
     X(convert, ConvertArguments)              \
     X(stage, StageArguments)                  \
     X(unstage, StageArguments)                \
     X(regroup, RegroupArguments)              \
-    X(finish_moments, FinishMomentsArguments) \
-    X(finish_sums, FinishSumsArguments)       \
     X(norm_prepare, NormPrepareOp)            \
     X(softmax, SoftmaxArguments)              \
     X(loss, LossArguments)                    \
     X(accuracy, AccuracyArguments)            \
-    X(tally, Head)                            \
-    X(update, UpdateOp)                       \
+    X(update, UpdateArguments)                       \
     X(squares, SquaresArguments)              \
     X(finish_squares, SquaresArguments)       \
     X(blend, BlendOp)

@@ -93,6 +93,27 @@ DEVICE_FUNCTION void store_term(const HeadArguments *a, uint32_t n, float value,
         ((Term *)a->head.scratch)[n] = term;
 }
 
+DEVICE_FUNCTION void tally_terms(const HeadArguments *a) {
+    if (!arrives_last(a->arrivals, block_count()))
+        return;
+    const Head *head = &a->head;
+    const Term *terms = (const Term *)head->scratch;
+    double sum = 0.0;
+    double count = 0.0;
+    for (size_t n = thread_index(); n < head->batch; n += BLOCK_THREADS) {
+        sum += load_fresh(&terms[n].value);
+        count += load_fresh(&terms[n].count);
+    }
+    sum = team_reduce(sum, REDUCE_SUM, BLOCK_THREADS);
+    count = team_reduce(count, REDUCE_SUM, BLOCK_THREADS);
+    if (thread_index() != 0)
+        return;
+    head->tally->sum += sum;
+    head->tally->count += count;
+    if (!isfinite(sum) && head->tally->first_bad_step == 0)
+        head->tally->first_bad_step = head->state->step + 1;
+}
+
 DEVICE_FUNCTION void store_gradient(const LossArguments *a, uint32_t n, uint32_t k, float gradient) {
     if (a->dx)
         store_one(a->dx, value_index(&a->shared, n, k), gradient, a->shared.bf16);
@@ -161,6 +182,7 @@ DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
                 store_gradient(a, n, k, 0.0F);
         store_term(head, n, term * weight, counts || a->own_mean);
     }
+    tally_terms(head);
 }
 
 // Of a record's targets or scores; 0 if none exceeds -infinity.
@@ -198,23 +220,5 @@ DEVICE_FUNCTION void accuracy_kernel(const AccuracyArguments *a) {
         const bool counts = record_counts(&a->shared.head, n);
         store_term(&a->shared, n, counts && is_correct(a, n) ? 1.0F : 0.0F, counts);
     }
-}
-
-// One block.
-DEVICE_FUNCTION void tally_kernel(const Head *head) {
-    const Term *terms = (const Term *)head->scratch;
-    double sum = 0.0;
-    double count = 0.0;
-    EACH_ITEM(size_t, n, head->batch, 1) {
-        sum += terms[n].value;
-        count += terms[n].count;
-    }
-    sum = team_reduce(sum, REDUCE_SUM, BLOCK_THREADS);
-    count = team_reduce(count, REDUCE_SUM, BLOCK_THREADS);
-    if (thread_index() != 0)
-        return;
-    head->tally->sum += sum;
-    head->tally->count += count;
-    if (!isfinite(sum) && head->tally->first_bad_step == 0)
-        head->tally->first_bad_step = head->state->step + 1;
+    tally_terms(&a->shared);
 }

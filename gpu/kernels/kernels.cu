@@ -27,24 +27,31 @@ DEVICE_FUNCTION uint32_t narrow_pair(float low, float high) {
 #define multiply_high __umulhi
 #define fast_power __powf
 #define count_up(counter) atomicAdd(counter, 1U)
+#define count_round atomicInc // to 0 after the given number; returns the old value
+#define fence __threadfence
+#define load_fresh __ldcg // past the L1 cache, for what another block has written
 
 #include "gpu/kernels/kernels.h"
 
-// Three blocks a multiprocessor leave each thread 80 registers; left to itself, ptxas spills to reach 64.
-#define ENTRY(symbol, Arguments) \
-    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 3) symbol(const Arguments arguments)
+// Three blocks a multiprocessor leave each thread 80 registers, and two 128; left to itself, ptxas spills to reach 64.
+#define ENTRY(symbol, Arguments, blocks) \
+    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, blocks) symbol(const Arguments arguments)
 
-#define VARIANT_ENTRY(name, suffix, Arguments, bf16, width) \
-    ENTRY(ctrain_##name##suffix, Arguments) {               \
+#define VARIANT_ENTRY(blocks, name, suffix, Arguments, bf16, width) \
+    ENTRY(ctrain_##name##suffix, Arguments, blocks) {               \
         const Lanes lanes = {bf16, width};                  \
         if (HAS_BF16 || !(bf16))                            \
             name##_kernel(&arguments, lanes);               \
     }
-#define PACKED_ENTRIES(name, Arguments) KERNEL_VARIANTS(VARIANT_ENTRY, name, Arguments)
+#define DEEP_ENTRY(...) VARIANT_ENTRY(2, __VA_ARGS__)
+#define LIGHT_ENTRY(...) VARIANT_ENTRY(3, __VA_ARGS__)
+#define DEEP_ENTRIES(name, Arguments) KERNEL_VARIANTS(DEEP_ENTRY, name, Arguments)
+#define LIGHT_ENTRIES(name, Arguments) KERNEL_VARIANTS(LIGHT_ENTRY, name, Arguments)
 #define PLAIN_ENTRY(name, Arguments)  \
-    ENTRY(ctrain_##name, Arguments) { \
+    ENTRY(ctrain_##name, Arguments, 3) { \
         name##_kernel(&arguments);    \
     }
 
-PACKED_KERNELS(PACKED_ENTRIES)
+DEEP_KERNELS(DEEP_ENTRIES)
+LIGHT_KERNELS(LIGHT_ENTRIES)
 PLAIN_KERNELS(PLAIN_ENTRY)

@@ -1,85 +1,98 @@
 // Kernels that work by channel: batch norm, and a convolution's epilogue and bias gradient.
-//
-// Sums take the rows from last to first and the other kernels from first to last, so that each starts on what the one
-// before it left in the L2 cache.
 #pragma once
 
-#include "gpu/kernels/packs.h"
+#include "gpu/kernels/columns.h"
 
-enum { ROWS_AT_ONCE = 2 }; // loaded before the first is used, to keep the memory busy
+DEVICE_FUNCTION void track_statistics(const NormPrepareOp *op, size_t c, float mean, float variance) {
+    float rate = op->update_rate;
+    if (op->running_weight) {
+        op->running_weight[c] = (1.0F - rate) * op->running_weight[c] + 1.0F;
+        rate = 1.0F / op->running_weight[c];
+    }
+    const float unbiased = variance * ((float)op->count / (float)max_size(op->count - 1, 1));
+    op->running_mean[c] += rate * (mean - op->running_mean[c]);
+    op->running_variance[c] += rate * (unbiased - op->running_variance[c]);
+}
 
-// A thread's channels, and its rows: first, first + step, ... A thread without work has none.
 typedef struct {
-    uint32_t channel, first, step;
-} Column;
+    float mean, variance, inverse_deviation, scale, shift;
+} Coefficients;
 
-DEVICE_FUNCTION uint32_t block_channel(const Columns *columns, Lanes lanes) {
-    return block_index() % columns->column_blocks * columns->block_columns * lanes.width;
+DEVICE_FUNCTION Coefficients coefficients_of(const NormPrepareOp *op, size_t c) {
+    Coefficients k;
+    k.mean = op->moments ? op->moments[c] : op->running_mean[c];
+    k.variance = op->moments ? op->moments[op->channels + c] : op->running_variance[c];
+    k.inverse_deviation = 1.0F / sqrtf(k.variance + op->epsilon);
+    k.scale = (op->gamma ? op->gamma[c] : 1.0F) * k.inverse_deviation;
+    k.shift = fmaf((op->input_bias ? op->input_bias[c] : 0.0F) - k.mean, k.scale, op->beta ? op->beta[c] : 0.0F);
+    return k;
 }
 
-DEVICE_FUNCTION Column column_of(const Columns *columns, Lanes lanes) {
-    const uint32_t row = thread_index() / columns->block_columns;
-    const uint32_t channel = block_channel(columns, lanes) + thread_index() % columns->block_columns * lanes.width;
-    const bool works = row < columns->block_rows && channel < columns->channels;
-    const uint32_t first = block_index() / columns->column_blocks * columns->block_rows + row;
-    const Column column = {works ? channel : 0, works ? first : columns->rows,
-                           columns->row_blocks * columns->block_rows};
-    return column;
+// It writes nothing that coefficients_of reads, so other threads may call that meanwhile.
+DEVICE_FUNCTION void norm_prepare_kernel(const NormPrepareOp *op) {
+    EACH_ITEM(size_t, c, op->channels, 1) {
+        const Coefficients k = coefficients_of(op, c);
+        if (op->moments)
+            track_statistics(op, c, k.mean, k.variance);
+        op->coefficients[NORM_MEAN * op->channels + c] = k.mean;
+        op->coefficients[NORM_INVERSE_DEVIATION * op->channels + c] = k.inverse_deviation;
+        op->coefficients[NORM_SCALE * op->channels + c] = k.scale;
+        op->coefficients[NORM_SHIFT * op->channels + c] = k.shift;
+    }
 }
 
-#define EACH_ROW_GROUP(row, column, columns) \
-    for (uint32_t row = (column).first; (row) < (columns)->rows; (row) += ROWS_AT_ONCE * (column).step)
-// Gives `slot` and the pack's `index` for each row of the group that exists.
-#define EACH_ROW(slot, index, row, column, columns, backwards)            \
-    UNROLL                                                                \
-    for (uint32_t slot = 0, (index) = 0; (slot) < ROWS_AT_ONCE; (slot)++) \
-        if (row_index(&(index), (row) + (slot) * (column).step, (column).channel, columns, backwards))
-
-DEVICE_FUNCTION bool row_index(uint32_t *index, uint32_t row, uint32_t channel, const Columns *columns,
-                               bool backwards) {
-    *index = (backwards ? columns->rows - 1 - row : row) * columns->channels + channel;
-    return row < columns->rows;
+// The loop of affine_kernel. `adds` is a constant, so that without a residual twice as many rows are under way.
+DEVICE_FUNCTION void affine_rows(const AffineArguments *a, Column column, Pack scale, Pack shift, bool adds,
+                                 Lanes lanes) {
+    const Columns *columns = &a->columns;
+    const Pack residual_scale = load_channels(adds ? a->residual_scale : NULL, column.channel, 1.0F, lanes);
+    const Pack residual_shift = load_channels(adds ? a->residual_shift : NULL, column.channel, 0.0F, lanes);
+    const uint32_t x_first =
+        column.channel / a->x_channels * columns->rows * a->x_channels + column.channel % a->x_channels;
+    const uint32_t size = group_rows(adds ? 2 : 1, lanes);
+    EACH_ROW_GROUP(group, size, column, columns) {
+        Words x[LOADS_AT_ONCE] = {{{0}}};
+        Words residual[LOADS_AT_ONCE] = {{{0}}};
+        EACH_ROW(r, row, group, size, column, columns, false) {
+            x[r] = fetch(a->x, x_first + row * a->x_channels, lanes);
+            if (adds)
+                residual[r] = fetch(a->residual, row * columns->channels + column.channel, lanes);
+        }
+        EACH_ROW(r, row, group, size, column, columns, false) {
+            const uint32_t index = row * columns->channels + column.channel;
+            const Pack term = widen(residual[r], lanes);
+            Pack y = widen(x[r], lanes);
+            uint32_t signs = 0;
+            EACH_LANE(i, lanes) {
+                y.at[i] = fmaf(y.at[i], scale.at[i], shift.at[i]);
+                if (adds)
+                    y.at[i] += fmaf(term.at[i], residual_scale.at[i], residual_shift.at[i]);
+                signs |= y.at[i] > 0.0F ? 1U << i : 0;
+                y.at[i] = rectify(y.at[i], a->slope);
+            }
+            store(a->y, index, y, lanes);
+            if (lanes.width == PACK && a->signs)
+                a->signs[index / PACK] = (uint8_t)signs;
+        }
+    }
 }
 
 DEVICE_FUNCTION void affine_kernel(const AffineArguments *a, Lanes lanes) {
     const Column column = column_of(&a->columns, lanes);
-    const Pack scale = load_channels(a->scale, column.channel, 1.0F, lanes);
-    const Pack shift = load_channels(a->shift, column.channel, 0.0F, lanes);
-    EACH_ROW_GROUP(row, column, &a->columns) {
-        Pack x[ROWS_AT_ONCE] = {{{0}}};
-        Pack residual[ROWS_AT_ONCE] = {{{0}}};
-        EACH_ROW(r, index, row, column, &a->columns, false) {
-            x[r] = load(a->x, index, lanes);
-            if (a->residual)
-                residual[r] = load(a->residual, index, lanes);
+    Pack scale = load_channels(a->scale, column.channel, 1.0F, lanes);
+    Pack shift = load_channels(a->shift, column.channel, 0.0F, lanes);
+    if (a->prepare.channels) {
+        EACH_LANE(i, lanes) {
+            const Coefficients k = coefficients_of(&a->prepare, column.channel + i);
+            scale.at[i] = k.scale;
+            shift.at[i] = k.shift;
         }
-        EACH_ROW(r, index, row, column, &a->columns, false) {
-            EACH_LANE(i, lanes)
-                x[r].at[i] = rectify(fmaf(x[r].at[i], scale.at[i], shift.at[i]) + residual[r].at[i], a->slope);
-            store(a->y, index, x[r], lanes);
-        }
+        norm_prepare_kernel(&a->prepare);
     }
-}
-
-// Adds up the two sums of the block's threads, channel by channel.
-DEVICE_FUNCTION void store_partials(float *partials, const Columns *columns, Pack first, Pack second, Lanes lanes) {
-    BLOCK_SHARED float sums[2][PACK][BLOCK_THREADS + 4]; // the padding spreads a pack over the banks
-    const uint32_t thread = thread_index();
-    EACH_LANE(i, lanes) {
-        sums[0][i][thread] = first.at[i];
-        sums[1][i][thread] = second.at[i];
-    }
-    barrier();
-    const uint32_t channel = block_channel(columns, lanes) + thread;
-    if (thread >= columns->block_columns * lanes.width || channel >= columns->channels)
-        return;
-    const size_t row_block = block_index() / columns->column_blocks;
-    for (uint32_t which = 0; which < 2; which++) {
-        float sum = 0.0F;
-        for (uint32_t row = 0; row < columns->block_rows; row++)
-            sum += sums[which][thread % lanes.width][row * columns->block_columns + thread / lanes.width];
-        partials[(row_block * 2 + which) * columns->channels + channel] = sum;
-    }
+    if (a->residual)
+        affine_rows(a, column, scale, shift, true, lanes);
+    else
+        affine_rows(a, column, scale, shift, false, lanes);
 }
 
 // A value near each channel's mean: the mean of four scattered rows. Sums about it keep the variance's digits.
@@ -95,171 +108,136 @@ DEVICE_FUNCTION Pack pivot_of(const ColumnSumsArguments *a, uint32_t channel, La
     return rows[0];
 }
 
+DEVICE_FUNCTION void store_moments(const ColumnSumsArguments *a, Totals totals, bool bf16) {
+    const double offset = totals.first / a->columns.rows;
+    const double variance = totals.second / a->columns.rows - offset * offset;
+    a->moments[totals.channel] = (float)(pivot_of(a, totals.channel, lanes_of(bf16, 1)).at[0] + offset);
+    a->moments[a->columns.channels + totals.channel] = variance < 0.0 ? 0.0F : (float)variance;
+}
+
 DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lanes) {
-    const Column column = column_of(&a->columns, lanes);
-    const Pack pivot = a->centred ? pivot_of(a, column.channel, lanes) : pack_of(0.0F);
+    const Columns *columns = &a->columns;
+    const Column column = column_of(columns, lanes);
+    const Pack pivot = a->moments ? pivot_of(a, column.channel, lanes) : pack_of(0.0F);
     Pack sum = pack_of(0.0F);
     Pack squares = pack_of(0.0F);
-    EACH_ROW_GROUP(row, column, &a->columns) {
-        Pack x[ROWS_AT_ONCE];
-        UNROLL
-        for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
-            x[r] = pivot;
-        EACH_ROW(r, index, row, column, &a->columns, true)
-            x[r] = load(a->x, index, lanes);
-        UNROLL
-        for (uint32_t r = 0; r < ROWS_AT_ONCE; r++)
+    const uint32_t size = group_rows(1, lanes);
+    EACH_ROW_GROUP(group, size, column, columns) {
+        Words words[LOADS_AT_ONCE] = {{{0}}};
+        EACH_ROW(r, row, group, size, column, columns, true)
+            words[r] = fetch(a->x, row * columns->channels + column.channel, lanes);
+        EACH_ROW(r, row, group, size, column, columns, true) {
+            const Pack x = widen(words[r], lanes);
             EACH_LANE(i, lanes) {
-                const float distance = x[r].at[i] - pivot.at[i];
+                const float distance = x.at[i] - pivot.at[i];
                 sum.at[i] += distance;
                 squares.at[i] += distance * distance;
             }
-    }
-    store_partials(a->partials, &a->columns, sum, squares, lanes);
-}
-
-typedef struct {
-    bool mine; // this thread holds a channel's totals
-    uint32_t channel;
-    double first, second;
-} Totals;
-
-DEVICE_FUNCTION Totals total_partials(const float *partials, const Columns *columns) {
-    enum { SHARES = BLOCK_THREADS / SUM_CHANNELS };
-    BLOCK_SHARED double shares[2][BLOCK_THREADS];
-    const uint32_t thread = thread_index();
-    const uint32_t channel = block_index() * SUM_CHANNELS + thread % SUM_CHANNELS;
-    Totals totals = {thread < SUM_CHANNELS && channel < columns->channels, channel, 0.0, 0.0};
-    if (channel < columns->channels)
-        for (size_t block = thread / SUM_CHANNELS; block < columns->row_blocks; block += SHARES) {
-            totals.first += partials[block * 2 * columns->channels + channel];
-            totals.second += partials[(block * 2 + 1) * columns->channels + channel];
         }
-    shares[0][thread] = totals.first;
-    shares[1][thread] = totals.second;
-    barrier();
-    if (totals.mine)
-        for (uint32_t share = 1; share < SHARES; share++) {
-            totals.first += shares[0][share * SUM_CHANNELS + thread];
-            totals.second += shares[1][share * SUM_CHANNELS + thread];
-        }
-    return totals;
-}
-
-DEVICE_FUNCTION void finish_moments_kernel(const FinishMomentsArguments *a) {
-    const Columns *columns = &a->sums.columns;
-    const Totals totals = total_partials(a->sums.partials, columns);
-    if (!totals.mine)
-        return;
-    const double offset = totals.first / columns->rows;
-    const double variance = totals.second / columns->rows - offset * offset;
-    a->moments[totals.channel] = (float)(pivot_of(&a->sums, totals.channel, lanes_of(a->bf16, 1)).at[0] + offset);
-    a->moments[columns->channels + totals.channel] = variance < 0.0 ? 0.0F : (float)variance;
-}
-
-DEVICE_FUNCTION void finish_sums_kernel(const FinishSumsArguments *a) {
-    const Totals totals = total_partials(a->partials, &a->columns);
-    const uint32_t c = totals.channel;
-    if (!totals.mine)
-        return;
-    if (a->first)
-        a->first[c] = (float)totals.first + (a->accumulate ? a->first[c] : 0.0F);
-    if (a->second)
-        a->second[c] = (float)totals.second + (a->accumulate ? a->second[c] : 0.0F);
-    if (a->means) {
-        a->means[c] = (float)(totals.first / a->columns.rows);
-        a->means[a->columns.channels + c] = (float)(totals.second / a->columns.rows);
     }
-}
-
-DEVICE_FUNCTION void track_statistics(const NormPrepareOp *op, size_t c, float mean, float variance) {
-    float rate = op->update_rate;
-    if (op->running_weight) {
-        op->running_weight[c] = (1.0F - rate) * op->running_weight[c] + 1.0F;
-        rate = 1.0F / op->running_weight[c];
-    }
-    const float unbiased = variance * ((float)op->count / (float)max_size(op->count - 1, 1));
-    op->running_mean[c] += rate * (mean - op->running_mean[c]);
-    op->running_variance[c] += rate * (unbiased - op->running_variance[c]);
-}
-
-DEVICE_FUNCTION void norm_prepare_kernel(const NormPrepareOp *op) {
-    EACH_ITEM(size_t, c, op->channels, 1) {
-        const float mean = op->moments ? op->moments[c] : op->running_mean[c];
-        const float variance = op->moments ? op->moments[op->channels + c] : op->running_variance[c];
-        if (op->moments)
-            track_statistics(op, c, mean, variance);
-        const float inverse_deviation = 1.0F / sqrtf(variance + op->epsilon);
-        const float scale = (op->gamma ? op->gamma[c] : 1.0F) * inverse_deviation;
-        const float input_bias = op->input_bias ? op->input_bias[c] : 0.0F;
-        op->coefficients[NORM_MEAN * op->channels + c] = mean;
-        op->coefficients[NORM_INVERSE_DEVIATION * op->channels + c] = inverse_deviation;
-        op->coefficients[NORM_SCALE * op->channels + c] = scale;
-        op->coefficients[NORM_SHIFT * op->channels + c] = (op->beta ? op->beta[c] : 0.0F) + (input_bias - mean) * scale;
-    }
+    const Totals totals = total_of_grid(&a->summing, columns, sum, squares, lanes);
+    if (totals.mine && a->moments)
+        store_moments(a, totals, lanes.bf16);
+    else if (totals.mine)
+        store_total(a->sums, totals.channel, totals.first, a->accumulate);
 }
 
 DEVICE_FUNCTION Pack coefficient(const NormBackwardArguments *a, size_t row, Column column, Lanes lanes) {
     return load_channels(a->op.coefficients + row * a->columns.channels, column.channel, 0.0F, lanes);
 }
 
-// dy · activation'. Without y the sign is computed exactly as affine_kernel computed it.
-DEVICE_FUNCTION Pack load_gradient(const NormBackwardOp *op, uint32_t index, Pack x, Pack scale, Pack shift,
-                                   Lanes lanes) {
+// What the backward pass reads of one row.
+typedef struct {
+    Words x, dy;
+    uint32_t signs;
+} BackwardRow;
+
+DEVICE_FUNCTION BackwardRow fetch_backward(const NormBackwardOp *op, uint32_t index, Lanes lanes) {
+    const BackwardRow row = {fetch(op->x, index, lanes), fetch(op->dy, index, lanes),
+                             lanes.width == PACK && op->signs ? op->signs[index / PACK] : 0U};
+    return row;
+}
+
+// dy · activation'. From x, the sign is computed exactly as affine_kernel computed it.
+DEVICE_FUNCTION Pack gradient_of(const NormBackwardOp *op, const BackwardRow *row, uint32_t index, Pack scale,
+                                 Pack shift, Lanes lanes) {
     const float slope = activation_slope(op->activation);
-    Pack dy = load(op->dy, index, lanes);
-    if (op->y)
-        x = load(op->y, index, lanes);
-    else
+    Pack dy = widen(row->dy, lanes);
+    uint32_t signs = row->signs;
+    if (op->y) {
+        const Pack y = load(op->y, index, lanes);
         EACH_LANE(i, lanes)
-            x.at[i] = fmaf(x.at[i], scale.at[i], shift.at[i]);
+            signs |= y.at[i] > 0.0F ? 1U << i : 0;
+    } else if (!op->signs) {
+        const Pack x = widen(row->x, lanes);
+        EACH_LANE(i, lanes)
+            signs |= fmaf(x.at[i], scale.at[i], shift.at[i]) > 0.0F ? 1U << i : 0;
+    }
     EACH_LANE(i, lanes)
-        dy.at[i] *= x.at[i] > 0.0F ? 1.0F : slope;
+        dy.at[i] *= signs >> i & 1 ? 1.0F : slope;
     return dy;
 }
 
-// Σ g and Σ g·u; also writes dresidual = g, which the second pass then reads in place of dy and y.
+// Σ g and Σ g·u; also writes dresidual = g, which the second pass then reads in place of dy and the signs.
 DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lanes) {
-    const Column column = column_of(&a->columns, lanes);
+    const Columns *columns = &a->columns;
+    const Column column = column_of(columns, lanes);
     const Pack mean = coefficient(a, NORM_MEAN, column, lanes);
     const Pack scale = coefficient(a, NORM_SCALE, column, lanes);
     const Pack shift = coefficient(a, NORM_SHIFT, column, lanes);
     Pack sum = pack_of(0.0F);
     Pack products = pack_of(0.0F);
-    uint32_t index = 0;
-    for (uint32_t row = column.first; row_index(&index, row, column.channel, &a->columns, true); row += column.step) {
-        const Pack x = load(a->op.x, index, lanes);
-        const Pack g = load_gradient(&a->op, index, x, scale, shift, lanes);
-        if (a->op.dresidual)
-            store(a->op.dresidual, index, g, lanes);
-        EACH_LANE(i, lanes) {
-            sum.at[i] += g.at[i];
-            products.at[i] += g.at[i] * (x.at[i] - mean.at[i]);
+    const uint32_t size = group_rows(2, lanes);
+    EACH_ROW_GROUP(group, size, column, columns) {
+        BackwardRow rows[LOADS_AT_ONCE / 2] = {{{{0}}, {{0}}, 0}};
+        EACH_ROW(r, row, group, size, column, columns, true)
+            rows[r] = fetch_backward(&a->op, row * columns->channels + column.channel, lanes);
+        EACH_ROW(r, row, group, size, column, columns, true) {
+            const uint32_t index = row * columns->channels + column.channel;
+            const Pack x = widen(rows[r].x, lanes);
+            const Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, lanes);
+            if (a->op.dresidual)
+                store(a->op.dresidual, index, g, lanes);
+            EACH_LANE(i, lanes) {
+                sum.at[i] += g.at[i];
+                products.at[i] += g.at[i] * (x.at[i] - mean.at[i]);
+            }
         }
     }
-    const Pack inverse_deviation = coefficient(a, NORM_INVERSE_DEVIATION, column, lanes);
-    EACH_LANE(i, lanes)
-        products.at[i] *= inverse_deviation.at[i];
-    store_partials(a->partials, &a->columns, sum, products, lanes);
+    const Totals totals = total_of_grid(&a->summing, columns, sum, products, lanes);
+    if (!totals.mine)
+        return;
+    const uint32_t c = totals.channel;
+    const double dgamma = totals.second * a->op.coefficients[NORM_INVERSE_DEVIATION * columns->channels + c];
+    store_total(a->op.dbeta, c, totals.first, a->op.accumulate);
+    store_total(a->op.dgamma, c, dgamma, a->op.accumulate);
+    store_total(a->means, c, totals.first / columns->rows, false);
+    store_total(a->means, columns->channels + c, dgamma / columns->rows, false);
 }
 
-// `means` is NULL for frozen statistics.
 DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes lanes) {
-    const Column column = column_of(&a->columns, lanes);
+    const Columns *columns = &a->columns;
+    const Column column = column_of(columns, lanes);
     const Pack mean = coefficient(a, NORM_MEAN, column, lanes);
     const Pack scale = coefficient(a, NORM_SCALE, column, lanes);
     const Pack shift = coefficient(a, NORM_SHIFT, column, lanes);
     const Pack mean_g = load_channels(a->means, column.channel, 0.0F, lanes);
-    const Pack mean_gu = load_channels(a->means, a->columns.channels + column.channel, 0.0F, lanes);
+    const Pack mean_gu = load_channels(a->means, columns->channels + column.channel, 0.0F, lanes);
     Pack tilt = coefficient(a, NORM_INVERSE_DEVIATION, column, lanes);
     EACH_LANE(i, lanes)
         tilt.at[i] *= mean_gu.at[i];
-    uint32_t index = 0;
-    for (uint32_t row = column.first; row_index(&index, row, column.channel, &a->columns, false); row += column.step) {
-        const Pack x = load(a->op.x, index, lanes);
-        Pack g = load_gradient(&a->op, index, x, scale, shift, lanes);
-        EACH_LANE(i, lanes)
-            g.at[i] = scale.at[i] * (g.at[i] - mean_g.at[i] - (x.at[i] - mean.at[i]) * tilt.at[i]);
-        store(a->op.dx, index, g, lanes);
+    const uint32_t size = group_rows(2, lanes);
+    EACH_ROW_GROUP(group, size, column, columns) {
+        BackwardRow rows[LOADS_AT_ONCE / 2] = {{{{0}}, {{0}}, 0}};
+        EACH_ROW(r, row, group, size, column, columns, false)
+            rows[r] = fetch_backward(&a->op, row * columns->channels + column.channel, lanes);
+        EACH_ROW(r, row, group, size, column, columns, false) {
+            const uint32_t index = row * columns->channels + column.channel;
+            const Pack x = widen(rows[r].x, lanes);
+            Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, lanes);
+            EACH_LANE(i, lanes)
+                g.at[i] = scale.at[i] * (g.at[i] - mean_g.at[i] - (x.at[i] - mean.at[i]) * tilt.at[i]);
+            store(a->op.dx, index, g, lanes);
+        }
     }
 }

@@ -45,23 +45,37 @@ DEVICE_FUNCTION void store_one(void *tensor, size_t index, float value, bool bf1
         ((float *)tensor)[index] = value;
 }
 
-DEVICE_FUNCTION Pack load(const void *tensor, size_t index, Lanes lanes) {
-    Pack pack = pack_of(0.0F);
+// A pack as it lies in memory. Nothing waits for the memory until it is widened, and in bf16 it takes half the registers.
+typedef struct {
+    uint32_t at[PACK];
+} Words;
+
+DEVICE_FUNCTION Words fetch(const void *tensor, size_t index, Lanes lanes) {
+    Words words = {{0}};
     if (lanes.width == 1) {
-        pack.at[0] = load_one(tensor, index, lanes.bf16);
-    } else if (lanes.bf16) {
-        const uint4 bits = *(const uint4 *)((const uint16_t *)tensor + index);
-        const uint32_t words[4] = {bits.x, bits.y, bits.z, bits.w};
-        EACH_LANE(i, lanes)
-            pack.at[i] = float_of_bits(i % 2 ? words[i / 2] & 0xffff0000U : words[i / 2] << 16);
-    } else {
-        const uint4 low = *(const uint4 *)((const float *)tensor + index);
-        const uint4 high = *(const uint4 *)((const float *)tensor + index + 4);
-        const uint32_t words[PACK] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-        EACH_LANE(i, lanes)
-            pack.at[i] = float_of_bits(words[i]);
+        words.at[0] = lanes.bf16 ? ((const uint16_t *)tensor)[index] : bits_of_float(((const float *)tensor)[index]);
+        return words;
+    }
+    const uint4 *first = (const uint4 *)((const char *)tensor + index * (lanes.bf16 ? 2 : 4));
+    const uint4 low = first[0];
+    const uint4 high = lanes.bf16 ? low : first[1];
+    const Words both = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+    return both;
+}
+
+// The loop has a fixed length, or nvcc unrolls it in part before it knows the width, and the pack leaves the registers.
+DEVICE_FUNCTION Pack widen(Words words, Lanes lanes) {
+    Pack pack;
+    UNROLL
+    for (uint32_t i = 0; i < PACK; i++) {
+        const uint32_t half = i % 2 ? words.at[i / 2] & 0xffff0000U : words.at[i / 2] << 16;
+        pack.at[i] = float_of_bits(lanes.bf16 ? half : words.at[i]);
     }
     return pack;
+}
+
+DEVICE_FUNCTION Pack load(const void *tensor, size_t index, Lanes lanes) {
+    return widen(fetch(tensor, index, lanes), lanes);
 }
 
 DEVICE_FUNCTION void store_words(void *address, uint32_t x, uint32_t y, uint32_t z, uint32_t w) {
@@ -138,6 +152,20 @@ DEVICE_FUNCTION float rectify(float x, float slope) {
 
 DEVICE_FUNCTION float sigmoid(float x) {
     return 1.0F / (1.0F + expf(-x));
+}
+
+// True, for all its threads, in the last of `blocks` blocks to get here. With load_fresh it then sees what the others
+// wrote before. The counter is back at 0 afterwards.
+DEVICE_FUNCTION bool arrives_last(uint32_t *counter, uint32_t blocks) {
+    BLOCK_SHARED bool last;
+    fence();
+    barrier();
+    if (thread_index() == 0) {
+        last = count_round(counter, blocks - 1) == blocks - 1;
+        fence();
+    }
+    barrier();
+    return last;
 }
 
 typedef enum { REDUCE_SUM, REDUCE_MAX } Reduction;

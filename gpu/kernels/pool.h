@@ -1,7 +1,7 @@
 // Pooling. Both directions gather, so that no two threads write one element.
 #pragma once
 
-#include "gpu/kernels/packs.h"
+#include "gpu/kernels/columns.h"
 
 // A window along one axis: where it starts in the padded image, and its pixels [first, end) in the image itself.
 typedef struct {
@@ -56,9 +56,12 @@ DEVICE_FUNCTION Winners load_winners(const uint16_t *from, Lanes lanes) {
 }
 
 DEVICE_FUNCTION void pool_kernel(const PoolArguments *a, Lanes lanes) {
-    const PoolShape *shape = &a->shape;
+    const PoolOp *op = &a->op;
+    const PoolShape *shape = &op->shape;
     EACH_ITEM(uint32_t, index, a->extent.count, lanes.width) {
         const Place out = place_of(index, &a->extent);
+        const Pack scale = load_channels(op->scale, out.c, 1.0F, lanes);
+        const Pack shift = load_channels(op->shift, out.c, 0.0F, lanes);
         const Span rows = row_span(shape, out.y);
         const Span columns = column_span(shape, out.x);
         const float share = 1.0F / (float)(rows.counted * columns.counted);
@@ -68,21 +71,27 @@ DEVICE_FUNCTION void pool_kernel(const PoolArguments *a, Lanes lanes) {
             winners.at[i] = window_place(shape, rows, columns, rows.first, columns.first);
         for (uint32_t y = rows.first; y < rows.end; y++)
             for (uint32_t x = columns.first; x < columns.end; x++) {
-                const Pack value = load(a->from, index_in(shape->in, out.n, y, x, out.c), lanes);
+                Pack value = load(op->x, index_in(shape->in, out.n, y, x, out.c), lanes);
                 const uint32_t place = window_place(shape, rows, columns, y, x);
                 if (shape->average)
                     EACH_LANE(i, lanes)
                         result.at[i] += value.at[i] * share;
                 else
                     EACH_LANE(i, lanes) {
+                        value.at[i] = fmaf(value.at[i], scale.at[i], shift.at[i]);
                         const bool wins = !(value.at[i] <= result.at[i]) && !isnan(result.at[i]);
                         result.at[i] = wins ? value.at[i] : result.at[i];
                         winners.at[i] = wins ? place : winners.at[i];
                     }
             }
-        store(a->to, index, result, lanes);
-        if (a->winners)
-            store_winners(a->winners + index, winners, lanes);
+        EACH_LANE(i, lanes) {
+            if (op->activation.kind == ACTIVATION_RELU && !(result.at[i] > 0.0F))
+                winners.at[i] = POOL_NO_WINNER;
+            result.at[i] = rectify(result.at[i], activation_slope(op->activation));
+        }
+        store(op->y, index, result, lanes);
+        if (op->winners)
+            store_winners(op->winners + index, winners, lanes);
     }
 }
 
@@ -91,32 +100,47 @@ DEVICE_FUNCTION uint32_t first_window(uint32_t padded, size_t kernel, Divisor st
     return quotient(excess(padded + stride.value, (uint32_t)kernel), stride);
 }
 
-DEVICE_FUNCTION void pool_backward_kernel(const PoolArguments *a, Lanes lanes) {
-    const PoolShape *shape = &a->shape;
-    EACH_ITEM(uint32_t, index, a->extent.count, lanes.width) {
-        const Place in = place_of(index, &a->extent);
-        const uint32_t padded_y = in.y + (uint32_t)shape->pad.h;
-        const uint32_t padded_x = in.x + (uint32_t)shape->pad.w;
-        const uint32_t end_y = lesser(quotient(padded_y, a->stride_h) + 1, (uint32_t)shape->out.h);
-        const uint32_t end_x = lesser(quotient(padded_x, a->stride_w) + 1, (uint32_t)shape->out.w);
-        Pack dx = pack_of(0.0F);
-        for (uint32_t y = first_window(padded_y, shape->kernel.h, a->stride_h); y < end_y; y++)
-            for (uint32_t x = first_window(padded_x, shape->kernel.w, a->stride_w); x < end_x; x++) {
-                const uint32_t source = index_in(shape->out, in.n, y, x, in.c);
-                const Pack dy = load(a->from, source, lanes);
-                const Span rows = row_span(shape, y);
-                const Span columns = column_span(shape, x);
-                if (shape->average) {
-                    const float share = 1.0F / (float)(rows.counted * columns.counted);
-                    EACH_LANE(i, lanes)
-                        dx.at[i] += dy.at[i] * share;
-                } else {
-                    const Winners winners = load_winners(a->winners + source, lanes);
-                    const uint32_t place = window_place(shape, rows, columns, in.y, in.x);
-                    EACH_LANE(i, lanes)
-                        dx.at[i] += winners.at[i] == place ? dy.at[i] : 0.0F;
-                }
+// The sum over the windows that hold the pixel.
+DEVICE_FUNCTION Pack gather_gradient(const PoolBackwardArguments *a, Place in, Lanes lanes) {
+    const PoolShape *shape = &a->op.shape;
+    const uint32_t padded_y = in.y + (uint32_t)shape->pad.h;
+    const uint32_t padded_x = in.x + (uint32_t)shape->pad.w;
+    const uint32_t end_y = lesser(quotient(padded_y, a->stride_h) + 1, (uint32_t)shape->out.h);
+    const uint32_t end_x = lesser(quotient(padded_x, a->stride_w) + 1, (uint32_t)shape->out.w);
+    Pack dx = pack_of(0.0F);
+    for (uint32_t y = first_window(padded_y, shape->kernel.h, a->stride_h); y < end_y; y++)
+        for (uint32_t x = first_window(padded_x, shape->kernel.w, a->stride_w); x < end_x; x++) {
+            const uint32_t source = index_in(shape->out, in.n, y, x, in.c);
+            const Pack dy = load(a->op.dy, source, lanes);
+            const Span rows = row_span(shape, y);
+            const Span columns = column_span(shape, x);
+            if (shape->average) {
+                const float share = 1.0F / (float)(rows.counted * columns.counted);
+                EACH_LANE(i, lanes)
+                    dx.at[i] += dy.at[i] * share;
+            } else {
+                const Winners winners = load_winners(a->op.winners + source, lanes);
+                const uint32_t place = window_place(shape, rows, columns, in.y, in.x);
+                EACH_LANE(i, lanes)
+                    dx.at[i] += winners.at[i] == place ? dy.at[i] : 0.0F;
             }
-        store(a->to, index, dx, lanes);
+        }
+    return dx;
+}
+
+DEVICE_FUNCTION void pool_backward_kernel(const PoolBackwardArguments *a, Lanes lanes) {
+    const Column column = column_of(&a->columns, lanes);
+    Pack sum = pack_of(0.0F);
+    EACH_ROW_GROUP(row, 1, column, &a->columns) {
+        const uint32_t index = row * a->columns.channels + column.channel;
+        const Pack dx = gather_gradient(a, place_of(index, &a->extent), lanes);
+        store(a->op.dx, index, dx, lanes);
+        EACH_LANE(i, lanes)
+            sum.at[i] += dx.at[i];
     }
+    if (!a->op.dbias)
+        return;
+    const Totals totals = total_of_grid(&a->summing, &a->columns, sum, pack_of(0.0F), lanes);
+    if (totals.mine)
+        store_total(a->op.dbias, totals.channel, totals.first, a->op.accumulate);
 }

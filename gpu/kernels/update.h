@@ -36,7 +36,7 @@ DEVICE_FUNCTION float adaptive_step(const UpdateOp *op, const Rates *r, float g,
     return r->rate * *a * (rmsprop ? 1.0F : r->correction1 * inverse);
 }
 
-DEVICE_FUNCTION void update_pack(const UpdateOp *op, const Rates *r, float clip, size_t index) {
+DEVICE_FUNCTION Pack update_pack(const UpdateOp *op, const Rates *r, float clip, size_t index) {
     const Lanes lanes = lanes_of(false, PACK);
     const bool decoupled = op->rule == UPDATE_ADAMW;
     Pack g = load(op->gradients, index, lanes);
@@ -57,9 +57,11 @@ DEVICE_FUNCTION void update_pack(const UpdateOp *op, const Rates *r, float clip,
     }
     store(op->a, index, a, lanes);
     store(op->weights, index, w, lanes);
+    return w;
 }
 
-DEVICE_FUNCTION void update_kernel(const UpdateOp *op) {
+DEVICE_FUNCTION void update_kernel(const UpdateArguments *arguments) {
+    const UpdateOp *op = &arguments->op;
     const StepState *state = op->state;
     const float learning_rate = state->learning_rate;
     const float clip = op->squared_norm ? fminf(1.0F, op->clip_norm / (sqrtf(*op->squared_norm) + 1e-6F)) : 1.0F;
@@ -68,8 +70,11 @@ DEVICE_FUNCTION void update_kernel(const UpdateOp *op) {
         const Segment segment = segment_near(op, index);
         rates.rate = learning_rate * segment.lr_mult;
         rates.decay = op->weight_decay * segment.decay_mult;
-        if (index - segment.offset < segment.count)
-            update_pack(op, &rates, clip, index);
+        if (index - segment.offset >= segment.count)
+            continue;
+        const Pack weights = update_pack(op, &rates, clip, index);
+        if (op->narrow_weights)
+            store(op->narrow_weights, index, weights, lanes_of(arguments->bf16, PACK));
     }
 }
 

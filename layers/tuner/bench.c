@@ -1,9 +1,9 @@
 #include "layers/tuner/bench.h"
 
-#include "base/clock.h"
 #include "base/random.h"
 #include "layers/elements.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +36,17 @@ static BenchTensor result_of(const Bench *bench) {
     return (BenchTensor)bench->problem->pass;
 }
 
+Bench bench_on(Device *device, size_t byte_limit) {
+    return (Bench){.device = device,
+                   .byte_limit = byte_limit ? byte_limit : SIZE_MAX,
+                   .first_overhead = device->runtime.overhead_bytes(device)};
+}
+
+size_t bench_room(const Bench *bench) {
+    const size_t overhead = max_size(bench->device->runtime.overhead_bytes(bench->device), bench->first_overhead);
+    return bench->byte_limit - min_size(overhead - bench->first_overhead, bench->byte_limit);
+}
+
 bool bench_select(Bench *bench, const ConvProblem *problem, size_t records) {
     bench->problem = problem;
     bench->shape = problem->shape;
@@ -57,7 +68,7 @@ bool bench_select(Bench *bench, const ConvProblem *problem, size_t records) {
 }
 
 static bool reserve(Bench *bench, size_t bytes, Error *error) {
-    if (bytes <= bench->bytes)
+    if (bytes <= bench->bytes && bench->bytes <= bench_room(bench))
         return true;
     bench_free(bench);
     bench->memory = bench->device->runtime.allocate(bench->device, bytes, error);
@@ -81,29 +92,62 @@ static void fill_tensor(Bench *bench, BenchTensor tensor, float period[PERIOD]) 
         bench->device->runtime.copy(bench->device, start + filled, start, min_size(filled, bytes - filled));
 }
 
-bool bench_fill(Bench *bench, Error *error) {
-    size_t offsets[BENCH_TENSORS], bytes = round_up(2 * bench->shape.out.c * sizeof(float), DEVICE_ALIGNMENT);
+// Offsets in the bench's memory. The moments come first.
+typedef struct {
+    size_t bias, tensors[BENCH_TENSORS], narrow_weights, workspace;
+} Layout;
+
+static size_t narrow_count(const Bench *bench) {
+    return bench->problem->narrow ? round_up(count_of(bench, BENCH_WEIGHTS), PARAMETER_ALIGNMENT) : 0;
+}
+
+static Layout layout_of(const Bench *bench) {
+    const size_t channel_bytes = round_up(bench->shape.out.c * sizeof(float), DEVICE_ALIGNMENT);
+    Layout layout = {.bias = 2 * channel_bytes, .narrow_weights = 3 * channel_bytes};
     for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++) {
-        offsets[tensor] = bytes;
-        bytes += round_up(bytes_of(bench, tensor), DEVICE_ALIGNMENT);
+        layout.tensors[tensor] = layout.narrow_weights;
+        layout.narrow_weights += round_up(bytes_of(bench, tensor), DEVICE_ALIGNMENT);
     }
+    layout.workspace =
+        layout.narrow_weights + round_up(narrow_count(bench) * bench->device->element_bytes, DEVICE_ALIGNMENT);
+    return layout;
+}
+
+uint32_t bench_fitting(const Bench *bench) {
+    const size_t room = bench_room(bench), tensors = layout_of(bench).workspace;
+    uint32_t set = 0;
+    for (size_t i = 0; i < bench->problem->count; i++)
+        set |= tensors + bench->candidates[i].workspace_bytes <= room ? candidate_bit(i) : 0;
+    return set;
+}
+
+bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
+    Device *device = bench->device;
+    const Layout layout = layout_of(bench);
     size_t workspace_bytes = 0;
     for (size_t i = 0; i < bench->problem->count; i++)
-        if (set_has(bench->problem->wanted, i))
+        if (set_has(candidates, i))
             workspace_bytes = max_size(workspace_bytes, bench->candidates[i].workspace_bytes);
-    if (!reserve(bench, bytes + workspace_bytes, error))
+    if (!reserve(bench, layout.workspace + workspace_bytes, error))
         return false;
     float *period = malloc(PERIOD * sizeof *period);
     if (!period)
         return fail_memory(error);
-    bench->moments = bench->memory;
-    bench->workspace = bench->memory + bytes;
+    bench->moments = bench->problem->moments ? bench->memory : NULL;
+    bench->bias = bench->problem->epilogue ? bench->memory + layout.bias : NULL;
+    bench->narrow_weights = bench->problem->narrow ? bench->memory + layout.narrow_weights : NULL;
+    bench->workspace = bench->memory + layout.workspace;
     for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++) {
-        bench->tensors[tensor] = bench->memory + offsets[tensor];
+        bench->tensors[tensor] = bench->memory + layout.tensors[tensor];
         if (tensor != result_of(bench))
             fill_tensor(bench, tensor, period);
     }
     free(period);
+    if (bench->bias)
+        device->runtime.zero(device, bench->bias, bench->shape.out.c * sizeof(float));
+    if (bench->narrow_weights)
+        device->operations.narrow(
+            device, &(NarrowOp){narrow_count(bench), (float *)bench->tensors[BENCH_WEIGHTS], bench->narrow_weights});
     return true;
 }
 
@@ -114,34 +158,59 @@ void bench_free(Bench *bench) {
     bench->bytes = 0;
 }
 
-static void run(const Bench *bench, uint32_t algorithm) {
+typedef struct {
+    const Bench *bench;
+    uint32_t algorithm;
+    bool accumulate;
+} Run;
+
+static void run(void *context) {
+    const Run *r = context;
+    const Bench *bench = r->bench;
     Device *device = bench->device;
     void *x = bench->tensors[BENCH_X], *y = bench->tensors[BENCH_Y];
     float *weights = (float *)bench->tensors[BENCH_WEIGHTS];
-    float *moments = bench->problem->moments ? (float *)bench->moments : NULL;
     if (bench->problem->pass == PASS_FORWARD)
-        device->operations.conv_forward(device, &(ConvForwardOp){bench->shape, algorithm, bench->workspace, x, weights,
-                                                                 .y = y, .moments = moments});
+        device->operations.conv_forward(device, &(ConvForwardOp){bench->shape, r->algorithm, bench->workspace, x, weights,
+                                                                 .bias = (float *)bench->bias, .y = y,
+                                                                 .moments = (float *)bench->moments,
+                                                                 .narrow_weights = bench->narrow_weights});
     else if (bench->problem->pass == PASS_DATA_GRADIENT)
-        device->operations.conv_data_gradient(
-            device, &(ConvDataGradientOp){bench->shape, algorithm, bench->workspace, y, weights, .dx = x});
+        device->operations.conv_data_gradient(device, &(ConvDataGradientOp){bench->shape, r->algorithm, bench->workspace, y,
+                                                                            weights, x, r->accumulate,
+                                                                            .narrow_weights = bench->narrow_weights});
     else
-        device->operations.conv_weight_gradient(
-            device, &(ConvWeightGradientOp){bench->shape, algorithm, bench->workspace, x, y, .dweights = weights});
+        device->operations.conv_weight_gradient(device, &(ConvWeightGradientOp){bench->shape, r->algorithm, bench->workspace,
+                                                                                x, y, weights, .accumulate = r->accumulate});
+}
+
+static bool finish(const Bench *bench, size_t candidate, Error *error) {
+    return bench->device->runtime.synchronize(bench->device, error) ||
+           fail_within(error, "while trying %s for %s", bench->candidates[candidate].name, bench->problem->name);
+}
+
+static bool clear_result(const Bench *bench, Error *error) {
+    Device *device = bench->device;
+    device->runtime.zero(device, bench->tensors[result_of(bench)], bytes_of(bench, result_of(bench)));
+    return device->runtime.synchronize(device, error);
+}
+
+bool bench_try(Bench *bench, size_t candidate, bool *ran, Error *error) {
+    Device *device = bench->device;
+    const uint32_t id = bench->candidates[candidate].id;
+    if (!clear_result(bench, error))
+        return false;
+    *ran = device->runtime.attempt(device, run, &(Run){bench, id, false}) &&
+           (!bench->problem->accumulates || device->runtime.attempt(device, run, &(Run){bench, id, true}));
+    return finish(bench, candidate, error);
 }
 
 bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Error *error) {
     Device *device = bench->device;
-    device->runtime.zero(device, bench->tensors[result_of(bench)], bytes_of(bench, result_of(bench)));
-    if (!device->runtime.synchronize(device, error))
+    if (!clear_result(bench, error))
         return false;
-    const double start = clock_seconds();
-    for (size_t i = 0; i < runs; i++)
-        run(bench, bench->candidates[candidate].id);
-    if (!device->runtime.synchronize(device, error))
-        return fail_within(error, "while timing %s for %s", bench->candidates[candidate].name, bench->problem->name);
-    *seconds = fmax((clock_seconds() - start) / (double)runs, 1e-9);
-    return true;
+    *seconds = device->runtime.time(device, run, &(Run){bench, bench->candidates[candidate].id, bench->problem->accumulates}, runs);
+    return finish(bench, candidate, error);
 }
 
 static size_t sample_count(const Bench *bench) {
@@ -222,6 +291,6 @@ const Sample *bench_find_wrong(const Bench *bench, const Sample *a, const Sample
     const float tolerance = bench->candidates[a->candidate].tolerance + bench->candidates[b->candidate].tolerance;
     if (difference <= 2 * tolerance * largest)
         return NULL;
-    const double exact = exact_value(bench, sampled_index(bench, worst));
+    const double exact = (bench->problem->accumulates ? 2 : 1) * exact_value(bench, sampled_index(bench, worst));
     return fabs(a->values[worst] - exact) > fabs(b->values[worst] - exact) ? a : b;
 }

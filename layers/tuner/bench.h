@@ -18,19 +18,29 @@ typedef struct {
     Device *device;
     char *memory; // on the device; grows to the largest problem
     size_t bytes;
+    size_t byte_limit, first_overhead; // the limit holds while the device's overhead is this
 
     const ConvProblem *problem;
     ConvShape shape;                               // the problem's, perhaps with fewer records
     ConvAlgorithm candidates[MAX_CONV_ALGORITHMS]; // for that shape, at the problem's indices
-    char *tensors[BENCH_TENSORS], *moments, *workspace;
+    char *tensors[BENCH_TENSORS], *narrow_weights, *moments, *bias, *workspace;
 } Bench;
+
+// `byte_limit` is 0 for none.
+Bench bench_on(Device *device, size_t byte_limit);
+// What the limit leaves now.
+size_t bench_room(const Bench *bench);
 
 // Whether the device offers every wanted candidate for so many records. If so, bench_fill comes next.
 bool bench_select(Bench *bench, const ConvProblem *problem, size_t records);
-bool bench_fill(Bench *bench, Error *error);
+// The selected problem's candidates that have room.
+uint32_t bench_fitting(const Bench *bench);
+bool bench_fill(Bench *bench, uint32_t candidates, Error *error);
 void bench_free(Bench *bench);
 
-// Seconds for each of `runs` runs in a row. The result is cleared before them.
+// Runs a candidate on trial; for a problem that accumulates, once more to add to that result.
+bool bench_try(Bench *bench, size_t candidate, bool *ran, Error *error);
+// Seconds for each of `runs` runs in a row, or 0 if the candidate is refused. The result is cleared before them.
 bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Error *error);
 // Of the last run's result.
 void bench_sample(Bench *bench, size_t candidate, Sample *sample);

@@ -1,5 +1,6 @@
 #include "layers/tuner/cache.h"
 
+#include "base/cache_folder.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -7,15 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-static char *cache_folder(void) {
-    const char *own = getenv("CTRAIN_CACHE_DIR"), *shared = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (own && *own)
-        return strdup(own);
-    if (shared && *shared == '/')
-        return path_join(shared, "ctrain");
-    return home && *home ? path_join(home, ".cache/ctrain") : NULL;
-}
 
 // The file's problems; none if it is absent, damaged or another device's.
 static json_t *load(const TuningCache *cache) {
@@ -48,9 +40,9 @@ static Key key_of(const TuningCache *cache, const ConvProblem *problem) {
         batch *= 2;
     Key key;
     snprintf(key.text, sizeof key.text,
-             "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu dilation %zux%zu groups %zu",
+             "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu dilation %zux%zu groups %zu%s%s",
              conv_pass_names[problem->pass], batch, s->in.c, s->in.h, s->in.w, s->out.c, s->kernel.h, s->kernel.w,
-             s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->dilation.h, s->dilation.w, s->groups);
+             s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->dilation.h, s->dilation.w, s->groups, problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
     return key;
 }
 

@@ -1,5 +1,5 @@
-// Times that earlier runs measured: one JSON file for each Device.identity, in $CTRAIN_CACHE_DIR or else in ctrain's
-// folder of the user's cache. It only saves time, so nothing that goes wrong with it is an error.
+// Times that earlier runs measured: one JSON file for each Device.identity, in the cache folder.
+// It only saves time, so nothing that goes wrong with it is an error.
 #pragma once
 
 #include "layers/tuner/tuner.h"

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "layers/tuner/bench.h"
 #include "layers/tuner/cache.h"
+#include "layers/tuner/verifier.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@ enum { ENOUGH_PIXELS = 6000, RECORD_MULTIPLE = 4 };
 static const double ENOUGH_SECONDS = 0.008;
 // Where the best run is shorter than this, one interruption can outweigh it many times, so all run twice.
 static const double BRIEF_SECONDS = 0.008;
-// A device with a queue is timed over several runs, to hide the wait for it.
+// A device with a queue is timed over several runs, so that launching them counts for little.
 static const double QUEUE_SECONDS = 0.001;
 enum { MAX_RUNS = 32 };
 // For a whole net. Rounds after the second run only while a problem has some of its share left.
@@ -47,6 +47,9 @@ ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvSha
     problem->shape = *shape;
     problem->pass = pass;
     problem->count = device->operations.conv_algorithms(device, shape, pass, problem->candidates);
+    problem->narrow = problems->narrow && pass != PASS_WEIGHT_GRADIENT;
+    for (size_t i = 0; problem->narrow && i < problem->count; i++)
+        problem->candidates[i].workspace_bytes -= problem->candidates[i].narrowing_bytes;
     return problem;
 }
 
@@ -72,7 +75,7 @@ const ConvAlgorithm *problem_best(const ConvProblem *problem, uint32_t set) {
 
 typedef struct {
     Bench bench;
-    Sample *samples; // two
+    Verifier *verifier;
     Error *error;
 } Race;
 
@@ -83,59 +86,64 @@ static bool heat(Race *race, ConvProblem *problem, size_t candidate) {
     const size_t runs = queued ? (size_t)fmin(ceil(QUEUE_SECONDS / *best), MAX_RUNS) : 1;
     if (!bench_time(&race->bench, candidate, runs, &seconds, race->error))
         return false;
+    if (seconds == 0) {
+        race->verifier->refused |= candidate_bit(candidate);
+        problem->wrong |= candidate_bit(candidate);
+    }
     *best = *best > 0 ? fmin(*best, seconds) : seconds;
     return true;
 }
 
-// Settles how many records to time. The first wanted candidate has then run once.
-static bool set_up(Race *race, ConvProblem *problem, size_t first) {
+// Settles how many records a host times. The first wanted candidate has then run once.
+static bool set_up_host(Race *race, ConvProblem *problem, size_t first) {
     const size_t all = problem->shape.batch;
-    size_t records = all;
-    if (race->bench.device->is_host)
-        records = min_size(all, round_up(divide_up(ENOUGH_PIXELS, shape_pixels(problem->shape.out)), RECORD_MULTIPLE));
+    size_t records = min_size(all, round_up(divide_up(ENOUGH_PIXELS, shape_pixels(problem->shape.out)), RECORD_MULTIPLE));
     for (;; records = min_size(all, 2 * records)) {
         if (!bench_select(&race->bench, problem, records))
             continue;
         memset(problem->seconds, 0, sizeof problem->seconds);
-        if (!bench_fill(&race->bench, race->error) || !heat(race, problem, first))
+        if (!bench_fill(&race->bench, problem->wanted, race->error) || !heat(race, problem, first))
             return false;
         if (records == all || problem->seconds[first] >= ENOUGH_SECONDS)
             return true;
     }
 }
 
-// Runs every wanted candidate once, and holds its result to that of the first one that is not found wrong.
-static bool first_round(Race *race, ConvProblem *problem) {
-    Sample *standard = NULL, *latest = &race->samples[0];
-    uint32_t agreeing = 0; // with the standard, itself included
+// These two time every wanted candidate once, and check its result.
+static bool first_round_on_host(Race *race, ConvProblem *problem) {
     for (size_t i = 0; i < problem->count; i++) {
         if (!set_has(problem->wanted, i))
             continue;
-        if (!(standard ? heat(race, problem, i) : set_up(race, problem, i)))
+        const bool first = (problem->wanted & (candidate_bit(i) - 1)) == 0;
+        if (!(first ? set_up_host(race, problem, i) : heat(race, problem, i)))
             return false;
-        bench_sample(&race->bench, i, latest);
-        const Sample *wrong = standard ? bench_find_wrong(&race->bench, standard, latest) : NULL;
-        if (wrong == latest) {
-            problem->wrong |= candidate_bit(i);
-            continue;
-        }
-        if (wrong == standard) { // or there is none yet
-            problem->wrong |= agreeing;
-            agreeing = 0;
-            standard = latest;
-            latest = &race->samples[standard == &race->samples[0]];
-        }
-        agreeing |= candidate_bit(i);
+        verifier_check(race->verifier, &race->bench, problem, i);
     }
+    return true;
+}
+
+// The libraries' code may have taken the room of a large workspace by now.
+static bool first_round_on_queue(Race *race, ConvProblem *problem) {
+    bench_select(&race->bench, problem, problem->shape.batch);
+    problem->wanted &= bench_fitting(&race->bench);
+    memset(problem->seconds, 0, sizeof problem->seconds);
+    if (problem->wanted && !bench_fill(&race->bench, problem->wanted, race->error))
+        return false;
+    for (size_t i = 0; i < problem->count; i++)
+        if (set_has(problem->wanted, i) && (!verifier_try(race->verifier, &race->bench, problem, i, race->error) ||
+                                            (!set_has(problem->wrong, i) && !heat(race, problem, i))))
+            return false;
     return true;
 }
 
 static uint32_t contenders(const Race *race, const ConvProblem *problem, size_t round) {
     const uint32_t sound = problem->wanted & ~problem->wrong;
+    if (!sound)
+        return 0;
     const double best = problem->seconds[problem_best(problem, sound) - problem->candidates];
     uint32_t set = round < FAVOURITE_ROUNDS ? sound & -sound : 0;
     for (size_t i = 0; i < problem->count; i++) {
-        // A device with a queue loads its kernels during their first run.
+        // A single run on a device with a queue is too brief to judge by.
         const bool untried = round == 0 && (!race->bench.device->is_host || best < BRIEF_SECONDS);
         if (set_has(sound, i) && (untried || problem->seconds[i] <= best * MARGINS[round]))
             set |= candidate_bit(i);
@@ -145,12 +153,9 @@ static uint32_t contenders(const Race *race, const ConvProblem *problem, size_t 
 
 static bool run_race(Race *race, ConvProblem *problem, double deadline) {
     problem->wrong &= ~problem->wanted; // they are checked anew
-    if (!first_round(race, problem))
+    verifier_start(race->verifier);
+    if (!(race->bench.device->is_host ? first_round_on_host : first_round_on_queue)(race, problem))
         return false;
-    for (size_t i = 0; i < problem->count; i++)
-        if (set_has(problem->wanted & problem->wrong, i))
-            log_warning("the algorithm %s gives a wrong result in the %s pass of %s, and will not be used there",
-                        problem->candidates[i].name, conv_pass_names[problem->pass], problem->name);
     const size_t sure_rounds = race->bench.device->is_host ? 1 : 2;
     for (size_t round = 0; round < LENGTH(MARGINS) && (round < sure_rounds || clock_seconds() < deadline); round++) {
         const uint32_t set = contenders(race, problem, round);
@@ -158,6 +163,7 @@ static bool run_race(Race *race, ConvProblem *problem, double deadline) {
             if (set_has(set, i) && !heat(race, problem, i))
                 return false;
     }
+    verifier_warn(race->verifier, problem, problem->wanted);
     return true;
 }
 
@@ -168,7 +174,7 @@ static double importance(const ConvProblem *problem) {
 }
 
 static bool is_open(const TuningCache *cache, ConvProblem *problem) {
-    return set_has_several(problem->wanted) && !cache_recall(cache, problem);
+    return set_has_several(problem->wanted) && problem->wanted & ~problem->asked && !cache_recall(cache, problem);
 }
 
 static int compare_importance(const void *left, const void *right) {
@@ -196,7 +202,8 @@ static bool measure_all(ConvProblems *problems, TuningCache *cache, Race *race, 
         if (!run_race(race, problem, now + (start + BUDGET_SECONDS - now) * share))
             return false;
         importance_left -= importance(problem);
-        cache_remember(cache, problem);
+        if (problem->wanted & ~problem->wrong) // where all fail, the cause is more likely a passing one
+            cache_remember(cache, problem);
     }
     log_progress_end();
     if (postponed)
@@ -207,7 +214,7 @@ static bool measure_all(ConvProblems *problems, TuningCache *cache, Race *race, 
     return true;
 }
 
-bool problems_tune(ConvProblems *problems, Device *device, bool measure, Error *error) {
+bool problems_tune(ConvProblems *problems, Device *device, size_t byte_limit, bool measure, Error *error) {
     TuningCache cache;
     cache_open(&cache, device);
     size_t open = 0;
@@ -219,12 +226,14 @@ bool problems_tune(ConvProblems *problems, Device *device, bool measure, Error *
         }
     bool tuned = true;
     if (open && measure) {
-        Race race = {.bench = {.device = device}, .samples = malloc(2 * sizeof(Sample)), .error = error};
-        tuned = race.samples ? measure_all(problems, &cache, &race, open, total_importance) : fail_memory(error);
+        Race race = {bench_on(device, byte_limit), malloc(sizeof(Verifier)), error};
+        tuned = race.verifier ? measure_all(problems, &cache, &race, open, total_importance) : fail_memory(error);
         log_progress_end();
         bench_free(&race.bench);
-        free(race.samples);
+        free(race.verifier);
     }
+    for (size_t i = 0; i < problems->count; i++)
+        problems->items[i]->asked |= problems->items[i]->wanted;
     cache_close(&cache);
     return tuned;
 }

@@ -57,11 +57,15 @@ static bool expand(Builder *builder, const void *values) {
     return add_norm(builder, "", &builder->norm);
 }
 
-// Without `moments`, from the running statistics.
-static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const float *input_bias) {
-    const Buffer coefficients = step_bytes(step, NORM_ROWS * layer->shape.c * sizeof(float));
+static Buffer new_coefficients(Step *step, const Layer *layer) {
+    return step_bytes(step, NORM_ROWS * layer->shape.c * sizeof(float));
+}
+
+// Without `moments`, from the running statistics. It takes addresses.
+static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments, const float *input_bias,
+                                 Buffer coefficients) {
     const float share_so_far = (float)step->records / (float)(step->measured_before + step->first + step->records);
-    const NormPrepareOp op = {.channels = layer->shape.c,
+    return (NormPrepareOp){.channels = layer->shape.c,
                               .count = step->records * shape_pixels(layer->shape),
                               .epsilon = layer->norm.epsilon,
                               .update_rate = step->measuring ? share_so_far : layer->norm.update_rate,
@@ -74,6 +78,11 @@ static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const floa
                               .running_weight =
                                   step->measuring ? NULL : step_weights(step, layer, TENSOR_RUNNING_WEIGHT),
                               .coefficients = step_address(step, coefficients)};
+}
+
+static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const float *input_bias) {
+    const Buffer coefficients = new_coefficients(step, layer);
+    const NormPrepareOp op = preparation(step, layer, moments, input_bias, coefficients);
     STEP_CALL(step, norm_prepare, &op);
     return coefficients;
 }
@@ -82,7 +91,10 @@ Buffer norm_fold(Step *step, const Layer *norm, const float *bias) {
     return prepare(step, norm, NO_BUFFER, bias);
 }
 
+// NO_BUFFER where the running statistics serve.
 static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
+    if (!step->training || layer->norm.frozen)
+        return NO_BUFFER;
     LayerState *input = step_state(step, layer->inputs[0]);
     if (input->moments == NO_BUFFER) {
         input->moments = step_bytes(step, 2 * layer->shape.c * sizeof(float));
@@ -96,28 +108,59 @@ static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
     return input->moments;
 }
 
+static Deferred defer(Step *step, const Layer *layer, const Fusion *fusion) {
+    const Buffer x = step_value(step, layer->inputs[0]);
+    LayerState *state = step_state(step, step_index(step, layer));
+    if (state->kept == NO_BUFFER)
+        state->kept = prepare(step, layer, batch_moments(step, layer, x), NULL);
+    return (Deferred){.x = x, .coefficients = state->kept, .activation = fusion->activation};
+}
+
+// Whether the backward pass cannot tell the activation's slope from x.
+static bool hides_sign(const Fusion *fusion) {
+    return fusion->residual != NET_NONE && fusion->activation.kind != ACTIVATION_NONE;
+}
+
+// NO_BUFFER if none are needed, or an earlier run has left them.
+static Buffer new_signs(Step *step, const Layer *layer, const Fusion *fusion) {
+    LayerState *tail = step_state(step, fusion->tail);
+    if (tail->signs != NO_BUFFER || !hides_sign(fusion) || !step_needs_gradient(step, fusion->tail) ||
+        layer->shape.c % SIGN_CHANNELS)
+        return NO_BUFFER;
+    tail->signs = step_bytes(step, step_count(step, layer->shape) / 8);
+    return tail->signs;
+}
+
 // It may run again within a micro-batch, for an observer or for the backward pass. The statistics move only once.
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
-    const Buffer x = step_value(step, layer->inputs[0]), residual = step_value(step, fusion->residual);
+    const Buffer x = step_value(step, layer->inputs[0]);
+    const Deferred residual = step_deferred(step, fusion->residual);
     LayerState *state = step_state(step, step_index(step, layer));
-    if (state->kept == NO_BUFFER) {
-        const bool from_batch = step->training && !layer->norm.frozen;
-        state->kept = prepare(step, layer, from_batch ? batch_moments(step, layer, x) : NO_BUFFER, NULL);
+    const bool prepares = state->kept == NO_BUFFER;
+    NormPrepareOp prepare_op;
+    if (prepares) {
+        const Buffer moments = batch_moments(step, layer, x);
+        state->kept = new_coefficients(step, layer);
+        prepare_op = preparation(step, layer, moments, NULL, state->kept);
     }
-    const Buffer y = step_tensor(step, layer->shape, x, residual);
+    const Buffer y = step_tensor(step, layer->shape, x, residual.x), signs = new_signs(step, layer, fusion);
     const NormApplyOp op = {.batch = step->records,
                             .shape = layer->shape,
                             .x = step_address(step, x),
-                            .residual = step_address(step, residual),
+                            .residual = step_address(step, residual.x),
                             .coefficients = step_address(step, state->kept),
                             .activation = fusion->activation,
-                            .y = step_address(step, y)};
+                            .y = step_address(step, y),
+                            .prepare = prepares ? &prepare_op : NULL,
+                            .residual_coefficients = step_address(step, residual.coefficients),
+                            .signs = step_address(step, signs)};
     STEP_CALL(step, norm_apply, &op);
     return y;
 }
 
 static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
-    const bool needs_y = fusion->residual != NET_NONE && fusion->activation.kind != ACTIVATION_NONE;
+    const Buffer signs = step_state(step, fusion->tail)->signs;
+    const bool needs_y = hides_sign(fusion) && signs == NO_BUFFER;
     const Buffer x = step_value(step, layer->inputs[0]), y = step_value(step, needs_y ? fusion->tail : NET_NONE);
     const Buffer dresidual =
         step_needs_gradient(step, fusion->residual) ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
@@ -127,6 +170,7 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
                                .x = step_address(step, x),
                                .y = step_address(step, y),
                                .dy = step_address(step, dy),
+                               .signs = step_address(step, signs),
                                .coefficients = step_address(step, step_state(step, step_index(step, layer))->kept),
                                .activation = fusion->activation,
                                .frozen = layer->norm.frozen,
@@ -150,5 +194,6 @@ const LayerType batch_norm_type = {
     .takes = {[KEYS_RATES] = true, [KEYS_NORM] = true},
     .expand = expand,
     .forward = forward,
+    .defer = defer,
     .backward = backward,
 };

@@ -79,6 +79,14 @@ bool conv_runs_pass(const Net *net, const Layer *layer, ConvPass pass) {
     return pass == PASS_FORWARD || layer_learns(net, layer);
 }
 
+static Site *sites_of(const Step *step, const Layer *layer, ConvPass pass) {
+    return program_sites(step->program, step_index(step, layer), pass);
+}
+
+static Buffer new_workspace(Step *step, const Layer *layer, ConvPass pass) {
+    return step_bytes(step, sites_workspace(sites_of(step, layer, pass)));
+}
+
 // What every pass starts with.
 typedef struct {
     ConvShape shape;
@@ -86,18 +94,21 @@ typedef struct {
     void *workspace;
 } Setting;
 
-static Setting setting_of(Step *step, const Layer *layer, ConvPass pass) {
-    Site *sites = program_sites(step->program, step_index(step, layer), pass);
-    Setting setting = {layer->conv.shape, 0, step_address(step, step_bytes(step, sites_workspace(sites)))};
+static Setting setting_of(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
+    Site *sites = sites_of(step, layer, pass);
+    Setting setting = {layer->conv.shape, 0, step_address(step, workspace)};
     setting.shape.batch = step->records;
-    if (step->tracing)
-        sites[0].call = sites[1].call = step->program->arena.calls;
-    else
+    for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++) {
+        sites[size].call = step->program->arena.calls;
+        sites[size].accumulates = accumulates;
+    }
+    if (!step->tracing)
         setting.algorithm = sites[step->records != step->program->sizes[0]].chosen->id;
     return setting;
 }
 
-Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
+// Unless `finishes`, the scale, bias and activation are left to the reader.
+static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, bool finishes) {
     const size_t channels = layer->shape.c;
     const Buffer x = step_value(step, layer->inputs[0]), residual = step_value(step, fusion->residual);
     const float *bias = step_weights(step, layer, TENSOR_BIAS);
@@ -106,21 +117,32 @@ Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
     const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
     const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
     const float *coefficients = step_address(step, folded);
-    const Setting setting = setting_of(step, layer, PASS_FORWARD);
-    const ConvForwardOp op = {.shape = setting.shape,
-                              .algorithm = setting.algorithm,
-                              .workspace = setting.workspace,
-                              .x = step_address(step, x),
-                              .weights = step_weights(step, layer, TENSOR_WEIGHT),
-                              .scale = coefficients ? coefficients + NORM_SCALE * channels : NULL,
-                              .bias = coefficients ? coefficients + NORM_SHIFT * channels : bias,
-                              .residual = step_address(step, residual),
-                              .activation = fusion->activation,
-                              .y = step_address(step, y),
-                              .moments = step_address(step, moments)};
+    const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
+    ConvForwardOp op = {.shape = setting.shape,
+                        .algorithm = setting.algorithm,
+                        .workspace = setting.workspace,
+                        .x = step_address(step, x),
+                        .weights = step_weights(step, layer, TENSOR_WEIGHT),
+                        .residual = step_address(step, residual),
+                        .y = step_address(step, y),
+                        .moments = step_address(step, moments),
+                        .narrow_weights = step_narrow_weights(step, layer)};
+    if (finishes) {
+        op.scale = coefficients ? coefficients + NORM_SCALE * channels : NULL;
+        op.bias = coefficients ? coefficients + NORM_SHIFT * channels : bias;
+        op.activation = fusion->activation;
+    }
     STEP_CALL(step, conv_forward, &op);
     step_state(step, fusion->tail)->moments = moments;
-    return y;
+    return (Deferred){y, folded, bias, fusion->activation};
+}
+
+Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
+    return convolve(step, layer, fusion, true).x;
+}
+
+Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion) {
+    return convolve(step, layer, fusion, false);
 }
 
 // The operation always writes dweights, so frozen weights beside a bias that learns need a place for it.
@@ -135,9 +157,21 @@ static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
     return spare;
 }
 
-static void weight_gradient(Step *step, const Layer *layer, Buffer dy) {
+// One workspace for both gradients, if their algorithms copy dy into the same form; otherwise NO_BUFFER.
+static Buffer shared_workspace(Step *step, const Layer *layer) {
+    const Site *first = sites_of(step, layer, PASS_WEIGHT_GRADIENT), *second = sites_of(step, layer, PASS_DATA_GRADIENT);
+    for (size_t size = 0; size < program_size_count(step->program); size++) {
+        const ConvAlgorithm *a = first[size].chosen, *b = second[size].chosen;
+        if (!a || !b || !a->dy_form || a->dy_form != b->dy_form)
+            return NO_BUFFER;
+    }
+    return step_bytes(step, max_size(sites_workspace(first), sites_workspace(second)));
+}
+
+static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy, Buffer shared) {
     const Buffer x = step_value(step, layer->inputs[0]), spare = spare_weight_gradient(step, layer);
-    const Setting setting = setting_of(step, layer, PASS_WEIGHT_GRADIENT);
+    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_WEIGHT_GRADIENT);
+    const Setting setting = setting_of(step, layer, PASS_WEIGHT_GRADIENT, workspace, step->program->micro_batches > 1);
     const ConvWeightGradientOp op = {.shape = setting.shape,
                                      .algorithm = setting.algorithm,
                                      .workspace = setting.workspace,
@@ -145,23 +179,26 @@ static void weight_gradient(Step *step, const Layer *layer, Buffer dy) {
                                      .dy = step_address(step, dy),
                                      .dweights = spare ? step_address(step, spare)
                                                        : step_weight_gradient(step, layer, TENSOR_WEIGHT),
-                                     .dbias = step_weight_gradient(step, layer, TENSOR_BIAS),
+                                     .dbias = fusion->deferred ? NULL : step_weight_gradient(step, layer, TENSOR_BIAS),
                                      .accumulate = step->accumulate};
     STEP_CALL(step, conv_weight_gradient, &op);
 }
 
-static void data_gradient(Step *step, const Layer *layer, Buffer dy) {
+static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shared) {
     const LayerState *input = step_state(step, layer->inputs[0]);
     const bool accumulate = input->gradient != NO_BUFFER && !input->gradient_is_shared;
     const Buffer dx = accumulate ? input->gradient : step_tensor(step, layer->conv.shape.in, NO_BUFFER, NO_BUFFER);
-    const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT);
+    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
+    const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
     const ConvDataGradientOp op = {.shape = setting.shape,
                                    .algorithm = setting.algorithm,
                                    .workspace = setting.workspace,
                                    .dy = step_address(step, dy),
                                    .weights = step_weights(step, layer, TENSOR_WEIGHT),
                                    .dx = step_address(step, dx),
-                                   .accumulate = accumulate};
+                                   .accumulate = accumulate,
+                                   .narrow_weights = step_narrow_weights(step, layer),
+                                   .dy_is_staged = shared != NO_BUFFER};
     STEP_CALL(step, conv_data_gradient, &op);
     if (!accumulate)
         step_give_gradient(step, layer->inputs[0], dx, false);
@@ -171,10 +208,11 @@ static void data_gradient(Step *step, const Layer *layer, Buffer dy) {
 void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
     if (!fusion->pool_masks)
         dy = activation_gradient(step, fusion->activation, fusion->tail, dy);
+    const Buffer shared = shared_workspace(step, layer);
     if (conv_runs_pass(step->net, layer, PASS_WEIGHT_GRADIENT))
-        weight_gradient(step, layer, dy);
+        weight_gradient(step, layer, fusion, dy, shared);
     if (conv_runs_pass(step->net, layer, PASS_DATA_GRADIENT))
-        data_gradient(step, layer, dy);
+        data_gradient(step, layer, dy, shared);
     step_give_gradient(step, fusion->residual, dy, step_state(step, fusion->tail)->gradient_is_shared);
 }
 
@@ -187,5 +225,6 @@ const LayerType conv_type = {
     .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true, [KEYS_NORM] = true},
     .expand = expand,
     .forward = conv_forward_pass,
+    .defer = conv_deferred_pass,
     .backward = conv_backward_pass,
 };

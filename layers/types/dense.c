@@ -38,5 +38,6 @@ const LayerType dense_type = {
     .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true},
     .expand = expand,
     .forward = conv_forward_pass,
+    .defer = conv_deferred_pass,
     .backward = conv_backward_pass,
 };

@@ -1,6 +1,7 @@
 // The maximum or the mean of each window, channel by channel.
 #include "layers/builder.h"
 #include "layers/step.h"
+#include "layers/types/conv.h"
 
 typedef enum { ROUNDING_FLOOR, ROUNDING_CEIL } Rounding;
 
@@ -70,24 +71,44 @@ static PoolShape shape_of(const Step *step, const Layer *layer) {
     return shape;
 }
 
+// ReLU's backward pass takes no work of its own: a window whose largest value it cuts off has no winner.
+static bool masks_by_winners(const Layer *layer, const Fusion *fusion) {
+    return fusion->mask.kind == ACTIVATION_RELU && pool_can_rectify(&layer->pool);
+}
+
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
-    const Buffer x = step_value(step, layer->inputs[0]), y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    const Deferred input = step_deferred(step, layer->inputs[0]);
+    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
     LayerState *state = step_state(step, fusion->tail);
     if (!layer->pool.average && step_needs_gradient(step, fusion->tail))
         state->kept = step_bytes(step, step_count(step, layer->shape) * sizeof(uint16_t));
-    const PoolOp op = {shape_of(step, layer), step_address(step, x), step_address(step, y),
-                       step_address(step, state->kept)};
+    const float *coefficients = step_address(step, input.coefficients);
+    const PoolOp op = {.shape = shape_of(step, layer),
+                       .x = step_address(step, input.x),
+                       .y = step_address(step, y),
+                       .winners = step_address(step, state->kept),
+                       .scale = coefficients ? coefficients + NORM_SCALE * layer->shape.c : NULL,
+                       .shift = coefficients ? coefficients + NORM_SHIFT * layer->shape.c : input.bias,
+                       .activation = masks_by_winners(layer, fusion) ? fusion->mask : input.activation};
     STEP_CALL(step, pool, &op);
     return y;
 }
 
+// A pool that has added a convolution's bias also finds its gradient.
 static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
-    dy = activation_gradient(step, fusion->mask, fusion->tail, dy);
+    if (!masks_by_winners(layer, fusion))
+        dy = activation_gradient(step, fusion->mask, fusion->tail, dy);
+    const Fusion *before = step_chain(step, layer->inputs[0]);
+    const Layer *producer = &step->net->layers[before->anchor];
+    const bool has_bias = before->deferred && layer_is_conv(producer);
     const Buffer dx = step_tensor(step, layer->pool.in, NO_BUFFER, NO_BUFFER);
     const PoolBackwardOp op = {.shape = shape_of(step, layer),
                                .dy = step_address(step, dy),
                                .winners = step_address(step, step_state(step, fusion->tail)->kept),
-                               .dx = step_address(step, dx)};
+                               .dx = step_address(step, dx),
+                               .dbias = has_bias ? step_weight_gradient(step, producer, TENSOR_BIAS) : NULL,
+                               .accumulate = step->accumulate,
+                               .scratch = has_bias ? step_scratch(step, layer->pool.in) : NULL};
     STEP_CALL(step, pool_backward, &op);
     step_give_gradient(step, layer->inputs[0], dx, false);
 }

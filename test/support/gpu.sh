@@ -8,6 +8,8 @@ use_stand_ins() {
   [ -f "$BUILD/test/gpu/stand_in/stand_in.so" ] || skip "needs cuDNN 9.8 or later, which can plan without a card"
   export CTRAIN_CUDA_PATH=$BUILD/test/gpu/stand_in STAND_IN_REPORT=$PWD/card.json CTRAIN_CACHE_DIR=$PWD/cache
   export STAND_IN_ENGINES=2
+  mkdir -p cache "$XDG_CACHE_HOME/cards"
+  ln -sfT "$XDG_CACHE_HOME/cards" cache/cards # all tests share the verdicts of a card's first use
   export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 # the real cuDNN does not free all that it takes
 }
 

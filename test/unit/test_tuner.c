@@ -44,7 +44,7 @@ static size_t list_algorithms(Device *device, const ConvShape *shape, ConvPass p
     (void)device, (void)shape, (void)pass;
     for (uint32_t i = 0; i < ALGORITHMS; i++) {
         const MockAlgorithm *own = &mock.algorithms[i];
-        out[i] = (ConvAlgorithm){"", i, own->workspace_bytes, 1e-5F, !own->unrepeatable};
+        out[i] = (ConvAlgorithm){"", i, own->workspace_bytes, 1e-5F, .deterministic = !own->unrepeatable};
         snprintf(out[i].name, sizeof out[i].name, "%s", own->name);
     }
     return ALGORITHMS;

@@ -8,7 +8,7 @@ Case case_activate, case_activate_backward, case_dropout, case_add, case_copy_ch
 Case case_moments, case_norm_prepare, case_norm_apply, case_norm_backward;
 Case case_pool, case_pool_backward, case_lrn, case_lrn_backward;
 Case case_softmax, case_softmax_backward, case_loss, case_accuracy;
-Case case_update, case_squared_norm, case_blend, case_runtime;
+Case case_update, case_narrow, case_squared_norm, case_blend, case_runtime;
 
 // A StepState of random members, on the device. `state` gets a copy. Of `records` records, the last few may not count.
 const StepState *put_state(Trial *trial, size_t records, StepState *state);

@@ -142,22 +142,59 @@ static const char *fault_of_list(const Device *device, const ConvAlgorithm *list
     return deterministic ? NULL : "no deterministic algorithm is listed";
 }
 
-// Picks this trial's algorithm, and returns its workspace.
-static void *choose(Trial *trial, const ConvShape *shape, ConvPass pass) {
+// As "cudnn-direct-e62.0" and "cudnn-direct-e45.1" do.
+static bool share_form(const char *name, const char *other) {
+    const char *first = strchr(name, '-'), *last = strrchr(name, '-');
+    return first != last && strncmp(name, other, (size_t)(last - name) + 1) == 0;
+}
+
+// Picks this trial's algorithm, and returns the size of its workspace.
+static size_t choose(Trial *trial, const ConvShape *shape, ConvPass pass, bool narrow) {
     ConvAlgorithm list[MAX_CONV_ALGORITHMS];
     trial->algorithm_count = trial->device->operations.conv_algorithms(trial->device, shape, pass, list);
     trial->fault = fault_of_list(trial->device, list, trial->algorithm_count);
     if (trial->algorithm_count)
         trial->chosen = list[trial->algorithm];
-    return put_scratch(trial, trial->chosen.workspace_bytes);
+    trial->next_form = trial->algorithm + 1;
+    while (trial->next_form < trial->algorithm_count && share_form(trial->chosen.name, list[trial->next_form].name))
+        trial->next_form++;
+    if (narrow)
+        describe(trial, "narrow weights");
+    return trial->chosen.workspace_bytes - (narrow ? trial->chosen.narrowing_bytes : 0);
+}
+
+// A convolution's calls, which a library may refuse.
+typedef struct {
+    Device *device;
+    const ConvForwardOp *forward;
+    const ConvWeightGradientOp *weight_gradient;
+    const ConvDataGradientOp *data_gradient;
+} Calls;
+
+static void enqueue_calls(void *context) {
+    const Calls *calls = context;
+    const DeviceOperations *operations = &calls->device->operations;
+    if (calls->forward)
+        operations->conv_forward(calls->device, calls->forward);
+    if (calls->weight_gradient)
+        operations->conv_weight_gradient(calls->device, calls->weight_gradient);
+    if (calls->data_gradient)
+        operations->conv_data_gradient(calls->device, calls->data_gradient);
+}
+
+static void attempt(Trial *trial, Calls calls) {
+    calls.device = trial->device;
+    trial->refused = trial->algorithm_count && !trial->device->runtime.attempt(trial->device, enqueue_calls, &calls);
 }
 
 // Weights are not rounded beforehand: a device that narrows them must count that in its tolerance.
-static const float *put_weights(Trial *trial, const ConvShape *shape, size_t terms) {
+static const float *put_weights(Trial *trial, const ConvShape *shape, size_t terms, const void **narrow) {
     float *weights = draw_values(trial, conv_weight_count(shape), 0, UNIT_RADIUS);
     const float factor = 1 / sqrtf((float)terms);
     for (size_t i = 0; i < conv_weight_count(shape); i++)
         weights[i] *= factor;
+    if (narrow)
+        *narrow = put_input(trial, "narrow weights", TYPE_TENSOR, weights, conv_weight_count(shape));
     return put_input(trial, "weights", TYPE_FLOAT, weights, conv_weight_count(shape));
 }
 
@@ -195,15 +232,15 @@ static void draw_epilogue(Trial *trial, ConvForwardOp *op) {
 void case_conv_forward(Trial *trial) {
     ConvForwardOp op = {.shape = draw_shape(trial)};
     const ConvShape *s = &op.shape;
-    op.workspace = choose(trial, s, PASS_FORWARD);
+    const bool narrow = one_in(trial, 2);
+    op.workspace = put_scratch(trial, choose(trial, s, PASS_FORWARD, narrow));
     op.algorithm = trial->chosen.id;
     op.x = put_random(trial, "x", TYPE_TENSOR, s->batch * shape_size(s->in), UNIT_RADIUS);
-    op.weights = put_weights(trial, s, conv_weight_count(s) / s->out.c);
+    op.weights = put_weights(trial, s, conv_weight_count(s) / s->out.c, narrow ? &op.narrow_weights : NULL);
     op.y = put_sums(trial, "y", TYPE_TENSOR, s->batch * shape_size(s->out), false);
     if (!one_in(trial, 5))
         draw_epilogue(trial, &op);
-    if (trial->algorithm_count)
-        trial->device->operations.conv_forward(trial->device, &op);
+    attempt(trial, (Calls){.forward = &op});
 }
 
 static bool draw_accumulate(Trial *trial) {
@@ -212,25 +249,45 @@ static bool draw_accumulate(Trial *trial) {
     return accumulate;
 }
 
+// A weight gradient that leaves dy in the workspace as the chosen algorithm wants it; one with no name if there is none.
+static ConvAlgorithm find_dy_stager(const Trial *trial, const ConvShape *shape) {
+    ConvAlgorithm list[MAX_CONV_ALGORITHMS];
+    const size_t count = trial->chosen.dy_form
+                             ? trial->device->operations.conv_algorithms(trial->device, shape, PASS_WEIGHT_GRADIENT, list)
+                             : 0;
+    for (size_t i = 0; i < count; i++)
+        if (list[i].dy_form == trial->chosen.dy_form)
+            return list[i];
+    return (ConvAlgorithm){0};
+}
+
 void case_conv_data_gradient(Trial *trial) {
     ConvDataGradientOp op = {.shape = draw_shape(trial)};
     const ConvShape *s = &op.shape;
-    op.workspace = choose(trial, s, PASS_DATA_GRADIENT);
+    const bool narrow = one_in(trial, 2);
+    const size_t workspace_bytes = choose(trial, s, PASS_DATA_GRADIENT, narrow);
+    const ConvAlgorithm stager = one_in(trial, 2) ? find_dy_stager(trial, s) : (ConvAlgorithm){0};
+    op.dy_is_staged = stager.name[0] != 0;
+    if (op.dy_is_staged)
+        describe(trial, "after %s", stager.name);
+    op.workspace = put_scratch(trial, max_size(workspace_bytes, stager.workspace_bytes));
     op.algorithm = trial->chosen.id;
     op.accumulate = draw_accumulate(trial);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, s->batch * shape_size(s->out), UNIT_RADIUS);
     const size_t taps = min_size(divide_up(s->kernel.h, s->stride.h), s->out.h) *
                         min_size(divide_up(s->kernel.w, s->stride.w), s->out.w);
-    op.weights = put_weights(trial, s, taps * s->out.c / s->groups);
+    op.weights = put_weights(trial, s, taps * s->out.c / s->groups, narrow ? &op.narrow_weights : NULL);
     op.dx = put_sums(trial, "dx", TYPE_TENSOR, s->batch * shape_size(s->in), op.accumulate);
-    if (trial->algorithm_count)
-        trial->device->operations.conv_data_gradient(trial->device, &op);
+    const ConvWeightGradientOp before = {
+        *s, stager.id, op.workspace, op.dx, op.dy,
+        .dweights = put_scratch(trial, op.dy_is_staged ? conv_weight_count(s) * sizeof(float) : 0)};
+    attempt(trial, (Calls){.weight_gradient = op.dy_is_staged ? &before : NULL, .data_gradient = &op});
 }
 
 void case_conv_weight_gradient(Trial *trial) {
     ConvWeightGradientOp op = {.shape = draw_shape(trial)};
     const ConvShape *s = &op.shape;
-    op.workspace = choose(trial, s, PASS_WEIGHT_GRADIENT);
+    op.workspace = put_scratch(trial, choose(trial, s, PASS_WEIGHT_GRADIENT, false));
     op.algorithm = trial->chosen.id;
     op.accumulate = draw_accumulate(trial);
     const size_t terms = s->batch * shape_pixels(s->out);
@@ -239,6 +296,5 @@ void case_conv_weight_gradient(Trial *trial) {
     op.dweights = put_sums(trial, "dweights", TYPE_FLOAT, conv_weight_count(s), op.accumulate);
     if (!one_in(trial, 3))
         op.dbias = put_sums(trial, "dbias", TYPE_FLOAT, s->out.c, op.accumulate);
-    if (trial->algorithm_count)
-        trial->device->operations.conv_weight_gradient(trial->device, &op);
+    attempt(trial, (Calls){.weight_gradient = &op});
 }

@@ -25,8 +25,7 @@ static const float *put_optional(Trial *trial, const char *name, size_t count) {
     return put_random(trial, name, TYPE_FLOAT, count, 2);
 }
 
-void case_norm_prepare(Trial *trial) {
-    const size_t channels = trial->large ? draw(trial, 500, 2100) : draw_channels(trial);
+static NormPrepareOp draw_preparation(Trial *trial, size_t channels) {
     NormPrepareOp op = {.channels = channels};
     op.count = one_in(trial, 4) ? 1 : draw(trial, 2, 50);
     op.epsilon = draw_real(trial, 1e-5F, 0.1F);
@@ -53,7 +52,22 @@ void case_norm_prepare(Trial *trial) {
     }
     op.coefficients = put_output(trial, "coefficients", TYPE_FLOAT, NULL, NORM_ROWS * channels);
     bound_of(trial, op.coefficients)->rows = NORM_ROWS;
+    return op;
+}
+
+void case_norm_prepare(Trial *trial) {
+    const NormPrepareOp op = draw_preparation(trial, trial->large ? draw(trial, 500, 2100) : draw_channels(trial));
     trial->device->operations.norm_prepare(trial->device, &op);
+}
+
+// Every other case has the channels for signs.
+static size_t draw_norm_batch(Trial *trial, Shape *shape) {
+    const size_t batch = draw_batch(trial, shape);
+    if (trial->index % 2 && shape->c % SIGN_CHANNELS) {
+        shape->c = round_up(shape->c, SIGN_CHANNELS);
+        describe(trial, "widened to %zu channels", shape->c);
+    }
+    return batch;
 }
 
 // Scales and shifts of both signs.
@@ -68,23 +82,35 @@ static float *draw_coefficients(Trial *trial, size_t channels) {
     return coefficients;
 }
 
+static const float *put_coefficients(Trial *trial, const char *name, size_t channels) {
+    describe(trial, "%s", name);
+    return put_input(trial, name, TYPE_FLOAT, draw_sixteenths(trial, NORM_ROWS * channels), NORM_ROWS * channels);
+}
+
 void case_norm_apply(Trial *trial) {
     NormApplyOp op = {0};
-    op.batch = draw_batch(trial, &op.shape);
+    op.batch = draw_norm_batch(trial, &op.shape);
     op.activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
     const size_t count = op.batch * shape_size(op.shape);
-    float *x = draw_values(trial, count, 0, 2);
+    // Without a preparation every sum is exact, so that signs can be held to the bit.
+    const bool prepares = trial->index % 3 == 0;
+    float *x = prepares ? draw_values(trial, count, 0, 2) : draw_sixteenths(trial, count);
     if (one_in(trial, 3))
         x[draw(trial, 0, count - 1)] = NAN;
     op.x = put_input(trial, "x", TYPE_TENSOR, x, count);
-    op.coefficients =
-        put_input(trial, "coefficients", TYPE_FLOAT, draw_coefficients(trial, op.shape.c), NORM_ROWS * op.shape.c);
-    if (one_in(trial, 2)) {
+    const NormPrepareOp prepare = prepares ? draw_preparation(trial, op.shape.c) : (NormPrepareOp){0};
+    op.prepare = prepares ? &prepare : NULL;
+    op.coefficients = prepares ? prepare.coefficients : put_coefficients(trial, "coefficients", op.shape.c);
+    if (!one_in(trial, 3)) {
         describe(trial, "residual");
-        op.residual = put_random(trial, "residual", TYPE_TENSOR, count, 2);
+        op.residual = put_input(trial, "residual", TYPE_TENSOR, draw_sixteenths(trial, count), count);
+        if (one_in(trial, 2))
+            op.residual_coefficients = put_coefficients(trial, "residual coefficients", op.shape.c);
     }
+    if (!prepares && op.shape.c % SIGN_CHANNELS == 0)
+        op.signs = put_output(trial, "signs", TYPE_BYTE, NULL, count / 8);
     const void *const aliases[] = {NULL, op.x, op.residual};
-    op.y = put_result(trial, "y", aliases[trial->index % LENGTH(aliases)], count);
+    op.y = put_result(trial, "y", aliases[draw(trial, 0, LENGTH(aliases) - 1)], count);
     trial->device->operations.norm_apply(trial->device, &op);
 }
 
@@ -116,18 +142,23 @@ static float *put_channel_sums(Trial *trial, const char *name, const NormBackwar
 
 void case_norm_backward(Trial *trial) {
     NormBackwardOp op = {0};
-    op.batch = draw_batch(trial, &op.shape);
+    op.batch = draw_norm_batch(trial, &op.shape);
     op.activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
     op.frozen = one_in(trial, 4);
     op.accumulate = one_in(trial, 2);
-    const bool had_residual = one_in(trial, 2);
+    const bool had_residual = trial->index % 4 < 2;
     describe(trial, "frozen %d, accumulate %d, residual %d", op.frozen, op.accumulate, had_residual);
     const size_t channels = op.shape.c, count = op.batch * shape_size(op.shape);
     const float *coefficients = draw_coefficients(trial, channels);
     op.coefficients = put_input(trial, "coefficients", TYPE_FLOAT, coefficients, NORM_ROWS * channels);
     op.x = put_off_kink(trial, coefficients, channels, count);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, count, 2);
-    if (had_residual && op.activation.kind != ACTIVATION_NONE) {
+    if (had_residual && op.activation.kind != ACTIVATION_NONE && channels % SIGN_CHANNELS == 0) {
+        uint8_t *signs = host_memory(trial, count / 8, 1);
+        for (size_t i = 0; i < count / 8; i++)
+            signs[i] = (uint8_t)draw(trial, 0, UINT8_MAX);
+        op.signs = put_input(trial, "signs", TYPE_BYTE, signs, count / 8);
+    } else if (had_residual && op.activation.kind != ACTIVATION_NONE) {
         float *y = draw_values(trial, count, 0, 2);
         for (size_t i = 0; op.activation.kind == ACTIVATION_RELU && i < count; i++)
             y[i] = fmaxf(y[i], 0);

@@ -9,6 +9,7 @@
 
 enum {
     USUAL_CASES = 35,
+    BRIEF_CASES = 9, // one for each family of convolutions
     LARGE_EVERY = 8, // shares no factor with the number of families of any case, so each family has its turn
     REPEAT_EVERY = 3,
     MAX_FAMILIES = 32,
@@ -30,7 +31,7 @@ static const Operation operations[] = {
     OPERATION(pool), OPERATION(pool_backward), OPERATION(lrn), OPERATION(lrn_backward),
     OPERATION(dropout), OPERATION(add), OPERATION(copy_channels), OPERATION(softmax), OPERATION(softmax_backward),
     OPERATION(loss), OPERATION(accuracy), OPERATION(unpack),
-    OPERATION(update), OPERATION(squared_norm), OPERATION(blend), OPERATION(runtime),
+    OPERATION(update), OPERATION(narrow), OPERATION(squared_norm), OPERATION(blend), OPERATION(runtime),
 };
 // clang-format on
 // The table has two members that compute nothing, and this list has the runtime besides.
@@ -50,6 +51,7 @@ typedef struct {
     const Operation *operation;
     Score scores[MAX_FAMILIES];
     size_t score_count, failures;
+    SelfTestResult *result;
 } Run;
 
 static Score *score_of(Run *run, const char *algorithm) {
@@ -69,52 +71,65 @@ static void record(Run *run, const Trial *trial, const Verdict *verdict) {
     if (!verdict->fault[0])
         return;
     score->failures++;
+    if (!run->result->first_fault[0])
+        snprintf(run->result->first_fault, sizeof run->result->first_fault, "in %s%s%s, %s", run->operation->name,
+                 trial->chosen.name[0] ? " by " : "", trial->chosen.name, verdict->fault);
     if (run->failures++ < SHOWN_FAILURES && run->options->out)
         fprintf(run->options->out, "FAILED %s %s (seed %" PRIu64 ", case %zu): %s\n    %s\n", run->operation->name,
                 trial->chosen.name, run->options->seed, trial->index, verdict->fault, trial->description);
 }
 
-// Runs the case on the device as `setting` says, and tells how many algorithms there are for it.
-static bool check(Run *run, const Trial *setting, const Trial *expected, size_t *algorithm_count, Error *error) {
+// Runs the case on the device as `setting` says, and moves that on to the next algorithm; to 0 after the last. One
+// that a library refuses is no fault, since a plan passes it over too, unless all are refused.
+static bool check(Run *run, Trial *setting, const Trial *expected, size_t *checks, Error *error) {
     Trial actual = *setting, again = *setting;
     again.repeat = true;
     bool ok = trial_run(&actual, run->operation->run, error);
-    if (ok) {
+    const size_t next = run->options->brief && !actual.refused ? actual.next_form : actual.algorithm + 1;
+    setting->algorithm = next < actual.algorithm_count ? next : 0;
+    if (ok && actual.refused && !setting->algorithm && !*checks) {
+        ok = fail_machine(error, "%s refuses to run every algorithm", run->device->name);
+    } else if (ok && !actual.refused) {
+        ++*checks;
         Verdict verdict = trial_compare(expected, &actual, false);
         const bool deterministic = !actual.algorithm_count || actual.chosen.deterministic;
         if (!verdict.fault[0] && deterministic && actual.index % REPEAT_EVERY == 0) {
             ok = trial_run(&again, run->operation->run, error);
-            if (ok)
+            if (ok && !again.refused)
                 memcpy(verdict.fault, trial_compare(&actual, &again, true).fault, sizeof verdict.fault);
         }
         record(run, &actual, &verdict);
     }
     if (!ok)
         error_prefix(error, "%s %s (%s)", run->operation->name, actual.chosen.name, actual.description);
-    *algorithm_count = actual.algorithm_count;
     trial_free(&again);
     trial_free(&actual);
     return ok;
 }
 
 static bool run_case(Run *run, size_t index, Error *error) {
+    // The reference takes seconds over a large convolution.
+    const bool small = run->options->small || (run->options->brief && strstr(run->operation->name, "conv"));
     Trial setting = {
         .device = run->device,
         .key = random_bits(random_key(run->options->seed, run->operation->name), index),
         .index = index,
-        .large = !run->options->small && index % LARGE_EVERY == LARGE_EVERY - 1,
+        .large = !small && index % LARGE_EVERY == LARGE_EVERY - 1,
         .coarse = run->device->precision == PRECISION_BF16,
     };
     Trial expected = setting;
     expected.device = run->reference;
     bool ok = trial_run(&expected, run->operation->run, error);
-    for (size_t count = 1; ok && setting.algorithm < count; setting.algorithm++)
-        ok = check(run, &setting, &expected, &count, error);
+    size_t checks = 0;
+    do
+        ok = ok && check(run, &setting, &expected, &checks, error);
+    while (ok && setting.algorithm);
     trial_free(&expected);
     return ok;
 }
 
-static void report(const Run *run, SelfTestResult *result) {
+static void report(const Run *run) {
+    SelfTestResult *result = run->result;
     FILE *out = run->options->out;
     for (const Score *score = run->scores; score < run->scores + run->score_count; score++) {
         result->checks += score->checks;
@@ -135,14 +150,15 @@ bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *r
     Device *reference = reference_open(error);
     if (!reference)
         return false;
+    const size_t cases = options->cases ? options->cases : options->brief ? BRIEF_CASES : USUAL_CASES;
     bool ok = true;
     for (size_t i = 0; ok && i < LENGTH(operations); i++) {
         if (options->filter && !strstr(operations[i].name, options->filter))
             continue;
-        Run run = {.device = device, .reference = reference, .options = options, .operation = &operations[i]};
-        for (size_t index = 0; ok && index < (options->cases ? options->cases : USUAL_CASES); index++)
+        Run run = {.device = device, .reference = reference, .options = options, .operation = &operations[i], .result = result};
+        for (size_t index = 0; ok && index < cases; index++)
             ok = run_case(&run, index, error);
-        report(&run, result);
+        report(&run);
     }
     reference->runtime.close(reference);
     if (ok && !result->checks)

@@ -10,11 +10,13 @@ typedef struct {
     uint64_t seed;
     size_t cases; // per operation; 0 means the usual number, which reaches every family of shapes
     bool small;   // leaves out the large shapes, for a slow device
+    bool brief;   // a few cases of each operation, and of algorithms that differ only in their engine, the first
     FILE *out;    // gets a line per operation, algorithm family and failure; may be NULL
 } SelfTestOptions;
 
 typedef struct {
     size_t checks, failures; // a check is one case on one algorithm
+    char first_fault[320];
 } SelfTestResult;
 
 // True if the test ran to its end, whatever it found: look at result->failures. False if the device or the machine

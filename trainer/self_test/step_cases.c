@@ -58,7 +58,18 @@ void case_update(Trial *trial) {
     op.a = put_output(trial, "a", TYPE_FLOAT, draw_values(trial, op.count, 0, 1), op.count);
     if (!is_sgd)
         op.b = put_output(trial, "b", TYPE_FLOAT, draw_values(trial, op.count, 0.5F, 0.45F), op.count);
+    if (one_in(trial, 2))
+        op.narrow_weights = put_output(trial, "narrow weights", TYPE_TENSOR, draw_values(trial, op.count, 0, 1), op.count);
     trial->device->operations.update(trial->device, &op);
+}
+
+void case_narrow(Trial *trial) {
+    NarrowOp op = {.count = draw_block(trial)};
+    describe(trial, "%zu floats", op.count);
+    op.x = put_random(trial, "x", TYPE_FLOAT, op.count, 1);
+    op.y = put_result(trial, "y", NULL, op.count);
+    bound_of(trial, op.y)->tolerance = 0; // the values are exact in both types
+    trial->device->operations.narrow(trial->device, &op);
 }
 
 void case_squared_norm(Trial *trial) {
@@ -121,6 +132,8 @@ void case_runtime(Trial *trial) {
         memcpy(from + header, values + i * count, count * sizeof(float));
         device->runtime.send(device, slot, to, from, bytes);
         SmallStep step = {device, {count, (const StepState *)to, (const float *)(to + header), average}, copy};
+        if (i < SLOTS)
+            device->runtime.record(device, slot, enqueue_step, &step);
         device->runtime.run(device, slot, enqueue_step, &step);
     }
     device->runtime.synchronize(device, trial->error); // a failure is kept, and trial_run reports it

@@ -95,6 +95,13 @@ float *draw_values(Trial *trial, size_t count, float centre, float radius) {
     return values;
 }
 
+float *draw_sixteenths(Trial *trial, size_t count) {
+    float *values = draw_values(trial, count, 0, 2);
+    for (size_t i = 0; i < count; i++)
+        values[i] = roundf(16 * values[i]) / 16;
+    return values;
+}
+
 static size_t element_bytes(const Trial *trial, BufferType type) {
     const size_t sizes[] = {
         [TYPE_TENSOR] = trial->device->element_bytes,

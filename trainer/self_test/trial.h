@@ -6,7 +6,7 @@
 
 #include <setjmp.h>
 
-enum { TRIAL_MAX_BUFFERS = 16, TRIAL_MAX_BLOCKS = 64 };
+enum { TRIAL_MAX_BUFFERS = 18, TRIAL_MAX_BLOCKS = 64 };
 
 typedef enum { TYPE_TENSOR, TYPE_FLOAT, TYPE_UINT16, TYPE_UINT32, TYPE_TALLY, TYPE_BYTE } BufferType;
 
@@ -47,6 +47,8 @@ typedef struct {
     char description[400];
     size_t algorithm_count; // 0 unless it is a convolution
     ConvAlgorithm chosen;
+    size_t next_form; // the next algorithm that differs from it by more than the last part of its name
+    bool refused;     // by a library
     const char *fault; // of the device's list of algorithms, or NULL
 
     uint64_t draws;
@@ -88,6 +90,8 @@ void describe(Trial *trial, const char *format, ...) PRINTF_LIKE(2);
 void *host_memory(Trial *trial, size_t count, size_t size);
 // Evenly spread over centre ± radius, and exact in the device's tensor type.
 float *draw_values(Trial *trial, size_t count, float centre, float radius);
+// Multiples of 1/16 within ±2. Their products and sums are exact in fp32, in any order.
+float *draw_sixteenths(Trial *trial, size_t count);
 float storable(const Trial *trial, float value);
 
 // Each makes a buffer and returns its device address. Tensors are given as floats. An output without `values` starts

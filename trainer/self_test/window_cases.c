@@ -45,11 +45,24 @@ static PoolShape draw_pool(Trial *trial) {
     return s;
 }
 
+// On inputs that are sixteenths too, so that no rounding decides a winner.
+static void draw_pool_prologue(Trial *trial, PoolOp *op) {
+    const size_t channels = op->shape.in.c;
+    op->activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
+    if (one_in(trial, 2))
+        op->scale = put_input(trial, "scale", TYPE_FLOAT, draw_sixteenths(trial, channels), channels);
+    if (!one_in(trial, 3))
+        op->shift = put_input(trial, "shift", TYPE_FLOAT, draw_sixteenths(trial, channels), channels);
+    describe(trial, "with%s%s", op->scale ? " scale" : "", op->shift ? " shift" : "");
+}
+
 void case_pool(Trial *trial) {
     PoolOp op = {.shape = draw_pool(trial)};
     const PoolShape *s = &op.shape;
     const size_t inputs = s->batch * shape_size(s->in), outputs = s->batch * shape_size(s->out);
-    float *x = draw_values(trial, inputs, -1, 2); // mostly below the padding's 0
+    const bool prologue = !s->average && trial->index % 2;
+    // Otherwise mostly below the padding's 0.
+    float *x = prologue ? draw_sixteenths(trial, inputs) : draw_values(trial, inputs, -1, 2);
     const bool ties = one_in(trial, 2);
     for (size_t i = 0; ties && i < inputs; i++)
         x[i] = floorf(x[i]);
@@ -57,7 +70,9 @@ void case_pool(Trial *trial) {
         x[draw(trial, 0, inputs - 1)] = NAN;
     op.x = put_input(trial, "x", TYPE_TENSOR, x, inputs);
     op.y = put_result(trial, "y", NULL, outputs);
-    if (!s->average)
+    if (prologue)
+        draw_pool_prologue(trial, &op);
+    else if (!s->average)
         bound_of(trial, op.y)->tolerance = 0;
     if (!s->average && !one_in(trial, 4))
         op.winners = put_output(trial, "winners", TYPE_UINT16, NULL, outputs);
@@ -81,13 +96,21 @@ void case_pool_backward(Trial *trial) {
             const size_t oy = i / s->out.c / s->out.w % s->out.h, ox = i / s->out.c % s->out.w;
             const size_t ky = draw_tap(trial, oy, s->in.h, s->kernel.h, s->stride.h, s->pad.h);
             const size_t kx = draw_tap(trial, ox, s->in.w, s->kernel.w, s->stride.w, s->pad.w);
-            winners[i] = (uint16_t)(ky * s->kernel.w + kx);
+            winners[i] = one_in(trial, 5) ? POOL_NO_WINNER : (uint16_t)(ky * s->kernel.w + kx);
         }
         op.winners = put_input(trial, "winners", TYPE_UINT16, winners, outputs);
     }
     op.dx = put_result(trial, "dx", NULL, s->batch * shape_size(s->in));
     if (s->average && trial->index % 5 == 2)
         bound_of(trial, op.dx)->floor = 1.0 / (double)shape_pixels(s->in);
+    if (trial->index % 2) {
+        const float typical = sqrtf((float)(s->batch * shape_pixels(s->out)));
+        op.accumulate = one_in(trial, 2);
+        describe(trial, "dbias, accumulate %d", op.accumulate);
+        op.dbias = put_output(trial, "dbias", TYPE_FLOAT, op.accumulate ? draw_values(trial, s->in.c, 0, typical) : NULL, s->in.c);
+        bound_of(trial, op.dbias)->floor = typical;
+        op.scratch = put_scratch_for(trial, s->batch, s->in);
+    }
     trial->device->operations.pool_backward(trial->device, &op);
 }
 

@@ -181,6 +181,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
                                        cudnnBackendAttributeType_t attributeType, int64_t requestedElementCount,
                                        int64_t *elementCount, void *arrayOfElements) {
     const Descriptor *own = descriptor;
+    if (attributeName == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE && is_faulty(__func__))
+        return CUDNN_STATUS_INTERNAL_ERROR;
     cudnnBackendDescriptor_t reals[256];
     const bool wrapped = attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR && arrayOfElements;
     for (int64_t i = 0; wrapped && i < requestedElementCount; i++) {
@@ -271,9 +273,9 @@ static void run_job(const void *data) {
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
-    if (is_faulty(__func__))
-        return CUDNN_STATUS_NOT_SUPPORTED;
     Job job = ((Descriptor *)executionPlan)->job;
+    if (is_faulty(__func__) || (job.beta != 0.0F && is_faulty("beta_1")))
+        return (cudnnStatus_t)setting("STAND_IN_STATUS", CUDNN_STATUS_NOT_SUPPORTED);
     const Job *pack = &((Descriptor *)variantPack)->job;
     size_t moved = 0;
     for (Tensor *t = job.tensors; t < job.tensors + OPERANDS; t++) {
@@ -291,6 +293,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     REQUIRE((uintptr_t)job.workspace % 128 == 0 && job.window.mode == CUDNN_CROSS_CORRELATION);
     REQUIRE(counters.convolutions++ > 0 || take(setting("STAND_IN_KERNELS_MIB", 0) << 20));
     static const char *const names[] = {[X] = "cudnn_data_gradient", [W] = "cudnn_weight_gradient", [Y] = "cudnn_forward"};
-    enqueue(handle->stream, (Call){names[job.result], moved, is_dry() ? skip_work : run_job}, &job, sizeof job);
+    enqueue(handle->stream, (Call){names[job.result], moved, is_dry() || is_faulty("wrong_result") ? skip_work : run_job}, &job, sizeof job);
     return CUDNN_STATUS_SUCCESS;
 }

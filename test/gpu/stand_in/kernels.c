@@ -23,6 +23,15 @@ static void barrier(void);
 #define multiply_high(a, b) ((uint32_t)((uint64_t)(a) * (b) >> 32))
 #define fast_power powf
 #define count_up(counter) (++*(counter))
+#define fence() ((void)0) // blocks run one after another here
+#define load_fresh(address) (*(address))
+
+static uint32_t count_round(uint32_t *counter, uint32_t last) {
+    const uint32_t old = *counter;
+    REQUIRE(old <= last); // or an earlier launch has left it dirty
+    *counter = old == last ? 0 : old + 1;
+    return old;
+}
 
 #include "gpu/kernels/kernels.h"
 
@@ -125,7 +134,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     REQUIRE(gridDimY * gridDimZ * blockDimY * blockDimZ == 1 && !sharedMemBytes && !extra);
     REQUIRE(f->argument_bytes <= sizeof launch.arguments);
     memcpy(launch.arguments, kernelParams[0], f->argument_bytes);
-    const Call call = {f->family, f->moved_bytes(launch.arguments), is_dry() ? skip_work : run_launch};
+    const Call call = {f->family, f->moved_bytes(launch.arguments), is_dry() || is_faulty(f->family) ? skip_work : run_launch};
     enqueue(hStream, call, &launch, sizeof launch);
     return CUDA_SUCCESS;
 }

@@ -19,6 +19,7 @@ typedef struct {
     atomic_bool ready;
     pthread_barrier_t barrier;
     size_t count;
+    bool recorded;
     float sums[CHUNK];
 } Shared;
 
@@ -31,6 +32,7 @@ typedef struct {
     Group group;
     float *values;
     size_t count;
+    bool recorded; // in a graph
 } Sum;
 
 int ncclGetVersion(int *version) {
@@ -105,11 +107,13 @@ static void run_sum(const void *data) {
         for (int turn = 0; turn < sum->group.ranks; turn++) {
             for (size_t i = 0; turn == sum->group.rank && i < count; i++)
                 shared->sums[i] = (turn ? shared->sums[i] : 0.0F) + sum->values[first + i];
-            if (sum->group.rank == 0 && turn == 0)
+            if (sum->group.rank == 0 && turn == 0) {
                 shared->count = sum->count;
+shared->recorded = sum->recorded;
+}
             pthread_barrier_wait(&shared->barrier);
         }
-        REQUIRE(shared->count == sum->count);
+        REQUIRE(shared->count == sum->count && shared->recorded == sum->recorded);
         memcpy(sum->values + first, shared->sums, count * sizeof(float));
         pthread_barrier_wait(&shared->barrier);
     }
@@ -118,6 +122,6 @@ static void run_sum(const void *data) {
 
 int ncclAllReduce(const void *from, void *to, size_t count, int type, int op, void *group, CUstream stream) {
     REQUIRE(from == to && type == FLOAT32 && op == SUM && is_device_memory(to, count * sizeof(float)));
-    enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum}, &(Sum){*(Group *)group, to, count}, sizeof(Sum));
+    enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum}, &(Sum){*(Group *)group, to, count, is_capturing()}, sizeof(Sum));
     return is_capturing() ? 0 : (int)cuStreamSynchronize(stream);
 }

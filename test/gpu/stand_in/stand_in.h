@@ -2,13 +2,18 @@
 // They abort on what a card would refuse or get wrong only now and then. The environment describes the card:
 //   STAND_IN_CARDS (1), STAND_IN_CAPABILITY (90), STAND_IN_MULTIPROCESSORS (2), STAND_IN_MIB (4096),
 //   STAND_IN_CONTEXT_MIB (300), STAND_IN_DRIVER (the Toolkit's CUDA_VERSION), STAND_IN_CUDNN (the real version)
+//   STAND_IN_SERIAL (0)  in the card's UUID
 //   STAND_IN_KERNELS_MIB (0)  what cuDNN takes on its first run, as for kernels that load on first use
+//   STAND_IN_GRAPH_KIB (0)  what a graph takes for each of its calls
 //   STAND_IN_ENGINES=N   cuDNN's heuristics give only their first N results; all engines run the same loops here
 //   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
-//   STAND_IN_DRY=1       calls are checked, but nothing is computed
-//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls, STAND_IN_FAULTS times (always)
+//   STAND_IN_DRY=1       calls are checked, but only the self-test's are computed; the card's clock follows a model
+//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls, STAND_IN_FAULTS times (always).
+//                        A kernel of that name does nothing. So does cuDNN for `wrong_result`, and with `beta_1` it
+//                        refuses plans that add to their result. Its status is STAND_IN_STATUS (3000).
+//                        With `long_graph`, the capture of a whole step fails.
 //   STAND_IN_REPORT=FILE gets the counters below as JSON
-//   STAND_IN_TRACE=FILE  gets a line for each call of the first graph: its name, and the bytes that it moves
+//   STAND_IN_TRACE=FILE  gets a line for each call of the longest graph: its name, and the bytes that it moves
 #pragma once
 
 #include "base/common.h"
@@ -32,6 +37,8 @@ bool take(size_t bytes);
 bool has_context(void);
 bool is_capturing(void);
 bool is_idle(void);
+// The host has copied to device memory.
+void note_upload(const void *address, size_t bytes);
 
 // What is asked of the card.
 typedef struct {

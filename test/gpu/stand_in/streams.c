@@ -1,5 +1,6 @@
 // Streams, events, copies and graphs. Work runs in the most awkward order that CUDA allows: only when something
 // waits for it.
+#include "base/clock.h"
 #include "test/gpu/stand_in/stand_in.h"
 
 #include <stdio.h>
@@ -8,6 +9,7 @@
 typedef struct Task {
     struct Task *next;
     Call call;
+    double seconds; // by the model of a dry run
     size_t bytes;
     max_align_t data[];
 } Task;
@@ -17,13 +19,22 @@ struct CUstream_st {
     Task *first, *last;
     size_t queued, done;
     CUstream capture;
+    size_t charged_bytes;
 };
 
 // The point in a stream at which an event was last recorded.
 struct CUevent_st {
     CUstream stream;
     size_t queued;
+    unsigned flags;
+    double seconds; // on the card's clock
 };
+
+// A call in a graph costs little beside its bytes, and one from the host far more.
+static const double GRAPH_CALL_SECONDS = 2e-6, PLAIN_CALL_SECONDS = 1e-3, BYTES_PER_SECOND = 3e12;
+static double card_seconds;
+
+enum { LONG_GRAPH_CALLS = 12 }; // more than one convolution takes
 
 static size_t captures;
 static size_t waiting; // tasks that are not mere waits
@@ -41,6 +52,16 @@ void stop_deferring(void) {
     eager = true;
 }
 
+static void reach(const void *data);
+
+static void stamp(const void *data) {
+    (*(const CUevent *)data)->seconds = card_seconds;
+}
+
+static bool is_mark(Call call) {
+    return call.work == reach || call.work == stamp;
+}
+
 static void reach(const void *data) {
     const struct CUevent_st *point = data;
     while (point->stream && point->stream->done < point->queued) {
@@ -48,8 +69,11 @@ static void reach(const void *data) {
         REQUIRE(task);
         point->stream->first = task->next;
         point->stream->done++;
-        waiting -= task->call.work != reach;
+        waiting -= !is_mark(task->call);
+        const double start = clock_seconds();
         task->call.work(task->data);
+        if (!is_mark(task->call))
+            card_seconds += setting("STAND_IN_DRY", 0) ? task->seconds : clock_seconds() - start;
         free(task);
     }
 }
@@ -70,9 +94,9 @@ void skip_work(const void *data) {
 void enqueue(CUstream stream, Call call, const void *data, size_t bytes) {
     Task *task = malloc(sizeof *task + bytes);
     REQUIRE(has_context() && stream && task && (stream->capture || !is_capturing()));
-    *task = (Task){NULL, call, bytes};
+    *task = (Task){NULL, call, PLAIN_CALL_SECONDS + (double)call.moved_bytes / BYTES_PER_SECOND, bytes};
     memcpy(task->data, data, bytes);
-    waiting += !stream->capture && call.work != reach;
+    waiting += !stream->capture && !is_mark(call);
     CUstream list = stream->capture ? stream->capture : stream;
     *(list->first ? &list->last->next : &list->first) = task;
     list->last = task;
@@ -106,12 +130,13 @@ CUresult cuStreamDestroy(CUstream hStream) {
 
 CUresult cuStreamSynchronize(CUstream hStream) {
     REQUIRE(hStream);
-    return wait_for((struct CUevent_st){hStream, hStream->queued});
+    return wait_for((struct CUevent_st){.stream = hStream, .queued = hStream->queued});
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
     *phEvent = calloc(1, sizeof **phEvent);
     REQUIRE(has_context() && *phEvent);
+    (*phEvent)->flags = Flags;
     return CUDA_SUCCESS;
 }
 
@@ -122,18 +147,35 @@ CUresult cuEventDestroy(CUevent hEvent) {
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
     REQUIRE(!is_capturing());
-    *hEvent = (struct CUevent_st){hStream, hStream->queued};
+    if (!(hEvent->flags & CU_EVENT_DISABLE_TIMING))
+        enqueue(hStream, (Call){"stamp", 0, stamp}, &hEvent, sizeof(CUevent));
+    *hEvent = (struct CUevent_st){hStream, hStream->queued, hEvent->flags, 0};
     return CUDA_SUCCESS;
 }
 
+// Every other question comes too early. Asking again at once would keep a core busy.
 CUresult cuEventQuery(CUevent hEvent) {
-    static bool asked;
-    asked = !asked; // every other question comes too early
-    return asked ? CUDA_ERROR_NOT_READY : wait_for(*hEvent);
+    static double denied;
+    if (denied == 0) {
+        denied = clock_seconds();
+        return CUDA_ERROR_NOT_READY;
+    }
+    REQUIRE(clock_seconds() - denied > 20e-6);
+    denied = 0;
+    return wait_for(*hEvent);
 }
 
+// Without the flag the driver would keep a core busy.
 CUresult cuEventSynchronize(CUevent hEvent) {
+    REQUIRE(hEvent->flags & CU_EVENT_BLOCKING_SYNC);
     return wait_for(*hEvent);
+}
+
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
+    REQUIRE(!((hStart->flags | hEnd->flags) & CU_EVENT_DISABLE_TIMING));
+    REQUIRE(hStart->stream == hEnd->stream && hStart->queued < hEnd->queued && hEnd->stream->done >= hEnd->queued);
+    *pMilliseconds = (float)(1e3 * (hEnd->seconds - hStart->seconds));
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
@@ -183,6 +225,7 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount, CUstream hStream) {
     REQUIRE(!is_capturing() && is_device_memory(host_address(dstDevice), ByteCount));
+    note_upload(host_address(dstDevice), ByteCount);
     enqueue_copy(hStream, (Copy){host_address(dstDevice), srcHost, ByteCount, 0});
     const bool early = is_pinned(srcHost, ByteCount) && setting("STAND_IN_REVERSED", 0);
     return early ? cuStreamSynchronize(hStream) : CUDA_SUCCESS;
@@ -200,7 +243,7 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
     *phGraph = (CUgraph)hStream->capture;
     hStream->capture = NULL;
     captures--;
-    if (!is_faulty(__func__))
+    if (!is_faulty(__func__) && !(((CUstream)*phGraph)->queued >= LONG_GRAPH_CALLS && is_faulty("long_graph")))
         return CUDA_SUCCESS;
     cuGraphDestroy(*phGraph);
     *phGraph = NULL;
@@ -208,16 +251,18 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 }
 
 static void enqueue_all(CUstream to, const struct CUstream_st *from) {
-    for (const Task *task = from->first; task; task = task->next)
+    for (const Task *task = from->first; task; task = task->next) {
         enqueue(to, task->call, task->data, task->bytes);
+        (to->capture ? to->capture : to)->last->seconds += GRAPH_CALL_SECONDS - PLAIN_CALL_SECONDS;
+    }
 }
 
 static void trace(const struct CUstream_st *graph) {
-    static bool traced;
+    static size_t longest;
     const char *path = getenv("STAND_IN_TRACE");
-    if (!path || traced)
+    if (!path || graph->queued <= longest)
         return;
-    traced = true;
+    longest = graph->queued;
     FILE *file = fopen(path, "w");
     REQUIRE(file);
     for (const Task *task = graph->first; task; task = task->next)
@@ -234,9 +279,20 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
     return CUDA_SUCCESS;
 }
 
+// A graph takes its memory as late as it may.
+CUresult cuGraphUpload(CUgraphExec hGraphExec, CUstream hStream) {
+    CUstream graph = (CUstream)hGraphExec;
+    const size_t bytes = graph->queued * setting("STAND_IN_GRAPH_KIB", 0) << 10;
+    REQUIRE(hStream && !is_capturing());
+    if (!take(bytes - graph->charged_bytes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    graph->charged_bytes = bytes;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     REQUIRE(!is_capturing());
-    if (is_faulty(__func__))
+    if (is_faulty(__func__) || cuGraphUpload(hGraphExec, hStream) != CUDA_SUCCESS)
         return CUDA_ERROR_LAUNCH_FAILED;
     counters.graph_launches++;
     enqueue_all(hStream, (CUstream)hGraphExec);
@@ -248,5 +304,6 @@ CUresult cuGraphDestroy(CUgraph hGraph) {
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
+    counters.bytes -= ((CUstream)hGraphExec)->charged_bytes;
     return free_list((CUstream)hGraphExec);
 }

@@ -12,6 +12,10 @@ static size_t elements_of(Columns columns) {
     return (size_t)columns.rows * columns.channels;
 }
 
+static size_t sign_bytes(Columns columns, const uint8_t *signs) {
+    return once_if(signs) * elements_of(columns) / 8;
+}
+
 size_t traffic_activate(const ActivateOp *a, size_t element) {
     return 2 * a->count * element;
 }
@@ -33,7 +37,7 @@ size_t traffic_copy_channels(const CopyChannelsArguments *a, size_t element) {
 }
 
 size_t traffic_affine(const AffineArguments *a, size_t element) {
-    return (2 + once_if(a->residual)) * elements_of(a->columns) * element;
+    return (2 + once_if(a->residual)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->signs);
 }
 
 size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
@@ -41,20 +45,24 @@ size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
 }
 
 size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
-    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element;
+    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
 }
 
 size_t traffic_norm_backward(const NormBackwardArguments *a, size_t element) {
-    return (3 + once_if(a->op.y)) * elements_of(a->columns) * element;
+    return (3 + once_if(a->op.y)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
+}
+
+static size_t pooled(const PoolShape *shape, const uint16_t *winners, size_t element) {
+    const size_t in = shape->batch * shape_size(shape->in), out = shape->batch * shape_size(shape->out);
+    return (in + out) * element + once_if(winners) * out * sizeof *winners;
 }
 
 size_t traffic_pool(const PoolArguments *a, size_t element) {
-    const size_t in = a->shape.batch * shape_size(a->shape.in), out = a->shape.batch * shape_size(a->shape.out);
-    return (in + out) * element + once_if(a->winners) * out * sizeof *a->winners;
+    return pooled(&a->op.shape, a->op.winners, element);
 }
 
-size_t traffic_pool_backward(const PoolArguments *a, size_t element) {
-    return traffic_pool(a, element);
+size_t traffic_pool_backward(const PoolBackwardArguments *a, size_t element) {
+    return pooled(&a->op.shape, a->op.winners, element);
 }
 
 size_t traffic_lrn(const LrnArguments *a, size_t element) {
@@ -97,14 +105,6 @@ size_t traffic_regroup(const RegroupArguments *a) {
     return traffic_convert(&a->copy);
 }
 
-size_t traffic_finish_moments(const FinishMomentsArguments *a) {
-    return 0;
-}
-
-size_t traffic_finish_sums(const FinishSumsArguments *a) {
-    return 0;
-}
-
 size_t traffic_norm_prepare(const NormPrepareOp *a) {
     return 0;
 }
@@ -128,12 +128,8 @@ size_t traffic_accuracy(const AccuracyArguments *a) {
     return compared(&a->shared, NULL);
 }
 
-size_t traffic_tally(const Head *a) {
-    return 0;
-}
-
-size_t traffic_update(const UpdateOp *a) {
-    return (5 + 2 * once_if(a->b)) * a->count * sizeof(float);
+size_t traffic_update(const UpdateArguments *a) {
+    return a->op.count * ((5 + 2 * once_if(a->op.b)) * sizeof(float) + once_if(a->op.narrow_weights) * element_bytes(a->bf16));
 }
 
 size_t traffic_squares(const SquaresArguments *a) {

@@ -1,0 +1,92 @@
+#include "trainer/card_check.h"
+
+#include "base/cache_folder.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "base/version.h"
+#include "gpu/gpu.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The caller frees it. NULL if there is no cache.
+static char *verdict_path(const GpuSignature *signature) {
+    char name[64];
+    snprintf(name, sizeof name, "cards/%016" PRIx64 ".json",
+             random_key(random_key(0, CTRAIN_VERSION), signature->text));
+    char *folder = cache_folder();
+    char *path = folder ? path_join(folder, name) : NULL;
+    free(folder);
+    return path;
+}
+
+// NULL if there is none, or the file is damaged.
+static json_t *load_verdict(const GpuSignature *signature) {
+    char *path = verdict_path(signature);
+    json_t *verdict = path ? json_load_file(path, 0, NULL) : NULL;
+    free(path);
+    const char *card = json_string_value(json_object_get(verdict, "card"));
+    if (card && strcmp(card, signature->text) == 0 && json_is_boolean(json_object_get(verdict, "passed")))
+        return verdict;
+    json_decref(verdict);
+    return NULL;
+}
+
+static json_t *verdict_of(const GpuSignature *signature, const SelfTestResult *result) {
+    return json_pack("{ss sb ss}", "card", signature->text, "passed", result->failures == 0, "fault", result->first_fault);
+}
+
+static void save_verdict(const GpuSignature *signature, const json_t *verdict) {
+    char *path = verdict_path(signature), *text = json_dumps(verdict, JSON_INDENT(1));
+    char *folder = path ? path_folder(path) : NULL;
+    Error error;
+    if (folder && text && !(folder_make(folder, &error) && file_write(path, text, strlen(text), &error)))
+        log_info("The next run will check the card again, unless CTRAIN_CACHE_DIR names a folder to write in (%s)",
+                 error.message);
+    free(folder);
+    free(text);
+    free(path);
+}
+
+void card_check_remember(Device *device, const SelfTestResult *result) {
+    const GpuSignature signature = gpu_signature(device);
+    json_t *verdict = verdict_of(&signature, result);
+    save_verdict(&signature, verdict);
+    json_decref(verdict);
+}
+
+// NULL if the test could not run to its end, which says nothing lasting about the card.
+static json_t *test_briefly(Device *device, const GpuSignature *signature, Error *error) {
+    log_info("Checking %s against the reference, as this is its first use", device->name);
+    const double start = clock_seconds();
+    SelfTestResult result;
+    if (!self_test(device, &(SelfTestOptions){.seed = 1, .brief = true}, &result, error))
+        return NULL;
+    log_info("%zu checks in %.1f s, %zu failed", result.checks, clock_seconds() - start, result.failures);
+    json_t *verdict = verdict_of(signature, &result);
+    if (verdict)
+        save_verdict(signature, verdict);
+    else
+        (void)fail_memory(error);
+    return verdict;
+}
+
+bool card_check(Device *device, Error *error) {
+    const GpuSignature signature = gpu_signature(device);
+    json_t *verdict = load_verdict(&signature);
+    verdict = verdict ? verdict : test_briefly(device, &signature, error);
+    if (!verdict)
+        return false;
+    const char *fault = json_string_value(json_object_get(verdict, "fault"));
+    const bool passed = json_is_true(json_object_get(verdict, "passed")) ||
+                        fail_machine(error,
+                                     "%s gave a wrong result: %s; try another --precision or cuDNN, or check it again "
+                                     "with `ctrain devices --self-test`",
+                                     device->name, fault ? fault : "");
+    json_decref(verdict);
+    return passed;
+}
