@@ -78,6 +78,7 @@ typedef struct {
     size_t workspace_bytes; // enough for any of the optional arguments below
     float tolerance;        // bound on the largest error over the largest output, for inputs of mean 0
     bool deterministic;
+    bool last_resort;       // slow, and only for when all others fail
     size_t narrowing_bytes; // of the workspace, which a call with `narrow_weights` does not need
     // If not 0, it copies dy into its workspace, in the form that this number stands for. See `dy_is_staged`.
     uint32_t dy_form;
@@ -169,8 +170,8 @@ typedef struct {
 
 // With g = dy · activation' and u = (x - mean) · inverse deviation:
 //   dbeta = Σ g, dgamma = Σ g·u, dresidual = g, dx = scale · (g - mean(g) - u · mean(g·u)), or scale · g if `frozen`.
-// If the forward pass had a residual and an activation, either y or its signs are given; otherwise the sign comes from x.
-// Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
+// If the forward pass had a residual and an activation, either y or its signs are given; otherwise the sign comes from
+// x. Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
 typedef struct {
     size_t batch;
     Shape shape;
@@ -203,9 +204,9 @@ SHARED_INLINE bool pool_can_rectify(const PoolShape *shape) {
     return !shape->average && shape->kernel.h * shape->kernel.w < POOL_MAX_WINDOW;
 }
 
-// winners, shaped and aligned like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward pass follows.
-// Only a max pool takes the rest, and is then y = activation(max(x · scale[c] + shift[c])). scale and shift may be NULL.
-// With ReLU, which needs pool_can_rectify, the winner is POOL_NO_WINNER unless y is above 0. So the
+// winners, shaped and aligned like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward
+// pass follows. Only a max pool takes the rest, and is then y = activation(max(x · scale[c] + shift[c])). scale and
+// shift may be NULL. With ReLU, which needs pool_can_rectify, the winner is POOL_NO_WINNER unless y is above 0. So the
 // pool's backward pass is ReLU's too.
 typedef struct {
     PoolShape shape;

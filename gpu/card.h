@@ -43,14 +43,14 @@ typedef struct {
     CUmodule module;
     Kernel kernels[KERNEL_COUNT];
     double *square_partials; // one for each resident block of `squares`
-    uint32_t *arrivals; // as in Summing
+    uint32_t *arrivals;      // as in Summing
     cublasHandle_t cublas;
     void *cublas_workspace;
     cudnnHandle_t cudnn;
     Convolutions *convolutions;
     void *group; // NCCL's
 
-    CUevent idle; // marks the end of the queue for a wait
+    CUevent idle;           // marks the end of the queue for a wait
     CUevent started, ended; // of a timing
     Slot slots[2];
     size_t last_slot;
@@ -61,7 +61,7 @@ typedef struct {
     Allocation *allocations;
     size_t allocation_count;
     size_t startup_bytes; // that the context and the libraries took while they started
-    size_t later_bytes; // that they were seen to take since, where the driver has no figure for the process
+    size_t later_bytes;   // that they were seen to take since, where the driver has no figure for the process
 } Gpu;
 
 static inline Gpu *gpu_of(Device *device) {

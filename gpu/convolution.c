@@ -15,6 +15,7 @@ typedef struct {
     const Form *form;
     const Engine *engine; // NULL for cuBLAS
     const Engine *adder;  // takes its place to accumulate a result that is not staged
+    bool spare;
     size_t narrowing_offset;
 } Method;
 
@@ -53,8 +54,9 @@ static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) 
                                  .workspace_bytes = method.form->staged_bytes,
                                  .tolerance = tolerance_of(gpu, method.engine),
                                  .deterministic = true,
-.narrowing_bytes = method.form->narrowing_bytes,
-.dy_form = method.form->dy_form};
+                                 .last_resort = method.spare || method.form->stages_dx,
+                                 .narrowing_bytes = method.form->narrowing_bytes,
+                                 .dy_form = method.form->dy_form};
     if (method.engine) {
         snprintf(algorithm->name, sizeof algorithm->name, "%s-e%d.%zu", method.form->name, (int)method.engine->index,
                  rank);
@@ -75,18 +77,19 @@ static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) 
 // cuDNN fixes beta when it plans, so accumulating takes a second list. The heuristics rank both alike.
 static void offer_engines(Gpu *gpu, Listing *listing, size_t f, size_t wanted) {
     const Form *form = &listing->forms[f];
-    const bool frugal = f + 1 == listing->form_count; // the direct form, which stages the least
     EngineList *engines = &listing->engines[f];
     EngineList *adders = engines;
-    engines_list(gpu, &form->product, false, wanted, frugal, engines);
+    engines_list(gpu, &form->product, false, wanted, form->frugal, engines);
     if (listing->pass == PASS_DATA_GRADIENT && !form->staged[OPERAND_X]) {
         adders = &listing->adders[f];
-        engines_list(gpu, &form->product, true, wanted, frugal, adders);
+        engines_list(gpu, &form->product, true, wanted, form->frugal, adders);
     }
     for (size_t i = 0; i < engines->count && adders->count; i++) {
         const size_t twin = i + 1 == engines->count ? adders->count - 1 : min_size(i, adders->count - 1);
         offer(gpu, listing, (Method){form, &engines->engines[i], .adder = &adders->engines[twin]}, i);
     }
+    if (engines->spare.plan && adders->spare.plan)
+        offer(gpu, listing, (Method){form, &engines->spare, .adder = &adders->spare, .spare = true}, engines->count);
 }
 
 static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pass) {
@@ -107,7 +110,7 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
         if (listing->forms[f].by_cublas) {
             offer(gpu, listing, (Method){.form = &listing->forms[f]}, 0);
         } else {
-            offer_engines(gpu, listing, f, wanted);
+            offer_engines(gpu, listing, f, listing->forms[f].stages_dx ? 1 : wanted);
             wanted = LATER_FORM_ENGINES;
         }
     }
@@ -116,8 +119,9 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
     return listing;
 }
 
-// At most three forms are cuDNN's, and then none is cuBLAS's; beside two of cuBLAS's there are at most two.
-_Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 1 <= MAX_CONV_ALGORITHMS, "a listing holds every engine");
+// At most three forms are cuDNN's, and then none is cuBLAS's; beside two of cuBLAS's there are at most two. To these
+// come the frugal engine and two last resorts.
+_Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 3 <= MAX_CONV_ALGORITHMS, "a listing holds every engine");
 
 static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
                               ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
@@ -203,8 +207,10 @@ static void conv_forward(Device *device, const ConvForwardOp *op) {
     const Form *form = method_of(gpu, op->algorithm)->form;
     const bool has_epilogue = op->scale || op->bias || op->residual || op->activation.kind != ACTIVATION_NONE;
     const bool staged = has_epilogue && form_stages_y_as_is(gpu, form);
-    multiply(gpu, &(Task){op->algorithm, {op->x, op->weights, op->y}, op->narrow_weights, op->workspace,
-                          .y_stays_staged = staged});
+    multiply(
+        gpu,
+        &(Task){
+            op->algorithm, {op->x, op->weights, op->y}, op->narrow_weights, op->workspace, .y_stays_staged = staged});
     if (has_epilogue)
         channels_affine(gpu, output_rows(&op->shape), op->shape.out.c,
                         (AffineArguments){.x = staged ? (char *)op->workspace + form->offsets[OPERAND_Y] : op->y,
@@ -219,8 +225,12 @@ static void conv_forward(Device *device, const ConvForwardOp *op) {
 }
 
 static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
-    multiply(gpu_of(device), &(Task){op->algorithm, {op->dx, op->weights, op->dy}, op->narrow_weights, op->workspace,
-                                     op->accumulate, .y_is_staged = op->dy_is_staged});
+    multiply(gpu_of(device), &(Task){op->algorithm,
+                                     {op->dx, op->weights, op->dy},
+                                     op->narrow_weights,
+                                     op->workspace,
+                                     op->accumulate,
+                                     .y_is_staged = op->dy_is_staged});
 }
 
 static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
@@ -228,7 +238,9 @@ static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op)
     // First, while the operation that wrote dy has left it in the L2 cache.
     if (op->dbias)
         channels_sum(gpu, output_rows(&op->shape), op->shape.out.c, op->dy, op->dbias, op->accumulate, op->workspace);
-    multiply(gpu, &(Task){op->algorithm, {op->x, op->dweights, op->dy}, .workspace = op->workspace,
+    multiply(gpu, &(Task){op->algorithm,
+                          {op->x, op->dweights, op->dy},
+                          .workspace = op->workspace,
                           .accumulate = op->accumulate});
 }
 

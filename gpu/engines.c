@@ -71,8 +71,8 @@ static Descriptor build(Gpu *gpu, cudnnBackendDescriptorType_t type, const Attri
 static int64_t get(const Gpu *gpu, Descriptor descriptor, cudnnBackendAttributeName_t name,
                    cudnnBackendAttributeType_t type, int64_t room, void *values) {
     int64_t count = 0;
-    const bool answered = !gpu->failed && cudnn.cudnnBackendGetAttribute(descriptor, name, type, room, &count, values) ==
-                                              CUDNN_STATUS_SUCCESS;
+    const bool answered = !gpu->failed && cudnn.cudnnBackendGetAttribute(descriptor, name, type, room, &count,
+                                                                         values) == CUDNN_STATUS_SUCCESS;
     return answered ? count : -1;
 }
 
@@ -159,7 +159,8 @@ static void describe_graph(Gpu *gpu, const Product *product, bool accumulate, En
     list->graph = build(gpu, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes, LENGTH(attributes), true);
 }
 
-// A set with a bit for each note; all of them if cuDNN does not tell. Both kinds of note are enums, which have the size of an int.
+// A set with a bit for each note; all of them if cuDNN does not tell. Both kinds of note are enums, which have the size
+// of an int.
 static uint64_t notes_of(Gpu *gpu, Descriptor engine, cudnnBackendAttributeName_t name,
                          cudnnBackendAttributeType_t type) {
     int notes[MAX_NOTES] = {0};
@@ -197,7 +198,8 @@ static bool plan(Gpu *gpu, Engine *engine) {
     };
     engine->plan = build(gpu, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes, LENGTH(attributes), true);
     int64_t bytes = 0;
-    if (!engine->plan || get(gpu, engine->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes) < 1)
+    if (!engine->plan ||
+        get(gpu, engine->plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes) < 1)
         return false;
     engine->workspace_bytes = (size_t)bytes;
     return true;
@@ -245,6 +247,27 @@ static void consider(Gpu *gpu, Descriptor config, size_t wanted, bool frugal, En
     list->engines[list->count++] = engine;
 }
 
+static bool is_one_engine(const EngineList *list) {
+    for (size_t i = 1; i < list->count; i++)
+        if (list->engines[i].index != list->engines[0].index)
+            return false;
+    return list->count > 0;
+}
+
+// As `consider`, for the spare: the first other engine, a deterministic one if there is any.
+static void consider_spare(Gpu *gpu, Descriptor config, EngineList *list) {
+    Engine engine = {.config = config};
+    const Engine *spare = &list->spare;
+    if (spare->deterministic || !judge(gpu, &engine) || engine.index == list->engines[0].index ||
+        (spare->plan && !engine.deterministic) || !plan(gpu, &engine)) {
+        engine_free(&engine);
+        return;
+    }
+    engine_free(spare);
+    list->spare = engine;
+}
+
+// With `wanted` 0, it looks for the spare.
 // The results are fetched into descriptors that the caller has created. No results is no error.
 static void consult(Gpu *gpu, cudnnBackendHeurMode_t mode, size_t wanted, bool frugal, EngineList *list) {
     const Attribute attributes[] = {
@@ -262,8 +285,10 @@ static void consult(Gpu *gpu, cudnnBackendHeurMode_t mode, size_t wanted, bool f
         configs[i] = create(gpu, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     const int64_t found = count > 0 ? get(gpu, heuristics, results, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, configs) : 0;
     for (int64_t i = 0; i < count; i++) {
-        if (i < found)
+        if (i < found && wanted)
             consider(gpu, configs[i], wanted, frugal, list);
+        else if (i < found)
+            consider_spare(gpu, configs[i], list);
         else
             destroy(configs[i]);
     }
@@ -280,11 +305,14 @@ void engines_list(Gpu *gpu, const Product *product, bool accumulate, size_t want
     const size_t enough = min_size(wanted, max_size(list->count, 1));
     if (!is_complete(list, enough, frugal))
         consult(gpu, CUDNN_HEUR_MODE_FALLBACK, enough, frugal, list);
+    if (frugal && is_one_engine(list))
+        consult(gpu, CUDNN_HEUR_MODE_FALLBACK, 0, frugal, list);
 }
 
 void engines_free(EngineList *list) {
     for (size_t i = 0; i < list->count; i++)
         engine_free(&list->engines[i]);
+    engine_free(&list->spare);
     destroy(list->graph);
     destroy(list->operation);
     destroy(list->convolution);

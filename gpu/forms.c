@@ -68,7 +68,8 @@ static bool lay_out(const Gpu *gpu, Form *form) {
         const Operand operand = order[i];
         const bool bf16 = staged_is_bf16(form, operand);
         // Adding cuDNN's weight gradient to the old one while unstaging it saves planning every engine twice.
-        const bool added = !form->by_cublas && operand == OPERAND_WEIGHTS && form->product.pass == PASS_WEIGHT_GRADIENT;
+        const bool added = !form->by_cublas && operand == pass_result(form->product.pass) &&
+                           (operand == OPERAND_WEIGHTS || form->stages_dx);
         const bool moved = added || is_split(form, operand) || is_reshaped(form, operand);
         if (!moved && bf16 == plain_is_bf16(gpu, operand))
             continue;
@@ -140,7 +141,13 @@ static size_t cudnn_forms(Form direct, Form *forms) {
         forms[count++] = padded(direct, "cudnn-padded");
     if (s->groups > 1 && s->groups <= MAX_SPLIT_GROUPS && is_wide(s->in.c / s->groups | s->out.c / s->groups))
         forms[count++] = split(direct);
-    forms[count++] = direct;
+    forms[count] = direct;
+    forms[count++].frugal = true;
+    if (direct.product.pass == PASS_DATA_GRADIENT) {
+        direct.name = "cudnn-added";
+        direct.stages_dx = true;
+        forms[count++] = direct;
+    }
     return count;
 }
 

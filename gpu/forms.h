@@ -7,14 +7,16 @@
 typedef struct {
     const char *name; // of its algorithms: "cudnn-padded"
     bool by_cublas;
+    bool frugal;     // it stages the least of cuDNN's forms
+    bool stages_dx;  // only so as to add to the old dx itself, where cuDNN will not
     ConvShape plain; // as the layer has it
     Product product; // as the library sees it
     Pair fold;       // pixels of x that become one, by space-to-depth
     bool staged[OPERAND_COUNT];
     size_t offsets[OPERAND_COUNT]; // in the workspace
     size_t staged_bytes;           // the library's own workspace follows
-    // Weights that need nothing but rounding to bf16 are not `staged`. Unless a call brings them rounded, they take this
-    // much at the end of the workspace.
+    // Weights that need nothing but rounding to bf16 are not `staged`. Unless a call brings them rounded, they take
+    // this much at the end of the workspace.
     size_t narrowing_bytes;
     uint32_t dy_form; // as in ConvAlgorithm
 } Form;

@@ -47,10 +47,11 @@ void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COU
     const float beta = accumulate ? 1.0F : 0.0F;
     if (gpu->failed)
         return;
-    const cublasStatus_t status = cublas.cublasGemmEx(gpu->cublas, call->a_form, call->b_form, call->m, call->n, call->k, &alpha,
-                 operands[call->a], type, leading[call->a], operands[call->b], type, leading[call->b], &beta,
-                 operands[c], c == OPERAND_WEIGHTS ? CUDA_R_32F : type, leading[c],
-                 tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    const cublasStatus_t status =
+        cublas.cublasGemmEx(gpu->cublas, call->a_form, call->b_form, call->m, call->n, call->k, &alpha,
+                            operands[call->a], type, leading[call->a], operands[call->b], type, leading[call->b], &beta,
+                            operands[c], c == OPERAND_WEIGHTS ? CUDA_R_32F : type, leading[c],
+                            tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     if (status != CUBLAS_STATUS_SUCCESS)
         gpu_refuse(gpu, "cublasGemmEx", cublas.cublasGetStatusString(status));
 }

@@ -16,7 +16,7 @@
     X(cuDeviceGetName)                             \
     X(cuDeviceGetAttribute)                        \
     X(cuDeviceGetPCIBusId)                         \
-    X(cuDeviceGetUuid) \
+    X(cuDeviceGetUuid)                             \
     X(cuDeviceTotalMem)                            \
     X(cuDevicePrimaryCtxRetain)                    \
     X(cuDevicePrimaryCtxRelease)                   \
@@ -46,9 +46,9 @@
     X(cuEventRecord)                               \
     X(cuEventQuery)                                \
     X(cuEventSynchronize)                          \
-    X(cuEventElapsedTime) \
-    X(cuGraphInstantiateWithFlags) \
-    X(cuGraphUpload)                 \
+    X(cuEventElapsedTime)                          \
+    X(cuGraphInstantiateWithFlags)                 \
+    X(cuGraphUpload)                               \
     X(cuGraphLaunch)                               \
     X(cuGraphExecDestroy)                          \
     X(cuGraphDestroy)

@@ -99,8 +99,9 @@ GpuSignature gpu_signature(Device *device) {
     for (size_t i = 0; i < sizeof uuid.bytes; i++)
         snprintf(serial + 2 * i, 3, "%02x", (unsigned char)uuid.bytes[i]);
     GpuSignature signature;
-    snprintf(signature.text, sizeof signature.text, "%s, code %08" PRIx32 ", card %s, driver %s for %s", device->identity,
-             kernels_checksum(), serial, library_get(LIBRARY_NVML)->version, library_get(LIBRARY_DRIVER)->version);
+    snprintf(signature.text, sizeof signature.text, "%s, code %08" PRIx32 ", card %s, driver %s for %s",
+             device->identity, kernels_checksum(), serial, library_get(LIBRARY_NVML)->version,
+             library_get(LIBRARY_DRIVER)->version);
     return signature;
 }
 

@@ -124,7 +124,8 @@ static void unpack(Device *device, const UnpackOp *op) {
 static void update(Device *device, const UpdateOp *op) {
     Gpu *gpu = gpu_of(device);
     if (op->segment_count)
-        launch_update(gpu, kernel_blocks(gpu, KERNEL_update, op->count / PACK), &(UpdateArguments){*op, gpu_is_bf16(gpu)});
+        launch_update(gpu, kernel_blocks(gpu, KERNEL_update, op->count / PACK),
+                      &(UpdateArguments){*op, gpu_is_bf16(gpu)});
 }
 
 static void narrow(Device *device, const NarrowOp *op) {

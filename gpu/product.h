@@ -38,12 +38,14 @@ typedef struct {
     cudnnBackendDescriptor_t tensors[OPERAND_COUNT], convolution, operation, graph;
     size_t count;
     Engine engines[MAX_ENGINES];
+    Engine spare; // without a plan if there is none
 } EngineList;
 
 bool engines_open(Gpu *gpu);
 void engines_close(Gpu *gpu);
 // The first `wanted` (below MAX_ENGINES) usable engines in the order of cuDNN's heuristics; there may be none.
 // If `frugal`, and none of them is deterministic with little workspace, then the nearest to that follows.
+// If `frugal` and all are one engine in several settings, another one is kept as the spare.
 // Engines listed with `accumulate` add to their result.
 void engines_list(Gpu *gpu, const Product *product, bool accumulate, size_t wanted, bool frugal, EngineList *list);
 void engines_free(EngineList *list);

@@ -122,8 +122,13 @@ bool queue_open(Gpu *gpu) {
 }
 
 void queue_close(Gpu *gpu) {
-    const CUevent events[] = {gpu->slots[0].copied, gpu->slots[0].consumed, gpu->slots[1].copied, gpu->slots[1].consumed,
-                              gpu->idle, gpu->started, gpu->ended};
+    const CUevent events[] = {gpu->slots[0].copied,
+                              gpu->slots[0].consumed,
+                              gpu->slots[1].copied,
+                              gpu->slots[1].consumed,
+                              gpu->idle,
+                              gpu->started,
+                              gpu->ended};
     for (size_t i = 0; i < LENGTH(events); i++)
         if (events[i])
             driver.cuEventDestroy(events[i]);

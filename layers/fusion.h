@@ -16,8 +16,8 @@ struct Fusion {
     // the pooled tensors, so that the large one need not be kept.
     bool pool_masks; // of the chain before the pool
     Activation mask; // of the pool
-    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, or a batch norm
-    // whose residual it is.
+    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, or a batch
+    // norm whose residual it is.
     bool deferred;
 };
 

@@ -60,9 +60,9 @@ typedef struct {
     // One of the two blocks of weights in the device's element type, which saves converting them for each pass. NULL
     // where elements are floats, or memory is short. UpdateOp must keep it up to date.
     void *narrow_weights;
-    const Segment *segments;           // Net.segments
-    void *reserved;                    // zeroed, and aligned to DEVICE_ALIGNMENT
-    size_t confusion_classes;          // 0 if there is no confusion matrix
+    const Segment *segments;  // Net.segments
+    void *reserved;           // zeroed, and aligned to DEVICE_ALIGNMENT
+    size_t confusion_classes; // 0 if there is no confusion matrix
     Schedule *schedule;
 } Plan;
 

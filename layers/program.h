@@ -15,7 +15,7 @@ typedef struct {
     uint32_t allowed;     // a bit for each candidate that the config, the flags and a resumed run's choices admit
     size_t budget;        // of workspace
     const ConvAlgorithm *chosen;
-    uint32_t call; // in the arena's time
+    uint32_t call;    // in the arena's time
     bool accumulates; // it may add to its result
 } Site;
 
@@ -63,8 +63,8 @@ struct Schedule {
     Tally *tallies; // [TALLY_SETS][MAX_HEADS]
     uint32_t *confusion;
     bool lacks_room; // why planning failed
-    bool narrows;   // the plan has Plan.narrow_weights
-    Block narrowed; // the block that they are a copy of; BLOCK_COUNT for none
+    bool narrows;    // the plan has Plan.narrow_weights
+    Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
 };
 
 static inline size_t program_site_count(const Program *program) {

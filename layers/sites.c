@@ -33,6 +33,13 @@ static uint32_t candidates_within(const ConvProblem *problem, size_t workspace_b
     return set;
 }
 
+static uint32_t last_resorts(const ConvProblem *problem) {
+    uint32_t set = 0;
+    for (size_t i = 0; i < problem->count; i++)
+        set |= problem->candidates[i].last_resort ? candidate_bit(i) : 0;
+    return set;
+}
+
 // A wish that would leave nothing is not granted.
 static uint32_t narrowed(uint32_t set, uint32_t wish) {
     return set & wish ? set & wish : set;
@@ -61,8 +68,8 @@ static bool list_site(Program *program, Site *site, size_t records, ConvPass pas
     site->allowed &= ~site->problem->wrong;
     if (!site->allowed)
         return device->runtime.synchronize(device, error) &&
-               fail_machine(error, "%s has no working algorithm for the %s pass of %s; use another device", device->name,
-                            conv_pass_names[pass], layer->name);
+               fail_machine(error, "%s has no working algorithm for the %s pass of %s; use another device",
+                            device->name, conv_pass_names[pass], layer->name);
     site->allowed = narrowed(site->allowed, candidates_named(site->problem, layer->conv.algorithm));
     return true;
 }
@@ -81,7 +88,7 @@ bool sites_list(Program *program, bool deterministic, Choices *choices, bool *pi
     FOR_EACH_SITE(program) {
         const uint32_t stored = *pinned ? choices_candidate(choices, program, site) : 0;
         *pinned &= (site->allowed & stored) != 0;
-        site->allowed = narrowed(site->allowed, stored);
+        site->allowed = narrowed(narrowed(site->allowed, stored), ~last_resorts(site->problem));
         site->chosen = least_workspace(site);
     }
     return true;
@@ -124,7 +131,7 @@ void sites_ask_tuner(const Program *program) {
 
 void sites_tell_choices(const Program *program) {
     FOR_EACH_SITE(program)
-        site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
+    site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
 }
 
 // Whether a candidate outside the set is faster than the chosen one or, for all that is known, might be.

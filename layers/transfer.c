@@ -55,8 +55,8 @@ void plan_reset_average(Plan *plan) {
 
 void plan_use_weights(Plan *plan, Block weights) {
     if (plan->narrow_weights && plan->schedule->narrowed != weights)
-        plan->device->operations.narrow(plan->device,
-                                        &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
+        plan->device->operations.narrow(
+            plan->device, &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
     plan->schedule->narrowed = weights;
 }
 

@@ -24,12 +24,13 @@ CTRAIN_CUDA_PATH=$STAND_INS CTRAIN_CACHE_DIR=$work CTRAIN_GPU_GRAPHS=1 STAND_IN_
   "$CTRAIN" time --device cuda --deterministic --quiet --seconds 0.001 -c "$@" >/dev/null
 
 export LC_ALL=C
-printf '%-24s %6s %12s\n' call count MB
 if $every_call; then
-  awk '{ printf "%-24s %6d %12.3f\n", $1, 1, $2 / 1e6 }' "$work/trace"
-else
-  awk '{ calls[$1]++; bytes[$1] += $2 }
-    END { for (name in calls) printf "%-24s %6d %12.1f\n", name, calls[name], bytes[name] / 1e6 }' "$work/trace" |
-    sort -k 3,3nr -k 1,1
+  printf '%-24s %12s\n' call bytes
+  awk '{ printf "%-24s %12.0f\n", $1, $2; all += $2 } END { printf "%-24s %12.0f\n", "total", all }' "$work/trace"
+  exit
 fi
-awk '{ bytes += $2 } END { printf "%-24s %6d %12.1f\n", "total", NR, bytes / 1e6 }' "$work/trace"
+printf '%-24s %6s %12s\n' call count MB
+awk '{ calls[$1]++; bytes[$1] += $2 }
+  END { for (name in calls) printf "%-24s %6d %12.1f\n", name, calls[name], bytes[name] / 1e6 }' "$work/trace" |
+  sort -k 3,3nr -k 1,1
+awk '{ all += $2 } END { printf "%-24s %6d %12.1f\n", "total", NR, all / 1e6 }' "$work/trace"

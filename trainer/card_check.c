@@ -37,7 +37,8 @@ static json_t *load_verdict(const GpuSignature *signature) {
 }
 
 static json_t *verdict_of(const GpuSignature *signature, const SelfTestResult *result) {
-    return json_pack("{ss sb ss}", "card", signature->text, "passed", result->failures == 0, "fault", result->first_fault);
+    return json_pack("{ss sb ss}", "card", signature->text, "passed", result->failures == 0, "fault",
+                     result->first_fault);
 }
 
 static void save_verdict(const GpuSignature *signature, const json_t *verdict) {

@@ -99,7 +99,7 @@ UpdateOp optimizer_update(const TrainOptions *options, const Plan *plan) {
                       .weights = plan->blocks[BLOCK_WEIGHTS],
                       .a = plan->blocks[BLOCK_STATE_A],
                       .b = plan->blocks[BLOCK_STATE_B],
-.narrow_weights = plan->narrow_weights};
+                      .narrow_weights = plan->narrow_weights};
 }
 
 // States that mean different things have different names, so that none is resumed under the wrong rule.

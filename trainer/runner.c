@@ -40,7 +40,10 @@ typedef struct {
 } Work;
 
 static size_t key_of(const Work *work) {
-    return (work->phase == PHASE_TRAIN ? KEY_TRAIN : work->weights == BLOCK_AVERAGE ? KEY_AVERAGE : KEY_LIVE) + work->place;
+    return (work->phase == PHASE_TRAIN       ? KEY_TRAIN
+            : work->weights == BLOCK_AVERAGE ? KEY_AVERAGE
+                                             : KEY_LIVE) +
+           work->place;
 }
 
 static void enqueue_update(const Work *work) {

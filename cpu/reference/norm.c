@@ -76,7 +76,9 @@ static void norm_apply(Device *device, const NormApplyOp *op) {
 
 // g in the formula.
 static double gradient_at(const NormBackwardOp *op, size_t i) {
-    const double sign = op->signs ? op->signs[i / 8] >> i % 8 & 1 : op->y ? ((const float *)op->y)[i] : normalised(op->x, op->coefficients, op->shape.c, i);
+    const double sign = op->signs ? op->signs[i / 8] >> i % 8 & 1
+                        : op->y   ? ((const float *)op->y)[i]
+                                  : normalised(op->x, op->coefficients, op->shape.c, i);
     return ((const float *)op->dy)[i] * reference_derivative(op->activation, sign);
 }
 

@@ -192,20 +192,20 @@ typedef struct {
 } SquaresArguments;
 
 // These hold many loads in their registers.
-#define DEEP_KERNELS(X) \
-    X(affine, AffineArguments)               \
-    X(column_sums, ColumnSumsArguments)      \
-    X(norm_sums, NormBackwardArguments)      \
+#define DEEP_KERNELS(X)                 \
+    X(affine, AffineArguments)          \
+    X(column_sums, ColumnSumsArguments) \
+    X(norm_sums, NormBackwardArguments) \
     X(norm_backward, NormBackwardArguments)
 
-#define LIGHT_KERNELS(X)                    \
+#define LIGHT_KERNELS(X)                     \
     X(activate, ActivateOp)                  \
     X(activate_backward, ActivateBackwardOp) \
     X(add, AddOp)                            \
     X(dropout, DropoutArguments)             \
     X(copy_channels, CopyChannelsArguments)  \
     X(pool, PoolArguments)                   \
-    X(pool_backward, PoolBackwardArguments)          \
+    X(pool_backward, PoolBackwardArguments)  \
     X(lrn, LrnArguments)                     \
     X(lrn_backward, LrnArguments)            \
     X(lrn_near, LrnArguments)                \
@@ -215,18 +215,18 @@ typedef struct {
 // These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
 #define PACKED_KERNELS(X) DEEP_KERNELS(X) LIGHT_KERNELS(X)
 
-#define PLAIN_KERNELS(X)                      \
-    X(convert, ConvertArguments)              \
-    X(stage, StageArguments)                  \
-    X(unstage, StageArguments)                \
-    X(regroup, RegroupArguments)              \
-    X(norm_prepare, NormPrepareOp)            \
-    X(softmax, SoftmaxArguments)              \
-    X(loss, LossArguments)                    \
-    X(accuracy, AccuracyArguments)            \
-    X(update, UpdateArguments)                       \
-    X(squares, SquaresArguments)              \
-    X(finish_squares, SquaresArguments)       \
+#define PLAIN_KERNELS(X)                \
+    X(convert, ConvertArguments)        \
+    X(stage, StageArguments)            \
+    X(unstage, StageArguments)          \
+    X(regroup, RegroupArguments)        \
+    X(norm_prepare, NormPrepareOp)      \
+    X(softmax, SoftmaxArguments)        \
+    X(loss, LossArguments)              \
+    X(accuracy, AccuracyArguments)      \
+    X(update, UpdateArguments)          \
+    X(squares, SquaresArguments)        \
+    X(finish_squares, SquaresArguments) \
     X(blend, BlendOp)
 
 // A packed kernel's variants, in the order 2·wide + bf16: X(name, suffix, arguments, bf16, width).

@@ -39,17 +39,17 @@ DEVICE_FUNCTION uint32_t narrow_pair(float low, float high) {
 
 #define VARIANT_ENTRY(blocks, name, suffix, Arguments, bf16, width) \
     ENTRY(ctrain_##name##suffix, Arguments, blocks) {               \
-        const Lanes lanes = {bf16, width};                  \
-        if (HAS_BF16 || !(bf16))                            \
-            name##_kernel(&arguments, lanes);               \
+        const Lanes lanes = {bf16, width};                          \
+        if (HAS_BF16 || !(bf16))                                    \
+            name##_kernel(&arguments, lanes);                       \
     }
 #define DEEP_ENTRY(...) VARIANT_ENTRY(2, __VA_ARGS__)
 #define LIGHT_ENTRY(...) VARIANT_ENTRY(3, __VA_ARGS__)
 #define DEEP_ENTRIES(name, Arguments) KERNEL_VARIANTS(DEEP_ENTRY, name, Arguments)
 #define LIGHT_ENTRIES(name, Arguments) KERNEL_VARIANTS(LIGHT_ENTRY, name, Arguments)
-#define PLAIN_ENTRY(name, Arguments)  \
+#define PLAIN_ENTRY(name, Arguments)     \
     ENTRY(ctrain_##name, Arguments, 3) { \
-        name##_kernel(&arguments);    \
+        name##_kernel(&arguments);       \
     }
 
 DEEP_KERNELS(DEEP_ENTRIES)

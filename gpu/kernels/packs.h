@@ -45,7 +45,8 @@ DEVICE_FUNCTION void store_one(void *tensor, size_t index, float value, bool bf1
         ((float *)tensor)[index] = value;
 }
 
-// A pack as it lies in memory. Nothing waits for the memory until it is widened, and in bf16 it takes half the registers.
+// A pack as it lies in memory. Nothing waits for the memory until it is widened, and in bf16 it takes half the
+// registers.
 typedef struct {
     uint32_t at[PACK];
 } Words;

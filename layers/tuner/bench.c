@@ -171,17 +171,18 @@ static void run(void *context) {
     void *x = bench->tensors[BENCH_X], *y = bench->tensors[BENCH_Y];
     float *weights = (float *)bench->tensors[BENCH_WEIGHTS];
     if (bench->problem->pass == PASS_FORWARD)
-        device->operations.conv_forward(device, &(ConvForwardOp){bench->shape, r->algorithm, bench->workspace, x, weights,
-                                                                 .bias = (float *)bench->bias, .y = y,
+        device->operations.conv_forward(device, &(ConvForwardOp){bench->shape, r->algorithm, bench->workspace, x,
+                                                                 weights, .bias = (float *)bench->bias, .y = y,
                                                                  .moments = (float *)bench->moments,
                                                                  .narrow_weights = bench->narrow_weights});
     else if (bench->problem->pass == PASS_DATA_GRADIENT)
-        device->operations.conv_data_gradient(device, &(ConvDataGradientOp){bench->shape, r->algorithm, bench->workspace, y,
-                                                                            weights, x, r->accumulate,
-                                                                            .narrow_weights = bench->narrow_weights});
+        device->operations.conv_data_gradient(
+            device, &(ConvDataGradientOp){bench->shape, r->algorithm, bench->workspace, y, weights, x, r->accumulate,
+                                          .narrow_weights = bench->narrow_weights});
     else
-        device->operations.conv_weight_gradient(device, &(ConvWeightGradientOp){bench->shape, r->algorithm, bench->workspace,
-                                                                                x, y, weights, .accumulate = r->accumulate});
+        device->operations.conv_weight_gradient(device,
+                                                &(ConvWeightGradientOp){bench->shape, r->algorithm, bench->workspace, x,
+                                                                        y, weights, .accumulate = r->accumulate});
 }
 
 static bool finish(const Bench *bench, size_t candidate, Error *error) {
@@ -209,7 +210,8 @@ bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Er
     Device *device = bench->device;
     if (!clear_result(bench, error))
         return false;
-    *seconds = device->runtime.time(device, run, &(Run){bench, bench->candidates[candidate].id, bench->problem->accumulates}, runs);
+    *seconds = device->runtime.time(device, run,
+                                    &(Run){bench, bench->candidates[candidate].id, bench->problem->accumulates}, runs);
     return finish(bench, candidate, error);
 }
 

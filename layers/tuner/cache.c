@@ -42,7 +42,8 @@ static Key key_of(const TuningCache *cache, const ConvProblem *problem) {
     snprintf(key.text, sizeof key.text,
              "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu dilation %zux%zu groups %zu%s%s",
              conv_pass_names[problem->pass], batch, s->in.c, s->in.h, s->in.w, s->out.c, s->kernel.h, s->kernel.w,
-             s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->dilation.h, s->dilation.w, s->groups, problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
+             s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->dilation.h, s->dilation.w, s->groups,
+             problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
     return key;
 }
 

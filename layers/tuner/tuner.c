@@ -97,7 +97,8 @@ static bool heat(Race *race, ConvProblem *problem, size_t candidate) {
 // Settles how many records a host times. The first wanted candidate has then run once.
 static bool set_up_host(Race *race, ConvProblem *problem, size_t first) {
     const size_t all = problem->shape.batch;
-    size_t records = min_size(all, round_up(divide_up(ENOUGH_PIXELS, shape_pixels(problem->shape.out)), RECORD_MULTIPLE));
+    size_t records =
+        min_size(all, round_up(divide_up(ENOUGH_PIXELS, shape_pixels(problem->shape.out)), RECORD_MULTIPLE));
     for (;; records = min_size(all, 2 * records)) {
         if (!bench_select(&race->bench, problem, records))
             continue;

@@ -39,8 +39,8 @@ typedef struct {
     // What is known.
     double seconds[MAX_CONV_ALGORITHMS]; // comparable only among themselves; 0 if not timed
     uint32_t wrong;                      // candidates that gave a wrong result, or were refused
-    uint32_t asked; // those that the tuner has dealt with
-    uint32_t tried; // those that have run in this process, on a device with a queue
+    uint32_t asked;                      // those that the tuner has dealt with
+    uint32_t tried;                      // those that have run in this process, on a device with a queue
 } ConvProblem;
 
 typedef struct {

@@ -66,18 +66,17 @@ static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments,
                                  Buffer coefficients) {
     const float share_so_far = (float)step->records / (float)(step->measured_before + step->first + step->records);
     return (NormPrepareOp){.channels = layer->shape.c,
-                              .count = step->records * shape_pixels(layer->shape),
-                              .epsilon = layer->norm.epsilon,
-                              .update_rate = step->measuring ? share_so_far : layer->norm.update_rate,
-                              .moments = step_address(step, moments),
-                              .gamma = step_weights(step, layer, TENSOR_WEIGHT),
-                              .beta = step_weights(step, layer, TENSOR_BIAS),
-                              .input_bias = input_bias,
-                              .running_mean = step_weights(step, layer, TENSOR_RUNNING_MEAN),
-                              .running_variance = step_weights(step, layer, TENSOR_RUNNING_VARIANCE),
-                              .running_weight =
-                                  step->measuring ? NULL : step_weights(step, layer, TENSOR_RUNNING_WEIGHT),
-                              .coefficients = step_address(step, coefficients)};
+                           .count = step->records * shape_pixels(layer->shape),
+                           .epsilon = layer->norm.epsilon,
+                           .update_rate = step->measuring ? share_so_far : layer->norm.update_rate,
+                           .moments = step_address(step, moments),
+                           .gamma = step_weights(step, layer, TENSOR_WEIGHT),
+                           .beta = step_weights(step, layer, TENSOR_BIAS),
+                           .input_bias = input_bias,
+                           .running_mean = step_weights(step, layer, TENSOR_RUNNING_MEAN),
+                           .running_variance = step_weights(step, layer, TENSOR_RUNNING_VARIANCE),
+                           .running_weight = step->measuring ? NULL : step_weights(step, layer, TENSOR_RUNNING_WEIGHT),
+                           .coefficients = step_address(step, coefficients)};
 }
 
 static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const float *input_bias) {

@@ -159,7 +159,8 @@ static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
 
 // One workspace for both gradients, if their algorithms copy dy into the same form; otherwise NO_BUFFER.
 static Buffer shared_workspace(Step *step, const Layer *layer) {
-    const Site *first = sites_of(step, layer, PASS_WEIGHT_GRADIENT), *second = sites_of(step, layer, PASS_DATA_GRADIENT);
+    const Site *first = sites_of(step, layer, PASS_WEIGHT_GRADIENT),
+               *second = sites_of(step, layer, PASS_DATA_GRADIENT);
     for (size_t size = 0; size < program_size_count(step->program); size++) {
         const ConvAlgorithm *a = first[size].chosen, *b = second[size].chosen;
         if (!a || !b || !a->dy_form || a->dy_form != b->dy_form)

@@ -31,3 +31,15 @@ test_fp32_matches_the_reference() { matches_reference fp32 1 18; }
 
 # A missing barrier may show in only one order of the threads.
 test_bf16_matches_the_reference_with_threads_reversed() { STAND_IN_REVERSED=1 matches_reference bf16 2 18; }
+
+# Blocks add up their sums in a tree. A large case here has over twenty in a column, which takes two levels.
+test_sums_over_many_blocks_match_the_reference() {
+  use_stand_ins
+  if is_sanitized; then skip "too slow under the sanitizers"; fi
+  local reversed
+  for reversed in 0 1; do
+    STAND_IN_REVERSED=$reversed STAND_IN_MULTIPROCESSORS=132 "$BUILD/test/gpu/self_test" bf16 1 16 moments large >stdout ||
+      fail "$(cat stdout)"
+  done
+  assert_json card.json 'length == 2 and all(.largest_grid > 140)' # at most seven blocks share a row
+}

@@ -89,12 +89,44 @@ test_both_fit_such_a_card_in_fp32() {
   done
 }
 
-test_kernels_that_load_while_tuning_count_towards_the_cap() {
+test_kernels_that_load_late_count_towards_the_cap() {
   use_small_card
-  CTRAIN_CACHE_DIR=$PWD/other steps leela-6x128 -b 256 --memory-limit 1300M
+  local run=(leela-6x128 -b 256 --memory-limit 1300M) fault
+  CTRAIN_CACHE_DIR=$PWD/other steps "${run[@]}"
   (($(peak_mebibytes) + 200 > 1300)) || fail "the kernels would fit beside the first plan"
-  STAND_IN_KERNELS_MIB=200 steps leela-6x128 -b 256 --memory-limit 1300M
-  assert_peak_within 1300
+  export STAND_IN_KERNELS_MIB=200
+  for fault in none nvmlInit_v2 nvmlDeviceGetComputeRunningProcesses_v3; do
+    export STAND_IN_FAULT=$fault CTRAIN_CACHE_DIR=$PWD/cache-$fault
+    steps "${run[@]}"
+    assert_contains stderr 'Timing the algorithms'
+    assert_peak_within 1300
+    steps "${run[@]}"
+    assert_lacks stderr 'Timing the algorithms'
+    assert_peak_within 1300
+    steps "${run[@]}" --deterministic
+    assert_peak_within 1300
+  done
+}
+
+test_graphs_count_towards_the_cap() {
+  use_small_card
+  local run=(leela-6x128 -b 256 --memory-limit 1300M --deterministic) fault
+  for fault in none nvmlInit_v2; do
+    STAND_IN_FAULT=$fault STAND_IN_GRAPH_KIB=500 steps "${run[@]}"
+    assert_contains stderr 'of the cap left for CUDA graphs'
+    assert_json card.json '.[0].graph_launches > 0'
+    assert_peak_within 1300
+  done
+}
+
+test_the_bf16_weights_give_way_where_memory_is_short() {
+  use_h100
+  local command=("$CTRAIN" check -c "$ROOT/configs/caffenet.ini" --no-data --device cuda)
+  succeeds "${command[@]}"
+  grep -q '^  weights  *348.8 MiB' stdout || fail "not six bytes for each of 61 million weights: $(cat stdout)"
+  use_small_card
+  succeeds "${command[@]}"
+  grep -q '^  weights  *232.6 MiB' stdout || fail "not four bytes for each: $(cat stdout)"
 }
 
 test_the_cap_holds_without_nvml() {

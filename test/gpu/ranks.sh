@@ -49,3 +49,19 @@ test_a_rank_that_cannot_join_is_named() {
   start_ranks
   STAND_IN_FAULT=ncclCommInitRank fails_with 1 'cannot join the others' on_ranks 2 "${ON_GPUS[@]}" -o run
 }
+
+# The stand-in aborts if a sum is in a graph on one rank and not on the other.
+test_all_ranks_give_up_graphs_when_one_does() {
+  start_ranks
+  trains start --device cpu --steps 0
+  trains cpu --device cpu
+  local rank=("$CTRAIN_MPI" "${ON_GPUS[@]}" -o run) cause
+  succeeds on_ranks 2 "${ON_GPUS[@]}" -o checked --steps 0
+  for cause in STAND_IN_FAULT=long_graph CTRAIN_GPU_GRAPHS=0; do
+    rm -rf run card.json
+    succeeds mpirun -n 1 "${rank[@]}" : -n 1 env "$cause" "${rank[@]}"
+    assert_contains stderr 'all go on without CUDA graphs'
+    assert_json card.json 'length == 2 and all(.all_reduces >= 12 and .graph_launches == 0)'
+    assert_same_training cpu run 1e-3
+  done
+}

@@ -1,5 +1,5 @@
-// The self-test on small shapes only, which is what the stand-ins can compute in seconds.
-// Usage: self_test fp32|tf32|bf16 SEED CASES [OPERATION]
+// The self-test on small shapes only unless asked, which is what the stand-ins can compute in seconds.
+// Usage: self_test fp32|tf32|bf16 SEED CASES [OPERATION [large]]
 #include "trainer/self_test/self_test.h"
 #include "gpu/gpu.h"
 
@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
     const SelfTestOptions options = {.filter = argv[4],
                                      .seed = strtoull(argv[2], NULL, 10),
                                      .cases = strtoul(argv[3], NULL, 10),
-                                     .small = true,
+                                     .small = argc < 6,
                                      .out = stdout};
     Error error;
     SelfTestResult result = {0};

@@ -99,13 +99,32 @@ test_a_failed_capture_goes_on_without_graphs() {
   assert_contains stdout 'graphs: FAILED'
 }
 
-test_the_tuner_drops_an_engine_that_refuses_to_run() {
+# The update, a resume, a test of the average and its batch-norm statistics all rewrite the one bf16 copy of the weights.
+test_the_bf16_weights_are_never_stale() {
+  use_stand_ins
+  write_residual_net
+  local run=(--device cuda --deterministic --steps 4 --set train.average=ema --set train.average_refresh=2) which
+  trains quiet "${run[@]}"
+  trains busy "${run[@]}" --set train.test_every=1 --stop-at 2
+  trains busy "${run[@]}" --resume
+  for which in quiet busy; do
+    succeeds "$CTRAIN" export -w $which/last.safetensors --format caffe -o $which.caffemodel
+  done
+  assert_same quiet.caffemodel busy.caffemodel
+  succeeds "$CTRAIN" test -w busy/last.safetensors --device cuda --deterministic --json
+  mv stdout live.json
+  succeeds "$CTRAIN" test -w busy/last.safetensors --device cuda --deterministic --json --average
+  assert_equal "$(jq -s 'map(select(.phase == "test"))[-1] | [.loss, .averaged.loss]' busy/metrics.jsonl)" \
+    "$(jq -s 'map(.loss)' live.json stdout)"
+  [ "$(jq .loss live.json)" != "$(jq .loss stdout)" ] || fail "the average has the live weights' loss"
+}
+
+test_a_refusal_inside_a_step_is_a_failure() {
   use_stand_ins
   tiny_config >net.ini
-  export STAND_IN_FAULT=cudnnBackendExecute
-  STAND_IN_FAULTS=1 trains run --device cuda --steps 2
-  assert_contains stderr 'but does not run it' 'will not be used there'
-  fails_with 1 'cudnnBackendExecute: CUDNN_STATUS_NOT_SUPPORTED' "$CTRAIN" -c net.ini -o other "${ON_GPU[@]}" --steps 2
+  trains checked "${ON_GPU[@]}" --steps 0
+  CTRAIN_GPU_GRAPHS=0 STAND_IN_FAULT=cudnnBackendExecute STAND_IN_FAULT_AFTER=30 \
+    fails_with 1 'cuda:0: cudnnBackendExecute: CUDNN_STATUS_NOT_SUPPORTED' "$CTRAIN" -c net.ini -o run "${ON_GPU[@]}"
 }
 
 test_a_failing_card_leaves_the_last_checkpoint() {

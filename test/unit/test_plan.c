@@ -171,6 +171,70 @@ static void metrics_anywhere_change_no_bit(void **state) {
     }
 }
 
+// A stem that a max pool reads, and a block whose shortcut has a norm. Its 16 channels have signs.
+static void open_stem_and_block(Rig *rig, const char *stem, Form form, RigOptions options) {
+    const char *const sections[][2] = {
+        {"stem", stem},
+        {"pool", "type=max_pool|kernel=3|stride=2|pad=1"},
+        {"shortcut", "type=conv|filters=16|kernel=1|batch_norm=true"},
+        {"branch", "type=conv|filters=16|kernel=3|pad=1|batch_norm=true|input=pool_out"},
+        {"sum", "type=add|input=shortcut_out,branch_out|activation=relu"},
+    };
+    char text[1024] = "";
+    for (size_t i = 0; i < LENGTH(sections); i++) {
+        const char *name = sections[i][0];
+        snprintf(text + strlen(text), sizeof text - strlen(text), "|[%s%s]|%s", name, form == SEPARATED ? "" : "_out",
+                 sections[i][1]);
+        if (form != PLAIN)
+            snprintf(text + strlen(text), sizeof text - strlen(text),
+                     form == SEPARATED ? "|[%s_out]|type=dropout|rate=0" : "|[%s_metric]|type=accuracy", name);
+    }
+    snprintf(text + strlen(text), sizeof text - strlen(text),
+             "|[fc]|type=dense|units=3|input=sum_out|[end]|type=softmax_loss");
+    options.request.deterministic = true;
+    rig_open(rig, text, options);
+}
+
+static size_t deferred_count(const Rig *rig) {
+    size_t count = 0;
+    for (size_t i = 0; i < rig->net.layer_count; i++)
+        count += rig->plan->schedule->programs[PHASE_TRAIN].fusions[i].deferred;
+    return count;
+}
+
+static void a_reader_that_finishes_its_input_gives_the_same_results(void **state) {
+    static const char *const stems[] = {"batch_norm=true|activation=relu",
+                                        "batch_norm=true|activation=leaky_relu",
+                                        "batch_norm=true|frozen=true|activation=relu",
+                                        "activation=relu",
+                                        "activation=leaky_relu",
+                                        "activation=none",
+                                        "activation=relu|lr_mult=0|bias_lr_mult=1"};
+    Error error;
+    Device *queued = reference_open(&error); // plans as a card does, where an epilogue is a pass of its own
+    assert_non_null(queued);
+    queued->is_host = false;
+    for (size_t i = 0; i < 2 * LENGTH(stems); i++) {
+        const RigOptions options = {.device = i % 2 ? queued : *state, .request.micro_batches = 1 + i / 2 % 2};
+        char stem[128];
+        snprintf(stem, sizeof stem, "type=conv|filters=5|kernel=1|%s", stems[i / 2]);
+        for (Form form = SEPARATED; form <= OBSERVED; form++) {
+            Rig plain, other;
+            open_stem_and_block(&plain, stem, PLAIN, options);
+            open_stem_and_block(&other, stem, form, options);
+            assert_int_equal(deferred_count(&plain), i % 2 || strstr(stem, "batch_norm") ? 2 : 1);
+            assert_int_equal(deferred_count(&other), form == SEPARATED ? 0 : deferred_count(&plain));
+            const LayerState *sum =
+                &plain.plan->schedule->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum_out.relu")];
+            assert_int_not_equal(sum->signs, NO_BUFFER);
+            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_close(&plain);
+            rig_close(&other);
+        }
+    }
+    queued->runtime.close(queued);
+}
+
 // Buffers that are alive at once may meet only where one replaces the other whole, in the call that links them.
 static void assert_no_overlap(const Plan *plan, const Arena *arena) {
     for (Buffer i = 1; i < arena->count; i++) {
@@ -385,6 +449,7 @@ int main(void) {
         cmocka_unit_test(random_graphs_match_finite_differences),
         cmocka_unit_test(fusion_changes_only_rounding),
         cmocka_unit_test(metrics_anywhere_change_no_bit),
+        cmocka_unit_test(a_reader_that_finishes_its_input_gives_the_same_results),
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(computing_again_to_save_memory_changes_no_bit),
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),

@@ -249,12 +249,13 @@ static bool draw_accumulate(Trial *trial) {
     return accumulate;
 }
 
-// A weight gradient that leaves dy in the workspace as the chosen algorithm wants it; one with no name if there is none.
+// A weight gradient that leaves dy in the workspace as the chosen algorithm wants it; one with no name if there is
+// none.
 static ConvAlgorithm find_dy_stager(const Trial *trial, const ConvShape *shape) {
     ConvAlgorithm list[MAX_CONV_ALGORITHMS];
-    const size_t count = trial->chosen.dy_form
-                             ? trial->device->operations.conv_algorithms(trial->device, shape, PASS_WEIGHT_GRADIENT, list)
-                             : 0;
+    const size_t count = trial->chosen.dy_form ? trial->device->operations.conv_algorithms(trial->device, shape,
+                                                                                           PASS_WEIGHT_GRADIENT, list)
+                                               : 0;
     for (size_t i = 0; i < count; i++)
         if (list[i].dy_form == trial->chosen.dy_form)
             return list[i];
@@ -279,8 +280,8 @@ void case_conv_data_gradient(Trial *trial) {
     op.weights = put_weights(trial, s, taps * s->out.c / s->groups, narrow ? &op.narrow_weights : NULL);
     op.dx = put_sums(trial, "dx", TYPE_TENSOR, s->batch * shape_size(s->in), op.accumulate);
     const ConvWeightGradientOp before = {
-        *s, stager.id, op.workspace, op.dx, op.dy,
-        .dweights = put_scratch(trial, op.dy_is_staged ? conv_weight_count(s) * sizeof(float) : 0)};
+        *s,    stager.id, op.workspace,
+        op.dx, op.dy,     .dweights = put_scratch(trial, op.dy_is_staged ? conv_weight_count(s) * sizeof(float) : 0)};
     attempt(trial, (Calls){.weight_gradient = op.dy_is_staged ? &before : NULL, .data_gradient = &op});
 }
 

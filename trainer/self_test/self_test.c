@@ -155,7 +155,11 @@ bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *r
     for (size_t i = 0; ok && i < LENGTH(operations); i++) {
         if (options->filter && !strstr(operations[i].name, options->filter))
             continue;
-        Run run = {.device = device, .reference = reference, .options = options, .operation = &operations[i], .result = result};
+        Run run = {.device = device,
+                   .reference = reference,
+                   .options = options,
+                   .operation = &operations[i],
+                   .result = result};
         for (size_t index = 0; ok && index < cases; index++)
             ok = run_case(&run, index, error);
         report(&run);

@@ -59,7 +59,8 @@ void case_update(Trial *trial) {
     if (!is_sgd)
         op.b = put_output(trial, "b", TYPE_FLOAT, draw_values(trial, op.count, 0.5F, 0.45F), op.count);
     if (one_in(trial, 2))
-        op.narrow_weights = put_output(trial, "narrow weights", TYPE_TENSOR, draw_values(trial, op.count, 0, 1), op.count);
+        op.narrow_weights =
+            put_output(trial, "narrow weights", TYPE_TENSOR, draw_values(trial, op.count, 0, 1), op.count);
     trial->device->operations.update(trial->device, &op);
 }
 

@@ -47,8 +47,8 @@ typedef struct {
     char description[400];
     size_t algorithm_count; // 0 unless it is a convolution
     ConvAlgorithm chosen;
-    size_t next_form; // the next algorithm that differs from it by more than the last part of its name
-    bool refused;     // by a library
+    size_t next_form;  // the next algorithm that differs from it by more than the last part of its name
+    bool refused;      // by a library
     const char *fault; // of the device's list of algorithms, or NULL
 
     uint64_t draws;

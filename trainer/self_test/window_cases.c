@@ -107,7 +107,8 @@ void case_pool_backward(Trial *trial) {
         const float typical = sqrtf((float)(s->batch * shape_pixels(s->out)));
         op.accumulate = one_in(trial, 2);
         describe(trial, "dbias, accumulate %d", op.accumulate);
-        op.dbias = put_output(trial, "dbias", TYPE_FLOAT, op.accumulate ? draw_values(trial, s->in.c, 0, typical) : NULL, s->in.c);
+        op.dbias = put_output(trial, "dbias", TYPE_FLOAT,
+                              op.accumulate ? draw_values(trial, s->in.c, 0, typical) : NULL, s->in.c);
         bound_of(trial, op.dbias)->floor = typical;
         op.scratch = put_scratch_for(trial, s->batch, s->in);
     }

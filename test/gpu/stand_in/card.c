@@ -36,9 +36,9 @@ __attribute__((destructor)) static void report(void) {
         return;
     fprintf(file,
             "{\"bytes\":%zu,\"peak_bytes\":%zu,\"graph_launches\":%zu,\"convolutions\":%zu,\"gemms\":%zu,"
-            "\"all_reduces\":%zu,\"aborts\":%zu}\n",
+            "\"all_reduces\":%zu,\"aborts\":%zu,\"largest_grid\":%zu}\n",
             counters.bytes, counters.peak_bytes, counters.graph_launches, counters.convolutions, counters.gemms,
-            counters.all_reduces, counters.aborts);
+            counters.all_reduces, counters.aborts, counters.largest_grid);
     fclose(file);
 }
 
@@ -261,6 +261,8 @@ int nvmlDeviceGetMemoryInfo(void *card, NvmlMemory *memory) {
 
 int nvmlDeviceGetComputeRunningProcesses_v3(void *card, unsigned *count, NvmlProcess *processes) {
     REQUIRE(*count >= 2);
+    if (is_faulty(__func__))
+        return 1;
     processes[0] = (NvmlProcess){.pid = (unsigned)getpid() + 1, .bytes = total_bytes()}; // someone else's
     processes[1] = (NvmlProcess){.pid = (unsigned)getpid(), .bytes = counters.bytes};
     *count = 2;

@@ -292,7 +292,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     REQUIRE(!job.workspace_bytes || is_device_memory(job.workspace, (size_t)job.workspace_bytes));
     REQUIRE((uintptr_t)job.workspace % 128 == 0 && job.window.mode == CUDNN_CROSS_CORRELATION);
     REQUIRE(counters.convolutions++ > 0 || take(setting("STAND_IN_KERNELS_MIB", 0) << 20));
-    static const char *const names[] = {[X] = "cudnn_data_gradient", [W] = "cudnn_weight_gradient", [Y] = "cudnn_forward"};
-    enqueue(handle->stream, (Call){names[job.result], moved, is_dry() || is_faulty("wrong_result") ? skip_work : run_job}, &job, sizeof job);
+    static const char *const names[] = {
+        [X] = "cudnn_data_gradient", [W] = "cudnn_weight_gradient", [Y] = "cudnn_forward"};
+    enqueue(handle->stream,
+            (Call){names[job.result], moved, is_dry() || is_faulty("wrong_result") ? skip_work : run_job}, &job,
+            sizeof job);
     return CUDNN_STATUS_SUCCESS;
 }

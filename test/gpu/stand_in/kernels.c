@@ -35,19 +35,19 @@ static uint32_t count_round(uint32_t *counter, uint32_t last) {
 
 #include "gpu/kernels/kernels.h"
 
-#define VARIANT_ENTRY(name, suffix, Arguments, bf16, width) \
-    static void run_##name##suffix(const void *arguments) { \
-        name##_kernel(arguments, (Lanes){bf16, width});     \
-    } \
-    static size_t move_##name##suffix(const void *arguments) { \
+#define VARIANT_ENTRY(name, suffix, Arguments, bf16, width)                          \
+    static void run_##name##suffix(const void *arguments) {                          \
+        name##_kernel(arguments, (Lanes){bf16, width});                              \
+    }                                                                                \
+    static size_t move_##name##suffix(const void *arguments) {                       \
         return traffic_##name(arguments, (bf16) ? sizeof(uint16_t) : sizeof(float)); \
     }
-#define PLAIN_ENTRY(name, Arguments)                \
-    static void run_##name(const void *arguments) { \
-        name##_kernel(arguments);                   \
-    } \
+#define PLAIN_ENTRY(name, Arguments)                   \
+    static void run_##name(const void *arguments) {    \
+        name##_kernel(arguments);                      \
+    }                                                  \
     static size_t move_##name(const void *arguments) { \
-        return traffic_##name(arguments); \
+        return traffic_##name(arguments);              \
     }
 #define PACKED_ENTRIES(name, Arguments) KERNEL_VARIANTS(VARIANT_ENTRY, name, Arguments)
 PACKED_KERNELS(PACKED_ENTRIES)
@@ -60,7 +60,8 @@ struct CUfunc_st {
     size_t argument_bytes;
 };
 
-#define VARIANT_ROW(name, suffix, Arguments, ...) {"ctrain_" #name #suffix, #name, run_##name##suffix, move_##name##suffix, sizeof(Arguments)},
+#define VARIANT_ROW(name, suffix, Arguments, ...) \
+    {"ctrain_" #name #suffix, #name, run_##name##suffix, move_##name##suffix, sizeof(Arguments)},
 #define PLAIN_ROW(name, Arguments) VARIANT_ROW(name, , Arguments, )
 #define PACKED_ROWS(name, Arguments) KERNEL_VARIANTS(VARIANT_ROW, name, Arguments)
 static struct CUfunc_st functions[] = {PACKED_KERNELS(PACKED_ROWS) PLAIN_KERNELS(PLAIN_ROW)};
@@ -134,7 +135,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     REQUIRE(gridDimY * gridDimZ * blockDimY * blockDimZ == 1 && !sharedMemBytes && !extra);
     REQUIRE(f->argument_bytes <= sizeof launch.arguments);
     memcpy(launch.arguments, kernelParams[0], f->argument_bytes);
-    const Call call = {f->family, f->moved_bytes(launch.arguments), is_dry() || is_faulty(f->family) ? skip_work : run_launch};
+    counters.largest_grid = max_size(counters.largest_grid, gridDimX);
+    const Call call = {f->family, f->moved_bytes(launch.arguments),
+                       is_dry() || is_faulty(f->family) ? skip_work : run_launch};
     enqueue(hStream, call, &launch, sizeof launch);
     return CUDA_SUCCESS;
 }

@@ -109,8 +109,8 @@ static void run_sum(const void *data) {
                 shared->sums[i] = (turn ? shared->sums[i] : 0.0F) + sum->values[first + i];
             if (sum->group.rank == 0 && turn == 0) {
                 shared->count = sum->count;
-shared->recorded = sum->recorded;
-}
+                shared->recorded = sum->recorded;
+            }
             pthread_barrier_wait(&shared->barrier);
         }
         REQUIRE(shared->count == sum->count && shared->recorded == sum->recorded);
@@ -122,6 +122,7 @@ shared->recorded = sum->recorded;
 
 int ncclAllReduce(const void *from, void *to, size_t count, int type, int op, void *group, CUstream stream) {
     REQUIRE(from == to && type == FLOAT32 && op == SUM && is_device_memory(to, count * sizeof(float)));
-    enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum}, &(Sum){*(Group *)group, to, count, is_capturing()}, sizeof(Sum));
+    enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum},
+            &(Sum){*(Group *)group, to, count, is_capturing()}, sizeof(Sum));
     return is_capturing() ? 0 : (int)cuStreamSynchronize(stream);
 }

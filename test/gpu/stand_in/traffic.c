@@ -45,7 +45,8 @@ size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
 }
 
 size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
-    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
+    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element +
+           sign_bytes(a->columns, a->op.signs);
 }
 
 size_t traffic_norm_backward(const NormBackwardArguments *a, size_t element) {
@@ -129,7 +130,8 @@ size_t traffic_accuracy(const AccuracyArguments *a) {
 }
 
 size_t traffic_update(const UpdateArguments *a) {
-    return a->op.count * ((5 + 2 * once_if(a->op.b)) * sizeof(float) + once_if(a->op.narrow_weights) * element_bytes(a->bf16));
+    return a->op.count *
+           ((5 + 2 * once_if(a->op.b)) * sizeof(float) + once_if(a->op.narrow_weights) * element_bytes(a->bf16));
 }
 
 size_t traffic_squares(const SquaresArguments *a) {
