@@ -4,6 +4,11 @@
 
 #include <math.h>
 
+static void destroy(CUgraphExec graph) {
+    if (graph)
+        driver.cuGraphExecDestroy(graph);
+}
+
 // NULL if the calls cannot be recorded, with the reason in `why`. That is no failure of the device, since nothing runs
 // during a capture; a card that has really failed shows it again on the next call.
 static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t runs, Error *why) {
@@ -16,7 +21,11 @@ static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t run
             enqueue(context);
         gpu_check(gpu, driver.cuStreamEndCapture(gpu->queue, &graph), "cuStreamEndCapture");
     }
-    if (!DRIVER(gpu, cuGraphInstantiateWithFlags, &executable, graph, 0)) {
+    if (!DRIVER(gpu, cuGraphInstantiateWithFlags, &executable, graph, 0))
+        executable = NULL;
+    // Uploading makes the graph take its memory now, and not in step 1.
+    if (!DRIVER(gpu, cuGraphUpload, executable, gpu->queue)) {
+        destroy(executable);
         executable = NULL;
         *why = gpu->failure;
         gpu->failed = had_failed;
@@ -39,11 +48,6 @@ static CUgraphExec capture_on_trial(Gpu *gpu, Enqueue *enqueue, void *context, s
     if (!graph)
         gpu_refuse(gpu, "recording a graph", why.message);
     return graph;
-}
-
-static void destroy(CUgraphExec graph) {
-    if (graph)
-        driver.cuGraphExecDestroy(graph);
 }
 
 // The plain run comes first, so that the libraries load their kernels outside a capture.
@@ -80,7 +84,6 @@ static double time_runs(Device *device, Enqueue *enqueue, void *context, size_t 
     return gpu->refused ? 0 : fmax(1e-3 * milliseconds / (double)runs, 1e-9);
 }
 
-// Uploading makes the graph take its memory now, and not in step 1.
 static bool record(Device *device, size_t key, Enqueue *enqueue, void *context) {
     Gpu *gpu = gpu_of(device);
     if (!gpu->graphs)
@@ -89,9 +92,7 @@ static bool record(Device *device, size_t key, Enqueue *enqueue, void *context) 
     const size_t before = memory_watch(gpu);
     destroy(gpu->recordings[key]);
     gpu->recordings[key] = capture(gpu, enqueue, context, 1, &why);
-    if (gpu->recordings[key])
-        (void)DRIVER(gpu, cuGraphUpload, gpu->recordings[key], gpu->queue);
-    else
+    if (!gpu->recordings[key])
         give_up(gpu, &why);
     memory_note_growth(gpu, before);
     return gpu->recordings[key] != NULL;

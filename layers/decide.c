@@ -170,8 +170,10 @@ bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *erro
         if (!decide_once(plan, request, overhead, fits, &settled, error))
             return false;
     if (!run_stage(plan, request, fits, fit_observers,
-                   "raise `micro_batches`, or remove metrics on inner layers, which need copies of their own", error))
+                   "raise `micro_batches`, or remove metrics on inner layers, which need copies of their own", error)) {
+        plan->schedule->lacks_room = false; // or a metric could cost the narrow weights, and so change an algorithm
         return false;
+    }
     for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
         plan->micro_batches[phase] = plan->schedule->programs[phase].micro_batches;
         plan->memory.arena = max_size(plan->memory.arena, plan->schedule->programs[phase].arena.bytes);

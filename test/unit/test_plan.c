@@ -171,28 +171,32 @@ static void metrics_anywhere_change_no_bit(void **state) {
     }
 }
 
+static void end_node(FILE *out, const char *name, Form form) {
+    if (form == SEPARATED)
+        fprintf(out, "|[%s_copy]|type=dropout|rate=0", name);
+    if (form == OBSERVED)
+        fprintf(out, "|[%s_metric]|type=accuracy", name);
+}
+
 // A stem that a max pool reads, and a block whose shortcut has a norm. Its 16 channels have signs.
 static void open_stem_and_block(Rig *rig, const char *stem, Form form, RigOptions options) {
-    const char *const sections[][2] = {
-        {"stem", stem},
-        {"pool", "type=max_pool|kernel=3|stride=2|pad=1"},
-        {"shortcut", "type=conv|filters=16|kernel=1|batch_norm=true"},
-        {"branch", "type=conv|filters=16|kernel=3|pad=1|batch_norm=true|input=pool_out"},
-        {"sum", "type=add|input=shortcut_out,branch_out|activation=relu"},
-    };
-    char text[1024] = "";
-    for (size_t i = 0; i < LENGTH(sections); i++) {
-        const char *name = sections[i][0];
-        snprintf(text + strlen(text), sizeof text - strlen(text), "|[%s%s]|%s", name, form == SEPARATED ? "" : "_out",
-                 sections[i][1]);
-        if (form != PLAIN)
-            snprintf(text + strlen(text), sizeof text - strlen(text),
-                     form == SEPARATED ? "|[%s_out]|type=dropout|rate=0" : "|[%s_metric]|type=accuracy", name);
-    }
-    snprintf(text + strlen(text), sizeof text - strlen(text),
-             "|[fc]|type=dense|units=3|input=sum_out|[end]|type=softmax_loss");
+    const char *copy = form == SEPARATED ? "_copy" : "";
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    fprintf(out, "[stem]|type=conv|filters=5|kernel=1|%s", stem);
+    end_node(out, "stem", form);
+    fprintf(out, "|[pool]|type=max_pool|kernel=3|stride=2|pad=1|input=stem%s", copy);
+    fputs("|[shortcut]|type=conv|filters=16|kernel=1|batch_norm=true", out);
+    end_node(out, "shortcut", form);
+    fputs("|[branch]|type=conv|filters=16|kernel=3|pad=1|batch_norm=true|input=pool", out);
+    end_node(out, "branch", form);
+    fprintf(out, "|[sum]|type=add|input=shortcut%s,branch%s|activation=relu", copy, copy);
+    fputs("|[fc]|type=dense|units=3|[end]|type=softmax_loss", out);
+    fclose(out);
     options.request.deterministic = true;
     rig_open(rig, text, options);
+    free(text);
 }
 
 static size_t deferred_count(const Rig *rig) {
@@ -216,16 +220,14 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
     queued->is_host = false;
     for (size_t i = 0; i < 2 * LENGTH(stems); i++) {
         const RigOptions options = {.device = i % 2 ? queued : *state, .request.micro_batches = 1 + i / 2 % 2};
-        char stem[128];
-        snprintf(stem, sizeof stem, "type=conv|filters=5|kernel=1|%s", stems[i / 2]);
+        const char *stem = stems[i / 2];
         for (Form form = SEPARATED; form <= OBSERVED; form++) {
             Rig plain, other;
             open_stem_and_block(&plain, stem, PLAIN, options);
             open_stem_and_block(&other, stem, form, options);
             assert_int_equal(deferred_count(&plain), i % 2 || strstr(stem, "batch_norm") ? 2 : 1);
             assert_int_equal(deferred_count(&other), form == SEPARATED ? 0 : deferred_count(&plain));
-            const LayerState *sum =
-                &plain.plan->schedule->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum_out.relu")];
+            const LayerState *sum = &plain.plan->schedule->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum.relu")];
             assert_int_not_equal(sum->signs, NO_BUFFER);
             assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
             rig_close(&plain);
