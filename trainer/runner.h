@@ -43,7 +43,8 @@ typedef struct {
     double update_seconds;
 } Runner;
 
-// Opens the session's device, makes its plan and records its steps. Call runner_close whatever happened, before session_close.
+// Opens the session's device, makes its plan and records its steps. Call runner_close whatever happened, before
+// session_close.
 bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error);
 void runner_close(Runner *runner);
 
