@@ -27,7 +27,7 @@ $(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
 endif
 CFLAGS ?= -O1 -g1 -fno-omit-frame-pointer
 
-PACKAGES := openblas lmdb inih zlib jansson libjpeg libpng
+PACKAGES := openblas lmdb inih zlib libdeflate jansson libjpeg libpng
 IMAGE_PACKAGES := libtiff-4 libwebpdemux libwebp libgif netpbm stb
 pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)

@@ -5,10 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
-#include <zlib.h>
 
-enum { TEXT_BYTES = 256 << 10 };
+enum { CACHE_LINE = 64 };
 
 typedef struct {
     LeelaPlane stones[2]; // Black's, White's
@@ -31,7 +29,7 @@ void chunk_free(Chunk *chunk) {
     buffer_free(&chunk->positions);
     buffer_free(&chunk->boards);
     buffer_free(&chunk->moves);
-    buffer_free(&chunk->text);
+    chunk_stream_free(&chunk->stream);
 }
 
 static bool add_boards(Buffer *pool, const LeelaRecord *record) {
@@ -45,12 +43,25 @@ static bool add_boards(Buffer *pool, const LeelaRecord *record) {
     return buffer_append(pool, (char *)history + shared, sizeof history - shared);
 }
 
+// Lists the moves that have visits, and counts them. Most have none, so it passes runs of zeros at once.
+static uint16_t list_moves(const float *policy, Move *moves) {
+    enum { RUN = 8 };
+    static const uint8_t zeros[RUN * sizeof *policy];
+    size_t count = 0;
+    for (uint32_t first = 0; first < LEELA_MOVES; first += RUN) {
+        if (first + RUN <= LEELA_MOVES && memcmp((const uint8_t *)(policy + first), zeros, sizeof zeros) == 0)
+            continue;
+        for (uint32_t point = first; point < min_size(first + RUN, LEELA_MOVES); point++) {
+            moves[count] = (Move){point, policy[point]};
+            count += policy[point] > 0;
+        }
+    }
+    return (uint16_t)count;
+}
+
 static bool add_record(Chunk *chunk, const LeelaRecord *record) {
     Move moves[LEELA_MOVES];
-    uint16_t count = 0;
-    for (uint32_t point = 0; point < LEELA_MOVES; point++)
-        if (record->policy[point] > 0)
-            moves[count++] = (Move){point, record->policy[point]};
+    const uint16_t count = list_moves(record->policy, moves);
     if (!add_boards(&chunk->boards, record))
         return false;
     const Position position = {(uint32_t)(chunk->boards.size - sizeof(Board)), (uint32_t)chunk->moves.size, count,
@@ -84,21 +95,9 @@ static void take_record(Chunk *chunk, LeelaReader *reader, size_t number) {
     chunk->bad[fault]++;
 }
 
-// Moves the unread bytes to the front and fills the rest. False once the file has no more.
-static bool refill(gzFile file, uint8_t *text, LeelaReader *reader) {
-    const size_t kept = (size_t)(reader->end - reader->at);
-    memmove(text, reader->at, kept);
-    const int got = gzread(file, text + kept, (unsigned)(TEXT_BYTES - kept));
-    reader->at = text;
-    reader->end = text + kept + (got > 0 ? got : 0);
-    return reader->end == text + TEXT_BYTES;
-}
-
-static void read_records(Chunk *chunk, gzFile file, size_t sample, uint64_t key) {
-    uint8_t *const text = chunk->text.data;
-    LeelaReader reader = {text, text, false};
-    bool more = refill(file, text, &reader);
-    const size_t side = leela_chunk_side(text, (size_t)(reader.end - text));
+static void read_records(Chunk *chunk, LeelaReader reader, size_t sample, uint64_t key) {
+    bool more = chunk_stream_refill(&chunk->stream, &reader);
+    const size_t side = leela_chunk_side(reader.at, (size_t)(reader.end - reader.at));
     if (side && side != LEELA_SIDE) {
         char board[64];
         snprintf(board, sizeof board, "%zux%zu, not 19x19", side, side);
@@ -106,11 +105,11 @@ static void read_records(Chunk *chunk, gzFile file, size_t sample, uint64_t key)
         chunk->other_side = side;
         return;
     }
-    reader = leela_reader(text, (size_t)(reader.end - text));
+    reader = leela_reader(reader.at, (size_t)(reader.end - reader.at));
     for (size_t number = 0; !chunk->out_of_memory;) {
         const bool found = leela_has_record(&reader);
         if (more && reader.end - reader.at < LEELA_LOOKAHEAD) {
-            more = refill(file, text, &reader);
+            more = chunk_stream_refill(&chunk->stream, &reader);
         } else if (!found) {
             return;
         } else if (chunk->positions.size + chunk->boards.size + chunk->moves.size > CHUNK_MAX_BYTES) {
@@ -127,16 +126,15 @@ static void read_records(Chunk *chunk, gzFile file, size_t sample, uint64_t key)
 }
 
 // What precedes a cut is sound, but after a wrong checksum no record can be trusted.
-static void judge_stream(Chunk *chunk, gzFile file) {
-    int code = Z_OK;
-    gzerror(file, &code);
-    if (code == Z_MEM_ERROR) {
+static void judge_stream(Chunk *chunk, ChunkEnding ending) {
+    if (ending == CHUNK_NO_MEMORY) {
         chunk->out_of_memory = true;
-    } else if (code == Z_BUF_ERROR) {
+    } else if (ending == CHUNK_CUT) {
         note_fault(chunk, "the end, as the gzip stream is cut short", "");
-    } else if (code != Z_OK) {
+    } else if (ending != CHUNK_SOUND) {
         const size_t records = chunk->count + chunk_bad_records(chunk);
-        note_fault(chunk, "the whole file, as ", code == Z_ERRNO ? "reading it failed" : "its gzip stream is damaged");
+        note_fault(chunk, "the whole file, as ",
+                   ending == CHUNK_UNREADABLE ? "reading it failed" : "its gzip stream is damaged");
         memset(chunk->bad, 0, sizeof chunk->bad);
         chunk->lost = max_size(records, 1);
         chunk->count = chunk->passed = chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
@@ -146,9 +144,9 @@ static void judge_stream(Chunk *chunk, gzFile file) {
     }
 }
 
-void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key) {
+static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
     *chunk =
-        (Chunk){.positions = chunk->positions, .boards = chunk->boards, .moves = chunk->moves, .text = chunk->text};
+        (Chunk){.positions = chunk->positions, .boards = chunk->boards, .moves = chunk->moves, .stream = chunk->stream};
     chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     const int cause = errno;
@@ -159,17 +157,22 @@ void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key) {
     }
     if (descriptor < 0) {
         note_fault(chunk, "the file, which cannot be opened: ", strerror(cause));
-        return;
+        return CHUNK_UNREADABLE;
     }
-    gzFile file = buffer_resize(&chunk->text, TEXT_BYTES) ? gzdopen(descriptor, "rb") : NULL;
-    if (!file) {
-        close(descriptor);
-        chunk->out_of_memory = true;
-        return;
+    LeelaReader reader;
+    ChunkEnding ending = CHUNK_NO_MEMORY;
+    if (chunk_stream_open(&chunk->stream, descriptor, room, &reader)) {
+        read_records(chunk, reader, sample, key);
+        ending = chunk_stream_close(&chunk->stream);
     }
-    read_records(chunk, file, sample, key);
-    judge_stream(chunk, file);
-    gzclose(file);
+    judge_stream(chunk, ending);
+    return ending;
+}
+
+// A damaged chunk's loss is counted as far as zlib gets, so that the count does not depend on `room`.
+void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
+    if (read_file(chunk, path, sample, key, room) == CHUNK_DAMAGED && room)
+        read_file(chunk, path, sample, key, 0);
 }
 
 void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, size_t size) {
@@ -204,22 +207,25 @@ bool round_add_chunk(Round *round, const Chunk *chunk) {
     return true;
 }
 
+// Overwrites what follows the plane, so planes must come in order.
 static void put_plane(uint64_t *bits, size_t index, const LeelaPlane *plane) {
     uint64_t *const out = bits + index * LEELA_POINTS / 64;
     const size_t shift = index * LEELA_POINTS % 64;
+    uint64_t carry = out[0];
+#pragma GCC unroll 8
     for (size_t word = 0; word < LEELA_PLANE_WORDS; word++) {
-        out[word] |= plane->words[word] >> shift;
-        out[word + 1] |= plane->words[word] << 1 << (63 - shift);
+        const uint64_t points = plane->words[word];
+        out[word] = carry | points >> shift;
+        carry = points << 1 << (63 - shift);
     }
+    out[LEELA_PLANE_WORDS] = carry;
 }
 
 static void put_planes(const Board *newest, bool white_to_move, uint8_t *out) {
     static const LeelaPlane full = {{~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL << (64 - LEELA_POINTS % 64)}};
     uint64_t bits[LEELA_PLANES * LEELA_POINTS / 64 + 2] = {0};
-    for (size_t age = 0; age < LEELA_AGES; age++) {
-        put_plane(bits, age, &(newest - age)->stones[white_to_move]);
-        put_plane(bits, LEELA_AGES + age, &(newest - age)->stones[!white_to_move]);
-    }
+    for (size_t plane = 0; plane < 2 * (size_t)LEELA_AGES; plane++)
+        put_plane(bits, plane, &(newest - plane % LEELA_AGES)->stones[white_to_move != (plane >= LEELA_AGES)]);
     put_plane(bits, LEELA_PLANES - 2 + (size_t)white_to_move, &full);
     for (size_t word = 0; word < LENGTH(bits); word++)
         bits[word] = __builtin_bswap64(bits[word]);
@@ -239,6 +245,10 @@ static uint32_t place_of(uint32_t point, uint32_t symmetry) {
 void round_put_position(const Round *round, size_t item, uint32_t symmetry, ValueSide side, const BatchSlot *slot) {
     const Position position = ((const Position *)round->items.data)[item];
     const char *const bytes = round->bytes.data;
+    // A position lies anywhere in the round, so all of it is asked for at once.
+    __builtin_prefetch(bytes + position.moves);
+    for (size_t back = 1; back <= LEELA_AGES * sizeof(Board); back += CACHE_LINE)
+        __builtin_prefetch(bytes + position.board + sizeof(Board) - back);
     put_planes((const Board *)(bytes + position.board), position.white_to_move, slot->values);
     *slot->transform = (Transform){.flags = symmetry};
     float *const policy = memset(slot->targets[0], 0, LEELA_MOVES * sizeof *policy);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "data/chunk_stream.h"
 #include "data/source.h"
 #include "formats/leela_chunk.h"
 
@@ -10,7 +11,8 @@ enum { CHUNK_MAX_BYTES = 256 << 20 };
 
 // Zeroed it is empty; reading into a used one reuses its memory.
 typedef struct {
-    Buffer positions, boards, moves, text;
+    Buffer positions, boards, moves;
+    ChunkStream stream;
     size_t count;
     uint64_t changed, size; // of the file; 0 if it is missing
     size_t other_side;      // of the board that the file is for, if that is not 19x19; else 0
@@ -23,8 +25,9 @@ typedef struct {
     bool out_of_memory;
 } Chunk;
 
-// Keeps one record in `sample`, drawn from `key`. Whatever is wrong is noted in the chunk.
-void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key);
+// Keeps one record in `sample`, drawn from `key`. Whatever is wrong is noted in the chunk. `room` is the memory that
+// may be spent on inflating faster; it does not change the result.
+void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room);
 void chunk_free(Chunk *chunk);
 size_t chunk_bad_records(const Chunk *chunk);
 // "PATH: skipped ...", with counts by reason.

@@ -13,6 +13,8 @@
 enum {
     TRAINING_ROUND_BYTES = 48 << 20,
     TEST_ROUND_BYTES = 4 << 20,
+    THREAD_INFLATING_BYTES = 64 << 20,
+    ALL_INFLATING_BYTES = 512 << 20,
     ROUND_CHUNKS = 8192,      // about the most in a round
     SPREAD_CHUNKS = 64,       // the fewest that a limited test draws on
     VERDICT_CHUNKS = 256,     // enough to call a set mostly bad
@@ -62,16 +64,22 @@ static const Candidate *candidate(const Reading *reading, size_t index) {
     return (const Candidate *)reading->candidates.data + index;
 }
 
+// Inflating takes most of the time only where records are passed over, so only there is it given memory.
+static size_t inflating_room(const Source *source, size_t sample) {
+    return sample > 1 ? min_size(THREAD_INFLATING_BYTES, ALL_INFLATING_BYTES / source->threads) : 0;
+}
+
 static void read_candidate(void *context, size_t thread, size_t index) {
     Reading *const reading = context;
     const Candidate *const next = candidate(reading, index);
     const RoundRequest *const request = reading->request;
     const bool sampled = request && request->training;
     const uint64_t key = sampled ? random_bits(request->key, request->at.epoch + next->place / EPOCH_PLACES) : 0;
+    const size_t sample = sampled ? reading->source->settings->sample : 1;
     char *const path = chunk_list_path(list_of(reading->source), next->file);
     if (path)
-        chunk_read(&reading->chunks[thread], path, sampled ? reading->source->settings->sample : 1,
-                   random_bits(key, ~next->file->hash));
+        chunk_read(&reading->chunks[thread], path, sample, random_bits(key, ~next->file->hash),
+                   inflating_room(reading->source, sample));
     reading->chunks[thread].out_of_memory |= !path;
     free(path);
 }

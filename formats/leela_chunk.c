@@ -21,6 +21,9 @@ typedef struct {
     const uint8_t *at, *end;
 } Line;
 
+// Signed, so that bytes beyond ASCII compare as less than any character.
+typedef int8_t Characters __attribute__((vector_size(16), aligned(1), may_alias));
+
 const char *leela_fault_text(LeelaFault fault) {
     static const char *const texts[LEELA_FAULT_COUNT] = {
         [LEELA_SOUND] = "sound",
@@ -56,11 +59,38 @@ bool leela_has_record(LeelaReader *reader) {
     return reader->at < reader->end;
 }
 
+static bool holds_for_all(Characters comparison) {
+    typedef uint64_t Halves __attribute__((vector_size(sizeof(Characters))));
+    return (((Halves)comparison)[0] & ((Halves)comparison)[1]) == UINT64_MAX;
+}
+
+// Whether a plane's worth of characters are all printable, and so of one line that needs no trimming.
+static inline bool is_unbroken(const uint8_t *at) {
+    Characters printable = *(const Characters *)(at + PLANE_CHARACTERS - sizeof(Characters)) > ' ';
+#pragma GCC unroll 8
+    for (size_t i = 0; i < PLANE_CHARACTERS / sizeof(Characters); i++)
+        printable &= ((const Characters *)at)[i] > ' ';
+    return holds_for_all(printable);
+}
+
+// After `at`, which is no space; or NULL. Sides, winners and planes are too short to be worth a call.
+static inline const uint8_t *find_newline(const uint8_t *at, const uint8_t *end) {
+    if (end - at > PLANE_CHARACTERS) {
+        if (at[1] == '\n')
+            return at + 1;
+        if (at[2] == '\n')
+            return at + 2;
+        if (at[PLANE_CHARACTERS] == '\n' && is_unbroken(at))
+            return at + PLANE_CHARACTERS;
+    }
+    return memchr(at, '\n', (size_t)(end - at));
+}
+
 // The next line that is not blank, trimmed; empty at the end.
-static Line next_line(LeelaReader *reader) {
+static inline Line next_line(LeelaReader *reader) {
     if (!leela_has_record(reader))
         return (Line){reader->end, reader->end};
-    const uint8_t *const newline = memchr(reader->at, '\n', (size_t)(reader->end - reader->at));
+    const uint8_t *const newline = find_newline(reader->at, reader->end);
     Line line = {reader->at, newline ? newline : reader->end};
     reader->at = newline ? newline + 1 : reader->end;
     while (is_space(line.end[-1]))
@@ -73,6 +103,21 @@ static bool looks_like_plane(Line line) {
     return line.end - line.at > PLANE_CHARACTERS / 4 && line.end - line.at < 4 * PLANE_CHARACTERS;
 }
 
+// Passes up to a record's planes, while they are lines of just the right length. It looks at every byte: a jump by the
+// usual size could land inside a damaged record.
+static void skip_regular_planes(LeelaReader *reader) {
+    const uint8_t *at = reader->at;
+    for (size_t i = 0; i < 2 * (size_t)LEELA_AGES && reader->end - at >= PLANE_CHARACTERS + 2 && is_unbroken(at); i++) {
+        if (at[PLANE_CHARACTERS] == '\n')
+            at += PLANE_CHARACTERS + 1;
+        else if (memcmp(at + PLANE_CHARACTERS, "\r\n", 2) == 0)
+            at += PLANE_CHARACTERS + 2;
+        else
+            break;
+    }
+    reader->at = at;
+}
+
 // A text record is a run of planes and the lines up to the next plane.
 void leela_skip_record(LeelaReader *reader) {
     if (reader->binary) {
@@ -80,6 +125,7 @@ void leela_skip_record(LeelaReader *reader) {
         return;
     }
     const uint8_t *const start = reader->at;
+    skip_regular_planes(reader);
     for (bool past_planes = false; reader->at < reader->end && reader->at - start < LEELA_LOOKAHEAD / 2;) {
         const uint8_t *const before = reader->at;
         const bool plane = looks_like_plane(next_line(reader));
@@ -97,35 +143,29 @@ static uint64_t big_endian64(const uint8_t *bytes) {
     return __builtin_bswap64(word);
 }
 
-#define EACH_BYTE(value) (0x0101010101010101ULL * (value))
-
-// Bit 7 of each byte that lies in [low, high], for bytes below 0x80.
-static uint64_t bytes_within(uint64_t word, unsigned low, unsigned high) {
-    return (word + EACH_BYTE(0x80 - low)) & ~(word + EACH_BYTE(0x7f - high));
-}
-
-// Eight hex digits at once, the first in the top byte. Other characters set bits of `bad`.
-static uint64_t hex_digits(uint64_t word, uint64_t *bad) {
-    const uint64_t letters = bytes_within(word | EACH_BYTE(0x20), 'a', 'f');
-    *bad |= (word | ~(bytes_within(word, '0', '9') | letters)) & EACH_BYTE(0x80);
-    uint64_t value = (word & EACH_BYTE(0x0f)) + 9 * (letters >> 7 & EACH_BYTE(1));
-    value = (value | value >> 4) & 0x00ff00ff00ff00ffULL;
-    value = (value | value >> 8) & 0x0000ffff0000ffffULL;
-    return (value | value >> 16) & 0xffffffffULL;
+// Sixteen hex digits at once, the first in the top bits. Other characters clear their place in `sound`.
+static inline uint64_t hex_digits(const uint8_t *at, Characters *sound) {
+    typedef uint16_t Pairs __attribute__((vector_size(sizeof(Characters))));
+    typedef uint8_t Packed __attribute__((vector_size(sizeof(uint64_t))));
+    const Characters text = *(const Characters *)at, lower = text | 0x20;
+    const Characters letters = (lower >= 'a') & (lower <= 'f');
+    *sound &= letters | ((text >= '0') & (text <= '9'));
+    const Pairs values = (Pairs)((text & 0x0f) + (letters & 9));
+    const Packed packed = __builtin_convertvector(values << 4 | values >> 8, Packed);
+    return __builtin_bswap64((uint64_t)packed);
 }
 
 static bool parse_plane(Line line, LeelaPlane *plane) {
     if (line.end - line.at != PLANE_CHARACTERS || (line.end[-1] != '0' && line.end[-1] != '1'))
         return false;
-    uint64_t bad = 0;
-    const uint8_t *at = line.at;
-    for (size_t word = 0; word < LEELA_PLANE_WORDS - 1; word++, at += 16)
-        plane->words[word] = hex_digits(big_endian64(at), &bad) << 32 | hex_digits(big_endian64(at + 8), &bad);
-    // The last ten digits, read as two runs of eight that overlap.
-    plane->words[LEELA_PLANE_WORDS - 1] = hex_digits(big_endian64(at), &bad) << 32 |
-                                          hex_digits(big_endian64(at + 2), &bad) << 24 |
-                                          (uint64_t)(line.end[-1] - '0') << LAST_POINT_BIT;
-    return !bad;
+    Characters sound = ~(Characters){0};
+#pragma GCC unroll 8
+    for (size_t word = 0; word < LEELA_PLANE_WORDS - 1; word++)
+        plane->words[word] = hex_digits(line.at + word * sizeof(Characters), &sound);
+    // The last ten digits, read with the six before them.
+    plane->words[LEELA_PLANE_WORDS - 1] =
+        hex_digits(line.end - 1 - sizeof(Characters), &sound) << 24 | (uint64_t)(line.end[-1] - '0') << LAST_POINT_BIT;
+    return holds_for_all(sound);
 }
 
 static bool take_sign(Line *line) {
@@ -178,9 +218,12 @@ static LeelaFault parse_policy(Line line, float *policy) {
     size_t count = 0;
     float sum = 0;
     while (line.at < line.end) {
-        if (line.end - line.at > 8 && memcmp(line.at, "0 0 0 0 ", 8) == 0) {
-            line.at += 8;
-            count += 4;
+        if (line.end - line.at > 16 && memcmp(line.at, "0 0 0 0 0 0 0 0 ", 16) == 0) {
+            line.at += 16;
+            count += 8;
+        } else if (line.end - line.at > 2 && memcmp(line.at, "0 ", 2) == 0) {
+            line.at += 2;
+            count++;
         } else if (is_space(*line.at)) {
             line.at++;
         } else {

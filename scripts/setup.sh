@@ -15,6 +15,7 @@ libopenblas-dev library openblas
 liblmdb-dev library lmdb
 libinih-dev library inih
 zlib1g-dev library zlib
+libdeflate-dev library libdeflate
 libjansson-dev library jansson
 libjpeg-dev library libjpeg
 libpng-dev library libpng

@@ -36,6 +36,7 @@ seeds_chunk() {
   local record
   record="$(repeat 16 "8$(repeat 90 0)\n")\n0\n0.25 7.5e-01$(repeat 360 ' 0')\n-1\n"
   repeat 2 "$record" >text
+  sed 's/$/\r/' text >windows
   { bytes 01000000 0000803f && repeat $((361 * 4 + 722)) '\0' && bytes 0001; } >binary
 }
 
