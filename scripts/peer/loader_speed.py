@@ -1,6 +1,6 @@
 """Measure one loader thread, on photographs beside a Pillow loop that does the same work, and on Leela Zero chunks.
 
-Rates are per second of processor time, so a busy machine changes them little. Each is the best of three.
+Rates are per second of processor time, start-up included. Each is the best of three; for chunks, the median of five.
 Needs Pillow, numpy and lmdb, and `make test-programs`. The status is 1 if a rate misses its goal.
 """
 
@@ -9,6 +9,7 @@ import io
 import json
 import math
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,14 +22,16 @@ import lmdb
 import numpy as np
 from PIL import Image
 
-BUILD = Path(__file__).resolve().parents[2] / "build/release"
-IMAGES, POSITIONS, TRIES, BATCH_SIZE = 1600, 500_000, 3, 64
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build/release"
+BENCH = Path("test/tools/bench_loader")
+IMAGES, POSITIONS, TRIES, CHUNK_TRIES, BATCH_SIZE = 1600, 500_000, 3, 5, 64
 LEAST_RATIO, LEAST_POSITIONS = 1.5, 50_000
 
 
-def ctrain_rate(records: int, *keys: str) -> float:
+def ctrain_rate(records: int, *keys: str, config: Path = Path("/dev/null"), bench: Path = BUILD / BENCH) -> float:
     """Includes opening the data, and whatever the loader reads ahead in vain."""
-    command = [str(BUILD / "test/tools/bench_loader"), "/dev/null", str(records), *keys]
+    command = [str(bench), str(config), str(records), *keys]
     return json.loads(subprocess.check_output(command))["records_per_cpu_second"]
 
 
@@ -98,21 +101,31 @@ def measure_photos(folder: Path) -> bool:
     return met & compare("folder, resized crop 224", [*keys, "resized_crop=0.08"], partial(resized_crop, files), 224)
 
 
-def measure_chunks(chunks: str) -> bool:
-    rate = max(ctrain_rate(POSITIONS, "format=leela", f"train={chunks}", "test_share=0") for _ in range(TRIES))
-    print(f"{chunks}: {rate:.0f} positions/s", flush=True)
-    return rate >= LEAST_POSITIONS
+def measure_chunks(chunks: str, beside: Path | None) -> bool:
+    """With the shipped config, and so its `sample`. The two programs take turns."""
+    rate = partial(ctrain_rate, POSITIONS, f"train={chunks}", "test_share=0", config=ROOT / "configs/leela-6x128.ini")
+    benches = [BUILD / BENCH, beside.resolve()] if beside else [BUILD / BENCH]
+    turns = [[rate(bench=bench) for bench in benches] for _ in range(CHUNK_TRIES)]
+    medians = [statistics.median(column) for column in zip(*turns, strict=True)]
+    line = f"{chunks}: {medians[0]:.0f} positions/s"
+    if beside:
+        ratios = sorted(ours / theirs for ours, theirs in turns)
+        line += f", the other {medians[1]:.0f}, ratio {statistics.median(ratios):.2f}"
+        line += f" ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    print(line, flush=True)
+    return medians[0] >= LEAST_POSITIONS
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of class folders that hold .jpg files")
     parser.add_argument("--chunks", action="append", default=[], help="as for ctrain's --data; repeatable")
+    parser.add_argument("--beside", type=Path, help=f"another build's {BENCH}, to compare with on the chunks")
     arguments = parser.parse_args()
     if not arguments.photos and not arguments.chunks:
         parser.error("give --photos, --chunks or both")
     results = [measure_photos(arguments.photos)] if arguments.photos else []
-    results += [measure_chunks(chunks) for chunks in arguments.chunks]
+    results += [measure_chunks(chunks, arguments.beside) for chunks in arguments.chunks]
     return 0 if all(results) else 1
 
 
