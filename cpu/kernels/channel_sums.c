@@ -109,6 +109,6 @@ void channel_totals(const Cpu *cpu, void *memory, const float *x, size_t pixels,
     const ChannelSums sums = channel_sums_start(cpu, memory, channels);
     channel_sums_add_all(cpu, sums, x, pixels);
     channel_sums_gather(cpu, sums);
-    for (size_t c = 0; c < channels; c++)
+    for (size_t c = 0; sums.all && c < channels; c++)
         totals[c] = (accumulate ? totals[c] : 0) + (float)sums.all[c];
 }
