@@ -21,6 +21,13 @@ typedef struct Device Device;
 // Makes some of a device's calls.
 typedef void Enqueue(void *context);
 
+typedef enum {
+    ATTEMPT_RAN,
+    ATTEMPT_UNRECORDABLE, // it ran, but a step that holds it could not be recorded
+    ATTEMPT_REFUSED,      // by a library
+    ATTEMPT_STARVED,      // refused for want of memory, which may not last
+} Attempt;
+
 typedef struct {
     // Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
     // deterministic. One needs little workspace, so that a memory cap can be met.
@@ -81,9 +88,9 @@ typedef struct {
     void (*send)(Device *, size_t slot, void *to, const void *host, size_t bytes);
     void (*wait_sent)(Device *, size_t slot);
 
-    // Queues convolutions on trial: false if a library refuses one, which anywhere else is a failure of the device.
+    // Queues convolutions on trial. Anywhere else, a library that refuses one is a failure of the device.
     // An algorithm's first run belongs here, so that the memory which its code takes is counted.
-    bool (*attempt)(Device *, Enqueue *, void *context);
+    Attempt (*attempt)(Device *, Enqueue *, void *context);
     // As `attempt`, but waits. The seconds for each of `runs` runs in a row as a step would make them; 0 if refused.
     double (*time)(Device *, Enqueue *, void *context, size_t runs);
 

@@ -62,10 +62,10 @@ static void wait_sent(Device *device, size_t slot) {
     (void)slot;
 }
 
-static bool attempt(Device *device, Enqueue *enqueue, void *context) {
+static Attempt attempt(Device *device, Enqueue *enqueue, void *context) {
     (void)device;
     enqueue(context);
-    return true;
+    return ATTEMPT_RAN;
 }
 
 static double time_runs(Device *device, Enqueue *enqueue, void *context, size_t runs) {

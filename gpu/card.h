@@ -38,7 +38,8 @@ typedef struct {
     CUstream queue, copy_queue;
     bool failed;
     Error failure;
-    bool on_trial, refused; // inside `attempt` or `time`, and a library has refused a call there
+    bool on_trial;   // inside `attempt` or `time`
+    Attempt outcome; // of that trial so far
 
     CUmodule module;
     Kernel kernels[KERNEL_COUNT];
@@ -79,7 +80,7 @@ static inline CUdeviceptr device_pointer(const void *address) {
 // Keeps the first failure for `synchronize`, and is false. After a failure no more work is queued.
 bool gpu_fail(Gpu *gpu, const char *call, const char *cause);
 // For a library that fails to run an algorithm: a failure too, unless the algorithm is on trial.
-void gpu_refuse(Gpu *gpu, const char *call, const char *cause);
+void gpu_refuse(Gpu *gpu, Attempt outcome, const char *call, const char *cause);
 bool gpu_check(Gpu *gpu, CUresult result, const char *call);
 // Calls the driver unless something has failed; true on success.
 #define DRIVER(gpu, function, ...) (!(gpu)->failed && gpu_check(gpu, driver.function(__VA_ARGS__), #function))
@@ -101,6 +102,8 @@ void memory_note_startup(Gpu *gpu, size_t before);
 // These two go around calls in which a library or the driver may take memory for itself.
 size_t memory_watch(Gpu *gpu);
 void memory_note_growth(Gpu *gpu, size_t watched);
+// In its place, around calls that give such memory back.
+void memory_note_release(Gpu *gpu, size_t watched);
 
 // queue.c
 void queue_offer(DeviceRuntime *runtime);
@@ -112,7 +115,6 @@ void queue_drain(Gpu *gpu);
 
 // graphs.c
 void graphs_offer(DeviceRuntime *runtime);
-bool graphs_open(Gpu *gpu);
 
 // operations.c
 void operations_offer(DeviceOperations *operations);

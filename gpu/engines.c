@@ -329,7 +329,9 @@ void engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COU
     Descriptor pack = build(gpu, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, LENGTH(attributes), false);
     const cudnnStatus_t status =
         pack ? cudnn.cudnnBackendExecute(gpu->cudnn, engine->plan, pack) : CUDNN_STATUS_SUCCESS;
+    const bool starved = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+                         status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
     if (status != CUDNN_STATUS_SUCCESS)
-        gpu_refuse(gpu, "cudnnBackendExecute", cause_of(status).text);
+        gpu_refuse(gpu, starved ? ATTEMPT_STARVED : ATTEMPT_REFUSED, "cudnnBackendExecute", cause_of(status).text);
     destroy(pack);
 }

@@ -53,5 +53,6 @@ void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COU
                             operands[c], c == OPERAND_WEIGHTS ? CUDA_R_32F : type, leading[c],
                             tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     if (status != CUBLAS_STATUS_SUCCESS)
-        gpu_refuse(gpu, "cublasGemmEx", cublas.cublasGetStatusString(status));
+        gpu_refuse(gpu, status == CUBLAS_STATUS_ALLOC_FAILED ? ATTEMPT_STARVED : ATTEMPT_REFUSED, "cublasGemmEx",
+                   cublas.cublasGetStatusString(status));
 }

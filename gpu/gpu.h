@@ -14,7 +14,7 @@ typedef struct {
 // NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.
 Device *gpu_open(const GpuOptions *options, Error *error);
 
-// All that an open card's results depend on: its identity, its serial number, the driver and our compiled kernels.
+// What an open card's results depend on beside this program: its identity, its serial number and the driver.
 typedef struct {
     char text[448];
 } GpuSignature;

@@ -9,12 +9,14 @@ static void destroy(CUgraphExec graph) {
         driver.cuGraphExecDestroy(graph);
 }
 
-// NULL if the calls cannot be recorded, with the reason in `why`. That is no failure of the device, since nothing runs
-// during a capture; a card that has really failed shows it again on the next call.
-static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t runs, Error *why) {
+// NULL if the calls cannot be recorded, with the reason in Gpu.failure. That is no failure of the device, since nothing
+// runs during a capture; a card that has really failed shows it again on the next call.
+static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t runs, bool upload) {
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
-    const bool had_failed = gpu->failed;
+    const bool had_failed = gpu->failed, was_on_trial = gpu->on_trial;
+    const Attempt outcome = gpu->outcome;
+    gpu->on_trial = false;
     // Thread-local mode leaves the loader's threads free.
     if (DRIVER(gpu, cuStreamBeginCapture, gpu->queue, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) {
         for (size_t i = 0; i < runs; i++)
@@ -23,79 +25,78 @@ static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t run
     }
     if (!DRIVER(gpu, cuGraphInstantiateWithFlags, &executable, graph, 0))
         executable = NULL;
-    // Uploading makes the graph take its memory now, and not in step 1.
-    if (!DRIVER(gpu, cuGraphUpload, executable, gpu->queue)) {
+    if (upload && !DRIVER(gpu, cuGraphUpload, executable, gpu->queue)) {
         destroy(executable);
         executable = NULL;
-        *why = gpu->failure;
-        gpu->failed = had_failed;
     }
     if (graph)
         driver.cuGraphDestroy(graph);
+    gpu->failed = had_failed;
+    gpu->on_trial = was_on_trial;
+    gpu->outcome = outcome;
     return executable;
 }
 
-static void give_up(Gpu *gpu, const Error *why) {
-    if (!gpu->failed)
-        log_warning("%s; going on without CUDA graphs, which is slower", why->message);
-    gpu->graphs = false;
-}
-
-// One algorithm that cannot be recorded would cost the whole step its graph, so it counts as refused.
-static CUgraphExec capture_on_trial(Gpu *gpu, Enqueue *enqueue, void *context, size_t runs) {
-    Error why;
-    CUgraphExec graph = capture(gpu, enqueue, context, runs, &why);
-    if (!graph)
-        gpu_refuse(gpu, "recording a graph", why.message);
-    return graph;
-}
-
 // The plain run comes first, so that the libraries load their kernels outside a capture.
-static bool attempt(Device *device, Enqueue *enqueue, void *context) {
+static Attempt attempt(Device *device, Enqueue *enqueue, void *context) {
     Gpu *gpu = gpu_of(device);
     gpu->on_trial = true;
-    gpu->refused = false;
+    gpu->outcome = ATTEMPT_RAN;
     const size_t before = memory_watch(gpu);
     enqueue(context);
-    if (gpu->graphs && !gpu->refused)
-        destroy(capture_on_trial(gpu, enqueue, context, 1));
+    if (gpu->graphs && gpu->outcome == ATTEMPT_RAN) {
+        CUgraphExec graph = capture(gpu, enqueue, context, 1, false);
+        gpu->outcome = graph ? ATTEMPT_RAN : ATTEMPT_UNRECORDABLE;
+        destroy(graph);
+    }
     memory_note_growth(gpu, before);
     gpu->on_trial = false;
-    return !gpu->refused;
+    return gpu->outcome;
 }
 
 // By the card's own clock. An untimed launch goes ahead, and keeps the card busy while the timed one is queued.
 static double time_runs(Device *device, Enqueue *enqueue, void *context, size_t runs) {
     Gpu *gpu = gpu_of(device);
     gpu->on_trial = true;
-    gpu->refused = false;
-    CUgraphExec graph = gpu->graphs ? capture_on_trial(gpu, enqueue, context, runs) : NULL;
+    gpu->outcome = ATTEMPT_RAN;
+    CUgraphExec graph = gpu->graphs ? capture(gpu, enqueue, context, runs, false) : NULL;
     if (graph)
         (void)(DRIVER(gpu, cuGraphLaunch, graph, gpu->queue) && DRIVER(gpu, cuEventRecord, gpu->started, gpu->queue) &&
                DRIVER(gpu, cuGraphLaunch, graph, gpu->queue));
     else if (DRIVER(gpu, cuEventRecord, gpu->started, gpu->queue))
-        for (size_t i = 0; i < runs && !gpu->refused; i++)
+        for (size_t i = 0; i < runs && gpu->outcome == ATTEMPT_RAN; i++)
             enqueue(context);
     float milliseconds = 0;
     (void)(DRIVER(gpu, cuEventRecord, gpu->ended, gpu->queue) && queue_wait(gpu, gpu->ended) &&
            DRIVER(gpu, cuEventElapsedTime, &milliseconds, gpu->started, gpu->ended));
     destroy(graph);
     gpu->on_trial = false;
-    return gpu->refused ? 0 : fmax(1e-3 * milliseconds / (double)runs, 1e-9);
+    return gpu->outcome == ATTEMPT_RAN ? fmax(1e-3 * milliseconds / (double)runs, 1e-9) : 0;
 }
 
-static bool record(Device *device, size_t key, Enqueue *enqueue, void *context) {
-    Gpu *gpu = gpu_of(device);
-    if (!gpu->graphs)
-        return false;
-    Error why;
+// The driver keeps a graph until its launches have finished.
+static void drop(Gpu *gpu, size_t key) {
+    if (!gpu->recordings[key])
+        return;
     const size_t before = memory_watch(gpu);
     destroy(gpu->recordings[key]);
-    gpu->recordings[key] = capture(gpu, enqueue, context, 1, &why);
-    if (!gpu->recordings[key])
-        give_up(gpu, &why);
+    gpu->recordings[key] = NULL;
+    memory_note_release(gpu, before);
+}
+
+// Uploading makes the graph take its memory now, and not in step 1.
+static bool record(Device *device, size_t key, Enqueue *enqueue, void *context) {
+    Gpu *gpu = gpu_of(device);
+    drop(gpu, key);
+    if (!gpu->graphs)
+        return false;
+    const size_t before = memory_watch(gpu);
+    gpu->recordings[key] = capture(gpu, enqueue, context, 1, true);
     memory_note_growth(gpu, before);
-    return gpu->recordings[key] != NULL;
+    gpu->graphs = gpu->recordings[key] != NULL;
+    if (!gpu->graphs && !gpu->failed)
+        log_warning("%s; going on without CUDA graphs, which is slower", gpu->failure.message);
+    return gpu->graphs;
 }
 
 static void run(Device *device, size_t key, Enqueue *enqueue, void *context) {
@@ -106,29 +107,11 @@ static void run(Device *device, size_t key, Enqueue *enqueue, void *context) {
         enqueue(context);
 }
 
-// The driver keeps a graph until its launches have finished.
 static void forget(Device *device) {
     Gpu *gpu = gpu_of(device);
-    for (size_t key = 0; key < DEVICE_RECORDINGS; key++) {
-        destroy(gpu->recordings[key]);
-        gpu->recordings[key] = NULL;
-    }
+    for (size_t key = 0; key < DEVICE_RECORDINGS; key++)
+        drop(gpu, key);
     gpu->slots[0].used = gpu->slots[1].used = false;
-}
-
-static void clear_arrivals(void *context) {
-    Gpu *gpu = context;
-    gpu->device.runtime.zero(&gpu->device, gpu->arrivals, sizeof *gpu->arrivals);
-}
-
-// Where nothing at all can be recorded, no algorithm must get the blame.
-bool graphs_open(Gpu *gpu) {
-    Error why;
-    CUgraphExec graph = gpu->graphs ? capture(gpu, clear_arrivals, gpu, 1, &why) : NULL;
-    if (gpu->graphs && !graph)
-        give_up(gpu, &why);
-    destroy(graph);
-    return !gpu->failed;
 }
 
 void graphs_offer(DeviceRuntime *runtime) {

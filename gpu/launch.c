@@ -1,16 +1,12 @@
 // Loads the kernels that are embedded in the executable, and launches them.
 #include "gpu/launch.h"
 
-#include <zlib.h>
-
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"
         "ctrain_fatbin:\n"
         ".incbin \"" FATBIN_PATH "\"\n"
-        "ctrain_fatbin_end:\n"
         ".popsection");
 extern const char ctrain_fatbin[] __attribute__((visibility("hidden")));
-extern const char ctrain_fatbin_end[] __attribute__((visibility("hidden")));
 
 #define PLAIN_NAME(name, Arguments) "ctrain_" #name,
 #define VARIANT_NAME(name, suffix, ...) "ctrain_" #name #suffix,
@@ -44,10 +40,6 @@ void kernels_unload(Gpu *gpu) {
     memory_return(gpu->square_partials);
     if (gpu->module)
         driver.cuModuleUnload(gpu->module);
-}
-
-uint32_t kernels_checksum(void) {
-    return (uint32_t)crc32_z(0, (const Bytef *)ctrain_fatbin, (uintptr_t)ctrain_fatbin_end - (uintptr_t)ctrain_fatbin);
 }
 
 void kernel_launch(Gpu *gpu, KernelId id, size_t blocks, const void *arguments) {

@@ -5,8 +5,6 @@
 
 bool kernels_load(Gpu *gpu);
 void kernels_unload(Gpu *gpu);
-// Of their compiled code.
-uint32_t kernels_checksum(void);
 void kernel_launch(Gpu *gpu, KernelId id, size_t blocks, const void *arguments);
 
 // The variant of the packed kernel whose first variant is given.

@@ -116,6 +116,10 @@ void memory_note_growth(Gpu *gpu, size_t watched) {
     gpu->later_bytes += max_size(memory_watch(gpu), watched) - watched;
 }
 
+void memory_note_release(Gpu *gpu, size_t watched) {
+    gpu->later_bytes -= min_size(watched - min_size(memory_watch(gpu), watched), gpu->later_bytes);
+}
+
 static size_t allocated_bytes(const Gpu *gpu) {
     size_t bytes = 0;
     for (size_t i = 0; i < gpu->allocation_count; i++)

@@ -2,7 +2,6 @@
 #include "gpu/convolution.h"
 #include "gpu/launch.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +85,7 @@ static bool start(Gpu *gpu, Error *error) {
     const size_t before = memory_in_use(gpu);
     if (!DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) ||
         !DRIVER(gpu, cuCtxSetCurrent, gpu->context) || !queue_open(gpu) || !kernels_load(gpu) ||
-        !convolutions_open(gpu) || !graphs_open(gpu))
+        !convolutions_open(gpu))
         return fail_machine(error, "%s; see `ctrain devices` and nvidia-smi", gpu->failure.message);
     memory_note_startup(gpu, before);
     return true;
@@ -99,9 +98,8 @@ GpuSignature gpu_signature(Device *device) {
     for (size_t i = 0; i < sizeof uuid.bytes; i++)
         snprintf(serial + 2 * i, 3, "%02x", (unsigned char)uuid.bytes[i]);
     GpuSignature signature;
-    snprintf(signature.text, sizeof signature.text, "%s, code %08" PRIx32 ", card %s, driver %s for %s",
-             device->identity, kernels_checksum(), serial, library_get(LIBRARY_NVML)->version,
-             library_get(LIBRARY_DRIVER)->version);
+    snprintf(signature.text, sizeof signature.text, "%s, card %s, driver %s for %s", device->identity, serial,
+             library_get(LIBRARY_NVML)->version, library_get(LIBRARY_DRIVER)->version);
     return signature;
 }
 

@@ -11,12 +11,12 @@ bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
     return false;
 }
 
-void gpu_refuse(Gpu *gpu, const char *call, const char *cause) {
+void gpu_refuse(Gpu *gpu, Attempt outcome, const char *call, const char *cause) {
     if (!gpu->on_trial)
         gpu_fail(gpu, call, cause);
-    else if (!gpu->refused && !gpu->failed)
+    else if (gpu->outcome == ATTEMPT_RAN && !gpu->failed)
         log_info("An algorithm is passed over: %s: %s", call, cause);
-    gpu->refused = true;
+    gpu->outcome = outcome;
 }
 
 bool gpu_check(Gpu *gpu, CUresult result, const char *call) {

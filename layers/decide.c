@@ -30,10 +30,11 @@ static bool refuse(const Plan *plan, const PlanRequest *request, const char *rem
     return fail_machine(
         error,
         "%s: the net needs %zu MiB (%s for weights and their state, %s for activations, %s for batches and "
-        "the rest) but may take only %s; %s, or %s",
+        "the rest) but may take only %s; %s, or %s%s",
         plan->net->layers[1].section->file, mebibytes_up(blocks + arena + rest), bytes_format(blocks).text,
         bytes_format(arena).text, bytes_format(rest).text, cap_text(request).text,
-        request->cap_remedy ? request->cap_remedy : "raise --memory-limit or --gpu-memory-fraction", remedy);
+        request->cap_remedy ? request->cap_remedy : "raise --memory-limit or --gpu-memory-fraction", remedy,
+        plan->device->is_host ? "" : ". The card's libraries may add to that need once they run");
 }
 
 // Where only the bound on the split stands in the way, the config can settle it.

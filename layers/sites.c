@@ -153,7 +153,8 @@ size_t sites_choose(Program *program, size_t slack, bool deterministic) {
         const ConvAlgorithm *least = least_workspace(site);
         const size_t budget = max_size(site->budget > slack ? site->budget - slack : 0, least->workspace_bytes);
         const uint32_t set = site->allowed & candidates_within(site->problem, budget);
-        const ConvAlgorithm *best = problem_best(site->problem, set);
+        const ConvAlgorithm *best =
+            problem_best(site->problem, narrowed(set & ~site->problem->wrong, ~site->problem->unrecordable));
         site->chosen = best ? best : least;
         losses += has_lost(site, set, deterministic);
     }

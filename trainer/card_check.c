@@ -5,19 +5,21 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/version.h"
 #include "gpu/gpu.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 // The caller frees it. NULL if there is no cache.
 static char *verdict_path(const GpuSignature *signature) {
     char name[64];
-    snprintf(name, sizeof name, "cards/%016" PRIx64 ".json",
-             random_key(random_key(0, CTRAIN_VERSION), signature->text));
+    struct stat program = {0}; // tells one build from another
+    stat("/proc/self/exe", &program);
+    const uint64_t build = random_bits((uint64_t)program.st_mtime, (uint64_t)program.st_size);
+    snprintf(name, sizeof name, "cards/%016" PRIx64 ".json", random_key(build, signature->text));
     char *folder = cache_folder();
     char *path = folder ? path_join(folder, name) : NULL;
     free(folder);

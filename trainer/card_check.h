@@ -1,5 +1,5 @@
 // A card is held to the reference before anything trains on it. The verdict is cached for as long as the card, the
-// precision, the driver, the libraries and ctrain's kernels stay the same.
+// precision, the driver, the libraries and the executable stay the same.
 #pragma once
 
 #include "trainer/self_test/self_test.h"

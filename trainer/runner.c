@@ -37,6 +37,7 @@ typedef struct {
     size_t place; // its buffer on a host, or else its slot
     Block weights;
     Phase phase;
+    bool alone; // it leaves out the sum over ranks, and so must never run
 } Work;
 
 static size_t key_of(const Work *work) {
@@ -55,7 +56,7 @@ static void enqueue_update(const Work *work) {
         return;
     if (ranks()->joined && device->is_host)
         ranks_reduce(REDUCE_SUM_FLOATS, blocks[BLOCK_GRADIENTS], update.count);
-    else if (ranks()->joined)
+    else if (ranks()->joined && !work->alone)
         gpu_all_reduce(device, blocks[BLOCK_GRADIENTS], update.count);
     if (update.clip_norm > 0) {
         device->operations.squared_norm(device, &(SquaredNormOp){update.count, update.gradients, runner->squared_norm});
@@ -83,27 +84,24 @@ static void run_work(Work *work) {
     device->runtime.run(device, key_of(work), enqueue_work, work);
 }
 
-// Every step that a card may be asked for.
+// Every step that a card may be asked for, the most frequent first.
 static size_t list_steps(Runner *runner, Work steps[DEVICE_RECORDINGS]) {
-    const Plan *plan = runner->plan;
+    const Work kinds[] = {{.phase = PHASE_TRAIN, .weights = BLOCK_WEIGHTS},
+                          {.phase = PHASE_TEST, .weights = BLOCK_WEIGHTS},
+                          {.phase = PHASE_TEST, .weights = BLOCK_AVERAGE}};
     size_t count = 0;
-    for (size_t slot = 0; slot < 2; slot++) {
-        const Work work = {runner, runner->slots + slot * runner->slot_bytes, slot, BLOCK_WEIGHTS, PHASE_TRAIN};
-        if (plan->micro_batches[PHASE_TRAIN])
-            steps[count++] = work;
-        if (plan->micro_batches[PHASE_TEST])
-            steps[count++] = (Work){runner, work.batch, slot, BLOCK_WEIGHTS, PHASE_TEST};
-        if (plan->micro_batches[PHASE_TEST] && plan->blocks[BLOCK_AVERAGE])
-            steps[count++] = (Work){runner, work.batch, slot, BLOCK_AVERAGE, PHASE_TEST};
-    }
+    for (const Work *kind = kinds; kind < kinds + LENGTH(kinds); kind++)
+        for (size_t slot = 0;
+             slot < 2 && runner->plan->micro_batches[kind->phase] && runner->plan->blocks[kind->weights]; slot++)
+            steps[count++] =
+                (Work){runner, runner->slots + slot * runner->slot_bytes, slot, kind->weights, .phase = kind->phase};
     return count;
 }
 
-// NCCL needs a sum to be recorded on all ranks or on none.
-static bool record_step(Work *work) {
-    Device *device = work->runner->device;
-    plan_use_weights(work->runner->plan, work->weights);
-    const bool recorded = device->runtime.record(device, key_of(work), enqueue_work, work);
+static bool record_on_all_ranks(Work work) {
+    Device *device = work.runner->device;
+    plan_use_weights(work.runner->plan, work.weights);
+    const bool recorded = device->runtime.record(device, key_of(&work), enqueue_work, &work);
     if (!ranks_any(!recorded))
         return true;
     if (recorded)
@@ -112,31 +110,56 @@ static bool record_step(Work *work) {
     return false;
 }
 
-// Recordings take memory too. False as soon as they are on course to pass the cap on some rank; `reserve` has then
-// grown by what this rank's next plan must leave for them.
-static bool record_within_cap(Runner *runner, size_t *reserve) {
+// NCCL needs a sum to be recorded by all ranks or by none, so they first see that each can record the rest of the step.
+// It sets up a sum of a new size on first use.
+static bool prepare_sums(Work step) {
+    const Runner *runner = step.runner;
+    gpu_all_reduce(runner->device, runner->plan->blocks[BLOCK_GRADIENTS], runner->update.count);
+    step.alone = true;
+    const bool recordable = record_on_all_ranks(step);
+    runner->device->runtime.forget(runner->device);
+    return recordable;
+}
+
+// Recordings take memory too. The cap's margin is meant for them; where it does not suffice, steps go unrecorded.
+static void record_steps(Runner *runner, size_t cap) {
     Device *device = runner->device;
-    const size_t cap = device_cap(device, runner->session->flags);
-    if (ranks()->joined && runner->update.count) // NCCL sets up a sum of this size on first use
-        gpu_all_reduce(device, runner->plan->blocks[BLOCK_GRADIENTS], runner->update.count);
     Work steps[DEVICE_RECORDINGS];
     const size_t count = list_steps(runner, steps);
-    bool recording = true;
-    for (size_t i = 0; i < count && recording; i++) {
+    if (ranks()->joined && runner->update.count && !prepare_sums(steps[0]))
+        return;
+    for (size_t i = 0; i < count; i++) {
         const size_t before = device->runtime.taken_bytes(device);
-        recording = record_step(&steps[i]);
-        const size_t taken = device->runtime.taken_bytes(device), each = max_size(taken, before) - before;
-        const size_t expected = taken + (recording ? each * (count - 1 - i) : 0);
-        *reserve += expected > cap ? max_size(each * count, expected - cap) : 0;
-        if (ranks_any(expected > cap))
-            return false;
+        if (!record_on_all_ranks(steps[i]))
+            return;
+        const size_t taken = device->runtime.taken_bytes(device);
+        const size_t next = i + 1 < count ? max_size(taken, before) - before : 0; // no larger than this one
+        if (!ranks_any(taken + next > cap))
+            continue;
+        const bool over = ranks_any(taken > cap);
+        if (over)
+            device->runtime.forget(device);
+        log_warning("to stay within the memory cap, %s go on without CUDA graphs, which is slower",
+                    over ? "all steps" : "some steps");
+        return;
     }
-    return true;
+}
+
+static bool record_within_cap(Runner *runner, Error *error) {
+    Device *device = runner->device;
+    const size_t cap = device_cap(device, runner->session->flags);
+    record_steps(runner, cap);
+    if (!device->runtime.synchronize(device, error))
+        return false;
+    const size_t taken = device->runtime.taken_bytes(device);
+    return taken <= cap || fail_machine(error,
+                                        "%s: the process holds %s with its libraries, but may take only %s; raise "
+                                        "--memory-limit or --gpu-memory-fraction",
+                                        device->name, bytes_format(taken).text, bytes_format(cap).text);
 }
 
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
     Session *session = runner->session;
-    Device *device = runner->device;
     PlanRequest plan = request->train ? optimizer_plan_request(&session->train) : (PlanRequest){0};
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
@@ -146,21 +169,15 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
-    while (batch_split_plan(session, plan, runner->shares[PHASE_TRAIN].count, runner->host_bytes, error)) {
-        runner->plan = session->plan;
-        if (request->estimate)
-            return true;
-        runner->squared_norm = runner->plan->reserved;
-        runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
-        runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
-        if (device->is_host || record_within_cap(runner, &plan.outside_bytes))
-            return device->runtime.synchronize(device, error);
-        log_info("Planning again, with %s of the cap left for CUDA graphs", bytes_format(plan.outside_bytes).text);
-        device->runtime.forget(device);
-        plan_free(session->plan);
-        runner->plan = session->plan = NULL;
-    }
-    return false;
+    if (!batch_split_plan(session, plan, runner->shares[PHASE_TRAIN].count, runner->host_bytes, error))
+        return false;
+    runner->plan = session->plan;
+    if (request->estimate)
+        return true;
+    runner->squared_norm = runner->plan->reserved;
+    runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
+    runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
+    return runner->device->is_host || record_within_cap(runner, error);
 }
 
 bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error) {

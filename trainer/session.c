@@ -193,8 +193,8 @@ bool session_expect_labels(Session *session, Error *error) {
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
     log_info("device: %s", session->device->name);
     const MemoryBudget budget = device_budget(session->device, session->flags, host_bytes);
-    request.byte_limit = budget.plan_bytes - min_size(request.outside_bytes, budget.plan_bytes - 1);
-    request.outside_bytes += budget.outside_bytes;
+    request.byte_limit = budget.plan_bytes;
+    request.outside_bytes = budget.outside_bytes;
     request.cap_bytes = budget.cap_bytes;
     request.cap_remedy = budget.remedy;
     request.seed = session->train.seed;

@@ -47,8 +47,7 @@ int session_name_width(const Session *session);
 bool session_expect_labels(Session *session, Error *error);
 
 // Plans on `device` under the flags' memory cap, which fills in the request's limits, seed and `deterministic`.
-// `host_bytes` is the host memory that the caller will take for batches; the request's `outside_bytes` are kept free
-// too.
+// `host_bytes` is the host memory that the caller will take for batches.
 bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error);
 
 // Hands over each tensor of the net that --weights has (with --average, the averaged one), in file order, and closes

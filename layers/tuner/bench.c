@@ -11,11 +11,9 @@ _Static_assert((int)BENCH_Y == PASS_FORWARD && (int)BENCH_X == PASS_DATA_GRADIEN
                    (int)BENCH_WEIGHTS == PASS_WEIGHT_GRADIENT,
                "pass i writes tensor i");
 
-enum { PERIOD = 65521 }; // of the made-up values: a prime, so that it lines up with no row
-
 // Has mean 0, and is exact in bfloat16.
 static float made_up_value(BenchTensor tensor, size_t index) {
-    return ((float)(random_bits(tensor, index % PERIOD) >> 56) - 127.5F) / 128;
+    return ((float)(random_bits(tensor, index) >> 56) - 127.5F) / 128;
 }
 
 static size_t count_of(const Bench *bench, BenchTensor tensor) {
@@ -67,10 +65,17 @@ bool bench_select(Bench *bench, const ConvProblem *problem, size_t records) {
     return (problem->wanted & ~found) == 0;
 }
 
+static void release(Bench *bench) {
+    if (bench->memory)
+        bench->device->runtime.release(bench->device, bench->memory);
+    bench->memory = NULL;
+    bench->bytes = 0;
+}
+
 static bool reserve(Bench *bench, size_t bytes, Error *error) {
     if (bytes <= bench->bytes && bench->bytes <= bench_room(bench))
         return true;
-    bench_free(bench);
+    release(bench);
     bench->memory = bench->device->runtime.allocate(bench->device, bytes, error);
     if (!bench->memory)
         return false;
@@ -80,14 +85,17 @@ static bool reserve(Bench *bench, size_t bytes, Error *error) {
 }
 
 // Uploads one period, and doubles it on the device.
-static void fill_tensor(Bench *bench, BenchTensor tensor, float period[PERIOD]) {
-    const size_t count = min_size(count_of(bench, tensor), PERIOD), bytes = bytes_of(bench, tensor);
+static void fill_tensor(Bench *bench, BenchTensor tensor) {
+    float *period = bench->periods[tensor];
+    const size_t count = min_size(count_of(bench, tensor), INPUT_PERIOD), bytes = bytes_of(bench, tensor);
     for (size_t i = 0; i < count; i++)
         period[i] = made_up_value(tensor, i);
     elements_from_floats(period, count, element_bytes_of(bench, tensor));
     size_t filled = count * element_bytes_of(bench, tensor);
     char *start = bench->tensors[tensor];
     bench->device->runtime.upload(bench->device, start, period, filled);
+    bench->device->runtime.download(bench->device, period, start, filled);
+    elements_to_floats(period, count, element_bytes_of(bench, tensor));
     for (; filled < bytes; filled *= 2)
         bench->device->runtime.copy(bench->device, start + filled, start, min_size(filled, bytes - filled));
 }
@@ -130,8 +138,8 @@ bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
             workspace_bytes = max_size(workspace_bytes, bench->candidates[i].workspace_bytes);
     if (!reserve(bench, layout.workspace + workspace_bytes, error))
         return false;
-    float *period = malloc(PERIOD * sizeof *period);
-    if (!period)
+    bench->periods = bench->periods ? bench->periods : malloc(BENCH_TENSORS * sizeof *bench->periods);
+    if (!bench->periods)
         return fail_memory(error);
     bench->moments = bench->problem->moments ? bench->memory : NULL;
     bench->bias = bench->problem->epilogue ? bench->memory + layout.bias : NULL;
@@ -140,9 +148,8 @@ bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
     for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++) {
         bench->tensors[tensor] = bench->memory + layout.tensors[tensor];
         if (tensor != result_of(bench))
-            fill_tensor(bench, tensor, period);
+            fill_tensor(bench, tensor);
     }
-    free(period);
     if (bench->bias)
         device->runtime.zero(device, bench->bias, bench->shape.out.c * sizeof(float));
     if (bench->narrow_weights)
@@ -151,11 +158,9 @@ bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
     return true;
 }
 
-void bench_free(Bench *bench) {
-    if (bench->memory)
-        bench->device->runtime.release(bench->device, bench->memory);
-    bench->memory = NULL;
-    bench->bytes = 0;
+void bench_close(Bench *bench) {
+    release(bench);
+    free(bench->periods);
 }
 
 typedef struct {
@@ -196,13 +201,16 @@ static bool clear_result(const Bench *bench, Error *error) {
     return device->runtime.synchronize(device, error);
 }
 
-bool bench_try(Bench *bench, size_t candidate, bool *ran, Error *error) {
+bool bench_try(Bench *bench, size_t candidate, Attempt *outcome, Error *error) {
     Device *device = bench->device;
     const uint32_t id = bench->candidates[candidate].id;
     if (!clear_result(bench, error))
         return false;
-    *ran = device->runtime.attempt(device, run, &(Run){bench, id, false}) &&
-           (!bench->problem->accumulates || device->runtime.attempt(device, run, &(Run){bench, id, true}));
+    *outcome = device->runtime.attempt(device, run, &(Run){bench, id, false});
+    if (*outcome < ATTEMPT_REFUSED && bench->problem->accumulates) {
+        const Attempt adding = device->runtime.attempt(device, run, &(Run){bench, id, true});
+        *outcome = adding > *outcome ? adding : *outcome;
+    }
     return finish(bench, candidate, error);
 }
 
@@ -236,45 +244,27 @@ void bench_sample(Bench *bench, size_t candidate, Sample *sample) {
     }
 }
 
-// The value of x that an output and a weight of its filter meet at; SIZE_MAX in the padding.
-static size_t input_index(const ConvShape *s, size_t output, size_t tap) {
-    const size_t channels = s->in.c / s->groups, pixel = output / s->out.c;
-    const size_t group = output % s->out.c / (s->out.c / s->groups), record = pixel / shape_pixels(s->out);
-    const size_t row =
-        pixel / s->out.w % s->out.h * s->stride.h + tap / channels / s->kernel.w * s->dilation.h - s->pad.h;
-    const size_t column = pixel % s->out.w * s->stride.w + tap / channels % s->kernel.w * s->dilation.w - s->pad.w;
-    if (row >= s->in.h || column >= s->in.w) // also those below 0, which wrap round
-        return SIZE_MAX;
-    return ((record * s->in.h + row) * s->in.w + column) * s->in.c + group * channels + tap % channels;
+// For a value of a sample. After bench_try, a result that accumulates holds it twice.
+static ExactValue exact_at(const Bench *bench, size_t place) {
+    const PeriodicTensors tensors = {bench->periods[BENCH_X], bench->periods[BENCH_WEIGHTS], bench->periods[BENCH_Y]};
+    const ExactValue once = exact_value(&bench->shape, bench->problem->pass, &tensors, sampled_index(bench, place));
+    const double times = bench->problem->accumulates ? 2 : 1;
+    return (ExactValue){times * once.value, times * once.typical};
 }
 
-// One value of the result, by the definition: every product y·x·weight that holds it, without it.
-static double exact_value(const Bench *bench, size_t index) {
-    const ConvShape *s = &bench->shape;
-    const BenchTensor result = result_of(bench);
-    const size_t channels = s->in.c / s->groups, taps = s->kernel.h * s->kernel.w * channels;
-    // Outputs and taps to visit, as first, end and step.
-    size_t outputs[] = {index, index + 1, 1}, tap_range[] = {0, taps, 1};
-    if (result == BENCH_X) {
-        const size_t first = index / shape_size(s->in) * shape_size(s->out);
-        memcpy(outputs, (size_t[]){first, first + shape_size(s->out), 1}, sizeof outputs);
-        memcpy(tap_range, (size_t[]){index % s->in.c % channels, taps, channels}, sizeof tap_range);
-    } else if (result == BENCH_WEIGHTS) {
-        memcpy(outputs, (size_t[]){index / taps, count_of(bench, BENCH_Y), s->out.c}, sizeof outputs);
-        memcpy(tap_range, (size_t[]){index % taps, taps, taps}, sizeof tap_range);
+bool bench_is_plausible(const Bench *bench, const Sample *sample) {
+    enum { PLACES = 5 };
+    const double tolerance = fmax(2 * bench->candidates[sample->candidate].tolerance, 0.01);
+    double largest = 0;
+    for (size_t i = 0; i < sample_count(bench); i++)
+        largest = fmax(largest, fabsf(sample->values[i]));
+    for (size_t i = 0; i < PLACES; i++) {
+        const size_t place = (sample_count(bench) - 1) * i / (PLACES - 1);
+        const ExactValue exact = exact_at(bench, place);
+        if (fabs(sample->values[place] - exact.value) > tolerance * fmax(largest, exact.typical))
+            return false;
     }
-    double sum = 0;
-    for (size_t output = outputs[0]; output < outputs[1]; output += outputs[2])
-        for (size_t tap = tap_range[0]; tap < tap_range[1]; tap += tap_range[2]) {
-            const size_t at[BENCH_TENSORS] = {output, input_index(s, output, tap), output % s->out.c * taps + tap};
-            if (at[BENCH_X] == SIZE_MAX || at[result] != index)
-                continue;
-            double product = 1;
-            for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++)
-                product *= tensor == result ? 1 : made_up_value(tensor, at[tensor]);
-            sum += product;
-        }
-    return sum;
+    return true;
 }
 
 const Sample *bench_find_wrong(const Bench *bench, const Sample *a, const Sample *b) {
@@ -293,6 +283,6 @@ const Sample *bench_find_wrong(const Bench *bench, const Sample *a, const Sample
     const float tolerance = bench->candidates[a->candidate].tolerance + bench->candidates[b->candidate].tolerance;
     if (difference <= 2 * tolerance * largest)
         return NULL;
-    const double exact = (bench->problem->accumulates ? 2 : 1) * exact_value(bench, sampled_index(bench, worst));
+    const double exact = exact_at(bench, worst).value;
     return fabs(a->values[worst] - exact) > fabs(b->values[worst] - exact) ? a : b;
 }

@@ -1,6 +1,7 @@
 // Runs a problem's candidates on made-up tensors, and tells which of two results is wrong.
 #pragma once
 
+#include "layers/tuner/exact.h"
 #include "layers/tuner/tuner.h"
 
 enum { BENCH_PIECES = 16, BENCH_PIECE_VALUES = 4096, BENCH_SAMPLE_VALUES = BENCH_PIECES * BENCH_PIECE_VALUES };
@@ -19,6 +20,7 @@ typedef struct {
     char *memory; // on the device; grows to the largest problem
     size_t bytes;
     size_t byte_limit, first_overhead; // the limit holds while the device's overhead is this
+    float (*periods)[INPUT_PERIOD];    // on the host, for each tensor: its values as the device holds them
 
     const ConvProblem *problem;
     ConvShape shape;                               // the problem's, perhaps with fewer records
@@ -36,13 +38,15 @@ bool bench_select(Bench *bench, const ConvProblem *problem, size_t records);
 // The selected problem's candidates that have room.
 uint32_t bench_fitting(const Bench *bench);
 bool bench_fill(Bench *bench, uint32_t candidates, Error *error);
-void bench_free(Bench *bench);
+void bench_close(Bench *bench);
 
 // Runs a candidate on trial; for a problem that accumulates, once more to add to that result.
-bool bench_try(Bench *bench, size_t candidate, bool *ran, Error *error);
+bool bench_try(Bench *bench, size_t candidate, Attempt *outcome, Error *error);
 // Seconds for each of `runs` runs in a row, or 0 if the candidate is refused. The result is cleared before them.
 bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Error *error);
 // Of the last run's result.
 void bench_sample(Bench *bench, size_t candidate, Sample *sample);
+// Whether a few of its values are near the exact ones. This finds gross faults, also where all candidates share them.
+bool bench_is_plausible(const Bench *bench, const Sample *sample);
 // NULL if the two agree within their tolerances; otherwise the one further from the exact value where they differ most.
 const Sample *bench_find_wrong(const Bench *bench, const Sample *a, const Sample *b);

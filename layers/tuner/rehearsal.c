@@ -39,10 +39,11 @@ bool problems_rehearse(ConvProblems *problems, Device *device, size_t byte_limit
                 *sound = false;
             else
                 ok = rehearse(&bench, verifier, problem, due, error);
+            *sound &= !(due & problem->unrecordable);
         }
         *sound &= !(problem->chosen & problem->wrong);
     }
-    bench_free(&bench);
+    bench_close(&bench);
     free(verifier);
     return ok;
 }

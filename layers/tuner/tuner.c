@@ -203,7 +203,8 @@ static bool measure_all(ConvProblems *problems, TuningCache *cache, Race *race, 
         if (!run_race(race, problem, now + (start + BUDGET_SECONDS - now) * share))
             return false;
         importance_left -= importance(problem);
-        if (problem->wanted & ~problem->wrong) // where all fail, the cause is more likely a passing one
+        // Where all fail or memory runs out, the cause may pass, and so the next run tries again.
+        if (problem->wanted & ~problem->wrong && !race->verifier->starved)
             cache_remember(cache, problem);
     }
     log_progress_end();
@@ -230,7 +231,7 @@ bool problems_tune(ConvProblems *problems, Device *device, size_t byte_limit, bo
         Race race = {bench_on(device, byte_limit), malloc(sizeof(Verifier)), error};
         tuned = race.verifier ? measure_all(problems, &cache, &race, open, total_importance) : fail_memory(error);
         log_progress_end();
-        bench_free(&race.bench);
+        bench_close(&race.bench);
         free(race.verifier);
     }
     for (size_t i = 0; i < problems->count; i++)

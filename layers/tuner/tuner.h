@@ -39,6 +39,7 @@ typedef struct {
     // What is known.
     double seconds[MAX_CONV_ALGORITHMS]; // comparable only among themselves; 0 if not timed
     uint32_t wrong;                      // candidates that gave a wrong result, or were refused
+    uint32_t unrecordable;               // those that would cost the step its recording
     uint32_t asked;                      // those that the tuner has dealt with
     uint32_t tried;                      // those that have run in this process, on a device with a queue
 } ConvProblem;
@@ -59,7 +60,7 @@ void problems_free(ConvProblems *problems);
 bool problems_tune(ConvProblems *problems, Device *device, size_t byte_limit, bool measure, Error *error);
 
 // On a device with a queue, runs each chosen candidate that has not run yet, within the same limit. `sound` becomes
-// false if the plan must choose again, since one is refused, is wrong, or no longer fits.
+// false if the plan must choose again, since one is refused, is wrong, cannot be recorded, or no longer fits.
 bool problems_rehearse(ConvProblems *problems, Device *device, size_t byte_limit, bool *sound, Error *error);
 
 // The fastest of a set that is not known to be wrong; among those not timed, the first by the rule. NULL if none.

@@ -5,13 +5,17 @@
 void verifier_start(Verifier *verifier) {
     verifier->standard = NULL;
     verifier->agreeing = verifier->refused = 0;
+    verifier->starved = false;
 }
 
 void verifier_check(Verifier *verifier, Bench *bench, ConvProblem *problem, size_t candidate) {
     Sample *latest = &verifier->samples[verifier->standard == &verifier->samples[0]];
     bench_sample(bench, candidate, latest);
-    // Against itself, a result is wrong only if it is not finite.
+    // Against itself, a result is wrong only if it is not finite. A library's first result is held to the definition
+    // too.
     const Sample *wrong = bench_find_wrong(bench, verifier->standard ? verifier->standard : latest, latest);
+    if (!wrong && !verifier->standard && !bench->device->is_host && !bench_is_plausible(bench, latest))
+        wrong = latest;
     if (wrong == latest) {
         problem->wrong |= candidate_bit(candidate);
         return;
@@ -25,11 +29,13 @@ void verifier_check(Verifier *verifier, Bench *bench, ConvProblem *problem, size
 }
 
 bool verifier_try(Verifier *verifier, Bench *bench, ConvProblem *problem, size_t candidate, Error *error) {
-    bool ran = false;
-    if (!bench_try(bench, candidate, &ran, error))
+    Attempt outcome = ATTEMPT_RAN;
+    if (!bench_try(bench, candidate, &outcome, error))
         return false;
     problem->tried |= candidate_bit(candidate);
-    if (ran) {
+    problem->unrecordable |= outcome == ATTEMPT_UNRECORDABLE ? candidate_bit(candidate) : 0;
+    verifier->starved |= outcome == ATTEMPT_STARVED;
+    if (outcome < ATTEMPT_REFUSED) {
         verifier_check(verifier, bench, problem, candidate);
     } else {
         verifier->refused |= candidate_bit(candidate);

@@ -8,6 +8,7 @@ typedef struct {
     Sample *standard;  // the first result that was not found wrong; NULL before that
     uint32_t agreeing; // with the standard, itself included
     uint32_t refused;
+    bool starved; // one was refused for want of memory
 } Verifier;
 
 void verifier_start(Verifier *verifier);

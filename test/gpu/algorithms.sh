@@ -30,6 +30,7 @@ test_the_tuner_goes_on_after_any_status_from_one_engine() {
 test_an_engine_whose_notes_cannot_be_read_is_left_out() {
   start_net
   STAND_IN_FAULT=cudnnBackendGetAttribute STAND_IN_FAULTS=1 trains run "${ON_GPU[@]}" --deterministic
+  [ "$(choices run)" != "$(choices start)" ] || fail "the engine is still chosen"
   assert_same_training cpu run 1e-3
 }
 
@@ -77,6 +78,43 @@ test_a_pass_with_no_working_algorithm_is_named_and_not_remembered() {
   STAND_IN_FAULT=cudnnBackendExecute fails_with 1 'has no working algorithm for the' "$CTRAIN" -c net.ini -o run "${ON_GPU[@]}"
   trains run "${ON_GPU[@]}"
   assert_same_training cpu run 1e-3
+}
+
+test_a_cached_choice_that_has_become_wrong_never_trains() {
+  start_net
+  trains healthy "${ON_GPU[@]}"
+  STAND_IN_FAULT=wrong_result fails_with 1 'has no working algorithm' "$CTRAIN" -c net.ini -o run "${ON_GPU[@]}"
+  assert_contains stderr 'gives a wrong result'
+  assert_lacks stderr 'Timing the algorithms'
+}
+
+test_a_want_of_memory_is_not_remembered() {
+  start_net
+  STAND_IN_FAULT=cudnnBackendExecute STAND_IN_FAULTS=1 STAND_IN_STATUS=4004 trains starved "${ON_GPU[@]}"
+  assert_contains stderr 'does not run in the'
+  trains run "${ON_GPU[@]}"
+  assert_contains stderr 'Timing the algorithms of 1 convolution pass;'
+  assert_json cache/tuning-*.json '[.[0].problems[][]] | all'
+}
+
+test_an_engine_that_cannot_be_recorded_gives_way_to_one_that_can() {
+  start_net
+  sed -i 's/^filters = 16/filters = 12/; /^groups/d' net.ini # every pass then has a padded form too
+  trains before "${ON_GPU[@]}" --deterministic
+  STAND_IN_FAULT=captured STAND_IN_FAULTS=1 trains run "${ON_GPU[@]}" --deterministic
+  assert_lacks stderr 'without CUDA graphs'
+  [ "$(choices run)" != "$(choices before)" ] || fail "the engine is still chosen"
+}
+
+test_a_card_on_which_no_engine_can_be_recorded_trains_without_graphs() {
+  start_net
+  rm cache/cards
+  export STAND_IN_FAULT=captured
+  trains tuned "${ON_GPU[@]}"
+  assert_contains stderr ', 0 failed' 'going on without CUDA graphs'
+  assert_same_training cpu tuned 1e-3
+  trains fixed "${ON_GPU[@]}" --deterministic
+  assert_equal "$(choices fixed)" "$(choices start)"
 }
 
 test_a_step_that_cannot_be_recorded_runs_without_graphs() {

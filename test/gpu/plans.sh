@@ -108,14 +108,20 @@ test_kernels_that_load_late_count_towards_the_cap() {
   done
 }
 
+# The plan leaves about 110 MiB, and a step has about 145 calls.
 test_graphs_count_towards_the_cap() {
   use_small_card
   local run=(leela-6x128 -b 256 --memory-limit 1300M --deterministic) fault
   for fault in none nvmlInit_v2; do
-    STAND_IN_FAULT=$fault STAND_IN_GRAPH_KIB=500 steps "${run[@]}"
-    assert_contains stderr 'of the cap left for CUDA graphs'
-    assert_json card.json '.[0].graph_launches > 0'
+    export STAND_IN_FAULT=$fault
+    STAND_IN_GRAPH_KIB=100 steps "${run[@]}"
+    assert_lacks stderr 'without CUDA graphs'
+    STAND_IN_GRAPH_KIB=500 steps "${run[@]}"
+    assert_contains stderr 'some steps go on without CUDA graphs'
     assert_peak_within 1300
+    STAND_IN_GRAPH_KIB=1500 steps "${run[@]}"
+    assert_contains stderr 'all steps go on without CUDA graphs'
+    assert_json card.json '.[0].graph_launches == 0'
   done
 }
 

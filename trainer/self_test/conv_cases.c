@@ -184,7 +184,8 @@ static void enqueue_calls(void *context) {
 
 static void attempt(Trial *trial, Calls calls) {
     calls.device = trial->device;
-    trial->refused = trial->algorithm_count && !trial->device->runtime.attempt(trial->device, enqueue_calls, &calls);
+    trial->refused = trial->algorithm_count &&
+                     trial->device->runtime.attempt(trial->device, enqueue_calls, &calls) >= ATTEMPT_REFUSED;
 }
 
 // Weights are not rounded beforehand: a device that narrows them must count that in its tolerance.

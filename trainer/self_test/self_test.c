@@ -89,7 +89,7 @@ static bool check(Run *run, Trial *setting, const Trial *expected, size_t *check
     setting->algorithm = next < actual.algorithm_count ? next : 0;
     if (ok && actual.refused && !setting->algorithm && !*checks) {
         ok = fail_machine(error, "%s refuses to run every algorithm", run->device->name);
-    } else if (ok && !actual.refused) {
+    } else if (ok && !actual.refused && !(run->options->brief && actual.fault)) { // a poor list is no wrong result
         ++*checks;
         Verdict verdict = trial_compare(expected, &actual, false);
         const bool deterministic = !actual.algorithm_count || actual.chosen.deterministic;

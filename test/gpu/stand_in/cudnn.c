@@ -274,7 +274,7 @@ static void run_job(const void *data) {
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
     Job job = ((Descriptor *)executionPlan)->job;
-    if (is_faulty(__func__) || (job.beta != 0.0F && is_faulty("beta_1")))
+    if (is_faulty(__func__) || (job.beta != 0.0F && is_faulty("beta_1")) || (is_capturing() && is_faulty("captured")))
         return (cudnnStatus_t)setting("STAND_IN_STATUS", CUDNN_STATUS_NOT_SUPPORTED);
     const Job *pack = &((Descriptor *)variantPack)->job;
     size_t moved = 0;

@@ -13,12 +13,15 @@
 #define PROTOTYPE(Result, name, ...) Result name(__VA_ARGS__);
 NCCL_FUNCTIONS(PROTOTYPE)
 
+static size_t recordings; // of a sum, by this rank; NCCL needs all ranks to make each
+
 enum { CHUNK = 1 << 18, FLOAT32 = 7, SUM = 0 };
 
 typedef struct {
     atomic_bool ready;
     pthread_barrier_t barrier;
     size_t count;
+    size_t recordings;
     bool recorded;
     float sums[CHUNK];
 } Shared;
@@ -110,10 +113,11 @@ static void run_sum(const void *data) {
             if (sum->group.rank == 0 && turn == 0) {
                 shared->count = sum->count;
                 shared->recorded = sum->recorded;
+                shared->recordings = recordings;
             }
             pthread_barrier_wait(&shared->barrier);
         }
-        REQUIRE(shared->count == sum->count && shared->recorded == sum->recorded);
+        REQUIRE(shared->count == sum->count && shared->recorded == sum->recorded && shared->recordings == recordings);
         memcpy(sum->values + first, shared->sums, count * sizeof(float));
         pthread_barrier_wait(&shared->barrier);
     }
@@ -122,6 +126,7 @@ static void run_sum(const void *data) {
 
 int ncclAllReduce(const void *from, void *to, size_t count, int type, int op, void *group, CUstream stream) {
     REQUIRE(from == to && type == FLOAT32 && op == SUM && is_device_memory(to, count * sizeof(float)));
+    recordings += is_capturing();
     enqueue(stream, (Call){"nccl_sum", 2 * count * sizeof(float), run_sum},
             &(Sum){*(Group *)group, to, count, is_capturing()}, sizeof(Sum));
     return is_capturing() ? 0 : (int)cuStreamSynchronize(stream);
