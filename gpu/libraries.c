@@ -1,24 +1,15 @@
-// Finds, loads and starts NVIDIA's libraries.
+// Describes and starts NVIDIA's libraries.
 #include "gpu/libraries.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <limits.h>
-#include <link.h>
+#include "gpu/loader.h"
+
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 Driver driver;
 Cublas cublas;
 Cudnn cudnn;
 Nvml nvml;
 Nccl nccl;
-
-typedef struct {
-    const char *name;
-    void *slot; // a function pointer
-} Symbol;
 
 #define QUOTE(text) #text
 #define EXPANDED(text) QUOTE(text)
@@ -93,76 +84,56 @@ static bool start_nccl(GpuLibrary *library, Error *error) {
     return true;
 }
 
-typedef struct {
-    const char *name, *file;
-    const Symbol *symbols;
-    bool (*start)(GpuLibrary *, Error *);
-    bool optional;
-    const char *remedy;
-} Description;
+// The last is for wheels such as 9.10's, whose own path to NVRTC is wrong.
+static const char *const cudnn_parts[] = {"libcudnn_heuristic.so.9", "libcudnn_engines_*.so.9",
+                                          "../../cuda_nvrtc/lib/libnvrtc.so.12", NULL};
 
 static const Description descriptions[LIBRARY_COUNT] = {
-    [LIBRARY_DRIVER] = {"NVIDIA driver", "libcuda.so.1", driver_symbols, start_driver, false,
-                        "install NVIDIA's driver if this machine has a card"},
-    [LIBRARY_CUBLAS] = {"cuBLAS", "libcublas.so." EXPANDED(CUBLAS_VER_MAJOR), cublas_symbols, start_cublas, false,
-                        "install cuBLAS, or name its folder in CTRAIN_CUDA_PATH"},
-    [LIBRARY_CUDNN] = {"cuDNN", "libcudnn.so.9", cudnn_symbols, start_cudnn, false,
-                       "install cuDNN 9, or name its folder in CTRAIN_CUDA_PATH"},
-    [LIBRARY_NVML] = {"NVML", "libnvidia-ml.so.1", nvml_symbols, start_nvml, true,
-                      "it comes with the driver, and tells clocks and each process's memory"},
-    [LIBRARY_NCCL] = {"NCCL", "libnccl.so.2", nccl_symbols, start_nccl, true,
-                      "to train on several GPUs, install NCCL or name its folder in CTRAIN_CUDA_PATH"},
+    [LIBRARY_DRIVER] = {.name = "NVIDIA driver",
+                        .remedy = "install NVIDIA's driver if this machine has a card",
+                        .file = {"libcuda.so.1", "libcuda.so.1"},
+                        .symbols = driver_symbols,
+                        .start = start_driver,
+                        .of_driver = true},
+    [LIBRARY_CUBLAS] = {.name = "cuBLAS",
+                        .remedy = "install cuBLAS, or name its folder in CTRAIN_CUDA_PATH",
+                        .file = {"libcublas.so.12", "libcublas.so.13"},
+                        .core = {"libcublasLt.so.12", "libcublasLt.so.13"},
+                        .symbols = cublas_symbols,
+                        .start = start_cublas},
+    [LIBRARY_CUDNN] = {.name = "cuDNN",
+                       .remedy = "install cuDNN 9, or name its folder in CTRAIN_CUDA_PATH",
+                       .file = {"libcudnn.so.9", "libcudnn.so.9"},
+                       .core = {"libcudnn_graph.so.9", "libcudnn_graph.so.9"},
+                       .parts = cudnn_parts,
+                       .symbols = cudnn_symbols,
+                       .cuda_query = "cudnnGetCudartVersion",
+                       .start = start_cudnn,
+                       .stays = true},
+    [LIBRARY_NVML] = {.name = "NVML",
+                      .remedy = "it comes with the driver, and tells clocks and each process's memory",
+                      .file = {"libnvidia-ml.so.1", "libnvidia-ml.so.1"},
+                      .symbols = nvml_symbols,
+                      .start = start_nvml,
+                      .optional = true,
+                      .of_driver = true},
+    [LIBRARY_NCCL] = {.name = "NCCL",
+                      .remedy = "to train on several GPUs, install NCCL or name its folder in CTRAIN_CUDA_PATH",
+                      .file = {"libnccl.so.2", "libnccl.so.2"},
+                      .symbols = nccl_symbols,
+                      .start = start_nccl,
+                      .optional = true},
 };
 
-// Keeps in `reason` why a file that exists did not load.
-static void *load_matching(const char *folder, int folder_length, const char *below, const char *file, Error *reason) {
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%.*s%s/%s", folder_length, folder, below, file);
-    glob_t found = {0};
-    void *handle = NULL;
-    if (folder_length > 0 && glob(pattern, 0, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc && !handle; i++) {
-            handle = dlopen(found.gl_pathv[i], RTLD_NOW);
-            if (!handle)
-                error_set(reason, STATUS_MACHINE, "%s", dlerror());
-        }
-    globfree(&found);
-    return handle;
-}
-
-static void *load_file(const char *file, Error *reason) {
-    error_set(reason, STATUS_MACHINE, "%s was not found", file);
-    void *handle = NULL;
-    for (const char *list = getenv("CTRAIN_CUDA_PATH"); list && *list && !handle;) {
-        const size_t length = strcspn(list, ":");
-        handle = load_matching(list, (int)length, "", file, reason);
-        list += length + (list[length] == ':');
+static Platform platform_for(LibraryId id) {
+    Platform platform = {.built = CUDA_VERSION / 1000, .newest = CUDA_VERSION / 1000};
+    int version = 0, cards = 0;
+    if (id != LIBRARY_DRIVER && library_get(LIBRARY_DRIVER)->loaded) {
+        if (driver.cuDriverGetVersion(&version) == CUDA_SUCCESS)
+            platform.newest = version / 1000;
+        platform.has_card = driver.cuDeviceGetCount(&cards) == CUDA_SUCCESS && cards > 0;
     }
-    if (!handle)
-        handle = dlopen(file, RTLD_NOW);
-    const char *roots[] = {getenv("CUDA_HOME"), "/usr/local/cuda", getenv("CONDA_PREFIX"), getenv("VIRTUAL_ENV")};
-    const char *folders[] = {"/lib64", "/lib", "/lib/python3*/site-packages/nvidia/*/lib"};
-    for (size_t r = 0; r < LENGTH(roots); r++)
-        for (size_t f = 0; f < LENGTH(folders) && roots[r] && !handle; f++)
-            handle = load_matching(roots[r], (int)strlen(roots[r]), folders[f], file, reason);
-    return handle;
-}
-
-static bool load(const Description *description, GpuLibrary *library, Error *error) {
-    Error reason;
-    void *handle = load_file(description->file, &reason);
-    if (!handle)
-        return fail_machine(error, "%s; %s", reason.message, description->remedy);
-    struct link_map *map = NULL;
-    const char *path = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : description->file;
-    snprintf(library->detail, sizeof library->detail, "%s", path);
-    for (const Symbol *symbol = description->symbols; symbol->name; symbol++) {
-        void *address = dlsym(handle, symbol->name);
-        if (!address)
-            return fail_machine(error, "%s lacks %s; install a newer version", path, symbol->name);
-        memcpy(symbol->slot, &address, sizeof address);
-    }
-    return description->start(library, error);
+    return platform;
 }
 
 const GpuLibrary *library_get(LibraryId id) {
@@ -172,7 +143,7 @@ const GpuLibrary *library_get(LibraryId id) {
         Error error;
         library->name = descriptions[id].name;
         library->optional = descriptions[id].optional;
-        library->loaded = load(&descriptions[id], library, &error);
+        library->loaded = load_library(&descriptions[id], platform_for(id), library, &error);
         if (!library->loaded)
             snprintf(library->detail, sizeof library->detail, "%.*s", (int)sizeof library->detail - 1, error.message);
     }
