@@ -4,12 +4,15 @@
 Both start from the same weights and see the same random batches. Dropout is turned off. A tensor's
 error is the distance between the two results over the distance that training moved it.
 Deep nets amplify rounding, so the limit is 0.02 or five times PyTorch's own float32 error.
+It needs no package but PyTorch.
 
     parity.py --ctrain ./ctrain configs/lenet.ini --batch-size 8 -- --device cpu
     parity.py --ctrain ./ctrain scripts/peer/nets/*.ini
 """
 
 import argparse
+import array
+import json
 import pathlib
 import struct
 import subprocess
@@ -18,9 +21,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
-from twin import LOSSES, SETTINGS, Config, Twin, optimizer_for, read_config
+from twin import LOSSES, SETTINGS, Config, Twin, micro_batches, optimizer_for, read_config
 
 TRAIN_KEYS = {
     "optimizer",
@@ -41,10 +43,43 @@ Tensors = dict[str, Tensor]
 Worst = tuple[float, str]
 
 
+def tensor_bytes(tensor: Tensor, byte_order: str) -> bytes:
+    """As float32 or int32."""
+    values = array.array("f" if tensor.is_floating_point() else "i", tensor.flatten().tolist())
+    if byte_order != sys.byteorder:
+        values.byteswap()
+    return values.tobytes()
+
+
 def write_idx(path: pathlib.Path, tensor: Tensor) -> None:
-    code, dtype = (0x0D, ">f4") if tensor.is_floating_point() else (0x0C, ">i4")
-    header = struct.pack(f">HBB{tensor.dim()}I", 0, code, tensor.dim(), *tensor.shape)
-    path.write_bytes(header + tensor.numpy().astype(dtype).tobytes())
+    code = 0x0D if tensor.is_floating_point() else 0x0C
+    path.write_bytes(
+        struct.pack(f">HBB{tensor.dim()}I", 0, code, tensor.dim(), *tensor.shape) + tensor_bytes(tensor, "big")
+    )
+
+
+def write_safetensors(path: pathlib.Path, tensors: Tensors) -> None:
+    entries, data = {}, bytearray()
+    for name, tensor in tensors.items():
+        start = len(data)
+        data += tensor_bytes(tensor, "little")
+        entries[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, len(data)]}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    path.write_bytes(struct.pack("<Q", len(header)) + header + data)
+
+
+def read_safetensors(path: pathlib.Path) -> Tensors:
+    """Its float32 tensors."""
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    tensors = {}
+    for name, entry in json.loads(content[8:start]).items():
+        if entry.get("dtype") == "F32":
+            first, end = entry["data_offsets"]
+            data = bytearray(content[start + first : start + end])
+            tensors[name] = torch.frombuffer(data, dtype=torch.float32).reshape(entry["shape"])
+    return tensors
 
 
 def make_comparable(config: Config, batch_size: int, steps: int) -> None:
@@ -84,7 +119,13 @@ def train_twin(config: Config, start: Tensors, samples: Tensors, dtype: torch.dt
     for first in range(0, len(samples["data"]), batch_size):
         records = slice(first, first + batch_size)
         optimizer.zero_grad()
-        twin({"data": samples["data"][records].to(dtype), "label": samples["label"][records]}).backward()
+        batch = {"data": samples["data"][records].to(dtype), "label": samples["label"][records]}
+        # Batch norm sees one micro-batch at a time, and the loss is the whole batch's mean.
+        parts = [
+            twin.outputs(part["data"]) for part in micro_batches(batch, config["train"].getint("micro_batches", 1))
+        ]
+        scores = {loss.source: torch.cat([part[loss.source] for part in parts]) for loss in twin.losses}
+        twin.loss(scores, batch).backward()
         if clip_norm:
             torch.nn.utils.clip_grad_norm_(twin.parameters(), clip_norm)
         optimizer.step()
@@ -98,10 +139,10 @@ def train_ctrain(config: Config, start: Tensors, samples: Tensors, command: Sequ
             config.write(file)
         write_idx(folder / "data.idx", samples["data"])
         write_idx(folder / "labels.idx", samples["label"])
-        save_file(start, folder / "start.safetensors")
+        write_safetensors(folder / "start.safetensors", start)
         files = ["-c", f"{name}/net.ini", "-w", f"{name}/start.safetensors", "-o", f"{name}/run"]
         subprocess.run([*command, *files], check=True)
-        return load_file(folder / "run" / "last.safetensors")
+        return read_safetensors(folder / "run" / "last.safetensors")
 
 
 def worst_tensor(result: Mapping[str, Tensor], exact: Tensors, start: Tensors) -> Worst:
@@ -138,7 +179,12 @@ def main() -> None:
     args, flags = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
     failed = False
     for path in args.configs:
-        (error, name), (noise, _) = worst_errors(read_config(path), args.ctrain, args.batch_size, args.steps, flags)
+        try:
+            (error, name), (noise, _) = worst_errors(read_config(path), args.ctrain, args.batch_size, args.steps, flags)
+        except subprocess.CalledProcessError as failure:
+            print(f"{path}: ctrain ended with status {failure.returncode}: FAILED", flush=True)
+            failed = True
+            continue
         if noise > MOST_NOISE:
             verdict = "FAILED: rounding alone moves this net too far to judge; use --steps 1 or a larger batch"
         else:

@@ -60,7 +60,14 @@ def activation(name: str, section: Section, inplace: bool) -> nn.Module:
 
 def batch_norm(section: Section, channels: int, flat: bool = False) -> nn.Module:
     kind = nn.BatchNorm1d if flat else nn.BatchNorm2d
-    return kind(channels, section.getfloat("epsilon", 1e-5), section.getfloat("update_rate", 0.1))
+    norm = kind(channels, section.getfloat("epsilon", 1e-5), section.getfloat("update_rate", 0.1))
+    absent = {"both": [], "shift": ["weight"], "scale": ["bias"], "none": ["weight", "bias"]}
+    # A constant takes the tensor's place, since cuDNN's batch norm needs both.
+    for name in absent[section.get("affine", "both")]:
+        constant = getattr(norm, name).detach()
+        delattr(norm, name)
+        norm.register_buffer(name, constant, persistent=False)
+    return norm
 
 
 class Conv(nn.Conv2d):
@@ -231,10 +238,12 @@ class Twin(nn.Module):
             values[name] = activate(getattr(self, name)(*(values[source] for source in inputs)))
         return values
 
-    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
-        values = self.outputs(batch["data"])
+    def loss(self, values: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> Tensor:
         terms = [loss.weight * loss.value(values[loss.source], batch[loss.target]) for loss in self.losses]
         return sum(terms[1:], terms[0])
+
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+        return self.loss(self.outputs(batch["data"]), batch)
 
     def random_batch(self, size: int) -> dict[str, Tensor]:
         batch = {"data": torch.randn(size, *self.shapes["data"])}
@@ -246,6 +255,12 @@ class Twin(nn.Module):
                 values = torch.randn(size, width)
                 batch[loss.target] = values.softmax(1) if loss.kind == "softmax_loss" else values.sigmoid()
         return batch
+
+
+def micro_batches(batch: Mapping[str, Tensor], count: int) -> list[dict[str, Tensor]]:
+    """Cuts the batch where ctrain does."""
+    count = min(count, len(batch["data"]))
+    return [{name: value.tensor_split(count)[i] for name, value in batch.items()} for i in range(count)]
 
 
 def optimizer_for(twin: nn.Module, config: Config, **options: Any) -> torch.optim.Optimizer:
