@@ -1,7 +1,7 @@
 #include "gpu/loader.h"
 
+#include "gpu/probe.h"
 #include "gpu/python.h"
-#include "gpu/rehearsal.h"
 #include "gpu/search.h"
 
 #include <dlfcn.h>
@@ -101,10 +101,10 @@ static bool open_and_start(void *context, Error *error) {
 static bool is_worth_loading(Attempt *attempt, Error *error) {
     if (attempt->insists || !attempt->description->stays)
         return true;
-    const Rehearsal outcome = rehearse(open_and_start, attempt, error);
-    if (outcome == REHEARSAL_CRASHED)
+    const ProbeOutcome outcome = probe_in_child(open_and_start, attempt, error);
+    if (outcome == PROBE_CRASHED)
         return fail_machine(error, "%s crashes or hangs when asked for its version", attempt->path);
-    return outcome != REHEARSAL_FAILED;
+    return outcome != PROBE_FAILED;
 }
 
 static bool take_copy(const char *path, void *context) {

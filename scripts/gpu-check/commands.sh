@@ -50,7 +50,7 @@ clipped() {
 attach() {
   local file
   for file in "${@:2}"; do
-    [ -s "$file" ] || continue
+    [[ -f $file && -s $file ]] || continue
     record "--- ${file#"$PWD"/}"
     clipped "$file" "$1" >>"$RESULTS"
     record ''

@@ -37,6 +37,7 @@ same_bits() {
 }
 
 check_self_test() {
+  local -x CTRAIN_CACHE_DIR=$PWD/cache-self-test # a verdict that ctrain keeps must not stop the later checks
   local precision
   for precision in "${precisions[@]}"; do
     attempt "$precision" "$([ "$precision" = "${precisions[-1]}" ] && echo 100 || echo 55)" \

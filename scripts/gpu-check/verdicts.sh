@@ -50,7 +50,7 @@ blame() {
 remark_on_warnings() {
   local line
   if line=$(grep -a -m 1 'without CUDA graphs\|gives a wrong result\|is not finite' output); then failed "$1: $line"; fi
-  if line=$(grep -a -m 1 'but does not run it' output); then remark "$1: $line"; fi
+  if line=$(grep -a -m 1 'does not run\|is passed over' output); then remark "$1: $line"; fi
   return 0
 }
 

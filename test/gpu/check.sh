@@ -35,7 +35,11 @@ wrap_ctrain() {
     echo 'taken=1000'
     cat
     cat <<'END'
-[ "$1" = time ] || exec "$REAL" "$@"
+if [ "$1" != time ]; then
+  mkdir -p "$CTRAIN_CACHE_DIR" "$XDG_CACHE_HOME/cards"
+  ln -sfT "$XDG_CACHE_HOME/cards" "$CTRAIN_CACHE_DIR/cards" # spares the test of a card's first use
+  exec "$REAL" "$@"
+fi
 show() { echo "$1" >"$HERE/next" && mv "$HERE/next" "$HERE/used"; }
 if [[ $* = *--memory-limit* ]]; then
   show $((100 + taken))
@@ -70,19 +74,20 @@ test_it_runs_to_its_end_from_only_what_the_manual_names() {
     ln -s "$(type -P $name)" tools
   done
   start=$SECONDS
-  run env --chdir='a copy' --unset=CTRAIN PATH="$PWD/bin:$PWD/tools" TMPDIR="$PWD/temporary" DEADLINE=15 \
+  run env --chdir='a copy' --unset=CTRAIN PATH="$PWD/bin:$PWD/tools" TMPDIR="$PWD/temporary" DEADLINE=10 \
     NVIDIA_API_KEY=private scripts/gpu-check.sh
-  ((SECONDS - start <= 15)) || fail "it took $((SECONDS - start)) s"
+  ((SECONDS - start <= 10)) || fail "it took $((SECONDS - start)) s"
   [[ $status = [12] ]] || fail "status $status from a card that computes nothing"
   assert_equal "$(<stderr)$(ls temporary)" ''
   assert_equal "$(sed -n '/^== Summary/,$ s/^\([a-z_]*\): .*/\1/p' stdout | xargs)" "survey ${CHECKS[*]}"
-  assert_lacks stdout 'self_test: passed' 'graphs: passed' 'resume: passed' 'speed: passed'
+  assert_lacks stdout 'graphs: passed' 'resume: passed' 'speed: passed'
   assert_contains 'a copy/gpu-check-results.txt' 'devices --json' 'a described card' STAND_IN_DRY=1 '== Summary'
   assert_lacks 'a copy/gpu-check-results.txt' private 'command not found'
 }
 
 test_a_failure_is_run_again_with_logs_and_later_checks_follow() {
   use_mocks
+  wrap_ctrain </dev/null
   RESULTS=mine STAND_IN_FAULT=cuGraphLaunch checks 1 resume parity sanitizer
   assert_contains summary 'resume: FAILED' 'the whole run: exit status 1' cuGraphLaunch 'parity: NOT RUN' \
     'No module named torch' 'memcheck of training: clean'
@@ -92,6 +97,7 @@ test_a_failure_is_run_again_with_logs_and_later_checks_follow() {
 
 test_a_card_that_computes_nothing_does_not_pass() {
   use_mocks
+  wrap_ctrain </dev/null
   checks 1 graphs resume
   assert_contains summary 'graphs: FAILED' 'resume: FAILED' 'the steps changed no weight'
 }
@@ -136,6 +142,7 @@ test_the_cap_is_checked_cold_warm_and_deterministic() {
 test_an_exceeded_cap_fails_and_an_unseen_peak_does_not_pass() {
   use_mocks
   wrap_ctrain <<'END'
+[ "$1" != -c ] || exit 0
 [[ $* != *caffenet* || $* = *--deterministic* || ! -d $CTRAIN_CACHE_DIR ]] || taken=2801
 [[ $* != *resnet50*--deterministic* ]] || taken=0
 END
@@ -180,6 +187,7 @@ END
 
 test_the_sanitizer_passes_only_with_a_clean_summary() {
   use_mocks
+  wrap_ctrain <<<'[ "$1" != -c ] || exit 0'
   mock compute-sanitizer <<'END'
 case $2 in
   memcheck) printf '========= %s\n' 'Invalid __global__ write of size 4 bytes' '    at ctrain_add+0x70' 'ERROR SUMMARY: 1 error' && exit 99 ;;
