@@ -29,7 +29,8 @@ within_cap() {
   end_group "$sampler"
   planned=$(json_number planned_bytes)
   tuned=$(grep -aq '^Timing the algorithms' output && echo true || echo false)
-  record "MiB in use meanwhile, as times x figure: $(uniq -c samples | awk '{ $1 = $1 "x"; printf "%s, ", $0 }' | head -c 8000)"
+  record 'MiB in use meanwhile, with the number of readings:' \
+    "$(uniq -c samples | awk '{ count = $1; $1 = ""; printf "%s (%d)", $0, count }' | head -c 8000)"
   # An earlier process's memory may have been on its way back.
   if ((ran == 0)) && read_idle_memory && ((idle < before)); then before=$idle; fi
   took_most=$(awk -v most="$before" '/^ *[0-9]+ *$/ && $1 > most { most = $1 } END { print most }' samples)

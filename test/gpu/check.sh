@@ -190,12 +190,13 @@ test_the_sanitizer_passes_only_with_a_clean_summary() {
   wrap_ctrain <<<'[ "$1" != -c ] || exit 0'
   mock compute-sanitizer <<'END'
 case $2 in
-  memcheck) printf '========= %s\n' 'Invalid __global__ write of size 4 bytes' '    at ctrain_add+0x70' 'ERROR SUMMARY: 1 error' && exit 99 ;;
+  memcheck) printf '========= %s\n' 'Invalid write' '    at ctrain_add+0x70' 'ERROR SUMMARY: 1 error' && exit 99 ;;
   racecheck) echo '========= RACECHECK SUMMARY: 2 hazards displayed (0 errors, 2 warnings)' ;;
 esac
 END
   checks 1 sanitizer
-  assert_contains summary 'sanitizer: FAILED' ctrain_add '2 hazards' 'synccheck of training: compute-sanitizer gave no summary'
+  assert_contains summary 'sanitizer: FAILED' ctrain_add '2 hazards' \
+    'synccheck of training: compute-sanitizer gave no summary'
 }
 
 test_without_a_card_or_with_bad_settings_it_says_why() {

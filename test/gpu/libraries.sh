@@ -28,7 +28,8 @@ use_bare_machine() {
 unsigned la_version(unsigned version) { return version; }
 char *la_objsearch(const char *path, uintptr_t *asker, unsigned stage) {
     const int nvidias = strstr(path, "/libcudnn.so") || strstr(path, "/libcublas.so") || strstr(path, "/libnccl.so");
-    const int allowed = strstr(path, HERE) || strstr(((struct link_map *)*asker)->l_name, HERE);
+    const int named = stage == LA_SER_ORIG && !strstr(path, "/usr/local/cuda/"); // under ASan, the asker is ASan
+    const int allowed = named || strstr(path, HERE) || strstr(((struct link_map *)*asker)->l_name, HERE);
     return nvidias && !allowed ? NULL : (char *)path;
 }
 END
