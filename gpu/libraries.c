@@ -1,7 +1,7 @@
 // Describes and starts NVIDIA's libraries.
 #include "gpu/libraries.h"
 
-#include "gpu/loader.h"
+#include "gpu/library_choice.h"
 
 #include <stdio.h>
 
