@@ -242,13 +242,19 @@ static uint32_t place_of(uint32_t point, uint32_t symmetry) {
            (symmetry & TRANSFORM_FLIP_X ? LEELA_SIDE - 1 - x : x);
 }
 
+// A position lies anywhere in the round, and so in no cache.
+void round_expect_positions(const Round *round, size_t next, size_t after_next) {
+    const Position *const positions = round->items.data;
+    const char *const bytes = round->bytes.data;
+    __builtin_prefetch(&positions[after_next]);
+    __builtin_prefetch(bytes + positions[next].moves);
+    for (size_t back = 1; back <= LEELA_AGES * sizeof(Board) + CACHE_LINE; back += CACHE_LINE)
+        __builtin_prefetch(bytes + positions[next].board + sizeof(Board) - min_size(back, LEELA_AGES * sizeof(Board)));
+}
+
 void round_put_position(const Round *round, size_t item, uint32_t symmetry, ValueSide side, const BatchSlot *slot) {
     const Position position = ((const Position *)round->items.data)[item];
     const char *const bytes = round->bytes.data;
-    // A position lies anywhere in the round, so all of it is asked for at once.
-    __builtin_prefetch(bytes + position.moves);
-    for (size_t back = 1; back <= LEELA_AGES * sizeof(Board); back += CACHE_LINE)
-        __builtin_prefetch(bytes + position.board + sizeof(Board) - back);
     put_planes((const Board *)(bytes + position.board), position.white_to_move, slot->values);
     *slot->transform = (Transform){.flags = symmetry};
     float *const policy = memset(slot->targets[0], 0, LEELA_MOVES * sizeof *policy);

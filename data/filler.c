@@ -106,6 +106,8 @@ ReadResult filler_put(Filler *filler, const OrderedRound *round, size_t offset, 
     if (settings->format == FORMAT_LEELA) {
         const uint32_t symmetry =
             filler->training && settings->symmetry ? draw(round, offset, DRAW_SYMMETRY) % SYMMETRIES : 0;
+        if (offset + 2 < round->count)
+            round_expect_positions(&round->round, item_at(round, offset + 1), item_at(round, offset + 2));
         round_put_position(&round->round, item_at(round, offset), symmetry, settings->value_for, slot);
         return READ_OK;
     }
