@@ -1,6 +1,7 @@
 #include "base/cache_folder.h"
 
 #include "base/file.h"
+#include "base/log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,4 +13,13 @@ char *cache_folder(void) {
     if (shared && *shared == '/')
         return path_join(shared, "ctrain");
     return home && *home ? path_join(home, ".cache/ctrain") : NULL;
+}
+
+void cache_folder_write(const char *path, const char *text, const char *repeat) {
+    char *folder = path && text ? path_folder(path) : NULL;
+    Error error;
+    if (folder && !(folder_make(folder, &error) && file_write(path, text, strlen(text), &error)))
+        log_info("The next run will %s again, unless CTRAIN_CACHE_DIR names a folder to write in (%s)", repeat,
+                 error.message);
+    free(folder);
 }

@@ -13,6 +13,8 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
+enum { HUGE_PAGE = 2 << 20 }; // bytes in a transparent huge page
+
 SHARED_INLINE size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
-
 static void *allocate(Device *device, size_t bytes, Error *error) {
     (void)device;
     const bool large = bytes >= (size_t)2 * HUGE_PAGE;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-enum { HUGE_PAGE = 2 << 20, GZIP_FIXED_HEADER = 10, GZIP_HAS_NAME = 8 };
+enum { GZIP_FIXED_HEADER = 10, GZIP_HAS_NAME = 8 };
 
 typedef struct {
     uint32_t checksum, size; // of the inflated bytes

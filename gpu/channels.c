@@ -8,8 +8,8 @@ enum {
     MIN_THREAD_ROWS = 4,
 };
 
-static Columns columns_within(size_t rows, size_t channels, bool wide, size_t blocks) {
-    const size_t packs = wide ? channels / PACK : channels;
+static Columns columns_within(size_t rows, size_t channels, size_t blocks) {
+    const size_t packs = is_wide(channels) ? channels / PACK : channels;
     const size_t column_blocks = divide_up(packs, MAX_BLOCK_COLUMNS);
     const size_t block_columns = divide_up(packs, column_blocks);
     const size_t block_rows = BLOCK_THREADS / block_columns;
@@ -20,7 +20,7 @@ static Columns columns_within(size_t rows, size_t channels, bool wide, size_t bl
 
 static Columns columns_for(const Gpu *gpu, KernelId first_variant, size_t rows, size_t channels) {
     const Kernel *kernel = &gpu->kernels[kernel_variant(gpu, first_variant, is_wide(channels))];
-    return columns_within(rows, channels, is_wide(channels), min_size(kernel->resident_blocks, summing_blocks(gpu)));
+    return columns_within(rows, channels, min_size(kernel->resident_blocks, summing_blocks(gpu)));
 }
 
 static size_t grid_blocks(Columns columns) {
@@ -30,7 +30,7 @@ static size_t grid_blocks(Columns columns) {
 // Scratch holds two means for each channel, and then the partial sums of every level.
 size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels) {
     size_t pairs = 1;
-    size_t count = columns_within(rows, channels, is_wide(channels), summing_blocks(gpu)).row_blocks;
+    size_t count = columns_within(rows, channels, summing_blocks(gpu)).row_blocks;
     for (; count > 1; count = divide_up(count, SUM_FAN))
         pairs += count;
     return pairs * 2 * channels * sizeof(float);

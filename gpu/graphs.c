@@ -15,7 +15,6 @@ static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t run
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
     const bool had_failed = gpu->failed, was_on_trial = gpu->on_trial;
-    const Attempt outcome = gpu->outcome;
     gpu->on_trial = false;
     // Thread-local mode leaves the loader's threads free.
     if (DRIVER(gpu, cuStreamBeginCapture, gpu->queue, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) {
@@ -33,7 +32,6 @@ static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t run
         driver.cuGraphDestroy(graph);
     gpu->failed = had_failed;
     gpu->on_trial = was_on_trial;
-    gpu->outcome = outcome;
     return executable;
 }
 

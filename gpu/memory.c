@@ -81,7 +81,7 @@ size_t memory_in_use(Gpu *gpu) {
     NvmlMemory memory = {0};
     if (gpu->monitor && nvml.nvmlDeviceGetMemoryInfo(gpu->monitor, &memory) == 0)
         return memory.used;
-    return gpu->context ? gpu->device.total_bytes - available_bytes(&gpu->device) : SIZE_MAX;
+    return gpu->context ? memory_watch(gpu) : SIZE_MAX;
 }
 
 // The driver's own figure for this process; 0 where it gives none, as in many containers.

@@ -12,9 +12,11 @@ bool gpu_fail(Gpu *gpu, const char *call, const char *cause) {
 }
 
 void gpu_refuse(Gpu *gpu, Attempt outcome, const char *call, const char *cause) {
-    if (!gpu->on_trial)
+    if (!gpu->on_trial) {
         gpu_fail(gpu, call, cause);
-    else if (gpu->outcome == ATTEMPT_RAN && !gpu->failed)
+        return;
+    }
+    if (gpu->outcome == ATTEMPT_RAN && !gpu->failed)
         log_info("An algorithm is passed over: %s: %s", call, cause);
     gpu->outcome = outcome;
 }

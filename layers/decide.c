@@ -115,7 +115,7 @@ static bool narrow_weights_crowd(const Plan *plan, const PlanRequest *request, c
     const Fit *fit = &fits[request->train ? PHASE_TRAIN : PHASE_TEST];
     const bool split = fit->squeezed || (!request->micro_batches && fit->pinned &&
                                          plan->schedule->programs[PHASE_TRAIN].micro_batches > 1);
-    return plan->schedule->narrows && split &&
+    return plan->schedule->problems.narrow && split &&
            plan->net->block_floats * plan->device->element_bytes > fit->room / NARROW_WEIGHTS_PARTS;
 }
 

@@ -32,7 +32,7 @@ static void carve_blocks(Plan *plan, const PlanRequest *request, Carver *carver)
     const size_t whole = plan->net->block_floats * sizeof(float),
                  trainable = plan->net->trainable_floats * sizeof(float);
     plan->blocks[BLOCK_WEIGHTS] = carve(carver, whole, &memory->weights);
-    const size_t narrow = plan->schedule->narrows ? plan->net->block_floats * plan->device->element_bytes : 0;
+    const size_t narrow = plan->schedule->problems.narrow ? plan->net->block_floats * plan->device->element_bytes : 0;
     plan->narrow_weights = carve(carver, narrow, &memory->weights);
     plan->blocks[BLOCK_GRADIENTS] = carve(carver, request->train ? trainable : 0, &memory->gradients);
     plan->blocks[BLOCK_STATE_A] = carve(carver, request->optimizer_blocks > 0 ? trainable : 0, &memory->optimizer);
@@ -131,7 +131,7 @@ static bool start_schedule(Plan *plan, const PlanRequest *request, Error *error)
 static bool decide_with(Plan *plan, PlanRequest *request, size_t *overhead, bool narrows, Error *error) {
     Schedule *schedule = plan->schedule;
     problems_free(&schedule->problems);
-    schedule->problems.narrow = schedule->narrows = narrows;
+    schedule->problems.narrow = narrows;
     carve_all(plan, request, &(Carver){0});
     return plan_decide(plan, request, overhead, error);
 }

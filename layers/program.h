@@ -63,7 +63,6 @@ struct Schedule {
     Tally *tallies; // [TALLY_SETS][MAX_HEADS]
     uint32_t *confusion;
     bool lacks_room; // planning failed, and might not without the narrow weights
-    bool narrows;    // the plan has Plan.narrow_weights
     Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
 };
 

@@ -130,8 +130,9 @@ void sites_ask_tuner(const Program *program) {
 }
 
 void sites_tell_choices(const Program *program) {
-    FOR_EACH_SITE(program)
-    site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
+    FOR_EACH_SITE(program) {
+        site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
+    }
 }
 
 // Whether a candidate outside the set is faster than the chosen one or, for all that is known, might be.

@@ -45,12 +45,7 @@ static json_t *verdict_of(const GpuSignature *signature, const SelfTestResult *r
 
 static void save_verdict(const GpuSignature *signature, const json_t *verdict) {
     char *path = verdict_path(signature), *text = json_dumps(verdict, JSON_INDENT(1));
-    char *folder = path ? path_folder(path) : NULL;
-    Error error;
-    if (folder && text && !(folder_make(folder, &error) && file_write(path, text, strlen(text), &error)))
-        log_info("The next run will check the card again, unless CTRAIN_CACHE_DIR names a folder to write in (%s)",
-                 error.message);
-    free(folder);
+    cache_folder_write(path, text, "check the card");
     free(text);
     free(path);
 }

@@ -111,13 +111,14 @@ static size_t narrow_count(const Bench *bench) {
 
 static Layout layout_of(const Bench *bench) {
     const size_t channel_bytes = round_up(bench->shape.out.c * sizeof(float), DEVICE_ALIGNMENT);
-    Layout layout = {.bias = 2 * channel_bytes, .narrow_weights = 3 * channel_bytes};
+    Layout layout = {.bias = 2 * channel_bytes};
+    size_t end = 3 * channel_bytes;
     for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++) {
-        layout.tensors[tensor] = layout.narrow_weights;
-        layout.narrow_weights += round_up(bytes_of(bench, tensor), DEVICE_ALIGNMENT);
+        layout.tensors[tensor] = end;
+        end += round_up(bytes_of(bench, tensor), DEVICE_ALIGNMENT);
     }
-    layout.workspace =
-        layout.narrow_weights + round_up(narrow_count(bench) * bench->device->element_bytes, DEVICE_ALIGNMENT);
+    layout.narrow_weights = end;
+    layout.workspace = end + round_up(narrow_count(bench) * bench->device->element_bytes, DEVICE_ALIGNMENT);
     return layout;
 }
 

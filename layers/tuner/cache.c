@@ -2,7 +2,6 @@
 
 #include "base/cache_folder.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/random.h"
 
 #include <inttypes.h>
@@ -76,10 +75,7 @@ static void save(const TuningCache *cache) {
     json_object_update(problems, cache->news);
     json_t *file = json_pack("{s:s, s:o}", "device", cache->device->identity, "problems", problems);
     char *text = json_dumps(file, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
-    Error error;
-    if (text && !(folder_make(cache->folder, &error) && file_write(cache->path, text, strlen(text), &error)))
-        log_info("The next run will tune again, unless CTRAIN_CACHE_DIR names a folder to write in (%s)",
-                 error.message);
+    cache_folder_write(cache->path, text, "tune");
     free(text);
     json_decref(file);
 }

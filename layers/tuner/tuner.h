@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     ConvProblem **items;
     size_t count;
-    bool narrow; // for those that are found from now on
+    bool narrow; // the plan has Plan.narrow_weights; set before any problem is found
 } ConvProblems;
 
 // Asks the device for candidates the first time that it meets the shape and pass. NULL on failure.

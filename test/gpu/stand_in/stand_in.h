@@ -8,8 +8,8 @@
 //   STAND_IN_ENGINES=N   cuDNN's heuristics give only their first N results; all engines run the same loops here
 //   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
 //   STAND_IN_DRY=1       calls are checked, but only the self-test's are computed; the card's clock follows a model
-//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls, STAND_IN_FAULTS times
-//   (always).
+//   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls,
+//                        STAND_IN_FAULTS times (always).
 //                        A kernel of that name does nothing. So does cuDNN for `wrong_result`, and with `beta_1` it
 //                        refuses plans that add to their result. Its status is STAND_IN_STATUS (3000).
 //                        With `long_graph`, the capture of a whole step fails; with `captured`, cuDNN refuses in a
