@@ -20,7 +20,7 @@ else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 CC := clang
-ROOMS := base data formats layers
+ROOMS := base config formats data net layers
 SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-pass-failed
 else
 $(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
@@ -42,7 +42,7 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp-simd -fno-math-errno $(WARNINGS) 
 ALL_CFLAGS = $(LANGUAGE) $(if $(WERROR),-Werror) $(SANITIZE) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
-ROOMS ?= base cpu data formats layers trainer
+ROOMS ?= base config device cpu formats data net plan layers interop trainer cli
 SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,$(ROOMS),$(room)/*.c $(room)/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))

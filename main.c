@@ -1,10 +1,10 @@
 // Flags to a command, and its outcome to an exit status.
 #include "base/log.h"
 #include "base/version.h"
-#include "trainer/commands.h"
+#include "cli/commands.h"
+#include "cli/start_up.h"
 #include "trainer/ranks.h"
 #include "trainer/signals.h"
-#include "trainer/start_up.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 // What the CPU device shares with its kernels.
 #pragma once
 
-#include "base/device.h"
 #include "cpu/workers.h"
+#include "device/device.h"
 
 // Work is cut finer than the number of threads, so that a thread that falls behind can be relieved.
 enum { TASKS_PER_THREAD = 8 };

@@ -1,8 +1,8 @@
 // The CPU as a device.
 #pragma once
 
-#include "base/device.h"
 #include "cpu/allowance.h"
+#include "device/device.h"
 
 // Uses the best vector level that the processor has, or the lower one that CTRAIN_CPU names (avx512, avx2, portable).
 // `threads` of 0 means cpu_usable_cores(). NULL on failure.

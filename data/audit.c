@@ -1,7 +1,7 @@
 // For `ctrain check`: every record is read and decoded, and every bad one is named.
 #include "base/log.h"
 #include "data/scan.h"
-#include "data/source_leela.h"
+#include "data/sources/leela.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "data/scan.h"
-#include "data/source_leela.h"
+#include "data/sources/leela.h"
 
 enum { SPREAD_CHUNKS = 8, DECODED_PIXELS = 2 << 20, MAX_RECOUNTED_IMAGES = 1 << 14 };
 

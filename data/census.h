@@ -1,7 +1,7 @@
 // What a look at a set's records finds before step 1: at all of them where that is cheap, and else at a spread.
 #pragma once
 
-#include "data/source.h"
+#include "data/sources/source.h"
 
 // The records that have one label, as it is stored.
 typedef struct {

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "data/numbering.h"
-#include "data/pack_notes.h"
-#include "data/source_leela.h"
+#include "data/sources/leela.h"
+#include "data/sources/pack_notes.h"
 #include "data/threads.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 // The [data] section brought to life: what a batch looks like, and the training and test sets behind it.
 #pragma once
 
-#include "base/batch.h"
-#include "base/options.h"
+#include "config/options.h"
+#include "device/batch.h"
 
 typedef struct Data Data;
 

@@ -1,7 +1,7 @@
 // Keys of [data] that would ruin a new run on these records.
 #pragma once
 
-#include "data/recipe.h"
+#include "data/transforms/recipe.h"
 
 // What records span, and their mean, in the units that `mean` is taken from.
 typedef struct {

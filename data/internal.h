@@ -2,9 +2,9 @@
 #pragma once
 
 #include "data/census.h"
-#include "data/class_names.h"
 #include "data/overlap.h"
-#include "data/prepare.h"
+#include "data/sources/class_names.h"
+#include "data/transforms/prepare.h"
 
 struct Data {
     Recipe recipe;

@@ -1,7 +1,7 @@
 // DataNotes.learnt_classes: what a later command needs to give each class the number that the net learnt for it.
 #pragma once
 
-#include "data/source.h"
+#include "data/sources/source.h"
 
 // What a bare number in a list, an IDX file or a database stands for.
 typedef enum {

@@ -2,7 +2,7 @@
 #include "data/data.h"
 
 #include "base/file.h"
-#include "data/pack_notes.h"
+#include "data/sources/pack_notes.h"
 
 #include <stdlib.h>
 

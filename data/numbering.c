@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "data/image_list.h"
 #include "data/learnt.h"
-#include "data/pack_notes.h"
+#include "data/sources/image_list.h"
+#include "data/sources/pack_notes.h"
 
 typedef struct {
     Data *data;

@@ -1,7 +1,7 @@
 // Test records that lie in the training set too, known by their stored bytes, and kept out of training.
 #pragma once
 
-#include "data/source.h"
+#include "data/sources/source.h"
 
 typedef struct {
     uint64_t quick; // of a few pieces, to rule most records out cheaply; 0 if so small that two may agree by chance

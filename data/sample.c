@@ -2,9 +2,9 @@
 #include "base/file.h"
 #include "data/input_mistakes.h"
 #include "data/internal.h"
-#include "data/mean_image.h"
-#include "data/pack_notes.h"
+#include "data/sources/pack_notes.h"
 #include "data/survey.h"
+#include "data/transforms/mean_image.h"
 
 #include <math.h>
 

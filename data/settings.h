@@ -1,7 +1,7 @@
 // The keys of [data].
 #pragma once
 
-#include "base/options.h"
+#include "config/options.h"
 #include "formats/image.h"
 
 enum { SETTINGS_MAX_SIDE = 1 << 14 };

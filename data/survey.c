@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "data/recipe.h"
 #include "data/threads.h"
+#include "data/transforms/recipe.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 // cannot be read are passed over; the scan before step 1 names them.
 #pragma once
 
-#include "data/image_list.h"
-#include "data/source.h"
+#include "data/sources/image_list.h"
+#include "data/sources/source.h"
 
 #define SURVEY_ALL SIZE_MAX
 

@@ -46,7 +46,7 @@ GENCODE := $(call gencode,$(firstword $(sort $(OLD_TARGETS))),$(OLD_TARGETS:%=sm
 
 # One fatbin serves every variant. ptxas's report beside it is what the test for spills reads.
 FATBIN := build/kernels/cuda-$(CUDA_RELEASE)$(subst $() ,,$(CUDA_TARGETS:%=-%)).fatbin
-$(FATBIN): $(wildcard gpu/kernels/*) $(addprefix base/,operations.h batch.h tensor.h common.h random.h)
+$(FATBIN): $(wildcard gpu/kernels/*) $(wildcard device/*.h) $(addprefix base/,tensor.h common.h random.h)
 	@mkdir -p $(@D)
 	$(call brief,nvcc) $(NVCC) -fatbin -I. -Wno-deprecated-gpu-targets $(if $(WERROR),-Werror all-warnings) --threads 0 \
 		-Xptxas -v $(GENCODE) -o $@ gpu/kernels/kernels.cu 2>$@.log || { grep -v '^ptxas info' $@.log >&2; exit 1; }

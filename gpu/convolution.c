@@ -3,7 +3,7 @@
 #include "gpu/convolution.h"
 
 #include "gpu/channels.h"
-#include "gpu/forms.h"
+#include "gpu/layouts.h"
 
 #include <stdio.h>
 #include <stdlib.h>

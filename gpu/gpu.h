@@ -2,7 +2,7 @@
 // these functions exist too, and say why no GPU can be used.
 #pragma once
 
-#include "base/device.h"
+#include "device/device.h"
 
 typedef struct {
     size_t index;         // as in cuda:N

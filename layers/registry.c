@@ -1,5 +1,5 @@
 // The list of layer types, and of the keys that they share.
-#include "layers/builder.h"
+#include "net/builder.h"
 
 #include <strings.h>
 

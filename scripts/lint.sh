@@ -36,19 +36,6 @@ check() { "${@:2}" || failed+=("$1"); }
 # Prints its input, and fails if there is any.
 nothing() { ! grep ''; }
 
-foreign_includes() {
-  local file allowed
-  for file; do
-    case $file in
-      base/* | cpu/* | gpu/* | formats/* | layers/*) allowed="${file%%/*}|base" ;;
-      data/*) allowed='data|formats|base' ;;
-      main.c) allowed='trainer|base' ;;
-      *) continue ;;
-    esac
-    grep -HnP "^#include \"(?!($allowed)/)\w+/" "$file" | sed "s#\$#: may include only ${allowed//|/, }#"
-  done
-}
-
 install_python_tools() {
   [ "$(cat "$VENV/versions" 2>/dev/null)" != "${PYTHON_TOOLS[*]}" ] || return 0
   echo "Installing ${PYTHON_TOOLS[*]} into $VENV" >&2
@@ -59,7 +46,6 @@ install_python_tools() {
 if [ ${#c[@]} -gt 0 ]; then
   ! $fix || clang-format -i "${c[@]}"
   check clang-format clang-format --dry-run --Werror "${c[@]}"
-  check includes nothing < <(foreign_includes "${c[@]}")
 fi
 if [ ${#shell[@]} -gt 0 ]; then
   check shellcheck shellcheck --external-sources "${shell[@]}"

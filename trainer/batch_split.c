@@ -1,7 +1,7 @@
 #include "trainer/batch_split.h"
 
 #include "base/log.h"
-#include "trainer/commands.h"
+#include "cli/commands.h"
 #include "trainer/config_changes.h"
 #include "trainer/ranks.h"
 

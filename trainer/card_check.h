@@ -2,7 +2,7 @@
 // precision, the driver, the libraries and the executable stay the same.
 #pragma once
 
-#include "trainer/self_test/self_test.h"
+#include "device/self_test/self_test.h"
 
 // By the cached verdict, or else by a brief self-test. False if the card gives wrong results, or fails.
 bool card_check(Device *device, Error *error);

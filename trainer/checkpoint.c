@@ -1,8 +1,8 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
+#include "interop/tensor_dims.h"
 #include "trainer/checksum.h"
-#include "trainer/interop/tensor_dims.h"
 
 #include <errno.h>
 #include <math.h>

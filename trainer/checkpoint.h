@@ -2,7 +2,7 @@
 // It holds no time of day or duration, so equal runs write equal files. docs/runs.md has the format.
 #pragma once
 
-#include "layers/plan.h"
+#include "plan/plan.h"
 #include "trainer/run_state.h"
 
 #define AVERAGE_PREFIX "optimizer.average."

@@ -1,7 +1,7 @@
 // How a config differs from that of the checkpoint which it is to resume.
 #pragma once
 
-#include "base/config.h"
+#include "config/config.h"
 
 // Refuses another net by naming the first difference. Tells of changed settings, which are allowed.
 bool config_check_changes(const Config *stored, const Config *current, Error *error);

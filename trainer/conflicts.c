@@ -1,10 +1,10 @@
 #include "trainer/conflicts.h"
 
 #include "base/random.h"
+#include "cli/overrides.h"
 #include "data/data.h"
 #include "trainer/config_changes.h"
 #include "trainer/inheritance.h"
-#include "trainer/overrides.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // A config beside a checkpoint must compute what the checkpoint was trained to compute, unless --set asks otherwise.
 #pragma once
 
-#include "base/config.h"
-#include "layers/net.h"
-#include "trainer/flags.h"
+#include "cli/flags.h"
+#include "config/config.h"
+#include "net/net.h"
 
 // Refuses a key of [data] that would feed the weights other values. Call it once the flags are applied.
 bool conflicts_in_input(const Config *config, const Config *stored, const Flags *flags, Error *error);

@@ -1,10 +1,10 @@
 #include "trainer/device_choice.h"
 
 #include "base/log.h"
+#include "cli/commands.h"
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
 #include "trainer/card_check.h"
-#include "trainer/commands.h"
 #include "trainer/ranks.h"
 
 #include <ctype.h>

@@ -1,8 +1,8 @@
 // Which device to compute on, and how much of its memory a plan may take.
 #pragma once
 
-#include "layers/plan.h"
-#include "trainer/flags.h"
+#include "cli/flags.h"
+#include "plan/plan.h"
 
 // By --device, --precision and --threads. NULL on failure. Close it with runtime.close.
 // `choices` is a resumed run's plan_choices, or NULL: without --precision, a run on a card keeps its precision.

@@ -1,10 +1,10 @@
 #include "trainer/inheritance.h"
 
 #include "base/log.h"
+#include "cli/overrides.h"
 #include "data/data.h"
 #include "data/settings.h"
 #include "trainer/config_changes.h"
-#include "trainer/overrides.h"
 
 #include <stdlib.h>
 #include <string.h>

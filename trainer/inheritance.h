@@ -2,8 +2,8 @@
 // those were trained on.
 #pragma once
 
-#include "base/config.h"
-#include "trainer/flags.h"
+#include "cli/flags.h"
+#include "config/config.h"
 
 // Whether a resumed run keeps the key when its file lacks it.
 bool inheritance_covers(const char *section, const char *key);

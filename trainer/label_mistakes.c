@@ -1,8 +1,8 @@
 // Targets that do not suit the loss or metric that reads them.
 #include "trainer/mistakes.h"
 
-#include "layers/bounds.h"
-#include "layers/targets.h"
+#include "net/bounds.h"
+#include "net/targets.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // Tallies as figures: for metrics.jsonl, and for people.
 #pragma once
 
-#include "layers/plan.h"
+#include "plan/plan.h"
 
 #include <jansson.h>
 

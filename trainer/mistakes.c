@@ -1,9 +1,9 @@
 #include "trainer/mistakes.h"
 
 #include "base/file_kind.h"
-#include "layers/bounds.h"
-#include "layers/types/conv.h"
-#include "trainer/commands.h"
+#include "cli/commands.h"
+#include "layers/conv.h"
+#include "net/bounds.h"
 #include "trainer/ranks.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "trainer/ranks.h"
 
-#include "trainer/commands.h"
+#include "cli/commands.h"
 #include "trainer/launcher.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 // that did not come.
 #pragma once
 
-#include "trainer/flags.h"
+#include "cli/flags.h"
 
 typedef struct {
     bool joined; // through MPI, even if alone

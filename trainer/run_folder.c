@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "trainer/held_flags.h"
+#include "cli/held_flags.h"
 #include "trainer/metrics.h"
 #include "trainer/report/report.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "trainer/held_flags.h"
+#include "cli/held_flags.h"
 #include "trainer/metrics.h"
 #include "trainer/signals.h"
 

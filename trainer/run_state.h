@@ -1,8 +1,8 @@
 // Where a run stands, and that as a checkpoint's metadata.
 #pragma once
 
-#include "base/operations.h"
-#include "data/loader.h"
+#include "data/loader/loader.h"
+#include "device/operations.h"
 #include "formats/safetensors.h"
 
 typedef struct {

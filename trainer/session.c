@@ -2,13 +2,13 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/options.h"
-#include "trainer/commands.h"
+#include "cli/commands.h"
+#include "cli/overrides.h"
+#include "config/options.h"
 #include "trainer/config_changes.h"
 #include "trainer/conflicts.h"
 #include "trainer/device_choice.h"
 #include "trainer/mistakes.h"
-#include "trainer/overrides.h"
 #include "trainer/ranks.h"
 #include "trainer/weights_match.h"
 

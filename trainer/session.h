@@ -1,10 +1,10 @@
 // From flags to a config, its data, a net, a device, a plan and weights: the steps that the commands share.
 #pragma once
 
+#include "cli/flags.h"
+#include "interop/channel_swap.h"
+#include "interop/weights.h"
 #include "trainer/checkpoint.h"
-#include "trainer/flags.h"
-#include "trainer/interop/channel_swap.h"
-#include "trainer/interop/weights.h"
 #include "trainer/train_options.h"
 
 // Start from a zeroed Session, do not move it, and call session_close whatever happened.

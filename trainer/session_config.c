@@ -2,11 +2,11 @@
 #include "trainer/session.h"
 
 #include "base/file.h"
-#include "trainer/commands.h"
+#include "cli/commands.h"
+#include "cli/held_flags.h"
+#include "cli/overrides.h"
 #include "trainer/conflicts.h"
-#include "trainer/held_flags.h"
 #include "trainer/inheritance.h"
-#include "trainer/overrides.h"
 #include "trainer/slips.h"
 
 #include <stdlib.h>

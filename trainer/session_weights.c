@@ -2,8 +2,8 @@
 #include "trainer/session.h"
 
 #include "base/log.h"
-#include "trainer/commands.h"
-#include "trainer/interop/caffe_weights.h"
+#include "cli/commands.h"
+#include "interop/caffe/weights.h"
 #include "trainer/weights_match.h"
 
 #include <stdlib.h>

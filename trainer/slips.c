@@ -1,6 +1,6 @@
 #include "trainer/slips.h"
 
-#include "layers/type.h"
+#include "net/type.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // A stretch of training as [train] gives it: "300", "300 steps" or "2.5 epochs".
 #pragma once
 
-#include "base/options.h"
+#include "config/options.h"
 
 #define MAX_STEPS 1e15
 

@@ -1,8 +1,8 @@
 #include "trainer/weights_match.h"
 
 #include "base/log.h"
-#include "layers/types/conv.h"
-#include "trainer/interop/tensor_dims.h"
+#include "interop/tensor_dims.h"
+#include "layers/conv.h"
 
 #include <stdlib.h>
 #include <string.h>

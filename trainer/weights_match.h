@@ -1,7 +1,7 @@
 // Which of a net's tensors a weights file fills, and whether the rest may start from new values.
 #pragma once
 
-#include "trainer/interop/weights.h"
+#include "interop/weights.h"
 
 typedef struct {
     const Net *net;

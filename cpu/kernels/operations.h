@@ -1,4 +1,4 @@
-// The operations of base/operations.h at one vector level.
+// The operations of device/operations.h at one vector level.
 #pragma once
 
 #include "cpu/kernels/tasks.h"

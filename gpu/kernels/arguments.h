@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include "base/operations.h"
+#include "device/operations.h"
 
 enum {
     KERNELS_VERSION = 2, // raise it when a kernel's rounding changes

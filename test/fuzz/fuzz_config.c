@@ -1,7 +1,7 @@
 // INI text, each value as every kind of option, and the net that it describes.
 #include "base/file.h"
-#include "base/options.h"
-#include "layers/net.h"
+#include "config/options.h"
+#include "net/net.h"
 #include "test/fuzz/fuzz.h"
 
 static void parse_as_every_kind(const char *text) {

@@ -1,6 +1,6 @@
 // The self-test on small shapes only unless asked, which is what the stand-ins can compute in seconds.
 // Usage: self_test fp32|tf32|bf16 SEED CASES [OPERATION [large]]
-#include "trainer/self_test/self_test.h"
+#include "device/self_test/self_test.h"
 #include "gpu/gpu.h"
 
 #include <stdlib.h>

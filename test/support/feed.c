@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "cpu/cpu.h"
-#include "data/lmdb_writer.h"
-#include "data/recipe.h"
+#include "data/sources/lmdb_writer.h"
+#include "data/transforms/recipe.h"
 #include "formats/idx.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // Small data sets in the working folder, and what the loader makes of them.
 #pragma once
 
-#include "data/loader.h"
+#include "data/loader/loader.h"
 #include "formats/datum.h"
 #include "test/support/testing.h"
 

@@ -1,7 +1,7 @@
 // A net from a few lines of text, planned on a device with one made-up batch.
 #pragma once
 
-#include "layers/plan.h"
+#include "plan/plan.h"
 #include "test/support/testing.h"
 
 enum { RIG_CLASSES = 3 };

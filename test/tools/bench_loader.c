@@ -1,7 +1,7 @@
 // bench_loader NET.ini RECORDS [KEY=VALUE]...
 // Takes that many training records from the loader on one thread, with no net, and prints a line of JSON: records per
 // second of processor time (start-up and all threads included), and the peak memory after a tenth and at the end.
-#include "data/loader.h"
+#include "data/loader/loader.h"
 
 #include <stdlib.h>
 #include <string.h>

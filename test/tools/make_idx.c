@@ -1,8 +1,8 @@
 // make_idx PREFIX COUNT CxHxW CLASSES [SEED] writes PREFIX-images and PREFIX-labels.
 // Record n has class n % CLASSES, and is that class's fixed pattern plus noise from the seed.
 #include "base/file.h"
-#include "base/options.h"
 #include "base/random.h"
+#include "config/options.h"
 
 typedef struct {
     size_t count, classes, seed;

@@ -1,7 +1,7 @@
 // make_images COUNT HxW RED,GREEN,BLUE PATH_PREFIX ENDING
 // Writes PATH_PREFIX0.ENDING and so on: PNG or JPEG files of one colour. One number in its place makes them grey.
 #include "base/file.h"
-#include "base/options.h"
+#include "config/options.h"
 #include "formats/image.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 // digits. A label of `sorted` is 0 to 9 in equal runs.
 #include "base/buffer.h"
 #include "base/random.h"
-#include "data/lmdb_writer.h"
+#include "data/sources/lmdb_writer.h"
 #include "formats/datum.h"
 
 #include <stdio.h>

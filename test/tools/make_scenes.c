@@ -3,8 +3,8 @@
 // to SPREAD longer than the shape's. A .pnm file has 12 bits. Without a spread, FOLDER-images and FOLDER-labels hold
 // the same 8-bit pictures as IDX.
 #include "base/file.h"
-#include "base/options.h"
 #include "base/random.h"
+#include "config/options.h"
 #include "formats/image.h"
 
 enum { CLASSES = 3, DEEP_WHITE = 4095 };

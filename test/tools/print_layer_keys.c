@@ -1,5 +1,5 @@
 // Prints the end of docs/layers.md, from "## Types" on, out of the registry and the option tables.
-#include "layers/type.h"
+#include "net/type.h"
 
 static void print_type(size_t index) {
     const LayerType *type = layer_types[index];

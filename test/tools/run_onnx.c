@@ -3,7 +3,7 @@
 // graph, and prints a JSON array of the first output. It knows the operators of small nets: unpadded convolutions with
 // a stride of 1, dense layers, ReLU and the input's normalisation.
 #include "base/file.h"
-#include "data/resize.h"
+#include "data/transforms/resize.h"
 #include "formats/protobuf.h"
 
 enum { MAX_VALUES = 64 };

@@ -1,7 +1,7 @@
 // Sampling a Leela Zero chunk gives just what parsing all of it and then choosing gives, however it is inflated.
 #include "base/random.h"
-#include "data/chunk.h"
-#include "data/chunk_list.h"
+#include "data/sources/chunk.h"
+#include "data/sources/chunk_list.h"
 #include "test/support/feed.h"
 
 #include <zlib.h>

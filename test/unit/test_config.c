@@ -1,5 +1,5 @@
 // INI files as people save and type them give the same config as a clean one, or a message with the cause.
-#include "base/config.h"
+#include "config/config.h"
 #include "test/support/testing.h"
 
 #include <stdio.h>

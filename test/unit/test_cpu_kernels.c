@@ -1,8 +1,8 @@
 // Holds the CPU's kernels to the reference, at each vector level and with one thread and several.
 // SELF_TEST_FILTER, SELF_TEST_SEED and SELF_TEST_CASES narrow or widen the search.
 #include "cpu/cpu.h"
+#include "device/self_test/self_test.h"
 #include "test/support/testing.h"
-#include "trainer/self_test/self_test.h"
 
 #include <stdlib.h>
 

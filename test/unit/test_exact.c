@@ -1,7 +1,7 @@
 // The single values by which the tuner judges an algorithm, against the reference on seeded random shapes.
 #include "base/random.h"
 #include "cpu/cpu.h"
-#include "layers/tuner/exact.h"
+#include "plan/tuner/exact.h"
 #include "test/support/testing.h"
 
 #include <math.h>

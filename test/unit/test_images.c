@@ -1,7 +1,7 @@
 // Decoding and scaling, against what Pillow gives for the files that test/fixtures/images/record.py wrote.
 #include "base/file.h"
 #include "base/random.h"
-#include "data/resize.h"
+#include "data/transforms/resize.h"
 #include "test/support/testing.h"
 
 #include <glob.h>

@@ -1,7 +1,7 @@
 // Each layer type's gradients, what its keys do, and what the builder refuses.
 #include "base/log.h"
 #include "cpu/cpu.h"
-#include "layers/type.h"
+#include "net/type.h"
 #include "test/support/rig.h"
 
 #include <math.h>

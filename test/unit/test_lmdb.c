@@ -1,6 +1,6 @@
 // Reading an LMDB database while another process writes to it.
-#include "data/lmdb_file.h"
-#include "data/source.h"
+#include "data/sources/lmdb_file.h"
+#include "data/sources/source.h"
 #include "test/support/feed.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "base/options.h"
+#include "config/options.h"
 #include "test/support/testing.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "cpu/cpu.h"
-#include "layers/program.h"
+#include "net/program.h"
 #include "test/support/rig.h"
 
 #include <stdlib.h>

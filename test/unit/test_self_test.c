@@ -1,7 +1,7 @@
 // The self-test must pass a right device and catch each kind of wrong one.
 #include "cpu/cpu.h"
+#include "device/self_test/self_test.h"
 #include "test/support/testing.h"
-#include "trainer/self_test/self_test.h"
 
 #include <stdlib.h>
 

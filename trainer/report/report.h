@@ -2,7 +2,7 @@
 // A file that cannot be written gives one warning and never stops the run.
 #pragma once
 
-#include "layers/net.h"
+#include "net/net.h"
 
 #include <jansson.h>
 

@@ -1,0 +1,87 @@
+// A signature is the size and a CRC-32 of the writer's name and the content. It lies in an extended attribute, which
+// leaves the file's bytes alone, or in the hidden file .NAME.ctrain where the file system has no attributes.
+#include "cli/output_file.h"
+
+#include "base/file.h"
+#include "trainer/checkpoint.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <zlib.h>
+
+#define ATTRIBUTE "user.ctrain.signature"
+
+typedef struct {
+    char text[40]; // empty if there is none
+} Signature;
+
+static Signature compute_signature(const OutputFile *output) {
+    Signature signature = {""};
+    FILE *stream = fopen(output->path, "rbe");
+    if (!stream)
+        return signature;
+    uLong crc = crc32_z(0, (const Bytef *)output->writer, strlen(output->writer));
+    size_t total = 0;
+    Bytef piece[1 << 16];
+    for (size_t size; (size = fread(piece, 1, sizeof piece, stream)); total += size)
+        crc = crc32_z(crc, piece, size);
+    if (!ferror(stream))
+        snprintf(signature.text, sizeof signature.text, "%zu %08lx", total, crc);
+    fclose(stream);
+    return signature;
+}
+
+// The caller frees it. NULL if memory ran out.
+static char *hidden_path(const char *path) {
+    const char *name = path_name(path);
+    char *hidden = NULL;
+    return asprintf(&hidden, "%.*s.%.200s.ctrain", (int)(name - path), path, name) < 0 ? NULL : hidden;
+}
+
+static Signature stored_signature(const char *path) {
+    Signature signature = {""};
+    if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) > 0)
+        return signature;
+    char *hidden = hidden_path(path);
+    FileContent content;
+    Error absent;
+    if (hidden && file_read(hidden, sizeof signature.text - 1, &content, &absent)) {
+        memcpy(signature.text, content.data, content.size);
+        free(content.data);
+    }
+    free(hidden);
+    return signature;
+}
+
+void output_file_sign(const OutputFile *output) {
+    const Signature signature = compute_signature(output);
+    if (setxattr(output->path, ATTRIBUTE, signature.text, strlen(signature.text), 0) == 0)
+        return;
+    char *hidden = hidden_path(output->path);
+    Error harmless; // an unsigned file only needs --force
+    if (hidden)
+        file_write(hidden, signature.text, strlen(signature.text), &harmless);
+    free(hidden);
+}
+
+bool output_file_spares(const OutputFile *output, const char *input, Error *error) {
+    return !input || !path_is_same(output->path, input) ||
+           fail_input(error, "%s: writing it would replace the input %s; give another name", output->path, input);
+}
+
+bool output_file_check(const OutputFile *output, Error *error) {
+    struct stat status;
+    // Opening the file refuses a folder or a device, and an empty file holds nothing to lose.
+    if (stat(output->path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return true;
+    if (checkpoint_recognise(output->path))
+        return fail_input(error, "%s: is a checkpoint, which is never written over; give another name", output->path);
+    if (output->force)
+        return true;
+    const Signature stored = stored_signature(output->path);
+    return (stored.text[0] && strcmp(stored.text, compute_signature(output).text) == 0) ||
+           fail_input(error, "%s: exists, and %s; give another name, or add --force to replace it", output->path,
+                      stored.text[0] ? "was edited or comes from another command" : "this command did not write it");
+}

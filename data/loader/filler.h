@@ -1,0 +1,30 @@
+// What a loader's thread does for each place in a batch: it takes a record from a shuffled round, stands in for one
+// that is skipped, and mixes it with its neighbour.
+#pragma once
+
+#include "data/overlap.h"
+#include "data/transforms/prepare.h"
+
+// A round as a stream goes through it.
+typedef struct {
+    Round round;
+    Buffer order; // uint32_t: the items, as they are used
+    size_t count; // of them
+    uint64_t key; // of the round's draws
+} OrderedRound;
+
+// Zero all but the first four members.
+typedef struct {
+    const Recipe *recipe;
+    Source *source;
+    Overlap *overlap;
+    bool training;
+    Workspace workspace;
+    Buffer pair; // a batch of the two records that were mixed last
+    uint64_t pair_key;
+} Filler;
+
+// Fills the slot with the record at `offset` of the order. Only a test gives READ_SKIPPED.
+ReadResult filler_put(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot, Error *error);
+void filler_free(Filler *filler);
+void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to);

@@ -1,0 +1,381 @@
+// One thread loads and shuffles the next round while the current one is used. The others take runs of records in
+// stream order and fill them in at once. All that they share is under one lock, which no reading or decoding holds.
+#include "data/loader/loader.h"
+
+#include "base/log.h"
+#include "base/random.h"
+#include "data/internal.h"
+#include "data/loader/filler.h"
+#include "data/threads.h"
+
+#include <inttypes.h>
+
+enum { RECORDS_PER_JOB = 4, MAX_EMPTY_ROUNDS = 100000, ORDER_STEP = 1 << 17 };
+
+typedef struct {
+    OrderedRound ordered;
+    size_t users; // jobs under way
+    bool failed;
+    Error error;
+} RoundSlot;
+
+typedef struct {
+    LoadedBatch batch;
+    size_t pending; // jobs under way
+    bool *skipped;  // for each place in the share
+    bool failed;
+    size_t failed_at; // the earliest place with a fault, so that the threads' timing does not choose the message
+    Error error;
+} BufferSlot;
+
+typedef struct {
+    RoundSlot *round;
+    BufferSlot *buffer;
+    size_t offset, index, count; // `count` records from this offset of the round to this index of the share
+} Job;
+
+struct Loader {
+    LoaderRequest request;
+    const Recipe *recipe;
+    Source *source;
+    Overlap *overlap;
+    uint64_t key;
+    bool training, cheap;
+
+    pthread_mutex_t lock;
+    pthread_cond_t round_wanted, job_wanted, batch_done;
+    pthread_t threads[1 + MAX_DATA_THREADS];
+    size_t thread_count;
+    atomic_bool closing;
+
+    // Round r is in rounds[r % 2], and batch b in buffers[b % buffer_count].
+    RoundSlot rounds[2];
+    uint64_t loaded, current; // rounds
+    size_t offset;            // in the current round
+    BufferSlot buffers[LOADER_MAX_BUFFERS];
+    uint64_t dealt, taken, released; // batches: whose jobs are all handed out, and that the caller got and gave back
+    size_t place;                    // in the whole batch that is being dealt
+    bool ended;                      // nothing more will be dealt
+};
+
+DataPositionText data_position_text(DataPosition position) {
+    DataPositionText result;
+    snprintf(result.text, sizeof result.text, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+             position.epoch, position.block, position.offset, position.fingerprint, position.newest);
+    return result;
+}
+
+bool data_position_parse(const char *text, DataPosition *position, Error *error) {
+    uint64_t numbers[5];
+    char *end = (char *)text;
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        numbers[i] = strtoull(end, &end, 10);
+    *position = (DataPosition){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
+    return strcmp(data_position_text(*position).text, text) == 0 ||
+           fail_input(error, "`%.130s` is no position in the data; start from these weights with --weights", text);
+}
+
+static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
+    const Round *const round = &ordered->round;
+    // With room to spare: growing for a slightly larger round would leave the old copy behind.
+    uint32_t *const order = buffer_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
+    if (!order)
+        return fail_memory(error);
+    const uint64_t key = random_bits(random_bits(~loader->key, round->start.epoch), round->start.block);
+    const uint64_t limit = loader->training ? 0 : loader->recipe->settings.test_limit;
+    ordered->key = random_bits(key, 0);
+    const uint64_t shuffle_key = random_bits(key, 1);
+    size_t count = 0;
+    for (size_t item = 0; item < round->count; item++) {
+        if (!is_in_spread(earlier + item, limit, round->set_records) ||
+            (loader->training && overlap_is_left_out(loader->overlap, loader->source, round, item)))
+            continue;
+        const size_t other = shuffle ? random_below(shuffle_key, count, count + 1) : count;
+        order[count] = other < count ? order[other] : 0;
+        order[other] = (uint32_t)item;
+        count++;
+    }
+    ordered->count = count;
+    return true;
+}
+
+static bool is_last(const Loader *loader, const RoundSlot *slot) {
+    return slot->failed || (!loader->training && slot->ordered.round.next.epoch > 0);
+}
+
+typedef struct {
+    RoundRequest request;
+    uint64_t earlier;    // records in the rounds so far
+    size_t empty_rounds; // in a row
+} RoundCursor;
+
+static bool load_round(Loader *loader, RoundCursor *cursor, RoundSlot *slot) {
+    const Round *const round = &slot->ordered.round;
+    if (!source_load_round(loader->source, &cursor->request, &slot->ordered.round, &slot->error) ||
+        !put_in_order(loader, &slot->ordered, cursor->request.shuffle, cursor->earlier, &slot->error))
+        return false;
+    const uint64_t expected = cursor->request.at.fingerprint;
+    if (expected && expected != round->start.fingerprint && !atomic_load(&loader->closing))
+        log_warning("%s has changed since the checkpoint; the run goes on with it as it is now", loader->source->path);
+    cursor->request.at = round->next;
+    cursor->earlier += round->count;
+    cursor->empty_rounds = round->count ? 0 : cursor->empty_rounds + 1;
+    return cursor->empty_rounds < MAX_EMPTY_ROUNDS ||
+           fail_input(&slot->error, "%s: no sound records are left; restore the data", loader->source->path);
+}
+
+// The next round takes the slot of the one before the last, once that is dealt out and its jobs are done.
+static bool has_room_for_round(const Loader *loader) {
+    return loader->loaded < loader->current + 2 && !loader->rounds[loader->loaded % 2].users;
+}
+
+static void *load_rounds(void *argument) {
+    Loader *const loader = argument;
+    RoundCursor cursor = {.request = {.at = loader->request.start,
+                                      .training = loader->training,
+                                      .shuffle = loader->training && loader->recipe->settings.shuffle,
+                                      .key = loader->key,
+                                      .cancelled = &loader->closing}};
+    pthread_mutex_lock(&loader->lock);
+    for (bool more = true; more && !atomic_load(&loader->closing);) {
+        RoundSlot *const slot = &loader->rounds[loader->loaded % 2];
+        if (!has_room_for_round(loader)) {
+            pthread_cond_wait(&loader->round_wanted, &loader->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&loader->lock);
+        slot->failed = !load_round(loader, &cursor, slot);
+        pthread_mutex_lock(&loader->lock);
+        more = !is_last(loader, slot);
+        loader->loaded++;
+        pthread_cond_broadcast(&loader->job_wanted);
+    }
+    pthread_mutex_unlock(&loader->lock);
+    return NULL;
+}
+
+static void note_failure(BufferSlot *buffer, size_t index, const Error *error) {
+    if (buffer->failed && buffer->failed_at <= index)
+        return;
+    buffer->failed = true;
+    buffer->failed_at = index;
+    buffer->error = *error;
+}
+
+static void finish_dealing(Loader *loader, BufferSlot *buffer, const OrderedRound *ordered) {
+    const Round *const round = &ordered->round;
+    const double used = ordered->count ? (double)loader->offset / (double)ordered->count : 1;
+    buffer->batch.next = round->start;
+    buffer->batch.next.offset = loader->offset;
+    buffer->batch.epoch = round->first_epoch + used * (round->end_epoch - round->first_epoch);
+    loader->place = 0;
+    loader->dealt++;
+    if (!buffer->pending)
+        pthread_cond_signal(&loader->batch_done);
+}
+
+static void leave_round(Loader *loader, BufferSlot *buffer, const RoundSlot *slot) {
+    if (!is_last(loader, slot)) {
+        loader->current++;
+        loader->offset = 0;
+        pthread_cond_signal(&loader->round_wanted);
+        return;
+    }
+    if (slot->failed)
+        note_failure(buffer, SIZE_MAX, &slot->error);
+    if (slot->failed || loader->place)
+        finish_dealing(loader, buffer, &slot->ordered);
+    loader->ended = true;
+    pthread_cond_signal(&loader->batch_done);
+}
+
+// Moves on through the stream, past other ranks' shares. False if there is nothing to do for now.
+static bool deal_job(Loader *loader, Job *job) {
+    const LoaderRequest *const request = &loader->request;
+    const size_t share_end = request->first + request->count;
+    while (!loader->ended && loader->loaded > loader->current &&
+           loader->dealt < loader->released + request->buffer_count) {
+        BufferSlot *const buffer = &loader->buffers[loader->dealt % request->buffer_count];
+        RoundSlot *const slot = &loader->rounds[loader->current % 2];
+        if (!slot->failed && !loader->training && !request->first) {
+            buffer->batch.skipped += slot->ordered.round.skipped;
+            slot->ordered.round.skipped = 0;
+        }
+        if (slot->failed || loader->offset >= slot->ordered.count) {
+            leave_round(loader, buffer, slot);
+            continue;
+        }
+        const bool own = loader->place >= request->first && loader->place < share_end;
+        const size_t stop = own ? share_end : loader->place < request->first ? request->first : request->batch_size;
+        size_t count = min_size(stop - loader->place, slot->ordered.count - loader->offset);
+        if (own) {
+            count = loader->cheap ? count : min_size(count, RECORDS_PER_JOB - loader->offset % RECORDS_PER_JOB);
+            *job = (Job){slot, buffer, loader->offset, loader->place - request->first, count};
+            slot->users++;
+            buffer->pending++;
+            buffer->batch.valid += count;
+        }
+        loader->offset += count;
+        loader->place += count;
+        if (loader->place == request->batch_size)
+            finish_dealing(loader, buffer, &slot->ordered);
+        if (own)
+            return true;
+    }
+    return false;
+}
+
+// Returns the number of records that went in before a fault.
+static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Error *error) {
+    for (size_t i = 0; i < job->count; i++) {
+        const BatchSlot slot = batch_slot(&loader->request.layout, job->buffer->batch.bytes, job->index + i);
+        const ReadResult result = filler_put(filler, &job->round->ordered, job->offset + i, &slot, error);
+        if (result == READ_FAILED)
+            return i;
+        job->buffer->skipped[job->index + i] = result == READ_SKIPPED;
+    }
+    return job->count;
+}
+
+static void *fill_batches(void *argument) {
+    Loader *const loader = argument;
+    Filler filler = {
+        .recipe = loader->recipe, .source = loader->source, .overlap = loader->overlap, .training = loader->training};
+    pthread_mutex_lock(&loader->lock);
+    while (!atomic_load(&loader->closing)) {
+        Job job;
+        if (!deal_job(loader, &job)) {
+            pthread_cond_wait(&loader->job_wanted, &loader->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&loader->lock);
+        Error error;
+        const size_t done = run_job(loader, &job, &filler, &error);
+        pthread_mutex_lock(&loader->lock);
+        if (done < job.count)
+            note_failure(job.buffer, job.index + done, &error);
+        if (!--job.buffer->pending)
+            pthread_cond_signal(&loader->batch_done);
+        if (!--job.round->users && has_room_for_round(loader))
+            pthread_cond_signal(&loader->round_wanted);
+    }
+    pthread_mutex_unlock(&loader->lock);
+    filler_free(&filler);
+    return NULL;
+}
+
+static bool start(Loader *loader, size_t threads, Error *error) {
+    for (size_t i = 0; i < loader->request.buffer_count; i++) {
+        BufferSlot *const buffer = &loader->buffers[i];
+        buffer->batch = (LoadedBatch){.bytes = loader->request.buffers[i], .index = i};
+        buffer->skipped = calloc(loader->request.count + 1, sizeof *buffer->skipped);
+        if (!buffer->skipped)
+            return fail_memory(error);
+    }
+    for (; loader->thread_count < 1 + (loader->cheap ? 1 : threads); loader->thread_count++)
+        if (!thread_start(&loader->threads[loader->thread_count], loader->thread_count ? fill_batches : load_rounds,
+                          loader, error))
+            return false;
+    return true;
+}
+
+Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
+    Loader *const loader = calloc(1, sizeof *loader);
+    if (!loader) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    loader->request = *request;
+    loader->recipe = &data->recipe;
+    loader->overlap = &data->overlap;
+    loader->training = request->stream != STREAM_TEST;
+    loader->source = data->sources[loader->training ? SET_TRAIN : SET_TEST];
+    loader->key = random_key(data->seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
+    loader->cheap = recipe_is_cheap(&data->recipe);
+    loader->offset = request->start.offset;
+    pthread_mutex_init(&loader->lock, NULL);
+    pthread_cond_init(&loader->round_wanted, NULL);
+    pthread_cond_init(&loader->job_wanted, NULL);
+    pthread_cond_init(&loader->batch_done, NULL);
+    if (start(loader, data->threads, error))
+        return loader;
+    loader_close(loader);
+    return NULL;
+}
+
+// Closes the gaps that skipped records left, and zeroes the rest of the capacity.
+static void pack_batch(const BatchLayout *layout, const bool *skipped, LoadedBatch *batch) {
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->valid; i++) {
+        if (!skipped[i] && kept < i) {
+            const BatchSlot from = batch_slot(layout, batch->bytes, i);
+            const BatchSlot to = batch_slot(layout, batch->bytes, kept);
+            batch_slot_copy(layout, &from, &to);
+        }
+        kept += !skipped[i];
+    }
+    batch->skipped += batch->valid - kept;
+    batch->valid = kept;
+    const BatchSlot rest = batch_slot(layout, batch->bytes, kept);
+    const size_t count = layout->capacity - kept;
+    memset(rest.values, 0, count * data_record_bytes(&layout->data));
+    memset(rest.transform, 0, count * sizeof *rest.transform);
+    for (size_t i = 0; i < layout->target_count; i++)
+        memset(rest.targets[i], 0, count * target_record_bytes(&layout->targets[i]));
+}
+
+bool loader_next(Loader *loader, LoadedBatch *batch, Error *error) {
+    pthread_mutex_lock(&loader->lock);
+    BufferSlot *const buffer = &loader->buffers[loader->taken % loader->request.buffer_count];
+    while (loader->taken < loader->dealt ? buffer->pending > 0 : !loader->ended) {
+        pthread_cond_broadcast(&loader->job_wanted);
+        pthread_cond_wait(&loader->batch_done, &loader->lock);
+    }
+    const bool over = loader->taken == loader->dealt;
+    const bool failed = !over && buffer->failed;
+    *batch = over || failed ? (LoadedBatch){0} : buffer->batch;
+    if (batch->bytes) {
+        buffer->batch.valid = buffer->batch.skipped = 0;
+        loader->taken++;
+    }
+    pthread_mutex_unlock(&loader->lock);
+    if (failed)
+        *error = buffer->error;
+    if (batch->bytes)
+        pack_batch(&loader->request.layout, buffer->skipped, batch);
+    return !failed;
+}
+
+void loader_release(Loader *loader) {
+    pthread_mutex_lock(&loader->lock);
+    loader->released += loader->released < loader->taken;
+    // Waking a thread costs more than a cheap batch, and takes a core from the step: let it fill several at a time.
+    const size_t ready = loader->dealt - loader->taken;
+    const bool wake = !loader->cheap || ready <= 1;
+    pthread_mutex_unlock(&loader->lock);
+    if (wake)
+        pthread_cond_broadcast(&loader->job_wanted);
+}
+
+void loader_close(Loader *loader) {
+    if (!loader)
+        return;
+    pthread_mutex_lock(&loader->lock);
+    atomic_store(&loader->closing, true);
+    pthread_cond_broadcast(&loader->round_wanted);
+    pthread_cond_broadcast(&loader->job_wanted);
+    pthread_mutex_unlock(&loader->lock);
+    for (size_t i = 0; i < loader->thread_count; i++)
+        pthread_join(loader->threads[i], NULL);
+    for (size_t i = 0; i < LENGTH(loader->rounds); i++) {
+        round_free(&loader->rounds[i].ordered.round);
+        buffer_free(&loader->rounds[i].ordered.order);
+    }
+    for (size_t i = 0; i < LENGTH(loader->buffers); i++)
+        free(loader->buffers[i].skipped);
+    pthread_cond_destroy(&loader->round_wanted);
+    pthread_cond_destroy(&loader->job_wanted);
+    pthread_cond_destroy(&loader->batch_done);
+    pthread_mutex_destroy(&loader->lock);
+    free(loader);
+}

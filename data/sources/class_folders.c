@@ -1,0 +1,303 @@
+// A folder with a folder for each class: which of its files count, and whether it is the level that was meant.
+#include "base/file.h"
+#include "base/file_kind.h"
+#include "base/log.h"
+#include "data/sources/folder_walk.h"
+#include "data/sources/image_list.h"
+#include "formats/image.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+enum { NAMED_FILES = 3 };
+
+// Files that are no part of the set, and the first few in byte order.
+typedef struct {
+    size_t count;
+    char names[NAMED_FILES][256];
+} Strays;
+
+typedef struct {
+    ImageList *list;
+    const char *endings;
+    char *apart; // where the other set lies, relative to the root; or NULL
+    size_t images_apart;
+    ImageList unread;
+    Strays loose, others, broken_links;
+} Finder;
+
+typedef struct {
+    size_t images, nested; // the latter lie in folders within the class's
+    size_t inner_folders;
+} ClassContent;
+
+static int compare_names(const void *a, const void *b, void *names) {
+    return strcmp((const char *)names + *(const size_t *)a, (const char *)names + *(const size_t *)b);
+}
+
+static void sort_names(ImageList *list) {
+    if (list->count)
+        qsort_r(list->starts.data, list->count, sizeof(size_t), compare_names, list->names.data);
+}
+
+static bool lies_in(const char *name, const char *folder) {
+    const size_t length = strlen(folder);
+    return strncmp(name, folder, length) == 0 && (name[length] == '/' || !name[length]);
+}
+
+static bool add_class_folder(void *context, const char *name, bool folder) {
+    return !folder || strcmp(name, "__MACOSX") == 0 || image_list_add(context, name);
+}
+
+// Sets *apart if `other` lies within `path`, or is what one of its class folders leads to.
+static bool find_apart(const char *path, const ImageList *folders, const char *other, char **apart) {
+    if (!other || !path_is_folder(other))
+        return true;
+    char *const outer = path_resolve(path);
+    char *const inner = path_resolve(other);
+    bool ok = outer && inner;
+    const bool same = ok && strcmp(inner, outer) == 0;
+    const char *found = ok && !same && lies_in(inner, outer) ? inner + strlen(outer) + 1 : NULL;
+    for (size_t i = 0; ok && !same && !found && i < folders->count; i++) {
+        char *const folder = path_join(path, image_list_name(folders, i));
+        ok = folder != NULL;
+        if (ok && path_is_same(folder, other))
+            found = image_list_name(folders, i);
+        free(folder);
+    }
+    ok = ok && (!found || (*apart = strdup(found)));
+    free(outer);
+    free(inner);
+    return ok;
+}
+
+// The folder that holds the other set is no class. *names is "" if there are none.
+static bool list_classes(const char *path, const char *other_set, char **names, char **apart, Error *error) {
+    ImageList folders = {0};
+    Buffer text = {0};
+    bool ok = folder_walk(&(FolderWalk){path, "", false, add_class_folder, &folders}, error);
+    sort_names(&folders);
+    ok = ok && (find_apart(path, &folders, other_set, apart) || fail_memory(error));
+    for (size_t i = 0; ok && i < folders.count; i++) {
+        const char *const name = image_list_name(&folders, i);
+        if (strchr(name, '\n'))
+            ok = fail_input(error, "%s: a class folder's name holds a line break; rename it", path);
+        else if (!*apart || !lies_in(*apart, name))
+            ok = (buffer_append(&text, name, strlen(name)) && buffer_append(&text, "\n", 1)) || fail_memory(error);
+    }
+    image_list_free(&folders);
+    ok = ok && (buffer_append(&text, "", 1) || fail_memory(error));
+    if (!ok)
+        buffer_free(&text);
+    *names = text.data;
+    return ok;
+}
+
+bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error) {
+    char *apart = NULL;
+    const bool ok = list_classes(path, other_set, names, &apart, error);
+    free(apart);
+    return ok;
+}
+
+static void add_stray(Strays *strays, const char *name) {
+    size_t place = min_size(strays->count++, NAMED_FILES);
+    for (; place && strcmp(name, strays->names[place - 1]) < 0; place--)
+        if (place < NAMED_FILES)
+            memcpy(strays->names[place], strays->names[place - 1], sizeof strays->names[place]);
+    if (place < NAMED_FILES)
+        snprintf(strays->names[place], sizeof strays->names[place], "%s", name);
+}
+
+static void warn_of_strays(const char *path, const Strays *strays, const char *noun, const char *why) {
+    const size_t count = strays->count;
+    if (count)
+        log_warning("%s: left out %zu %s%s %s: %s%s%s%s%s%s", path, count, noun, count == 1 ? "" : "s", why,
+                    strays->names[0], count > 1 ? ", " : "", strays->names[1], count > 2 ? ", " : "", strays->names[2],
+                    count > NAMED_FILES ? " and more" : "");
+}
+
+static bool has_listed_ending(const char *name, const char *endings) {
+    const char *const dot = strrchr(path_name(name), '.');
+    for (size_t length = 0; dot && *(endings += length + strspn(endings + length, " ,.*"));) {
+        length = strcspn(endings, " ,");
+        if (strlen(dot + 1) == length && strncasecmp(dot + 1, endings, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool add_file(void *context, const char *name, bool folder) {
+    (void)folder;
+    Finder *const finder = context;
+    bool readable = finder->endings ? has_listed_ending(name, finder->endings) : image_name_is_known(name);
+    if (!finder->endings && !strchr(path_name(name), '.')) { // as downloads often are
+        char *const path = path_join(finder->list->root, name);
+        if (!path)
+            return false;
+        readable = file_type_in(file_type(path), KINDS_IMAGE);
+        if (!path_exists(path))
+            add_stray(&finder->broken_links, name);
+        free(path);
+    }
+    const bool picture = readable || (!finder->endings && image_name_is_unread(name));
+    const size_t top = strcspn(name, "/");
+    if (finder->apart && lies_in(name, finder->apart))
+        finder->images_apart += picture;
+    else if (!picture)
+        add_stray(&finder->others, name);
+    else if (!name[top] || lies_in(name, "__MACOSX") || (finder->apart && strncmp(name, finder->apart, top + 1) == 0))
+        add_stray(&finder->loose, name);
+    else
+        return image_list_add(readable ? finder->list : &finder->unread, name);
+    return true;
+}
+
+static uint64_t stem_key(const char *name) {
+    const char *const dot = strchr(path_name(name), '.');
+    return digest_bytes(0, name, dot ? (size_t)(strrchr(dot, '.') - name) : strlen(name));
+}
+
+// They join the list, to be counted as skipped; but not one that has a converted copy beside it.
+static bool add_unread(Finder *finder) {
+    KeyTable stems = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && finder->unread.count && i < finder->list->count; i++)
+        ok = key_table_add(&stems, stem_key(image_list_name(finder->list, i))) != KEY_ABSENT;
+    for (size_t i = 0; ok && i < finder->unread.count; i++) {
+        const char *const name = image_list_name(&finder->unread, i);
+        if (key_table_find(&stems, stem_key(name)) == KEY_ABSENT &&
+            key_table_find(&stems, digest_bytes(0, name, strlen(name))) == KEY_ABSENT)
+            ok = image_list_add(finder->list, name);
+        else
+            add_stray(&finder->others, name);
+    }
+    key_table_free(&stems);
+    return ok;
+}
+
+static bool label_by_folder(ImageList *list, const ClassNames *classes, ClassContent *contents, Error *error) {
+    int32_t *const labels = buffer_resize(&list->labels, list->count * sizeof *labels);
+    if (!labels)
+        return fail_memory(error);
+    for (size_t i = 0; i < list->count; i++) {
+        const char *const name = image_list_name(list, i);
+        const char *const before = i ? image_list_name(list, i - 1) : "";
+        const size_t length = strcspn(name, "/");
+        char folder[1024];
+        if (i && strncmp(name, before, length + 1) == 0)
+            labels[i] = labels[i - 1];
+        else if (snprintf(folder, sizeof folder, "%.*s", (int)length, name) < 0 ||
+                 (labels[i] = class_names_find(classes, folder)) == NO_CLASS)
+            return fail_input(error, "%s: the folder `%s` appeared while it was listed; try again", list->path, folder);
+        const char *const inner_end = strchr(name + length + 1, '/');
+        ClassContent *const content = &contents[labels[i]];
+        content->images++;
+        content->nested += inner_end != NULL;
+        content->inner_folders += inner_end && strncmp(name, before, (size_t)(inner_end - name) + 1) != 0;
+    }
+    return true;
+}
+
+// As in `seg_train` and `val2017`, but not in `festival`.
+static bool has_word(const char *name, const char *const *words) {
+    for (; *words; words++)
+        for (const char *at = name; (at = strcasestr(at, *words)); at++)
+            if ((at == name || !isalpha((unsigned char)at[-1])) && !islower((unsigned char)at[strlen(*words)]))
+                return true;
+    return false;
+}
+
+// `train` alone may well be a class. Beside `test` it is a set, if it holds only folders or there is nothing else.
+static bool check_not_too_high(const ImageList *list, const ClassNames *classes, const ClassContent *contents,
+                               bool is_test, Error *error) {
+    static const char *const training_words[] = {"train", "training", NULL};
+    static const char *const test_words[] = {"test", "testing", "val", "valid", "validation", "dev", "eval", NULL};
+    size_t filled = 0, sets = 0, last = 0, train = SIZE_MAX, test = SIZE_MAX;
+    for (size_t i = 0; i < classes->count; i++) {
+        if (!contents[i].images)
+            continue;
+        filled++;
+        last = i;
+        train = has_word(classes->names[i], training_words) ? i : train;
+        test = train != i && has_word(classes->names[i], test_words) ? i : test;
+        sets += train == i || test == i;
+    }
+    if (train != SIZE_MAX && test != SIZE_MAX &&
+        (sets == filled ||
+         (contents[train].nested == contents[train].images && contents[train].inner_folders > 1 && filled <= 2 * sets)))
+        return fail_input(error, "%s: is one level too high: `%s` and `%s` are sets, not classes; name %s/%s",
+                          list->path, classes->names[train], classes->names[test], list->path,
+                          classes->names[is_test ? test : train]);
+    if (!is_test && filled == 1 &&
+        (contents[last].inner_folders > 1 || (train == last && contents[last].inner_folders)))
+        return fail_input(error,
+                          "%s: is one level too high: all images lie in `%s`, which would be the one class; name %s/%s",
+                          list->path, classes->names[last], list->path, classes->names[last]);
+    return true;
+}
+
+static bool check_not_too_low(const Finder *finder, const ListRules *rules, Error *error) {
+    const ImageList *const list = finder->list;
+    if (list->count && !(rules->is_new && finder->loose.count > list->count))
+        return true;
+    if (finder->loose.count)
+        return fail_input(
+            error,
+            "%s: is one level too low, or not sorted into classes: %zu images, such as %s, lie in no "
+            "class's folder; name the folder above, put each class in a folder of its name, or name a list file",
+            list->path, finder->loose.count, finder->loose.names[0]);
+    if (finder->images_apart)
+        return fail_input(
+            error,
+            "%s: is one level too high: all its images lie in `%s`, the other set; name a folder of class folders",
+            list->path, finder->apart);
+    error_set(error, STATUS_INPUT,
+              "%s: holds no images%s%s; put each class's images in a folder of its name, or name a list file",
+              list->path, finder->others.count ? ", only files such as " : "", finder->others.names[0]);
+    return fail_file_kind(error, list->path, KINDS(KIND_FOLDER), "a folder of class folders");
+}
+
+static bool find_images(Finder *finder, const ListRules *rules, Error *error) {
+    ImageList *const list = finder->list;
+    if (!(list->root = strdup(list->path)))
+        return fail_memory(error);
+    if (!list_classes(list->path, rules->other_set, &list->class_names, &finder->apart, error) ||
+        !folder_walk(&(FolderWalk){list->path, "", true, add_file, finder}, error))
+        return false;
+    if (!add_unread(finder))
+        return fail_memory(error);
+    sort_names(list);
+    if (rules->is_new && finder->broken_links.count)
+        return fail_input(error,
+                          "%s/%s: the link leads nowhere, so a folder of images may be missing; mend or remove it",
+                          list->path, finder->broken_links.names[0]);
+    if (!list->count && !finder->loose.count && finder->endings && finder->others.count)
+        return fail_input(error,
+                          "%s: holds no files that end as `endings` asks (%s), only such as %s; add --set "
+                          "data.endings= to take all images",
+                          list->path, finder->endings, finder->others.names[0]);
+    return check_not_too_low(finder, rules, error);
+}
+
+bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
+    Finder finder = {.list = list, .endings = rules->endings};
+    ClassNames classes = {0};
+    ClassContent *contents = NULL;
+    const bool ok = find_images(&finder, rules, error) && class_names_set(&classes, list->class_names, error) &&
+                    ((contents = calloc(classes.count + 1, sizeof *contents)) || fail_memory(error)) &&
+                    label_by_folder(list, &classes, contents, error) &&
+                    (!rules->is_new || check_not_too_high(list, &classes, contents, rules->is_test, error));
+    if (ok && finder.apart)
+        log_warning("%s: left out %zu images in `%s`, which is the %s set", list->path, finder.images_apart,
+                    finder.apart, rules->is_test ? "training" : "test");
+    if (ok) {
+        warn_of_strays(list->path, &finder.loose, "image", "in no class's folder");
+        warn_of_strays(list->path, &finder.others, "file", "of other kinds");
+    }
+    free(contents);
+    class_names_free(&classes);
+    image_list_free(&finder.unread);
+    free(finder.apart);
+    return ok;
+}

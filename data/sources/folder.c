@@ -1,0 +1,51 @@
+// Image files, from class folders or a list. The names stay in memory, and an epoch is one round.
+#include "data/sources/image_list.h"
+#include "data/sources/source.h"
+
+enum { SMALL_IMAGES = 2048 };
+
+static bool folder_open(Source *source, Error *error) {
+    ImageList *const list = source->state = calloc(1, sizeof *list);
+    if (!list)
+        return fail_memory(error);
+    const ListRules rules = {.other_set = source->other_set,
+                             .endings = source->settings->endings,
+                             .is_test = source->set == SET_TEST,
+                             .is_new = source->starts_run};
+    if (!image_list_read(list, source->path, source->settings->root, &rules, error))
+        return false;
+    source->images = list;
+    source->records = list->count;
+    source->labels = list->labels.data;
+    source->small = list->count <= SMALL_IMAGES;
+    source->class_names = list->class_names;
+    size_t classes = 0;
+    for (const char *at = list->class_names; at && *at; at++)
+        classes += *at == '\n';
+    char of_classes[48] = "";
+    if (classes)
+        snprintf(of_classes, sizeof of_classes, " of %zu classes", classes);
+    snprintf(source->summary, sizeof source->summary, "%zu images%s in %s", list->count, of_classes, source->path);
+    return true;
+}
+
+static void folder_close(Source *source) {
+    image_list_free(source->state);
+}
+
+static ReadResult folder_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
+                              Error *error) {
+    (void)round;
+    const ImageList *const list = source->state;
+    record->label = source->labels[item];
+    if (!image_file_read(list->root, image_list_name(list, item), &memory->stored, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    return record_from_image(record, memory->stored.data, memory->stored.size, error);
+}
+
+static void folder_locate(Source *source, uint64_t number, Error *error) {
+    image_list_locate(source->state, number, error);
+}
+
+const SourceType folder_source = {
+    .open = folder_open, .close = folder_close, .read = folder_read, .locate = folder_locate};

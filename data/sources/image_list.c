@@ -1,0 +1,87 @@
+#include "data/sources/image_list.h"
+
+#include "base/file.h"
+#include "formats/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *image_list_name(const ImageList *list, size_t index) {
+    return (const char *)list->names.data + ((const size_t *)list->starts.data)[index];
+}
+
+void image_list_locate(const ImageList *list, size_t index, Error *error) {
+    const char *const name = image_list_name(list, index);
+    error_prefix(error, "%s%s%s", name[0] == '/' ? "" : list->root, name[0] == '/' ? "" : "/", name);
+    if (list->lines.size)
+        error_prefix(error, "%s:%u", list->path, ((const uint32_t *)list->lines.data)[index]);
+}
+
+void image_list_free(ImageList *list) {
+    free(list->root);
+    free(list->class_names);
+    free(list->folder_names);
+    buffer_free(&list->names);
+    buffer_free(&list->starts);
+    buffer_free(&list->labels);
+    buffer_free(&list->lines);
+    *list = (ImageList){0};
+}
+
+bool image_list_add(ImageList *list, const char *name) {
+    const size_t start = list->names.size;
+    list->count++;
+    return buffer_append(&list->starts, &start, sizeof start) && buffer_append(&list->names, name, strlen(name) + 1);
+}
+
+bool image_name_is_unread(const char *name) {
+    static const char *const endings[] = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".j2k", ".psd", ".exr", ".hdr",
+                                          ".dcm",  ".svg",  ".tga",  ".pcx", ".dng", ".cr2", ".cr3", ".nef", ".arw"};
+    for (size_t i = 0; i < LENGTH(endings); i++)
+        if (path_ends_with(name, endings[i]))
+            return true;
+    return false;
+}
+
+bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error) {
+    static const ListRules new_training_set = {.is_new = true};
+    *list = (ImageList){.path = path};
+    rules = rules ? rules : &new_training_set;
+    return path_is_folder(path) ? class_folders_read(list, rules, error) : list_file_read(list, root, rules, error);
+}
+
+static bool fail_image_file(int cause, Error *error) {
+    const bool machine = cause == EMFILE || cause == ENFILE || cause == ENOMEM;
+    error_set(error, machine ? STATUS_MACHINE : STATUS_INPUT, "cannot read: %s", strerror(cause));
+    return false;
+}
+
+static bool read_whole(int descriptor, Buffer *file, Error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return fail_image_file(errno, error);
+    if (!S_ISREG(status.st_mode))
+        return fail_input(error, S_ISDIR(status.st_mode) ? "a folder, not an image file; name the files in it"
+                                                         : "a pipe or device, not an image file; save it as a file");
+    if (status.st_size > IMAGE_MAX_FILE_BYTES)
+        return fail_input(error, "the file is larger than the limit of %s", bytes_format(IMAGE_MAX_FILE_BYTES).text);
+    if (!buffer_resize(file, (size_t)status.st_size))
+        return fail_memory(error);
+    const ssize_t got = read(descriptor, file->data, file->size);
+    file->size = got < 0 ? 0 : (size_t)got;
+    return got >= 0 || fail_image_file(errno, error);
+}
+
+bool image_file_read(const char *root, const char *name, Buffer *file, Error *error) {
+    char *const path = path_join(root, name);
+    if (!path)
+        return fail_memory(error);
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const bool ok = descriptor >= 0 ? read_whole(descriptor, file, error) : fail_image_file(errno, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    free(path);
+    return ok;
+}

@@ -1,0 +1,46 @@
+// Image files and their labels, from a folder with a folder for each class, or from a list file.
+#pragma once
+
+#include "data/sources/class_names.h"
+
+// A zeroed list is empty.
+typedef struct ImageList {
+    const char *path; // as given to image_list_read
+    char *root;
+    size_t count;
+    Buffer names;      // each ends with a NUL
+    Buffer starts;     // size_t: of each image's name
+    Buffer labels;     // int32_t
+    Buffer lines;      // uint32_t, for a list file
+    char *class_names; // the class folders, in byte order; NULL for a list file
+    // For a list file in which each label has a folder of its own: their names in label order. Else NULL.
+    char *folder_names;
+} ImageList;
+
+typedef struct {
+    const char *other_set; // a folder that is no part of this set, even if it lies within; may be NULL
+    const char *endings;   // of the files that count in class folders, such as "jpg, png"; NULL takes all images
+    bool is_test;          // one class is then enough
+    bool is_new;           // what looks like a mistake is refused
+} ListRules;
+
+// A list file's paths start from `root`, or from its own folder if that is NULL. NULL `rules` are those of a new
+// training set. Free the list also after a failure.
+bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error);
+void image_list_free(ImageList *list);
+// Relative to the root, unless a list gave it as absolute.
+const char *image_list_name(const ImageList *list, size_t index);
+// Puts the image's path, and its line in a list file, before the message.
+void image_list_locate(const ImageList *list, size_t index, Error *error);
+// Replaces the content of `file`. The message names no place.
+bool image_file_read(const char *root, const char *name, Buffer *file, Error *error);
+// The class_names that image_list_read would give, without listing the images. The caller frees them.
+bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error);
+
+// The two halves of image_list_read, and what they share.
+bool class_folders_read(ImageList *list, const ListRules *rules, Error *error);
+bool list_file_read(ImageList *list, const char *root, const ListRules *rules, Error *error);
+// False if memory ran out.
+bool image_list_add(ImageList *list, const char *name);
+// Whether the name ends as pictures do that ctrain does not read, such as HEIC.
+bool image_name_is_unread(const char *name);

@@ -1,0 +1,26 @@
+// What `ctrain pack` leaves beside a database's data.mdb, since Caffe's records have no room for it.
+#pragma once
+
+#include "base/tensor.h"
+#include "data/sources/lmdb_writer.h"
+
+typedef struct {
+    bool packed;       // there are notes; without them all else is zero
+    bool bgr;          // raw records are colour, in BGR order
+    bool aliased;      // resized as OpenCV does
+    Pair resize;       // what every image was stretched to; 0 if none, or not known
+    float white_level; // of images with over 8 bits, which are stored as floats of 0 to 255; else 0
+} PackNotes;
+
+// `database` is a folder or its data file. Any other path has no notes.
+bool pack_notes_read(const char *database, PackNotes *notes, Error *error);
+// Each name ends with '\n'. NULL if there are none. The caller frees them.
+bool packed_class_names(const char *database, char **names, Error *error);
+// Whether the records are known to be pictures: they have the BGR mark, or the first is an image file. False if the
+// database cannot be read.
+bool lmdb_holds_pictures(const char *database);
+
+// `class_names` may be NULL.
+bool pack_notes_write(LmdbWriter *writer, const PackNotes *notes, const char *class_names, Error *error);
+// Whether a file of this name has a meaning in a database's folder.
+bool pack_name_is_taken(const char *name);

@@ -1,0 +1,141 @@
+#include "data/sources/source.h"
+
+#include "base/random.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+Source *source_open(const Source *plan, Error *error) {
+    Source *const source = malloc(sizeof *source);
+    if (!source) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    *source = *plan;
+    pthread_mutex_init(&source->skips.lock, NULL);
+    if (!source->type->open(source, error)) {
+        source_close(source);
+        return NULL;
+    }
+    source->allowed_skips = source->records / 2;
+    if (!source->summary[0])
+        snprintf(source->summary, sizeof source->summary, "%zu records in %s", (size_t)source->records, source->path);
+    return source;
+}
+
+void source_close(Source *source) {
+    if (!source)
+        return;
+    if (source->state)
+        source->type->close(source);
+    skips_close(&source->skips, source->path);
+    label_map_free(&source->map);
+    free(source->state);
+    free(source);
+}
+
+bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error) {
+    const DataPosition at = request->at;
+    *round = (Round){.start = {.epoch = at.epoch, .block = at.block, .fingerprint = random_bits(source->records, 0)},
+                     .next = {.epoch = at.epoch + 1},
+                     .first_epoch = (double)at.epoch,
+                     .end_epoch = (double)at.epoch + 1,
+                     .count = source->records,
+                     .set_records = source->records,
+                     .items = round->items,
+                     .bytes = round->bytes};
+    return !source->type->load_round || source->type->load_round(source, request, round, error);
+}
+
+static bool check_finite(const float *values, size_t count, const char *what, Error *error) {
+    unsigned bad = 0;
+#pragma omp simd reduction(| : bad)
+    for (size_t i = 0; i < count; i++)
+        bad |= !(fabsf(values[i]) < INFINITY);
+    for (size_t i = 0; bad && i < count; i++)
+        if (!isfinite(values[i]))
+            return fail_input(error, "%s %zu is %s; correct or remove the record", what, i,
+                              isnan(values[i]) ? "NaN" : "infinite");
+    return true;
+}
+
+ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
+                       Error *error) {
+    *record = (Record){.number = item, .planar = true};
+    const ReadResult result = source->type->read(source, round, item, memory, record, error);
+    if (result != READ_OK)
+        return result;
+    const int32_t stored = record->label;
+    if ((record->label = label_mapped(&source->map, stored)) == LABEL_UNMAPPED && stored >= 0) {
+        error_set(error, STATUS_INPUT,
+                  "label %d stands for a class that the net does not have; remove that class's records", stored);
+        return READ_FAILED;
+    }
+    if (record->encoding == ENCODING_FLOATS && !check_finite(record->bytes, shape_size(record->shape), "value", error))
+        return READ_FAILED;
+    return check_finite(record->targets, source->label_width, "target", error) ? READ_OK : READ_FAILED;
+}
+
+size_t source_name_fault(Source *source, const Record *record, ReadResult result, Error *error) {
+    source->type->locate(source, record->number, error);
+    if (result != READ_SKIPPED)
+        return 0;
+    char message[sizeof error->message + 16];
+    snprintf(message, sizeof message, "%s; skipped", error->message);
+    return skips_add(&source->skips, record->number, message);
+}
+
+bool source_fail_skips(const Source *source, size_t skipped, size_t tried, Error *error) {
+    const bool all = tried == source->records;
+    return fail_within(
+        error, "%s: %zu of %s%zu images %scannot be read, %s. One of them", source->path, skipped, all ? "its " : "",
+        tried, all ? "" : "that were tried ",
+        2 * skipped > tried
+            ? "which is over half; restore or remove them"
+            : "which is more than `max_skipped` allows; restore or remove them, or raise that share in [data]");
+}
+
+ReadResult source_report(Source *source, const Record *record, ReadResult result, Error *error) {
+    const size_t skipped = result == READ_OK ? 0 : source_name_fault(source, record, result, error);
+    return skipped <= source->allowed_skips || source_fail_skips(source, skipped, source->records, error) ? result
+                                                                                                          : READ_FAILED;
+}
+
+void label_map_free(LabelMap *map) {
+    free(map->labels);
+    *map = (LabelMap){0};
+}
+
+ReadResult record_from_image(Record *record, const void *bytes, size_t size, Error *error) {
+    if (!image_parse_header(bytes, size, &record->header, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    record->shape = (Shape){record->header.grey ? 1 : 3, record->header.size.h, record->header.size.w};
+    record->encoding = ENCODING_BYTES;
+    record->planar = false;
+    record->encoded = true;
+    record->bytes = bytes;
+    record->size = size;
+    return READ_OK;
+}
+
+bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return fail_machine(error, "cannot read: %s; check the disk, then --resume", strerror(errno));
+        if (got == 0)
+            return fail_input(error, "the file was cut short while in use; restore it, then --resume");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+void round_free(Round *round) {
+    buffer_free(&round->items);
+    buffer_free(&round->bytes);
+}
+
+void record_memory_free(RecordMemory *memory) {
+    buffer_free(&memory->stored);
+    buffer_free(&memory->floats);
+}

@@ -1,0 +1,258 @@
+#include "data/transforms/prepare.h"
+
+#include "base/random.h"
+#include "data/transforms/augment.h"
+
+enum { DRAW_TOP, DRAW_LEFT, DRAW_MIRROR, DRAW_RESIZED_CROP, DRAW_JITTER, DRAW_ERASE, DRAW_ERASED_PART };
+
+// Which part of a record fills which part of the stored shape. The rest is padding.
+typedef struct {
+    Box from;
+    Rectangle to;
+    bool scaled, aliased;
+} Placement;
+
+void workspace_free(Workspace *workspace) {
+    record_memory_free(&workspace->record);
+    image_free(&workspace->image);
+    buffer_free(&workspace->converted);
+    buffer_free(&workspace->reordered);
+    buffer_free(&workspace->stretched);
+    buffer_free(&workspace->scaled);
+    buffer_free(&workspace->window);
+}
+
+// Where a window starts on one axis: from -pad to size + pad - window.
+static ptrdiff_t window_start(size_t size, size_t pad, size_t window, bool random, uint64_t bits) {
+    const size_t slack = size + 2 * pad - window;
+    return (ptrdiff_t)(random ? bits % (slack + 1) : slack / 2) - (ptrdiff_t)pad;
+}
+
+// The part of [start, start + window) that lies in [0, size).
+static void overlap(ptrdiff_t start, size_t window, size_t size, size_t *first, size_t *length) {
+    const ptrdiff_t end = start + (ptrdiff_t)window;
+    *first = min_size(start > 0 ? (size_t)start : 0, size);
+    *length = min_size(end > 0 ? (size_t)end : 0, size) - *first;
+}
+
+Rectangle visible_part(const DataFormat *format, Transform transform) {
+    Rectangle part;
+    overlap(transform.top, format->shape.h, format->stored.h, &part.top, &part.h);
+    overlap(transform.left, format->shape.w, format->stored.w, &part.left, &part.w);
+    return part;
+}
+
+static bool same_size(Pair a, Pair b) {
+    return a.h == b.h && a.w == b.w;
+}
+
+// A stretch that no other scaling follows is a part of the placement.
+static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t key, Transform *transform) {
+    const DataSettings *const settings = &recipe->settings;
+    const Shape stored = recipe->format.stored;
+    const Shape shape = recipe->format.shape;
+    *transform =
+        (Transform){.flags = training && settings->mirror && random_below(key, DRAW_MIRROR, 2) ? TRANSFORM_FLIP_X : 0};
+    if (training && settings->resized_crop > 0)
+        return (Placement){draw_resized_crop(size, settings->resized_crop, random_bits(key, DRAW_RESIZED_CROP)),
+                           {0, 0, stored.h, stored.w},
+                           true,
+                           !settings->antialias};
+
+    const Pair stretched = recipe_stretched(recipe, size), resized = recipe_resized(recipe, stretched);
+    const Pair cropped = recipe->mean_image ? (Pair){stored.h, stored.w} : resized;
+    const bool random = training && settings->crop.h;
+    ptrdiff_t top = window_start(cropped.h, settings->pad.h, shape.h, random, random_bits(key, DRAW_TOP));
+    ptrdiff_t left = window_start(cropped.w, settings->pad.w, shape.w, random, random_bits(key, DRAW_LEFT));
+    if (recipe->mean_image) {
+        transform->top = (int32_t)top;
+        transform->left = (int32_t)left;
+        top = (ptrdiff_t)(resized.h - stored.h) / 2;
+        left = (ptrdiff_t)(resized.w - stored.w) / 2;
+    }
+    Rectangle part;
+    overlap(top, stored.h, resized.h, &part.top, &part.h);
+    overlap(left, stored.w, resized.w, &part.left, &part.w);
+    const double down = (double)size.h / (double)resized.h;
+    const double across = (double)size.w / (double)resized.w;
+    return (Placement){
+        {(double)part.top * down, (double)part.left * across, (double)part.h * down, (double)part.w * across},
+        {(size_t)((ptrdiff_t)part.top - top), (size_t)((ptrdiff_t)part.left - left), part.h, part.w},
+        !same_size(size, resized),
+        !(same_size(size, stretched) ? settings->antialias : settings->stretch_antialias)};
+}
+
+// The record's values are in the format's order.
+static void copy_window(const DataFormat *format, const Record *record, const Placement *placement, uint8_t *out) {
+    const Shape in = record->shape;
+    const Shape stored = format->stored;
+    const Rectangle to = placement->to;
+    if (shape_equal(in, stored) && to.h == in.h && to.w == in.w) {
+        memcpy(out, record->bytes, data_record_bytes(format));
+        return;
+    }
+    const size_t planes = format->planar ? in.c : 1;
+    const size_t pixel_bytes = (format->encoding == ENCODING_FLOATS ? sizeof(float) : 1) * in.c / planes;
+    const size_t top = (size_t)placement->from.top;
+    const size_t left = (size_t)placement->from.left;
+    for (size_t plane = 0; plane < planes; plane++)
+        for (size_t y = 0; y < to.h; y++)
+            memcpy(out + ((plane * stored.h + to.top + y) * stored.w + to.left) * pixel_bytes,
+                   (const uint8_t *)record->bytes + ((plane * in.h + top + y) * in.w + left) * pixel_bytes,
+                   to.w * pixel_bytes);
+}
+
+static void transpose(const void *in, size_t rows, size_t columns, bool floats, void *out) {
+    for (size_t row = 0; row < rows; row++) {
+        if (floats)
+            for (size_t column = 0; column < columns; column++)
+                ((float *)out)[column * rows + row] = ((const float *)in)[row * columns + column];
+        else
+            for (size_t column = 0; column < columns; column++)
+                ((uint8_t *)out)[column * rows + row] = ((const uint8_t *)in)[row * columns + column];
+    }
+}
+
+static size_t value_bytes(const DataFormat *format) {
+    return format->encoding == ENCODING_FLOATS ? sizeof(float) : 1;
+}
+
+static Pixels window_in(const DataFormat *format, const void *values, Shape whole, Rectangle part) {
+    const size_t pixel_bytes = whole.c * value_bytes(format), row_bytes = whole.w * pixel_bytes;
+    return (Pixels){(uint8_t *)values + part.top * row_bytes + part.left * pixel_bytes,
+                    {whole.c, part.h, part.w},
+                    row_bytes,
+                    format->encoding == ENCODING_FLOATS};
+}
+
+static Pixels all_of(const DataFormat *format, const void *values, Shape shape) {
+    return window_in(format, values, shape, (Rectangle){0, 0, shape.h, shape.w});
+}
+
+// Brings raw values into the units in which image files arrive.
+static bool convert_raw(const Recipe *recipe, Record *record, Workspace *workspace) {
+    const ImageStyle style = recipe_style(recipe);
+    const bool floats = record->encoding == ENCODING_FLOATS;
+    if (style.white == 0 || (floats && style.white == style.white_level))
+        return true;
+    const float gain = style.white / (floats ? style.white_level : UINT8_MAX);
+    const size_t count = shape_size(record->shape);
+    float *const out = buffer_resize(&workspace->converted, count * sizeof *out);
+    for (size_t i = 0; out && i < count; i++)
+        out[i] = gain * (floats ? ((const float *)record->bytes)[i] : (float)((const uint8_t *)record->bytes)[i]);
+    record->bytes = out;
+    return out != NULL;
+}
+
+// Puts a raw record's values into C,H,W order, or into H,W,C.
+static bool reorder(const DataFormat *format, Record *record, bool planar, Workspace *workspace) {
+    const Shape in = record->shape;
+    if (record->planar == planar || in.c == 1)
+        return true;
+    void *const out = buffer_resize(&workspace->reordered, shape_size(in) * value_bytes(format));
+    if (out)
+        transpose(record->bytes, planar ? shape_pixels(in) : in.c, planar ? in.c : shape_pixels(in),
+                  format->encoding == ENCODING_FLOATS, out);
+    record->bytes = out;
+    record->planar = planar;
+    return out != NULL;
+}
+
+static bool scale(const Recipe *recipe, Record record, Box box, Reading reading, const Pixels *to, Workspace *workspace,
+                  Error *error) {
+    if (record.encoded)
+        return resize_image(record.bytes, record.size, &record.header, &reading, box, to, &workspace->image, error);
+    if (!reorder(&recipe->format, &record, false, workspace))
+        return fail_memory(error);
+    const Pixels from = all_of(&recipe->format, record.bytes, record.shape);
+    return resize_pixels(&from, box, reading.aliased, to, &workspace->window) || fail_memory(error);
+}
+
+// Before another scaling, a stretch is done in full and rounded, as it was for the records of a database.
+static bool stretch_first(const Recipe *recipe, Record *record, Reading reading, Workspace *workspace, Error *error) {
+    const Pair size = {record->shape.h, record->shape.w}, stretched = recipe_stretched(recipe, size);
+    if (same_size(size, stretched) ||
+        (recipe->settings.resized_crop == 0 && same_size(stretched, recipe_resized(recipe, stretched))))
+        return true;
+    const Shape shape = {recipe->format.stored.c, stretched.h, stretched.w};
+    void *const values = buffer_resize(&workspace->stretched, shape_size(shape) * value_bytes(&recipe->format));
+    if (!values)
+        return fail_memory(error);
+    const Pixels to = all_of(&recipe->format, values, shape);
+    reading.aliased = !recipe->settings.stretch_antialias;
+    if (!scale(recipe, *record, (Box){0, 0, (double)size.h, (double)size.w}, reading, &to, workspace, error))
+        return false;
+    record->shape = shape;
+    record->bytes = values;
+    record->encoded = record->planar = false;
+    return true;
+}
+
+static bool fill_placement(const Recipe *recipe, Record record, const Placement *placement, Reading reading,
+                           Workspace *workspace, uint8_t *out, Error *error) {
+    const DataFormat *const format = &recipe->format;
+    if (!record.encoded && !placement->scaled) {
+        if (!reorder(format, &record, format->planar, workspace))
+            return fail_memory(error);
+        copy_window(format, &record, placement, out);
+        return true;
+    }
+    // A database may mix records that are only copied, and so make the batch planar, with others.
+    uint8_t *const pixels = format->planar ? buffer_resize(&workspace->scaled, data_record_bytes(format)) : out;
+    if (!pixels)
+        return fail_memory(error);
+    if (pixels != out)
+        memset(pixels, 0, data_record_bytes(format));
+    const Pixels to = window_in(format, pixels, format->stored, placement->to);
+    reading.aliased = placement->aliased;
+    if (!scale(recipe, record, placement->from, reading, &to, workspace, error))
+        return false;
+    if (pixels != out)
+        transpose(pixels, shape_pixels(format->stored), format->stored.c, to.floats, out);
+    return true;
+}
+
+static bool put_pixels(const Recipe *recipe, Record record, bool training, uint64_t key, Workspace *workspace,
+                       const BatchSlot *slot, Error *error) {
+    const DataFormat *const format = &recipe->format;
+    const FastJpeg fast = recipe->settings.fast_jpeg;
+    const Reading reading = {recipe_style(recipe),
+                             .may_shrink = fast == FAST_JPEG_ALWAYS || (fast == FAST_JPEG_TRAINING && training)};
+    if (record.encoded && !recipe_turns_files(recipe))
+        record_ignore_orientation(&record);
+    if (!record.encoded && !convert_raw(recipe, &record, workspace))
+        return fail_memory(error);
+    if (!stretch_first(recipe, &record, reading, workspace, error))
+        return false;
+    const Placement placement = place(recipe, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
+    if (placement.to.h < format->stored.h || placement.to.w < format->stored.w)
+        memset(slot->values, 0, data_record_bytes(format));
+    return !placement.to.h || !placement.to.w ||
+           fill_placement(recipe, record, &placement, reading, workspace, slot->values, error);
+}
+
+static void augment(const Recipe *recipe, uint64_t key, const BatchSlot *slot) {
+    const DataSettings *const settings = &recipe->settings;
+    const DataFormat *const format = &recipe->format;
+    if (settings->jitter.count)
+        jitter_colours(slot->values, format->stored, recipe_style(recipe), &settings->jitter,
+                       random_bits(key, DRAW_JITTER));
+    if (settings->erase > 0 && random_uniform(key, DRAW_ERASE) < settings->erase)
+        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), recipe->fill,
+                        random_bits(key, DRAW_ERASED_PART));
+}
+
+ReadResult prepare_record(const Recipe *recipe, const Record *record, bool training, uint64_t key, Workspace *workspace,
+                          const BatchSlot *slot, Error *error) {
+    if (!recipe_check_record(recipe, record, error))
+        return READ_FAILED;
+    if (!put_pixels(recipe, *record, training, key, workspace, slot, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    if (training)
+        augment(recipe, key, slot);
+    if (record->targets)
+        memcpy(slot->targets[0], record->targets, recipe->label_width * sizeof(float));
+    else
+        *(ClassLabel *)slot->targets[0] = (ClassLabel){record->label, record->label, 0};
+    return READ_OK;
+}

@@ -1,0 +1,54 @@
+// How records become a batch's bytes, worked out once from the settings, the mean file and the first records.
+//
+// A record is stretched, resized, padded and cropped. The host crops as it copies, so that records of mixed sizes share
+// a batch; only with a mean image, which is subtracted before the crop, does the whole record travel and the device
+// crop it.
+#pragma once
+
+#include "data/sources/source.h"
+
+typedef struct {
+    DataSettings settings;
+    DataFormat format;
+    size_t label_width; // 0 for class numbers
+    float *mean, *scale;
+    float *fill;         // for erasing: the mean of each channel
+    float *mean_image;   // in the stored shape
+    char *mean_text;     // the same for a checkpoint
+    bool predicting;     // a picture of any size is made to fit
+    bool only_floats;    // the records are floats in units of their own, so bytes cannot join them
+    bool takes_no_bytes; // and some are negative, so no 8-bit file can stand for one
+    bool met_alpha, reversed_mean;
+    LabelRule rules[MAX_HEADS];
+    size_t rule_count;
+} Recipe;
+
+// `sample` is the source's first readable record; NULL if no data was opened, and then the settings have a shape.
+bool recipe_make(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
+void recipe_free(Recipe *recipe);
+BatchLayout recipe_layout(const Recipe *recipe, size_t capacity);
+BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index);
+
+static inline size_t target_record_bytes(const TargetFormat *target) {
+    return target->classes ? sizeof(ClassLabel) : target->width * sizeof(float);
+}
+
+// How image files become values. Its `white` is 0 if they travel as bytes.
+ImageStyle recipe_style(const Recipe *recipe);
+// Whether an orientation tag is applied.
+bool recipe_turns_files(const Recipe *recipe);
+void record_ignore_orientation(Record *record);
+// A picture's size after the first stretch, and from that its size once it is resized.
+Pair recipe_stretched(const Recipe *recipe, Pair size);
+Pair recipe_resized(const Recipe *recipe, Pair size);
+// The messages of these two name no place.
+bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error);
+bool recipe_check_record(const Recipe *recipe, const Record *record, Error *error);
+// Whether a record costs so little that one thread keeps up with any device.
+bool recipe_is_cheap(const Recipe *recipe);
+
+// "3x32x32"
+typedef struct {
+    char text[64];
+} ShapeName;
+ShapeName shape_name(Shape shape);

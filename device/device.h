@@ -1,0 +1,118 @@
+// What a device offers. cpu/ and gpu/ each fill it; layers/ and trainer/ see nothing else of them.
+//
+// Device memory is opaque: the host does arithmetic on its addresses but never reads through them. Calls queue work in
+// order and may return before it is done. They report no errors: the first failure is kept for `synchronize`.
+#pragma once
+
+#include "base/error.h"
+#include "device/operations.h"
+
+enum {
+    DEVICE_ALIGNMENT = 256,   // of every tensor and workspace
+    MAX_CONV_ALGORITHMS = 24, // for one shape and pass
+    DEVICE_RECORDINGS = 8,
+};
+
+// How activations are stored and multiplied. Only BF16 changes the element type, to 2 bytes.
+typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16 } Precision;
+
+typedef struct Device Device;
+
+// Makes some of a device's calls.
+typedef void Enqueue(void *context);
+
+typedef enum {
+    ATTEMPT_RAN,
+    ATTEMPT_UNRECORDABLE, // it ran, but a step that holds it could not be recorded
+    ATTEMPT_REFUSED,      // by a library
+    ATTEMPT_STARVED,      // refused for want of memory, which may not last
+} Attempt;
+
+typedef struct {
+    // Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
+    // deterministic. One needs little workspace, so that a memory cap can be met.
+    size_t (*conv_algorithms)(Device *, const ConvShape *, ConvPass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]);
+    // Scratch that suffices for any operation other than a convolution on an input of this size.
+    size_t (*scratch_bytes)(Device *, size_t batch, Shape);
+
+    void (*conv_forward)(Device *, const ConvForwardOp *);
+    void (*conv_data_gradient)(Device *, const ConvDataGradientOp *);
+    void (*conv_weight_gradient)(Device *, const ConvWeightGradientOp *);
+    void (*activate)(Device *, const ActivateOp *);
+    void (*activate_backward)(Device *, const ActivateBackwardOp *);
+    void (*moments)(Device *, const MomentsOp *);
+    void (*norm_prepare)(Device *, const NormPrepareOp *);
+    void (*norm_apply)(Device *, const NormApplyOp *);
+    void (*norm_backward)(Device *, const NormBackwardOp *);
+    void (*pool)(Device *, const PoolOp *);
+    void (*pool_backward)(Device *, const PoolBackwardOp *);
+    void (*lrn)(Device *, const LrnOp *);
+    void (*lrn_backward)(Device *, const LrnBackwardOp *);
+    void (*dropout)(Device *, const DropoutOp *);
+    void (*add)(Device *, const AddOp *);
+    void (*copy_channels)(Device *, const CopyChannelsOp *);
+    void (*softmax)(Device *, const SoftmaxOp *);
+    void (*softmax_backward)(Device *, const SoftmaxBackwardOp *);
+    void (*loss)(Device *, const LossOp *);
+    void (*accuracy)(Device *, const AccuracyOp *);
+    void (*unpack)(Device *, const UnpackOp *);
+    void (*update)(Device *, const UpdateOp *);
+    void (*narrow)(Device *, const NarrowOp *);
+    void (*squared_norm)(Device *, const SquaredNormOp *);
+    void (*blend)(Device *, const BlendOp *);
+} DeviceOperations;
+
+typedef struct {
+    // Aligned to DEVICE_ALIGNMENT, with any content. NULL on failure. Never called inside a step.
+    void *(*allocate)(Device *, size_t bytes, Error *);
+    void (*release)(Device *, void *memory);
+    // Host memory that `send` can copy from while the device works.
+    void *(*allocate_host)(Device *, size_t bytes, Error *);
+    void (*release_host)(Device *, void *memory);
+    // Bytes that the process takes on the device beside its allocations, now and later: context, libraries, graphs.
+    size_t (*overhead_bytes)(Device *);
+    // Bytes that the process is known to hold on the device now, its allocations included. 0 on a host.
+    size_t (*taken_bytes)(Device *);
+    // Bytes that could be allocated now.
+    size_t (*available_bytes)(Device *);
+
+    void (*zero)(Device *, void *memory, size_t bytes);
+    void (*copy)(Device *, void *to, const void *from, size_t bytes);
+    // These two wait for the queue and for the copy, so a step never calls them.
+    void (*upload)(Device *, void *to, const void *host, size_t bytes);
+    void (*download)(Device *, void *host, const void *from, size_t bytes);
+
+    // Copies a batch beside the running work. Callers alternate between slots 0 and 1, each with its own `to`, and
+    // queue all work that reads one slot before the next send. The copy waits for the readers of the slot's old
+    // content, and work queued later waits for the copy. `host` is in use until wait_sent returns for that slot.
+    void (*send)(Device *, size_t slot, void *to, const void *host, size_t bytes);
+    void (*wait_sent)(Device *, size_t slot);
+
+    // Queues convolutions on trial. Anywhere else, a library that refuses one is a failure of the device.
+    // An algorithm's first run belongs here, so that the memory which its code takes is counted.
+    Attempt (*attempt)(Device *, Enqueue *, void *context);
+    // As `attempt`, but waits. The seconds for each of `runs` runs in a row as a step would make them; 0 if refused.
+    double (*time)(Device *, Enqueue *, void *context, size_t runs);
+
+    // Records calls under `key` (below DEVICE_RECORDINGS) without running them. False if the device will not.
+    bool (*record)(Device *, size_t key, Enqueue *, void *context);
+    // Queues the calls, or in their place what was recorded under `key`, which must be the same.
+    void (*run)(Device *, size_t key, Enqueue *, void *context);
+    // Drops all recordings.
+    void (*forget)(Device *);
+
+    // Waits for all queued work. False if any call since the device was opened has failed.
+    bool (*synchronize)(Device *, Error *);
+    void (*close)(Device *);
+} DeviceRuntime;
+
+struct Device {
+    DeviceOperations operations;
+    DeviceRuntime runtime;
+    char name[128];     // for people: "CPU (AVX-512, 2 threads)"
+    char identity[256]; // all that tuning depends on: hardware, threads, precision, library and kernel versions
+    Precision precision;
+    size_t element_bytes; // of an activation
+    size_t total_bytes;   // of the device's memory
+    bool is_host;         // device addresses are host addresses and calls finish before they return: no need to `send`
+};

@@ -1,0 +1,422 @@
+// The arguments and the exact meaning of each device operation.
+//
+// Every pointer is a device address. `void *` is an activation or its gradient: NHWC, in the device's element type,
+// aligned to DEVICE_ALIGNMENT. `float *` is fp32 on every device. Outputs are overwritten unless `accumulate` is set,
+// and overlap no input unless a comment allows it. `scratch` has Device.scratch_bytes for the operation's input.
+#pragma once
+
+#include "device/batch.h"
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_LEAKY_RELU,
+    ACTIVATION_TANH,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_GELU, // x·Φ(x), by erf
+    ACTIVATION_SILU,
+} ActivationKind;
+
+// A NaN passes through every activation. At 0, a rectifier's derivative is its slope.
+typedef struct {
+    ActivationKind kind;
+    float slope; // of LEAKY_RELU; never negative
+} Activation;
+
+// Only these may be fused into a convolution or a batch norm.
+SHARED_INLINE bool activation_is_piecewise_linear(Activation activation) {
+    return activation.kind <= ACTIVATION_LEAKY_RELU;
+}
+
+// The factor on negative values, for a piecewise linear activation.
+SHARED_INLINE float activation_slope(Activation activation) {
+    if (activation.kind == ACTIVATION_NONE)
+        return 1.0F;
+    return activation.kind == ACTIVATION_RELU ? 0.0F : activation.slope;
+}
+
+// Whether the derivative is computed from the input. All others use the output.
+SHARED_INLINE bool activation_needs_input(Activation activation) {
+    return activation.kind == ACTIVATION_GELU || activation.kind == ACTIVATION_SILU;
+}
+
+// y = f(x). y may be x.
+typedef struct {
+    Activation activation;
+    size_t count;
+    const void *x;
+    void *y;
+} ActivateOp;
+
+// dx = dy · f'. `saved` is the forward input or output, as activation_needs_input says. dx may be dy.
+typedef struct {
+    Activation activation;
+    size_t count;
+    const void *saved, *dy;
+    void *dx;
+} ActivateBackwardOp;
+
+// Cross-correlation with zero padding. Weights are [out.c][kernel.h][kernel.w][in.c / groups].
+// A dense layer is the case of 1×1 images and a 1×1 kernel.
+typedef struct {
+    size_t batch;
+    Shape in, out;
+    Pair kernel, stride, pad, dilation;
+    size_t groups;
+} ConvShape;
+
+SHARED_INLINE size_t conv_weight_count(const ConvShape *shape) {
+    return shape->out.c * shape->kernel.h * shape->kernel.w * (shape->in.c / shape->groups);
+}
+
+typedef enum { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT, PASS_COUNT } ConvPass;
+
+// One way to run one pass of one shape, as Device.conv_algorithms lists it.
+typedef struct {
+    char name[48];          // the same in every process, for caches and checkpoints: a family, then maybe "-variant"
+    uint32_t id;            // the device's own handle, good until the device is closed
+    size_t workspace_bytes; // enough for any of the optional arguments below
+    float tolerance;        // bound on the largest error over the largest output, for inputs of mean 0
+    bool deterministic;
+    bool last_resort;       // slow, and only for when all others fail
+    size_t narrowing_bytes; // of the workspace, which a call with `narrow_weights` does not need
+    // If not 0, it copies dy into its workspace, in the form that this number stands for. See `dy_is_staged`.
+    uint32_t dy_form;
+} ConvAlgorithm;
+
+// `narrow_weights`, here and below, is NULL or the result of NarrowOp on the weights. It saves the device that work.
+// y = activation(conv(x, weights) · scale[k] + bias[k] + residual). scale, bias and residual may each be NULL.
+// `moments`, unless NULL, gets what MomentsOp would compute from y.
+typedef struct {
+    ConvShape shape;
+    uint32_t algorithm;
+    void *workspace;
+    const void *x;
+    const float *weights, *scale, *bias;
+    const void *residual;
+    Activation activation;
+    void *y;
+    float *moments;
+    const void *narrow_weights;
+} ConvForwardOp;
+
+typedef struct {
+    ConvShape shape;
+    uint32_t algorithm;
+    void *workspace;
+    const void *dy;
+    const float *weights;
+    void *dx;
+    bool accumulate;
+    const void *narrow_weights;
+    // The last call on this workspace was the weight gradient of the same shape and dy, with the same `dy_form`.
+    bool dy_is_staged;
+} ConvDataGradientOp;
+
+// dweights and, unless NULL, dbias[k] = Σ dy.
+typedef struct {
+    ConvShape shape;
+    uint32_t algorithm;
+    void *workspace;
+    const void *x, *dy;
+    float *dweights, *dbias;
+    bool accumulate;
+} ConvWeightGradientOp;
+
+// moments[0][c] = mean and moments[1][c] = biased variance over all records and pixels; accurate also when the mean
+// dwarfs the deviation.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    const void *x;
+    float *moments;
+    void *scratch;
+} MomentsOp;
+
+// The rows of batch norm's coefficients[NORM_ROWS][channels].
+enum { NORM_MEAN, NORM_INVERSE_DEVIATION, NORM_SCALE, NORM_SHIFT, NORM_ROWS };
+
+// Coefficients from `moments` or, where that is NULL, from the running statistics:
+//   inverse deviation = 1/sqrt(variance + epsilon), scale = gamma · inverse deviation,
+//   shift = beta + (input_bias - mean) · scale.
+// With moments, running += update_rate · (batch's - running), taking the variance times count / max(count - 1, 1).
+// gamma, beta and input_bias may be NULL (1, 0, 0). input_bias is that of a convolution which the norm folds into.
+typedef struct {
+    size_t channels, count;
+    float epsilon, update_rate;
+    const float *moments, *gamma, *beta, *input_bias;
+    float *running_mean, *running_variance, *coefficients;
+    // Per channel, or NULL. For Caffe's average without a bias towards its start: with moments, it becomes
+    // (1 - update_rate) · running_weight + 1, and its reciprocal replaces update_rate.
+    float *running_weight;
+} NormPrepareOp;
+
+// Signs are a bit for each element of a tensor: bit i % 8 of byte i / 8 is set if element i is above 0.
+// Only a tensor whose channels are a multiple of this has them.
+enum { SIGN_CHANNELS = 16 };
+
+// y = activation(x · scale + shift + residual). residual may be NULL. y may be x or residual.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    const void *x, *residual;
+    const float *coefficients;
+    Activation activation;
+    void *y;
+    const NormPrepareOp *prepare;       // in host memory; unless NULL, it runs first and writes `coefficients`
+    const float *residual_coefficients; // unless NULL, the residual is normalised by these before it is added
+    uint8_t *signs;                     // unless NULL, gets those of the activation's input
+} NormApplyOp;
+
+// With g = dy · activation' and u = (x - mean) · inverse deviation:
+//   dbeta = Σ g, dgamma = Σ g·u, dresidual = g, dx = scale · (g - mean(g) - u · mean(g·u)), or scale · g if `frozen`.
+// If the forward pass had a residual and an activation, either y or its signs are given; otherwise the sign comes from
+// x. Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    const void *x, *y, *dy;
+    const uint8_t *signs;
+    const float *coefficients;
+    Activation activation;
+    bool frozen;     // the coefficients came from the running statistics
+    bool accumulate; // for dgamma and dbeta
+    void *dx, *dresidual;
+    float *dgamma, *dbeta;
+    void *scratch;
+} NormBackwardOp;
+
+enum {
+    POOL_MAX_WINDOW = 65536, // of max pooling, so that a winner's place fits 16 bits
+    POOL_NO_WINNER = 65535,  // the place of no pixel in any smaller window
+};
+
+// Every window holds at least one pixel; the last ones may overhang the padding. Max: padding never wins, the first
+// of equals wins, and a NaN wins. Average: the divisor counts padding but not the overhang.
+typedef struct {
+    size_t batch;
+    Shape in, out;
+    Pair kernel, stride, pad;
+    bool average;
+} PoolShape;
+
+SHARED_INLINE bool pool_can_rectify(const PoolShape *shape) {
+    return !shape->average && shape->kernel.h * shape->kernel.w < POOL_MAX_WINDOW;
+}
+
+// winners, shaped and aligned like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward
+// pass follows. Only a max pool takes the rest, and is then y = activation(max(x · scale[c] + shift[c])). scale and
+// shift may be NULL. With ReLU, which needs pool_can_rectify, the winner is POOL_NO_WINNER unless y is above 0. So the
+// pool's backward pass is ReLU's too.
+typedef struct {
+    PoolShape shape;
+    const void *x;
+    void *y;
+    uint16_t *winners;
+    const float *scale, *shift;
+    Activation activation;
+} PoolOp;
+
+// Unless NULL, dbias[c] = Σ dx, which takes `scratch`.
+typedef struct {
+    PoolShape shape;
+    const void *dy;
+    const uint16_t *winners;
+    void *dx;
+    float *dbias;
+    bool accumulate; // for dbias
+    void *scratch;
+} PoolBackwardOp;
+
+// y = x · (k + alpha / m · Σ x²)^-beta. The sum covers m = size channels or, `within` one channel, m = size² pixels,
+// centred, with zeros outside. size is odd.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    bool within;
+    size_t size;
+    float alpha, beta, k;
+} LrnShape;
+
+typedef struct {
+    LrnShape shape;
+    const void *x;
+    void *y;
+    void *scratch;
+} LrnOp;
+
+typedef struct {
+    LrnShape shape;
+    const void *x, *dy;
+    void *dx;
+    void *scratch;
+} LrnBackwardOp;
+
+// Serves both directions. Element i of record n is kept, times 1 / (1 - rate), if
+//   random_bits32(random_bits(random_bits(key, step), first_position + first + n), i) >= (uint32_t)(rate · 2^32),
+// and is 0 otherwise. rate is below 1. y may be x.
+typedef struct {
+    size_t batch, size;
+    size_t first; // this micro-batch's first record in the batch
+    uint64_t key;
+    float rate;
+    const StepState *state;
+    const void *x;
+    void *y;
+} DropoutOp;
+
+// y = a + b. y may be either.
+typedef struct {
+    size_t count;
+    const void *a, *b;
+    void *y;
+} AddOp;
+
+// For each of `pixels`: y[y_first + i] = x[x_first + i], i < count.
+typedef struct {
+    size_t pixels, count;
+    size_t x_channels, x_first, y_channels, y_first;
+    const void *x;
+    void *y;
+} CopyChannelsOp;
+
+// Over the channels of each pixel.
+typedef struct {
+    size_t pixels, channels;
+    const void *x;
+    void *y;
+} SoftmaxOp;
+
+// dx = y · (dy - Σ y·dy). dx may be dy.
+typedef struct {
+    size_t pixels, channels;
+    const void *y, *dy;
+    void *dx;
+} SoftmaxBackwardOp;
+
+// What a loss or metric has added up since it was last zeroed. Its figure is sum / count.
+typedef struct {
+    double sum, count;
+    uint64_t first_bad_step; // 1 + the first StepState.step on which a term was not finite; 0 if there was none
+} Tally;
+
+// What a head compares with; exactly one is set, and starts at this micro-batch's first record. A class is the vector
+// with 1 - mix at `label` plus mix at `other`; but to the MSE and sigmoid losses with one output, it is the number
+// (1 - mix) · label + mix · other.
+typedef struct {
+    const ClassLabel *classes;
+    const float *values; // in C,H,W order
+    const void *tensor;  // an activation shaped like x
+} Target;
+
+// What losses and metrics share. A record is one vector: x flattened in C,H,W order. It counts unless first + n
+// reaches StepState.valid or its `label` is ignored. Each record that counts adds its term, and 1, to the tally.
+typedef struct {
+    size_t batch;
+    size_t first; // this micro-batch's first record in the batch
+    Shape shape;
+    const void *x;
+    Target target;
+    bool ignores;
+    int32_t ignore_label;
+    const StepState *state;
+    Tally *tally;
+    void *scratch;
+} Head;
+
+// With K values a record, the terms are:
+typedef enum {
+    LOSS_SOFTMAX, // -Σ t' · log softmax(x), t' = (1 - smoothing) · t + smoothing / K; Σ t need not be 1
+    LOSS_MSE,     // Σ (x - t)² / K
+    LOSS_SIGMOID, // Σ (max(x, 0) - x·t + log(1 + exp(-|x|))) / K
+} LossKind;
+
+// dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
+// With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by
+// batch / their number, and every record adds 1 to the tally's count.
+typedef struct {
+    Head head;
+    LossKind kind;
+    float smoothing;
+    size_t index;
+    void *dx;
+    bool own_mean;
+} LossOp;
+
+// The term is 1 if the label's score is no NaN and fewer than top_k others beat it; a NaN beats it, and so does an
+// equal score at a lower index, or with `higher_wins` at a higher one. The label is the target's first largest value.
+// confusion, unless NULL, is [K][K] and counts [label][the first largest score].
+typedef struct {
+    Head head;
+    size_t top_k;
+    uint32_t *confusion;
+    bool higher_wins;
+} AccuracyOp;
+
+// Stored records to the `data` tensor, as batch.h describes. records and transforms start at this micro-batch.
+typedef struct {
+    size_t batch;
+    DataFormat format;
+    const uint8_t *records;
+    const Transform *transforms;
+    const float *mean, *scale, *mean_image;
+    void *y;
+} UnpackOp;
+
+// A run of the parameter block that shares its multipliers. offset and count are multiples of PARAMETER_ALIGNMENT
+// floats; the padding holds zeros in weights, gradients and state.
+enum { PARAMETER_ALIGNMENT = 64 };
+typedef struct {
+    size_t offset, count;
+    float lr_mult, decay_mult;
+} Segment;
+
+// With r = learning_rate · lr_mult, d = weight_decay · decay_mult, m = momentum and g = clipped gradient + d·w:
+typedef enum {
+    UPDATE_SGD,       // a = m·a + g; w -= r·a, or with nesterov r·(g + m·a)
+    UPDATE_SGD_CAFFE, // a = m·a + r·g; w -= a, or with nesterov r·g + m·a
+    UPDATE_ADAM,      // a = m·a + (1-m)·g; b = beta2·b + (1-beta2)·g²;
+                      // w -= r · correction1·a / (sqrt(correction2·b) + epsilon)
+    UPDATE_ADAMW,     // w *= 1 - r·d; then Adam without d·w in g
+    UPDATE_RMSPROP,   // b as in Adam; a = m·a + g / (sqrt(b) + epsilon); w -= r·a
+} UpdateRule;
+
+// The gradient is multiplied by min(1, clip_norm / (sqrt(*squared_norm) + 1e-6)), unless squared_norm is NULL.
+// Segments are sorted and do not overlap; what lies between them is left alone.
+typedef struct {
+    UpdateRule rule;
+    bool nesterov;
+    float weight_decay, beta2, clip_norm;
+    const float *squared_norm;
+    const StepState *state;
+    const Segment *segments;
+    size_t segment_count;
+    size_t count; // floats up to the end of the last segment
+    const float *gradients;
+    float *weights, *a, *b; // b is NULL for SGD
+    void *narrow_weights;   // unless NULL, gets what NarrowOp would make of the segments' new weights
+} UpdateOp;
+
+// y = x, rounded to the device's element type. count is a multiple of PARAMETER_ALIGNMENT. A part of y that starts at
+// such a multiple is aligned well enough to be `narrow_weights`.
+typedef struct {
+    size_t count;
+    const float *x;
+    void *y;
+} NarrowOp;
+
+// *result = Σ x². count is a multiple of PARAMETER_ALIGNMENT.
+typedef struct {
+    size_t count;
+    const float *x;
+    float *result;
+} SquaredNormOp;
+
+// average = (1 - w) · average + w · weights, w = StepState.average_weight; untouched if w is 0.
+// count is a multiple of PARAMETER_ALIGNMENT.
+typedef struct {
+    size_t count;
+    const StepState *state;
+    const float *weights;
+    float *average;
+} BlendOp;

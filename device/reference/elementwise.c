@@ -1,0 +1,145 @@
+// Activations, dropout, sums, copies and the unpacking of batches: each output comes from one place in the inputs.
+#include "device/reference/reference.h"
+
+#include "base/random.h"
+
+#include <string.h>
+
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static double normal_cdf(double x) {
+    return 0.5 * erfc(-x * M_SQRT1_2);
+}
+
+double reference_activate(Activation activation, double x) {
+    switch (activation.kind) {
+    case ACTIVATION_TANH:
+        return tanh(x);
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
+    case ACTIVATION_GELU:
+        return x * normal_cdf(x);
+    case ACTIVATION_SILU:
+        return x * sigmoid(x);
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    default:
+        return x < 0 ? x * activation_slope(activation) : x;
+    }
+}
+
+double reference_derivative(Activation activation, double saved) {
+    switch (activation.kind) {
+    case ACTIVATION_TANH:
+        return 1 - saved * saved;
+    case ACTIVATION_SIGMOID:
+        return saved * (1 - saved);
+    case ACTIVATION_GELU:
+        return normal_cdf(saved) + saved * exp(-0.5 * saved * saved) / sqrt(2 * M_PI);
+    case ACTIVATION_SILU:
+        return sigmoid(saved) * (1 + saved * (1 - sigmoid(saved)));
+    default:
+        return saved > 0 ? 1 : activation_slope(activation);
+    }
+}
+
+static void activate(Device *device, const ActivateOp *op) {
+    (void)device;
+    const float *x = op->x;
+    float *y = op->y;
+    for (size_t i = 0; i < op->count; i++)
+        y[i] = (float)reference_activate(op->activation, x[i]);
+}
+
+static void activate_backward(Device *device, const ActivateBackwardOp *op) {
+    (void)device;
+    const float *saved = op->saved, *dy = op->dy;
+    float *dx = op->dx;
+    for (size_t i = 0; i < op->count; i++)
+        dx[i] = (float)(dy[i] * reference_derivative(op->activation, saved[i]));
+}
+
+static void dropout(Device *device, const DropoutOp *op) {
+    (void)device;
+    const float *x = op->x;
+    float *y = op->y;
+    const uint32_t threshold = (uint32_t)(op->rate * 0x1p32);
+    for (size_t n = 0; n < op->batch; n++) {
+        const uint64_t position = op->state->first_position + op->first + n;
+        const uint64_t key = random_bits(random_bits(op->key, op->state->step), position);
+        for (size_t i = 0; i < op->size; i++) {
+            const bool kept = random_bits32(key, (uint32_t)i) >= threshold;
+            y[n * op->size + i] = kept ? (float)(x[n * op->size + i] / (1.0 - op->rate)) : 0;
+        }
+    }
+}
+
+static void add(Device *device, const AddOp *op) {
+    (void)device;
+    const float *a = op->a, *b = op->b;
+    float *y = op->y;
+    for (size_t i = 0; i < op->count; i++)
+        y[i] = a[i] + b[i];
+}
+
+static void copy_channels(Device *device, const CopyChannelsOp *op) {
+    (void)device;
+    const float *x = op->x;
+    float *y = op->y;
+    for (size_t pixel = 0; pixel < op->pixels; pixel++)
+        for (size_t i = 0; i < op->count; i++)
+            y[pixel * op->y_channels + op->y_first + i] = x[pixel * op->x_channels + op->x_first + i];
+}
+
+static double stored_value(Encoding encoding, const uint8_t *record, size_t index) {
+    if (encoding == ENCODING_BITS)
+        return (record[index / 8] & 0x80 >> index % 8) != 0;
+    if (encoding == ENCODING_BYTES)
+        return record[index];
+    float value = 0;
+    memcpy(&value, record + index * sizeof value, sizeof value);
+    return value;
+}
+
+// The stored value less the mean image, for the net's pixel (y, x).
+static double source_value(const UnpackOp *op, size_t n, size_t y, size_t x, size_t c) {
+    const DataFormat *format = &op->format;
+    const Transform transform = op->transforms[n];
+    if (transform.flags & TRANSFORM_FLIP_X)
+        x = format->shape.w - 1 - x;
+    if (transform.flags & TRANSFORM_FLIP_Y)
+        y = format->shape.h - 1 - y;
+    const bool transposed = transform.flags & TRANSFORM_TRANSPOSE;
+    const int64_t row = transform.top + (int64_t)(transposed ? x : y);
+    const int64_t column = transform.left + (int64_t)(transposed ? y : x);
+    const Shape stored = format->stored;
+    if (row < 0 || column < 0 || (size_t)row >= stored.h || (size_t)column >= stored.w)
+        return 0;
+    const size_t pixel = (size_t)row * stored.w + (size_t)column;
+    const size_t planar_index = c * shape_pixels(stored) + pixel;
+    const uint8_t *record = op->records + n * data_record_bytes(format);
+    return stored_value(format->encoding, record, format->planar ? planar_index : pixel * stored.c + c) -
+           (op->mean_image ? op->mean_image[planar_index] : 0);
+}
+
+static void unpack(Device *device, const UnpackOp *op) {
+    (void)device;
+    const Shape shape = op->format.shape;
+    float *to = op->y;
+    for (size_t n = 0; n < op->batch; n++)
+        for (size_t y = 0; y < shape.h; y++)
+            for (size_t x = 0; x < shape.w; x++)
+                for (size_t c = 0; c < shape.c; c++)
+                    *to++ = (float)((source_value(op, n, y, x, c) - op->mean[c]) * op->scale[c]);
+}
+
+void reference_add_elementwise(DeviceOperations *operations) {
+    operations->activate = activate;
+    operations->activate_backward = activate_backward;
+    operations->dropout = dropout;
+    operations->add = add;
+    operations->copy_channels = copy_channels;
+    operations->unpack = unpack;
+}

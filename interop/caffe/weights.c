@@ -1,0 +1,211 @@
+// A convolution or dense layer is one Caffe layer: weights, bias. A batch norm is two: BatchNorm (the sum of means,
+// the sum of variances, and the weight that both are divided by) and Scale (gamma, beta).
+#include "interop/caffe/weights.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "interop/channel_swap.h"
+
+#include <stdlib.h>
+
+#define NAME_START "ctrain, for images in " // and the order of colours
+
+enum { NORM_BLOBS = 3 };
+
+typedef struct {
+    char text[2 * NET_MAX_NAME];
+} CaffeName;
+
+// The keys apply to a section's own layer, not to those that it expands into.
+static CaffeName caffe_name(const Layer *layer, bool scale) {
+    const bool own = strcmp(layer->name, layer->section->name) == 0;
+    const char *given = own ? config_value(layer->section, "caffe_name") : NULL;
+    const char *given_scale = own && scale ? config_value(layer->section, "caffe_scale_name") : NULL;
+    CaffeName name;
+    if (given_scale)
+        snprintf(name.text, sizeof name.text, "%s", given_scale);
+    else
+        snprintf(name.text, sizeof name.text, "%s%s", given ? given : layer->name, scale ? ".scale" : "");
+    return name;
+}
+
+static bool has_weights(const Layer *layer) {
+    return layer->kind == LAYER_CONV || layer->kind == LAYER_DENSE || layer->kind == LAYER_BATCH_NORM;
+}
+
+typedef struct {
+    Weights *weights;
+    const CaffeModel *file;
+    const Net *net;
+    bool *taken; // for each of the file's layers
+    Error *error;
+} Listing;
+
+// Old files pad every shape with ones on the left.
+static Dims blob_dims(const CaffeBlob *blob, size_t rank) {
+    Dims dims = blob->dims;
+    while (blob->legacy && dims.rank > rank && dims.sizes[0] == 1)
+        memmove(dims.sizes, dims.sizes + 1, --dims.rank * sizeof dims.sizes[0]);
+    return dims;
+}
+
+static bool list_blob(Listing *listing, const Layer *layer, TensorRole role, const CaffeBlob *blob, float factor) {
+    const NetTensor *tensor = layer_tensor(listing->net, layer, role);
+    return weights_add_role(listing->weights, layer, role, blob_dims(blob, tensor ? tensor->rank : 1),
+                            (WeightsOrigin){.blob = blob, .factor = factor}, listing->error);
+}
+
+// NULL if the file has no such layer with `fewest` to `most` blobs.
+static const CaffeLayer *take_layer(Listing *listing, CaffeName name, size_t fewest, size_t most) {
+    for (size_t i = 0; i < listing->file->layer_count; i++) {
+        const CaffeLayer *found = &listing->file->layers[i];
+        if (strcmp(found->name, name.text) == 0 && found->blob_count >= fewest && found->blob_count <= most &&
+            !listing->taken[i]) {
+            listing->taken[i] = true;
+            return found;
+        }
+    }
+    return NULL;
+}
+
+static bool list_statistics(Listing *listing, const Layer *layer) {
+    const CaffeLayer *found = take_layer(listing, caffe_name(layer, false), NORM_BLOBS, NORM_BLOBS);
+    if (!found)
+        return true;
+    if (dims_count(&found->blobs[2].dims) != 1)
+        return fail_input(listing->error, "layer %s is no BatchNorm of BVLC Caffe; rename [%s] to leave it fresh",
+                          found->name, layer->section->name);
+    float weight;
+    caffe_blob_values(&found->blobs[2], &weight);
+    const float factor = weight == 0 ? 0 : 1 / weight;
+    return list_blob(listing, layer, TENSOR_RUNNING_MEAN, &found->blobs[0], factor) &&
+           list_blob(listing, layer, TENSOR_RUNNING_VARIANCE, &found->blobs[1], factor) &&
+           (layer->tensors[TENSOR_RUNNING_WEIGHT] == NET_NONE ||
+            weights_add_role(listing->weights, layer, TENSOR_RUNNING_WEIGHT, blob_dims(&found->blobs[0], 1),
+                             (WeightsOrigin){.factor = weight}, listing->error));
+}
+
+static bool list_layer(Listing *listing, const Layer *layer) {
+    const bool norm = layer->kind == LAYER_BATCH_NORM;
+    const CaffeLayer *found = take_layer(listing, caffe_name(layer, norm), 1, 2);
+    for (size_t i = 0; found && i < found->blob_count; i++)
+        if (!list_blob(listing, layer, i ? TENSOR_BIAS : TENSOR_WEIGHT, &found->blobs[i], 1))
+            return false;
+    return !norm || list_statistics(listing, layer);
+}
+
+// Under names that the net does not have, so that they are reported as unused.
+static bool list_rest(Listing *listing, const CaffeLayer *layer) {
+    for (size_t i = 0; i < layer->blob_count; i++) {
+        CaffeName name;
+        snprintf(name.text, sizeof name.text, "%s.%s", layer->name, i ? "bias" : "weight");
+        if (layer->blob_count > 2 || net_find_tensor(listing->net, name.text))
+            snprintf(name.text, sizeof name.text, "%s.blob%zu", layer->name, i);
+        if (!weights_add(listing->weights, name.text, NULL, blob_dims(&layer->blobs[i], 1),
+                         (WeightsOrigin){.blob = &layer->blobs[i], .factor = 1}, listing->error))
+            return false;
+    }
+    return true;
+}
+
+bool caffe_list_weights(Weights *weights, const CaffeModel *file, const Net *net, Error *error) {
+    Listing listing = {weights, file, net, calloc(file->layer_count, sizeof(bool)), error};
+    bool done = listing.taken || fail_memory(error);
+    for (size_t i = 0; done && i < net->layer_count; i++)
+        done = !has_weights(&net->layers[i]) || list_layer(&listing, &net->layers[i]);
+    for (size_t i = 0; done && i < file->layer_count; i++)
+        done = listing.taken[i] || list_rest(&listing, &file->layers[i]);
+    free(listing.taken);
+    return done;
+}
+
+// `values` times `factor`, or just the factor if they are NULL.
+static void put_channels(ProtoWriter *writer, size_t channels, const float *values, float factor) {
+    float *blob = malloc(channels * sizeof *blob);
+    if (!blob) {
+        writer->failed = true;
+        return;
+    }
+    for (size_t c = 0; c < channels; c++)
+        blob[c] = values ? values[c] * factor : factor;
+    caffe_model_put_blob(writer, &(Dims){1, {channels}}, blob);
+    free(blob);
+}
+
+static void put_statistics(ProtoWriter *writer, const Model *model, const Layer *layer) {
+    const float *running_weight = model_values(model, layer, TENSOR_RUNNING_WEIGHT);
+    const float weight = running_weight && running_weight[0] > 0 ? running_weight[0] : 1;
+    const size_t start = caffe_model_begin_layer(writer, caffe_name(layer, false).text, "BatchNorm");
+    put_channels(writer, layer->shape.c, model_values(model, layer, TENSOR_RUNNING_MEAN), weight);
+    put_channels(writer, layer->shape.c, model_values(model, layer, TENSOR_RUNNING_VARIANCE), weight);
+    put_channels(writer, 1, NULL, weight);
+    proto_end(writer, start);
+}
+
+static void put_layer(ProtoWriter *writer, const Model *model, const Layer *layer) {
+    const bool norm = layer->kind == LAYER_BATCH_NORM;
+    if (norm)
+        put_statistics(writer, model, layer);
+    const NetTensor *weight = layer_tensor(model->net, layer, TENSOR_WEIGHT);
+    const float *bias = model_values(model, layer, TENSOR_BIAS);
+    if (!weight && !bias)
+        return;
+    const char *type = layer->kind == LAYER_CONV ? "Convolution" : "InnerProduct";
+    const size_t start = caffe_model_begin_layer(writer, caffe_name(layer, norm).text, norm ? "Scale" : type);
+    if (weight) {
+        const Dims dims = tensor_dims(weight);
+        caffe_model_put_blob(writer, &dims, model->values + weight->offset);
+    } else {
+        put_channels(writer, layer->shape.c, NULL, 1);
+    }
+    if (bias)
+        put_channels(writer, layer->shape.c, bias, 1);
+    proto_end(writer, start);
+}
+
+const char *caffe_stated_order(const char *net_name) {
+    if (!net_name || strncmp(net_name, NAME_START, strlen(NAME_START)) != 0)
+        return NULL;
+    return strcmp(net_name + strlen(NAME_START), "rgb") == 0 ? "rgb" : "bgr";
+}
+
+static bool write_model(const Model *model, const char *order, const char *path, Error *error) {
+    AtomicFile out;
+    if (!atomic_file_open(&out, path, error))
+        return false;
+    ProtoWriter writer = {0};
+    if (order)
+        caffe_model_put_name(&writer, strcasecmp(order, "rgb") == 0 ? NAME_START "rgb" : NAME_START "bgr");
+    size_t total = 0;
+    for (size_t i = 0; i < model->net->layer_count && !writer.failed; i++) {
+        if (!has_weights(&model->net->layers[i]))
+            continue;
+        put_layer(&writer, model, &model->net->layers[i]);
+        total += writer.failed ? 0 : fwrite(writer.data, 1, writer.size, out.stream);
+        writer.size = 0;
+    }
+    free(writer.data);
+    if (!writer.failed && total <= INT32_MAX)
+        return atomic_file_commit(&out, error);
+    atomic_file_abandon(&out);
+    return writer.failed ? fail_memory(error)
+                         : fail_input(error, "%s: Caffe reads no file over 2 GiB; use a smaller net", path);
+}
+
+// Caffe's image layers deliver BGR, so a net that was trained on RGB images is reordered for that.
+bool caffe_export(const Model *model, const char *path, Error *error) {
+    const Net *net = model->net;
+    const char *order =
+        net->layers[0].shape.c == 3 ? config_value(config_section(model->config, "data"), "channel_order") : NULL;
+    if (!order || strcasecmp(order, "bgr") == 0 || !data_notes(model->data).caffe_order)
+        return write_model(model, order, path, error);
+    ChannelSwap swap;
+    const bool swaps = channel_swap_plan(&swap, net, error);
+    for (size_t i = 0; swaps && i < net->tensor_count; i++)
+        channel_swap_apply(&swap, &net->tensors[i], model->values + net->tensors[i].offset);
+    channel_swap_free(&swap);
+    if (!swaps)
+        return fail_within(error, "Caffe feeds BGR images, so train the net with `channel_order = bgr`");
+    log_info("the weights are reordered for Caffe's BGR images, so its mean_value lines go blue, green, red");
+    return write_model(model, "bgr", path, error);
+}

@@ -1,0 +1,48 @@
+// y = the sum of the inputs.
+#include "net/builder.h"
+#include "net/step.h"
+
+static bool expand(Builder *builder, const void *values) {
+    const Layer *layers = builder->net->layers, *first = &layers[builder->inputs[0]];
+    for (size_t i = 1; i < builder->input_count; i++) {
+        const Layer *other = &layers[builder->inputs[i]];
+        if (!shape_equal(first->shape, other->shape))
+            return fail_key(builder, "input",
+                            "cannot add `%s` (" SHAPE_FORMAT ") and `%s` (" SHAPE_FORMAT
+                            "); give them one shape, for example with a 1x1 `conv`",
+                            layer_section_name(first), SHAPE_SIDES(first->shape), layer_section_name(other),
+                            SHAPE_SIDES(other->shape));
+    }
+    return builder_expand_plain(builder, values);
+}
+
+Buffer add_tensors(Step *step, Shape shape, Buffer a, Buffer b) {
+    const Buffer y = step_tensor(step, shape, a, b);
+    const AddOp op = {step_count(step, shape), step_address(step, a), step_address(step, b), step_address(step, y)};
+    STEP_CALL(step, add, &op);
+    return y;
+}
+
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    (void)fusion;
+    Buffer sum = step_value(step, layer->inputs[0]);
+    for (size_t i = 1; i < layer->input_count; i++)
+        sum = add_tensors(step, layer->shape, sum, step_value(step, layer->inputs[i]));
+    return sum;
+}
+
+static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+    (void)fusion;
+    for (size_t i = 0; i < layer->input_count; i++)
+        step_give_gradient(step, layer->inputs[i], dy, true);
+}
+
+const LayerType add_type = {
+    .name = "add",
+    .help = "The sum of two or more inputs of one shape.",
+    .kind = LAYER_ADD,
+    .many_inputs = true,
+    .expand = expand,
+    .forward = forward,
+    .backward = backward,
+};

@@ -1,0 +1,198 @@
+// y = gamma · (x - mean) / sqrt(variance + epsilon) + beta for each channel, with whatever its fusion adds.
+#include "net/builder.h"
+#include "net/step.h"
+
+static const char *const affine_words[] = {"both", "shift", "scale", "none", NULL};
+
+const Option norm_options[] = {
+    {"epsilon", OPTION_REAL, offsetof(NormOptions, epsilon), "1e-5", 1e-30, MAX_REAL, .help = "Added to the variance."},
+    {"update_rate", OPTION_REAL, offsetof(NormOptions, update_rate), "0.1", 0, 1,
+     .help = "A batch's share in the running statistics; PyTorch's `momentum`."},
+    {"debias", OPTION_BOOL, offsetof(NormOptions, debias), "false",
+     .help = "Weighs the running statistics as Caffe does, so that their start values have no share in them."},
+    {"frozen", OPTION_BOOL, offsetof(NormOptions, frozen), "false",
+     .help = "Training uses the running statistics and leaves them alone. `lr_mult = 0` by itself does not do this."},
+    {"affine", OPTION_CHOICE, offsetof(NormOptions, affine), "both", .choices = affine_words,
+     .help = "Which of gamma (`scale`) and beta (`shift`) it has."},
+    {"gamma_init", OPTION_REAL, offsetof(NormOptions, gamma_init), "1", -MAX_REAL, MAX_REAL,
+     .help = "The start value of gamma."},
+    {"gamma_decay_mult", OPTION_REAL, offsetof(NormOptions, gamma_decay_mult), "0", 0, MAX_REAL,
+     .help = "Multiplies the weight decay of gamma."},
+    {0},
+};
+
+bool add_norm(Builder *builder, const char *suffix, const NormOptions *norm) {
+    const size_t input = builder->type == &batch_norm_type ? builder->inputs[0] : builder_last(builder);
+    Layer *layer = builder_add(builder, &batch_norm_type, suffix, &input, 1, builder_shape(builder, input));
+    if (!layer)
+        return false;
+    layer->norm = (NormSettings){(float)norm->epsilon, (float)norm->update_rate, norm->frozen};
+    const NetTensor gamma = {.role = TENSOR_WEIGHT,
+                             .rank = 1,
+                             .dims = {layer->shape.c},
+                             .lr_mult = (float)builder->rates.lr_mult,
+                             .decay_mult = (float)norm->gamma_decay_mult,
+                             .filler = {.centre = (float)norm->gamma_init}};
+    if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SCALE) && !builder_add_tensor(builder, gamma))
+        return false;
+    if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SHIFT) &&
+        !add_bias(builder, (Filler){.centre = (float)builder->rates.bias_init}))
+        return false;
+    const TensorRole last = norm->debias ? TENSOR_RUNNING_WEIGHT : TENSOR_RUNNING_VARIANCE;
+    for (TensorRole role = TENSOR_RUNNING_MEAN; role <= last; role++) {
+        const Filler filler = {.centre = role == TENSOR_RUNNING_VARIANCE ? 1 : 0};
+        if (!builder_add_tensor(builder,
+                                (NetTensor){.role = role, .rank = 1, .dims = {layer->shape.c}, .filler = filler}))
+            return false;
+    }
+    return true;
+}
+
+static bool expand(Builder *builder, const void *values) {
+    (void)values;
+    if (builder_has(builder, "decay_mult") && builder_has(builder, "gamma_decay_mult"))
+        return fail_key(builder, "gamma_decay_mult", "here `decay_mult` and `gamma_decay_mult` are the same; keep one");
+    if (builder_has(builder, "decay_mult"))
+        builder->norm.gamma_decay_mult = builder->rates.decay_mult;
+    return add_norm(builder, "", &builder->norm);
+}
+
+static Buffer new_coefficients(Step *step, const Layer *layer) {
+    return step_bytes(step, NORM_ROWS * layer->shape.c * sizeof(float));
+}
+
+// Without `moments`, from the running statistics. It takes addresses.
+static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments, const float *input_bias,
+                                 Buffer coefficients) {
+    const float share_so_far = (float)step->records / (float)(step->measured_before + step->first + step->records);
+    return (NormPrepareOp){.channels = layer->shape.c,
+                           .count = step->records * shape_pixels(layer->shape),
+                           .epsilon = layer->norm.epsilon,
+                           .update_rate = step->measuring ? share_so_far : layer->norm.update_rate,
+                           .moments = step_address(step, moments),
+                           .gamma = step_weights(step, layer, TENSOR_WEIGHT),
+                           .beta = step_weights(step, layer, TENSOR_BIAS),
+                           .input_bias = input_bias,
+                           .running_mean = step_weights(step, layer, TENSOR_RUNNING_MEAN),
+                           .running_variance = step_weights(step, layer, TENSOR_RUNNING_VARIANCE),
+                           .running_weight = step->measuring ? NULL : step_weights(step, layer, TENSOR_RUNNING_WEIGHT),
+                           .coefficients = step_address(step, coefficients)};
+}
+
+static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const float *input_bias) {
+    const Buffer coefficients = new_coefficients(step, layer);
+    const NormPrepareOp op = preparation(step, layer, moments, input_bias, coefficients);
+    STEP_CALL(step, norm_prepare, &op);
+    return coefficients;
+}
+
+Buffer norm_fold(Step *step, const Layer *norm, const float *bias) {
+    return prepare(step, norm, NO_BUFFER, bias);
+}
+
+// NO_BUFFER where the running statistics serve.
+static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
+    if (!step->training || layer->norm.frozen)
+        return NO_BUFFER;
+    LayerState *input = step_state(step, layer->inputs[0]);
+    if (input->moments == NO_BUFFER) {
+        input->moments = step_bytes(step, 2 * layer->shape.c * sizeof(float));
+        const MomentsOp op = {.batch = step->records,
+                              .shape = layer->shape,
+                              .x = step_address(step, x),
+                              .moments = step_address(step, input->moments),
+                              .scratch = step_scratch(step, layer->shape)};
+        STEP_CALL(step, moments, &op);
+    }
+    return input->moments;
+}
+
+static Deferred defer(Step *step, const Layer *layer, const Fusion *fusion) {
+    const Buffer x = step_value(step, layer->inputs[0]);
+    LayerState *state = step_state(step, step_index(step, layer));
+    if (state->kept == NO_BUFFER)
+        state->kept = prepare(step, layer, batch_moments(step, layer, x), NULL);
+    return (Deferred){.x = x, .coefficients = state->kept, .activation = fusion->activation};
+}
+
+// Whether the backward pass cannot tell the activation's slope from x.
+static bool hides_sign(const Fusion *fusion) {
+    return fusion->residual != NET_NONE && fusion->activation.kind != ACTIVATION_NONE;
+}
+
+// NO_BUFFER if none are needed, or an earlier run has left them.
+static Buffer new_signs(Step *step, const Layer *layer, const Fusion *fusion) {
+    LayerState *tail = step_state(step, fusion->tail);
+    if (tail->signs != NO_BUFFER || !hides_sign(fusion) || !step_needs_gradient(step, fusion->tail) ||
+        layer->shape.c % SIGN_CHANNELS)
+        return NO_BUFFER;
+    tail->signs = step_bytes(step, step_count(step, layer->shape) / 8);
+    return tail->signs;
+}
+
+// It may run again within a micro-batch, for an observer or for the backward pass. The statistics move only once.
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    const Buffer x = step_value(step, layer->inputs[0]);
+    const Deferred residual = step_deferred(step, fusion->residual);
+    LayerState *state = step_state(step, step_index(step, layer));
+    const bool prepares = state->kept == NO_BUFFER;
+    NormPrepareOp prepare_op;
+    if (prepares) {
+        const Buffer moments = batch_moments(step, layer, x);
+        state->kept = new_coefficients(step, layer);
+        prepare_op = preparation(step, layer, moments, NULL, state->kept);
+    }
+    const Buffer y = step_tensor(step, layer->shape, x, residual.x), signs = new_signs(step, layer, fusion);
+    const NormApplyOp op = {.batch = step->records,
+                            .shape = layer->shape,
+                            .x = step_address(step, x),
+                            .residual = step_address(step, residual.x),
+                            .coefficients = step_address(step, state->kept),
+                            .activation = fusion->activation,
+                            .y = step_address(step, y),
+                            .prepare = prepares ? &prepare_op : NULL,
+                            .residual_coefficients = step_address(step, residual.coefficients),
+                            .signs = step_address(step, signs)};
+    STEP_CALL(step, norm_apply, &op);
+    return y;
+}
+
+static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+    const Buffer signs = step_state(step, fusion->tail)->signs;
+    const bool needs_y = hides_sign(fusion) && signs == NO_BUFFER;
+    const Buffer x = step_value(step, layer->inputs[0]), y = step_value(step, needs_y ? fusion->tail : NET_NONE);
+    const Buffer dresidual =
+        step_needs_gradient(step, fusion->residual) ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
+    const Buffer dx = step_needs_gradient(step, layer->inputs[0]) ? step_tensor(step, layer->shape, dy, x) : NO_BUFFER;
+    const NormBackwardOp op = {.batch = step->records,
+                               .shape = layer->shape,
+                               .x = step_address(step, x),
+                               .y = step_address(step, y),
+                               .dy = step_address(step, dy),
+                               .signs = step_address(step, signs),
+                               .coefficients = step_address(step, step_state(step, step_index(step, layer))->kept),
+                               .activation = fusion->activation,
+                               .frozen = layer->norm.frozen,
+                               .accumulate = step->accumulate,
+                               .dx = step_address(step, dx),
+                               .dresidual = step_address(step, dresidual),
+                               .dgamma = step_weight_gradient(step, layer, TENSOR_WEIGHT),
+                               .dbeta = step_weight_gradient(step, layer, TENSOR_BIAS),
+                               .scratch = step_scratch(step, layer->shape)};
+    STEP_CALL(step, norm_backward, &op);
+    step_give_gradient(step, fusion->residual, dresidual, false);
+    step_give_gradient(step, layer->inputs[0], dx, false);
+}
+
+const LayerType batch_norm_type = {
+    .name = "batch_norm",
+    .help = "Normalises each channel: by the micro-batch's statistics in training, by the running ones in tests. "
+            "Tensors: `weight` (gamma), `bias` (beta), `running_mean`, `running_var`, and with `debias` "
+            "`running_weight`.",
+    .kind = LAYER_BATCH_NORM,
+    .takes = {[KEYS_RATES] = true, [KEYS_NORM] = true},
+    .expand = expand,
+    .forward = forward,
+    .defer = defer,
+    .backward = backward,
+};

@@ -1,0 +1,231 @@
+// y = x ⋆ weights + bias, with whatever its fusion adds.
+#include "layers/conv.h"
+
+#include "net/builder.h"
+#include "net/step.h"
+
+#include <strings.h>
+
+static const Option options[] = {
+    {"filters", OPTION_SIZE, offsetof(ConvOptions, filters), NULL, 1, MAX_CHANNELS, "Output channels.",
+     .required = true},
+    {"kernel", OPTION_PAIR, offsetof(ConvOptions, kernel), NULL, 1, MAX_SIDE, "The window, such as `3` or `1x7`.",
+     .required = true},
+    {"stride", OPTION_PAIR, offsetof(ConvOptions, stride), "1", 1, MAX_SIDE, .help = "The step between windows."},
+    {"pad", OPTION_PAIR, offsetof(ConvOptions, pad), "0", 0, MAX_SIDE,
+     "Zeros on each side; `same` is dilation · (kernel − 1) / 2, rounded down.", .choices = pad_words},
+    {"dilation", OPTION_PAIR, offsetof(ConvOptions, dilation), "1", 1, MAX_SIDE,
+     .help = "The step between a window's taps."},
+    {"groups", OPTION_SIZE, offsetof(ConvOptions, groups), "1", 1, MAX_CHANNELS,
+     .help = "Splits the input and output channels into this many separate convolutions."},
+    {"batch_norm", OPTION_BOOL, offsetof(ConvOptions, batch_norm), "false",
+     .help = "Adds a batch norm, NAME.bn, before the activation."},
+    {"bias", OPTION_BOOL, offsetof(ConvOptions, bias), .help = "Without this key, true unless there is a batch norm."},
+    ALGORITHM_OPTION(ConvOptions),
+    {0},
+};
+
+bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char *algorithm) {
+    Layer *layer = &builder->net->layers[builder_last(builder)];
+    layer->conv = (ConvSettings){*shape, strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
+    layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
+    if (builder->init.kind == INIT_IDENTITY)
+        builder->net->tensors[layer->tensors[TENSOR_WEIGHT]].filler.identity_outputs = shape->out.c / shape->groups;
+    const Filler filler = {
+        .normal = true, .centre = (float)builder->rates.bias_init, .spread = (float)builder->init.bias_std};
+    return !bias || add_bias(builder, filler);
+}
+
+bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *conv) {
+    const Shape in = builder_shape(builder, input);
+    const Pair span = {conv->dilation.h * (conv->kernel.h - 1) + 1, conv->dilation.w * (conv->kernel.w - 1) + 1};
+    const Pair pad = builder_pad(builder, conv->pad, span, conv->stride);
+    if (in.c % conv->groups || conv->filters % conv->groups)
+        return fail_key(builder, "groups",
+                        "%zu groups do not divide both %zu input channels and %zu filters; change one", conv->groups,
+                        in.c, conv->filters);
+    if (span.h > in.h + 2 * pad.h || span.w > in.w + 2 * pad.w)
+        return fail_key(builder, "kernel",
+                        "the kernel spans %zux%zu, more than its input of " SHAPE_FORMAT
+                        " with padding; use a smaller kernel or more `pad`",
+                        span.h, span.w, SHAPE_SIDES(in));
+    const Shape out = {conv->filters, (in.h + 2 * pad.h - span.h) / conv->stride.h + 1,
+                       (in.w + 2 * pad.w - span.w) / conv->stride.w + 1};
+    const ConvShape shape = {0, in, out, conv->kernel, conv->stride, pad, conv->dilation, conv->groups};
+    const size_t dims[] = {out.c, in.c / conv->groups, conv->kernel.h, conv->kernel.w};
+    return builder_add(builder, &conv_type, suffix, &input, 1, out) &&
+           add_weights(builder, LENGTH(dims), dims, conv->kernel.h * conv->kernel.w) &&
+           finish_conv(builder, &shape, conv->bias, conv->algorithm);
+}
+
+static bool expand(Builder *builder, const void *values) {
+    ConvOptions conv = *(const ConvOptions *)values;
+    if (!builder_has(builder, "bias"))
+        conv.bias = !conv.batch_norm;
+    for (const Option *option = norm_options; !conv.batch_norm && option->name; option++)
+        builder_warn_unused(builder, option->name, "`batch_norm = true`");
+    if (!add_conv(builder, "", builder->inputs[0], &conv))
+        return false;
+    if (conv.bias) // it is not beta's too
+        builder->rates.bias_init = 0;
+    return !conv.batch_norm || add_norm(builder, ".bn", &builder->norm);
+}
+
+bool conv_runs_pass(const Net *net, const Layer *layer, ConvPass pass) {
+    if (!layer_is_conv(layer))
+        return false;
+    if (pass == PASS_DATA_GRADIENT)
+        return layer->needs_gradient && net->layers[layer->inputs[0]].needs_gradient;
+    return pass == PASS_FORWARD || layer_learns(net, layer);
+}
+
+static Site *sites_of(const Step *step, const Layer *layer, ConvPass pass) {
+    return program_sites(step->program, step_index(step, layer), pass);
+}
+
+static Buffer new_workspace(Step *step, const Layer *layer, ConvPass pass) {
+    return step_bytes(step, sites_workspace(sites_of(step, layer, pass)));
+}
+
+// What every pass starts with.
+typedef struct {
+    ConvShape shape;
+    uint32_t algorithm;
+    void *workspace;
+} Setting;
+
+static Setting setting_of(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
+    Site *sites = sites_of(step, layer, pass);
+    Setting setting = {layer->conv.shape, 0, step_address(step, workspace)};
+    setting.shape.batch = step->records;
+    for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++) {
+        sites[size].call = step->program->arena.calls;
+        sites[size].accumulates = accumulates;
+    }
+    if (!step->tracing)
+        setting.algorithm = sites[step->records != step->program->sizes[0]].chosen->id;
+    return setting;
+}
+
+// Unless `finishes`, the scale, bias and activation are left to the reader.
+static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, bool finishes) {
+    const size_t channels = layer->shape.c;
+    const Buffer x = step_value(step, layer->inputs[0]), residual = step_value(step, fusion->residual);
+    const float *bias = step_weights(step, layer, TENSOR_BIAS);
+    const Buffer folded =
+        fusion->norm == NET_NONE ? NO_BUFFER : norm_fold(step, &step->net->layers[fusion->norm], bias);
+    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
+    const float *coefficients = step_address(step, folded);
+    const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
+    ConvForwardOp op = {.shape = setting.shape,
+                        .algorithm = setting.algorithm,
+                        .workspace = setting.workspace,
+                        .x = step_address(step, x),
+                        .weights = step_weights(step, layer, TENSOR_WEIGHT),
+                        .residual = step_address(step, residual),
+                        .y = step_address(step, y),
+                        .moments = step_address(step, moments),
+                        .narrow_weights = step_narrow_weights(step, layer)};
+    if (finishes) {
+        op.scale = coefficients ? coefficients + NORM_SCALE * channels : NULL;
+        op.bias = coefficients ? coefficients + NORM_SHIFT * channels : bias;
+        op.activation = fusion->activation;
+    }
+    STEP_CALL(step, conv_forward, &op);
+    step_state(step, fusion->tail)->moments = moments;
+    return (Deferred){y, folded, bias, fusion->activation};
+}
+
+Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
+    return convolve(step, layer, fusion, true).x;
+}
+
+Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion) {
+    return convolve(step, layer, fusion, false);
+}
+
+// The operation always writes dweights, so frozen weights beside a bias that learns need a place for it.
+static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
+    const NetTensor *weights = &step->net->tensors[layer->tensors[TENSOR_WEIGHT]];
+    if (weights->trainable)
+        return NO_BUFFER;
+    const Buffer spare = step_bytes(step, weights->count * sizeof(float));
+    void *address = step_address(step, spare);
+    if (step_next_call(step))
+        step->device->runtime.zero(step->device, address, weights->count * sizeof(float));
+    return spare;
+}
+
+// One workspace for both gradients, if their algorithms copy dy into the same form; otherwise NO_BUFFER.
+static Buffer shared_workspace(Step *step, const Layer *layer) {
+    const Site *first = sites_of(step, layer, PASS_WEIGHT_GRADIENT),
+               *second = sites_of(step, layer, PASS_DATA_GRADIENT);
+    for (size_t size = 0; size < program_size_count(step->program); size++) {
+        const ConvAlgorithm *a = first[size].chosen, *b = second[size].chosen;
+        if (!a || !b || !a->dy_form || a->dy_form != b->dy_form)
+            return NO_BUFFER;
+    }
+    return step_bytes(step, max_size(sites_workspace(first), sites_workspace(second)));
+}
+
+static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy, Buffer shared) {
+    const Buffer x = step_value(step, layer->inputs[0]), spare = spare_weight_gradient(step, layer);
+    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_WEIGHT_GRADIENT);
+    const Setting setting = setting_of(step, layer, PASS_WEIGHT_GRADIENT, workspace, step->program->micro_batches > 1);
+    const ConvWeightGradientOp op = {.shape = setting.shape,
+                                     .algorithm = setting.algorithm,
+                                     .workspace = setting.workspace,
+                                     .x = step_address(step, x),
+                                     .dy = step_address(step, dy),
+                                     .dweights = spare ? step_address(step, spare)
+                                                       : step_weight_gradient(step, layer, TENSOR_WEIGHT),
+                                     .dbias = fusion->deferred ? NULL : step_weight_gradient(step, layer, TENSOR_BIAS),
+                                     .accumulate = step->accumulate};
+    STEP_CALL(step, conv_weight_gradient, &op);
+}
+
+static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shared) {
+    const LayerState *input = step_state(step, layer->inputs[0]);
+    const bool accumulate = input->gradient != NO_BUFFER && !input->gradient_is_shared;
+    const Buffer dx = accumulate ? input->gradient : step_tensor(step, layer->conv.shape.in, NO_BUFFER, NO_BUFFER);
+    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
+    const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
+    const ConvDataGradientOp op = {.shape = setting.shape,
+                                   .algorithm = setting.algorithm,
+                                   .workspace = setting.workspace,
+                                   .dy = step_address(step, dy),
+                                   .weights = step_weights(step, layer, TENSOR_WEIGHT),
+                                   .dx = step_address(step, dx),
+                                   .accumulate = accumulate,
+                                   .narrow_weights = step_narrow_weights(step, layer),
+                                   .dy_is_staged = shared != NO_BUFFER};
+    STEP_CALL(step, conv_data_gradient, &op);
+    if (!accumulate)
+        step_give_gradient(step, layer->inputs[0], dx, false);
+}
+
+// The weight gradient comes first: it is often the input's last use, which makes room for the data gradient.
+void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+    if (!fusion->pool_masks)
+        dy = activation_gradient(step, fusion->activation, fusion->tail, dy);
+    const Buffer shared = shared_workspace(step, layer);
+    if (conv_runs_pass(step->net, layer, PASS_WEIGHT_GRADIENT))
+        weight_gradient(step, layer, fusion, dy, shared);
+    if (conv_runs_pass(step->net, layer, PASS_DATA_GRADIENT))
+        data_gradient(step, layer, dy, shared);
+    step_give_gradient(step, fusion->residual, dy, step_state(step, fusion->tail)->gradient_is_shared);
+}
+
+const LayerType conv_type = {
+    .name = "conv",
+    .help = "Cross-correlation with zero padding. Tensors: `weight` [filters, channels / groups, h, w] and `bias`.",
+    .kind = LAYER_CONV,
+    .options = options,
+    .options_bytes = sizeof(ConvOptions),
+    .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true, [KEYS_NORM] = true},
+    .expand = expand,
+    .forward = conv_forward_pass,
+    .defer = conv_deferred_pass,
+    .backward = conv_backward_pass,
+};

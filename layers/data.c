@@ -1,0 +1,20 @@
+// Layer 0: the batch's stored records, cropped, mirrored and normalised.
+#include "net/step.h"
+
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    (void)fusion;
+    const BatchLayout *layout = &step->program->layout;
+    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    const UnpackOp op = {.batch = step->records,
+                         .format = layout->data,
+                         .records = step_records(step, layout->data_offset, data_record_bytes(&layout->data)),
+                         .transforms = step_records(step, layout->transforms_offset, sizeof(Transform)),
+                         .mean = layout->mean,
+                         .scale = layout->scale,
+                         .mean_image = layout->mean_image,
+                         .y = step_address(step, y)};
+    STEP_CALL(step, unpack, &op);
+    return y;
+}
+
+const LayerType data_type = {.name = "data", .kind = LAYER_DATA, .forward = forward};

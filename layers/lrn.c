@@ -1,0 +1,71 @@
+// Local response normalisation: y = x · (k + alpha · the mean of x² nearby)^-beta.
+#include "net/builder.h"
+#include "net/step.h"
+
+typedef enum { REGION_ACROSS, REGION_WITHIN } Region;
+
+typedef struct {
+    Region region;
+    size_t size;
+    double alpha, beta, k;
+} LrnOptions;
+
+static const char *const region_words[] = {"across", "within", NULL};
+
+static const Option options[] = {
+    {"region", OPTION_CHOICE, offsetof(LrnOptions, region), "across", .choices = region_words,
+     .help = "The window is `size` channels of one pixel, or `size`² pixels within one channel."},
+    {"size", OPTION_SIZE, offsetof(LrnOptions, size), "5", 1, 255, .help = "The window's side, an odd number."},
+    {"alpha", OPTION_REAL, offsetof(LrnOptions, alpha), "1e-4", 0, MAX_REAL, .help = "The factor on the mean square."},
+    {"beta", OPTION_REAL, offsetof(LrnOptions, beta), "0.75", 0, 100, .help = "The exponent."},
+    {"k", OPTION_REAL, offsetof(LrnOptions, k), "1", 1e-30, MAX_REAL, .help = "The constant term."},
+    {0},
+};
+
+static bool expand(Builder *builder, const void *values) {
+    const LrnOptions *lrn = values;
+    if (lrn->size % 2 == 0)
+        return fail_key(builder, "size", "a window of %zu has no centre; use an odd `size`", lrn->size);
+    Layer *layer = builder_add_own(builder, builder_shape(builder, builder->inputs[0]));
+    if (layer)
+        layer->lrn = (LrnShape){.shape = layer->shape,
+                                .within = lrn->region == REGION_WITHIN,
+                                .size = lrn->size,
+                                .alpha = (float)lrn->alpha,
+                                .beta = (float)lrn->beta,
+                                .k = (float)lrn->k};
+    return layer != NULL;
+}
+
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    (void)fusion;
+    const Buffer x = step_value(step, layer->inputs[0]), y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    LrnOp op = {layer->lrn, step_address(step, x), step_address(step, y), step_scratch(step, layer->shape)};
+    op.shape.batch = step->records;
+    STEP_CALL(step, lrn, &op);
+    return y;
+}
+
+static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+    (void)fusion;
+    const Buffer x = step_value(step, layer->inputs[0]), dx = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    LrnBackwardOp op = {.shape = layer->lrn,
+                        .x = step_address(step, x),
+                        .dy = step_address(step, dy),
+                        .dx = step_address(step, dx),
+                        .scratch = step_scratch(step, layer->shape)};
+    op.shape.batch = step->records;
+    STEP_CALL(step, lrn_backward, &op);
+    step_give_gradient(step, layer->inputs[0], dx, false);
+}
+
+const LayerType lrn_type = {
+    .name = "lrn",
+    .help = "x · (k + alpha · the mean of x² over a centred window)^−beta, with zeros beyond the edges.",
+    .kind = LAYER_LRN,
+    .options = options,
+    .options_bytes = sizeof(LrnOptions),
+    .expand = expand,
+    .forward = forward,
+    .backward = backward,
+};

@@ -1,0 +1,13 @@
+// The range to which an activation or a softmax holds a layer's values.
+#pragma once
+
+#include "net/net.h"
+
+typedef struct {
+    double low, high;   // infinite where there is no bound
+    const Layer *cause; // NULL if there is neither
+    bool pooled;        // a pool lies between
+} Bounds;
+
+// As in tests. It looks back through dropout and pooling.
+Bounds layer_bounds(const Net *net, size_t layer);

@@ -1,0 +1,93 @@
+// What a type's `forward` and `backward` work with.
+//
+// They run twice over. While planning they are traced: no call reaches the device, every address is NULL, and the
+// arena notes which call uses which buffer. In a real step they ask for the same buffers in the same order and get
+// their addresses. So what they ask for may depend on the net and the fusion, but not on the batch or on an address.
+//
+// Each result gets a new buffer. Where an operation may run in place the layer says so, and the arena does it if the
+// input is not used again.
+#pragma once
+
+#include "net/program.h"
+
+struct Step {
+    const Net *net;
+    Device *device;
+    Program *program;
+    bool training;
+    bool tracing;
+    bool observers; // metrics and outputs run
+    bool observing; // and one is running now
+    Buffer next_buffer;
+
+    const char *batch;     // NULL while tracing
+    size_t first, records; // the micro-batch
+    bool accumulate;       // it is not the first, so it adds to the parameters' gradients
+    Block weights;
+    Tally *tallies;
+    bool measuring;         // only the forward pass runs, to measure batch-norm statistics
+    size_t measured_before; // records, in earlier batches
+    LayerSeconds *seconds;  // NULL unless profiling
+    double clock;
+};
+
+// Makes one device call. Take its addresses last: step_value and step_give_gradient may make calls of their own.
+#define STEP_CALL(step, operation, arguments) \
+    (step_next_call(step) ? (step)->device->operations.operation((step)->device, arguments) : (void)0)
+// Ends a call. False while tracing.
+bool step_next_call(Step *step);
+
+Buffer step_bytes(Step *step, size_t bytes);
+// A tensor of this micro-batch, which may replace either of two inputs of the call that writes it.
+Buffer step_tensor(Step *step, Shape shape, Buffer over_a, Buffer over_b);
+// For the coming call. NULL for NO_BUFFER.
+void *step_address(Step *step, Buffer buffer);
+void *step_scratch(Step *step, Shape shape);
+
+// A layer's output, computed now if it was fused away or not kept. NO_BUFFER for NET_NONE.
+Buffer step_value(Step *step, size_t layer);
+// The same for a reader that can finish a deferred output. Any other comes with nothing left to do.
+Deferred step_deferred(Step *step, size_t layer);
+// Adds to the gradient of a layer's output, if that is needed. `shared` if another layer gets the same buffer.
+void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared);
+
+// NULL if the layer has no such tensor; the gradient also if it is not trainable.
+float *step_weights(const Step *step, const Layer *layer, TensorRole role);
+float *step_weight_gradient(const Step *step, const Layer *layer, TensorRole role);
+// The layer's weights in the plan's narrow copy; NULL without one.
+const void *step_narrow_weights(const Step *step, const Layer *layer);
+// An address in the batch, for this micro-batch's part of an array.
+const void *step_records(const Step *step, size_t offset, size_t record_bytes);
+// The arguments that losses and metrics share. It takes addresses.
+Head step_head(Step *step, const Layer *layer);
+
+static inline size_t step_index(const Step *step, const Layer *layer) {
+    return (size_t)(layer - step->net->layers);
+}
+
+static inline LayerState *step_state(const Step *step, size_t layer) {
+    return &step->program->states[layer];
+}
+
+// The chain that the layer is part of.
+static inline const Fusion *step_chain(const Step *step, size_t layer) {
+    return &step->program->fusions[step->program->fusions[layer].anchor];
+}
+
+static inline bool step_needs_gradient(const Step *step, size_t layer) {
+    return step->training && layer != NET_NONE && step->net->layers[layer].needs_gradient;
+}
+
+static inline size_t step_count(const Step *step, Shape shape) {
+    return step->records * shape_size(shape);
+}
+
+// Passes that several types use, each from the file of the type that owns it.
+
+Buffer add_tensors(Step *step, Shape shape, Buffer a, Buffer b);
+// The gradient before an activation whose output is that of `layer`.
+Buffer activation_gradient(Step *step, Activation activation, size_t layer, Buffer dy);
+// A norm's coefficients from its running statistics, to fold into a convolution with this bias.
+Buffer norm_fold(Step *step, const Layer *norm, const float *bias);
+// Counts the classifier's confusion matrix.
+void count_confusion(Step *step);

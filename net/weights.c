@@ -1,0 +1,132 @@
+// Start values and multipliers of weights and biases.
+#include "base/random.h"
+#include "net/builder.h"
+
+static const char *const init_words[] = {"he", "xavier", "gaussian", "uniform", "constant", "leela", "identity", NULL};
+static const char *const fan_words[] = {"in", "out", "average", NULL};
+
+const Option init_options[] = {
+    {"init", OPTION_CHOICE, offsetof(InitOptions, kind), "he", .choices = init_words,
+     .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` what Leela Zero draws. "
+             "With `identity`, each output starts as the input of the same number in its group, or as 0."},
+    {"init_fan", OPTION_CHOICE, offsetof(InitOptions, fan), .choices = fan_words,
+     .help = "Which fan: without it, `in` for `he` and `average` for `xavier`."},
+    {"init_mean", OPTION_REAL, offsetof(InitOptions, mean), "0", -MAX_REAL, MAX_REAL,
+     .help = "The mean of `gaussian`, or the `constant`."},
+    {"init_std", OPTION_REAL, offsetof(InitOptions, std), "0.01", 0, MAX_REAL, .help = "The deviation of `gaussian`."},
+    {"init_min", OPTION_REAL, offsetof(InitOptions, min), "0", -MAX_REAL, MAX_REAL,
+     .help = "The lower end of `uniform`."},
+    {"init_max", OPTION_REAL, offsetof(InitOptions, max), "1", -MAX_REAL, MAX_REAL,
+     .help = "The upper end of `uniform`."},
+    {"bias_init_std", OPTION_REAL, offsetof(InitOptions, bias_std), "0", 0, MAX_REAL,
+     .help = "The deviation of the biases around `bias_init`."},
+    {0},
+};
+
+const Option rate_options[] = {
+    {"lr_mult", OPTION_REAL, offsetof(RateOptions, lr_mult), "1", 0, MAX_REAL,
+     .help = "Multiplies the learning rate of weights and gammas; 0 freezes the layer and skips its gradient work."},
+    {"decay_mult", OPTION_REAL, offsetof(RateOptions, decay_mult), "1", 0, MAX_REAL,
+     .help = "Multiplies the weight decay of weights. On a `batch_norm` layer it applies to gamma, and only if given."},
+    {"bias_lr_mult", OPTION_REAL, offsetof(RateOptions, bias_lr_mult), "1", 0, MAX_REAL,
+     .help = "Multiplies the learning rate of biases and betas. Unless given, it is 0 where `lr_mult` is 0."},
+    {"bias_decay_mult", OPTION_REAL, offsetof(RateOptions, bias_decay_mult), "0", 0, MAX_REAL,
+     .help = "Multiplies the weight decay of biases and betas."},
+    {"bias_init", OPTION_REAL, offsetof(RateOptions, bias_init), "0", -MAX_REAL, MAX_REAL,
+     .help = "The start value of the bias or, where there is none, of beta."},
+    {0},
+};
+
+bool check_init_options(Builder *builder) {
+    const InitOptions *init = &builder->init;
+    if (init->kind != INIT_HE && init->kind != INIT_XAVIER)
+        builder_warn_unused(builder, "init_fan", "`init = he` or `xavier`");
+    if (init->kind != INIT_GAUSSIAN)
+        builder_warn_unused(builder, "init_std", "`init = gaussian`");
+    if (init->kind != INIT_GAUSSIAN && init->kind != INIT_CONSTANT)
+        builder_warn_unused(builder, "init_mean", "`init = gaussian` or `constant`");
+    if (init->kind != INIT_UNIFORM) {
+        builder_warn_unused(builder, "init_min", "`init = uniform`");
+        builder_warn_unused(builder, "init_max", "`init = uniform`");
+    } else if (init->min > init->max) {
+        return fail_key(builder, "init_min", "`init_min` (%g) is above `init_max` (%g); swap them", init->min,
+                        init->max);
+    }
+    return true;
+}
+
+static double fan_of(const Builder *builder, const NetTensor *tensor) {
+    const double window = tensor->rank == 4 ? (double)tensor->dims[2] * (double)tensor->dims[3] : 1;
+    const double fans[] = {[FAN_IN] = window * (double)tensor->dims[1], [FAN_OUT] = window * (double)tensor->dims[0]};
+    const FanKind usual = builder->init.kind == INIT_XAVIER ? FAN_AVERAGE : FAN_IN;
+    const FanKind kind = builder_has(builder, "init_fan") ? builder->init.fan : usual;
+    return kind == FAN_AVERAGE ? (fans[FAN_IN] + fans[FAN_OUT]) / 2 : fans[kind];
+}
+
+static Filler filler_of(const Builder *builder, const NetTensor *tensor) {
+    const InitOptions *init = &builder->init;
+    switch (init->kind) {
+    case INIT_HE:
+        return (Filler){.normal = true, .spread = (float)sqrt(2 / fan_of(builder, tensor))};
+    case INIT_XAVIER:
+        return (Filler){.spread = (float)sqrt(3 / fan_of(builder, tensor))};
+    case INIT_GAUSSIAN:
+        return (Filler){.normal = true, .centre = (float)init->mean, .spread = (float)init->std};
+    case INIT_UNIFORM:
+        return (Filler){.centre = (float)((init->min + init->max) / 2), .spread = (float)((init->max - init->min) / 2)};
+    case INIT_LEELA: { // its trainer sums the dimensions where others multiply them
+        const size_t sum = tensor->dims[0] + tensor->dims[1] + tensor->dims[2] + tensor->dims[3];
+        return (Filler){.normal = true, .truncated = true, .spread = (float)sqrt(2 / (double)sum)};
+    }
+    default:
+        return (Filler){.centre = (float)init->mean};
+    }
+}
+
+bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels) {
+    NetTensor tensor = {.role = TENSOR_WEIGHT,
+                        .rank = rank,
+                        .pixels = pixels,
+                        .lr_mult = (float)builder->rates.lr_mult,
+                        .decay_mult = (float)builder->rates.decay_mult};
+    for (size_t i = 0; i < rank; i++)
+        tensor.dims[i] = dims[i];
+    tensor.filler = filler_of(builder, &tensor);
+    return builder_add_tensor(builder, tensor);
+}
+
+bool add_bias(Builder *builder, Filler filler) {
+    const RateOptions *rates = &builder->rates;
+    const bool frozen = rates->lr_mult == 0 && !builder_has(builder, "bias_lr_mult");
+    return builder_add_tensor(builder, (NetTensor){.role = TENSOR_BIAS,
+                                                   .rank = 1,
+                                                   .dims = {builder_shape(builder, builder_last(builder)).c},
+                                                   .lr_mult = frozen ? 0 : (float)rates->bias_lr_mult,
+                                                   .decay_mult = (float)rates->bias_decay_mult,
+                                                   .filler = filler});
+}
+
+static float draw(const Filler *filler, uint64_t key, size_t index) {
+    if (!filler->normal)
+        return 2 * random_uniform(key, index) - 1;
+    float value = random_normal(key, index);
+    for (uint64_t attempt = 0; filler->truncated && fabsf(value) > 2; attempt++)
+        value = random_normal(random_bits(key, index), attempt);
+    return value;
+}
+
+static bool is_on_diagonal(const NetTensor *tensor, size_t index) {
+    const size_t row = tensor->count / tensor->dims[0], window = row / tensor->dims[1];
+    const size_t centre = tensor->dims[2] / 2 * tensor->dims[3] + tensor->dims[3] / 2;
+    return index % row == index / row % tensor->filler.identity_outputs * window + centre;
+}
+
+void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values) {
+    const Filler *filler = &tensor->filler;
+    const uint64_t key = random_key(seed, tensor->name);
+    for (size_t i = 0; i < count; i++)
+        if (filler->identity_outputs)
+            values[i] = is_on_diagonal(tensor, first + i) ? 1 : 0;
+        else
+            values[i] = filler->centre + (filler->spread == 0 ? 0 : filler->spread * draw(filler, key, first + i));
+}

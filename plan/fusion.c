@@ -1,0 +1,119 @@
+#include "plan/fusion.h"
+
+#include "layers/conv.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    size_t count, last;
+} Readers;
+
+typedef struct {
+    const Net *net;
+    bool training, free_epilogues;
+    Readers *readers;
+    Fusion *fusions;
+} Fuser;
+
+Fusion fusion_alone(const Net *net, size_t layer) {
+    Fusion fusion = {.anchor = layer, .tail = layer, .norm = NET_NONE, .residual = NET_NONE};
+    if (net->layers[layer].kind == LAYER_ACTIVATION)
+        fusion.activation = net->layers[layer].activation;
+    return fusion;
+}
+
+static void count_readers(const Net *net, Readers *readers) {
+    for (size_t i = 0; i < net->layer_count; i++) {
+        const Layer *layer = &net->layers[i];
+        for (size_t k = 0; layer->kind != LAYER_ACCURACY && k < layer->input_count; k++)
+            readers[layer->inputs[k]] = (Readers){readers[layer->inputs[k]].count + 1, i};
+        if (layer->kind == LAYER_LOSS && layer->head.target_layer != NET_NONE)
+            readers[layer->head.target_layer] = (Readers){readers[layer->head.target_layer].count + 1, i};
+    }
+}
+
+// The only reader of the chain's output, if it is of this kind and in no chain yet.
+static const Layer *next_link(const Fuser *fuser, const Fusion *fusion, LayerKind kind) {
+    const Readers readers = fuser->readers[fusion->tail];
+    const Layer *reader = &fuser->net->layers[readers.last];
+    return readers.count == 1 && reader->kind == kind && fuser->fusions[readers.last].anchor == readers.last ? reader
+                                                                                                             : NULL;
+}
+
+static void extend(const Fuser *fuser, Fusion *fusion) {
+    fusion->tail = fuser->readers[fusion->tail].last;
+    fuser->fusions[fusion->tail].anchor = fusion->anchor;
+}
+
+static void grow_chain(const Fuser *fuser, Fusion *fusion, bool from_conv) {
+    const Layer *norm = from_conv ? next_link(fuser, fusion, LAYER_BATCH_NORM) : NULL;
+    if (norm && (!fuser->training || (norm->norm.frozen && !norm->needs_gradient))) {
+        extend(fuser, fusion);
+        fusion->norm = fusion->tail;
+    }
+    const Layer *add = next_link(fuser, fusion, LAYER_ADD);
+    if (add && add->input_count == 2) {
+        fusion->residual = add->inputs[add->inputs[0] == fusion->tail];
+        extend(fuser, fusion);
+    }
+    const Layer *activation = next_link(fuser, fusion, LAYER_ACTIVATION);
+    if (activation && activation_is_piecewise_linear(activation->activation)) {
+        fusion->activation = activation->activation;
+        extend(fuser, fusion);
+    }
+}
+
+// What a layer in training shares with the chain that it reads.
+static void link_to_input(const Fuser *fuser, size_t index) {
+    const Layer *layer = &fuser->net->layers[index];
+    const size_t input = layer->inputs[0];
+    Fusion *before = &fuser->fusions[fuser->fusions[input].anchor];
+    const Layer *producer = &fuser->net->layers[before->anchor];
+    if (layer->kind == LAYER_BATCH_NORM && !layer->norm.frozen && layer_is_conv(producer))
+        before->moments = true;
+    // A batch norm's backward pass finds the sign for itself.
+    if (layer->kind == LAYER_MAX_POOL && fuser->readers[input].count == 1 && producer->kind != LAYER_BATCH_NORM &&
+        activation_is_piecewise_linear(before->activation)) {
+        before->pool_masks = true;
+        fuser->fusions[index].mask = before->activation;
+    }
+}
+
+static bool can_defer(const Fuser *fuser, const Fusion *chain) {
+    const Net *net = fuser->net;
+    const Readers readers = fuser->readers[chain->tail];
+    if (readers.count != 1 || chain->residual != NET_NONE)
+        return false;
+    const Layer *producer = &net->layers[chain->anchor];
+    const Fusion *reader = &fuser->fusions[fuser->fusions[readers.last].anchor];
+    const LayerKind reader_kind = net->layers[reader->anchor].kind;
+    if (reader_kind == LAYER_BATCH_NORM)
+        return reader->residual == chain->tail && producer->kind == LAYER_BATCH_NORM &&
+               chain->activation.kind == ACTIVATION_NONE;
+    return reader_kind == LAYER_MAX_POOL && pool_can_rectify(&net->layers[reader->anchor].pool) &&
+           (producer->kind == LAYER_BATCH_NORM || (layer_is_conv(producer) && !fuser->free_epilogues));
+}
+
+Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
+    const Fuser fuser = {net, training, free_epilogues, calloc(net->layer_count, sizeof(Readers)),
+                         calloc(net->layer_count, sizeof(Fusion))};
+    if (!fuser.readers || !fuser.fusions) {
+        free(fuser.readers);
+        free(fuser.fusions);
+        return NULL;
+    }
+    count_readers(net, fuser.readers);
+    for (size_t i = 0; i < net->layer_count; i++)
+        fuser.fusions[i] = fusion_alone(net, i);
+    for (size_t i = 1; i < net->layer_count; i++) {
+        const Layer *layer = &net->layers[i];
+        if (fuser.fusions[i].anchor == i && (layer_is_conv(layer) || layer->kind == LAYER_BATCH_NORM))
+            grow_chain(&fuser, &fuser.fusions[i], layer_is_conv(layer));
+        if (training)
+            link_to_input(&fuser, i);
+    }
+    for (size_t i = 1; i < net->layer_count; i++)
+        fuser.fusions[i].deferred = fuser.fusions[i].anchor == i && can_defer(&fuser, &fuser.fusions[i]);
+    free(fuser.readers);
+    return fuser.fusions;
+}
