@@ -1,6 +1,6 @@
 #include "cli/start_up.h"
 
-#include "cpu/allowance.h"
+#include "base/allowance.h"
 #include "cpu/blas.h"
 
 #include <malloc.h>

@@ -3,6 +3,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/blas.h"
+#include "device/host_runtime.h"
 
 #include <stdio.h>
 #include <stdlib.h>

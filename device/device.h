@@ -1,4 +1,4 @@
-// What a device offers. cpu/ and gpu/ each fill it; layers/ and trainer/ see nothing else of them.
+// What a device offers. cpu/ and gpu/ each fill it; the layers see nothing else of them.
 //
 // Device memory is opaque: the host does arithmetic on its addresses but never reads through them. Calls queue work in
 // order and may return before it is done. They report no errors: the first failure is kept for `synchronize`.
@@ -28,38 +28,19 @@ typedef enum {
     ATTEMPT_STARVED,      // refused for want of memory, which may not last
 } Attempt;
 
-typedef struct {
-    // Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
-    // deterministic. One needs little workspace, so that a memory cap can be met.
-    size_t (*conv_algorithms)(Device *, const ConvShape *, ConvPass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]);
-    // Scratch that suffices for any operation other than a convolution on an input of this size.
-    size_t (*scratch_bytes)(Device *, size_t batch, Shape);
+// Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
+// deterministic. One needs little workspace, so that a memory cap can be met.
+typedef size_t ListAlgorithms(Device *, const ConvShape *, ConvPass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]);
+// The bytes of scratch for an input of this size.
+typedef size_t ScratchBytes(Device *, size_t batch, Shape);
 
-    void (*conv_forward)(Device *, const ConvForwardOp *);
-    void (*conv_data_gradient)(Device *, const ConvDataGradientOp *);
-    void (*conv_weight_gradient)(Device *, const ConvWeightGradientOp *);
-    void (*activate)(Device *, const ActivateOp *);
-    void (*activate_backward)(Device *, const ActivateBackwardOp *);
-    void (*moments)(Device *, const MomentsOp *);
-    void (*norm_prepare)(Device *, const NormPrepareOp *);
-    void (*norm_apply)(Device *, const NormApplyOp *);
-    void (*norm_backward)(Device *, const NormBackwardOp *);
-    void (*pool)(Device *, const PoolOp *);
-    void (*pool_backward)(Device *, const PoolBackwardOp *);
-    void (*lrn)(Device *, const LrnOp *);
-    void (*lrn_backward)(Device *, const LrnBackwardOp *);
-    void (*dropout)(Device *, const DropoutOp *);
-    void (*add)(Device *, const AddOp *);
-    void (*copy_channels)(Device *, const CopyChannelsOp *);
-    void (*softmax)(Device *, const SoftmaxOp *);
-    void (*softmax_backward)(Device *, const SoftmaxBackwardOp *);
-    void (*loss)(Device *, const LossOp *);
-    void (*accuracy)(Device *, const AccuracyOp *);
-    void (*unpack)(Device *, const UnpackOp *);
-    void (*update)(Device *, const UpdateOp *);
-    void (*narrow)(Device *, const NarrowOp *);
-    void (*squared_norm)(Device *, const SquaredNormOp *);
-    void (*blend)(Device *, const BlendOp *);
+// Each device fills this table from the lists in operations.h, so a function that it lacks fails the link by name.
+typedef struct {
+    ListAlgorithms *conv_algorithms;
+#define SCRATCH_MEMBER(name) ScratchBytes *name;
+    DEVICE_SCRATCHES(SCRATCH_MEMBER)
+#define OPERATION_MEMBER(name, Arguments) void (*(name))(Device *, const Arguments *);
+    DEVICE_OPERATIONS(OPERATION_MEMBER)
 } DeviceOperations;
 
 typedef struct {

@@ -1,11 +1,43 @@
-// The arguments and the exact meaning of each device operation.
+// The list of device operations, with the arguments and the exact meaning of each.
 //
 // Every pointer is a device address. `void *` is an activation or its gradient: NHWC, in the device's element type,
 // aligned to DEVICE_ALIGNMENT. `float *` is fp32 on every device. Outputs are overwritten unless `accumulate` is set,
-// and overlap no input unless a comment allows it. `scratch` has Device.scratch_bytes for the operation's input.
+// and overlap no input unless a comment allows it. `scratch` has the bytes that the function named beside it gives for
+// the operation's input.
 #pragma once
 
 #include "device/batch.h"
+
+// X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
+#define DEVICE_OPERATIONS(X)                      \
+    X(conv_forward, ConvForwardOp)                \
+    X(conv_data_gradient, ConvDataGradientOp)     \
+    X(conv_weight_gradient, ConvWeightGradientOp) \
+    X(activate, ActivateOp)                       \
+    X(activate_backward, ActivateBackwardOp)      \
+    X(moments, MomentsOp)                         \
+    X(norm_prepare, NormPrepareOp)                \
+    X(norm_apply, NormApplyOp)                    \
+    X(norm_backward, NormBackwardOp)              \
+    X(pool, PoolOp)                               \
+    X(pool_backward, PoolBackwardOp)              \
+    X(lrn, LrnOp)                                 \
+    X(lrn_backward, LrnBackwardOp)                \
+    X(dropout, DropoutOp)                         \
+    X(add, AddOp)                                 \
+    X(copy_channels, CopyChannelsOp)              \
+    X(softmax, SoftmaxOp)                         \
+    X(softmax_backward, SoftmaxBackwardOp)        \
+    X(loss, LossOp)                               \
+    X(accuracy, AccuracyOp)                       \
+    X(unpack, UnpackOp)                           \
+    X(update, UpdateOp)                           \
+    X(narrow, NarrowOp)                           \
+    X(squared_norm, SquaredNormOp)                \
+    X(blend, BlendOp)
+
+// The functions that size scratch, which cpu/kernels/ and gpu/ define likewise. The reference needs no scratch.
+#define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch)
 
 typedef enum {
     ACTIVATION_NONE,
@@ -130,7 +162,7 @@ typedef struct {
     Shape shape;
     const void *x;
     float *moments;
-    void *scratch;
+    void *scratch; // sums_scratch
 } MomentsOp;
 
 // The rows of batch norm's coefficients[NORM_ROWS][channels].
@@ -183,7 +215,7 @@ typedef struct {
     bool accumulate; // for dgamma and dbeta
     void *dx, *dresidual;
     float *dgamma, *dbeta;
-    void *scratch;
+    void *scratch; // sums_scratch
 } NormBackwardOp;
 
 enum {
@@ -225,7 +257,7 @@ typedef struct {
     void *dx;
     float *dbias;
     bool accumulate; // for dbias
-    void *scratch;
+    void *scratch;   // sums_scratch
 } PoolBackwardOp;
 
 // y = x · (k + alpha / m · Σ x²)^-beta. The sum covers m = size channels or, `within` one channel, m = size² pixels,
@@ -242,14 +274,14 @@ typedef struct {
     LrnShape shape;
     const void *x;
     void *y;
-    void *scratch;
+    void *scratch; // lrn_scratch
 } LrnOp;
 
 typedef struct {
     LrnShape shape;
     const void *x, *dy;
     void *dx;
-    void *scratch;
+    void *scratch; // lrn_scratch
 } LrnBackwardOp;
 
 // Serves both directions. Element i of record n is kept, times 1 / (1 - rate), if
@@ -321,7 +353,7 @@ typedef struct {
     int32_t ignore_label;
     const StepState *state;
     Tally *tally;
-    void *scratch;
+    void *scratch; // head_scratch
 } Head;
 
 // With K values a record, the terms are:

@@ -116,8 +116,12 @@ void queue_drain(Gpu *gpu);
 // graphs.c
 void graphs_offer(DeviceRuntime *runtime);
 
-// operations.c
-void operations_offer(DeviceOperations *operations);
+// operations.c, channels.c and convolution.c
+ListAlgorithms gpu_conv_algorithms;
+#define DECLARE_GPU_SCRATCH(name) ScratchBytes gpu_##name;
+DEVICE_SCRATCHES(DECLARE_GPU_SCRATCH)
+#define DECLARE_GPU_OPERATION(name, Arguments) void gpu_##name(Device *, const Arguments *);
+DEVICE_OPERATIONS(DECLARE_GPU_OPERATION)
 
 // group.c
 // False, and a failure of the device, if NCCL has lost another rank.

@@ -36,6 +36,10 @@ size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels) {
     return pairs * 2 * channels * sizeof(float);
 }
 
+size_t gpu_sums_scratch(Device *device, size_t batch, Shape shape) {
+    return channels_scratch_bytes(gpu_of(device), batch * shape_pixels(shape), shape.c);
+}
+
 static Summing summing_in(const Gpu *gpu, void *scratch, size_t channels) {
     return (Summing){scratch ? (float *)scratch + 2 * channels : NULL, gpu->arrivals};
 }
@@ -57,12 +61,12 @@ void channels_sum(Gpu *gpu, size_t rows, size_t channels, const void *x, float *
     sum_columns(gpu, rows, channels, scratch, (ColumnSumsArguments){.x = x, .sums = sums, .accumulate = accumulate});
 }
 
-void channels_moments(Device *device, const MomentsOp *op) {
+void gpu_moments(Device *device, const MomentsOp *op) {
     sum_columns(gpu_of(device), op->batch * shape_pixels(op->shape), op->shape.c, op->scratch,
                 (ColumnSumsArguments){.x = op->x, .moments = op->moments});
 }
 
-void channels_norm_apply(Device *device, const NormApplyOp *op) {
+void gpu_norm_apply(Device *device, const NormApplyOp *op) {
     const size_t channels = op->shape.c;
     AffineArguments arguments = {.x = op->x,
                                  .residual = op->residual,
@@ -82,7 +86,7 @@ void channels_norm_apply(Device *device, const NormApplyOp *op) {
     channels_affine(gpu_of(device), op->batch * shape_pixels(op->shape), channels, arguments);
 }
 
-void channels_norm_backward(Device *device, const NormBackwardOp *op) {
+void gpu_norm_backward(Device *device, const NormBackwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const size_t rows = op->batch * shape_pixels(op->shape);
     const size_t channels = op->shape.c;
@@ -104,7 +108,7 @@ void channels_norm_backward(Device *device, const NormBackwardOp *op) {
     launch_norm_backward(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
 }
 
-void channels_pool_backward(Device *device, const PoolBackwardOp *op) {
+void gpu_pool_backward(Device *device, const PoolBackwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const PoolShape *shape = &op->shape;
     const PoolBackwardArguments arguments = {

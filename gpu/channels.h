@@ -9,8 +9,3 @@ size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels);
 // Fills in `columns`, and `x_channels` if that is 0.
 void channels_affine(Gpu *gpu, size_t rows, size_t channels, AffineArguments arguments);
 void channels_sum(Gpu *gpu, size_t rows, size_t channels, const void *x, float *sums, bool accumulate, void *scratch);
-
-void channels_moments(Device *device, const MomentsOp *op);
-void channels_norm_apply(Device *device, const NormApplyOp *op);
-void channels_norm_backward(Device *device, const NormBackwardOp *op);
-void channels_pool_backward(Device *device, const PoolBackwardOp *op);

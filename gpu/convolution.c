@@ -123,8 +123,8 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
 // come the frugal engine and two last resorts.
 _Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 3 <= MAX_CONV_ALGORITHMS, "a listing holds every engine");
 
-static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
-                              ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
+size_t gpu_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
+                           ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
     Gpu *gpu = gpu_of(device);
     const Listing *listing = NULL;
     for (size_t i = 0; i < gpu->convolutions->count && !listing; i++) {
@@ -202,7 +202,7 @@ static void multiply(Gpu *gpu, const Task *task) {
 }
 
 // An epilogue joins the groups of a staged result, or drops its padding, on the way.
-static void conv_forward(Device *device, const ConvForwardOp *op) {
+void gpu_conv_forward(Device *device, const ConvForwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const Form *form = method_of(gpu, op->algorithm)->form;
     const bool has_epilogue = op->scale || op->bias || op->residual || op->activation.kind != ACTIVATION_NONE;
@@ -221,10 +221,10 @@ static void conv_forward(Device *device, const ConvForwardOp *op) {
                                           .slope = activation_slope(op->activation),
                                           .y = op->y});
     if (op->moments)
-        channels_moments(device, &(MomentsOp){op->shape.batch, op->shape.out, op->y, op->moments, op->workspace});
+        gpu_moments(device, &(MomentsOp){op->shape.batch, op->shape.out, op->y, op->moments, op->workspace});
 }
 
-static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
+void gpu_conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
     multiply(gpu_of(device), &(Task){op->algorithm,
                                      {op->dx, op->weights, op->dy},
                                      op->narrow_weights,
@@ -233,7 +233,7 @@ static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
                                      .y_is_staged = op->dy_is_staged});
 }
 
-static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
+void gpu_conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
     Gpu *gpu = gpu_of(device);
     // First, while the operation that wrote dy has left it in the L2 cache.
     if (op->dbias)
@@ -242,13 +242,6 @@ static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op)
                           {op->x, op->dweights, op->dy},
                           .workspace = op->workspace,
                           .accumulate = op->accumulate});
-}
-
-void convolutions_offer(DeviceOperations *operations) {
-    operations->conv_algorithms = conv_algorithms;
-    operations->conv_forward = conv_forward;
-    operations->conv_data_gradient = conv_data_gradient;
-    operations->conv_weight_gradient = conv_weight_gradient;
 }
 
 bool convolutions_open(Gpu *gpu) {

@@ -3,6 +3,5 @@
 
 #include "gpu/card.h"
 
-void convolutions_offer(DeviceOperations *operations);
 bool convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);

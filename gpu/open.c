@@ -71,8 +71,10 @@ static void fill_device(Gpu *gpu) {
              gpu->card.name, gpu->card.multiprocessors, precision_words[device->precision],
              library_get(LIBRARY_CUDNN)->version, library_get(LIBRARY_CUBLAS)->version, KERNELS_VERSION, CUDA_VERSION);
     device->total_bytes = gpu->card.total_bytes;
-    operations_offer(&device->operations);
-    convolutions_offer(&device->operations);
+#define SCRATCH_ENTRY(name) .name = gpu_##name,
+#define OPERATION_ENTRY(name, Arguments) .name = gpu_##name,
+    device->operations =
+        (DeviceOperations){gpu_conv_algorithms, DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)};
     memory_offer(&device->runtime);
     queue_offer(&device->runtime);
     graphs_offer(&device->runtime);

@@ -1,37 +1,36 @@
-// Every operation but the convolutions, as launches of our own kernels.
-#include "gpu/channels.h"
+// Operations as launches of our own kernels. convolution.c and channels.c have the others.
 #include "gpu/launch.h"
 
 enum { SOLO_VALUES = 32 }; // the longest row or record that one thread takes alone
 
-static void activate(Device *device, const ActivateOp *op) {
+void gpu_activate(Device *device, const ActivateOp *op) {
     spread_activate(gpu_of(device), is_wide(op->count), op->count, op);
 }
 
-static void activate_backward(Device *device, const ActivateBackwardOp *op) {
+void gpu_activate_backward(Device *device, const ActivateBackwardOp *op) {
     spread_activate_backward(gpu_of(device), is_wide(op->count), op->count, op);
 }
 
-static void add(Device *device, const AddOp *op) {
+void gpu_add(Device *device, const AddOp *op) {
     spread_add(gpu_of(device), is_wide(op->count), op->count, op);
 }
 
-static void dropout(Device *device, const DropoutOp *op) {
+void gpu_dropout(Device *device, const DropoutOp *op) {
     const DropoutArguments arguments = {divisor_of(op->size), (uint32_t)((double)op->rate * 0x1p32), *op};
     spread_dropout(gpu_of(device), is_wide(op->size), op->batch * op->size, &arguments);
 }
 
-static void copy_channels(Device *device, const CopyChannelsOp *op) {
+void gpu_copy_channels(Device *device, const CopyChannelsOp *op) {
     const bool wide = is_wide(op->count | op->x_channels | op->x_first | op->y_channels | op->y_first);
     spread_copy_channels(gpu_of(device), wide, op->pixels * op->count,
                          &(CopyChannelsArguments){divisor_of(op->count), *op});
 }
 
-static void norm_prepare(Device *device, const NormPrepareOp *op) {
+void gpu_norm_prepare(Device *device, const NormPrepareOp *op) {
     launch_norm_prepare(gpu_of(device), divide_up(op->channels, BLOCK_THREADS), op);
 }
 
-static void pool(Device *device, const PoolOp *op) {
+void gpu_pool(Device *device, const PoolOp *op) {
     const PoolArguments arguments = {extent_of(op->shape.batch, op->shape.out), *op};
     spread_pool(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
 }
@@ -49,7 +48,7 @@ static bool lrn_is_wide(const LrnShape *shape) {
     return is_wide(shape->shape.c) && (shape->within || lrn_is_near(shape));
 }
 
-static void lrn(Device *device, const LrnOp *op) {
+void gpu_lrn(Device *device, const LrnOp *op) {
     const LrnArguments arguments = lrn_arguments(&op->shape, op->x, op->y);
     (lrn_is_near(&op->shape) ? spread_lrn_near : spread_lrn)(gpu_of(device), lrn_is_wide(&op->shape),
                                                              arguments.extent.count, &arguments);
@@ -60,7 +59,7 @@ static size_t lrn_chunk(size_t batch, Shape shape) {
     return min_size(batch, max_size(8 * MIB / (shape_size(shape) * sizeof(float)), 1));
 }
 
-static void lrn_backward(Device *device, const LrnBackwardOp *op) {
+void gpu_lrn_backward(Device *device, const LrnBackwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const bool wide = lrn_is_wide(&op->shape);
     const bool near = lrn_is_near(&op->shape);
@@ -88,11 +87,11 @@ static void run_softmax(Gpu *gpu, size_t rows, size_t channels, const void *from
                    &(SoftmaxArguments){(uint32_t)rows, (uint32_t)channels, team, gpu_is_bf16(gpu), from, dy, to});
 }
 
-static void softmax(Device *device, const SoftmaxOp *op) {
+void gpu_softmax(Device *device, const SoftmaxOp *op) {
     run_softmax(gpu_of(device), op->pixels, op->channels, op->x, NULL, op->y);
 }
 
-static void softmax_backward(Device *device, const SoftmaxBackwardOp *op) {
+void gpu_softmax_backward(Device *device, const SoftmaxBackwardOp *op) {
     run_softmax(gpu_of(device), op->pixels, op->channels, op->y, op->dy, op->dx);
 }
 
@@ -101,14 +100,14 @@ static HeadArguments head_arguments(const Gpu *gpu, const Head *head) {
                            gpu_is_bf16(gpu), gpu->arrivals};
 }
 
-static void loss(Device *device, const LossOp *op) {
+void gpu_loss(Device *device, const LossOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
     launch_loss(gpu, kernel_blocks(gpu, KERNEL_loss, op->head.batch * head.team),
                 &(LossArguments){head, op->kind, op->smoothing, (uint32_t)op->index, op->dx, op->own_mean});
 }
 
-static void accuracy(Device *device, const AccuracyOp *op) {
+void gpu_accuracy(Device *device, const AccuracyOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
     launch_accuracy(
@@ -116,25 +115,25 @@ static void accuracy(Device *device, const AccuracyOp *op) {
         &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->confusion, op->higher_wins});
 }
 
-static void unpack(Device *device, const UnpackOp *op) {
+void gpu_unpack(Device *device, const UnpackOp *op) {
     const UnpackArguments arguments = {extent_of(op->batch, op->format.shape), *op};
     spread_unpack(gpu_of(device), is_wide(arguments.extent.count), arguments.extent.count, &arguments);
 }
 
-static void update(Device *device, const UpdateOp *op) {
+void gpu_update(Device *device, const UpdateOp *op) {
     Gpu *gpu = gpu_of(device);
     if (op->segment_count)
         launch_update(gpu, kernel_blocks(gpu, KERNEL_update, op->count / PACK),
                       &(UpdateArguments){*op, gpu_is_bf16(gpu)});
 }
 
-static void narrow(Device *device, const NarrowOp *op) {
+void gpu_narrow(Device *device, const NarrowOp *op) {
     Gpu *gpu = gpu_of(device);
     launch_convert(gpu, kernel_blocks(gpu, KERNEL_convert, op->count / PACK),
                    &(ConvertArguments){op->count, op->x, op->y, .to_bf16 = gpu_is_bf16(gpu), .aligned = true});
 }
 
-static void squared_norm(Device *device, const SquaredNormOp *op) {
+void gpu_squared_norm(Device *device, const SquaredNormOp *op) {
     Gpu *gpu = gpu_of(device);
     const size_t blocks = kernel_blocks(gpu, KERNEL_squares, op->count / PACK);
     const SquaresArguments arguments = {*op, (uint32_t)blocks, gpu->square_partials};
@@ -142,41 +141,17 @@ static void squared_norm(Device *device, const SquaredNormOp *op) {
     launch_finish_squares(gpu, 1, &arguments);
 }
 
-static void blend(Device *device, const BlendOp *op) {
+void gpu_blend(Device *device, const BlendOp *op) {
     Gpu *gpu = gpu_of(device);
     launch_blend(gpu, kernel_blocks(gpu, KERNEL_blend, op->count / PACK), op);
 }
 
-static size_t scratch_bytes(Device *device, size_t batch, Shape shape) {
-    const size_t sums = channels_scratch_bytes(gpu_of(device), batch * shape_pixels(shape), shape.c);
-    const size_t ratios = lrn_chunk(batch, shape) * shape_size(shape) * sizeof(float);
-    return max_size(max_size(sums, ratios), batch * sizeof(Term));
+size_t gpu_lrn_scratch(Device *device, size_t batch, Shape shape) {
+    (void)device;
+    return lrn_chunk(batch, shape) * shape_size(shape) * sizeof(float);
 }
 
-void operations_offer(DeviceOperations *operations) {
-    *operations = (DeviceOperations){
-        .scratch_bytes = scratch_bytes,
-        .activate = activate,
-        .activate_backward = activate_backward,
-        .moments = channels_moments,
-        .norm_prepare = norm_prepare,
-        .norm_apply = channels_norm_apply,
-        .norm_backward = channels_norm_backward,
-        .pool = pool,
-        .pool_backward = channels_pool_backward,
-        .lrn = lrn,
-        .lrn_backward = lrn_backward,
-        .dropout = dropout,
-        .add = add,
-        .copy_channels = copy_channels,
-        .softmax = softmax,
-        .softmax_backward = softmax_backward,
-        .loss = loss,
-        .accuracy = accuracy,
-        .unpack = unpack,
-        .update = update,
-        .narrow = narrow,
-        .squared_norm = squared_norm,
-        .blend = blend,
-    };
+size_t gpu_head_scratch(Device *device, size_t batch, Shape shape) {
+    (void)device, (void)shape;
+    return batch * sizeof(Term);
 }

@@ -101,7 +101,7 @@ static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
                               .shape = layer->shape,
                               .x = step_address(step, x),
                               .moments = step_address(step, input->moments),
-                              .scratch = step_scratch(step, layer->shape)};
+                              .scratch = step_scratch(step, step->device->operations.sums_scratch, layer->shape)};
         STEP_CALL(step, moments, &op);
     }
     return input->moments;
@@ -178,7 +178,7 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
                                .dresidual = step_address(step, dresidual),
                                .dgamma = step_weight_gradient(step, layer, TENSOR_WEIGHT),
                                .dbeta = step_weight_gradient(step, layer, TENSOR_BIAS),
-                               .scratch = step_scratch(step, layer->shape)};
+                               .scratch = step_scratch(step, step->device->operations.sums_scratch, layer->shape)};
     STEP_CALL(step, norm_backward, &op);
     step_give_gradient(step, fusion->residual, dresidual, false);
     step_give_gradient(step, layer->inputs[0], dx, false);

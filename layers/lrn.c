@@ -40,7 +40,8 @@ static bool expand(Builder *builder, const void *values) {
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
     const Buffer x = step_value(step, layer->inputs[0]), y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
-    LrnOp op = {layer->lrn, step_address(step, x), step_address(step, y), step_scratch(step, layer->shape)};
+    LrnOp op = {layer->lrn, step_address(step, x), step_address(step, y),
+                step_scratch(step, step->device->operations.lrn_scratch, layer->shape)};
     op.shape.batch = step->records;
     STEP_CALL(step, lrn, &op);
     return y;
@@ -53,7 +54,7 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
                         .x = step_address(step, x),
                         .dy = step_address(step, dy),
                         .dx = step_address(step, dx),
-                        .scratch = step_scratch(step, layer->shape)};
+                        .scratch = step_scratch(step, step->device->operations.lrn_scratch, layer->shape)};
     op.shape.batch = step->records;
     STEP_CALL(step, lrn_backward, &op);
     step_give_gradient(step, layer->inputs[0], dx, false);

@@ -102,13 +102,14 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     const Layer *producer = &step->net->layers[before->anchor];
     const bool has_bias = before->deferred && layer_is_conv(producer);
     const Buffer dx = step_tensor(step, layer->pool.in, NO_BUFFER, NO_BUFFER);
-    const PoolBackwardOp op = {.shape = shape_of(step, layer),
-                               .dy = step_address(step, dy),
-                               .winners = step_address(step, step_state(step, fusion->tail)->kept),
-                               .dx = step_address(step, dx),
-                               .dbias = has_bias ? step_weight_gradient(step, producer, TENSOR_BIAS) : NULL,
-                               .accumulate = step->accumulate,
-                               .scratch = has_bias ? step_scratch(step, layer->pool.in) : NULL};
+    const PoolBackwardOp op = {
+        .shape = shape_of(step, layer),
+        .dy = step_address(step, dy),
+        .winners = step_address(step, step_state(step, fusion->tail)->kept),
+        .dx = step_address(step, dx),
+        .dbias = has_bias ? step_weight_gradient(step, producer, TENSOR_BIAS) : NULL,
+        .accumulate = step->accumulate,
+        .scratch = has_bias ? step_scratch(step, step->device->operations.sums_scratch, layer->pool.in) : NULL};
     STEP_CALL(step, pool_backward, &op);
     step_give_gradient(step, layer->inputs[0], dx, false);
 }

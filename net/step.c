@@ -32,11 +32,10 @@ void *step_address(Step *step, Buffer buffer) {
     return NULL;
 }
 
-void *step_scratch(Step *step, Shape shape) {
+void *step_scratch(Step *step, ScratchBytes *size, Shape shape) {
     size_t bytes = 0;
-    for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++)
-        bytes =
-            max_size(bytes, step->device->operations.scratch_bytes(step->device, step->program->sizes[size], shape));
+    for (size_t i = 0; step->tracing && i < MICRO_SIZES; i++)
+        bytes = max_size(bytes, size(step->device, step->program->sizes[i], shape));
     return step_address(step, step_bytes(step, bytes));
 }
 
@@ -120,5 +119,5 @@ Head step_head(Step *step, const Layer *layer) {
                   .ignore_label = layer->head.ignore_label,
                   .state = step_records(step, 0, 0),
                   .tally = step->tracing ? NULL : &step->tallies[layer->head.index],
-                  .scratch = step_scratch(step, layer->shape)};
+                  .scratch = step_scratch(step, step->device->operations.head_scratch, layer->shape)};
 }

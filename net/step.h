@@ -42,7 +42,8 @@ Buffer step_bytes(Step *step, size_t bytes);
 Buffer step_tensor(Step *step, Shape shape, Buffer over_a, Buffer over_b);
 // For the coming call. NULL for NO_BUFFER.
 void *step_address(Step *step, Buffer buffer);
-void *step_scratch(Step *step, Shape shape);
+// `size` is the device's function that the operation names, such as `step->device->operations.sums_scratch`.
+void *step_scratch(Step *step, ScratchBytes *size, Shape shape);
 
 // A layer's output, computed now if it was fused away or not kept. NO_BUFFER for NET_NONE.
 Buffer step_value(Step *step, size_t layer);

@@ -12,8 +12,9 @@ static size_t outcome_floats(size_t batch) {
 }
 
 // An Outcome for each record, then three rows for each thread.
-size_t head_scratch_floats(const Cpu *cpu, size_t batch, Shape shape) {
-    return outcome_floats(batch) + cpu->threads * 3 * round_up(shape_size(shape), LINE_FLOATS);
+size_t head_scratch(Device *device, size_t batch, Shape shape) {
+    const size_t rows = cpu_of(device)->threads * 3;
+    return (outcome_floats(batch) + rows * round_up(shape_size(shape), LINE_FLOATS)) * sizeof(float);
 }
 
 // One record, in C,H,W order.

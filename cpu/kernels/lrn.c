@@ -20,9 +20,9 @@ static size_t terms_floats(Shape shape) {
     return round_up(max_size(across, shape_pixels(shape) * round_up(shape.c, LANES)), LINE_FLOATS);
 }
 
-size_t lrn_scratch_floats(const Cpu *cpu, size_t batch, Shape shape) {
+size_t lrn_scratch(Device *device, size_t batch, Shape shape) {
     (void)batch;
-    return cpu->threads * 2 * terms_floats(shape);
+    return cpu_of(device)->threads * 2 * terms_floats(shape) * sizeof(float);
 }
 
 typedef struct {

@@ -12,8 +12,10 @@ static size_t padded(size_t channels) {
 }
 
 // The sums, then two rows of floats for each thread and two for all.
-size_t norm_scratch_floats(const Cpu *cpu, Shape shape) {
-    return channel_sums_floats(cpu, shape.c) + 2 * (cpu->threads + 1) * padded(shape.c);
+size_t sums_scratch(Device *device, size_t batch, Shape shape) {
+    (void)batch;
+    const Cpu *cpu = cpu_of(device);
+    return (channel_sums_floats(cpu, shape.c) + 2 * (cpu->threads + 1) * padded(shape.c)) * sizeof(float);
 }
 
 void moments(Device *device, const MomentsOp *op) {

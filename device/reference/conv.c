@@ -41,7 +41,7 @@ static double forward_sum(const ConvForwardOp *op, size_t n, size_t oy, size_t o
     return sum;
 }
 
-static void conv_forward(Device *device, const ConvForwardOp *op) {
+void reference_conv_forward(Device *device, const ConvForwardOp *op) {
     const Shape out = op->shape.out;
     const float *residual = op->residual;
     float *y = op->y;
@@ -49,7 +49,7 @@ static void conv_forward(Device *device, const ConvForwardOp *op) {
         const size_t k = i % out.c, pixel = i / out.c;
         const double sum = forward_sum(op, pixel / shape_pixels(out), pixel / out.w % out.h, pixel % out.w, k);
         const double scaled = sum * (op->scale ? op->scale[k] : 1) + (op->bias ? op->bias[k] : 0);
-        y[i] = (float)reference_activate(op->activation, scaled + (residual ? residual[i] : 0));
+        y[i] = (float)reference_activation(op->activation, scaled + (residual ? residual[i] : 0));
     }
     if (op->moments) {
         const MomentsOp moments = {.batch = op->shape.batch, .shape = out, .x = y, .moments = op->moments};
@@ -79,7 +79,7 @@ static double data_gradient_sum(const ConvDataGradientOp *op, size_t n, size_t i
     return sum;
 }
 
-static void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
+void reference_conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
     (void)device;
     const Shape in = op->shape.in;
     float *dx = op->dx;
@@ -107,7 +107,7 @@ static double weight_gradient_sum(const ConvWeightGradientOp *op, size_t k, size
     return sum;
 }
 
-static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
+void reference_conv_weight_gradient(Device *device, const ConvWeightGradientOp *op) {
     (void)device;
     const ConvShape *s = &op->shape;
     const size_t channels = s->in.c / s->groups;
@@ -126,18 +126,11 @@ static void conv_weight_gradient(Device *device, const ConvWeightGradientOp *op)
     }
 }
 
-static size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
-                              ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
+size_t reference_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
+                                 ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
     (void)device;
     (void)shape;
     (void)pass;
     out[0] = (ConvAlgorithm){.name = "reference", .tolerance = 1e-7F, .deterministic = true};
     return 1;
-}
-
-void reference_add_conv(DeviceOperations *operations) {
-    operations->conv_algorithms = conv_algorithms;
-    operations->conv_forward = conv_forward;
-    operations->conv_data_gradient = conv_data_gradient;
-    operations->conv_weight_gradient = conv_weight_gradient;
 }

@@ -13,7 +13,7 @@ static double normal_cdf(double x) {
     return 0.5 * erfc(-x * M_SQRT1_2);
 }
 
-double reference_activate(Activation activation, double x) {
+double reference_activation(Activation activation, double x) {
     switch (activation.kind) {
     case ACTIVATION_TANH:
         return tanh(x);
@@ -45,15 +45,15 @@ double reference_derivative(Activation activation, double saved) {
     }
 }
 
-static void activate(Device *device, const ActivateOp *op) {
+void reference_activate(Device *device, const ActivateOp *op) {
     (void)device;
     const float *x = op->x;
     float *y = op->y;
     for (size_t i = 0; i < op->count; i++)
-        y[i] = (float)reference_activate(op->activation, x[i]);
+        y[i] = (float)reference_activation(op->activation, x[i]);
 }
 
-static void activate_backward(Device *device, const ActivateBackwardOp *op) {
+void reference_activate_backward(Device *device, const ActivateBackwardOp *op) {
     (void)device;
     const float *saved = op->saved, *dy = op->dy;
     float *dx = op->dx;
@@ -61,7 +61,7 @@ static void activate_backward(Device *device, const ActivateBackwardOp *op) {
         dx[i] = (float)(dy[i] * reference_derivative(op->activation, saved[i]));
 }
 
-static void dropout(Device *device, const DropoutOp *op) {
+void reference_dropout(Device *device, const DropoutOp *op) {
     (void)device;
     const float *x = op->x;
     float *y = op->y;
@@ -76,7 +76,7 @@ static void dropout(Device *device, const DropoutOp *op) {
     }
 }
 
-static void add(Device *device, const AddOp *op) {
+void reference_add(Device *device, const AddOp *op) {
     (void)device;
     const float *a = op->a, *b = op->b;
     float *y = op->y;
@@ -84,7 +84,7 @@ static void add(Device *device, const AddOp *op) {
         y[i] = a[i] + b[i];
 }
 
-static void copy_channels(Device *device, const CopyChannelsOp *op) {
+void reference_copy_channels(Device *device, const CopyChannelsOp *op) {
     (void)device;
     const float *x = op->x;
     float *y = op->y;
@@ -124,7 +124,7 @@ static double source_value(const UnpackOp *op, size_t n, size_t y, size_t x, siz
            (op->mean_image ? op->mean_image[planar_index] : 0);
 }
 
-static void unpack(Device *device, const UnpackOp *op) {
+void reference_unpack(Device *device, const UnpackOp *op) {
     (void)device;
     const Shape shape = op->format.shape;
     float *to = op->y;
@@ -133,13 +133,4 @@ static void unpack(Device *device, const UnpackOp *op) {
             for (size_t x = 0; x < shape.w; x++)
                 for (size_t c = 0; c < shape.c; c++)
                     *to++ = (float)((source_value(op, n, y, x, c) - op->mean[c]) * op->scale[c]);
-}
-
-void reference_add_elementwise(DeviceOperations *operations) {
-    operations->activate = activate;
-    operations->activate_backward = activate_backward;
-    operations->dropout = dropout;
-    operations->add = add;
-    operations->copy_channels = copy_channels;
-    operations->unpack = unpack;
 }

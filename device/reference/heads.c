@@ -14,7 +14,7 @@ static double log_sum_exp(const float *x, size_t count) {
     return largest + log(sum);
 }
 
-static void softmax(Device *device, const SoftmaxOp *op) {
+void reference_softmax(Device *device, const SoftmaxOp *op) {
     (void)device;
     for (size_t pixel = 0; pixel < op->pixels; pixel++) {
         const float *x = (const float *)op->x + pixel * op->channels;
@@ -25,7 +25,7 @@ static void softmax(Device *device, const SoftmaxOp *op) {
     }
 }
 
-static void softmax_backward(Device *device, const SoftmaxBackwardOp *op) {
+void reference_softmax_backward(Device *device, const SoftmaxBackwardOp *op) {
     (void)device;
     const float *y = op->y, *dy = op->dy;
     float *dx = op->dx;
@@ -117,7 +117,7 @@ static double elementwise_term(const LossOp *op, size_t n) {
     return term / (double)width;
 }
 
-static void loss(Device *device, const LossOp *op) {
+void reference_loss(Device *device, const LossOp *op) {
     (void)device;
     const size_t width = shape_size(op->head.shape);
     for (size_t n = 0; n < op->head.batch; n++) {
@@ -141,7 +141,7 @@ static size_t first_largest(const Head *head, size_t n, double (*value)(const He
     return best;
 }
 
-static void accuracy(Device *device, const AccuracyOp *op) {
+void reference_accuracy(Device *device, const AccuracyOp *op) {
     (void)device;
     const Head *head = &op->head;
     const size_t width = shape_size(head->shape);
@@ -159,11 +159,4 @@ static void accuracy(Device *device, const AccuracyOp *op) {
         if (op->confusion)
             op->confusion[label * width + first_largest(head, n, score)]++;
     }
-}
-
-void reference_add_heads(DeviceOperations *operations) {
-    operations->softmax = softmax;
-    operations->softmax_backward = softmax_backward;
-    operations->loss = loss;
-    operations->accuracy = accuracy;
 }

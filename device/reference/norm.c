@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static void moments(Device *device, const MomentsOp *op) {
+void reference_moments(Device *device, const MomentsOp *op) {
     (void)device;
     const size_t channels = op->shape.c, count = op->batch * shape_pixels(op->shape);
     const float *x = op->x;
@@ -31,7 +31,7 @@ static void update_running(const NormPrepareOp *op, size_t c) {
     op->running_variance[c] = (float)(op->running_variance[c] + rate * (unbiased - op->running_variance[c]));
 }
 
-static void norm_prepare(Device *device, const NormPrepareOp *op) {
+void reference_norm_prepare(Device *device, const NormPrepareOp *op) {
     (void)device;
     const size_t channels = op->channels;
     for (size_t c = 0; c < channels; c++) {
@@ -62,15 +62,15 @@ static double residual_at(const NormApplyOp *op, size_t i) {
     return op->residual_coefficients ? normalised(residual, op->residual_coefficients, op->shape.c, i) : residual[i];
 }
 
-static void norm_apply(Device *device, const NormApplyOp *op) {
+void reference_norm_apply(Device *device, const NormApplyOp *op) {
     if (op->prepare)
-        norm_prepare(device, op->prepare);
+        reference_norm_prepare(device, op->prepare);
     float *y = op->y;
     for (size_t i = 0; i < op->batch * shape_size(op->shape); i++) {
         const double sum = normalised(op->x, op->coefficients, op->shape.c, i) + residual_at(op, i);
         if (op->signs)
             op->signs[i / 8] = (uint8_t)((i % 8 ? op->signs[i / 8] : 0) | (sum > 0) << i % 8);
-        y[i] = (float)reference_activate(op->activation, sum);
+        y[i] = (float)reference_activation(op->activation, sum);
     }
 }
 
@@ -107,15 +107,8 @@ static void norm_backward_channel(const NormBackwardOp *op, size_t c) {
     }
 }
 
-static void norm_backward(Device *device, const NormBackwardOp *op) {
+void reference_norm_backward(Device *device, const NormBackwardOp *op) {
     (void)device;
     for (size_t c = 0; c < op->shape.c; c++)
         norm_backward_channel(op, c);
-}
-
-void reference_add_norm(DeviceOperations *operations) {
-    operations->moments = moments;
-    operations->norm_prepare = norm_prepare;
-    operations->norm_apply = norm_apply;
-    operations->norm_backward = norm_backward;
 }

@@ -1,16 +1,17 @@
 #include "device/reference/reference.h"
 
-#include "cpu/cpu.h"
+#include "device/host_runtime.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-static size_t scratch_bytes(Device *device, size_t batch, Shape shape) {
-    (void)device;
-    (void)batch;
-    (void)shape;
+static size_t no_scratch(Device *device, size_t batch, Shape shape) {
+    (void)device, (void)batch, (void)shape;
     return 0;
 }
+
+#define SCRATCH_ENTRY(name) .name = no_scratch,
+#define OPERATION_ENTRY(name, Arguments) .name = reference_##name,
 
 Device *reference_open(Error *error) {
     Device *device = malloc(sizeof *device);
@@ -19,7 +20,7 @@ Device *reference_open(Error *error) {
         return NULL;
     }
     *device = (Device){
-        .operations.scratch_bytes = scratch_bytes,
+        .operations = {reference_conv_algorithms, DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)},
         .runtime = host_runtime,
         .name = "reference",
         .identity = "reference",
@@ -28,11 +29,5 @@ Device *reference_open(Error *error) {
         .total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE),
         .is_host = true,
     };
-    reference_add_conv(&device->operations);
-    reference_add_elementwise(&device->operations);
-    reference_add_heads(&device->operations);
-    reference_add_norm(&device->operations);
-    reference_add_update(&device->operations);
-    reference_add_windows(&device->operations);
     return device;
 }

@@ -26,7 +26,7 @@ static double descent(const UpdateOp *op, size_t i, double g, double rate) {
     return rate * state->correction1 * a / (sqrt(state->correction2 * b) + state->epsilon);
 }
 
-static void update(Device *device, const UpdateOp *op) {
+void reference_update(Device *device, const UpdateOp *op) {
     (void)device;
     const double clip = op->squared_norm ? fmin(1, op->clip_norm / (sqrt((double)*op->squared_norm) + 1e-6)) : 1;
     for (const Segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
@@ -45,13 +45,13 @@ static void update(Device *device, const UpdateOp *op) {
     }
 }
 
-static void narrow(Device *device, const NarrowOp *op) {
+void reference_narrow(Device *device, const NarrowOp *op) {
     (void)device;
     for (size_t i = 0; i < op->count; i++)
         ((float *)op->y)[i] = op->x[i];
 }
 
-static void squared_norm(Device *device, const SquaredNormOp *op) {
+void reference_squared_norm(Device *device, const SquaredNormOp *op) {
     (void)device;
     double sum = 0;
     for (size_t i = 0; i < op->count; i++)
@@ -59,16 +59,9 @@ static void squared_norm(Device *device, const SquaredNormOp *op) {
     *op->result = (float)sum;
 }
 
-static void blend(Device *device, const BlendOp *op) {
+void reference_blend(Device *device, const BlendOp *op) {
     (void)device;
     const double share = op->state->average_weight;
     for (size_t i = 0; share != 0 && i < op->count; i++)
         op->average[i] = (float)((1 - share) * op->average[i] + share * op->weights[i]);
-}
-
-void reference_add_update(DeviceOperations *operations) {
-    operations->update = update;
-    operations->narrow = narrow;
-    operations->squared_norm = squared_norm;
-    operations->blend = blend;
 }

@@ -32,7 +32,7 @@ static double pool_divisor(const PoolShape *s, Place out) {
                     min_size(s->kernel.w, s->in.w + 2 * s->pad.w - out.x * s->stride.w));
 }
 
-static void pool(Device *device, const PoolOp *op) {
+void reference_pool(Device *device, const PoolOp *op) {
     (void)device;
     const PoolShape *s = &op->shape;
     const float *x = op->x;
@@ -54,7 +54,7 @@ static void pool(Device *device, const PoolOp *op) {
                 winner = tap;
             }
         }
-        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : (float)reference_activate(op->activation, best);
+        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : (float)reference_activation(op->activation, best);
         if (op->winners)
             op->winners[i] = op->activation.kind != ACTIVATION_RELU || best > 0 ? (uint16_t)winner : POOL_NO_WINNER;
     }
@@ -82,7 +82,7 @@ static double pool_gradient(const PoolBackwardOp *op, Place in) {
     return sum;
 }
 
-static void pool_backward(Device *device, const PoolBackwardOp *op) {
+void reference_pool_backward(Device *device, const PoolBackwardOp *op) {
     (void)device;
     float *dx = op->dx;
     const size_t channels = op->shape.in.c, count = op->shape.batch * shape_size(op->shape.in);
@@ -118,7 +118,7 @@ static double lrn_base(const LrnShape *s, const float *x, Place centre) {
     return s->k + s->alpha * sum / (double)lrn_taps(s);
 }
 
-static void lrn(Device *device, const LrnOp *op) {
+void reference_lrn(Device *device, const LrnOp *op) {
     (void)device;
     const LrnShape *s = &op->shape;
     const float *x = op->x;
@@ -128,7 +128,7 @@ static void lrn(Device *device, const LrnOp *op) {
 }
 
 // dx[i] = dy[i] · base[i]^-beta - 2 · alpha · beta / m · x[i] · Σ dy[j] · x[j] · base[j]^(-beta - 1), j in i's window.
-static void lrn_backward(Device *device, const LrnBackwardOp *op) {
+void reference_lrn_backward(Device *device, const LrnBackwardOp *op) {
     (void)device;
     const LrnShape *s = &op->shape;
     const float *x = op->x, *dy = op->dy;
@@ -145,11 +145,4 @@ static void lrn_backward(Device *device, const LrnBackwardOp *op) {
         dx[i] = (float)(dy[i] * pow(lrn_base(s, x, centre), -s->beta) -
                         2.0 * s->alpha * s->beta / (double)lrn_taps(s) * x[i] * sum);
     }
-}
-
-void reference_add_windows(DeviceOperations *operations) {
-    operations->pool = pool;
-    operations->pool_backward = pool_backward;
-    operations->lrn = lrn;
-    operations->lrn_backward = lrn_backward;
 }

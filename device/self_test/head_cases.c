@@ -81,7 +81,7 @@ static void draw_head(Trial *trial, Head *head, const float *x, size_t classes, 
     describe(trial, "valid %u", (unsigned)state->valid);
     const Tally earlier = {.sum = 2.5, .count = 3, .first_bad_step = one_in(trial, 5) ? 7 : 0};
     head->tally = put_output(trial, "tally", TYPE_TALLY, &earlier, 1);
-    head->scratch = put_scratch_for(trial, head->batch, head->shape);
+    head->scratch = PUT_SCRATCH(trial, head_scratch, head->batch, head->shape);
 }
 
 void case_loss(Trial *trial) {

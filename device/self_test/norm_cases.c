@@ -11,7 +11,7 @@ void case_moments(Trial *trial) {
     const float mean = trial->index % 3 == 1 ? far : 0.5F;
     describe(trial, "mean %g", mean);
     op.x = put_input(trial, "x", TYPE_TENSOR, draw_values(trial, count, mean, 2), count);
-    op.scratch = put_scratch_for(trial, op.batch, op.shape);
+    op.scratch = PUT_SCRATCH(trial, sums_scratch, op.batch, op.shape);
     op.moments = put_output(trial, "moments", TYPE_FLOAT, NULL, 2 * op.shape.c);
     // Partial means near 1000 round by 3e-5, which a sound method passes on to the variance. Plain sums lose 0.1.
     *bound_of(trial, op.moments) = (Bound){mean == far ? 2e-4 : 2e-5, 1, 2};
@@ -171,6 +171,6 @@ void case_norm_backward(Trial *trial) {
         op.dx = put_result(trial, "dx", aliases[trial->index % LENGTH(aliases)], count);
     op.dgamma = put_channel_sums(trial, "dgamma", &op);
     op.dbeta = put_channel_sums(trial, "dbeta", &op);
-    op.scratch = put_scratch_for(trial, op.batch, op.shape);
+    op.scratch = PUT_SCRATCH(trial, sums_scratch, op.batch, op.shape);
     trial->device->operations.norm_backward(trial->device, &op);
 }

@@ -1,7 +1,7 @@
 #include "device/self_test/self_test.h"
 
 #include "base/random.h"
-#include "cpu/cpu.h"
+#include "device/reference/reference.h"
 #include "device/self_test/cases.h"
 
 #include <inttypes.h>
@@ -21,22 +21,8 @@ typedef struct {
     Case *run;
 } Operation;
 
-#define OPERATION(name) \
-    { #name, case_##name }
-// clang-format off
-static const Operation operations[] = {
-    OPERATION(conv_forward), OPERATION(conv_data_gradient), OPERATION(conv_weight_gradient),
-    OPERATION(activate), OPERATION(activate_backward),
-    OPERATION(moments), OPERATION(norm_prepare), OPERATION(norm_apply), OPERATION(norm_backward),
-    OPERATION(pool), OPERATION(pool_backward), OPERATION(lrn), OPERATION(lrn_backward),
-    OPERATION(dropout), OPERATION(add), OPERATION(copy_channels), OPERATION(softmax), OPERATION(softmax_backward),
-    OPERATION(loss), OPERATION(accuracy), OPERATION(unpack),
-    OPERATION(update), OPERATION(narrow), OPERATION(squared_norm), OPERATION(blend), OPERATION(runtime),
-};
-// clang-format on
-// The table has two members that compute nothing, and this list has the runtime besides.
-_Static_assert(LENGTH(operations) - 1 == sizeof(DeviceOperations) / sizeof(void (*)(void)) - 2,
-               "every operation needs a case");
+#define CASE_ENTRY(name, Arguments) {#name, case_##name},
+static const Operation operations[] = {DEVICE_OPERATIONS(CASE_ENTRY) CASE_ENTRY(runtime, )};
 
 // The results of one operation, or of one family of its algorithms.
 typedef struct {

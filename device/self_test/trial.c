@@ -118,7 +118,7 @@ static bool holds_bf16(const Trial *trial, BufferType type) {
     return type == TYPE_TENSOR && trial->device->precision == PRECISION_BF16;
 }
 
-static size_t block_bytes(const Buffer *buffer) {
+static size_t block_bytes(const TrialBuffer *buffer) {
     return GUARD_BYTES + buffer->bytes + GUARD_BYTES;
 }
 
@@ -132,8 +132,8 @@ static Bound usual_bound(const Trial *trial, BufferType type) {
 static void *put(Trial *trial, const char *name, BufferType type, BufferRole role, const void *values, size_t count) {
     assert(trial->buffer_count < TRIAL_MAX_BUFFERS);
     Device *device = trial->device;
-    Buffer *buffer = &trial->buffers[trial->buffer_count++];
-    *buffer = (Buffer){.name = name, .type = type, .role = role, .bound = usual_bound(trial, type)};
+    TrialBuffer *buffer = &trial->buffers[trial->buffer_count++];
+    *buffer = (TrialBuffer){.name = name, .type = type, .role = role, .bound = usual_bound(trial, type)};
     buffer->bytes = count * element_bytes(trial, type);
     buffer->before = host_memory(trial, block_bytes(buffer), 1);
     buffer->after = host_memory(trial, block_bytes(buffer), 1);
@@ -165,16 +165,12 @@ void *put_scratch(Trial *trial, size_t bytes) {
     return put(trial, "scratch", TYPE_BYTE, ROLE_SCRATCH, NULL, bytes);
 }
 
-void *put_scratch_for(Trial *trial, size_t batch, Shape shape) {
-    return put_scratch(trial, trial->device->operations.scratch_bytes(trial->device, batch, shape));
-}
-
 void *put_random(Trial *trial, const char *name, BufferType type, size_t count, float radius) {
     return put_input(trial, name, type, draw_values(trial, count, 0, radius), count);
 }
 
-static Buffer *buffer_at(Trial *trial, const void *address) {
-    Buffer *buffer = trial->buffers;
+static TrialBuffer *buffer_at(Trial *trial, const void *address) {
+    TrialBuffer *buffer = trial->buffers;
     while (buffer->block + GUARD_BYTES != address)
         buffer++;
     return buffer;
@@ -183,7 +179,7 @@ static Buffer *buffer_at(Trial *trial, const void *address) {
 void *put_result(Trial *trial, const char *name, const void *alias, size_t count) {
     if (!alias)
         return put_output(trial, name, TYPE_TENSOR, NULL, count);
-    Buffer *buffer = buffer_at(trial, alias);
+    TrialBuffer *buffer = buffer_at(trial, alias);
     describe(trial, "%s is %s", name, buffer->name);
     buffer->name = name;
     buffer->role = ROLE_OUTPUT;
@@ -215,7 +211,7 @@ void trial_free(Trial *trial) {
     trial->buffer_count = trial->block_count = 0;
 }
 
-static double value_at(const Trial *trial, const Buffer *buffer, size_t i) {
+static double value_at(const Trial *trial, const TrialBuffer *buffer, size_t i) {
     const void *data = buffer->after + GUARD_BYTES;
     const Tally *tally = data;
     switch (buffer->type) {
@@ -233,7 +229,7 @@ static double value_at(const Trial *trial, const Buffer *buffer, size_t i) {
 }
 
 static void compare_output(const Trial *expected, const Trial *actual, size_t index, Verdict *verdict) {
-    const Buffer *want = &expected->buffers[index], *got = &actual->buffers[index];
+    const TrialBuffer *want = &expected->buffers[index], *got = &actual->buffers[index];
     const Bound bound = got->bound;
     const size_t count = got->type == TYPE_TALLY ? 3 : got->bytes / element_bytes(actual, got->type);
     for (size_t start = 0; start < count; start += count / bound.rows) {
@@ -259,7 +255,7 @@ static void compare_output(const Trial *expected, const Trial *actual, size_t in
     }
 }
 
-static const char *damage(const Buffer *buffer) {
+static const char *damage(const TrialBuffer *buffer) {
     const size_t end = GUARD_BYTES + buffer->bytes;
     if (memcmp(buffer->before, buffer->after, GUARD_BYTES) != 0)
         return "was written before its start";
@@ -276,7 +272,7 @@ Verdict trial_compare(const Trial *expected, const Trial *actual, bool exact) {
     if (actual->fault)
         snprintf(verdict.fault, sizeof verdict.fault, "%s", actual->fault);
     for (size_t i = 0; i < actual->buffer_count && !verdict.fault[0]; i++) {
-        const Buffer *buffer = &actual->buffers[i];
+        const TrialBuffer *buffer = &actual->buffers[i];
         const char *fault = damage(buffer);
         if (!fault && exact && buffer->role == ROLE_OUTPUT &&
             memcmp(expected->buffers[i].after, buffer->after, block_bytes(buffer)) != 0)

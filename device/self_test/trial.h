@@ -31,7 +31,7 @@ typedef struct {
     size_t bytes;
     uint8_t *block;          // on the device: a guard band, the data, a guard band
     uint8_t *before, *after; // the block's content, on the host
-} Buffer;
+} TrialBuffer;
 
 typedef struct {
     // Given to the case.
@@ -52,7 +52,7 @@ typedef struct {
     const char *fault; // of the device's list of algorithms, or NULL
 
     uint64_t draws;
-    Buffer buffers[TRIAL_MAX_BUFFERS];
+    TrialBuffer buffers[TRIAL_MAX_BUFFERS];
     size_t buffer_count;
     void *blocks[TRIAL_MAX_BLOCKS]; // host memory
     size_t block_count;
@@ -99,7 +99,8 @@ float storable(const Trial *trial, float value);
 void *put_input(Trial *trial, const char *name, BufferType type, const void *values, size_t count);
 void *put_output(Trial *trial, const char *name, BufferType type, const void *values, size_t count);
 void *put_scratch(Trial *trial, size_t bytes);
-void *put_scratch_for(Trial *trial, size_t batch, Shape shape);
+#define PUT_SCRATCH(trial, size, batch, shape) \
+    put_scratch(trial, (trial)->device->operations.size((trial)->device, batch, shape))
 // An input of values in ±radius.
 void *put_random(Trial *trial, const char *name, BufferType type, size_t count, float radius);
 // A tensor output: a new one or, if it is not NULL, the input `alias`.

@@ -110,7 +110,7 @@ void case_pool_backward(Trial *trial) {
         op.dbias = put_output(trial, "dbias", TYPE_FLOAT,
                               op.accumulate ? draw_values(trial, s->in.c, 0, typical) : NULL, s->in.c);
         bound_of(trial, op.dbias)->floor = typical;
-        op.scratch = put_scratch_for(trial, s->batch, s->in);
+        op.scratch = PUT_SCRATCH(trial, sums_scratch, s->batch, s->in);
     }
     trial->device->operations.pool_backward(trial->device, &op);
 }
@@ -131,7 +131,7 @@ void case_lrn(Trial *trial) {
     const size_t count = op.shape.batch * shape_size(op.shape.shape);
     op.x = put_random(trial, "x", TYPE_TENSOR, count, 3);
     op.y = put_result(trial, "y", NULL, count);
-    op.scratch = put_scratch_for(trial, op.shape.batch, op.shape.shape);
+    op.scratch = PUT_SCRATCH(trial, lrn_scratch, op.shape.batch, op.shape.shape);
     trial->device->operations.lrn(trial->device, &op);
 }
 
@@ -141,6 +141,6 @@ void case_lrn_backward(Trial *trial) {
     op.x = put_random(trial, "x", TYPE_TENSOR, count, 3);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, count, 2);
     op.dx = put_result(trial, "dx", NULL, count);
-    op.scratch = put_scratch_for(trial, op.shape.batch, op.shape.shape);
+    op.scratch = PUT_SCRATCH(trial, lrn_scratch, op.shape.batch, op.shape.shape);
     trial->device->operations.lrn_backward(trial->device, &op);
 }

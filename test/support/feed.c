@@ -1,9 +1,9 @@
 #include "test/support/feed.h"
 
 #include "base/file.h"
-#include "cpu/cpu.h"
 #include "data/sources/lmdb_writer.h"
 #include "data/transforms/recipe.h"
+#include "device/reference/reference.h"
 #include "formats/idx.h"
 
 #include <unistd.h>

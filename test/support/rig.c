@@ -1,7 +1,7 @@
 #include "test/support/rig.h"
 
 #include "base/random.h"
-#include "cpu/cpu.h"
+#include "device/reference/reference.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // The cores and the memory that cgroups leave, on made-up copies of /proc and /sys; and a plan's share of that memory.
 #include "base/file.h"
 #include "cpu/cpu.h"
+#include "device/host_runtime.h"
 #include "test/support/testing.h"
 #include "trainer/device_choice.h"
 

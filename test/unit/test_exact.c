@@ -1,6 +1,6 @@
 // The single values by which the tuner judges an algorithm, against the reference on seeded random shapes.
 #include "base/random.h"
-#include "cpu/cpu.h"
+#include "device/reference/reference.h"
 #include "plan/tuner/exact.h"
 #include "test/support/testing.h"
 

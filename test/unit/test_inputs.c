@@ -1,11 +1,11 @@
 // What a new run learns from its records, and that `predict` then gives the net what a test gives it.
 #include "base/file.h"
 #include "base/random.h"
-#include "cpu/cpu.h"
 #include "data/description.h"
 #include "data/transforms/mean_image.h"
 #include "data/transforms/recipe.h"
 #include "data/transforms/resize.h"
+#include "device/reference/reference.h"
 #include "formats/caffe_blob.h"
 #include "formats/idx.h"
 #include "test/support/feed.h"

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "cpu/cpu.h"
+#include "device/reference/reference.h"
 #include "net/program.h"
 #include "test/support/rig.h"
 

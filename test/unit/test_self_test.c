@@ -1,5 +1,5 @@
 // The self-test must pass a right device and catch each kind of wrong one.
-#include "cpu/cpu.h"
+#include "device/reference/reference.h"
 #include "device/self_test/self_test.h"
 #include "test/support/testing.h"
 

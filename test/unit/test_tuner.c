@@ -1,6 +1,6 @@
 // The tuner on mock devices. Their algorithms move a clock of this program's own, so no test depends on real time.
 #include "base/file.h"
-#include "cpu/cpu.h"
+#include "device/reference/reference.h"
 #include "test/support/rig.h"
 
 #include <glob.h>

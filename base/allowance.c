@@ -1,4 +1,4 @@
-#include "cpu/allowance.h"
+#include "base/allowance.h"
 
 #include <limits.h>
 #include <sched.h>

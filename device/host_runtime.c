@@ -1,7 +1,8 @@
-// Memory and ordering for devices that compute in host memory, where every call finishes before it returns.
+#include "device/host_runtime.h"
+
+#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "cpu/cpu.h"
 
 #include <math.h>
 #include <stdlib.h>
