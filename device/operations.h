@@ -6,6 +6,7 @@
 // the operation's input.
 #pragma once
 
+#include "device/activations.h"
 #include "device/batch.h"
 
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
@@ -39,39 +40,6 @@
 // The functions that size scratch, which cpu/kernels/ and gpu/ define likewise. The reference needs no scratch.
 #define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch)
 
-typedef enum {
-    ACTIVATION_NONE,
-    ACTIVATION_RELU,
-    ACTIVATION_LEAKY_RELU,
-    ACTIVATION_TANH,
-    ACTIVATION_SIGMOID,
-    ACTIVATION_GELU, // x·Φ(x), by erf
-    ACTIVATION_SILU,
-} ActivationKind;
-
-// A NaN passes through every activation. At 0, a rectifier's derivative is its slope.
-typedef struct {
-    ActivationKind kind;
-    float slope; // of LEAKY_RELU; never negative
-} Activation;
-
-// Only these may be fused into a convolution or a batch norm.
-SHARED_INLINE bool activation_is_piecewise_linear(Activation activation) {
-    return activation.kind <= ACTIVATION_LEAKY_RELU;
-}
-
-// The factor on negative values, for a piecewise linear activation.
-SHARED_INLINE float activation_slope(Activation activation) {
-    if (activation.kind == ACTIVATION_NONE)
-        return 1.0F;
-    return activation.kind == ACTIVATION_RELU ? 0.0F : activation.slope;
-}
-
-// Whether the derivative is computed from the input. All others use the output.
-SHARED_INLINE bool activation_needs_input(Activation activation) {
-    return activation.kind == ACTIVATION_GELU || activation.kind == ACTIVATION_SILU;
-}
-
 // y = f(x). y may be x.
 typedef struct {
     Activation activation;
@@ -80,7 +48,7 @@ typedef struct {
     void *y;
 } ActivateOp;
 
-// dx = dy · f'. `saved` is the forward input or output, as activation_needs_input says. dx may be dy.
+// dx = dy · f'. `saved` is the forward input for NEEDS_INPUT, and else the output. dx may be dy.
 typedef struct {
     Activation activation;
     size_t count;
@@ -119,6 +87,8 @@ typedef struct {
 // `narrow_weights`, here and below, is NULL or the result of NarrowOp on the weights. It saves the device that work.
 // y = activation(conv(x, weights) · scale[k] + bias[k] + residual). scale, bias and residual may each be NULL.
 // `moments`, unless NULL, gets what MomentsOp would compute from y.
+// `preactivation`, here and below, is NULL or gets the input of an activation that is not ReLU-like. ActivateOp makes
+// of it the very same y.
 typedef struct {
     ConvShape shape;
     uint32_t algorithm;
@@ -130,6 +100,7 @@ typedef struct {
     void *y;
     float *moments;
     const void *narrow_weights;
+    void *preactivation;
 } ConvForwardOp;
 
 typedef struct {
@@ -197,17 +168,19 @@ typedef struct {
     void *y;
     const NormPrepareOp *prepare;       // in host memory; unless NULL, it runs first and writes `coefficients`
     const float *residual_coefficients; // unless NULL, the residual is normalised by these before it is added
-    uint8_t *signs;                     // unless NULL, gets those of the activation's input
+    uint8_t *signs;                     // unless NULL, gets those of a ReLU-like activation's input
+    void *preactivation;
 } NormApplyOp;
 
 // With g = dy · activation' and u = (x - mean) · inverse deviation:
 //   dbeta = Σ g, dgamma = Σ g·u, dresidual = g, dx = scale · (g - mean(g) - u · mean(g·u)), or scale · g if `frozen`.
-// If the forward pass had a residual and an activation, either y or its signs are given; otherwise the sign comes from
-// x. Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
+// If the forward pass had a residual and an activation, either `signs` or `saved` is given, the latter as for
+// ActivateBackwardOp; otherwise the activation's input is computed from x.
+// Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
 typedef struct {
     size_t batch;
     Shape shape;
-    const void *x, *y, *dy;
+    const void *x, *saved, *dy;
     const uint8_t *signs;
     const float *coefficients;
     Activation activation;
@@ -232,14 +205,14 @@ typedef struct {
     bool average;
 } PoolShape;
 
-SHARED_INLINE bool pool_can_rectify(const PoolShape *shape) {
+SHARED_INLINE bool pool_can_mask(const PoolShape *shape) {
     return !shape->average && shape->kernel.h * shape->kernel.w < POOL_MAX_WINDOW;
 }
 
 // winners, shaped and aligned like y, gets ky · kernel.w + kx. It is NULL for averages, and may be when no backward
-// pass follows. Only a max pool takes the rest, and is then y = activation(max(x · scale[c] + shift[c])). scale and
-// shift may be NULL. With ReLU, which needs pool_can_rectify, the winner is POOL_NO_WINNER unless y is above 0. So the
-// pool's backward pass is ReLU's too.
+// pass follows. Only a max pool takes the rest, and is then y = max(activation(x · scale[c] + shift[c])); a ReLU-like
+// activation comes after the maximum. scale and shift may be NULL. With ReLU, which needs pool_can_mask, the winner is
+// POOL_NO_WINNER unless y is above 0. So the pool's backward pass is ReLU's too.
 typedef struct {
     PoolShape shape;
     const void *x;

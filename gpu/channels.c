@@ -70,7 +70,8 @@ void gpu_norm_apply(Device *device, const NormApplyOp *op) {
     const size_t channels = op->shape.c;
     AffineArguments arguments = {.x = op->x,
                                  .residual = op->residual,
-                                 .slope = activation_slope(op->activation),
+                                 .activation = op->activation,
+                                 .preactivation = op->preactivation,
                                  .y = op->y,
                                  .signs = op->signs};
     if (op->prepare) {
@@ -100,7 +101,7 @@ void gpu_norm_backward(Device *device, const NormBackwardOp *op) {
         return;
     if (op->dresidual) {
         arguments.op.dy = op->dresidual;
-        arguments.op.y = NULL;
+        arguments.op.saved = NULL;
         arguments.op.signs = NULL;
         arguments.op.activation = (Activation){ACTIVATION_NONE, 0.0F};
     }

@@ -218,7 +218,8 @@ void gpu_conv_forward(Device *device, const ConvForwardOp *op) {
                                           .residual = op->residual,
                                           .scale = op->scale,
                                           .shift = op->bias,
-                                          .slope = activation_slope(op->activation),
+                                          .activation = op->activation,
+                                          .preactivation = op->preactivation,
                                           .y = op->y});
     if (op->moments)
         gpu_moments(device, &(MomentsOp){op->shape.batch, op->shape.out, op->y, op->moments, op->workspace});

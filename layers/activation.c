@@ -2,7 +2,7 @@
 #include "net/builder.h"
 #include "net/step.h"
 
-const char *const activation_words[] = {"none", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu", NULL};
+const char *const activation_words[] = {ACTIVATION_NAMES};
 
 const Option activation_options[] = {
     {"activation", OPTION_CHOICE, offsetof(ActivationOptions, kind), "none", .choices = activation_words,
@@ -61,7 +61,7 @@ Buffer activation_gradient(Step *step, Activation activation, size_t layer, Buff
     if (activation.kind == ACTIVATION_NONE)
         return dy;
     const Layer *own = &step->net->layers[layer];
-    const Buffer saved = step_value(step, activation_needs_input(activation) ? own->inputs[0] : layer);
+    const Buffer saved = step_saved(step, activation, layer);
     const Buffer dx = step_tensor(step, own->shape, dy, NO_BUFFER);
     const ActivateBackwardOp op = {.activation = activation,
                                    .count = step_count(step, own->shape),

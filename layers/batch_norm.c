@@ -115,16 +115,16 @@ static Deferred defer(Step *step, const Layer *layer, const Fusion *fusion) {
     return (Deferred){.x = x, .coefficients = state->kept, .activation = fusion->activation};
 }
 
-// Whether the backward pass cannot tell the activation's slope from x.
-static bool hides_sign(const Fusion *fusion) {
+// Whether the backward pass cannot compute the activation's input from x.
+static bool hides_preactivation(const Fusion *fusion) {
     return fusion->residual != NET_NONE && fusion->activation.kind != ACTIVATION_NONE;
 }
 
 // NO_BUFFER if none are needed, or an earlier run has left them.
 static Buffer new_signs(Step *step, const Layer *layer, const Fusion *fusion) {
     LayerState *tail = step_state(step, fusion->tail);
-    if (tail->signs != NO_BUFFER || !hides_sign(fusion) || !step_needs_gradient(step, fusion->tail) ||
-        layer->shape.c % SIGN_CHANNELS)
+    if (tail->signs != NO_BUFFER || !hides_preactivation(fusion) || !step_needs_gradient(step, fusion->tail) ||
+        !activation_is_relu_like(fusion->activation) || layer->shape.c % SIGN_CHANNELS)
         return NO_BUFFER;
     tail->signs = step_bytes(step, step_count(step, layer->shape) / 8);
     return tail->signs;
@@ -143,6 +143,7 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
         prepare_op = preparation(step, layer, moments, NULL, state->kept);
     }
     const Buffer y = step_tensor(step, layer->shape, x, residual.x), signs = new_signs(step, layer, fusion);
+    const Buffer preactivation = step_preactivation(step, fusion);
     const NormApplyOp op = {.batch = step->records,
                             .shape = layer->shape,
                             .x = step_address(step, x),
@@ -152,22 +153,24 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
                             .y = step_address(step, y),
                             .prepare = prepares ? &prepare_op : NULL,
                             .residual_coefficients = step_address(step, residual.coefficients),
-                            .signs = step_address(step, signs)};
+                            .signs = step_address(step, signs),
+                            .preactivation = step_address(step, preactivation)};
     STEP_CALL(step, norm_apply, &op);
     return y;
 }
 
 static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
     const Buffer signs = step_state(step, fusion->tail)->signs;
-    const bool needs_y = hides_sign(fusion) && signs == NO_BUFFER;
-    const Buffer x = step_value(step, layer->inputs[0]), y = step_value(step, needs_y ? fusion->tail : NET_NONE);
+    const Buffer x = step_value(step, layer->inputs[0]);
+    const Buffer saved =
+        hides_preactivation(fusion) && !signs ? step_saved(step, fusion->activation, fusion->tail) : NO_BUFFER;
     const Buffer dresidual =
         step_needs_gradient(step, fusion->residual) ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
     const Buffer dx = step_needs_gradient(step, layer->inputs[0]) ? step_tensor(step, layer->shape, dy, x) : NO_BUFFER;
     const NormBackwardOp op = {.batch = step->records,
                                .shape = layer->shape,
                                .x = step_address(step, x),
-                               .y = step_address(step, y),
+                               .saved = step_address(step, saved),
                                .dy = step_address(step, dy),
                                .signs = step_address(step, signs),
                                .coefficients = step_address(step, step_state(step, step_index(step, layer))->kept),

@@ -114,7 +114,8 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
     const float *bias = step_weights(step, layer, TENSOR_BIAS);
     const Buffer folded =
         fusion->norm == NET_NONE ? NO_BUFFER : norm_fold(step, &step->net->layers[fusion->norm], bias);
-    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER);
+    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER),
+                 preactivation = step_preactivation(step, fusion);
     const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
     const float *coefficients = step_address(step, folded);
     const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
@@ -126,7 +127,8 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
                         .residual = step_address(step, residual),
                         .y = step_address(step, y),
                         .moments = step_address(step, moments),
-                        .narrow_weights = step_narrow_weights(step, layer)};
+                        .narrow_weights = step_narrow_weights(step, layer),
+                        .preactivation = step_address(step, preactivation)};
     if (finishes) {
         op.scale = coefficients ? coefficients + NORM_SCALE * channels : NULL;
         op.bias = coefficients ? coefficients + NORM_SHIFT * channels : bias;

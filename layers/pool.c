@@ -73,7 +73,7 @@ static PoolShape shape_of(const Step *step, const Layer *layer) {
 
 // ReLU's backward pass takes no work of its own: a window whose largest value it cuts off has no winner.
 static bool masks_by_winners(const Layer *layer, const Fusion *fusion) {
-    return fusion->mask.kind == ACTIVATION_RELU && pool_can_rectify(&layer->pool);
+    return fusion->mask.kind == ACTIVATION_RELU && pool_can_mask(&layer->pool);
 }
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {

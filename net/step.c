@@ -44,10 +44,11 @@ Buffer step_value(Step *step, size_t layer) {
         return NO_BUFFER;
     LayerState *state = step_state(step, layer);
     if (state->value == NO_BUFFER) {
-        // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is.
+        // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is. So does an
+        // activation that is computed again from its stored input.
         const Fusion alone = fusion_alone(step->net, layer);
         const Fusion *chain = step_chain(step, layer);
-        const Fusion *fusion = chain->tail == layer ? chain : &alone;
+        const Fusion *fusion = chain->tail == layer && !(state->dropped && chain->keeps_preactivation) ? chain : &alone;
         const Layer *anchor = &step->net->layers[fusion->anchor];
         state->value = anchor->type->forward(step, anchor, fusion);
     }
@@ -63,6 +64,17 @@ Deferred step_deferred(Step *step, size_t layer) {
     if (state->deferred.x == NO_BUFFER)
         state->deferred = anchor->type->defer(step, anchor, chain);
     return state->deferred;
+}
+
+Buffer step_preactivation(Step *step, const Fusion *fusion) {
+    if (!fusion->keeps_preactivation)
+        return NO_BUFFER;
+    const Layer *activation = &step->net->layers[fusion->tail];
+    return step_state(step, activation->inputs[0])->value = step_tensor(step, activation->shape, NO_BUFFER, NO_BUFFER);
+}
+
+Buffer step_saved(Step *step, Activation activation, size_t layer) {
+    return step_value(step, activation_need(activation) == NEEDS_INPUT ? step->net->layers[layer].inputs[0] : layer);
 }
 
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared) {

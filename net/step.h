@@ -49,6 +49,10 @@ void *step_scratch(Step *step, ScratchBytes *size, Shape shape);
 Buffer step_value(Step *step, size_t layer);
 // The same for a reader that can finish a deferred output. Any other comes with nothing left to do.
 Deferred step_deferred(Step *step, size_t layer);
+// A new tensor for the input of the chain's activation, if that must be stored; otherwise NO_BUFFER.
+Buffer step_preactivation(Step *step, const Fusion *fusion);
+// What the backward pass needs of an activation whose output is that of `layer`.
+Buffer step_saved(Step *step, Activation activation, size_t layer);
 // Adds to the gradient of a layer's output, if that is needed. `shared` if another layer gets the same buffer.
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared);
 

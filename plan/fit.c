@@ -53,9 +53,13 @@ static bool trace_keeping(Program *program, bool keep, Error *error) {
     if (keep || program->phase != PHASE_TRAIN)
         return program_trace(program, false, error);
     program->recomputed[0] = true;
-    for (size_t i = 0; i < net->layer_count; i++)
-        if (net->layers[i].kind == LAYER_BATCH_NORM && net->layers[i].needs_gradient && program->fusions[i].anchor == i)
-            program->recomputed[program->fusions[i].tail] = true;
+    for (size_t i = 0; i < net->layer_count; i++) {
+        const Fusion *chain = &program->fusions[i];
+        if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
+            program->recomputed[chain->tail] = net->layers[chain->tail].needs_gradient;
+        else if (chain->anchor == i && net->layers[i].kind == LAYER_BATCH_NORM)
+            program->recomputed[chain->tail] = net->layers[i].needs_gradient;
+    }
     if (!program_trace(program, false, error))
         return false;
     keep_what_is_free(program);

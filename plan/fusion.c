@@ -57,8 +57,11 @@ static void grow_chain(const Fuser *fuser, Fusion *fusion, bool from_conv) {
         extend(fuser, fusion);
     }
     const Layer *activation = next_link(fuser, fusion, LAYER_ACTIVATION);
-    if (activation && activation_is_piecewise_linear(activation->activation)) {
+    if (activation) {
         fusion->activation = activation->activation;
+        fusion->keeps_preactivation = fuser->training && activation->needs_gradient &&
+                                      activation_need(fusion->activation) == NEEDS_INPUT &&
+                                      (from_conv || fusion->residual != NET_NONE);
         extend(fuser, fusion);
     }
 }
@@ -73,7 +76,7 @@ static void link_to_input(const Fuser *fuser, size_t index) {
         before->moments = true;
     // A batch norm's backward pass finds the sign for itself.
     if (layer->kind == LAYER_MAX_POOL && fuser->readers[input].count == 1 && producer->kind != LAYER_BATCH_NORM &&
-        activation_is_piecewise_linear(before->activation)) {
+        activation_is_relu_like(before->activation)) {
         before->pool_masks = true;
         fuser->fusions[index].mask = before->activation;
     }
@@ -90,8 +93,9 @@ static bool can_defer(const Fuser *fuser, const Fusion *chain) {
     if (reader_kind == LAYER_BATCH_NORM)
         return reader->residual == chain->tail && producer->kind == LAYER_BATCH_NORM &&
                chain->activation.kind == ACTIVATION_NONE;
-    return reader_kind == LAYER_MAX_POOL && pool_can_rectify(&net->layers[reader->anchor].pool) &&
-           (producer->kind == LAYER_BATCH_NORM || (layer_is_conv(producer) && !fuser->free_epilogues));
+    return reader_kind == LAYER_MAX_POOL && pool_can_mask(&net->layers[reader->anchor].pool) &&
+           (producer->kind == LAYER_BATCH_NORM || (layer_is_conv(producer) && !fuser->free_epilogues &&
+                                                   (!fuser->training || activation_is_relu_like(chain->activation))));
 }
 
 Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {

@@ -11,7 +11,10 @@ struct Fusion {
     size_t tail;           // the last; the chain runs when its turn comes
     size_t norm, residual; // the norm folded in, and the layer added; or NET_NONE
     Activation activation; // applied last
-    bool moments;          // a convolution also measures its output for a batch norm
+    // The backward pass needs the activation's input and cannot compute it, so the chain stores that too. It becomes
+    // the value of the layer before the activation.
+    bool keeps_preactivation;
+    bool moments; // a convolution also measures its output for a batch norm
     // When only a max pool reads a rectifier's output, the pool takes over the rectifier's backward pass. It works on
     // the pooled tensors, so that the large one need not be kept.
     bool pool_masks; // of the chain before the pool

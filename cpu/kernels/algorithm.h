@@ -17,7 +17,14 @@ typedef struct {
     Finish finish;
     ChannelSums sums; // of the finished result
     float *workspace;
+    Activation activation; // one that is not ReLU-like, and so is too long for the finish; or none
+    float *preactivation;  // as in ConvForwardOp
 } SweepJob;
+
+// An algorithm calls this on each part of the result that it has finished, while that is in the cache: some channels
+// of `pixels` consecutive pixels, from `offset` floats in. It applies the job's activation and adds to its sums.
+void sweep_complete(const SweepJob *job, size_t part, size_t offset, size_t pixels, Range channels)
+    PER_LEVEL(sweep_complete);
 
 // The weight gradient of a forward sweep.
 typedef struct {

@@ -88,6 +88,8 @@ void conv_forward(Device *device, const ConvForwardOp *op) {
         .finish = {op->scale, op->bias, op->residual, activation_slope(op->activation)},
         .sums = channel_sums_start(cpu, op->moments ? op->workspace : NULL, shape->out.c),
         .workspace = (float *)op->workspace + sums_floats(cpu, shape),
+        .activation = activation_is_relu_like(op->activation) ? (Activation){0} : op->activation,
+        .preactivation = op->preactivation,
     };
     family_of(op->algorithm)->sweep(&job);
     channel_sums_to_moments(cpu, job.sums, shape->batch * shape_pixels(shape->out), op->moments);

@@ -94,8 +94,7 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
                                                 thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread));
             for (size_t i = 0; i < lines.count; i++)
                 convolve_line(plan, &windows, windows.base + windows.lines[i], line + i, channels);
-            channel_sums_add(job->sums, task, job->result + sweep_result_line(sweep, line),
-                             lines.count * sweep->x.count, channels);
+            sweep_complete(job, task, sweep_result_line(sweep, line), lines.count * sweep->x.count, channels);
         }
     }
 }

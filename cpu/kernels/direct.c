@@ -90,7 +90,7 @@ static void multiply_lines(const Plan *plan, WeightBlock block, Range lines, Ran
     set_rows(&product, sweep, &windows, lines, line_table + plan->lines);
     multiply(&product);
     if (last)
-        channel_sums_add(job->sums, part, job->result + product.c_rows[0], product.rows, columns);
+        sweep_complete(job, part, product.c_rows[0], product.rows, columns);
 }
 
 static void pack_panels(const SweepJob *job, WeightBlock block, float *packed) {

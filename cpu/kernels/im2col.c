@@ -105,8 +105,7 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
             blas_leave();
             finish_lines(job, own + plan->product, lines, (Range){group * sweep->columns, sweep->columns});
         }
-        channel_sums_add(job->sums, task, job->result + sweep_result_line(sweep, line), places,
-                         (Range){0, sweep->result.c});
+        sweep_complete(job, task, sweep_result_line(sweep, line), places, (Range){0, sweep->result.c});
     }
 }
 

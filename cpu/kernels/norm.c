@@ -1,4 +1,5 @@
 // Batch norm, with the residual add and the activation that follow it.
+#include "cpu/kernels/activations.h"
 #include "cpu/kernels/channel_sums.h"
 #include "cpu/kernels/operations.h"
 
@@ -51,7 +52,7 @@ void norm_prepare(Device *device, const NormPrepareOp *op) {
     }
 }
 
-// The backward pass repeats this to find the activation's sign, and must round alike.
+// The backward pass repeats this to find the activation's input, and must round the same way.
 INLINE Vec normalise(Vec x, const float *coefficients, size_t channels, size_t c) {
     return multiply_add(x, load_up_to(coefficients + NORM_SCALE * channels + c, channels - c),
                         load_up_to(coefficients + NORM_SHIFT * channels + c, channels - c));
@@ -85,10 +86,10 @@ typedef struct {
     bool streaming;
 } Apply;
 
-static void apply_rows(const void *context, Range pixels, size_t thread) {
-    (void)thread;
-    const NormApplyOp op = ((const Apply *)context)->op;
-    const bool streaming = ((const Apply *)context)->streaming;
+// `relu_like`, here and below, is a constant, so that the loop for those activations has no switch.
+INLINE void apply(const Apply *job, Range pixels, const bool relu_like) {
+    const NormApplyOp op = job->op;
+    const bool streaming = job->streaming;
     const size_t channels = op.shape.c;
     const float *x = op.x, *residual = op.residual;
     const Vec slope = splat(activation_slope(op.activation));
@@ -100,12 +101,21 @@ static void apply_rows(const void *context, Range pixels, size_t thread) {
                 const Vec term = load_up_to(residual + pixel + c, left);
                 y += op.residual_coefficients ? normalise(term, op.residual_coefficients, channels, c) : term;
             }
-            if (op.signs)
+            if (relu_like && op.signs)
                 store_signs(op.signs, pixel + c, sign_bits(y));
-            put((float *)op.y + pixel + c, rectify(y, slope), left, streaming);
+            if (!relu_like && op.preactivation)
+                put((float *)op.preactivation + pixel + c, y, left, streaming);
+            y = relu_like ? leaky_relu(y, slope) : activation_value(op.activation, y);
+            put((float *)op.y + pixel + c, y, left, streaming);
         }
     }
     end_streaming();
+}
+
+static void apply_rows(const void *context, Range pixels, size_t thread) {
+    (void)thread;
+    const Apply *job = context;
+    activation_is_relu_like(job->op.activation) ? apply(job, pixels, true) : apply(job, pixels, false);
 }
 
 void norm_apply(Device *device, const NormApplyOp *op) {
@@ -125,26 +135,29 @@ typedef struct {
 } Backward;
 
 // g = dy · activation'
-INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope) {
+INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope, const bool relu_like) {
     const size_t left = op->shape.c - c;
     const Vec dy = load_up_to((const float *)op->dy + at, left);
     if (op->activation.kind == ACTIVATION_NONE)
         return dy;
-    if (op->signs)
+    if (relu_like && op->signs)
         return if_bit(load_signs(op->signs, at), dy, dy * slope);
-    const Vec sign =
-        op->y ? load_up_to((const float *)op->y + at, left) : normalise(x, op->coefficients, op->shape.c, c);
-    return rectify_gradient(sign, dy, slope);
+    Vec saved =
+        op->saved ? load_up_to((const float *)op->saved + at, left) : normalise(x, op->coefficients, op->shape.c, c);
+    if (!relu_like && !op->saved && activation_need(op->activation) == NEEDS_OUTPUT)
+        saved = activation_value(op->activation, saved);
+    return relu_like ? leaky_relu_gradient(saved, dy, slope) : activation_gradient(op->activation, saved, dy);
 }
 
-static void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, float *products) {
+INLINE void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, float *products, const bool relu_like) {
     const NormBackwardOp op = *shared;
     const size_t channels = op.shape.c;
     const Vec slope = splat(activation_slope(op.activation));
     for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
-            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left),
+                      g = gated(&op, x, pixel + c, c, slope, relu_like);
             const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
             store(sums + c, load(sums + c) + g);
             store(products + c, multiply_add(g, centred, load(products + c)));
@@ -162,7 +175,11 @@ static void sum_task(const void *context, size_t task, size_t thread) {
     const Range share = range_part(job->pixels, job->tasks, task);
     for (size_t first = share.first; first < range_end(share); first += CHUNK_PIXELS) {
         zero_floats(sums, 2 * padded(channels));
-        sum_chunk(&job->op, range_from(first, CHUNK_PIXELS, range_end(share)), sums, products);
+        const Range chunk = range_from(first, CHUNK_PIXELS, range_end(share));
+        if (activation_is_relu_like(job->op.activation))
+            sum_chunk(&job->op, chunk, sums, products, true);
+        else
+            sum_chunk(&job->op, chunk, sums, products, false);
         for (size_t c = 0; c < channels; c++) {
             totals[c] += sums[c];
             totals[channels + c] += products[c];
@@ -171,9 +188,7 @@ static void sum_task(const void *context, size_t task, size_t thread) {
 }
 
 // dx = scale · (g - offset - (x - mean) · tilt)
-static void gradient_rows(const void *context, Range pixels, size_t thread) {
-    (void)thread;
-    const Backward *job = context;
+INLINE void gradient(const Backward *job, Range pixels, const bool relu_like) {
     const NormBackwardOp op = job->op;
     const size_t channels = op.shape.c;
     const float *offset = job->rows, *tilt = offset + padded(channels);
@@ -181,13 +196,20 @@ static void gradient_rows(const void *context, Range pixels, size_t thread) {
     for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
-            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left),
+                      g = gated(&op, x, pixel + c, c, slope, relu_like);
             const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
             const Vec dx = multiply_add(-centred, load(tilt + c), g - load(offset + c));
             store_up_to((float *)op.dx + pixel + c, dx * load_up_to(op.coefficients + NORM_SCALE * channels + c, left),
                         left);
         }
     }
+}
+
+static void gradient_rows(const void *context, Range pixels, size_t thread) {
+    (void)thread;
+    const Backward *job = context;
+    activation_is_relu_like(job->op.activation) ? gradient(job, pixels, true) : gradient(job, pixels, false);
 }
 
 void norm_backward(Device *device, const NormBackwardOp *op) {

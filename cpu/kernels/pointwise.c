@@ -1,7 +1,7 @@
 // Operations in which each element stands alone.
 #include "base/random.h"
+#include "cpu/kernels/activations.h"
 #include "cpu/kernels/operations.h"
-#include "cpu/kernels/vector_math.h"
 
 // y = f(a, b), over `count` floats.
 typedef struct {
@@ -11,12 +11,12 @@ typedef struct {
     Activation activation;
 } Elements;
 
-INLINE void map(const Elements *elements, size_t task, Vec (*f)(Vec a, Vec b, Activation)) {
+INLINE void map(const Elements *elements, size_t task, Vec (*f)(Activation, Vec a, Vec b)) {
     const Elements e = *elements;
     const Range vectors = range_part(divide_up(e.count, LANES), e.tasks, task);
     for (size_t i = vectors.first * LANES; i < range_end(vectors) * LANES; i += LANES) {
         const size_t left = e.count - i;
-        store_up_to(e.y + i, f(load_up_to(e.a + i, left), load_up_to(e.b + i, left), e.activation), left);
+        store_up_to(e.y + i, f(e.activation, load_up_to(e.a + i, left), load_up_to(e.b + i, left)), left);
     }
 }
 
@@ -25,47 +25,19 @@ static void run(Device *device, Task task, Elements elements) {
     workers_run(cpu_of(device)->workers, elements.tasks, task, &elements);
 }
 
-INLINE Vec activation_value(Vec x, Vec unused, Activation activation) {
+INLINE Vec activated(Activation activation, Vec x, Vec unused) {
     (void)unused;
-    switch (activation.kind) {
-    case ACTIVATION_TANH:
-        return hyperbolic_tangent(x);
-    case ACTIVATION_SIGMOID:
-        return sigmoid(x);
-    case ACTIVATION_GELU:
-        return x * normal_distribution(x);
-    case ACTIVATION_SILU:
-        return x * sigmoid(x);
-    default:
-        return rectify(x, splat(activation_slope(activation)));
-    }
+    return activation_value(activation, x);
 }
 
-INLINE Vec activation_gradient(Vec saved, Vec dy, Activation activation) {
-    switch (activation.kind) {
-    case ACTIVATION_TANH:
-        return dy * (1 - saved * saved);
-    case ACTIVATION_SIGMOID:
-        return dy * saved * (1 - saved);
-    case ACTIVATION_GELU:
-        return dy * (normal_distribution(saved) + saved * 0.398942280F * exponential(-0.5F * saved * saved));
-    case ACTIVATION_SILU: {
-        const Vec s = sigmoid(saved);
-        return dy * s * (1 + saved * (1 - s));
-    }
-    default:
-        return rectify_gradient(saved, dy, splat(activation_slope(activation)));
-    }
-}
-
-INLINE Vec sum(Vec a, Vec b, Activation unused) {
+INLINE Vec sum(Activation unused, Vec a, Vec b) {
     (void)unused;
     return a + b;
 }
 
 static void activate_task(const void *context, size_t task, size_t thread) {
     (void)thread;
-    map(context, task, activation_value);
+    map(context, task, activated);
 }
 
 static void activate_backward_task(const void *context, size_t task, size_t thread) {

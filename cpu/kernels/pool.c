@@ -1,4 +1,5 @@
 // Max and average pooling. The backward pass gathers, so that each gradient is written once.
+#include "cpu/kernels/activations.h"
 #include "cpu/kernels/channel_sums.h"
 #include "cpu/kernels/operations.h"
 
@@ -18,13 +19,13 @@ INLINE float average_scale(const PoolShape *s, size_t y, size_t x) {
                        counted_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w));
 }
 
-typedef enum { POOL_AVERAGE, POOL_MAX, POOL_MAX_OF_AFFINE } PoolKind;
+typedef enum { POOL_AVERAGE, POOL_MAX, POOL_MAX_OF_AFFINE, POOL_MAX_OF_ACTIVATION } PoolKind;
 
 // `x` is the window's first pixel inside the image, and `at` the output's pixel. Both get channel c added.
 INLINE void pool_vector(const PoolOp *op, const PoolKind kind, const float *x, Range rows, Range columns, float scale,
                         size_t at, size_t c, size_t left) {
     const PoolShape *s = &op->shape;
-    const bool average = kind == POOL_AVERAGE, affine = kind == POOL_MAX_OF_AFFINE;
+    const bool average = kind == POOL_AVERAGE, affine = kind >= POOL_MAX_OF_AFFINE;
     const Vec factor = affine && op->scale ? load_up_to(op->scale + c, left) : splat(1);
     const Vec shift = affine && op->shift ? load_up_to(op->shift + c, left) : splat(0);
     Vec result = splat(average ? 0 : -INFINITY);
@@ -32,7 +33,8 @@ INLINE void pool_vector(const PoolOp *op, const PoolKind kind, const float *x, R
     for (size_t i = 0; i < rows.count; i++) {
         for (size_t j = 0; j < columns.count; j++) {
             const Vec stored = load_up_to(x + (i * s->in.w + j) * s->in.c + c, left);
-            const Vec value = affine ? multiply_add(stored, factor, shift) : stored;
+            Vec value = affine ? multiply_add(stored, factor, shift) : stored;
+            value = kind == POOL_MAX_OF_ACTIVATION ? activation_value(op->activation, value) : value;
             if (average) {
                 result += value;
                 continue;
@@ -45,7 +47,7 @@ INLINE void pool_vector(const PoolOp *op, const PoolKind kind, const float *x, R
     if (!average && op->activation.kind == ACTIVATION_RELU)
         winner = if_above(result, splat(0), winner, (Vec)((IntVec){0} + POOL_NO_WINNER));
     if (!average && op->activation.kind != ACTIVATION_NONE)
-        result = rectify(result, splat(activation_slope(op->activation)));
+        result = leaky_relu(result, splat(activation_slope(op->activation)));
     store_up_to((float *)op->y + at + c, average ? result * scale : result, left);
     if (!average && op->winners)
         store_shorts(op->winners + at + c, (IntVec)winner, left);
@@ -76,6 +78,8 @@ static void pool_rows(const void *context, Range lines, size_t thread) {
     for (size_t line = lines.first; line < range_end(lines); line++) {
         if (op.shape.average)
             pool_line(&op, POOL_AVERAGE, line);
+        else if (!activation_is_relu_like(op.activation))
+            pool_line(&op, POOL_MAX_OF_ACTIVATION, line);
         else if (op.scale || op.shift)
             pool_line(&op, POOL_MAX_OF_AFFINE, line);
         else

@@ -128,7 +128,7 @@ INLINE void tile(const Product *p, const size_t height, const size_t vectors, co
         if (finish->residual)
             EACH_SUM(sums[i][v] += load_up_to(finish->residual + (c[i] - p->c) + v * LANES, left))
         if (finish->slope != 1)
-            EACH_SUM(sums[i][v] = rectify(sums[i][v], splat(finish->slope)))
+            EACH_SUM(sums[i][v] = leaky_relu(sums[i][v], splat(finish->slope)))
     }
     EACH_SUM(store_up_to(c[i] + v * LANES, sums[i][v], left))
 }

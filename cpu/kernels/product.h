@@ -3,7 +3,7 @@
 
 #include "cpu/kernels/vector.h"
 
-// What happens to a result on its way to memory: rectify(result · scale[column] + bias[column] + residual, slope).
+// What happens to a result on its way to memory: leaky_relu(result · scale[column] + bias[column] + residual, slope).
 // Each pointer may be NULL. residual is laid out like the output, and may be the output.
 typedef struct {
     const float *scale, *bias, *residual;
@@ -23,7 +23,7 @@ INLINE Vec finish_vector(const Finish *finish, Vec value, size_t column, size_t 
         value += load_up_to(finish->bias + column, left);
     if (finish->residual)
         value += load_up_to(finish->residual + offset, left);
-    return finish->slope == 1 ? value : rectify(value, splat(finish->slope));
+    return finish->slope == 1 ? value : leaky_relu(value, splat(finish->slope));
 }
 
 // Memory that the caller will need next: `count` pieces of `length` floats, `stride` apart.

@@ -163,7 +163,7 @@ static void gather_down(const Tiling *tiling, const SweepJob *job, Run run, Rang
     const Finish finish = finish_from(&job->finish, channels.first, start + channels.first);
     gather_finished(&tiling->y.transform.outputs, &down, rows.count, &finish);
     for (size_t i = 0; i < rows.count; i++)
-        channel_sums_add(job->sums, part, job->result + start + i * row, places.count, channels);
+        sweep_complete(job, part, start + i * row, places.count, channels);
 }
 
 // From the products to the strip, where a pixel has `channels` on whole vectors.

@@ -253,12 +253,12 @@ INLINE void store_up_to(float *to, Vec value, size_t left) {
 }
 
 // x > 0 ? x : slope · x, which lets a NaN through.
-INLINE Vec rectify(Vec x, Vec slope) {
+INLINE Vec leaky_relu(Vec x, Vec slope) {
     return if_above(x, splat(0), x, x * slope);
 }
 
-// The gradient through a rectifier whose input or output was x.
-INLINE Vec rectify_gradient(Vec x, Vec dy, Vec slope) {
+// The gradient through a leaky ReLU whose input or output was x.
+INLINE Vec leaky_relu_gradient(Vec x, Vec dy, Vec slope) {
     return if_above(x, splat(0), dy, dy * slope);
 }
 

@@ -49,7 +49,10 @@ void reference_conv_forward(Device *device, const ConvForwardOp *op) {
         const size_t k = i % out.c, pixel = i / out.c;
         const double sum = forward_sum(op, pixel / shape_pixels(out), pixel / out.w % out.h, pixel % out.w, k);
         const double scaled = sum * (op->scale ? op->scale[k] : 1) + (op->bias ? op->bias[k] : 0);
-        y[i] = (float)reference_activation(op->activation, scaled + (residual ? residual[i] : 0));
+        const double total = scaled + (residual ? residual[i] : 0);
+        if (op->preactivation)
+            ((float *)op->preactivation)[i] = (float)total;
+        y[i] = (float)reference_activation(op->activation, op->preactivation ? (float)total : total);
     }
     if (op->moments) {
         const MomentsOp moments = {.batch = op->shape.batch, .shape = out, .x = y, .moments = op->moments};

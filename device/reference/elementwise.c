@@ -5,46 +5,6 @@
 
 #include <string.h>
 
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
-static double normal_cdf(double x) {
-    return 0.5 * erfc(-x * M_SQRT1_2);
-}
-
-double reference_activation(Activation activation, double x) {
-    switch (activation.kind) {
-    case ACTIVATION_TANH:
-        return tanh(x);
-    case ACTIVATION_SIGMOID:
-        return sigmoid(x);
-    case ACTIVATION_GELU:
-        return x * normal_cdf(x);
-    case ACTIVATION_SILU:
-        return x * sigmoid(x);
-    case ACTIVATION_RELU:
-        return x < 0 ? 0 : x;
-    default:
-        return x < 0 ? x * activation_slope(activation) : x;
-    }
-}
-
-double reference_derivative(Activation activation, double saved) {
-    switch (activation.kind) {
-    case ACTIVATION_TANH:
-        return 1 - saved * saved;
-    case ACTIVATION_SIGMOID:
-        return saved * (1 - saved);
-    case ACTIVATION_GELU:
-        return normal_cdf(saved) + saved * exp(-0.5 * saved * saved) / sqrt(2 * M_PI);
-    case ACTIVATION_SILU:
-        return sigmoid(saved) * (1 + saved * (1 - sigmoid(saved)));
-    default:
-        return saved > 0 ? 1 : activation_slope(activation);
-    }
-}
-
 void reference_activate(Device *device, const ActivateOp *op) {
     (void)device;
     const float *x = op->x;

@@ -70,16 +70,22 @@ void reference_norm_apply(Device *device, const NormApplyOp *op) {
         const double sum = normalised(op->x, op->coefficients, op->shape.c, i) + residual_at(op, i);
         if (op->signs)
             op->signs[i / 8] = (uint8_t)((i % 8 ? op->signs[i / 8] : 0) | (sum > 0) << i % 8);
-        y[i] = (float)reference_activation(op->activation, sum);
+        if (op->preactivation)
+            ((float *)op->preactivation)[i] = (float)sum;
+        y[i] = (float)reference_activation(op->activation, op->preactivation ? (float)sum : sum);
     }
 }
 
 // g in the formula.
 static double gradient_at(const NormBackwardOp *op, size_t i) {
-    const double sign = op->signs ? op->signs[i / 8] >> i % 8 & 1
-                        : op->y   ? ((const float *)op->y)[i]
-                                  : normalised(op->x, op->coefficients, op->shape.c, i);
-    return ((const float *)op->dy)[i] * reference_derivative(op->activation, sign);
+    double saved = normalised(op->x, op->coefficients, op->shape.c, i);
+    if (op->signs)
+        saved = op->signs[i / 8] >> i % 8 & 1;
+    else if (op->saved)
+        saved = ((const float *)op->saved)[i];
+    else if (activation_need(op->activation) == NEEDS_OUTPUT)
+        saved = reference_activation(op->activation, saved);
+    return ((const float *)op->dy)[i] * reference_derivative(op->activation, saved);
 }
 
 static void norm_backward_channel(const NormBackwardOp *op, size_t c) {

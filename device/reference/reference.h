@@ -8,7 +8,7 @@
 Device *reference_open(Error *error);
 
 double reference_activation(Activation activation, double x);
-// `saved` is the input or the output, as activation_needs_input says.
+// `saved` is the input for NEEDS_INPUT, and else the output.
 double reference_derivative(Activation activation, double saved);
 
 ListAlgorithms reference_conv_algorithms;

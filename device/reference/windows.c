@@ -37,6 +37,7 @@ void reference_pool(Device *device, const PoolOp *op) {
     const PoolShape *s = &op->shape;
     const float *x = op->x;
     float *y = op->y;
+    const bool activates_last = activation_is_relu_like(op->activation);
     for (size_t i = 0; i < s->batch * shape_size(s->out); i++) {
         const Place out = place_of(s->out, i);
         double sum = 0;
@@ -46,15 +47,17 @@ void reference_pool(Device *device, const PoolOp *op) {
             const Place in = pool_tap(s, out, tap);
             if (!is_inside(s->in, in))
                 continue;
-            const float value =
+            float value =
                 fmaf(x[index_of(s->in, in)], op->scale ? op->scale[in.c] : 1, op->shift ? op->shift[in.c] : 0);
+            value = activates_last ? value : (float)reference_activation(op->activation, value);
             sum += value;
             if (winner == SIZE_MAX || value > best || (isnan(value) && !isnan(best))) {
                 best = value;
                 winner = tap;
             }
         }
-        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : (float)reference_activation(op->activation, best);
+        best = activates_last ? (float)reference_activation(op->activation, best) : best;
+        y[i] = s->average ? (float)(sum / pool_divisor(s, out)) : best;
         if (op->winners)
             op->winners[i] = op->activation.kind != ACTIVATION_RELU || best > 0 ? (uint16_t)winner : POOL_NO_WINNER;
     }

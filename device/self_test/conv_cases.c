@@ -207,7 +207,12 @@ static void *put_sums(Trial *trial, const char *name, BufferType type, size_t co
 
 static void draw_epilogue(Trial *trial, ConvForwardOp *op) {
     const size_t filters = op->shape.out.c;
-    op->activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
+    op->activation = draw_activation(trial, false);
+    op->preactivation = put_preactivation(trial, op->activation, op->shape.batch * shape_size(op->shape.out));
+    if (op->preactivation)
+        *bound_of(trial, op->preactivation) = *bound_of(trial, op->y);
+    if (!activation_is_relu_like(op->activation)) // it may shrink the largest sum, of 4 deviations, but not its error
+        bound_of(trial, op->y)->floor = 4;
     if (one_in(trial, 3))
         op->scale = put_random(trial, "scale", TYPE_FLOAT, filters, 1);
     if (one_in(trial, 3))

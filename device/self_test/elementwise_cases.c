@@ -1,4 +1,5 @@
 // Activations, dropout, sums, copies and unpacking.
+#include "device/reference/reference.h"
 #include "device/self_test/cases.h"
 
 #include <math.h>
@@ -9,11 +10,25 @@ static size_t draw_count(Trial *trial) {
     return batch * shape_size(shape);
 }
 
+// Many are whole numbers, where activations have their kinks.
+static float *draw_preactivations(Trial *trial, size_t count) {
+    float *x = draw_values(trial, count, 0, one_in(trial, 5) ? 200 : 7); // 200 overflows a careless exp
+    for (size_t i = 0; i < count; i += 3)
+        x[i] = roundf(x[i]);
+    return x;
+}
+
+const void *put_saved(Trial *trial, Activation activation, size_t count) {
+    float *saved = draw_preactivations(trial, count);
+    for (size_t i = 0; activation_need(activation) != NEEDS_INPUT && i < count; i++)
+        saved[i] = storable(trial, (float)reference_activation(activation, saved[i]));
+    return put_input(trial, "saved", TYPE_TENSOR, saved, count);
+}
+
 void case_activate(Trial *trial) {
     ActivateOp op = {.count = draw_count(trial)};
-    op.activation = draw_activation(trial, ACTIVATION_SILU);
-    float *x = draw_values(trial, op.count, 0, one_in(trial, 5) ? 200 : 5); // 200 overflows a careless exp
-    x[draw(trial, 0, op.count - 1)] = 0;
+    op.activation = draw_activation(trial, true);
+    float *x = draw_preactivations(trial, op.count);
     if (one_in(trial, 2))
         x[draw(trial, 0, op.count - 1)] = NAN;
     op.x = put_input(trial, "x", TYPE_TENSOR, x, op.count);
@@ -23,12 +38,8 @@ void case_activate(Trial *trial) {
 
 void case_activate_backward(Trial *trial) {
     ActivateBackwardOp op = {.count = draw_count(trial)};
-    op.activation = draw_activation(trial, ACTIVATION_SILU);
-    const bool positive = op.activation.kind == ACTIVATION_SIGMOID;
-    const float radius = !activation_needs_input(op.activation) ? 1 : one_in(trial, 4) ? 200 : 5;
-    float *saved = draw_values(trial, op.count, positive ? 0.5F : 0, positive ? 0.5F : radius);
-    saved[draw(trial, 0, op.count - 1)] = 0;
-    op.saved = put_input(trial, "saved", TYPE_TENSOR, saved, op.count);
+    op.activation = draw_activation(trial, true);
+    op.saved = put_saved(trial, op.activation, op.count);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, op.count, 2);
     op.dx = put_result(trial, "dx", one_in(trial, 2) ? op.dy : NULL, op.count);
     trial->device->operations.activate_backward(trial->device, &op);

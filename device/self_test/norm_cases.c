@@ -90,7 +90,7 @@ static const float *put_coefficients(Trial *trial, const char *name, size_t chan
 void case_norm_apply(Trial *trial) {
     NormApplyOp op = {0};
     op.batch = draw_norm_batch(trial, &op.shape);
-    op.activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
+    op.activation = draw_activation(trial, false);
     const size_t count = op.batch * shape_size(op.shape);
     // Without a preparation every sum is exact, so that signs can be held to the bit.
     const bool prepares = trial->index % 3 == 0;
@@ -107,19 +107,21 @@ void case_norm_apply(Trial *trial) {
         if (one_in(trial, 2))
             op.residual_coefficients = put_coefficients(trial, "residual coefficients", op.shape.c);
     }
-    if (!prepares && op.shape.c % SIGN_CHANNELS == 0)
+    op.preactivation = put_preactivation(trial, op.activation, count);
+    if (!prepares && activation_is_relu_like(op.activation) && op.shape.c % SIGN_CHANNELS == 0)
         op.signs = put_output(trial, "signs", TYPE_BYTE, NULL, count / 8);
     const void *const aliases[] = {NULL, op.x, op.residual};
     op.y = put_result(trial, "y", aliases[draw(trial, 0, LENGTH(aliases) - 1)], count);
     trial->device->operations.norm_apply(trial->device, &op);
 }
 
-// Inputs that stay clear of the activation's kink, where rounding would decide the sign.
+// Inputs that stay clear of whole numbers, where activations have kinks and rounding would decide the derivative.
 static const void *put_off_kink(Trial *trial, const float *coefficients, size_t channels, size_t count) {
     float *x = draw_values(trial, count, 0, 2);
     for (size_t i = 0; i < count; i++) {
         const float *of_channel = coefficients + i % channels;
-        if (fabsf(x[i] * of_channel[NORM_SCALE * channels] + of_channel[NORM_SHIFT * channels]) < 1e-3F)
+        const float normalised = x[i] * of_channel[NORM_SCALE * channels] + of_channel[NORM_SHIFT * channels];
+        if (fabsf(normalised - roundf(normalised)) < 1e-3F)
             x[i] = storable(trial, x[i] + 0.25F);
     }
     return put_input(trial, "x", TYPE_TENSOR, x, count);
@@ -135,7 +137,7 @@ static float *put_channel_sums(Trial *trial, const char *name, const NormBackwar
     float *sums = put_output(trial, name, TYPE_FLOAT, earlier, channels);
     bound_of(trial, sums)->floor = typical;
     // A bf16 device may take its sums from g as it stored it in dresidual.
-    if (trial->coarse && op->dresidual && op->activation.kind == ACTIVATION_LEAKY_RELU)
+    if (trial->coarse && op->dresidual && op->activation.kind > ACTIVATION_RELU)
         bound_of(trial, sums)->tolerance = bound_of(trial, op->dresidual)->tolerance;
     return sums;
 }
@@ -143,7 +145,7 @@ static float *put_channel_sums(Trial *trial, const char *name, const NormBackwar
 void case_norm_backward(Trial *trial) {
     NormBackwardOp op = {0};
     op.batch = draw_norm_batch(trial, &op.shape);
-    op.activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
+    op.activation = draw_activation(trial, false);
     op.frozen = one_in(trial, 4);
     op.accumulate = one_in(trial, 2);
     const bool had_residual = trial->index % 4 < 2;
@@ -153,16 +155,14 @@ void case_norm_backward(Trial *trial) {
     op.coefficients = put_input(trial, "coefficients", TYPE_FLOAT, coefficients, NORM_ROWS * channels);
     op.x = put_off_kink(trial, coefficients, channels, count);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, count, 2);
-    if (had_residual && op.activation.kind != ACTIVATION_NONE && channels % SIGN_CHANNELS == 0) {
+    const bool hidden = had_residual && op.activation.kind != ACTIVATION_NONE;
+    if (hidden && activation_is_relu_like(op.activation) && channels % SIGN_CHANNELS == 0) {
         uint8_t *signs = host_memory(trial, count / 8, 1);
         for (size_t i = 0; i < count / 8; i++)
             signs[i] = (uint8_t)draw(trial, 0, UINT8_MAX);
         op.signs = put_input(trial, "signs", TYPE_BYTE, signs, count / 8);
-    } else if (had_residual && op.activation.kind != ACTIVATION_NONE) {
-        float *y = draw_values(trial, count, 0, 2);
-        for (size_t i = 0; op.activation.kind == ACTIVATION_RELU && i < count; i++)
-            y[i] = fmaxf(y[i], 0);
-        op.y = put_input(trial, "y", TYPE_TENSOR, y, count);
+    } else if (hidden) {
+        op.saved = put_saved(trial, op.activation, count);
     }
     if (had_residual && !one_in(trial, 5))
         op.dresidual = put_result(trial, "dresidual", one_in(trial, 2) ? op.dy : NULL, count);

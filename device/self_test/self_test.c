@@ -10,7 +10,7 @@
 enum {
     USUAL_CASES = 35,
     BRIEF_CASES = 9, // one for each family of convolutions
-    LARGE_EVERY = 8, // shares no factor with the number of families of any case, so each family has its turn
+    LARGE_EVERY = 8, // shares no factor with the number of families of shapes of any case, so each has its turn
     REPEAT_EVERY = 3,
     MAX_FAMILIES = 32,
     SHOWN_FAILURES = 8, // per operation
@@ -136,7 +136,6 @@ bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *r
     Device *reference = reference_open(error);
     if (!reference)
         return false;
-    const size_t cases = options->cases ? options->cases : options->brief ? BRIEF_CASES : USUAL_CASES;
     bool ok = true;
     for (size_t i = 0; ok && i < LENGTH(operations); i++) {
         if (options->filter && !strstr(operations[i].name, options->filter))
@@ -146,6 +145,8 @@ bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *r
                    .options = options,
                    .operation = &operations[i],
                    .result = result};
+        const size_t brief = strstr(operations[i].name, "activate") ? ACTIVATION_COUNT : BRIEF_CASES;
+        const size_t cases = options->cases ? options->cases : options->brief ? brief : USUAL_CASES;
         for (size_t index = 0; ok && index < cases; index++)
             ok = run_case(&run, index, error);
         report(&run);

@@ -41,11 +41,18 @@ size_t draw_batch(Trial *trial, Shape *shape) {
     return batch;
 }
 
-Activation draw_activation(Trial *trial, ActivationKind last) {
-    static const char *const names[] = {"none", "relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu"};
-    const ActivationKind kind = last == ACTIVATION_SILU ? trial->index % LENGTH(names) : draw(trial, 0, last);
+// Half of the draws are ReLU-like, since kernels have a path for those.
+Activation draw_activation(Trial *trial, bool in_turn) {
+    static const char *const names[] = {ACTIVATION_NAMES};
+    const size_t last = one_in(trial, 2) ? ACTIVATION_LEAKY_RELU : ACTIVATION_COUNT - 1;
+    const ActivationKind kind = in_turn ? trial->index % ACTIVATION_COUNT : draw(trial, 0, last);
     describe(trial, "activation %s", names[kind]);
     return (Activation){kind, draw_real(trial, 0.01F, 0.5F)};
+}
+
+void *put_preactivation(Trial *trial, Activation activation, size_t count) {
+    return activation_is_relu_like(activation) || one_in(trial, 2) ? NULL
+                                                                   : put_result(trial, "preactivation", NULL, count);
 }
 
 void describe(Trial *trial, const char *format, ...) {

@@ -83,7 +83,8 @@ float draw_real(Trial *trial, float lowest, float highest);
 size_t draw_channels(Trial *trial);
 // A batch and its shape, which are added to the description.
 size_t draw_batch(Trial *trial, Shape *shape);
-Activation draw_activation(Trial *trial, ActivationKind last);
+// With `in_turn`, successive cases go through all kinds.
+Activation draw_activation(Trial *trial, bool in_turn);
 void describe(Trial *trial, const char *format, ...) PRINTF_LIKE(2);
 
 // Zeroed host memory that lasts as long as the trial.
@@ -105,5 +106,7 @@ void *put_scratch(Trial *trial, size_t bytes);
 void *put_random(Trial *trial, const char *name, BufferType type, size_t count, float radius);
 // A tensor output: a new one or, if it is not NULL, the input `alias`.
 void *put_result(Trial *trial, const char *name, const void *alias, size_t count);
+// NULL, or an output for the input of the activation.
+void *put_preactivation(Trial *trial, Activation activation, size_t count);
 // The bound of the output at this address, to be changed.
 Bound *bound_of(Trial *trial, const void *address);

@@ -48,7 +48,7 @@ static PoolShape draw_pool(Trial *trial) {
 // On inputs that are sixteenths too, so that no rounding decides a winner.
 static void draw_pool_prologue(Trial *trial, PoolOp *op) {
     const size_t channels = op->shape.in.c;
-    op->activation = draw_activation(trial, ACTIVATION_LEAKY_RELU);
+    op->activation = draw_activation(trial, false);
     if (one_in(trial, 2))
         op->scale = put_input(trial, "scale", TYPE_FLOAT, draw_sixteenths(trial, channels), channels);
     if (!one_in(trial, 3))
@@ -74,7 +74,8 @@ void case_pool(Trial *trial) {
         draw_pool_prologue(trial, &op);
     else if (!s->average)
         bound_of(trial, op.y)->tolerance = 0;
-    if (!s->average && !one_in(trial, 4))
+    // Other activations have flat parts, where rounding decides the winner.
+    if (!s->average && activation_is_relu_like(op.activation) && !one_in(trial, 4))
         op.winners = put_output(trial, "winners", TYPE_UINT16, NULL, outputs);
     trial->device->operations.pool(trial->device, &op);
 }

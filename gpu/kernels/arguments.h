@@ -5,7 +5,7 @@
 #include "device/operations.h"
 
 enum {
-    KERNELS_VERSION = 2, // raise it when a kernel's rounding changes
+    KERNELS_VERSION = 3, // raise it when a kernel's rounding changes
     BLOCK_THREADS = 256, // of every kernel
     PACK = 8,            // elements that a thread of a wide kernel moves at once: 16 bytes of bf16
     SUM_FAN = 20,        // blocks whose totals one block adds up: two levels serve 400
@@ -87,8 +87,8 @@ typedef struct {
     uint32_t x_channels;
     const float *scale, *shift, *residual_scale, *residual_shift;
     NormPrepareOp prepare; // unless it has no channels, it runs too, and gives the scale and shift
-    float slope;
-    void *y;
+    Activation activation;
+    void *y, *preactivation;
     uint8_t *signs;
 } AffineArguments;
 

@@ -1,7 +1,7 @@
 // Softmax, losses and metrics. A team, which is one thread or a whole block, takes a row or a record.
 #pragma once
 
-#include "gpu/kernels/packs.h"
+#include "gpu/kernels/activations.h"
 
 #define EACH_TEAM_ROW(row, rows, team)                                                             \
     for (uint32_t row = (block_index() * BLOCK_THREADS + thread_index()) / (team); (row) < (rows); \

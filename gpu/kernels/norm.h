@@ -1,6 +1,7 @@
 // Kernels that work by channel: batch norm, and a convolution's epilogue and bias gradient.
 #pragma once
 
+#include "gpu/kernels/activations.h"
 #include "gpu/kernels/columns.h"
 
 DEVICE_FUNCTION void track_statistics(const NormPrepareOp *op, size_t c, float mean, float variance) {
@@ -41,15 +42,30 @@ DEVICE_FUNCTION void norm_prepare_kernel(const NormPrepareOp *op) {
     }
 }
 
-// The loop of affine_kernel. `adds` is a constant, so that without a residual twice as many rows are under way.
+// Rows in a group, where the activation is not ReLU-like. Such a function is long, so it is unrolled less.
+enum { SHORT_GROUP_ROWS = 2 };
+
+// Applies such a function to the input as it would be stored, so that y can be computed again from that.
+DEVICE_FUNCTION Pack activate_as_stored(const AffineArguments *a, uint32_t index, Pack x, Lanes lanes) {
+    if (a->preactivation)
+        store(a->preactivation, index, x, lanes);
+    if (lanes.bf16)
+        EACH_LANE(i, lanes)
+            x.at[i] = float_of_bits(narrow_pair(0.0F, x.at[i]));
+    return activation_value(a->activation, x, lanes);
+}
+
+// The loop of affine_kernel. `relu_like` is a constant, here and below. With it `adds` is one too, so that without a
+// residual twice as many rows are loaded at once.
 DEVICE_FUNCTION void affine_rows(const AffineArguments *a, Column column, Pack scale, Pack shift, bool adds,
-                                 Lanes lanes) {
+                                 bool relu_like, Lanes lanes) {
+    const float slope = relu_like ? activation_slope(a->activation) : 1.0F;
     const Columns *columns = &a->columns;
     const Pack residual_scale = load_channels(adds ? a->residual_scale : NULL, column.channel, 1.0F, lanes);
     const Pack residual_shift = load_channels(adds ? a->residual_shift : NULL, column.channel, 0.0F, lanes);
     const uint32_t x_first =
         column.channel / a->x_channels * columns->rows * a->x_channels + column.channel % a->x_channels;
-    const uint32_t size = group_rows(adds ? 2 : 1, lanes);
+    const uint32_t size = relu_like ? group_rows(adds ? 2 : 1, lanes) : SHORT_GROUP_ROWS;
     EACH_ROW_GROUP(group, size, column, columns) {
         Words x[LOADS_AT_ONCE] = {{{0}}};
         Words residual[LOADS_AT_ONCE] = {{{0}}};
@@ -68,9 +84,9 @@ DEVICE_FUNCTION void affine_rows(const AffineArguments *a, Column column, Pack s
                 if (adds)
                     y.at[i] += fmaf(term.at[i], residual_scale.at[i], residual_shift.at[i]);
                 signs |= y.at[i] > 0.0F ? 1U << i : 0;
-                y.at[i] = rectify(y.at[i], a->slope);
+                y.at[i] = leaky_relu(y.at[i], slope);
             }
-            store(a->y, index, y, lanes);
+            store(a->y, index, relu_like ? y : activate_as_stored(a, index, y, lanes), lanes);
             if (lanes.width == PACK && a->signs)
                 a->signs[index / PACK] = (uint8_t)signs;
         }
@@ -89,10 +105,12 @@ DEVICE_FUNCTION void affine_kernel(const AffineArguments *a, Lanes lanes) {
         }
         norm_prepare_kernel(&a->prepare);
     }
-    if (a->residual)
-        affine_rows(a, column, scale, shift, true, lanes);
+    if (!activation_is_relu_like(a->activation))
+        affine_rows(a, column, scale, shift, a->residual != NULL, false, lanes);
+    else if (a->residual)
+        affine_rows(a, column, scale, shift, true, true, lanes);
     else
-        affine_rows(a, column, scale, shift, false, lanes);
+        affine_rows(a, column, scale, shift, false, true, lanes);
 }
 
 // A value near each channel's mean: the mean of four scattered rows. Sums about it keep the variance's digits.
@@ -158,36 +176,34 @@ DEVICE_FUNCTION BackwardRow fetch_backward(const NormBackwardOp *op, uint32_t in
     return row;
 }
 
-// dy · activation'. From x, the sign is computed exactly as affine_kernel computed it.
+// dy · activation'. From x, the activation's input is computed exactly as affine_kernel computed it.
 DEVICE_FUNCTION Pack gradient_of(const NormBackwardOp *op, const BackwardRow *row, uint32_t index, Pack scale,
-                                 Pack shift, Lanes lanes) {
-    const float slope = activation_slope(op->activation);
+                                 Pack shift, bool relu_like, Lanes lanes) {
     Pack dy = widen(row->dy, lanes);
-    uint32_t signs = row->signs;
-    if (op->y) {
-        const Pack y = load(op->y, index, lanes);
+    Pack saved = op->saved ? load(op->saved, index, lanes) : widen(row->x, lanes);
+    if (!op->saved)
         EACH_LANE(i, lanes)
-            signs |= y.at[i] > 0.0F ? 1U << i : 0;
-    } else if (!op->signs) {
-        const Pack x = widen(row->x, lanes);
-        EACH_LANE(i, lanes)
-            signs |= fmaf(x.at[i], scale.at[i], shift.at[i]) > 0.0F ? 1U << i : 0;
+            saved.at[i] = fmaf(saved.at[i], scale.at[i], shift.at[i]);
+    if (!relu_like) {
+        if (!op->saved && activation_need(op->activation) == NEEDS_OUTPUT)
+            saved = activation_value(op->activation, saved, lanes);
+        return activation_gradient(op->activation, saved, dy, lanes);
     }
+    const float slope = activation_slope(op->activation);
     EACH_LANE(i, lanes)
-        dy.at[i] *= signs >> i & 1 ? 1.0F : slope;
+        dy.at[i] *= (op->signs ? (row->signs >> i & 1) != 0 : saved.at[i] > 0.0F) ? 1.0F : slope;
     return dy;
 }
 
 // Σ g and Σ g·u; also writes dresidual = g, which the second pass then reads in place of dy and the signs.
-DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lanes) {
+DEVICE_FUNCTION void norm_sums_rows(const NormBackwardArguments *a, Pack *sum, Pack *products, bool relu_like,
+                                    Lanes lanes) {
     const Columns *columns = &a->columns;
     const Column column = column_of(columns, lanes);
     const Pack mean = coefficient(a, NORM_MEAN, column, lanes);
     const Pack scale = coefficient(a, NORM_SCALE, column, lanes);
     const Pack shift = coefficient(a, NORM_SHIFT, column, lanes);
-    Pack sum = pack_of(0.0F);
-    Pack products = pack_of(0.0F);
-    const uint32_t size = group_rows(2, lanes);
+    const uint32_t size = relu_like ? group_rows(2, lanes) : SHORT_GROUP_ROWS;
     EACH_ROW_GROUP(group, size, column, columns) {
         BackwardRow rows[LOADS_AT_ONCE / 2] = {{{{0}}, {{0}}, 0}};
         EACH_ROW(r, row, group, size, column, columns, true)
@@ -195,15 +211,24 @@ DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lane
         EACH_ROW(r, row, group, size, column, columns, true) {
             const uint32_t index = row * columns->channels + column.channel;
             const Pack x = widen(rows[r].x, lanes);
-            const Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, lanes);
+            const Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, relu_like, lanes);
             if (a->op.dresidual)
                 store(a->op.dresidual, index, g, lanes);
             EACH_LANE(i, lanes) {
-                sum.at[i] += g.at[i];
-                products.at[i] += g.at[i] * (x.at[i] - mean.at[i]);
+                sum->at[i] += g.at[i];
+                products->at[i] += g.at[i] * (x.at[i] - mean.at[i]);
             }
         }
     }
+}
+
+DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lanes) {
+    const Columns *columns = &a->columns;
+    Pack sum = pack_of(0.0F), products = pack_of(0.0F);
+    if (activation_is_relu_like(a->op.activation))
+        norm_sums_rows(a, &sum, &products, true, lanes);
+    else
+        norm_sums_rows(a, &sum, &products, false, lanes);
     const Totals totals = total_of_grid(&a->summing, columns, sum, products, lanes);
     if (!totals.mine)
         return;
@@ -215,7 +240,7 @@ DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lane
     store_total(a->means, columns->channels + c, dgamma / columns->rows, false);
 }
 
-DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes lanes) {
+DEVICE_FUNCTION void norm_backward_rows(const NormBackwardArguments *a, bool relu_like, Lanes lanes) {
     const Columns *columns = &a->columns;
     const Column column = column_of(columns, lanes);
     const Pack mean = coefficient(a, NORM_MEAN, column, lanes);
@@ -226,7 +251,7 @@ DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes 
     Pack tilt = coefficient(a, NORM_INVERSE_DEVIATION, column, lanes);
     EACH_LANE(i, lanes)
         tilt.at[i] *= mean_gu.at[i];
-    const uint32_t size = group_rows(2, lanes);
+    const uint32_t size = relu_like ? group_rows(2, lanes) : SHORT_GROUP_ROWS;
     EACH_ROW_GROUP(group, size, column, columns) {
         BackwardRow rows[LOADS_AT_ONCE / 2] = {{{{0}}, {{0}}, 0}};
         EACH_ROW(r, row, group, size, column, columns, false)
@@ -234,10 +259,17 @@ DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes 
         EACH_ROW(r, row, group, size, column, columns, false) {
             const uint32_t index = row * columns->channels + column.channel;
             const Pack x = widen(rows[r].x, lanes);
-            Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, lanes);
+            Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, relu_like, lanes);
             EACH_LANE(i, lanes)
                 g.at[i] = scale.at[i] * (g.at[i] - mean_g.at[i] - (x.at[i] - mean.at[i]) * tilt.at[i]);
             store(a->op.dx, index, g, lanes);
         }
     }
+}
+
+DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes lanes) {
+    if (activation_is_relu_like(a->op.activation))
+        norm_backward_rows(a, true, lanes);
+    else
+        norm_backward_rows(a, false, lanes);
 }

@@ -145,16 +145,6 @@ DEVICE_FUNCTION uint32_t excess(uint32_t a, uint32_t b) {
     return a > b ? a - b : 0;
 }
 
-// A piecewise linear activation. It keeps a NaN, and a slope of 0 makes 0 of -infinity.
-DEVICE_FUNCTION float rectify(float x, float slope) {
-    const float negative = slope == 0.0F ? 0.0F : x * slope;
-    return x < 0.0F ? negative : x;
-}
-
-DEVICE_FUNCTION float sigmoid(float x) {
-    return 1.0F / (1.0F + expf(-x));
-}
-
 // True, for all its threads, in the last of `blocks` blocks to get here. With load_fresh it then sees what the others
 // wrote before. The counter is back at 0 afterwards.
 DEVICE_FUNCTION bool arrives_last(uint32_t *counter, uint32_t blocks) {

@@ -1,6 +1,7 @@
 // Pooling. Both directions gather, so that no two threads write one element.
 #pragma once
 
+#include "gpu/kernels/activations.h"
 #include "gpu/kernels/columns.h"
 
 // A window along one axis: where it starts in the padded image, and its pixels [first, end) in the image itself.
@@ -73,21 +74,25 @@ DEVICE_FUNCTION void pool_kernel(const PoolArguments *a, Lanes lanes) {
             for (uint32_t x = columns.first; x < columns.end; x++) {
                 Pack value = load(op->x, index_in(shape->in, out.n, y, x, out.c), lanes);
                 const uint32_t place = window_place(shape, rows, columns, y, x);
-                if (shape->average)
+                if (shape->average) {
                     EACH_LANE(i, lanes)
                         result.at[i] += value.at[i] * share;
-                else
-                    EACH_LANE(i, lanes) {
-                        value.at[i] = fmaf(value.at[i], scale.at[i], shift.at[i]);
-                        const bool wins = !(value.at[i] <= result.at[i]) && !isnan(result.at[i]);
-                        result.at[i] = wins ? value.at[i] : result.at[i];
-                        winners.at[i] = wins ? place : winners.at[i];
-                    }
+                    continue;
+                }
+                EACH_LANE(i, lanes)
+                    value.at[i] = fmaf(value.at[i], scale.at[i], shift.at[i]);
+                if (!activation_is_relu_like(op->activation))
+                    value = activation_value(op->activation, value, lanes);
+                EACH_LANE(i, lanes) {
+                    const bool wins = !(value.at[i] <= result.at[i]) && !isnan(result.at[i]);
+                    result.at[i] = wins ? value.at[i] : result.at[i];
+                    winners.at[i] = wins ? place : winners.at[i];
+                }
             }
         EACH_LANE(i, lanes) {
             if (op->activation.kind == ACTIVATION_RELU && !(result.at[i] > 0.0F))
                 winners.at[i] = POOL_NO_WINNER;
-            result.at[i] = rectify(result.at[i], activation_slope(op->activation));
+            result.at[i] = leaky_relu(result.at[i], activation_slope(op->activation));
         }
         store(op->y, index, result, lanes);
         if (op->winners)

@@ -220,6 +220,7 @@ static Name put_activation(Graph *graph, Name x) {
     const Activation activation = graph->layer->activation;
     switch (activation.kind) {
     case ACTIVATION_NONE:
+    case ACTIVATION_COUNT:
         break;
     case ACTIVATION_RELU:
         return unary(graph, "Relu", x);

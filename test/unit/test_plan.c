@@ -10,6 +10,8 @@
 
 enum { GRAPHS = 150, MOST_NODES = 16 };
 
+static const char *const activations[] = {ACTIVATION_NAMES};
+
 typedef enum {
     PLAIN,
     SEPARATED, // a dropout of rate 0 follows every node, so that nothing can be fused
@@ -40,18 +42,12 @@ static size_t write_layer(Graph *graph, size_t node) {
     static const char *const convs[] = {"kernel=1", "kernel=3|pad=1", "kernel=1x3|pad=same|bias=false",
                                         "kernel=1|lr_mult=0"};
     static const char *const norms[] = {"", "", "|frozen=true", "|frozen=true|lr_mult=0"};
-    static const char *const rectifiers[] = {"relu", "leaky_relu|slope=0.2", "max_pool|kernel=3|stride=1|pad=1"};
-    static const char *const others[] = {"tanh",
-                                         "sigmoid",
-                                         "gelu",
-                                         "silu",
-                                         "softmax",
-                                         "dropout|rate=0.2",
-                                         "lrn|size=3|alpha=1",
+    static const char *const usual[] = {"relu", "leaky_relu|slope=0.2", "max_pool|kernel=3|stride=1|pad=1"};
+    static const char *const others[] = {"softmax", "dropout|rate=0.2", "lrn|size=3|alpha=1",
                                          "avg_pool|kernel=3|stride=1|pad=1"};
     const size_t input = draw(graph, 4) ? node - 1 : draw(graph, node), channels = graph->channels[input];
     size_t second = draw(graph, node);
-    const size_t kind = draw(graph, 12);
+    const size_t kind = draw(graph, 14);
     write_input(graph, "|input=", input);
     if (kind < 3) {
         const size_t filters = draw(graph, 4) ? 3 : 6;
@@ -69,8 +65,10 @@ static size_t write_layer(Graph *graph, size_t node) {
         write_input(graph, ",", second);
         fputs("|type=concat", graph->out);
         return channels + graph->channels[second];
+    } else if (kind < 10) {
+        fprintf(graph->out, "|type=%s", activations[1 + draw(graph, ACTIVATION_COUNT - 1)]);
     } else {
-        fprintf(graph->out, "|type=%s", kind < 11 ? PICK(graph, rectifiers) : PICK(graph, others));
+        fprintf(graph->out, "|type=%s", kind < 13 ? PICK(graph, usual) : PICK(graph, others));
     }
     return channels;
 }
@@ -216,7 +214,7 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
                                         "activation=none",
                                         "activation=relu|lr_mult=0|bias_lr_mult=1"};
     Error error;
-    Device *queued = reference_open(&error); // plans as a card does, where an epilogue is a pass of its own
+    Device *queued = reference_open(&error); // plans as a GPU does, where an epilogue is a pass of its own
     assert_non_null(queued);
     queued->is_host = false;
     for (size_t i = 0; i < 2 * LENGTH(stems); i++) {
@@ -236,6 +234,84 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
         }
     }
     queued->runtime.close(queued);
+}
+
+// Each chain that a ReLU can end: a convolution, or a batch norm, with and without a sum, and before a max pool.
+static void open_chains(Rig *rig, const char *activation, Form form, RigOptions options) {
+    static const char *const chains[] = {
+        "conv|filters=16|kernel=1",
+        "conv|filters=16|kernel=3|pad=1|batch_norm=true",
+        "conv|filters=16|kernel=1|[sum2]|type=add|input=n2,a1",
+        "conv|filters=16|kernel=1|batch_norm=true|[sum3]|type=add|input=n3,a2",
+        "conv|filters=5|kernel=1|batch_norm=true",
+        "max_pool|kernel=2|stride=1|[plain]|type=conv|filters=5|kernel=1",
+    };
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    for (size_t i = 0; i < LENGTH(chains); i++) {
+        char name[8];
+        snprintf(name, sizeof name, "b%zu", i);
+        fprintf(out, "|[n%zu]|type=%s", i, chains[i]);
+        end_node(out, name, form);
+        fprintf(out, "|[a%zu]|type=%s", i, activation);
+        name[0] = 'a';
+        end_node(out, name, form);
+    }
+    fputs("|[pool]|type=max_pool|kernel=2|stride=1|[fc]|type=dense|units=3|[end]|type=softmax_loss", out);
+    fclose(out);
+    options.request.deterministic = true;
+    rig_open(rig, text, options);
+    free(text);
+}
+
+static void every_activation_is_fused_where_relu_is(void **state) {
+    Error error;
+    Device *queued = reference_open(&error);
+    assert_non_null(queued);
+    queued->is_host = false;
+    for (size_t i = 2; i < 2 * ACTIVATION_COUNT; i++) {
+        const RigOptions options = {.device = i % 2 ? queued : *state, .request.micro_batches = 1 + i / 2 % 2};
+        for (Form form = SEPARATED; form <= OBSERVED; form++) {
+            Rig plain, other;
+            open_chains(&plain, activations[i / 2], PLAIN, options);
+            open_chains(&other, activations[i / 2], form, options);
+            for (size_t k = 0; k < plain.net.layer_count; k++)
+                for (Phase phase = 0; plain.net.layers[k].name[0] == 'a' && phase < PHASE_COUNT; phase++)
+                    assert_int_not_equal(plan_fused_into(plain.plan, phase, k), k);
+            assert_int_equal(deferred_count(&plain) > 0, true);
+            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_close(&plain);
+            rig_close(&other);
+        }
+    }
+    queued->runtime.close(queued);
+}
+
+// Were its output kept beside its input, each of the twelve layers would add a tensor.
+static void every_activation_fits_about_the_memory_of_relu(void **state) {
+    (void)state;
+    const RigOptions large = {.shape = {8, 16, 16}, .request.micro_batches = 1};
+    const size_t tensor_bytes = 5 * shape_size(large.shape) * sizeof(float);
+    for (size_t normed = 0; normed < 2; normed++) {
+        RigOptions capped = large;
+        for (size_t kind = ACTIVATION_RELU; kind < ACTIVATION_COUNT; kind++) {
+            char text[1500] = "";
+            for (size_t i = 0; i < 12; i++)
+                snprintf(text + strlen(text), sizeof text - strlen(text),
+                         "[n%zu]|type=conv|filters=8|kernel=1|batch_norm=%s|activation=%s|", i,
+                         normed ? "true" : "false", activations[kind]);
+            strcat(text, "[fc]|type=dense|units=3|[end]|type=softmax_loss");
+            Rig roomy, tight;
+            rig_open(&roomy, text, large);
+            if (kind == ACTIVATION_RELU) // with norms, ReLU too must compute eleven outputs again
+                capped.request.byte_limit = roomy.plan->memory.total + 2 * tensor_bytes - normed * 11 * tensor_bytes;
+            rig_open(&tight, text, capped);
+            assert_same_results(&roomy, &tight, 0);
+            rig_close(&roomy);
+            rig_close(&tight);
+        }
+    }
 }
 
 // Buffers that are alive at once may meet only where one replaces the other whole, in the call that links them.
@@ -453,6 +529,8 @@ int main(void) {
         cmocka_unit_test(fusion_changes_only_rounding),
         cmocka_unit_test(metrics_anywhere_change_no_bit),
         cmocka_unit_test(a_reader_that_finishes_its_input_gives_the_same_results),
+        cmocka_unit_test(every_activation_is_fused_where_relu_is),
+        cmocka_unit_test(every_activation_fits_about_the_memory_of_relu),
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(computing_again_to_save_memory_changes_no_bit),
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),

@@ -37,7 +37,8 @@ size_t traffic_copy_channels(const CopyChannelsArguments *a, size_t element) {
 }
 
 size_t traffic_affine(const AffineArguments *a, size_t element) {
-    return (2 + once_if(a->residual)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->signs);
+    return (2 + once_if(a->residual) + once_if(a->preactivation)) * elements_of(a->columns) * element +
+           sign_bytes(a->columns, a->signs);
 }
 
 size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
@@ -45,12 +46,12 @@ size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
 }
 
 size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
-    return (2 + once_if(a->op.y) + once_if(a->op.dresidual)) * elements_of(a->columns) * element +
+    return (2 + once_if(a->op.saved) + once_if(a->op.dresidual)) * elements_of(a->columns) * element +
            sign_bytes(a->columns, a->op.signs);
 }
 
 size_t traffic_norm_backward(const NormBackwardArguments *a, size_t element) {
-    return (3 + once_if(a->op.y)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
+    return (3 + once_if(a->op.saved)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
 }
 
 static size_t pooled(const PoolShape *shape, const uint16_t *winners, size_t element) {

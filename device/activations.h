@@ -1,0 +1,75 @@
+// The table of activation functions. Each row is a layer type, a value of the `activation` key, a kernel for both
+// devices and an ONNX export. device/reference/activations.c has the plain formulas that the kernels are held to.
+#pragma once
+
+#include "base/common.h"
+
+// What the backward pass needs of the forward pass.
+typedef enum {
+    NEEDS_SIGN,   // of x or y: the function is x above 0, and slope · x below
+    NEEDS_OUTPUT, // y
+    NEEDS_INPUT,  // x, which costs more: it must be stored or computed again
+} ActivationNeed;
+
+// X(KIND, name, help, lowest value, highest value, need, y, dx, ONNX formula)
+//
+// `y` is an expression in x and slope, which must let a NaN through. `dx` is one in dy, slope, and x or y as `need`
+// says. They are compiled for the CPU's vectors and for CUDA's floats, which both offer arithmetic,
+// IF_ABOVE(a, b, then, otherwise), leaky_relu, exponential, sigmoid, hyperbolic_tangent and normal_distribution.
+// interop/onnx/formula.h describes the ONNX formulas; here one may print the slope with %.9e.
+// clang-format off
+#define ACTIVATIONS(X) \
+    X(RELU, "relu", "max(x, 0).", 0, INFINITY, NEEDS_SIGN, \
+      leaky_relu(x, slope), \
+      IF_ABOVE(y, 0, dy, dy * slope), \
+      "Relu(x)") \
+    X(LEAKY_RELU, "leaky_relu", "x if x > 0, else `slope` · x.", -INFINITY, INFINITY, NEEDS_SIGN, \
+      leaky_relu(x, slope), \
+      IF_ABOVE(y, 0, dy, dy * slope), \
+      "LeakyRelu(x, alpha=%.9e)") \
+    X(TANH, "tanh", "tanh(x).", -1, 1, NEEDS_OUTPUT, \
+      hyperbolic_tangent(x), \
+      dy * (1 - y * y), \
+      "Tanh(x)") \
+    X(SIGMOID, "sigmoid", "1 / (1 + exp(−x)).", 0, 1, NEEDS_OUTPUT, \
+      sigmoid(x), \
+      dy * y * (1 - y), \
+      "Sigmoid(x)") \
+    X(GELU, "gelu", "x · Φ(x), the exact form.", -0.17, INFINITY, NEEDS_INPUT, \
+      x * normal_distribution(x), \
+      dy * (normal_distribution(x) + x * 0.398942280F * exponential(-0.5F * x * x)), \
+      "Mul(Mul(x, Add(Erf(Div(x, 1.41421356)), 1.0)), 0.5)") \
+    X(SILU, "silu", "x · sigmoid(x).", -0.28, INFINITY, NEEDS_INPUT, \
+      x * sigmoid(x), \
+      dy * sigmoid(x) * (1 + x * (1 - sigmoid(x))), \
+      "Mul(x, Sigmoid(x))")
+// clang-format on
+
+#define ACTIVATION_KIND(KIND, ...) ACTIVATION_##KIND,
+typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } ActivationKind;
+
+#define ACTIVATION_NAME(KIND, name, ...) name,
+#define ACTIVATION_NAMES "none", ACTIVATIONS(ACTIVATION_NAME) NULL
+
+// At 0, the derivative of a ReLU or leaky ReLU is its slope.
+typedef struct {
+    ActivationKind kind;
+    float slope; // of LEAKY_RELU; never negative
+} Activation;
+
+SHARED_INLINE ActivationNeed activation_need(Activation activation) {
+#define ACTIVATION_NEED(KIND, name, help, low, high, need, ...) activation.kind == ACTIVATION_##KIND ? (need):
+    return ACTIVATIONS(ACTIVATION_NEED) NEEDS_SIGN;
+}
+
+// Whether it is none, a ReLU or a leaky ReLU. Kernels have a faster path for these.
+SHARED_INLINE bool activation_is_relu_like(Activation activation) {
+    return activation_need(activation) == NEEDS_SIGN;
+}
+
+// The factor on negative values, for one that is ReLU-like; 1 for all others.
+SHARED_INLINE float activation_slope(Activation activation) {
+    if (activation.kind == ACTIVATION_LEAKY_RELU)
+        return activation.slope;
+    return activation.kind == ACTIVATION_RELU ? 0.0F : 1.0F;
+}

@@ -1,0 +1,54 @@
+// Each activation and its derivative, as the textbooks have them.
+#include "device/reference/reference.h"
+
+#include <math.h>
+
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static double normal_cdf(double x) {
+    return 0.5 * erfc(-x * M_SQRT1_2);
+}
+
+double reference_activation(Activation activation, double x) {
+    switch (activation.kind) {
+    case ACTIVATION_NONE:
+    case ACTIVATION_COUNT:
+        break;
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_LEAKY_RELU:
+        return x < 0 ? x * activation.slope : x;
+    case ACTIVATION_TANH:
+        return tanh(x);
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
+    case ACTIVATION_GELU:
+        return x * normal_cdf(x);
+    case ACTIVATION_SILU:
+        return x * sigmoid(x);
+    }
+    return x;
+}
+
+double reference_derivative(Activation activation, double saved) {
+    switch (activation.kind) {
+    case ACTIVATION_NONE:
+    case ACTIVATION_COUNT:
+        break;
+    case ACTIVATION_RELU:
+        return saved > 0;
+    case ACTIVATION_LEAKY_RELU:
+        return saved > 0 ? 1 : activation.slope;
+    case ACTIVATION_TANH:
+        return 1 - saved * saved;
+    case ACTIVATION_SIGMOID:
+        return saved * (1 - saved);
+    case ACTIVATION_GELU:
+        return normal_cdf(saved) + saved * exp(-0.5 * saved * saved) / sqrt(2 * M_PI);
+    case ACTIVATION_SILU:
+        return sigmoid(saved) * (1 + saved * (1 - sigmoid(saved)));
+    }
+    return 1;
+}
