@@ -8,6 +8,7 @@
 
 #include "device/activations.h"
 #include "device/batch.h"
+#include "device/update_rules.h"
 
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
 #define DEVICE_OPERATIONS(X)                      \
@@ -376,16 +377,8 @@ typedef struct {
     float lr_mult, decay_mult;
 } Segment;
 
-// With r = learning_rate · lr_mult, d = weight_decay · decay_mult, m = momentum and g = clipped gradient + d·w:
-typedef enum {
-    UPDATE_SGD,       // a = m·a + g; w -= r·a, or with nesterov r·(g + m·a)
-    UPDATE_SGD_CAFFE, // a = m·a + r·g; w -= a, or with nesterov r·g + m·a
-    UPDATE_ADAM,      // a = m·a + (1-m)·g; b = beta2·b + (1-beta2)·g²;
-                      // w -= r · correction1·a / (sqrt(correction2·b) + epsilon)
-    UPDATE_ADAMW,     // w *= 1 - r·d; then Adam without d·w in g
-    UPDATE_RMSPROP,   // b as in Adam; a = m·a + g / (sqrt(b) + epsilon); w -= r·a
-} UpdateRule;
-
+// One rule of update_rules.h on some segments, with rate = learning_rate · lr_mult and
+// decay = weight_decay · decay_mult.
 // The gradient is multiplied by min(1, clip_norm / (sqrt(*squared_norm) + 1e-6)), unless squared_norm is NULL.
 // Segments are sorted and do not overlap; what lies between them is left alone.
 typedef struct {
@@ -398,7 +391,7 @@ typedef struct {
     size_t segment_count;
     size_t count; // floats up to the end of the last segment
     const float *gradients;
-    float *weights, *a, *b; // b is NULL for SGD
+    float *weights, *a, *b; // b is NULL for a rule with one state
     void *narrow_weights;   // unless NULL, gets what NarrowOp would make of the segments' new weights
 } UpdateOp;
 

@@ -2,6 +2,8 @@
 // Their rows are runs of PARAMETER_ALIGNMENT floats.
 #include "cpu/kernels/operations.h"
 
+#define ADAM_STEP(rate, correction, a, root) ((rate) * (correction) * (a) / (root))
+
 INLINE void update_run(const UpdateOp *op, const UpdateRule rule, const Segment *segment, size_t first, size_t end,
                        float clip) {
     const StepState *state = op->state;
@@ -9,29 +11,17 @@ INLINE void update_run(const UpdateOp *op, const UpdateRule rule, const Segment 
               decay = splat(op->weight_decay * segment->decay_mult);
     const Vec momentum = splat(state->momentum), beta2 = splat(op->beta2), epsilon = splat(state->epsilon);
     const Vec correction1 = splat(state->correction1), correction2 = splat(state->correction2);
+    const bool nesterov = op->nesterov;
     for (size_t i = first; i < end; i += LANES) {
-        Vec w = load(op->weights + i), g = load(op->gradients + i) * clip, a = load(op->a + i);
-        if (rule == UPDATE_ADAMW)
-            w *= 1 - rate * decay;
-        else
-            g = multiply_add(decay, w, g);
-
-        if (rule == UPDATE_SGD || rule == UPDATE_SGD_CAFFE) {
-            g = rule == UPDATE_SGD ? g : rate * g;
-            a = multiply_add(momentum, a, g);
-            const Vec step = op->nesterov ? multiply_add(momentum, a, g) : a;
-            w = rule == UPDATE_SGD ? multiply_add(-rate, step, w) : w - step;
-        } else {
-            const Vec b = multiply_add(beta2, load(op->b + i), (1 - beta2) * g * g);
+        Vec w = load(op->weights + i), g = load(op->gradients + i) * clip;
+        Vec a = load(op->a + i), b = op->b ? load(op->b + i) : splat(0);
+#define APPLY_RULE(RULE, statements) \
+    if (rule == UPDATE_##RULE) {     \
+        statements;                  \
+    }
+        UPDATE_RULES(APPLY_RULE)
+        if (op->b)
             store(op->b + i, b);
-            if (rule == UPDATE_RMSPROP) {
-                a = multiply_add(momentum, a, g / (square_root(b) + epsilon));
-                w -= rate * a;
-            } else {
-                a = multiply_add(momentum, a, (1 - momentum) * g);
-                w -= rate * correction1 * a / (square_root(correction2 * b) + epsilon);
-            }
-        }
         store(op->a + i, a);
         store(op->weights + i, w);
     }
@@ -45,10 +35,10 @@ static void update_rows(const void *context, Range rows, size_t thread) {
     for (const Segment *segment = op.segments; segment < op.segments + op.segment_count; segment++) {
         const size_t first = max_size(segment->offset, rows.first * PARAMETER_ALIGNMENT);
         const size_t end = min_size(segment->offset + segment->count, range_end(rows) * PARAMETER_ALIGNMENT);
-        if (op.rule == UPDATE_SGD)
-            update_run(&op, UPDATE_SGD, segment, first, end, clip);
-        else
-            update_run(&op, op.rule, segment, first, end, clip);
+#define RUN_RULE(RULE, statements) \
+    if (op.rule == UPDATE_##RULE)  \
+        update_run(&op, UPDATE_##RULE, segment, first, end, clip);
+        UPDATE_RULES(RUN_RULE)
         if (op.narrow_weights && first < end)
             copy_floats((float *)op.narrow_weights + first, op.weights + first, end - first);
     }

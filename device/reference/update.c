@@ -3,27 +3,38 @@
 
 #include <math.h>
 
-// Updates the state of weight i for the gradient g, and returns what to take from the weight.
+// Updates the states of weight i for the gradient g, and returns what to take from the weight.
 static double descent(const UpdateOp *op, size_t i, double g, double rate) {
     const StepState *state = op->state;
-    const double m = state->momentum;
-    double a = op->a[i];
-    if (op->rule == UPDATE_SGD || op->rule == UPDATE_SGD_CAFFE) {
-        const double pushed = op->rule == UPDATE_SGD ? g : rate * g;
-        a = m * a + pushed;
-        op->a[i] = (float)a;
-        return (op->rule == UPDATE_SGD ? rate : 1) * (op->nesterov ? pushed + m * a : a);
+    const double m = state->momentum, beta2 = op->beta2, epsilon = state->epsilon;
+    double a = op->a[i], b = op->b ? op->b[i] : 0, step = 0;
+    switch (op->rule) {
+    case UPDATE_SGD:
+        a = m * a + g;
+        step = rate * (op->nesterov ? g + m * a : a);
+        break;
+    case UPDATE_SGD_CAFFE:
+        a = m * a + rate * g;
+        step = op->nesterov ? rate * g + m * a : a;
+        break;
+    case UPDATE_ADAM:
+    case UPDATE_ADAMW:
+        a = m * a + (1 - m) * g;
+        b = beta2 * b + (1 - beta2) * g * g;
+        step = rate * state->correction1 * a / (sqrt(state->correction2 * b) + epsilon);
+        break;
+    case UPDATE_RMSPROP:
+        b = beta2 * b + (1 - beta2) * g * g;
+        a = m * a + g / (sqrt(b) + epsilon);
+        step = rate * a;
+        break;
+    case UPDATE_RULE_COUNT:
+        break;
     }
-    const double b = (double)op->beta2 * op->b[i] + (1.0 - op->beta2) * g * g;
-    op->b[i] = (float)b;
-    if (op->rule == UPDATE_RMSPROP) {
-        a = m * a + g / (sqrt(b) + state->epsilon);
-        op->a[i] = (float)a;
-        return rate * a;
-    }
-    a = m * a + (1 - m) * g;
     op->a[i] = (float)a;
-    return rate * state->correction1 * a / (sqrt(state->correction2 * b) + state->epsilon);
+    if (op->b)
+        op->b[i] = (float)b;
+    return step;
 }
 
 void reference_update(Device *device, const UpdateOp *op) {

@@ -14,7 +14,7 @@ const StepState *put_state(Trial *trial, size_t records, StepState *state) {
     state->momentum = one_in(trial, 5) ? 0 : draw_real(trial, 0.5F, 0.95F);
     state->epsilon = draw_real(trial, 1e-3F, 0.1F);
     state->correction1 = draw_real(trial, 1, 3);
-    state->correction2 = trial->index % (UPDATE_RMSPROP + 1) == UPDATE_RMSPROP ? 1 : draw_real(trial, 1, 3);
+    state->correction2 = draw_real(trial, 1, 3);
     state->average_weight = one_in(trial, 4) ? (float)draw(trial, 0, 1) : draw_real(trial, 0.01F, 0.9F);
     for (size_t i = 0; i < MAX_HEADS; i++)
         state->loss_scales[i] = draw_real(trial, 0.01F, 2);
@@ -39,9 +39,7 @@ static void draw_segments(Trial *trial, UpdateOp *op) {
 }
 
 void case_update(Trial *trial) {
-    UpdateOp op = {.rule = trial->index % (UPDATE_RMSPROP + 1)};
-    const bool is_sgd = op.rule == UPDATE_SGD || op.rule == UPDATE_SGD_CAFFE;
-    op.nesterov = is_sgd && one_in(trial, 2);
+    UpdateOp op = {.rule = trial->index % UPDATE_RULE_COUNT, .nesterov = one_in(trial, 2)};
     op.weight_decay = draw_real(trial, 0, 0.3F);
     op.beta2 = draw_real(trial, 0.8F, 0.999F);
     if (one_in(trial, 2)) {
@@ -55,8 +53,9 @@ void case_update(Trial *trial) {
              op.clip_norm, op.count, op.segment_count);
     op.gradients = put_random(trial, "gradients", TYPE_FLOAT, op.count, 1);
     op.weights = put_output(trial, "weights", TYPE_FLOAT, draw_values(trial, op.count, 0, 1), op.count);
-    op.a = put_output(trial, "a", TYPE_FLOAT, draw_values(trial, op.count, 0, 1), op.count);
-    if (!is_sgd)
+    const bool momentum = op.rule <= UPDATE_RMSPROP; // later rules may take the root of `a`
+    op.a = put_output(trial, "a", TYPE_FLOAT, draw_values(trial, op.count, momentum ? 0 : 1.05F, 1), op.count);
+    if (op.rule > UPDATE_SGD_CAFFE)
         op.b = put_output(trial, "b", TYPE_FLOAT, draw_values(trial, op.count, 0.5F, 0.45F), op.count);
     if (one_in(trial, 2))
         op.narrow_weights =

@@ -16,63 +16,43 @@ DEVICE_FUNCTION Segment segment_near(const UpdateOp *op, size_t index) {
     return op->segments[low];
 }
 
-typedef struct {
-    float rate, decay, momentum, epsilon, correction1, correction2;
-} Rates;
+#define multiply_add(a, b, c) ((a) * (b) + (c)) // nvcc fuses it
+#define square_root sqrtf
+#define ADAM_STEP(rate, correction, a, root) ((rate) * (a) * ((correction) * (1.0F / (root))))
 
-// Each returns what to take from the weight; g already holds the weight decay.
-DEVICE_FUNCTION float sgd_step(const UpdateOp *op, const Rates *r, float g, float *a) {
-    const bool caffe = op->rule == UPDATE_SGD_CAFFE;
-    g *= caffe ? r->rate : 1.0F;
-    *a = r->momentum * *a + g;
-    return (caffe ? 1.0F : r->rate) * (op->nesterov ? g + r->momentum * *a : *a);
-}
-
-DEVICE_FUNCTION float adaptive_step(const UpdateOp *op, const Rates *r, float g, float *a, float *b) {
-    *b = op->beta2 * *b + (1.0F - op->beta2) * g * g;
-    const bool rmsprop = op->rule == UPDATE_RMSPROP;
-    const float inverse = 1.0F / (sqrtf((rmsprop ? 1.0F : r->correction2) * *b) + r->epsilon);
-    *a = r->momentum * *a + g * (rmsprop ? inverse : 1.0F - r->momentum);
-    return r->rate * *a * (rmsprop ? 1.0F : r->correction1 * inverse);
-}
-
-DEVICE_FUNCTION Pack update_pack(const UpdateOp *op, const Rates *r, float clip, size_t index) {
+DEVICE_FUNCTION Pack update_pack(const UpdateOp *op, Segment segment, float clip, size_t index) {
     const Lanes lanes = lanes_of(false, PACK);
-    const bool decoupled = op->rule == UPDATE_ADAMW;
-    Pack g = load(op->gradients, index, lanes);
-    Pack w = load(op->weights, index, lanes);
-    Pack a = load(op->a, index, lanes);
-    EACH_LANE(i, lanes) {
-        g.at[i] = g.at[i] * clip + (decoupled ? 0.0F : r->decay * w.at[i]);
-        w.at[i] *= decoupled ? 1.0F - r->rate * r->decay : 1.0F;
-    }
-    if (op->rule == UPDATE_SGD || op->rule == UPDATE_SGD_CAFFE) {
-        EACH_LANE(i, lanes)
-            w.at[i] -= sgd_step(op, r, g.at[i], &a.at[i]);
-    } else {
-        Pack b = load(op->b, index, lanes);
-        EACH_LANE(i, lanes)
-            w.at[i] -= adaptive_step(op, r, g.at[i], &a.at[i], &b.at[i]);
-        store(op->b, index, b, lanes);
-    }
-    store(op->a, index, a, lanes);
-    store(op->weights, index, w, lanes);
-    return w;
+    const StepState *state = op->state;
+    const float rate = state->learning_rate * segment.lr_mult, decay = op->weight_decay * segment.decay_mult;
+    const float momentum = state->momentum, beta2 = op->beta2, epsilon = state->epsilon;
+    const float correction1 = state->correction1, correction2 = state->correction2;
+    const bool nesterov = op->nesterov;
+    const Pack gradients = load(op->gradients, index, lanes);
+    Pack weights = load(op->weights, index, lanes);
+    Pack first = load(op->a, index, lanes), second = op->b ? load(op->b, index, lanes) : pack_of(0.0F);
+#define APPLY_RULE(RULE, statements)                                                                \
+    if (op->rule == UPDATE_##RULE)                                                                  \
+        EACH_LANE(i, lanes) {                                                                       \
+            float w = weights.at[i], g = gradients.at[i] * clip, a = first.at[i], b = second.at[i]; \
+            statements;                                                                             \
+            weights.at[i] = w, first.at[i] = a, second.at[i] = b;                                   \
+        }
+    UPDATE_RULES(APPLY_RULE)
+    if (op->b)
+        store(op->b, index, second, lanes);
+    store(op->a, index, first, lanes);
+    store(op->weights, index, weights, lanes);
+    return weights;
 }
 
 DEVICE_FUNCTION void update_kernel(const UpdateArguments *arguments) {
     const UpdateOp *op = &arguments->op;
-    const StepState *state = op->state;
-    const float learning_rate = state->learning_rate;
     const float clip = op->squared_norm ? fminf(1.0F, op->clip_norm / (sqrtf(*op->squared_norm) + 1e-6F)) : 1.0F;
-    Rates rates = {0.0F, 0.0F, state->momentum, state->epsilon, state->correction1, state->correction2};
     EACH_ITEM(size_t, index, op->count, PACK) {
         const Segment segment = segment_near(op, index);
-        rates.rate = learning_rate * segment.lr_mult;
-        rates.decay = op->weight_decay * segment.decay_mult;
         if (index - segment.offset >= segment.count)
             continue;
-        const Pack weights = update_pack(op, &rates, clip, index);
+        const Pack weights = update_pack(op, segment, clip, index);
         if (op->narrow_weights)
             store(op->narrow_weights, index, weights, lanes_of(arguments->bf16, PACK));
     }

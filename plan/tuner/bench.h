@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/tuner/exact.h"
-#include "plan/tuner/tuner.h"
+#include "plan/tuner/problem.h"
 
 enum { BENCH_PIECES = 16, BENCH_PIECE_VALUES = 4096, BENCH_SAMPLE_VALUES = BENCH_PIECES * BENCH_PIECE_VALUES };
 

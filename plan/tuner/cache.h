@@ -2,7 +2,7 @@
 // It only saves time, so nothing that goes wrong with it is an error.
 #pragma once
 
-#include "plan/tuner/tuner.h"
+#include "plan/tuner/problem.h"
 
 #include <jansson.h>
 

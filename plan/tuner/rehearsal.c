@@ -1,5 +1,6 @@
 // The first run of the algorithms that a plan has chosen without the tuner running them: from its cache, from a
 // checkpoint, or by the fixed rule. It loads their code, and shows one that is refused or wrong before step 1 does.
+#include "plan/tuner/tuner.h"
 #include "plan/tuner/verifier.h"
 
 #include <stdlib.h>
