@@ -11,7 +11,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-// Raise this when a change to the kernels may alter which algorithm is fastest: cached choices then lapse.
+// Raise this when a change to the kernels may alter which algorithm is fastest: cached choices are then ignored.
 enum { KERNELS_VERSION = 1 };
 enum { HOME_BYTES = 3 << 20 };
 

@@ -1,7 +1,7 @@
 // Passes that work by channel over a tensor of rows × channels: batch norm, and what surrounds a convolution.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 // For any of the passes that sum.
 size_t channels_scratch_bytes(const Gpu *gpu, size_t rows, size_t channels);

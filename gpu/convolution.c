@@ -3,7 +3,7 @@
 #include "gpu/convolution.h"
 
 #include "gpu/channels.h"
-#include "gpu/layouts.h"
+#include "gpu/staging.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@ enum { FIRST_FORM_ENGINES = MAX_ENGINES - 1, LATER_FORM_ENGINES = 4 };
 typedef struct {
     const Form *form;
     const Engine *engine; // NULL for cuBLAS
-    const Engine *adder;  // takes its place to accumulate a result that is not staged
+    const Engine *adder;  // used in place of `engine` to add to a result that is not staged
     bool spare;
     size_t narrowing_offset;
 } Method;
@@ -119,8 +119,8 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
     return listing;
 }
 
-// At most three forms are cuDNN's, and then none is cuBLAS's; beside two of cuBLAS's there are at most two. To these
-// come the frugal engine and two last resorts.
+// A list has at most three cuDNN forms, or two cuDNN and two cuBLAS forms; then the engine with the least workspace,
+// and two fallbacks.
 _Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 3 <= MAX_CONV_ALGORITHMS, "a listing holds every engine");
 
 size_t gpu_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
@@ -141,7 +141,7 @@ size_t gpu_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass
 
 static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
                        char *workspace) {
-    const Product *product = &form->product;
+    const ConvProduct *product = &form->product;
     const ConvShape *s = &product->shape;
     const size_t element = product->bf16 ? sizeof(uint16_t) : sizeof(float);
     const size_t bytes[OPERAND_COUNT] = {[OPERAND_X] = s->batch * shape_size(s->in) * element,

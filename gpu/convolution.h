@@ -1,7 +1,7 @@
 // Convolutions and dense layers: the algorithms on offer, and running one.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 bool convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);

@@ -77,7 +77,7 @@ static int64_t get(const Gpu *gpu, Descriptor descriptor, cudnnBackendAttributeN
 }
 
 // Dimensions are always in N,C,H,W order; the strides say NHWC.
-static Descriptor describe_tensor(Gpu *gpu, const Product *product, Operand operand) {
+static Descriptor describe_tensor(Gpu *gpu, const ConvProduct *product, Operand operand) {
     const ConvShape *s = &product->shape;
     const bool weights = operand == OPERAND_WEIGHTS;
     const Shape filter = {s->in.c / s->groups, s->kernel.h, s->kernel.w};
@@ -147,7 +147,7 @@ static Descriptor describe_operation(Gpu *gpu, ConvPass pass, bool accumulate, c
     return build(gpu, names[pass].type, attributes, LENGTH(attributes), false);
 }
 
-static void describe_graph(Gpu *gpu, const Product *product, bool accumulate, EngineList *list) {
+static void describe_graph(Gpu *gpu, const ConvProduct *product, bool accumulate, EngineList *list) {
     for (Operand operand = 0; operand < OPERAND_COUNT; operand++)
         list->tensors[operand] = describe_tensor(gpu, product, operand);
     list->convolution = describe_convolution(gpu, &product->shape);
@@ -223,8 +223,8 @@ static bool is_complete(const EngineList *list, size_t wanted, bool frugal) {
     return list->count >= wanted && (!frugal || least_workspace(list) <= LITTLE_WORKSPACE);
 }
 
-// The heuristics often put a dozen settings of one engine first. A third of the places are kept for other engines,
-// in case that one is a bad guess.
+// The heuristics often put a dozen settings of one engine first. One engine may fill only two thirds of the list,
+// so that the tuner has others to time if the heuristics are wrong about it.
 static bool is_overrepresented(const EngineList *list, const Engine *engine, size_t wanted) {
     size_t settings = 0;
     for (size_t i = 0; i < list->count; i++)
@@ -232,7 +232,7 @@ static bool is_overrepresented(const EngineList *list, const Engine *engine, siz
     return settings >= wanted - wanted / 3;
 }
 
-// Keeps or destroys the config. Past `wanted` there is one place, for the most frugal engine so far.
+// Keeps or destroys the config. Beyond `wanted` engines, the list keeps one more: that with the least workspace.
 static void consider(Gpu *gpu, Descriptor config, size_t wanted, bool frugal, EngineList *list) {
     Engine engine = {.config = config};
     const bool extra = list->count >= wanted;
@@ -254,7 +254,7 @@ static bool is_one_engine(const EngineList *list) {
     return list->count > 0;
 }
 
-// As `consider`, for the spare: the first other engine, a deterministic one if there is any.
+// As `consider`, for the spare, which serves if the listed engine fails: the first other one, preferably deterministic.
 static void consider_spare(Gpu *gpu, Descriptor config, EngineList *list) {
     Engine engine = {.config = config};
     const Engine *spare = &list->spare;
@@ -295,7 +295,7 @@ static void consult(Gpu *gpu, cudnnBackendHeurMode_t mode, size_t wanted, bool f
     destroy(heuristics);
 }
 
-void engines_list(Gpu *gpu, const Product *product, bool accumulate, size_t wanted, bool frugal, EngineList *list) {
+void engines_list(Gpu *gpu, const ConvProduct *product, bool accumulate, size_t wanted, bool frugal, EngineList *list) {
     *list = (EngineList){0};
     describe_graph(gpu, product, accumulate, list);
     if (!list->graph)

@@ -24,7 +24,7 @@ void gemm_close(Gpu *gpu) {
 
 // cuBLAS is column-major, so it sees x as inputs × rows, y as outputs × rows and the weights as inputs × outputs:
 //   y = weightsᵀ · x,  dx = weights · dy,  dweights = x · dyᵀ.
-void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COUNT], bool accumulate) {
+void gemm_run(Gpu *gpu, const ConvProduct *product, void *const operands[OPERAND_COUNT], bool accumulate) {
     const int rows = (int)(product->shape.batch * shape_pixels(product->shape.in));
     const int inputs = (int)product->shape.in.c;
     const int outputs = (int)product->shape.out.c;

@@ -6,25 +6,25 @@
 
 typedef struct {
     size_t index;         // as in cuda:N
-    bool precision_given; // otherwise bf16 on a card that has it, else fp32; Device.precision tells which
+    bool precision_given; // otherwise bf16 on a GPU that has it, else fp32; Device.precision tells which
     Precision precision;
-    const char *former; // NULL, or text with a resumed run's Device.identity: a card's precision then replaces bf16
+    const char *former; // NULL, or text with a resumed run's Device.identity: a GPU's precision then replaces bf16
 } GpuOptions;
 
-// NULL on failure, with the cause and the remedy. Device.total_bytes is the card's memory.
+// NULL on failure, with the cause and the remedy. Device.total_bytes is the GPU's memory.
 Device *gpu_open(const GpuOptions *options, Error *error);
 
-// What an open card's results depend on beside this program: its identity, its serial number and the driver.
+// What an open GPU's results depend on beside this program: its identity, its serial number and the driver.
 typedef struct {
     char text[448];
 } GpuSignature;
 
 GpuSignature gpu_signature(Device *device);
 
-// Whether this machine has an NVIDIA card at all, usable or not: if so, a failed gpu_open deserves a warning.
+// Whether this machine has an NVIDIA GPU at all, usable or not: if so, a failed gpu_open deserves a warning.
 bool gpu_is_present(void);
 
-// The cards that the driver offers; 0 without a driver.
+// The GPUs that the driver offers; 0 without a driver.
 size_t gpu_count(void);
 
 // Sums over ranks through NCCL. One rank makes the id and shares it; then all join, which waits for all of them.
@@ -37,7 +37,7 @@ bool gpu_group_id(GpuGroupId *id, Error *error);
 bool gpu_group_join(Device *device, const GpuGroupId *id, size_t rank, size_t ranks, Error *error);
 // Replaces `count` floats of device memory by their sum over the ranks. Queued like any operation, also inside `run`.
 void gpu_all_reduce(Device *device, float *values, size_t count);
-// Without waiting: whether a call is known to have failed. The card then takes no further part in any sum.
+// Without waiting: whether a call is known to have failed. The GPU then takes no further part in any sum.
 bool gpu_has_failed(Device *device);
 
 // What `ctrain devices` shows. A figure that the driver does not give is 0.
@@ -48,11 +48,11 @@ typedef struct {
     int capability; // 90 for 9.0
     size_t multiprocessors;
     size_t total_bytes, free_bytes;
-    unsigned clock_mhz, max_clock_mhz; // of the multiprocessors: what applications get, and the card's highest
+    unsigned clock_mhz, max_clock_mhz; // of the multiprocessors: what applications get, and the GPU's highest
     unsigned memory_clock_mhz, max_memory_clock_mhz;
     unsigned power_limit_watts, default_power_limit_watts;
     GpuEcc ecc;
-    bool ecc_takes_memory; // as on GDDR cards
+    bool ecc_takes_memory; // as on GDDR GPUs
     bool has_bf16;
 } GpuCard;
 
@@ -72,5 +72,5 @@ typedef struct {
     GpuCard cards[GPU_MAX_CARDS];
 } GpuSurvey;
 
-// Reads only; never changes a card's settings.
+// Reads only; never changes a GPU's settings.
 void gpu_survey(GpuSurvey *survey);

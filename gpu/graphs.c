@@ -1,6 +1,6 @@
 // Calls recorded as CUDA graphs: the steps, and the algorithms that are tried and timed as a step would run them.
 #include "base/log.h"
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ static void destroy(CUgraphExec graph) {
 }
 
 // NULL if the calls cannot be recorded, with the reason in Gpu.failure. That is no failure of the device, since nothing
-// runs during a capture; a card that has really failed shows it again on the next call.
+// runs during a capture; a GPU that has really failed shows it again on the next call.
 static CUgraphExec capture(Gpu *gpu, Enqueue *enqueue, void *context, size_t runs, bool upload) {
     CUgraph graph = NULL;
     CUgraphExec executable = NULL;
@@ -52,7 +52,7 @@ static Attempt attempt(Device *device, Enqueue *enqueue, void *context) {
     return gpu->outcome;
 }
 
-// By the card's own clock. An untimed launch goes ahead, and keeps the card busy while the timed one is queued.
+// By the GPU's own clock. An untimed launch goes ahead, and keeps the GPU busy while the timed one is queued.
 static double time_runs(Device *device, Enqueue *enqueue, void *context, size_t runs) {
     Gpu *gpu = gpu_of(device);
     gpu->on_trial = true;

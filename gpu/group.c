@@ -1,5 +1,5 @@
 // Sums over ranks, by NCCL.
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 bool gpu_group_id(GpuGroupId *id, Error *error) {
     if (!library_require(LIBRARY_NCCL, error))

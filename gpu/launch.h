@@ -1,7 +1,7 @@
 // Launching our own kernels, with the type of each one's arguments checked.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 bool kernels_load(Gpu *gpu);
 void kernels_unload(Gpu *gpu);

@@ -1,5 +1,5 @@
-// The card's memory: allocations, and what the process takes beside them.
-#include "gpu/card.h"
+// The GPU's memory: allocations, and what the process takes beside them.
+#include "gpu/context.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -106,7 +106,7 @@ void memory_note_startup(Gpu *gpu, size_t before) {
         gpu->startup_bytes += before == SIZE_MAX ? min_size(all, 1024 * MIB) : max_size(all, before) - before;
 }
 
-// Without a figure for the process, growth is read off the whole card. The calls that are watched are brief, so that
+// Without a figure for the process, growth is read off the whole GPU. The calls that are watched are brief, so that
 // little of what other programs take is mistaken for ours.
 size_t memory_watch(Gpu *gpu) {
     return gpu->device.total_bytes - available_bytes(&gpu->device);

@@ -1,4 +1,4 @@
-// Opens and closes a card.
+// Opens and closes a GPU.
 #include "gpu/convolution.h"
 #include "gpu/launch.h"
 
@@ -56,7 +56,7 @@ static bool choose_precision(Gpu *gpu, const GpuOptions *options, Error *error) 
     return true;
 }
 
-// Newer versions still load on older cards, and then fail in ways that name no cause.
+// Newer versions still load on older GPUs, and then fail in ways that name no cause.
 static bool cudnn_serves_card(const Gpu *gpu, Error *error) {
     return gpu->card.capability >= 75 || cudnn.cudnnGetVersion() < 91100 ||
            fail_machine(error, "cuda:%zu: cuDNN %s does not serve the %s; cards before Turing need cuDNN 9.10 or older",

@@ -1,4 +1,4 @@
-// Finds NVIDIA cards without their driver, so that a card that cannot be used is not taken for no card.
+// Finds NVIDIA GPUs without their driver, so that a GPU that cannot be used is not taken for no GPU.
 #include "gpu/gpu.h"
 
 #include <glob.h>
@@ -31,7 +31,7 @@ static bool card_is_on_bus(void) {
 }
 
 bool gpu_is_present(void) {
-    // An empty list, or -1, is how users hide their cards on purpose.
+    // An empty list, or -1, is how users hide their GPUs on purpose.
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible && (strcmp(visible, "") == 0 || strcmp(visible, "-1") == 0))
         return false;

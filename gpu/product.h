@@ -1,7 +1,7 @@
 // The bare arithmetic of a convolution's pass, as cuDNN or cuBLAS does it.
 #pragma once
 
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 // A pass reads two of these and writes the third: y, or the gradient of x or of the weights.
 typedef enum { OPERAND_X, OPERAND_WEIGHTS, OPERAND_Y, OPERAND_COUNT } Operand;
@@ -15,12 +15,12 @@ typedef struct {
     ConvPass pass;
     bool bf16;    // otherwise fp32
     size_t parts; // this many products of the shape, whose operands lie one after another
-} Product;
+} ConvProduct;
 
 // cuBLAS, for 1×1 kernels with no stride, padding or groups. It gives a weight gradient in fp32 whatever the inputs.
 bool gemm_open(Gpu *gpu);
 void gemm_close(Gpu *gpu);
-void gemm_run(Gpu *gpu, const Product *product, void *const operands[OPERAND_COUNT], bool accumulate);
+void gemm_run(Gpu *gpu, const ConvProduct *product, void *const operands[OPERAND_COUNT], bool accumulate);
 
 // One of cuDNN's engines with its settings, ready to run.
 typedef struct {
@@ -47,7 +47,7 @@ void engines_close(Gpu *gpu);
 // If `frugal`, and none of them is deterministic with little workspace, then the nearest to that follows.
 // If `frugal` and all are one engine in several settings, another one is kept as the spare.
 // Engines listed with `accumulate` add to their result.
-void engines_list(Gpu *gpu, const Product *product, bool accumulate, size_t wanted, bool frugal, EngineList *list);
+void engines_list(Gpu *gpu, const ConvProduct *product, bool accumulate, size_t wanted, bool frugal, EngineList *list);
 void engines_free(EngineList *list);
 // cuDNN may refuse a plan only now, with any status.
 void engine_run(Gpu *gpu, const Engine *engine, void *const operands[OPERAND_COUNT], void *workspace);

@@ -1,6 +1,6 @@
-// The order of work on the card: one stream for the step, and one for batches.
+// The order of work on the GPU: one stream for the step, and one for batches.
 #include "base/log.h"
-#include "gpu/card.h"
+#include "gpu/context.h"
 
 #include <time.h>
 
@@ -25,7 +25,7 @@ bool gpu_check(Gpu *gpu, CUresult result, const char *call) {
     return result == CUDA_SUCCESS || gpu_fail(gpu, call, driver_message(result));
 }
 
-// A sum whose link has died never ends, so in a group a wait keeps asking NCCL.
+// An all-reduce never ends if its link has failed, so with several ranks a wait polls NCCL for errors.
 bool queue_wait(Gpu *gpu, CUevent event) {
     const struct timespec pause = {.tv_nsec = 50000};
     while (gpu->group && !gpu->failed && driver.cuEventQuery(event) == CUDA_ERROR_NOT_READY && group_is_sound(gpu))

@@ -1,5 +1,5 @@
-// Describes the cards and libraries without opening a context.
-#include "gpu/card.h"
+// Describes the GPUs and libraries without opening a context.
+#include "gpu/context.h"
 
 #include <stdio.h>
 
@@ -17,7 +17,7 @@ static unsigned attribute(CUdevice handle, CUdevice_attribute which) {
     return driver.cuDeviceGetAttribute(&value, which, handle) == CUDA_SUCCESS ? (unsigned)value : 0;
 }
 
-// NVML numbers the cards in its own way, so the bus address is the link.
+// NVML numbers the GPUs in its own way, so the bus address is the link.
 void *card_monitor(CUdevice handle) {
     char bus[32];
     void *monitor = NULL;
@@ -27,7 +27,7 @@ void *card_monitor(CUdevice handle) {
     return monitor;
 }
 
-// A query that a card does not support leaves its figure as it was.
+// A query that a GPU does not support leaves its figure as it was.
 static void describe_settings(void *monitor, GpuCard *card) {
     NvmlMemory memory = {0};
     nvml.nvmlDeviceGetMemoryInfo(monitor, &memory);

@@ -17,7 +17,7 @@ typedef struct {
     Finish finish;
     ChannelSums sums; // of the finished result
     float *workspace;
-    Activation activation; // one that is not ReLU-like, and so is too long for the finish; or none
+    Activation activation; // applied by sweep_complete; none if it is ReLU-like, as `finish` does those
     float *preactivation;  // as in ConvForwardOp
 } SweepJob;
 

@@ -1,5 +1,5 @@
 // Depthwise convolution, and groups narrower than a vector. A matrix product would leave most lanes empty; here every
-// lane has a channel of its own. Groups of g channels take g turns, each pairing a lane with another one of its group.
+// lane has a channel of its own. Groups of g channels take g turns. Each pairs every lane with another of its group.
 #include "cpu/kernels/algorithm.h"
 #include "cpu/kernels/pack.h"
 
@@ -12,11 +12,11 @@ typedef struct {
     size_t lines, parts;
     size_t stage, table, thread_floats;
     size_t weights, weight_floats, floats; // weights by lane: [vector][turn][tap][LANES]
-} Plan;
+} Blocking;
 
 // The gradient has a set of weights for each part.
-static Plan make_plan(const Cpu *cpu, const Sweep *sweep, bool gradient) {
-    Plan plan = {.sweep = sweep, .lines = min_size(sweep_lines(sweep), divide_up(BLOCK_PLACES, sweep->x.count))};
+static Blocking make_plan(const Cpu *cpu, const Sweep *sweep, bool gradient) {
+    Blocking plan = {.sweep = sweep, .lines = min_size(sweep_lines(sweep), divide_up(BLOCK_PLACES, sweep->x.count))};
     plan.parts = task_count(cpu, sweep_lines(sweep), divide_up(plan.lines, 4));
     // The last tile of a line reads past it.
     const size_t overrun = TILE_PLACES * sweep->x.stride + 1;
@@ -40,7 +40,7 @@ static size_t stored_weight(const Sweep *sweep, size_t channel, size_t turn, siz
            input % sweep->depth;
 }
 
-static Windows stage_block(const Plan *plan, const float *source, Range lines, Range channels, float *own) {
+static Windows stage_block(const Blocking *plan, const float *source, Range lines, Range channels, float *own) {
     return windows_staged(plan->sweep, source, lines, channels, odd_stride(channels.count), own + plan->stage,
                           (uint32_t *)(own + plan->table));
 }
@@ -64,7 +64,7 @@ static void convolve_tile(const Sweep *sweep, const Windows *windows, const floa
     }
 }
 
-static void convolve_line(const Plan *plan, const Windows *windows, const float *x, size_t line, Range channels) {
+static void convolve_line(const Blocking *plan, const Windows *windows, const float *x, size_t line, Range channels) {
     const SweepJob *job = plan->sweep_job;
     const Sweep *sweep = plan->sweep;
     const Finish finish = job->finish;
@@ -82,7 +82,7 @@ static void convolve_line(const Plan *plan, const Windows *windows, const float 
 }
 
 static void sweep_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const SweepJob *job = plan->sweep_job;
     const Sweep *sweep = plan->sweep;
     const Range share = range_part(sweep_lines(sweep), plan->parts, task);
@@ -101,7 +101,7 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
 
 static void depthwise_sweep(const SweepJob *job) {
     const Sweep *sweep = &job->sweep;
-    Plan plan = make_plan(job->cpu, sweep, false);
+    Blocking plan = make_plan(job->cpu, sweep, false);
     plan.sweep_job = job;
     float *weights = job->workspace + plan.weights;
     zero_floats(weights, plan.weight_floats);
@@ -113,7 +113,7 @@ static void depthwise_sweep(const SweepJob *job) {
 }
 
 // Adds one turn's sums for up to TILE_TAPS taps, in the source's lanes.
-static void add_taps(const Plan *plan, const Windows *windows, Range lines, const float *x, const float *dy,
+static void add_taps(const Blocking *plan, const Windows *windows, Range lines, const float *x, const float *dy,
                      size_t left, size_t turn, Range taps, float *gradient) {
     const Sweep *sweep = plan->sweep;
     const float *tap[TILE_TAPS];
@@ -136,7 +136,7 @@ static void add_taps(const Plan *plan, const Windows *windows, Range lines, cons
 }
 
 static void gradient_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const GradientJob *job = plan->gradient_job;
     const Sweep *sweep = plan->sweep;
     float *gradient = job->workspace + plan->weights + task * plan->weight_floats;
@@ -161,7 +161,7 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
 
 static void depthwise_gradient(const GradientJob *job) {
     const Sweep *sweep = &job->sweep;
-    Plan plan = make_plan(job->cpu, sweep, true);
+    Blocking plan = make_plan(job->cpu, sweep, true);
     plan.gradient_job = job;
     workers_run(job->cpu->workers, plan.parts, gradient_task, &plan);
     float *sums = job->workspace + plan.weights;

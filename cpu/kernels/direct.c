@@ -11,12 +11,12 @@ typedef struct {
     size_t column_blocks, line_parts;
     bool in_place;
     size_t packed, stage, tables, thread_floats; // each thread's workspace
-} Plan;
+} Blocking;
 
-static Plan make_plan(const SweepJob *job) {
+static Blocking make_plan(const SweepJob *job) {
     const Sweep *sweep = &job->sweep;
     const size_t taps = sweep_taps(sweep), lines = sweep_lines(sweep);
-    Plan plan = {.job = job, .in_place = sweep_is_inside(sweep)};
+    Blocking plan = {.job = job, .in_place = sweep_is_inside(sweep)};
     plan.channels = min_size(sweep->depth, block_size(sweep->depth, BLOCK_DEPTH / taps, LINE_FLOATS));
     plan.lines = min_size(lines, divide_up(BLOCK_PLACES, sweep->x.count));
     plan.line_parts = task_count(job->cpu, lines, divide_up(TASK_PLACES, sweep->x.count));
@@ -61,7 +61,7 @@ static void set_rows(Product *product, const Sweep *sweep, const Windows *window
     }
 }
 
-static void multiply_lines(const Plan *plan, WeightBlock block, Range lines, Range next, float *own, size_t part) {
+static void multiply_lines(const Blocking *plan, WeightBlock block, Range lines, Range next, float *own, size_t part) {
     const SweepJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     uint32_t *segments = (uint32_t *)(own + plan->tables), *line_table = segments + sweep_taps(sweep);
@@ -103,7 +103,7 @@ static void pack_panels(const SweepJob *job, WeightBlock block, float *packed) {
 }
 
 static void sweep_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const Sweep *sweep = &plan->job->sweep;
     float *own = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread);
     const size_t blocks = sweep->groups * plan->column_blocks, part = task / blocks;
@@ -122,7 +122,7 @@ static void sweep_task(const void *context, size_t task, size_t thread) {
 }
 
 static void direct_sweep(const SweepJob *job) {
-    const Plan plan = make_plan(job);
+    const Blocking plan = make_plan(job);
     workers_run(job->cpu->workers, plan.line_parts * job->sweep.groups * plan.column_blocks, sweep_task, &plan);
 }
 

@@ -13,9 +13,9 @@ typedef struct {
     size_t pixel;                                      // floats between staged pixels
     size_t sums, stage, packed, tables, thread_floats; // each thread's workspace
     size_t weight_count, partials, floats;             // with several line parts, a whole gradient for each
-} Plan;
+} Blocking;
 
-static void choose_blocks(Plan *plan) {
+static void choose_blocks(Blocking *plan) {
     const Cpu *cpu = plan->job->cpu;
     const Sweep *sweep = &plan->job->sweep;
     const size_t wanted = divide_up(task_count(cpu, SIZE_MAX, 1), 2);
@@ -29,14 +29,14 @@ static void choose_blocks(Plan *plan) {
     plan->channel_blocks = divide_up(sweep->depth, plan->channels);
     plan->blocks = sweep->groups * plan->column_blocks * plan->channel_blocks;
     plan->line_parts = min_size(most_parts, divide_up(wanted, plan->blocks));
-    // A few long tasks should go round the threads evenly.
+    // With only a few long tasks, their number should be a multiple of the threads.
     while (plan->line_parts < most_parts && plan->blocks < 2 * wanted && plan->blocks * plan->line_parts % cpu->threads)
         plan->line_parts++;
 }
 
-static Plan make_plan(const GradientJob *job) {
+static Blocking make_plan(const GradientJob *job) {
     const Sweep *sweep = &job->sweep;
-    Plan plan = {.job = job, .lines = min_size(sweep_lines(sweep), divide_up(BLOCK_PLACES, sweep->x.count))};
+    Blocking plan = {.job = job, .lines = min_size(sweep_lines(sweep), divide_up(BLOCK_PLACES, sweep->x.count))};
     choose_blocks(&plan);
     const size_t rows = sweep_taps(sweep) * plan.channels;
     plan.pixel = plan.channels > 2 * LINE_FLOATS ? odd_stride(plan.channels) : plan.channels;
@@ -58,7 +58,7 @@ static void set_rows(const Sweep *sweep, const Windows *windows, size_t channels
                 *rows++ = (uint32_t)(y * windows->tap.h + x * windows->tap.w + c);
 }
 
-static void add_lines(const Plan *plan, WeightBlock block, Range lines, Range next, float *own, bool first) {
+static void add_lines(const Blocking *plan, WeightBlock block, Range lines, Range next, float *own, bool first) {
     const GradientJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     const size_t places = lines.count * sweep->x.count, width = panel_width(block.columns.count);
@@ -94,7 +94,7 @@ static void add_lines(const Plan *plan, WeightBlock block, Range lines, Range ne
 }
 
 static void gradient_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const GradientJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);
@@ -117,7 +117,7 @@ static void gradient_task(const void *context, size_t task, size_t thread) {
 }
 
 void direct_gradient(const GradientJob *job) {
-    const Plan plan = make_plan(job);
+    const Blocking plan = make_plan(job);
     workers_run(job->cpu->workers, plan.line_parts * plan.blocks, gradient_task, &plan);
     if (plan.line_parts > 1)
         sum_parts(job->cpu, job->workspace + plan.partials, plan.weight_count, plan.line_parts, plan.weight_count,

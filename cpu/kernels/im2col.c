@@ -12,10 +12,10 @@ typedef struct {
     size_t lines, parts;
     size_t width; // of the matrix: taps · depth
     size_t stage, table, matrix, product, thread_floats;
-} Plan;
+} Blocking;
 
-static Plan make_plan(const Cpu *cpu, const Sweep *sweep) {
-    Plan plan = {.sweep = sweep, .width = sweep_taps(sweep) * sweep->depth};
+static Blocking make_plan(const Cpu *cpu, const Sweep *sweep) {
+    Blocking plan = {.sweep = sweep, .width = sweep_taps(sweep) * sweep->depth};
     plan.parts = min_size(cpu->threads, sweep_lines(sweep));
     plan.lines = block_size(divide_up(sweep_lines(sweep), plan.parts), BLOCK_PLACES / sweep->x.count, 1);
     plan.stage =
@@ -27,7 +27,7 @@ static Plan make_plan(const Cpu *cpu, const Sweep *sweep) {
 }
 
 // A row of taps · depth floats for each place.
-static const float *write_windows(const Plan *plan, const float *source, Range lines, size_t group, float *own) {
+static const float *write_windows(const Blocking *plan, const float *source, Range lines, size_t group, float *own) {
     const Sweep *sweep = plan->sweep;
     const Range channels = {group * sweep->depth, sweep->depth};
     uint32_t *table = (uint32_t *)(own + plan->table);
@@ -47,7 +47,7 @@ static const float *write_windows(const Plan *plan, const float *source, Range l
 }
 
 typedef struct {
-    Plan plan;
+    Blocking plan;
     const SweepJob *job;
     size_t packed; // backward sweeps over several taps multiply by a rearranged copy of the weights
     size_t floats;
@@ -85,7 +85,7 @@ static void finish_lines(const SweepJob *job, const float *product, Range lines,
 
 static void sweep_task(const void *context, size_t task, size_t thread) {
     const SweepPlan *whole = context;
-    const Plan *plan = &whole->plan;
+    const Blocking *plan = &whole->plan;
     const SweepJob *job = whole->job;
     const Sweep *sweep = &job->sweep;
     float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);
@@ -125,7 +125,7 @@ static size_t im2col_sweep_floats(const SweepJob *job) {
 
 // Tasks share out the lines, each with a gradient of its own, or the filters if that is the smaller thing to repeat.
 typedef struct {
-    Plan plan;
+    Blocking plan;
     const GradientJob *job;
     size_t line_parts, filter_parts;
     size_t weight_count, partials, floats;
@@ -145,7 +145,7 @@ static GradientPlan make_gradient_plan(const GradientJob *job) {
 
 static void gradient_task(const void *context, size_t task, size_t thread) {
     const GradientPlan *whole = context;
-    const Plan *plan = &whole->plan;
+    const Blocking *plan = &whole->plan;
     const GradientJob *job = whole->job;
     const Sweep *sweep = &job->sweep;
     float *own = thread_scratch(job->cpu, job->workspace, plan->thread_floats, thread);

@@ -149,7 +149,8 @@ static void route_line(const PoolBackwardOp *op, size_t line) {
     size_t at = (line / s->in.h * s->out.h + y) * s->out.w * channels;
     for (size_t x = 0; x < covered; x += s->kernel.w, at += channels) {
         const size_t taps = min_size(s->kernel.w, covered - x);
-        for (size_t i = 0; i < taps * channels; i += LINE_FLOATS) // masked stores start no stream of their own
+        for (size_t i = 0; i < taps * channels;
+             i += LINE_FLOATS) // masked stores do not trigger the hardware's prefetcher
             __builtin_prefetch(dx + x * channels + i + AHEAD_FLOATS, 1);
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;

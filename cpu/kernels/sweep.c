@@ -165,7 +165,7 @@ Windows windows_staged(const Sweep *sweep, const float *source, Range lines, Ran
         const size_t rows = staged_length(y, places.count);
         for (size_t i = 0; i < rows; i++, to += row) {
             const size_t source_y = (size_t)y->origin + places.first * y->stride + i * source_step(y);
-            if (source_y >= shape.h || inside.count == 0) { // a row above the image has wrapped round
+            if (source_y >= shape.h || inside.count == 0) { // unsigned, so also false for a row above the image
                 zero_floats(to, row);
                 continue;
             }

@@ -47,12 +47,12 @@ static inline size_t reserve(size_t *used, size_t floats) {
     return offset;
 }
 
-// The workspace that `floats` of scratch for each thread take: none, if they fit the threads' homes.
+// The workspace that `floats` of scratch for each thread take: none, if they fit Cpu.homes.
 static inline size_t thread_workspace(const Cpu *cpu, size_t floats) {
     return floats <= cpu->home_floats ? 0 : cpu->threads * floats;
 }
 
-// A thread's scratch, if the workspace opens with thread_workspace. It ends with the home, for ASan to see overruns.
+// A thread's scratch, if the workspace starts with thread_workspace. In Cpu.homes it lies last, so ASan sees overruns.
 static inline float *thread_scratch(const Cpu *cpu, float *workspace, size_t floats, size_t thread) {
     return floats <= cpu->home_floats ? cpu->homes + (thread + 1) * cpu->home_floats - floats
                                       : workspace + thread * floats;

@@ -93,7 +93,7 @@ static void transform_down(const Tiling *tiling, const Image *image, Run run, si
         .out = strip + first * shape.c, .out_step = row, .length = (end - first) * shape.c, .planes = 1, .lines = 1};
     for (size_t i = 0; i < image->reach.h; i++) {
         const size_t y = (size_t)image->top + (run.row * tiling->y.outputs + i) * image->stride.h + phase;
-        lines.in[i] = y < shape.h && end > first // a row above the image has wrapped round
+        lines.in[i] = y < shape.h && end > first // unsigned, so this covers rows above the image too
                           ? image->values + ((run.image * shape.h + y) * shape.w + (size_t)left + first) * shape.c
                           : strip + tiling->y.points * row;
     }

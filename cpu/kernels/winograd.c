@@ -11,18 +11,22 @@ enum { LARGE_WEIGHTS = 8 };
 typedef struct {
     const SweepJob *job;
     Tiling tiling;
-    Sweep matrix;              // the sweep whose depth and columns are those of the products
-    size_t depth, phases;      // a cell's pixels add to the depth; in a transposed job each has products of its own
-    size_t block, unit, parts; // tiles in a block; in the least share of a task; tasks
-    size_t columns, chunks;    // in a chunk, whose products are finished before the next; in a group and phase
-    size_t width;
-    size_t plane; // floats between the weights' points, which are [group][phase][chunk][point][panel][depth][width]
+    Sweep matrix;   // the sweep whose depth and columns are those of the products
+    size_t depth;   // of each product: the input channels of a group, times the pixels that a stride folds into one
+    size_t phases;  // 1; in a transposed job, each of those pixels has its own products and does not add to the depth
+    size_t block;   // tiles that are transformed and multiplied together
+    size_t unit;    // a task takes a multiple of this many tiles
+    size_t parts;   // tasks
+    size_t columns; // output channels in a chunk, whose products are finished before the next chunk starts
+    size_t chunks;  // for each group and phase
+    size_t width;   // of a panel of weights
+    size_t plane;   // floats between the weights' points, which are [group][phase][chunk][point][panel][depth][width]
     Planes source, products;
     size_t strip, source_at, products_at, slice, thread_floats;
     size_t weights, floats;
-} Plan;
+} Blocking;
 
-static void set_matrix(Plan *plan) {
+static void set_matrix(Blocking *plan) {
     const Sweep *sweep = &plan->job->sweep;
     plan->matrix = *sweep;
     plan->depth = plan->tiling.depth;
@@ -40,13 +44,13 @@ static void set_matrix(Plan *plan) {
     plan->plane = odd_stride(packed_floats(plan->depth, plan->columns));
 }
 
-static size_t chunk_count(const Plan *plan) {
+static size_t chunk_count(const Blocking *plan) {
     return plan->matrix.groups * plan->phases * plan->chunks;
 }
 
-static Plan make_plan(const SweepJob *job) {
+static Blocking make_plan(const SweepJob *job) {
     const Sweep *sweep = &job->sweep;
-    Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
+    Blocking plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
     const Tiling *tiling = &plan.tiling;
     set_matrix(&plan);
 
@@ -72,13 +76,13 @@ static Plan make_plan(const SweepJob *job) {
 }
 
 // Chunks are numbered by group, phase and columns.
-static float *chunk_weights(const Plan *plan, size_t chunk) {
+static float *chunk_weights(const Blocking *plan, size_t chunk) {
     return plan->job->workspace + plan->weights + chunk * plan->tiling.planes * plan->plane;
 }
 
 // `taps` holds `length` floats for each of the kernel's taps, then as many zeros, then room for the first stage.
 // Takes the taps that meet pixel `phase` of a cell.
-static void evaluate_kernel(const Plan *plan, float *taps, size_t length, Pair phase, float *out) {
+static void evaluate_kernel(const Blocking *plan, float *taps, size_t length, Pair phase, float *out) {
     const Tiling *tiling = &plan->tiling;
     const Sweep *sweep = tiling->sweep;
     float *zeros = taps + sweep_taps(sweep) * length, *middle = zeros + length;
@@ -102,7 +106,7 @@ static void evaluate_kernel(const Plan *plan, float *taps, size_t length, Pair p
 }
 
 static void weights_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const Sweep *sweep = &plan->matrix;
     const WeightBlock block = slice_of(sweep, task);
     const size_t length = block.channels.count * plan->width;
@@ -120,7 +124,7 @@ static void weights_task(const void *context, size_t task, size_t thread) {
             evaluate_kernel(plan, taps, length, (Pair){y, x}, out);
 }
 
-// The tiles of a block that lie on none of some edges, as rows of its source and products.
+// The rows, in a block's source and products, of the tiles that are not on the given ragged edges.
 typedef struct {
     size_t count;
     uint32_t source[MOST_TILES], products[MOST_TILES];
@@ -135,7 +139,7 @@ typedef struct {
     Region result;      // to fetch during the chunk in hand
 } Block;
 
-static void list_rows(const Plan *plan, Block *block) {
+static void list_rows(const Blocking *plan, Block *block) {
     for (unsigned edges = 0; edges < EDGE_SETS; edges++)
         block->without[edges].count = 0;
     for (size_t i = 0; i < block->tiles.count; i++) {
@@ -151,13 +155,13 @@ static void list_rows(const Plan *plan, Block *block) {
 }
 
 // A chunk's columns, among those of all groups.
-static Range chunk_columns(const Plan *plan, size_t chunk) {
+static Range chunk_columns(const Blocking *plan, size_t chunk) {
     Range columns = range_from(chunk % plan->chunks * plan->columns, plan->columns, plan->matrix.columns);
     columns.first += chunk / plan->chunks / plan->phases * plan->matrix.columns;
     return columns;
 }
 
-static void multiply_points(const Plan *plan, const Block *block, size_t chunk) {
+static void multiply_points(const Blocking *plan, const Block *block, size_t chunk) {
     const size_t depth = plan->depth, planes = plan->tiling.planes,
                  channel = chunk / plan->chunks / plan->phases * depth;
     const Region next_source = region_share(block->next_source, chunk_count(plan), chunk);
@@ -184,7 +188,7 @@ static void multiply_points(const Plan *plan, const Block *block, size_t chunk) 
     }
 }
 
-static void convolve_block(const Plan *plan, Block *block, Range next_lines, size_t part, float *strip) {
+static void convolve_block(const Blocking *plan, Block *block, Range next_lines, size_t part, float *strip) {
     const SweepJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     block->next_source = source_region(sweep, job->source, next_lines, (Range){0, sweep->source.c});
@@ -198,14 +202,14 @@ static void convolve_block(const Plan *plan, Block *block, Range next_lines, siz
 }
 
 // Unless the job adds to dx, zeroes the images that start in the block.
-static void clear_images(const Plan *plan, Range tiles) {
+static void clear_images(const Blocking *plan, Range tiles) {
     const SweepJob *job = plan->job;
     const size_t image = shape_size(job->sweep.source), first = divide_up(tiles.first, plan->unit);
     if (!job->finish.residual)
         zero_floats(job->result + first * image, (divide_up(range_end(tiles), plan->unit) - first) * image);
 }
 
-static void transpose_block(const Plan *plan, Block *block, Range next_lines, float *strip) {
+static void transpose_block(const Blocking *plan, Block *block, Range next_lines, float *strip) {
     const SweepJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     const Region next_dx = source_region(sweep, job->result, next_lines, (Range){0, sweep->source.c});
@@ -222,7 +226,7 @@ static void transpose_block(const Plan *plan, Block *block, Range next_lines, fl
 }
 
 static void tiles_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     float *own = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread),
           *strip = own + plan->strip;
     Block block = {.source = planes_at(plan->source, own + plan->source_at, 0),
@@ -242,7 +246,7 @@ static void tiles_task(const void *context, size_t task, size_t thread) {
 }
 
 void winograd_sweep(const SweepJob *job) {
-    const Plan plan = make_plan(job);
+    const Blocking plan = make_plan(job);
     workers_run(job->cpu->workers, slice_count(&plan.matrix), weights_task, &plan);
     workers_run(job->cpu->workers, plan.parts, tiles_task, &plan);
 }

@@ -17,16 +17,16 @@ typedef struct {
     size_t strip, slice, thread_floats;
     size_t floats;
     Range tiles; // the shared block in hand
-} Plan;
+} Blocking;
 
 static size_t group_stride(const Sweep *sweep) {
     return round_up(sweep->columns, LANES);
 }
 
-static Plan make_plan(const GradientJob *job) {
+static Blocking make_plan(const GradientJob *job) {
     const Cpu *cpu = job->cpu;
     const Sweep *sweep = &job->sweep;
-    Plan plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
+    Blocking plan = {.job = job, .tiling = tiling_of(sweep, job->variant)};
     const Tiling *tiling = &plan.tiling;
     plan.sums = planes_for(tiling->depth, sweep->groups * group_stride(sweep));
     const bool shared = tiling->planes * plan.sums.plane > 4 * cpu->cache_floats;
@@ -52,16 +52,16 @@ static Plan make_plan(const GradientJob *job) {
     return plan;
 }
 
-static float *thread_memory(const Plan *plan, size_t thread) {
+static float *thread_memory(const Blocking *plan, size_t thread) {
     return thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread);
 }
 
 // Each of several parts lies with the thread that most likely runs it.
-static float *part_memory(const Plan *plan, size_t part) {
+static float *part_memory(const Blocking *plan, size_t part) {
     return plan->parts > 1 ? thread_memory(plan, part) : plan->job->workspace;
 }
 
-static void transform_tiles(const Plan *plan, float *part, Range tiles, size_t first_row, size_t thread) {
+static void transform_tiles(const Blocking *plan, float *part, Range tiles, size_t first_row, size_t thread) {
     float *strip = thread_memory(plan, thread) + plan->strip;
     tiling_prepare(&plan->tiling, strip);
     spread_source(&plan->tiling, plan->job->x, tiles, planes_at(plan->x, part + plan->x_at, first_row), strip);
@@ -74,7 +74,7 @@ typedef struct {
     uint32_t x[MOST_TILES], dy[MOST_TILES];
 } TileRuns;
 
-static void list_runs(const Plan *plan, size_t point, Range tiles, TileRuns *runs) {
+static void list_runs(const Blocking *plan, size_t point, Range tiles, TileRuns *runs) {
     const Tiling *tiling = &plan->tiling;
     const unsigned edges = plan->unit == tiling->x.tiles ? spared_edges(tiling, point) : 0;
     const size_t step = edges ? plan->unit : tiles.count;
@@ -87,7 +87,7 @@ static void list_runs(const Plan *plan, size_t point, Range tiles, TileRuns *run
     }
 }
 
-static void add_point(const Plan *plan, float *part, size_t point, Range tiles, bool accumulate) {
+static void add_point(const Blocking *plan, float *part, size_t point, Range tiles, bool accumulate) {
     const Tiling *tiling = &plan->tiling;
     const Sweep *sweep = tiling->sweep;
     const size_t depth = tiling->depth, next = (point + 1) % tiling->planes;
@@ -119,7 +119,7 @@ static void add_point(const Plan *plan, float *part, size_t point, Range tiles, 
 }
 
 static void part_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     float *part = part_memory(plan, task);
     const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, task);
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
@@ -130,12 +130,12 @@ static void part_task(const void *context, size_t task, size_t thread) {
     }
 }
 
-static size_t shared_transform_tasks(const Plan *plan) {
+static size_t shared_transform_tasks(const Blocking *plan) {
     return task_count(plan->job->cpu, plan->tiles.count, 4);
 }
 
 static void shared_transform_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const Range rows = range_part(plan->tiles.count, shared_transform_tasks(plan), task);
     transform_tiles(plan, plan->job->workspace, (Range){plan->tiles.first + rows.first, rows.count}, rows.first,
                     thread);
@@ -143,12 +143,12 @@ static void shared_transform_task(const void *context, size_t task, size_t threa
 
 static void shared_point_task(const void *context, size_t point, size_t thread) {
     (void)thread;
-    const Plan *plan = context;
+    const Blocking *plan = context;
     add_point(plan, plan->job->workspace, point, plan->tiles, plan->tiles.first > 0);
 }
 
 // Adds the other parts' sums to `sums`, a block of the first part's.
-static void merge_parts(const Plan *plan, float *sums, WeightBlock block) {
+static void merge_parts(const Blocking *plan, float *sums, WeightBlock block) {
     const size_t part_floats = (size_t)(part_memory(plan, 1) - part_memory(plan, 0));
     for (size_t point = 0; point < plan->tiling.planes; point++) {
         for (size_t channel = 0; channel < block.channels.count; channel++) {
@@ -164,7 +164,7 @@ static void merge_parts(const Plan *plan, float *sums, WeightBlock block) {
 }
 
 // From the sums for pixel `phase` of a cell to the kernel's taps that meet it, as [tap][channel][PANEL] in `taps`.
-static void gather_kernel(const Plan *plan, const float *sums, WeightBlock block, Pair phase, float *taps) {
+static void gather_kernel(const Blocking *plan, const float *sums, WeightBlock block, Pair phase, float *taps) {
     const Tiling *tiling = &plan->tiling;
     const Sweep *sweep = tiling->sweep;
     const size_t tap = block.channels.count * PANEL, tap_row = tiling->x.taps * tap;
@@ -195,7 +195,7 @@ static void gather_kernel(const Plan *plan, const float *sums, WeightBlock block
 }
 
 static void weights_task(const void *context, size_t task, size_t thread) {
-    const Plan *plan = context;
+    const Blocking *plan = context;
     const GradientJob *job = plan->job;
     const Sweep *sweep = &job->sweep;
     const WeightBlock block = slice_of(sweep, task);
@@ -215,7 +215,7 @@ static void weights_task(const void *context, size_t task, size_t thread) {
 
 void winograd_gradient(const GradientJob *job) {
     Workers *workers = job->cpu->workers;
-    Plan plan = make_plan(job);
+    Blocking plan = make_plan(job);
     if (plan.parts > 1) {
         workers_run(workers, plan.parts, part_task, &plan);
     } else {

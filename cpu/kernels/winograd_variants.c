@@ -54,7 +54,7 @@ static size_t winograd_variants(const ConvShape *shape, ConvPass pass, Variant o
     return list_variants(shape, &sweep, false, out);
 }
 
-// Tiles over dy pay for their overlapping sums where dy is smaller than dx.
+// Tiling dy instead of dx costs extra additions where tiles overlap, so it wins only if dy is the smaller.
 static size_t transposed_variants(const ConvShape *shape, ConvPass pass, Variant out[MAX_VARIANTS]) {
     if (pass != PASS_DATA_GRADIENT || shape_pixels(shape->out) >= shape_pixels(shape->in))
         return 0;

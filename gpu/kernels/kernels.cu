@@ -6,7 +6,7 @@
 #define BLOCK_SHARED __shared__
 #define UNROLL _Pragma("unroll")
 
-// Cards before Ampere never run in bf16, so their bf16 kernels stay empty and cost no time to compile.
+// GPUs before Ampere never run in bf16, so their bf16 kernels stay empty and cost no time to compile.
 #define HAS_BF16 (__CUDA_ARCH__ >= 800)
 
 // Rounds two floats to bf16. This is __floats2bfloat162_rn without its header, which is slow to compile.

@@ -16,7 +16,7 @@ typedef struct {
     const char *folder; // of the config; absolute
     char *root;         // the folder that Caffe would be started in; absolute
     int64_t iter_size, batch_size;
-    bool trains;        // there is a solver or a data source, so start values matter
+    bool trains;        // there is a solver or a data source, so initial values matter
     bool names_weights; // the solver does, and no layer says so yet
     bool failed;
     Error *error;

@@ -69,7 +69,7 @@ void cache_remember(TuningCache *cache, const ConvProblem *problem) {
     json_object_set_new(cache->news, key.text, times);
 }
 
-// Runs that finish together may lose each other's news, which costs only a second measurement.
+// Runs that finish together may overwrite each other's new times, which costs only a second measurement.
 static void save(const TuningCache *cache) {
     json_t *problems = load(cache);
     json_object_update(problems, cache->news);

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-// For a choice that no race has checked: another candidate to compare with, the first that fits. 0 if there is none.
+// For a choice that the tuner has not checked: another candidate to compare with, the first that fits. 0 if there is
+// none.
 static uint32_t witness_for(const Bench *bench, const ConvProblem *problem, uint32_t due) {
     bool raced = true;
     for (size_t i = 0; i < problem->count; i++)

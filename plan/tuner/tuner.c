@@ -1,4 +1,5 @@
-// The race between a problem's candidates. Noise only ever adds time, so a candidate's time is its best so far.
+// Times a problem's candidates in rounds, and drops the slow ones. Noise only ever adds time, so a candidate's time is
+// its best so far.
 #include "plan/tuner/tuner.h"
 
 #include "base/clock.h"
@@ -21,9 +22,9 @@ static const double QUEUE_SECONDS = 0.001;
 enum { MAX_RUNS = 32 };
 // For a whole net. Rounds after the second run only while a problem has some of its share left.
 static const double BUDGET_SECONDS = 10;
-// On a machine too slow for that, problems that have not started by then wait for a later run.
+// On a slow machine, problems not reached after this long keep the device's first choice until a later run.
 static const double LAST_START_SECONDS = 15;
-// The first by the device's rule stays in for so many rounds, lest a stall of the machine cost the likely winner.
+// The device's first choice is timed at least this often, so that one stall of the machine cannot rule it out.
 enum { FAVOURITE_ROUNDS = 3 };
 // Before each further round, candidates slower than the best by more than this factor drop out.
 static const double MARGINS[] = {1.7, 1.4, 1.25, 1.15, 1.1, 1.08, 1.06};
@@ -123,7 +124,7 @@ static bool run_race(Race *race, ConvProblem *problem, double deadline) {
     return true;
 }
 
-// The problem's share of the budget. The root keeps small problems from starving.
+// The problem's share of the budget. The square root leaves small problems enough time.
 static double importance(const ConvProblem *problem) {
     const ConvShape *shape = &problem->shape;
     return sqrt((double)problem->uses * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out));
@@ -150,7 +151,8 @@ static bool measure_all(ConvProblems *problems, TuningCache *cache, Race *race, 
             continue;
         const double now = clock_seconds(), share = importance(problem) / importance_left;
         if (now > start + LAST_START_SECONDS) {
-            memset(problem->seconds, 0, sizeof problem->seconds); // a part of the times would mislead
+            memset(problem->seconds, 0,
+                   sizeof problem->seconds); // times for only some candidates could not be compared
             postponed++;
             continue;
         }

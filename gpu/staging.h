@@ -1,5 +1,5 @@
-// The forms in which a convolution can be handed to a library. Operands that a form changes are staged in the
-// workspace.
+// Staging: copying a convolution's operands into a layout that a library is fast on, such as padded channels.
+// A form is one such choice of layouts. The copies lie in the workspace.
 #pragma once
 
 #include "gpu/product.h"
@@ -7,11 +7,11 @@
 typedef struct {
     const char *name; // of its algorithms: "cudnn-padded"
     bool by_cublas;
-    bool frugal;     // it stages the least of cuDNN's forms
-    bool stages_dx;  // only so as to add to the old dx itself, where cuDNN will not
-    ConvShape plain; // as the layer has it
-    Product product; // as the library sees it
-    Pair fold;       // pixels of x that become one, by space-to-depth
+    bool frugal;         // of cuDNN's forms, it needs the least workspace for copies
+    bool stages_dx;      // dx is staged only because cuDNN cannot add to it in place
+    ConvShape plain;     // as the layer has it
+    ConvProduct product; // as the library sees it
+    Pair fold;           // pixels of x that become one, by space-to-depth
     bool staged[OPERAND_COUNT];
     size_t offsets[OPERAND_COUNT]; // in the workspace
     size_t staged_bytes;           // the library's own workspace follows

@@ -1,11 +1,11 @@
 // Tensor cores want channels in multiples of 8, and many of them. These are the ways to get there.
-#include "gpu/layouts.h"
+#include "gpu/staging.h"
 
 #include "gpu/launch.h"
 
 enum { MAX_SPLIT_GROUPS = 4 };
 
-// A smaller product takes microseconds even on cuBLAS's kernels for unaligned rows, as each launch that pads it would.
+// Smaller products are not padded: the extra launches would take as long as cuBLAS's kernels for unaligned rows.
 #define PADDING_PAYS_PRODUCTS ((size_t)1 << 28)
 
 // An operand as an NHWC tensor. The weights' records are the filters.
@@ -152,7 +152,7 @@ static size_t cudnn_forms(Form direct, Form *forms) {
 }
 
 static size_t cublas_forms(Form direct, bool dense, Form *forms) {
-    const Product *product = &direct.product;
+    const ConvProduct *product = &direct.product;
     direct.name = "cublas-direct";
     direct.by_cublas = true;
     size_t count = 0;

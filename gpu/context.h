@@ -1,4 +1,4 @@
-// An open card, and what the files of this folder offer each other.
+// An open GPU with its CUDA context, and what the files of this folder offer each other.
 #pragma once
 
 #include "gpu/kernels/arguments.h"
@@ -13,7 +13,7 @@ typedef enum { PACKED_KERNELS(PACKED_IDS) PLAIN_KERNELS(PLAIN_ID) KERNEL_COUNT }
 
 typedef struct {
     CUfunction function;
-    size_t resident_blocks; // that the whole card runs at once
+    size_t resident_blocks; // that the whole GPU runs at once
 } Kernel;
 
 // One of the two places that batches are sent to.
@@ -95,7 +95,7 @@ void memory_offer(DeviceRuntime *runtime);
 void *memory_reserve(Gpu *gpu, size_t bytes);
 // Accepts NULL.
 void memory_return(void *reserved);
-// What all processes together hold of the card. Before there is a context, only NVML knows; without it, SIZE_MAX.
+// What all processes together hold of the GPU. Before there is a context, only NVML knows; without it, SIZE_MAX.
 size_t memory_in_use(Gpu *gpu);
 // Counts as overhead what has been taken since memory_in_use gave `before`.
 void memory_note_startup(Gpu *gpu, size_t before);
