@@ -1,7 +1,7 @@
 // Flags to a command, and its outcome to an exit status.
 #include "base/log.h"
 #include "base/version.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/start_up.h"
 #include "trainer/ranks.h"
 #include "trainer/signals.h"

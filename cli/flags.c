@@ -1,7 +1,7 @@
 #include "cli/flags.h"
 
 #include "base/file.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "trainer/train_options.h"
 
 #include <getopt.h>

@@ -1,6 +1,6 @@
 #include "trainer/ranks.h"
 
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "trainer/launcher.h"
 
 #include <stdlib.h>

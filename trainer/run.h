@@ -3,11 +3,11 @@
 #pragma once
 
 #include "trainer/evaluate.h"
+#include "trainer/folder/run_checkpoints.h"
 #include "trainer/metrics.h"
 #include "trainer/monitor.h"
 #include "trainer/optimizer.h"
 #include "trainer/report/report.h"
-#include "trainer/run_checkpoints.h"
 
 typedef struct {
     bool exists;

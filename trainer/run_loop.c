@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/held_flags.h"
+#include "cli/setup/resumed_flags.h"
 #include "trainer/metrics.h"
 #include "trainer/signals.h"
 
@@ -215,10 +215,11 @@ static bool write_checkpoint(Run *run, Error *error) {
     const BlockNames names = optimizer_block_names(&session->train);
     const CheckpointNotes notes = {
         .state = run->state, .config = run->config_text, .choices = run->choices, .data = data_notes(session->data)};
-    const bool ok =
-        run_folder_sync_log(&run->folder, error) && held_flags_save(run->folder.path, session->replaced_keys, error) &&
-        run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) && run_best_link(run, error) &&
-        run_checkpoints_prune(&run->folder, session->train.keep, session->flags->weights, error);
+    const bool ok = run_folder_sync_log(&run->folder, error) &&
+                    resumed_flags_save(run->folder.path, session->replaced_keys, error) &&
+                    run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) &&
+                    run_best_link(run, error) &&
+                    run_checkpoints_prune(&run->folder, session->train.keep, session->flags->weights, error);
     if (ok || error->status != STATUS_DIVERGED) {
         // The folder took files at the start, so whatever the cause, it is now the machine's failure.
         error->status = ok ? STATUS_OK : STATUS_MACHINE;

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
-#include "trainer/mistakes.h"
 #include "trainer/train_mistakes.h"
 
 #include <inttypes.h>
@@ -109,7 +109,7 @@ static bool refuse_new_mistakes(const Run *run, Error *error) {
     const bool same_passes = former.train.batch_size == session->train.batch_size &&
                              former.train.micro_batches == session->train.micro_batches;
     Error old;
-    return (train_mistakes_refuse(session, run->length, error) || !train_mistakes_refuse(&former, length, &old)) &&
+    return (mistakes_in_schedule(session, run->length, error) || !mistakes_in_schedule(&former, length, &old)) &&
            (same_passes || mistakes_in_net(session, error) || !mistakes_in_net(&former, &old));
 }
 
@@ -121,7 +121,7 @@ static bool fresh_state(Run *run, Error *error) {
     if (run->has_test)
         run->state.comparison = monitor_comparison(run->monitor, &run->session.net, run->test_id);
     run->unsaved = true;
-    if (!find_length(run, error) || !train_mistakes_refuse(&run->session, run->length, error))
+    if (!find_length(run, error) || !mistakes_in_schedule(&run->session, run->length, error))
         return false;
     if (step > 0 && step >= min_size(run->length.steps, stop ? stop : NO_END))
         return fail_input(error, "--start-step %zu leaves no step to take; --steps and --stop-at count from step 0",

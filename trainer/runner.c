@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "cli/setup/device_choice.h"
 #include "gpu/gpu.h"
-#include "trainer/batch_split.h"
-#include "trainer/device_choice.h"
 #include "trainer/optimizer.h"
+#include "trainer/planning.h"
 
 #include <math.h>
 #include <string.h>

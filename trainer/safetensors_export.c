@@ -1,7 +1,7 @@
 #include "trainer/safetensors_export.h"
 
+#include "cli/setup/inheritance.h"
 #include "trainer/checkpoint.h"
-#include "trainer/inheritance.h"
 
 #include <stdlib.h>
 #include <string.h>

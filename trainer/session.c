@@ -2,15 +2,15 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/commands.h"
-#include "cli/overrides.h"
+#include "cli/command_table.h"
+#include "cli/setup/checkpoint_conflicts.h"
+#include "cli/setup/device_choice.h"
+#include "cli/setup/overrides.h"
+#include "cli/setup/weights_match.h"
 #include "config/options.h"
+#include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
-#include "trainer/conflicts.h"
-#include "trainer/device_choice.h"
-#include "trainer/mistakes.h"
 #include "trainer/ranks.h"
-#include "trainer/weights_match.h"
 
 #include <stdlib.h>
 #include <string.h>

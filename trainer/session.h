@@ -15,7 +15,7 @@ typedef struct {
     bool resuming;         // the caller sets this and opens `checkpoint`; --weights is then ignored
     Config config;         // with the flags applied, paths absolute and the data's shape written in
     Config stored;         // the checkpoint's
-    char *replaced_keys;   // for held_flags_save
+    char *replaced_keys;   // for resumed_flags_save
     bool order_given;      // --config or --set gives `channel_order`
     Weights weights;       // open from session_open until they are read
     ChannelSwap swap;      // zeroed unless the weights take the other order of colours

@@ -5,4 +5,4 @@
 #include "trainer/session.h"
 
 // `length.records` may be 0; what is counted in epochs then goes unjudged.
-bool train_mistakes_refuse(const Session *session, RunLength length, Error *error);
+bool mistakes_in_schedule(const Session *session, RunLength length, Error *error);

@@ -1,7 +1,7 @@
 // print_outputs SECTION[,SECTION...] test FLAGS...
 // What sections of a net yield for each test record: a JSON object a record, with an array for each section.
 #include "base/log.h"
-#include "trainer/device_choice.h"
+#include "cli/setup/device_choice.h"
 #include "trainer/runner.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // The cores and the memory that cgroups leave, on made-up copies of /proc and /sys; and a plan's share of that memory.
 #include "base/file.h"
+#include "cli/setup/device_choice.h"
 #include "cpu/cpu.h"
 #include "test/support/testing.h"
-#include "trainer/device_choice.h"
 
 #include <stdlib.h>
 #include <unistd.h>

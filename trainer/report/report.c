@@ -4,9 +4,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "formats/tensorboard.h"
+#include "trainer/folder/run_folder.h"
 #include "trainer/metrics.h"
 #include "trainer/report/page.h"
-#include "trainer/run_folder.h"
 
 #include <errno.h>
 #include <math.h>

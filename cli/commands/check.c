@@ -1,0 +1,112 @@
+// ctrain check: all that can be known about a config without training it.
+#include "cli/command_table.h"
+
+#include "base/file.h"
+#include "trainer/monitor.h"
+#include "trainer/runner.h"
+#include "trainer/train_mistakes.h"
+
+static void print_layers(const Session *session) {
+    const Net *net = &session->net;
+    const int width = session_name_width(session);
+    printf("%-*s  %-12s %-14s %11s %10s  %s\n", width, "layer", "type", "output", "parameters", "MFLOP", "input");
+    for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
+        char shape[72] = "";
+        char parameters[24] = "";
+        char flops[24] = "";
+        if (!layer_is_head(layer))
+            snprintf(shape, sizeof shape, "%zux%zux%zu", layer->shape.c, layer->shape.h, layer->shape.w);
+        if (layer_parameter_count(net, layer) > 0)
+            snprintf(parameters, sizeof parameters, "%zu", layer_parameter_count(net, layer));
+        if (layer->flops > 0)
+            snprintf(flops, sizeof flops, "%.3f", layer->flops / 1e6);
+        printf("%-*s  %-12s %-*s", width, layer->name, layer->type_name, layer->input_count ? 14 : 0, shape);
+        if (layer->input_count)
+            printf(" %11s %10s", parameters, flops);
+        for (size_t i = 0; i < layer->input_count; i++)
+            printf("%s%s", i == 0 ? "  " : ", ", net->layers[layer->inputs[i]].name);
+        putchar('\n');
+    }
+    printf("\n%zu parameters; a record takes %.4g GFLOP forward and %.4g in training\n", net->parameter_count,
+           net->flops / 1e9, net->training_flops / 1e9);
+}
+
+static void print_memory(const Runner *runner, Phase phase) {
+    const Plan *plan = runner->plan;
+    const struct {
+        const char *name;
+        size_t bytes;
+    } rows[] = {{"weights", plan->memory.weights},
+                {"gradients", plan->memory.gradients},
+                {"optimiser state", plan->memory.optimizer},
+                {"average", plan->memory.average},
+                {"activations and workspaces", plan->memory.arena},
+                {"other", plan->memory.other},
+                {"planned in all", plan->memory.total},
+                {"the device's own overhead", plan->device->runtime.overhead_bytes(plan->device)},
+                {"batches in host memory", runner->host_bytes}};
+    printf("\nmemory plan on %s, for a batch of %zu", plan->device->name, runner->batch_sizes[phase]);
+    if (plan->micro_batches[phase] > 1)
+        printf(" in %zu micro-batches", plan->micro_batches[phase]);
+    puts(":");
+    for (size_t i = 0; i < LENGTH(rows); i++)
+        if (rows[i].bytes > 0)
+            printf("  %-28s %12s\n", rows[i].name, bytes_format(rows[i].bytes).text);
+}
+
+// The scan names every bad record, so it runs even where the first is already known.
+static bool check_data(Session *session, Error *error) {
+    putchar('\n');
+    fflush(stdout);
+    const bool labels_fit = session_expect_labels(session, error);
+    Error scan_error;
+    if (data_scan(session->data, stdout, &scan_error))
+        return labels_fit;
+    *error = scan_error;
+    return false;
+}
+
+static bool check_training(Session *session, bool has_test, Error *error) {
+    Monitor monitor;
+    const TrainOptions *options = &session->train;
+    uint64_t records = 0;
+    if (!train_options_parse(&session->train, &session->config, true, error) ||
+        !train_options_check_idle(options, &session->config, true, error) ||
+        (train_options_count_epochs(options) && !data_count(session->data, SET_TRAIN, &records, error)) ||
+        !mistakes_in_schedule(session, run_length_find(options, records, &(RunState){0}), error))
+        return false;
+    // Unread Leela chunks may yet give a test set.
+    return monitor_choose(&monitor, session, has_test || session->flags->no_data, error);
+}
+
+static void discard_tensor(void *context, const NetTensor *tensor, const float *values) {
+    (void)context, (void)tensor, (void)values;
+}
+
+static bool check(Session *session, Runner *runner, Error *error) {
+    const bool trains = session->net.loss_count > 0;
+    const bool tests = !trains || data_has_set(session->data, SET_TEST) ||
+                       config_entry(config_section(&session->config, "data"), "test");
+    if (trains && config_section(&session->config, "train") && !check_training(session, tests, error))
+        return false;
+    print_layers(session);
+    fflush(stdout);
+    const RunnerRequest request = {.train = trains, .test = tests, .confusion = trains && tests, .estimate = true};
+    if (!runner_open(runner, session, &request, error))
+        return false;
+    print_memory(runner, trains ? PHASE_TRAIN : PHASE_TEST);
+    fflush(stdout);
+    if (session->flags->weights && !session_read_weights(session, discard_tensor, NULL, error))
+        return false;
+    return session->flags->no_data || check_data(session, error);
+}
+
+bool command_check(const Flags *flags, Error *error) {
+    Session session = {0};
+    Runner runner = {0};
+    const bool ok = session_open(&session, flags, flags->no_data ? DATA_FOR_SHAPES : DATA_FOR_TRAIN, error) &&
+                    check(&session, &runner, error);
+    runner_close(&runner);
+    session_close(&session);
+    return ok;
+}

@@ -1,0 +1,97 @@
+// ctrain test
+#include "cli/command_table.h"
+
+#include "base/log.h"
+#include "trainer/evaluate.h"
+#include "trainer/metrics.h"
+#include "trainer/monitor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Whether every record got the same class, although the labels differ.
+static bool gives_one_answer(const uint32_t *counts, size_t classes) {
+    size_t labels = 0;
+    size_t answers = 0;
+    for (size_t i = 0; i < classes; i++) {
+        bool labelled = false;
+        bool answered = false;
+        for (size_t j = 0; j < classes; j++) {
+            labelled |= counts[i * classes + j] > 0;
+            answered |= counts[j * classes + i] > 0;
+        }
+        labels += labelled;
+        answers += answered;
+    }
+    return answers == 1 && labels > 1;
+}
+
+static bool print_json(const Session *session, const Measurement *measurement, Error *error) {
+    const size_t classes = session->plan->confusion_classes;
+    uint32_t *counts = classes ? evaluate_confusion(session->plan, error) : NULL;
+    if (classes && !counts)
+        return false;
+    json_t *line = metrics_line(&session->net, measurement);
+    const bool ok = metrics_add(line, "test_id", metrics_id(monitor_test_id(session))) &&
+                    (!counts || metrics_add(line, "one_answer", json_boolean(gives_one_answer(counts, classes))));
+    free(counts);
+    if (ok && ranks_is_first())
+        return metrics_print(line, error);
+    json_decref(line);
+    return ok || fail_memory(error);
+}
+
+static bool print_result(const Session *session, const Evaluation *result, Error *error) {
+    const RunState *state = &session->checkpoint.notes.state; // zeros for plain weights
+    const Measurement measurement = {.phase = PHASE_TEST,
+                                     .step = state->step,
+                                     .epoch = state->epoch,
+                                     .tallies = result->tallies,
+                                     .seconds = result->seconds,
+                                     .samples_per_second = (double)result->samples / result->seconds,
+                                     .samples = result->samples,
+                                     .skipped = result->skipped};
+    if (session->flags->json)
+        return print_json(session, &measurement, error);
+    if (!ranks_is_first())
+        return true;
+    printf("%" PRIu64 " sample%s", result->samples, result->samples == 1 ? "" : "s");
+    if (result->skipped)
+        printf(", %" PRIu64 " skipped", result->skipped);
+    printf(": %s\n", metrics_text(&session->net, result->tallies).text);
+    return true;
+}
+
+static bool test(Session *session, Runner *runner, Error *error) {
+    const Net *net = &session->net;
+    if (net->head_count == 0)
+        return fail_input(error, "%s: the net has nothing to report; add a loss or an accuracy layer",
+                          session->config.file);
+    Evaluation result;
+    if (!session_expect_labels(session, error) ||
+        !runner_open(runner, session, &(RunnerRequest){.test = true, .confusion = session->flags->json}, error) ||
+        !session_load_weights(session, error))
+        return false;
+    log_info("test data: %s", data_summary(session->data, SET_TEST));
+    if (!evaluate(runner, BLOCK_WEIGHTS, &result, error))
+        return false;
+    log_progress_end();
+    const size_t bad = metrics_bad_head(net, result.tallies);
+    if (bad == NET_NONE)
+        return print_result(session, &result, error);
+    error_set(error, STATUS_DIVERGED,
+              "%s: the loss [%s] is not finite; check the weights, and the data's mean and scale",
+              session->flags->weights, net->layers[net->heads[bad]].name);
+    return false;
+}
+
+bool command_test(const Flags *flags, Error *error) {
+    if (!flags->weights)
+        return fail_input(error, "no weights to test; add --weights FILE, such as a run's last.safetensors");
+    Session session = {0};
+    Runner runner = {0};
+    const bool ok = session_open(&session, flags, DATA_FOR_TEST, error) && test(&session, &runner, error);
+    runner_close(&runner);
+    session_close(&session);
+    return ok;
+}

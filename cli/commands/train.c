@@ -1,0 +1,69 @@
+// ctrain train
+#include "cli/command_table.h"
+
+#include "base/log.h"
+#include "trainer/metrics.h"
+#include "trainer/run.h"
+#include "trainer/signals.h"
+
+#include <inttypes.h>
+
+static BestTest best_test(const Run *run) {
+    const RunState *state = &run->state;
+    return state->tests > 0 ? (BestTest){true, state->best_step, state->best_figure} : run->best_stop;
+}
+
+static json_t *best_json(const Run *run, BestTest best) {
+    if (!best.exists || !run->has_test)
+        return NULL;
+    const RunPath path = run_folder_path(run->folder.path, run_folder_checkpoint_name(best.step).text);
+    return json_pack("{sI sf so?}", "step", (json_int_t)best.step, "figure", best.figure, "checkpoint",
+                     json_string(path.text));
+}
+
+static json_t *data_json(const Run *run) {
+    const ConfigSection *section = config_section(&run->session.config, "data");
+    json_t *keys = json_object();
+    for (size_t i = 0; i < section->entry_count; i++)
+        json_object_set_new(keys, section->entries[i].key, json_string(section->entries[i].value));
+    return keys;
+}
+
+static bool print_json(const Run *run, Error *error) {
+    const Net *net = &run->session.net;
+    json_t *monitor = json_sprintf("%s%s", run->monitor.averaged ? "averaged." : "", monitor_name(run->monitor, net));
+    json_t *result =
+        json_pack("{ss sb sI so? sO? so? so? sb so? so? so}", "outcome", run->outcome, "finished", run->finished,
+                  "step", (json_int_t)run->state.step, "folder", json_string(run->folder.path), "test", run->last_test,
+                  "test_id", run->has_test ? metrics_id(run->test_id) : NULL, "monitor", monitor, "higher_is_better",
+                  monitor_rises(run->monitor, net), "best", best_json(run, best_test(run)), "best_stop",
+                  run->state.tests > 0 ? best_json(run, run->best_stop) : NULL, "data", data_json(run));
+    return metrics_print(result, error);
+}
+
+static void print_result(const Run *run, bool idle) {
+    const RunState *state = &run->state;
+    printf("%s: %s%s at step %" PRIu64 "%s\n", run->folder.path, idle ? "already " : "", run->outcome, state->step,
+           run->finished ? "" : "; --resume goes on from there");
+    if (run->last_test)
+        printf("test at step %" JSON_INTEGER_FORMAT ": %s\n",
+               json_integer_value(json_object_get(run->last_test, "step")), run->last_test_text);
+    if (state->tests > 1)
+        printf("best test at step %" PRIu64 ": %s%s %.5g\n", state->best_step, run->monitor.averaged ? "averaged " : "",
+               monitor_name(run->monitor, &run->session.net), state->best_figure);
+}
+
+bool command_train(const Flags *flags, Error *error) {
+    signals_catch();
+    Run run;
+    bool ok = run_start(&run, flags, error);
+    const bool idle = run.outcome[0] != '\0';
+    ok = ok && (idle || run_loop(&run, error));
+    log_progress_end();
+    if (ok && ranks_is_first() && flags->json)
+        ok = print_json(&run, error);
+    else if (ok && ranks_is_first() && !flags->quiet)
+        print_result(&run, idle);
+    run_close(&run, ok ? run.outcome : error->message);
+    return ok;
+}

@@ -1,0 +1,210 @@
+// From --config, the checkpoint and the flags to the one config that a command runs.
+#include "trainer/session.h"
+
+#include "base/file.h"
+#include "cli/command_table.h"
+#include "cli/setup/checkpoint_conflicts.h"
+#include "cli/setup/inheritance.h"
+#include "cli/setup/overrides.h"
+#include "cli/setup/resumed_flags.h"
+#include "trainer/slips.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool open_weights_checkpoint(Session *session, Error *error) {
+    const char *path = session->flags->weights;
+    WeightsKind kind;
+    if (path_is_folder(path))
+        return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
+                          path);
+    if (!weights_kind(path, &kind, error))
+        return false;
+    if (kind != WEIGHTS_SAFETENSORS)
+        return true;
+    const Verdict verdict = checkpoint_open(&session->checkpoint, path, error);
+    return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
+}
+
+// A new run has today's defaults, and what was fresh in the checkpoint's run is trained now.
+static bool take_checkpoint_config(Session *session, Error *error) {
+    const Checkpoint *checkpoint = &session->checkpoint;
+    Config *config = &session->config;
+    if (!session_starts_run(session))
+        return checkpoint_config(checkpoint, config, error);
+    if (!config_parse(config, checkpoint->notes.config, strlen(checkpoint->notes.config), checkpoint->path, error))
+        return false;
+    for (size_t i = 0; i < config->section_count; i++)
+        config_remove(config, config->sections[i].name, "fresh");
+    const char *mean_order = config_value(config_section(&session->stored, "data"), "mean_order");
+    return !mean_order || config_set(config, "data", "mean_order", mean_order, error);
+}
+
+static bool read_config(Session *session, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    if (flags->config && !config_read(config, flags->config, error))
+        return false;
+    session->order_given =
+        config_entry(config_section(config, "data"), "channel_order") || overrides_set(flags, "data", "channel_order");
+    if (session->checkpoint.path && !flags->config && !take_checkpoint_config(session, error))
+        return false;
+    if (!session->checkpoint.path && flags->weights && !weights_complete_config(flags->weights, config, error))
+        return false;
+    if (flags->config || config->section_count > 0)
+        return true;
+    if (flags->weights)
+        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
+    if (flags->resume)
+        return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
+    return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
+}
+
+static bool copy_config(Config *copy, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        for (size_t k = 0; k < section->entry_count; k++)
+            if (!config_set(copy, section->name, section->entries[k].key, section->entries[k].value, error))
+                return false;
+    }
+    return true;
+}
+
+// The run's own config.ini has the flags in it already, so all that it says is meant.
+static bool names_a_file_of_the_user(const Flags *flags) {
+    char *own = flags->config ? path_join(flags->out, "config.ini") : NULL;
+    const bool same = own && path_is_same(flags->config, own);
+    free(own);
+    return flags->config && !same;
+}
+
+// The user's file as far as it is known, and the flags with those of earlier commands.
+typedef struct {
+    Config file;
+    Flags flags;
+    bool derives_rate;
+} Wishes;
+
+static bool hold_flags(Session *session, Wishes *wishes, Error *error) {
+    Config *file = &wishes->file;
+    const Checkpoint *checkpoint = &session->checkpoint;
+    Config replaced;
+    if (!resumed_flags_load(&replaced, session->flags->out, error))
+        return false;
+    wishes->derives_rate = resumed_flags_derive_rate(&replaced, &wishes->flags);
+    bool ok = false;
+    if (names_a_file_of_the_user(session->flags)) {
+        ok = resumed_flags_apply(&session->config, &session->stored, &replaced, &wishes->flags, error);
+    } else {
+        config_free(file);
+        const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
+        ok = config_parse(file, written, strlen(written), checkpoint->path, error) &&
+             resumed_flags_undo(file, &replaced, error);
+    }
+    config_free(&replaced);
+    return ok;
+}
+
+// So that a resumed run writes the config that an undisturbed one would.
+static void order_keys_as(Config *config, const Config *stored) {
+    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count;
+         section++) {
+        const ConfigSection *model = config_section(stored, section->name);
+        ConfigEntry *next = section->entries;
+        for (size_t i = 0; model && i < model->entry_count; i++) {
+            const ConfigEntry *found = config_entry(section, model->entries[i].key);
+            if (!found)
+                continue;
+            const ConfigEntry entry = *found;
+            memmove(next + 1, next, (size_t)(found - next) * sizeof entry);
+            *next++ = entry;
+        }
+    }
+}
+
+// A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
+// normalisation only if the flags give none either.
+static bool merge(Session *session, Wishes *wishes, Error *error) {
+    const Flags *flags = &wishes->flags;
+    Config *config = &session->config;
+    const bool beside = session->checkpoint.path && flags->config;
+    const bool fine_tunes = beside && session_starts_run(session);
+    if (session->resuming && !hold_flags(session, wishes, error))
+        return false;
+    session->lr_scaling = flags->lr_scaling;
+    // On a resume, the removal of such a key is an edit, unless only the migration had it.
+    const bool with_selection = !session->resuming || session->checkpoint.first_defaults;
+    if (beside && !fine_tunes && !inherit_input(config, &session->stored, with_selection, error))
+        return false;
+    if (!overrides_apply(config, flags, session->checkpoint.path != NULL, &session->rate_factor, error))
+        return false;
+    if (session->resuming)
+        order_keys_as(config, &session->stored);
+    if (fine_tunes)
+        return inherit_normalisation(config, &session->stored, flags, error);
+    return !session_evaluates_with_config(session) || conflicts_in_input(config, &session->stored, flags, error);
+}
+
+// A flag that names the same IDX images again leaves their labels as they were. `former` lies in `folder`.
+static bool keep_labels(Config *config, const Config *former, const char *folder, Error *error) {
+    static const char *const keys[][2] = {{"train", "train_labels"}, {"test", "test_labels"}};
+    const ConfigSection *before = config_section(former, "data");
+    bool ok = true;
+    for (size_t i = 0; ok && i < LENGTH(keys); i++) {
+        const ConfigEntry *images = config_entry(config_section(config, "data"), keys[i][0]);
+        const ConfigEntry *labels = config_entry(config_section(config, "data"), keys[i][1]);
+        if (!images || images->line || !labels || !labels->line || !config_entry(before, keys[i][0]))
+            continue;
+        char *old_images = path_join(folder, config_value(before, keys[i][0]));
+        char *config_folder = path_folder(config->file);
+        char *path = config_folder ? path_join(config_folder, labels->value) : NULL;
+        ok = (old_images && path) || fail_memory(error);
+        if (ok && path_is_same(old_images, images->value))
+            ok = config_set(config, "data", keys[i][1], path, error);
+        free(old_images);
+        free(config_folder);
+        free(path);
+    }
+    return ok;
+}
+
+static bool follow_labels(Session *session, const Config *file, Error *error) {
+    Config *config = &session->config;
+    char *folder = path_folder(config->file ? config->file : "");
+    const bool ok = (folder || fail_memory(error)) && keep_labels(config, file, folder, error) &&
+                    (!session->resuming || keep_labels(config, &session->stored, "/", error)) &&
+                    data_follow_labels(config, error);
+    free(folder);
+    return ok;
+}
+
+// `mean = 0,5` and `milestones = 7,500` parse as two numbers.
+static bool check_lists(const Config *config, Error *error) {
+    const ConfigSection *data = config_section(config, "data");
+    return option_check_list(config_section(config, "train"), "milestones", true, error) &&
+           option_check_list(data, "mean", false, error) && option_check_list(data, "std", false, error) &&
+           option_check_list(data, "jitter", false, error);
+}
+
+bool session_settle_config(Session *session, Error *error) {
+    const Flags *flags = session->flags;
+    Config *config = &session->config;
+    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
+        return false;
+    if (session->resuming && session->checkpoint.exported)
+        return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
+                          session->checkpoint.path);
+    if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
+        return false;
+    Wishes wishes = {.flags = *flags};
+    wishes.derives_rate = resumed_flags_derive_rate(&(Config){0}, &wishes.flags);
+    const bool ok = read_config(session, error) && copy_config(&wishes.file, config, error) &&
+                    merge(session, &wishes, error) && slips_check_sections(config, error) &&
+                    (!session_starts_run(session) || check_lists(config, error)) &&
+                    follow_labels(session, &wishes.file, error) &&
+                    resumed_flags_record(&wishes.file, config, wishes.derives_rate ? &wishes.flags.lr_scaling : NULL,
+                                         &session->replaced_keys, error) &&
+                    options_resolve_paths(config, "data", data_options, error);
+    config_free(&wishes.file);
+    return ok;
+}

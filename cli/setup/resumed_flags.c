@@ -1,0 +1,174 @@
+#include "cli/setup/resumed_flags.h"
+
+#include "base/file.h"
+#include "cli/setup/inheritance.h"
+#include "cli/setup/overrides.h"
+#include "trainer/config_changes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WAS "was "
+#define ABSENT "absent"
+#define RULE_KEY "lr_scaling" // in [train], if the rate is derived
+
+static const char *const rules[] = {[SCALING_SQRT] = "sqrt", [SCALING_LINEAR] = "linear", [SCALING_NONE] = "none"};
+
+// Keys that say one thing together, so that an edit of either replaces the flag.
+static const char *const pairs[][3] = {{"train", "steps", "epochs"},
+                                       {"data", "mean", "mean_file"},
+                                       {"data", "train", "train_labels"},
+                                       {"data", "test", "test_labels"}};
+
+static const char *former_value(const ConfigEntry *entry) {
+    return strncmp(entry->value, WAS, strlen(WAS)) == 0 ? entry->value + strlen(WAS) : NULL;
+}
+
+static bool is_edited(const Config *file, const ConfigSection *replaced, const char *key) {
+    const ConfigEntry *entry = config_entry(replaced, key);
+    return entry &&
+           !config_same_text(key, config_value(config_section(file, replaced->name), key), former_value(entry));
+}
+
+static bool holds(const Config *file, const ConfigSection *replaced, const char *key) {
+    const ConfigSection *section = config_section(file, replaced->name);
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        for (size_t side = 1; side <= 2 && strcmp(replaced->name, pairs[i][0]) == 0; side++) {
+            const char *other = pairs[i][3 - side];
+            // Of the first two pairs a config may have only one key, so the other one's arrival is an edit too.
+            const bool arrived =
+                i < 2 && !config_entry(replaced, other) && config_entry(section, other) && !config_entry(section, key);
+            if (strcmp(key, pairs[i][side]) == 0 && (arrived || is_edited(file, replaced, other)))
+                return false;
+        }
+    return config_entry(replaced, key) && !is_edited(file, replaced, key);
+}
+
+static bool is_left_to_flags(const ConfigSection *replaced, const char *key, const Flags *flags) {
+    return strcmp(replaced->name, "train") == 0 &&
+           ((strcmp(key, "batch_size") == 0 && flags->batch_size) ||
+            (strcmp(key, "learning_rate") == 0 && config_entry(replaced, RULE_KEY)));
+}
+
+static bool hold_section(Config *config, const ConfigSection *stored, const ConfigSection *replaced, const Flags *flags,
+                         Error *error) {
+    bool held[CONFIG_MAX_KEYS]; // judged before the config changes
+    for (size_t i = 0; i < replaced->entry_count; i++)
+        held[i] = holds(config, replaced, replaced->entries[i].key) &&
+                  !is_left_to_flags(replaced, replaced->entries[i].key, flags);
+    for (size_t i = 0; i < replaced->entry_count; i++) {
+        const char *key = replaced->entries[i].key;
+        const char *value = config_value(stored, key);
+        if (held[i] && !value)
+            config_remove(config, replaced->name, key);
+        else if (held[i] && !config_set(config, replaced->name, key, value, error))
+            return false;
+    }
+    return true;
+}
+
+bool resumed_flags_derive_rate(const Config *replaced, Flags *flags) {
+    const ConfigSection *train = config_section(replaced, "train");
+    const char *rule = config_value(train, RULE_KEY);
+    for (RateScaling i = 0; rule && flags->lr_scaling == SCALING_SQRT && i < LENGTH(rules); i++)
+        if (strcmp(rule, rules[i]) == 0)
+            flags->lr_scaling = i;
+    if (flags->learning_rate >= 0 || overrides_set(flags, "train", "learning_rate"))
+        return false;
+    return rule || (flags->batch_size && !config_entry(train, "learning_rate"));
+}
+
+bool resumed_flags_apply(Config *config, const Config *stored, const Config *replaced, Flags *flags, Error *error) {
+    const ConfigSection *train = config_section(replaced, "train");
+    const char *batch_size = config_value(config_section(stored, "train"), "batch_size");
+    if (config_entry(train, RULE_KEY)) {
+        if (!flags->batch_size && batch_size && holds(config, train, "batch_size") &&
+            !overrides_set(flags, "train", "batch_size"))
+            flags->batch_size = strtoull(batch_size, NULL, 10);
+    } else if (train && holds(config, train, "learning_rate") && !overrides_set(flags, "train", "learning_rate")) {
+        flags->lr_scaling = SCALING_NONE; // a rate that was given is never scaled
+    }
+    for (size_t i = 0; i < replaced->section_count; i++) {
+        const ConfigSection *section = &replaced->sections[i];
+        if (!hold_section(config, config_section(stored, section->name), section, flags, error))
+            return false;
+    }
+    return true;
+}
+
+bool resumed_flags_undo(Config *config, const Config *replaced, Error *error) {
+    for (size_t i = 0; i < replaced->section_count; i++) {
+        const ConfigSection *section = &replaced->sections[i];
+        for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
+            if (!former_value(entry))
+                config_remove(config, section->name, entry->key);
+            else if (!config_set(config, section->name, entry->key, former_value(entry), error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool record_key(Config *record, const char *section, const char *key, const char *former, Error *error) {
+    char *value = NULL;
+    if (asprintf(&value, "%s%s", former ? WAS : ABSENT, former ? former : "") < 0)
+        return fail_memory(error);
+    const bool ok = config_set(record, section, key, value, error);
+    free(value);
+    return ok;
+}
+
+static bool record_section(Config *record, const ConfigSection *before, const ConfigSection *after, Error *error) {
+    for (size_t i = 0; before && i < before->entry_count; i++) {
+        const ConfigEntry *entry = &before->entries[i];
+        if (!config_entry(after, entry->key) && !record_key(record, after->name, entry->key, entry->value, error))
+            return false;
+    }
+    for (const ConfigEntry *entry = after->entries; entry < after->entries + after->entry_count; entry++) {
+        const char *former = config_value(before, entry->key);
+        // A key that comes back by inheritance needs no record.
+        const bool changed =
+            former ? !config_same_text(entry->key, former, entry->value) : !inheritance_covers(after->name, entry->key);
+        if (changed && !record_key(record, after->name, entry->key, former, error))
+            return false;
+    }
+    return true;
+}
+
+bool resumed_flags_record(const Config *file, const Config *config, const RateScaling *rule, char **text,
+                          Error *error) {
+    Config record = {0};
+    bool ok = !rule || config_set(&record, "train", RULE_KEY, rules[*rule], error);
+    for (size_t i = 0; ok && i < config->section_count; i++)
+        ok = record_section(&record, config_section(file, config->sections[i].name), &config->sections[i], error);
+    *text = ok && record.section_count ? config_text(&record) : NULL;
+    ok = ok && (*text || !record.section_count || fail_memory(error));
+    config_free(&record);
+    return ok;
+}
+
+bool resumed_flags_save(const char *folder, const char *text, Error *error) {
+    char *path = path_join(folder, REPLACED_KEYS_NAME);
+    if (!path)
+        return fail_memory(error);
+    FileContent saved = {0};
+    Error absent;
+    bool ok = true;
+    if (!text)
+        ok = unlink(path) == 0 || errno == ENOENT || fail_file(error, path, "remove", errno);
+    else if (!file_read(path, CONFIG_MAX_BYTES, &saved, &absent) || strcmp(saved.data, text) != 0)
+        ok = file_write(path, text, strlen(text), error);
+    free(saved.data);
+    free(path);
+    return ok;
+}
+
+bool resumed_flags_load(Config *replaced, const char *folder, Error *error) {
+    *replaced = (Config){0};
+    char *path = path_join(folder, REPLACED_KEYS_NAME);
+    const bool ok = path ? !path_exists(path) || config_read(replaced, path, error) : fail_memory(error);
+    free(path);
+    return ok;
+}

@@ -1,0 +1,268 @@
+#include "trainer/checks/checks.h"
+
+#include "base/file_kind.h"
+#include "cli/command_table.h"
+#include "layers/conv.h"
+#include "net/bounds.h"
+#include "trainer/ranks.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+// A rectifier before a pool is how nets without a dense layer end.
+static bool check_scores(const Net *net, const Layer *loss, Error *error) {
+    const Bounds bounds = layer_bounds(net, loss->inputs[0]);
+    const bool softmax = loss->head.loss == LOSS_SOFTMAX;
+    if (loss->head.loss == LOSS_MSE || !bounds.cause || (softmax && bounds.pooled && isinf(bounds.high)))
+        return true;
+    const Layer *cause = bounds.cause;
+    const char *own = softmax ? "softmax" : "sigmoid", *section = layer_section_name(cause);
+    const char *type = config_value(cause->section, "type");
+    char remedy[2 * NET_MAX_NAME + 80];
+    if (strcmp(cause->name, section) == 0)
+        snprintf(remedy, sizeof remedy, "remove [%s], or let the loss read what comes before it", section);
+    else if (strcasecmp(type, "residual") == 0)
+        snprintf(remedy, sizeof remedy, "put a `dense` or `conv` layer after [%s]", section);
+    else
+        snprintf(remedy, sizeof remedy, "remove `activation` from [%s]", section);
+    return fail_config(error, loss->section, NULL,
+                       "has its own %s and needs free scores, but reads the `%s` of [%s]; %s", own, cause->type_name,
+                       section, remedy);
+}
+
+// A class that is ignored needs no score.
+static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
+    const Net *net = &session->net;
+    const size_t scores = shape_size(loss->shape), named = data_class_name_count(session->data);
+    if (scores >= named || loss->head.loss != LOSS_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
+        return true;
+    return fail_config(error, loss->section, NULL,
+                       "reads %zu scores, but the data has %zu classes (`%s` to `%s`); make [%s] yield %zu", scores,
+                       named, data_class_name(session->data, 0), data_class_name(session->data, named - 1),
+                       layer_section_name(&net->layers[loss->inputs[0]]), named);
+}
+
+static bool check_loss(const Session *session, const Layer *loss, Error *error) {
+    if (loss->head.smoothing >= 1)
+        return fail_config(error, loss->section, "label_smoothing",
+                           "a `label_smoothing` of 1 leaves nothing of the label; use a share such as 0.1");
+    return check_scores(&session->net, loss, error) && check_every_class_has_a_score(session, loss, error);
+}
+
+static bool is_always_right(const Layer *accuracy) {
+    return accuracy->head.top_k >= shape_size(accuracy->shape);
+}
+
+// A top-5 beside a top-1 does no harm when a stock net is given few classes.
+static bool check_top_k(const Session *session, const Layer *accuracy, Error *error) {
+    const Net *net = &session->net;
+    if (!is_always_right(accuracy))
+        return true;
+    const char *monitor = session->train.monitor ? session->train.monitor : "";
+    if (strncasecmp(monitor, "averaged.", strlen("averaged.")) == 0)
+        monitor += strlen("averaged.");
+    for (size_t i = 0; i < net->head_count && strcmp(monitor, accuracy->name) != 0; i++) {
+        const Layer *other = &net->layers[net->heads[i]];
+        if (other->kind == LAYER_ACCURACY && other->inputs[0] == accuracy->inputs[0] && !is_always_right(other)) {
+            config_warning(accuracy->section, "top_k", "counts all %zu classes, so it is always 1; read [%s] instead",
+                           shape_size(accuracy->shape), other->name);
+            return true;
+        }
+    }
+    return fail_config(error, accuracy->section, "top_k",
+                       "with `top_k = %zu` and %zu classes every answer is right; use a `top_k` below %zu",
+                       accuracy->head.top_k, shape_size(accuracy->shape), shape_size(accuracy->shape));
+}
+
+static bool check_head(const Session *session, const Layer *head, Error *error) {
+    if (strcmp(head->name, "skipped") == 0 || strcmp(head->name, "test_id") == 0)
+        return fail_config(error, head->section, NULL,
+                           "cannot name a loss or metric, as a test's results use that name; rename it");
+    return head->kind == LAYER_LOSS ? check_loss(session, head, error) : check_top_k(session, head, error);
+}
+
+// The mean of a record's own normalised values is beta.
+static bool is_only_averaged(const Net *net, const Layer *norm) {
+    for (const Layer *layer = norm + 1; layer < net->layers + net->layer_count; layer++)
+        for (size_t k = 0; k < layer->input_count; k++)
+            if (&net->layers[layer->inputs[k]] == norm &&
+                (layer->kind != LAYER_AVG_POOL || shape_pixels(layer->shape) > 1))
+                return false;
+    return true;
+}
+
+static bool check_norm(const Session *session, const Layer *norm, Error *error) {
+    const TrainOptions *train = &session->train;
+    if (norm->norm.update_rate == 0 && !layer_tensor(&session->net, norm, TENSOR_RUNNING_WEIGHT) &&
+        !session->flags->weights)
+        return fail_config(error, norm->section, "update_rate",
+                           "with `update_rate = 0` tests never get the statistics that training uses; try 0.1");
+    const size_t passes = max_size(train->micro_batches, 1), parts = ranks()->count * passes;
+    if ((shape_pixels(norm->shape) > 1 && !is_only_averaged(&session->net, norm)) || train->batch_size >= 2 * parts)
+        return true;
+    char split[96] = "";
+    if (parts > 1)
+        snprintf(split, sizeof split, " in %zu parts (%s)", parts,
+                 passes == 1       ? "ranks"
+                 : passes == parts ? "`micro_batches`"
+                                   : "ranks times `micro_batches`");
+    return fail_config(
+        error, norm->section, NULL,
+        "the batch norm `%s` would see one value a channel and erase it: its map is %s, and the batch is %zu%s; "
+        "make `batch_size` at least %zu, or set `frozen = true`, or remove the norm",
+        norm->name, shape_pixels(norm->shape) > 1 ? "averaged at once" : "1x1", train->batch_size, split, 2 * parts);
+}
+
+static bool check_layer(const Session *session, const Layer *layer, Error *error) {
+    if (layer_is_head(layer))
+        return check_head(session, layer, error);
+    if (layer->kind == LAYER_SOFTMAX && layer->shape.c == 1)
+        return fail_config(error, layer->section, NULL,
+                           "takes the softmax of one channel, which is always 1; use `sigmoid`, or more channels");
+    return layer->kind != LAYER_BATCH_NORM || layer->norm.frozen || check_norm(session, layer, error);
+}
+
+// What lies after a layer.
+typedef struct {
+    bool is_target; // a loss compares with what it leads to
+    bool differs;   // its channels get different gradients, even if they are all the same
+} Outlook;
+
+// All values are the same.
+static bool is_constant(const NetTensor *tensor) {
+    return tensor->filler.spread == 0 && !tensor->filler.identity_outputs;
+}
+
+static bool starts_constant(const Net *net, const Layer *layer) {
+    const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT);
+    return weight && is_constant(weight);
+}
+
+static void look_ahead(const Net *net, Outlook *outlooks) {
+    for (size_t i = net->layer_count; i-- > 1;) {
+        const Layer *layer = &net->layers[i];
+        if (layer->kind == LAYER_LOSS && layer->head.target_layer != NET_NONE)
+            outlooks[layer->head.target_layer].is_target = true;
+        const bool differs =
+            layer_is_conv(layer) ? !starts_constant(net, layer) : layer->kind == LAYER_LOSS || outlooks[i].differs;
+        for (size_t k = 0; k < layer->input_count; k++) {
+            outlooks[layer->inputs[k]].is_target |= outlooks[i].is_target;
+            // In a sum, the other term tells the channels apart.
+            outlooks[layer->inputs[k]].differs |= differs || layer->kind == LAYER_ADD;
+        }
+    }
+}
+
+// A teacher's branch is meant to stay as it was loaded.
+static bool check_reach(const Session *session, const Outlook *outlooks, Error *error) {
+    const Net *net = &session->net;
+    for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
+        if (tensor->lr_mult > 0 && !tensor->trainable &&
+            !(outlooks[tensor->layer].is_target && session->flags->weights))
+            return fail_config(
+                error, net->layers[tensor->layer].section, NULL,
+                "leads to no loss and so would not learn; correct the `input` of later layers, remove it, "
+                "or give it `lr_mult = 0`");
+    return true;
+}
+
+// The layer whose start values leave nothing above 0 for this rectifier, or NULL.
+static const Layer *find_silencer(const Net *net, const Layer *rectifier) {
+    for (const Layer *layer = &net->layers[rectifier->inputs[0]];; layer = &net->layers[layer->inputs[0]]) {
+        const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT),
+                        *bias = layer_tensor(net, layer, TENSOR_BIAS);
+        if (bias && (!is_constant(bias) || bias->filler.centre > 0))
+            return NULL;
+        if (weight && is_constant(weight) && weight->filler.centre == 0)
+            return layer;
+        if (layer->kind != LAYER_BATCH_NORM && layer->kind != LAYER_DROPOUT && layer->kind != LAYER_MAX_POOL &&
+            layer->kind != LAYER_AVG_POOL)
+            return NULL;
+    }
+}
+
+// A constant last layer or residual branch is fine.
+static bool check_start_values(const Net *net, const Outlook *outlooks, Error *error) {
+    for (size_t i = 1; i < net->layer_count; i++) {
+        const Layer *layer = &net->layers[i];
+        const NetTensor *bias = layer_tensor(net, layer, TENSOR_BIAS);
+        if (layer_is_conv(layer) && layer_learns(net, layer) && starts_constant(net, layer) && layer->shape.c > 1 &&
+            !outlooks[i].differs && (!bias || is_constant(bias)))
+            return fail_config(error, layer->section, "init",
+                               "starts with equal weights, as does the layer after it, so its %zu outputs would stay "
+                               "alike; use `init = he`, or give --weights",
+                               layer->shape.c);
+        const bool rectifies = layer->kind == LAYER_ACTIVATION && layer->activation.kind == ACTIVATION_RELU;
+        const Layer *silencer = rectifies && layer->needs_gradient ? find_silencer(net, layer) : NULL;
+        if (silencer)
+            return fail_config(error, silencer->section, layer_is_conv(silencer) ? "init" : "gamma_init",
+                               "starts at 0 before a ReLU, which then passes no gradient; use `%s`, or give --weights",
+                               layer_is_conv(silencer) ? "init = he" : "gamma_init = 1");
+    }
+    return true;
+}
+
+static bool check_graph(const Session *session, Error *error) {
+    Outlook *outlooks = calloc(session->net.layer_count, sizeof *outlooks);
+    if (!outlooks)
+        return fail_memory(error);
+    look_ahead(&session->net, outlooks);
+    const bool ok = check_reach(session, outlooks, error) &&
+                    (session->flags->weights || check_start_values(&session->net, outlooks, error));
+    free(outlooks);
+    return ok;
+}
+
+// With loaded weights, a run may be meant only to fit the norms' statistics to new data.
+static bool check_something_learns(const Session *session, Error *error) {
+    const Net *net = &session->net;
+    for (size_t i = 0; i < net->head_count; i++)
+        if (net->layers[net->heads[i]].needs_gradient && net->layers[net->heads[i]].head.weight > 0)
+            return true;
+    return (session->flags->weights && net->has_batch_statistics) ||
+           fail_input(error,
+                      "%s: nothing would learn; give a loss a `weight` above 0, and a layer before it weights with an "
+                      "`lr_mult` above 0",
+                      session->config.file);
+}
+
+static bool check_weights_are_given(const Session *session, Error *error) {
+    const Net *net = &session->net;
+    for (size_t i = 1; i < net->layer_count && !session->flags->weights && session->flags->command->bit == FOR_TRAIN;
+         i++) {
+        if (net->layers[i].fresh == FRESH_FALSE)
+            return fail_config(
+                error, net->layers[i].section, "fresh",
+                "has `fresh = false`, so it needs trained values; give them with --weights, or set `fresh = true`");
+    }
+    return true;
+}
+
+bool mistakes_in_net(const Session *session, Error *error) {
+    const Net *net = &session->net;
+    if (net->loss_count == 0)
+        return true;
+    for (size_t i = 1; i < net->layer_count; i++)
+        if (!check_layer(session, &net->layers[i], error))
+            return false;
+    return check_weights_are_given(session, error) && check_graph(session, error) &&
+           check_something_learns(session, error);
+}
+
+bool mistakes_in_deploy_net(const Session *session, Error *error) {
+    static const char *const telling[] = {"train", "test", "mean", "mean_file", "scale", "std"};
+    const ConfigSection *data = config_section(&session->config, "data");
+    const char *weights = session->flags->weights;
+    for (size_t i = 0; i < LENGTH(telling); i++)
+        if (config_entry(data, telling[i]))
+            return true;
+    if (!weights || file_type(weights).kind != KIND_CAFFE_MODEL)
+        return true;
+    return fail_config(
+        error, data, NULL,
+        "has no `mean`, `mean_file` or `scale`, and %s does not hold them; add those that the net was trained with, "
+        "such as `mean = 104, 117, 123` for ImageNet, or `mean = 0` for none",
+        weights);
+}

@@ -1,0 +1,177 @@
+// The kernel drops a flock when its process ends. Without flock, each process first makes a file that names it, and
+// then yields if it finds that of another which is alive; so two never both go on, and a dead one's is safe to remove.
+#include "trainer/folder/run_lock.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "data/threads.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CLAIM_PREFIX RUN_LOCK_NAME "-" // then MACHINE-PID-START
+
+enum { REFRESH_SECONDS = 10, STALE_SECONDS = 120, ATTEMPTS = 4 };
+
+static void read_line(const char *path, char *line, int size) {
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(line, size, file))
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+}
+
+// Equal for processes that can see each other.
+static uint64_t machine_key(void) {
+    char boot[64];
+    char host[HOST_NAME_MAX + 1] = "";
+    struct stat space;
+    read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    gethostname(host, sizeof host - 1);
+    return random_key(random_key(stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0, boot), host);
+}
+
+// Tells a process from a later one with its number. 0 if it has ended or is hidden.
+static uint64_t start_time(long pid) {
+    enum { STATE_FIELD = 3, START_FIELD = 22 };
+    char path[48];
+    char line[1024];
+    snprintf(path, sizeof path, "/proc/%ld/stat", pid);
+    read_line(path, line, sizeof line);
+    const char *field = strrchr(line, ')');
+    if (!field || strncmp(field, ") Z", 3) == 0)
+        return 0;
+    for (int i = STATE_FIELD; field && i <= START_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+static bool is_alive(const char *name, time_t age) {
+    char *rest = NULL;
+    const uint64_t machine = strtoull(name + strlen(CLAIM_PREFIX), &rest, 16);
+    const long pid = strtol(rest + 1, &rest, 10);
+    const uint64_t start = strtoull(rest + (*rest != '\0'), NULL, 10);
+    const bool hidden = pid <= 0 || start == 0 || (kill((pid_t)pid, 0) != 0 && errno == EPERM);
+    return machine == machine_key() && !hidden ? start_time(pid) == start : age < STALE_SECONDS;
+}
+
+static bool is_claim(const char *name) {
+    const size_t prefix = strlen(CLAIM_PREFIX);
+    return strncmp(name, CLAIM_PREFIX, prefix) == 0 && strspn(name + prefix, "0123456789abcdef") == 16 &&
+           name[prefix + 16] == '-';
+}
+
+// Removes the files of the dead. `now` is by the file system's clock.
+static bool has_rival(const char *folder, const char *own, time_t now) {
+    DIR *listing = opendir(folder);
+    bool found = false;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct stat status;
+        if (!is_claim(entry->d_name) || strcmp(entry->d_name, own) == 0 ||
+            fstatat(dirfd(listing), entry->d_name, &status, 0) != 0)
+            continue;
+        if (is_alive(entry->d_name, now - status.st_mtime))
+            found = true;
+        else
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    if (listing)
+        closedir(listing);
+    return found;
+}
+
+static void *refresh(void *argument) {
+    RunLock *lock = argument;
+    for (;;) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += REFRESH_SECONDS;
+        if (sem_timedwait(&lock->released, &until) == 0)
+            return NULL;
+        utimensat(AT_FDCWD, lock->claim, NULL, 0);
+    }
+}
+
+static bool fail_locked(const char *folder, const char *more, Error *error) {
+    return fail_input(error, "%s: locked, as another ctrain is running in it; wait for that, or use another --out%s",
+                      folder, more);
+}
+
+static bool fail_claimed(const char *folder, Error *error) {
+    return fail_locked(folder, ". If it crashed on another machine, its lock lapses within two minutes", error);
+}
+
+static bool take_claim(RunLock *lock, const char *folder, Error *error) {
+    char name[96];
+    snprintf(name, sizeof name, CLAIM_PREFIX "%016" PRIx64 "-%ld-%" PRIu64, machine_key(), (long)getpid(),
+             start_time(getpid()));
+    lock->claim = path_join(folder, name);
+    if (!lock->claim)
+        return fail_memory(error);
+    for (uint64_t attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const int descriptor = open(lock->claim, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+        struct stat status;
+        if (descriptor < 0 || close(descriptor) != 0 || stat(lock->claim, &status) != 0)
+            return fail_file(error, folder, "write", errno);
+        if (!has_rival(folder, name, status.st_mtime)) {
+            sem_init(&lock->released, 0, 0);
+            lock->refreshing = thread_start(&lock->thread, refresh, lock, error);
+            return lock->refreshing;
+        }
+        // Two that start together may both yield.
+        unlink(lock->claim);
+        nanosleep(&(struct timespec){.tv_nsec = (long)random_below(random_key(0, name), attempt, 50000000)}, NULL);
+    }
+    return fail_claimed(folder, error);
+}
+
+static bool take(RunLock *lock, const char *folder, Error *error) {
+    const int refusal = flock(fileno(lock->file), LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    struct stat status; // a lock on a file that its last holder removed keeps nobody out
+    if (refusal == EWOULDBLOCK || (fstat(fileno(lock->file), &status) == 0 && status.st_nlink == 0))
+        return fail_locked(folder, "", error);
+    if (refusal)
+        return take_claim(lock, folder, error);
+    return !has_rival(folder, "", time(NULL)) || fail_claimed(folder, error); // on a machine that mounts it otherwise
+}
+
+bool run_lock_take(RunLock *lock, const char *folder, Error *error) {
+    char *path = path_join(folder, RUN_LOCK_NAME);
+    lock->file = path ? fopen(path, "ae") : NULL;
+    const int cause = errno;
+    free(path);
+    if (!lock->file || access(folder, W_OK) != 0)
+        return fail_file(error, folder, "write", lock->file ? errno : cause);
+    if (take(lock, folder, error))
+        return true;
+    run_lock_release(lock, NULL);
+    return false;
+}
+
+void run_lock_release(RunLock *lock, const char *remove_in) {
+    char *path = remove_in && lock->file ? path_join(remove_in, RUN_LOCK_NAME) : NULL;
+    if (path)
+        unlink(path);
+    free(path);
+    if (lock->refreshing) {
+        sem_post(&lock->released);
+        pthread_join(lock->thread, NULL);
+        sem_destroy(&lock->released);
+    }
+    if (lock->claim)
+        unlink(lock->claim);
+    free(lock->claim);
+    if (lock->file)
+        fclose(lock->file);
+    *lock = (RunLock){0};
+}
