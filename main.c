@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "cli/command_table.h"
 #include "cli/start_up.h"
+#include "trainer/launcher.h"
 #include "trainer/ranks.h"
 #include "trainer/signals.h"
 
@@ -31,14 +32,18 @@ static void occupy_standard_streams(void) {
 
 static bool run_command(const Flags *flags, Error *error) {
     if (flags->help) {
-        flags_print_help(stdout, flags->command_named ? flags->command : NULL);
+        flags_print_help(flags, commands);
         return true;
     }
     if (flags->version) {
         printf("ctrain %s%s\n", CTRAIN_VERSION, ranks_supported() ? " with MPI" : "");
         return true;
     }
-    if (!ranks_start(flags, error))
+    const size_t launched = launcher_process_count();
+    if (flags->command->ranks == RANKS_REFUSED && launched > 1)
+        return fail_input(error, "%zu ranks of `ctrain %s` would all write one file; run it without mpirun or srun",
+                          launched, flags->command->name);
+    if (flags->command->ranks == RANKS_JOIN && launched > 0 && !ranks_join(launched, flags->rank_timeout, error))
         return false;
     log_set_quiet(flags->quiet || !ranks_is_first());
     return flags->command->run(flags, error);
@@ -47,7 +52,7 @@ static bool run_command(const Flags *flags, Error *error) {
 static bool flush_results(const Flags *flags, Error *error) {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
-    const bool trained = flags->command->run == command_train && !flags->help && !flags->version;
+    const bool trained = flags->command->trains && !flags->help && !flags->version;
     if (!trained || (flags->json && signals_exit_status() == 0))
         return fail_machine(error, "cannot write the results: standard output is closed or full; redirect it");
     // Only a summary for people is missing.
@@ -64,8 +69,8 @@ int main(int argc, char **argv) {
 
     Flags flags;
     Error error = {0};
-    const bool ok =
-        flags_parse(&flags, argc, argv, &error) && run_command(&flags, &error) && flush_results(&flags, &error);
+    const bool ok = flags_parse(&flags, commands, argc, argv, &error) && run_command(&flags, &error) &&
+                    flush_results(&flags, &error);
     flags_free(&flags);
     log_progress_end();
     if (!ok && ranks_claim_failure(&error))

@@ -1,186 +1,165 @@
 #include "cli/flags.h"
 
 #include "base/file.h"
-#include "cli/command_table.h"
 #include "trainer/train_options.h"
 
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    FOR_ALL = 0xffff,
-    FOR_RUNNERS = FOR_TRAIN | FOR_TEST | FOR_PREDICT | FOR_TIME | FOR_CHECK, // those that plan a net on a device
-    FOR_NETS = FOR_RUNNERS | FOR_EXPORT,
-    FIRST_LONG_CODE = 256, // getopt's code for the table's first flag, past all letters
-};
+enum { FIRST_LONG_CODE = 256, MAX_COMMANDS = 32 }; // getopt's codes for the table's flags lie past all letters
 
 typedef struct {
     Option option;
     const char *value; // its name in the help; NULL for a switch
-    unsigned commands;
+    const char *key;   // in Command.flags; NULL if that is the name
     char letter;
-    bool (*parse)(Flags *, const char *text, Error *); // for what no OptionKind reads
+    bool (*parse)(const char *text, void *member, Error *); // for what no OptionKind reads
 } Flag;
 
-static bool parse_setting(Flags *flags, const char *text, Error *error) {
+static bool parse_setting(const char *text, void *member, Error *error) {
+    Words *settings = member;
     const char *equals = strchr(text, '=');
     const char *dot = equals ? memrchr(text, '.', (size_t)(equals - text)) : NULL;
     if (!dot || dot == text || dot + 1 == equals)
         return fail_input(error, "'%s' is not section.key=value; write it like train.momentum=0.95", text);
-    flags->settings.items[flags->settings.count++] = text;
+    settings->items[settings->count++] = text;
     return true;
 }
 
-static bool parse_memory_limit(Flags *flags, const char *text, Error *error) {
-    if (!bytes_parse(text, &flags->memory_limit, error))
-        return false;
-    return flags->memory_limit > 0 || fail_input(error, "nothing fits in 0 bytes; give a size such as 1500M or 2G");
+static bool parse_memory_limit(const char *text, void *bytes, Error *error) {
+    return bytes_parse(text, bytes, error) &&
+           (*(size_t *)bytes > 0 || fail_input(error, "nothing fits in 0 bytes; give a size such as 1500M or 2G"));
 }
 
-static bool parse_time(const char *text, double *seconds, Error *error) {
+static bool parse_time(const char *text, void *seconds, Error *error) {
     const Option option = {.name = "time", .kind = OPTION_INTERVAL};
     Interval interval = {0};
     if (!option_parse_value(&option, text, &interval, error) || interval.seconds <= 0)
         return fail_input(error, "'%s' is not a time; give a number with a unit, such as 90s, 45m, 8h or 1h30m", text);
-    *seconds = interval.seconds;
+    *(double *)seconds = interval.seconds;
     return true;
 }
 
-static bool parse_time_limit(Flags *flags, const char *text, Error *error) {
-    return parse_time(text, &flags->time_limit, error);
-}
-
-static bool parse_rank_timeout(Flags *flags, const char *text, Error *error) {
-    return parse_time(text, &flags->rank_timeout, error);
-}
-
-static const char *const scalings[] = {"sqrt", "linear", "none", NULL};
+const char *const rate_scaling_names[] = {"sqrt", "linear", "none", NULL};
 static const char *const precisions[] = {"auto", "fp32", "tf32", "bf16", NULL};
 static const char *const phases[] = {"train", "test", NULL};
 static const char *const orders[] = {"rgb", "bgr", NULL};
-static const char *const formats[] = {"leelaz", "caffe", "onnx", "safetensors", NULL};
 
 #define FLAG(flag_name, flag_kind, member, ...) \
     .option = {.name = flag_name, .kind = flag_kind, .offset = offsetof(Flags, member), __VA_ARGS__}
 
-// A name may have several rows, for commands to which it means different things.
+// In the order of the help. A flag that means different things to different commands has a row and a key for each.
 static const Flag table[] = {
     {FLAG("config", OPTION_TEXT, config, .help = "The INI file; optional beside a checkpoint, which holds its own"),
-     .value = "FILE", .commands = FOR_NETS, .letter = 'c'},
+     .value = "FILE", .letter = 'c'},
     {FLAG("weights", OPTION_TEXT, weights, .help = "A checkpoint, or safetensors, .caffemodel or Leela Zero weights"),
-     .value = "FILE", .commands = FOR_NETS, .letter = 'w'},
+     .value = "FILE", .letter = 'w'},
     {FLAG("weights-order", OPTION_CHOICE, weights_order, .choices = orders,
           .help = "The order of colours that --weights were trained on"),
-     .value = "rgb|bgr", .commands = FOR_NETS & ~FOR_TIME},
-    {FLAG("average", OPTION_BOOL, average, .help = "Take the checkpoint's averaged weights, not the live ones"),
-     .commands = FOR_TRAIN | FOR_TEST | FOR_PREDICT | FOR_EXPORT},
+     .value = "rgb|bgr"},
+    {FLAG("average", OPTION_BOOL, average, .help = "Take the checkpoint's averaged weights, not the live ones")},
     {FLAG("out", OPTION_TEXT, out, .help = "The run's folder (default: a new one under runs/)"), .value = "DIR",
-     .commands = FOR_TRAIN, .letter = 'o'},
-    {FLAG("out", OPTION_TEXT, out, .help = "What to write"), .value = "PATH",
-     .commands = FOR_PACK | FOR_IMPORT | FOR_EXPORT, .letter = 'o'},
-    {FLAG("force", OPTION_BOOL, force, .help = "Replace a file that this command did not write, or that was edited"),
-     .commands = FOR_PACK | FOR_IMPORT | FOR_EXPORT},
-    {FLAG("resume", OPTION_BOOL, resume, .help = "Go on from the newest sound checkpoint in --out, or start if none"),
-     .commands = FOR_TRAIN},
-    {FLAG("data", OPTION_TEXT, data, .help = "Replaces `train` of [data]"), .value = "PATH",
-     .commands = FOR_NETS & ~FOR_TEST},
-    {FLAG("data", OPTION_TEXT, data, .help = "The data to test, in place of `test` of [data]"), .value = "PATH",
-     .commands = FOR_TEST},
-    {FLAG("test-data", OPTION_TEXT, test_data, .help = "Replaces `test` of [data]"), .value = "PATH",
-     .commands = FOR_NETS},
+     .key = "out-folder", .letter = 'o'},
+    {FLAG("out", OPTION_TEXT, out, .help = "What to write"), .value = "PATH", .letter = 'o'},
+    {FLAG("force", OPTION_BOOL, force, .help = "Replace a file that this command did not write, or that was edited")},
+    {FLAG("resume", OPTION_BOOL, resume, .help = "Go on from the newest sound checkpoint in --out, or start if none")},
+    {FLAG("data", OPTION_TEXT, data, .help = "Replaces `train` of [data]"), .value = "PATH"},
+    {FLAG("data", OPTION_TEXT, tested_data, .help = "The data to test, in place of `test` of [data]"), .value = "PATH",
+     .key = "tested-data"},
+    {FLAG("test-data", OPTION_TEXT, test_data, .help = "Replaces `test` of [data]"), .value = "PATH"},
     {FLAG("set", OPTION_TEXT, settings, .help = "Replaces or adds a key, or with no value removes it; repeatable"),
-     .value = "SECTION.KEY=VALUE", .commands = FOR_NETS, .parse = parse_setting},
+     .value = "SECTION.KEY=VALUE", .parse = parse_setting},
     {FLAG("batch-size", OPTION_SIZE, batch_size, .min = 1, .max = MAX_BATCH_SIZE,
           .help = "Records in a batch; the learning rate follows it"),
-     .value = "N", .commands = FOR_RUNNERS, .letter = 'b'},
-    {FLAG("lr-scaling", OPTION_CHOICE, lr_scaling, .choices = scalings,
+     .value = "N", .letter = 'b'},
+    {FLAG("lr-scaling", OPTION_CHOICE, lr_scaling, .choices = rate_scaling_names,
           .help = "How the rate follows --batch-size (default: sqrt)"),
-     .value = "sqrt|linear|none", .commands = FOR_TRAIN | FOR_TIME | FOR_CHECK},
+     .value = "sqrt|linear|none"},
     {FLAG("learning-rate", OPTION_REAL, learning_rate, .max = 1e30, .help = "The rate; used as given, never scaled"),
-     .value = "R", .commands = FOR_TRAIN | FOR_CHECK},
-    {FLAG("steps", OPTION_SIZE, steps, .max = MAX_STEPS, .help = "Length of the whole run in steps"), .value = "N",
-     .commands = FOR_TRAIN | FOR_CHECK},
+     .value = "R"},
+    {FLAG("steps", OPTION_SIZE, steps, .max = MAX_STEPS, .help = "Length of the whole run in steps"), .value = "N"},
     {FLAG("epochs", OPTION_REAL, epochs, .min = 1e-9, .max = 1e9, .help = "Length of the whole run in epochs"),
-     .value = "N", .commands = FOR_TRAIN | FOR_CHECK},
+     .value = "N"},
     {FLAG("start-step", OPTION_SIZE, start_step, .max = MAX_STEPS, .help = "Start at this step of the schedule"),
-     .value = "N", .commands = FOR_TRAIN},
+     .value = "N"},
     {FLAG("stop-at", OPTION_SIZE, stop_at, .min = 1, .max = MAX_STEPS, .help = "Checkpoint and stop after this step"),
-     .value = "N", .commands = FOR_TRAIN},
+     .value = "N"},
     {FLAG("time-limit", OPTION_REAL, time_limit, .help = "Checkpoint and stop after this long, such as 8h"),
-     .value = "TIME", .commands = FOR_TRAIN, .parse = parse_time_limit},
-    {FLAG("seed", OPTION_SIZE, seed, .help = "Of every random draw (default: 1)"), .value = "N",
-     .commands = FOR_RUNNERS | FOR_PACK},
+     .value = "TIME", .parse = parse_time},
+    {FLAG("seed", OPTION_SIZE, seed, .help = "Of every random draw (default: 1)"), .value = "N"},
     {FLAG("phase", OPTION_CHOICE, phase, .choices = phases, .help = "Time training steps (the default) or inference"),
-     .value = "train|test", .commands = FOR_TIME},
+     .value = "train|test"},
     {FLAG("seconds", OPTION_REAL, seconds, .min = 0.001, .max = 86400, .help = "How long to measure (default: 1)"),
-     .value = "S", .commands = FOR_TIME},
-    {FLAG("no-data", OPTION_BOOL, no_data, .help = "Do not read the data"), .commands = FOR_CHECK},
+     .value = "S"},
+    {FLAG("no-data", OPTION_BOOL, no_data, .help = "Do not read the data")},
     {FLAG("top-k", OPTION_SIZE, top_k, .min = 1, .max = 1e9, .help = "How many classes to show (default: 5)"),
-     .value = "N", .commands = FOR_PREDICT},
+     .value = "N"},
     {FLAG("resize", OPTION_PAIR, resize, .min = 1, .max = 16384, .help = "Store every image at this size"),
-     .value = "HxW", .commands = FOR_PACK},
+     .value = "HxW"},
     {FLAG("no-antialias", OPTION_BOOL, no_antialias,
-          .help = "Resize as Caffe's convert_imageset does, without smoothing"),
-     .commands = FOR_PACK},
+          .help = "Resize as Caffe's convert_imageset does, without smoothing")},
     {FLAG("channels", OPTION_SIZE, channels, .min = 1, .max = 3,
           .help = "Store grey (1) or colour (3); by default colour if any image has it"),
-     .value = "N", .commands = FOR_PACK},
+     .value = "N"},
     {FLAG("max-skipped", OPTION_REAL, max_skipped, .max = 1,
           .help = "The share of the images that may be unreadable (default: 0.01); two always may"),
-     .value = "SHARE", .commands = FOR_PACK},
-    {FLAG("encoded", OPTION_BOOL, encoded, .help = "Store compressed images, not raw pixels"), .commands = FOR_PACK},
-    {FLAG("mean", OPTION_TEXT, mean, .help = "Also write the mean image"), .value = "FILE", .commands = FOR_PACK},
+     .value = "SHARE"},
+    {FLAG("encoded", OPTION_BOOL, encoded, .help = "Store compressed images, not raw pixels")},
+    {FLAG("mean", OPTION_TEXT, mean, .help = "Also write the mean image"), .value = "FILE"},
     {FLAG("root", OPTION_TEXT, root, .help = "The folder that a list's paths start from (default: the list's own)"),
-     .value = "FOLDER", .commands = FOR_PACK},
-    {FLAG("format", OPTION_CHOICE, format, .choices = formats,
-          .help = "onnx, caffe, leelaz or safetensors (default: by the ending)"),
-     .value = "FORMAT", .commands = FOR_EXPORT},
-    {FLAG("self-test", OPTION_BOOL, self_test, .help = "Check every operation of the device against the reference"),
-     .commands = FOR_DEVICES},
+     .value = "FOLDER"},
+    {FLAG("format", OPTION_TEXT, format, .help = "onnx, caffe, leelaz or safetensors (default: by the ending)"),
+     .value = "FORMAT"},
+    {FLAG("self-test", OPTION_BOOL, self_test, .help = "Check every operation of the device against the reference")},
     {FLAG("device", OPTION_TEXT, device, .help = "Where to compute (default: a usable GPU, else the CPU)"),
-     .value = "auto|cpu|cuda[:N]", .commands = FOR_RUNNERS | FOR_DEVICES},
+     .value = "auto|cpu|cuda[:N]"},
     {FLAG("precision", OPTION_CHOICE, precision, .choices = precisions,
           .help = "Of activations (default: bf16 on a GPU that has it, else fp32)"),
-     .value = "fp32|tf32|bf16", .commands = FOR_RUNNERS | FOR_DEVICES},
+     .value = "fp32|tf32|bf16"},
     {FLAG("threads", OPTION_SIZE, threads, .min = 1, .max = 1024,
           .help = "Threads to compute on (default: the cores that the process may use)"),
-     .value = "N", .commands = FOR_RUNNERS | FOR_DEVICES | FOR_PACK},
+     .value = "N"},
     {FLAG("gpu-memory-fraction", OPTION_REAL, gpu_memory_fraction, .min = 0.001, .max = 1,
           .help = "Cap on all that the process takes of the card (default: 0.75)"),
-     .value = "F", .commands = FOR_RUNNERS},
+     .value = "F"},
     {FLAG("memory-limit", OPTION_SIZE, memory_limit, .help = "The same cap as a size such as 1500M, on either device"),
-     .value = "SIZE", .commands = FOR_RUNNERS, .parse = parse_memory_limit},
-    {FLAG("deterministic", OPTION_BOOL, deterministic, .help = "Choose algorithms by a fixed rule, not by timing"),
-     .commands = FOR_RUNNERS},
+     .value = "SIZE", .parse = parse_memory_limit},
+    {FLAG("deterministic", OPTION_BOOL, deterministic, .help = "Choose algorithms by a fixed rule, not by timing")},
     {FLAG("rank-timeout", OPTION_REAL, rank_timeout, .help = "How long MPI ranks wait for each other (default: 10m)"),
-     .value = "TIME", .commands = FOR_TRAIN | FOR_TEST | FOR_TIME, .parse = parse_rank_timeout},
-    {FLAG("json", OPTION_BOOL, json, .help = "Print the result as JSON"),
-     .commands = FOR_TRAIN | FOR_TEST | FOR_PREDICT | FOR_TIME | FOR_DEVICES},
-    {FLAG("quiet", OPTION_BOOL, quiet, .help = "No messages but errors and warnings"), .commands = FOR_ALL,
-     .letter = 'q'},
-    {FLAG("help", OPTION_BOOL, help, .help = "Print this help"), .commands = FOR_ALL, .letter = 'h'},
-    {FLAG("version", OPTION_BOOL, version, .help = "Print the version"), .commands = FOR_ALL},
+     .value = "TIME", .parse = parse_time},
+    {FLAG("json", OPTION_BOOL, json, .help = "Print the result as JSON")},
+    {FLAG("quiet", OPTION_BOOL, quiet, .help = "No messages but errors and warnings"), .letter = 'q'},
+    {FLAG("help", OPTION_BOOL, help, .help = "Print this help"), .letter = 'h'},
+    {FLAG("version", OPTION_BOOL, version, .help = "Print the version")},
 };
 
+static bool has_word(const char *list, const char *word) {
+    const size_t length = strlen(word);
+    for (const char *at = list; (at = strstr(at, word)); at++)
+        if ((at == list || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
 static bool takes(const Command *command, const Flag *flag) {
-    return (flag->commands & command->bit) != 0;
+    const char *key = flag->key ? flag->key : flag->option.name;
+    return has_word(command->flags, key) || has_word("quiet help version", key);
 }
 
-static const Command *find_command(const char *name) {
-    for (const Command *command = commands; command->name; command++)
-        if (strcmp(command->name, name) == 0)
-            return command;
-    return NULL;
+static const Command *find_command(const Command *const *commands, const char *name) {
+    while (*commands && strcmp((*commands)->name, name) != 0)
+        commands++;
+    return *commands;
 }
 
-static bool fail_unknown_command(const char *word, Error *error) {
+static bool fail_unknown_command(const Command *const *commands, const char *word, Error *error) {
     if (path_ends_with(word, ".ini"))
         return fail_input(error, "'%s' is not a command; to train it, run: ctrain -c %s", word, word);
-    const char *names[sizeof(unsigned) * 8];
+    const char *names[MAX_COMMANDS];
     size_t count = 0;
-    for (; commands[count].name; count++)
-        names[count] = commands[count].name;
+    for (; count < MAX_COMMANDS && commands[count]; count++)
+        names[count] = commands[count]->name;
     const char *meant = close_name(word, names, count);
     if (!meant)
         return fail_input(error, "unknown command '%s'; `ctrain --help` lists the commands", word);
@@ -267,8 +246,8 @@ static bool set_flag(Flags *flags, const Flag *flag, const char *text, Error *er
     else if (!*text || strncmp(text, "--", 2) == 0)
         return fail_input(error, "--%s needs a value; write --%s %s", flag->option.name, flag->option.name,
                           flag->value);
-    const bool ok =
-        flag->parse ? flag->parse(flags, text, error) : option_parse_value(&flag->option, text, flags, error);
+    const bool ok = flag->parse ? flag->parse(text, (char *)flags + flag->option.offset, error)
+                                : option_parse_value(&flag->option, text, flags, error);
     return ok || fail_within(error, "--%s", flag->option.name);
 }
 
@@ -297,15 +276,15 @@ static bool parse_words(Flags *flags, int argc, char **argv, Error *error) {
     return true;
 }
 
-static bool check_flags(const Flags *flags, Error *error) {
+static bool check_flags(const Flags *flags, const Command *const *commands, Error *error) {
     const Command *command = flags->command;
     if (flags->arguments.count > command->max_arguments) {
         const char *word = flags->arguments.items[command->max_arguments];
-        if (find_command(word))
+        if (find_command(commands, word))
             return fail_input(error, "the command comes before its flags; write: ctrain %s ...", word);
-        if (command->bit & FOR_NETS && !flags->config && path_ends_with(word, ".ini"))
+        if (has_word(command->flags, "config") && !flags->config && path_ends_with(word, ".ini"))
             return fail_input(error, "a config needs its flag; write --config %s", word);
-        if (command->bit & FOR_NETS && !flags->weights &&
+        if (has_word(command->flags, "weights") && !flags->weights &&
             (path_ends_with(word, ".safetensors") || path_ends_with(word, ".caffemodel")))
             return fail_input(error, "weights need their flag; write --weights %s", word);
         return fail_input(error,
@@ -326,8 +305,8 @@ static bool check_flags(const Flags *flags, Error *error) {
     return true;
 }
 
-bool flags_parse(Flags *flags, int argc, char **argv, Error *error) {
-    *flags = (Flags){.command = commands,
+bool flags_parse(Flags *flags, const Command *const *commands, int argc, char **argv, Error *error) {
+    *flags = (Flags){.command = commands[0],
                      .device = "auto",
                      .learning_rate = -1,
                      .steps = FLAG_ABSENT,
@@ -335,8 +314,7 @@ bool flags_parse(Flags *flags, int argc, char **argv, Error *error) {
                      .seconds = 1,
                      .max_skipped = 0.01,
                      .weights_order = WEIGHTS_ORDER_UNSET,
-                     .rank_timeout = 600,
-                     .format = EXPORT_UNSET};
+                     .rank_timeout = 600};
     if (argc < 2)
         return fail_input(error, "nothing to do; train with `ctrain -c net.ini`, or see `ctrain --help`");
     flags->arguments.items = (const char **)calloc((size_t)argc, sizeof(char *));
@@ -351,15 +329,15 @@ bool flags_parse(Flags *flags, int argc, char **argv, Error *error) {
     }
     const char *first = argv[skipped + 1];
     if (first && first[0] != '-') {
-        flags->command = find_command(first);
+        flags->command = find_command(commands, first);
         if (!flags->command)
-            return fail_unknown_command(first, error);
+            return fail_unknown_command(commands, first, error);
         flags->command_named = true;
         skipped++;
     }
     if (!parse_words(flags, argc - skipped, argv + skipped, error))
         return false;
-    return flags->help || flags->version || check_flags(flags, error);
+    return flags->help || flags->version || check_flags(flags, commands, error);
 }
 
 void flags_free(Flags *flags) {
@@ -367,30 +345,28 @@ void flags_free(Flags *flags) {
     free((void *)flags->settings.items);
 }
 
-static void print_flag(FILE *out, const Flag *flag) {
+static void print_flag(const Flag *flag) {
     char head[64];
     const char letter[] = {'-', flag->letter, ',', 0};
     snprintf(head, sizeof head, "%3s --%s %s", flag->letter ? letter : "", flag->option.name,
              flag->value ? flag->value : "");
-    fprintf(out, "  %-33s %s\n", head, flag->option.help);
+    printf("  %-33s %s\n", head, flag->option.help);
 }
 
-void flags_print_help(FILE *out, const Command *command) {
-    if (command) {
-        fprintf(out, "Usage: ctrain %s %s\n\n%s.\n\nFlags:\n", command->name, command->usage, command->summary);
+void flags_print_help(const Flags *flags, const Command *const *commands) {
+    const Command *command = flags->command;
+    if (flags->command_named) {
+        printf("Usage: ctrain %s %s\n\n%s.\n\nFlags:\n", command->name, command->usage, command->summary);
     } else {
-        fputs("Usage: ctrain [COMMAND] [FLAGS]\n\nTrains convolutional networks that an INI file describes.\n\n"
-              "Commands:\n",
-              out);
-        for (command = commands; command->name; command++)
-            fprintf(out, "  %-10s%s\n", command->name, command->summary);
-        command = commands;
-        fputs("\n`ctrain COMMAND --help` lists a command's flags. Those of train, the default command:\n", out);
+        puts("Usage: ctrain [COMMAND] [FLAGS]\n\nTrains convolutional networks that an INI file describes.\n\n"
+             "Commands:");
+        for (; *commands; commands++)
+            printf("  %-10s%s\n", (*commands)->name, (*commands)->summary);
+        puts("\n`ctrain COMMAND --help` lists a command's flags. Those of train, the default command:");
     }
     for (const Flag *flag = table; flag < table + LENGTH(table); flag++)
         if (takes(command, flag))
-            print_flag(out, flag);
-    fputs("\nExit status: 0 done, 1 the machine failed, 2 bad flag, config or data, 3 the loss stopped being finite,\n"
-          "130 or 143 checkpointed and stopped by a signal.\n",
-          out);
+            print_flag(flag);
+    puts("\nExit status: 0 done, 1 the machine failed, 2 bad flag, config or data, 3 the loss stopped being finite,\n"
+         "130 or 143 checkpointed and stopped by a signal.");
 }

@@ -1,16 +1,16 @@
-// The command line, parsed. The table in flags.c says which commands take each flag.
+// The command line: what describes a command, and its flags once parsed.
 #pragma once
 
 #include "config/options.h"
+#include "plan/plan.h"
 
 // "Not given", for the numeric flags that may be 0.
 #define FLAG_ABSENT SIZE_MAX
 
 typedef enum { SCALING_SQRT, SCALING_LINEAR, SCALING_NONE } RateScaling;
+extern const char *const rate_scaling_names[]; // ends with NULL
 typedef enum { FLAG_PRECISION_AUTO, FLAG_FP32, FLAG_TF32, FLAG_BF16 } PrecisionFlag;
-typedef enum { TIME_TRAIN, TIME_TEST } TimedPhase;
 typedef enum { WEIGHTS_ORDER_UNSET = -1, WEIGHTS_RGB, WEIGHTS_BGR } WeightsOrder;
-typedef enum { EXPORT_UNSET = -1, EXPORT_LEELAZ, EXPORT_CAFFE, EXPORT_ONNX, EXPORT_SAFETENSORS } ExportFormat;
 
 typedef struct {
     const char **items;
@@ -26,6 +26,7 @@ typedef struct {
 
     const char *config, *weights, *out;
     const char *data, *test_data;
+    const char *tested_data;    // the --data of `ctrain test`
     Words settings;             // of --set
     bool force;                 // replace an output that this command did not write
     bool average;               // take a checkpoint's averaged weights, not the live ones
@@ -49,7 +50,7 @@ typedef struct {
     bool resume;
     double rank_timeout; // seconds
 
-    TimedPhase phase;   // time
+    Phase phase;        // time
     double seconds;     // time; 1 if not given
     bool no_data;       // check
     size_t top_k;       // predict
@@ -60,12 +61,37 @@ typedef struct {
     bool encoded;       // pack
     const char *mean;   // pack
     const char *root;   // pack
-    ExportFormat format;
-    bool self_test; // devices
+    const char *format; // export
+    bool self_test;     // devices
 } Flags;
 
-// Call flags_free afterwards, also after a failure.
-bool flags_parse(Flags *flags, int argc, char **argv, Error *error);
+// What a command does when mpirun or srun starts several copies of it.
+typedef enum { RANKS_INDEPENDENT, RANKS_JOIN, RANKS_REFUSED } RankPolicy;
+
+// Flags that several commands share, for Command.flags.
+#define NET_FLAGS " config weights test-data set "
+#define RUNNER_FLAGS " batch-size seed device precision threads gpu-memory-fraction memory-limit deterministic "
+
+typedef struct Command {
+    const char *name;
+    const char *usage; // what follows the name
+    const char *summary;
+    const char *flags; // keys of the table in flags.c, parted by spaces. All commands take --quiet, --help, --version
+    size_t min_arguments, max_arguments; // beside flags
+    // Prints its results on standard output.
+    bool (*run)(const Flags *, Error *);
+    RankPolicy ranks;
+
+    // How cli/setup/ treats the config and --weights.
+    bool trains;            // needs a batch size, a learning rate and a schedule
+    bool checks_config;     // refuses mistakes that would spoil a new run
+    bool evaluates;         // uses the net as it was trained: --weights must fill it, and --config may not change it
+    bool reads_image_files; // normalises them itself, so the config must say how
+    bool verifies_gpu;      // its results rest on the GPU's arithmetic, so that is tested on first use
+} Command;
+
+// `commands` ends with NULL, and the first is the default. Call flags_free afterwards, also after a failure.
+bool flags_parse(Flags *flags, const Command *const *commands, int argc, char **argv, Error *error);
 void flags_free(Flags *flags);
-// The help of one command, or the overview if it is NULL.
-void flags_print_help(FILE *out, const struct Command *command);
+// The help of the command, or the overview if none was named.
+void flags_print_help(const Flags *flags, const Command *const *commands);

@@ -3,6 +3,7 @@
 #include "cli/output_file.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "trainer/checkpoint.h"
 
 #include <stdlib.h>
@@ -66,9 +67,22 @@ void output_file_sign(const OutputFile *output) {
     free(hidden);
 }
 
+void output_file_announce(const OutputFile *output) {
+    output_file_sign(output);
+    log_info("Wrote %s", output->path);
+}
+
 bool output_file_spares(const OutputFile *output, const char *input, Error *error) {
     return !input || !path_is_same(output->path, input) ||
            fail_input(error, "%s: writing it would replace the input %s; give another name", output->path, input);
+}
+
+bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error) {
+    for (const Option *option = data_options; option->name; option++)
+        if (option->kind == OPTION_PATH &&
+            !output_file_spares(output, config_value(config_section(config, "data"), option->name), error))
+            return false;
+    return true;
 }
 
 bool output_file_check(const OutputFile *output, Error *error) {

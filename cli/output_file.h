@@ -2,8 +2,7 @@
 // another file only if the same command wrote it and nobody has edited it, or with --force.
 #pragma once
 
-#include "base/common.h"
-#include "base/error.h"
+#include "config/config.h"
 
 typedef struct {
     const char *path;
@@ -15,5 +14,9 @@ typedef struct {
 bool output_file_check(const OutputFile *output, Error *error);
 // Call for each file that the command reads. Accepts NULL.
 bool output_file_spares(const OutputFile *output, const char *input, Error *error);
-// Call once the file is in place, so that the command knows it again.
+// The same for each file that [data] names. They need not exist.
+bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error);
+// Call once the file is in place, so that the command recognises it later.
 void output_file_sign(const OutputFile *output);
+// Signs the file, and tells the user that it was written.
+void output_file_announce(const OutputFile *output);

@@ -1,7 +1,6 @@
 #include "trainer/planning.h"
 
 #include "base/log.h"
-#include "cli/command_table.h"
 #include "trainer/config_changes.h"
 #include "trainer/ranks.h"
 
@@ -18,7 +17,7 @@ static bool has_same_batch(const Session *session) {
 // Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
 // All ranks get the same bounds.
 static void bound_split(const Session *session, PlanRequest *plan) {
-    if (!plan->train || !session->net.has_batch_statistics || session->flags->command->bit == FOR_TIME)
+    if (!plan->train || !session->net.has_batch_statistics || !session->flags->command->checks_config)
         return;
     const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
     const size_t kept = min_size(plan_choices_split(plan->choices, divide_up(batch, ranks()->count)), smallest_share);

@@ -1,10 +1,5 @@
 #include "trainer/ranks.h"
 
-#include "cli/command_table.h"
-#include "trainer/launcher.h"
-
-#include <stdlib.h>
-
 #ifdef CTRAIN_MPI
 #include "base/clock.h"
 #include "base/log.h"
@@ -12,6 +7,8 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #endif
@@ -22,27 +19,14 @@ const Ranks *ranks(void) {
     return &self;
 }
 
-static bool join(const Flags *flags, size_t launched, Error *error);
-
-bool ranks_start(const Flags *flags, Error *error) {
-    const size_t launched = launcher_process_count();
-    const Command *command = flags->command;
-    if (command->bit & (FOR_TRAIN | FOR_TEST | FOR_TIME))
-        return launched == 0 || join(flags, launched, error);
-    if (launched > 1 && command->bit & (FOR_PACK | FOR_IMPORT | FOR_EXPORT))
-        return fail_input(error, "%zu ranks of `ctrain %s` would all write one file; run it without mpirun or srun",
-                          launched, command->name);
-    return true;
-}
-
 #ifndef CTRAIN_MPI
 
 bool ranks_supported(void) {
     return false;
 }
 
-static bool join(const Flags *flags, size_t launched, Error *error) {
-    (void)flags;
+bool ranks_join(size_t launched, double timeout, Error *error) {
+    (void)timeout;
     return launched == 1 || fail_input(error,
                                        "started as one of %zu ranks, but this build has no MPI and each would work "
                                        "alone; build with `make MPI=1`, or start one process",
@@ -201,7 +185,7 @@ static bool meet_neighbours(Error *error) {
     return true;
 }
 
-static bool join(const Flags *flags, size_t launched, Error *error) {
+bool ranks_join(size_t launched, double timeout, Error *error) {
     if (launched == 1 && !getenv("OMPI_COMM_WORLD_SIZE"))
         return true; // a lone task of srun needs no MPI, and may have no means to start it
     int threading = 0;
@@ -214,7 +198,7 @@ static bool join(const Flags *flags, size_t launched, Error *error) {
     self.joined = true;
     self.index = (size_t)index;
     self.count = (size_t)count;
-    timeout_seconds = flags->rank_timeout;
+    timeout_seconds = timeout;
     if (threading < MPI_THREAD_FUNNELED)
         return fail_machine(error, "this MPI library allows no threads beside the one that calls it, and ctrain has "
                                    "several; use one that grants MPI_THREAD_FUNNELED");

@@ -3,7 +3,8 @@
 // that did not come.
 #pragma once
 
-#include "cli/flags.h"
+#include "base/common.h"
+#include "base/error.h"
 
 typedef struct {
     bool joined; // through MPI, even if alone
@@ -32,8 +33,8 @@ static inline Share ranks_share(size_t batch_size) {
 
 // Whether this build has MPI.
 bool ranks_supported(void);
-// Joins the others if a launcher started this process. Refuses where the ranks would be copies that write one file.
-bool ranks_start(const Flags *flags, Error *error);
+// Joins the `launched` processes that a launcher started. A collective may take up to `timeout` seconds.
+bool ranks_join(size_t launched, double timeout, Error *error);
 // Whether this process should print its failure: rank 0 for one that all share, or else each rank that failed, whose
 // name then opens the message.
 bool ranks_claim_failure(Error *error);

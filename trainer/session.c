@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/command_table.h"
 #include "cli/setup/checkpoint_conflicts.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/overrides.h"
@@ -110,7 +109,7 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
     if (!session_settle_config(session, error))
         return false;
     const bool loads = flags->weights && !session->resuming;
-    if (!train_options_parse(&session->train, config, flags->command->bit == FOR_TRAIN, error) ||
+    if (!train_options_parse(&session->train, config, flags->command->trains, error) ||
         !open_data_and_net(session, error) || (loads && !open_weights(session, error)) ||
         !data_pin_config(session->data, config, error))
         return false;
@@ -119,11 +118,11 @@ bool session_open(Session *session, const Flags *flags, DataUse use, Error *erro
         return false;
     if (session_starts_run(session) && !mistakes_in_net(session, error))
         return false;
-    if (flags->command->bit == FOR_PREDICT && !mistakes_in_deploy_net(session, error))
+    if (flags->command->reads_image_files && !mistakes_in_deploy_net(session, error))
         return false;
     if (loads)
         return session_check_weights(session, error);
-    return flags->command->bit != FOR_TRAIN || session->resuming || weights_check_frozen(&session->net, error);
+    return !flags->command->trains || session->resuming || weights_check_frozen(&session->net, error);
 }
 
 void session_close(Session *session) {
@@ -142,12 +141,12 @@ void session_close(Session *session) {
 }
 
 bool session_starts_run(const Session *session) {
-    return session->flags->command->bit & (FOR_TRAIN | FOR_CHECK) && !session->resuming;
+    return session->flags->command->checks_config && !session->resuming;
 }
 
 bool session_evaluates_with_config(const Session *session) {
     const Flags *flags = session->flags;
-    return session->checkpoint.path && flags->config && flags->command->bit & (FOR_TEST | FOR_PREDICT | FOR_EXPORT);
+    return session->checkpoint.path && flags->config && flags->command->evaluates;
 }
 
 bool session_check_loss(const Session *session, Error *error) {

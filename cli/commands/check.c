@@ -1,6 +1,4 @@
 // ctrain check: all that can be known about a config without training it.
-#include "cli/command_table.h"
-
 #include "base/file.h"
 #include "trainer/monitor.h"
 #include "trainer/runner.h"
@@ -101,7 +99,7 @@ static bool check(Session *session, Runner *runner, Error *error) {
     return session->flags->no_data || check_data(session, error);
 }
 
-bool command_check(const Flags *flags, Error *error) {
+static bool command_check(const Flags *flags, Error *error) {
     Session session = {0};
     Runner runner = {0};
     const bool ok = session_open(&session, flags, flags->no_data ? DATA_FOR_SHAPES : DATA_FOR_TRAIN, error) &&
@@ -110,3 +108,11 @@ bool command_check(const Flags *flags, Error *error) {
     session_close(&session);
     return ok;
 }
+
+const Command check_command = {.name = "check",
+                               .usage = "-c NET.ini [FLAGS]",
+                               .summary = "Show the layers and the memory plan, and read all the data",
+                               .flags = NET_FLAGS RUNNER_FLAGS
+                               "weights-order data lr-scaling learning-rate steps epochs no-data",
+                               .run = command_check,
+                               .checks_config = true};

@@ -1,8 +1,7 @@
 // ctrain devices: what this machine can compute on, or the self-test of one device.
-#include "cli/command_table.h"
-
 #include "base/file.h"
 #include "base/log.h"
+#include "cli/flags.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/gpu_verification.h"
 #include "cpu/cpu.h"
@@ -174,7 +173,7 @@ static bool test_device(Device *device, const Flags *flags, Error *error) {
                         device->name);
 }
 
-bool command_devices(const Flags *flags, Error *error) {
+static bool command_devices(const Flags *flags, Error *error) {
     if (!flags->self_test)
         return list_devices(flags, error);
     Device *device = device_choose(flags, NULL, error);
@@ -184,3 +183,9 @@ bool command_devices(const Flags *flags, Error *error) {
     device->runtime.close(device);
     return ok;
 }
+
+const Command devices_command = {.name = "devices",
+                                 .usage = "[--self-test] [FLAGS]",
+                                 .summary = "Show the CPU, the GPUs and their libraries, or test one",
+                                 .flags = "self-test device precision threads json",
+                                 .run = command_devices};

@@ -1,10 +1,9 @@
 // ctrain pack
-#include "cli/command_table.h"
-
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "cli/commands/pack_mean.h"
+#include "cli/flags.h"
 #include "cli/setup/device_choice.h"
 #include "data/sources/image_list.h"
 #include "data/sources/pack_notes.h"
@@ -204,7 +203,7 @@ static bool pack(Packer *packer, Error *error) {
     return signals_exit_status() || fail_machine(error, "%s: was not written; run the command again", flags->out);
 }
 
-bool command_pack(const Flags *flags, Error *error) {
+static bool command_pack(const Flags *flags, Error *error) {
     if (!flags->out)
         return fail_input(error, "no database to write; add --out FOLDER");
     if (flags->channels == 2)
@@ -229,3 +228,13 @@ bool command_pack(const Flags *flags, Error *error) {
     free(packer);
     return ok;
 }
+
+const Command pack_command = {.name = "pack",
+                              .usage = "FOLDER_OR_LIST -o DB [FLAGS]",
+                              .summary = "Pack images into an LMDB database that Caffe reads too",
+                              .flags =
+                                  "out force seed resize no-antialias channels max-skipped encoded mean root threads",
+                              .run = command_pack,
+                              .min_arguments = 1,
+                              .max_arguments = 1,
+                              .ranks = RANKS_REFUSED};

@@ -1,6 +1,4 @@
 // ctrain predict
-#include "cli/command_table.h"
-
 #include "base/log.h"
 #include "base/text.h"
 #include "trainer/metrics.h"
@@ -220,7 +218,7 @@ static bool predict(Predictor *predictor, Words files, Error *error) {
            run_files(predictor, files, error);
 }
 
-bool command_predict(const Flags *flags, Error *error) {
+static bool command_predict(const Flags *flags, Error *error) {
     if (!flags->weights)
         return fail_input(error, "no weights to predict with; add --weights FILE, such as a run's best.safetensors");
     Predictor predictor = {0};
@@ -233,3 +231,14 @@ bool command_predict(const Flags *flags, Error *error) {
     free(predictor.ranking);
     return ok;
 }
+
+const Command predict_command = {.name = "predict",
+                                 .usage = "[-c NET.ini] -w WEIGHTS [FLAGS] FILE...",
+                                 .summary = "Give the best classes for image files",
+                                 .flags = NET_FLAGS RUNNER_FLAGS "weights-order average data top-k json",
+                                 .run = command_predict,
+                                 .min_arguments = 1,
+                                 .max_arguments = SIZE_MAX,
+                                 .evaluates = true,
+                                 .reads_image_files = true,
+                                 .verifies_gpu = true};

@@ -1,6 +1,4 @@
 // ctrain test
-#include "cli/command_table.h"
-
 #include "base/log.h"
 #include "trainer/evaluate.h"
 #include "trainer/metrics.h"
@@ -85,7 +83,7 @@ static bool test(Session *session, Runner *runner, Error *error) {
     return false;
 }
 
-bool command_test(const Flags *flags, Error *error) {
+static bool command_test(const Flags *flags, Error *error) {
     if (!flags->weights)
         return fail_input(error, "no weights to test; add --weights FILE, such as a run's last.safetensors");
     Session session = {0};
@@ -95,3 +93,12 @@ bool command_test(const Flags *flags, Error *error) {
     session_close(&session);
     return ok;
 }
+
+const Command test_command = {.name = "test",
+                              .usage = "[-c NET.ini] -w WEIGHTS [FLAGS]",
+                              .summary = "Evaluate every test record once",
+                              .flags = NET_FLAGS RUNNER_FLAGS "weights-order average tested-data rank-timeout json",
+                              .run = command_test,
+                              .ranks = RANKS_JOIN,
+                              .evaluates = true,
+                              .verifies_gpu = true};

@@ -1,6 +1,4 @@
 // ctrain time: the steps of training or testing, through the same code, on one random batch.
-#include "cli/command_table.h"
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -200,8 +198,8 @@ static void print_table(const Timing *timing) {
            timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);
 }
 
-bool command_time(const Flags *flags, Error *error) {
-    Timing timing = {.phase = flags->phase == TIME_TEST ? PHASE_TEST : PHASE_TRAIN};
+static bool command_time(const Flags *flags, Error *error) {
+    Timing timing = {.phase = flags->phase};
     bool ok = prepare(&timing, flags, error) && measure(&timing, error) && warn_if_diverged(&timing, error);
     log_progress_end();
     if (ok && ranks_is_first() && flags->json)
@@ -213,3 +211,10 @@ bool command_time(const Flags *flags, Error *error) {
     session_close(&timing.session);
     return ok;
 }
+
+const Command time_command = {.name = "time",
+                              .usage = "-c NET.ini [FLAGS]",
+                              .summary = "Time whole steps and each layer on a random batch",
+                              .flags = NET_FLAGS RUNNER_FLAGS "data lr-scaling phase seconds rank-timeout json",
+                              .run = command_time,
+                              .ranks = RANKS_JOIN};

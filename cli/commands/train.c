@@ -1,6 +1,4 @@
 // ctrain train
-#include "cli/command_table.h"
-
 #include "base/log.h"
 #include "trainer/metrics.h"
 #include "trainer/run.h"
@@ -53,7 +51,7 @@ static void print_result(const Run *run, bool idle) {
                monitor_name(run->monitor, &run->session.net), state->best_figure);
 }
 
-bool command_train(const Flags *flags, Error *error) {
+static bool command_train(const Flags *flags, Error *error) {
     signals_catch();
     Run run;
     bool ok = run_start(&run, flags, error);
@@ -67,3 +65,15 @@ bool command_train(const Flags *flags, Error *error) {
     run_close(&run, ok ? run.outcome : error->message);
     return ok;
 }
+
+const Command train_command = {.name = "train",
+                               .usage = "-c NET.ini [FLAGS]",
+                               .summary = "Train a net, or resume a run",
+                               .flags = NET_FLAGS RUNNER_FLAGS
+                               "weights-order average out-folder resume data lr-scaling learning-rate steps epochs "
+                               "start-step stop-at time-limit rank-timeout json",
+                               .run = command_train,
+                               .ranks = RANKS_JOIN,
+                               .trains = true,
+                               .checks_config = true,
+                               .verifies_gpu = true};

@@ -1,7 +1,6 @@
 #include "cli/setup/device_choice.h"
 
 #include "base/log.h"
-#include "cli/command_table.h"
 #include "cli/setup/gpu_verification.h"
 #include "cpu/cpu.h"
 #include "gpu/gpu.h"
@@ -48,8 +47,7 @@ static Device *open_gpu(const Flags *flags, size_t card, const char *choices, Er
                                 .precision = precisions[flags->precision],
                                 .former = choices};
     Device *device = gpu_open(&options, error);
-    // The other commands give nothing that the card has computed.
-    if (device && flags->command->bit & (FOR_TRAIN | FOR_TEST | FOR_PREDICT) && !gpu_verify(device, error)) {
+    if (device && flags->command->verifies_gpu && !gpu_verify(device, error)) {
         device->runtime.close(device);
         return NULL;
     }

@@ -2,7 +2,6 @@
 #include "trainer/session.h"
 
 #include "base/file.h"
-#include "cli/command_table.h"
 #include "cli/setup/checkpoint_conflicts.h"
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"

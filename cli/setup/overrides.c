@@ -1,6 +1,5 @@
 #include "cli/setup/overrides.h"
 
-#include "cli/command_table.h"
 #include "trainer/train_options.h"
 
 #include <math.h>
@@ -70,14 +69,14 @@ bool overrides_apply_to_layers(Config *config, const Config *changed, const Flag
 
 // For `test`, --data names what is tested, and labels given with it are that set's.
 static bool apply_data(Config *config, const Flags *flags, Error *error) {
-    const bool tested = flags->command->bit == FOR_TEST && flags->data && !flags->test_data;
-    if (!tested)
-        return (!flags->data || config_set(config, "data", "train", flags->data, error)) &&
+    const char *train = flags->data ? flags->data : flags->tested_data;
+    if (!flags->tested_data || flags->test_data)
+        return (!train || config_set(config, "data", "train", train, error)) &&
                (!flags->test_data || config_set(config, "data", "test", flags->test_data, error));
     const char *labels = config_value(config_section(config, "data"), "train_labels");
     const bool moves =
         labels && overrides_set(flags, "data", "train_labels") && !overrides_set(flags, "data", "test_labels");
-    return config_set(config, "data", "test", flags->data, error) &&
+    return config_set(config, "data", "test", flags->tested_data, error) &&
            (!moves || config_set(config, "data", "test_labels", labels, error));
 }
 
@@ -108,7 +107,7 @@ static bool apply_batch_size(Config *config, const Flags *flags, double *rate_fa
         if (!set_real(config, "learning_rate", before.learning_rate * *rate_factor, error))
             return false;
     }
-    if (flags->command->bit & (FOR_TEST | FOR_PREDICT) || flags->phase == TIME_TEST)
+    if (flags->command->evaluates || flags->phase == PHASE_TEST)
         config_remove(config, "train", "test_batch_size");
     return set_size(config, "batch_size", flags->batch_size, error);
 }

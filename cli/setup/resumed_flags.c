@@ -14,8 +14,6 @@
 #define ABSENT "absent"
 #define RULE_KEY "lr_scaling" // in [train], if the rate is derived
 
-static const char *const rules[] = {[SCALING_SQRT] = "sqrt", [SCALING_LINEAR] = "linear", [SCALING_NONE] = "none"};
-
 // Keys that say one thing together, so that an edit of either replaces the flag.
 static const char *const pairs[][3] = {{"train", "steps", "epochs"},
                                        {"data", "mean", "mean_file"},
@@ -72,8 +70,8 @@ static bool hold_section(Config *config, const ConfigSection *stored, const Conf
 bool resumed_flags_derive_rate(const Config *replaced, Flags *flags) {
     const ConfigSection *train = config_section(replaced, "train");
     const char *rule = config_value(train, RULE_KEY);
-    for (RateScaling i = 0; rule && flags->lr_scaling == SCALING_SQRT && i < LENGTH(rules); i++)
-        if (strcmp(rule, rules[i]) == 0)
+    for (RateScaling i = 0; rule && flags->lr_scaling == SCALING_SQRT && rate_scaling_names[i]; i++)
+        if (strcmp(rule, rate_scaling_names[i]) == 0)
             flags->lr_scaling = i;
     if (flags->learning_rate >= 0 || overrides_set(flags, "train", "learning_rate"))
         return false;
@@ -140,7 +138,7 @@ static bool record_section(Config *record, const ConfigSection *before, const Co
 bool resumed_flags_record(const Config *file, const Config *config, const RateScaling *rule, char **text,
                           Error *error) {
     Config record = {0};
-    bool ok = !rule || config_set(&record, "train", RULE_KEY, rules[*rule], error);
+    bool ok = !rule || config_set(&record, "train", RULE_KEY, rate_scaling_names[*rule], error);
     for (size_t i = 0; ok && i < config->section_count; i++)
         ok = record_section(&record, config_section(file, config->sections[i].name), &config->sections[i], error);
     *text = ok && record.section_count ? config_text(&record) : NULL;

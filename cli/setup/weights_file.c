@@ -2,7 +2,6 @@
 #include "trainer/session.h"
 
 #include "base/log.h"
-#include "cli/command_table.h"
 #include "cli/setup/weights_match.h"
 #include "interop/caffe/weights.h"
 
@@ -13,7 +12,7 @@ static WeightsMatch match_of(const Session *session) {
     return (WeightsMatch){.net = &session->net,
                           .weights = &session->weights,
                           .path = session->flags->weights,
-                          .starts_run = session_starts_run(session) || session->flags->command->bit == FOR_TIME};
+                          .starts_run = !session->flags->command->evaluates};
 }
 
 bool session_open_weights(Session *session, size_t *channels, Error *error) {

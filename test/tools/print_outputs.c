@@ -1,6 +1,7 @@
 // print_outputs SECTION[,SECTION...] test FLAGS...
 // What sections of a net yield for each test record: a JSON object a record, with an array for each section.
 #include "base/log.h"
+#include "cli/command_table.h"
 #include "cli/setup/device_choice.h"
 #include "trainer/runner.h"
 
@@ -75,7 +76,7 @@ int main(int argc, char **argv) {
     Printer printer = {0};
     Error error = {0};
     log_set_quiet(true);
-    const bool ok = flags_parse(&flags, argc - 1, argv + 1, &error) &&
+    const bool ok = flags_parse(&flags, commands, argc - 1, argv + 1, &error) &&
                     open_printer(&printer, argv[1], &flags, &error) && print_records(&printer, &error);
     if (!ok)
         fprintf(stderr, "print_outputs: %s\n", error.message);

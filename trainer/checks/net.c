@@ -1,7 +1,6 @@
 #include "trainer/checks/checks.h"
 
 #include "base/file_kind.h"
-#include "cli/command_table.h"
 #include "layers/conv.h"
 #include "net/bounds.h"
 #include "trainer/ranks.h"
@@ -230,8 +229,7 @@ static bool check_something_learns(const Session *session, Error *error) {
 
 static bool check_weights_are_given(const Session *session, Error *error) {
     const Net *net = &session->net;
-    for (size_t i = 1; i < net->layer_count && !session->flags->weights && session->flags->command->bit == FOR_TRAIN;
-         i++) {
+    for (size_t i = 1; i < net->layer_count && !session->flags->weights && session->flags->command->trains; i++) {
         if (net->layers[i].fresh == FRESH_FALSE)
             return fail_config(
                 error, net->layers[i].section, "fresh",
