@@ -1,7 +1,6 @@
 #include "cli/flags.h"
 
 #include "base/file.h"
-#include "trainer/train_options.h"
 
 #include <getopt.h>
 #include <stdlib.h>
@@ -120,10 +119,11 @@ static const Flag table[] = {
     {FLAG("threads", OPTION_SIZE, threads, .min = 1, .max = 1024,
           .help = "Threads to compute on (default: the cores that the process may use)"),
      .value = "N"},
-    {FLAG("gpu-memory-fraction", OPTION_REAL, gpu_memory_fraction, .min = 0.001, .max = 1,
+    {FLAG("gpu-memory-fraction", OPTION_REAL, memory_cap.gpu_fraction, .min = 0.001, .max = 1,
           .help = "Cap on all that the process takes of the card (default: 0.75)"),
      .value = "F"},
-    {FLAG("memory-limit", OPTION_SIZE, memory_limit, .help = "The same cap as a size such as 1500M, on either device"),
+    {FLAG("memory-limit", OPTION_SIZE, memory_cap.bytes,
+          .help = "The same cap as a size such as 1500M, on either device"),
      .value = "SIZE", .parse = parse_memory_limit},
     {FLAG("deterministic", OPTION_BOOL, deterministic, .help = "Choose algorithms by a fixed rule, not by timing")},
     {FLAG("rank-timeout", OPTION_REAL, rank_timeout, .help = "How long MPI ranks wait for each other (default: 10m)"),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/options.h"
-#include "plan/plan.h"
+#include "trainer/planning.h"
 
 // "Not given", for the numeric flags that may be 0.
 #define FLAG_ABSENT SIZE_MAX
@@ -35,8 +35,7 @@ typedef struct {
     const char *device; // "auto" if not given
     PrecisionFlag precision;
     size_t threads;
-    double gpu_memory_fraction; // 0 if not given
-    size_t memory_limit;        // bytes
+    MemoryCap memory_cap;
     bool deterministic;
 
     size_t batch_size;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "interop/tensor_dims.h"
 #include "trainer/checksum.h"
+#include "trainer/config_changes.h"
 
 #include <errno.h>
 #include <math.h>
@@ -171,12 +172,37 @@ static bool write_file(const char *path, const Net *net, const BlockNames *names
     return ok;
 }
 
-bool checkpoint_export(const char *path, const Net *net, const float *values, const CheckpointNotes *notes,
-                       Error *error) {
+static bool is_exported(const ConfigSection *section, const char *key) {
+    if (config_is_layer(section))
+        return strcmp(key, "fresh") != 0;
+    return strcmp(section->name, "data") == 0 && (strcmp(key, "format") == 0 || name_is_among(key, data_input_keys));
+}
+
+static bool strip_config(Config *stripped, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
+            // The key still says that there is a mean image, which the file holds.
+            const char *value = strcmp(entry->key, "mean_file") == 0 ? "mean_image" : entry->value;
+            if (is_exported(section, entry->key) && !config_set(stripped, section->name, entry->key, value, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool checkpoint_export(const Model *model, const char *path, Error *error) {
+    Config stripped = {0};
+    bool ok = strip_config(&stripped, model->config, error);
+    char *text = ok ? config_text(&stripped) : NULL;
     Metadata metadata;
-    describe(&metadata, EXPORT_KEY, notes);
-    return write_file(path, net, &(BlockNames){{[BLOCK_WEIGHTS] = ""}}, (TensorSource){.values = values}, &metadata,
-                      error);
+    describe(&metadata, EXPORT_KEY, &(CheckpointNotes){.config = text, .data = data_notes(model->data)});
+    ok = ok && (text || fail_memory(error)) &&
+         write_file(path, model->net, &(BlockNames){{[BLOCK_WEIGHTS] = ""}}, (TensorSource){.values = model->values},
+                    &metadata, error);
+    free(text);
+    config_free(&stripped);
+    return ok;
 }
 
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,

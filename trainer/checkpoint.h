@@ -2,6 +2,7 @@
 // It holds no time of day or duration, so equal runs write equal files. docs/runs.md has the format.
 #pragma once
 
+#include "interop/model.h"
 #include "plan/plan.h"
 #include "trainer/run_state.h"
 
@@ -23,9 +24,9 @@ typedef struct {
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
                       Error *error);
 
-// The weights (in file order, each at its offset) and the notes, without a run's state. It opens as a checkpoint does.
-bool checkpoint_export(const char *path, const Net *net, const float *values, const CheckpointNotes *notes,
-                       Error *error);
+// A trained net to give to others: its weights and all that `predict` needs, with no paths and no state of the run.
+// It opens as a checkpoint does.
+bool checkpoint_export(const Model *model, const char *path, Error *error);
 
 typedef struct {
     char *path; // with links followed; NULL unless the checkpoint is open

@@ -15,5 +15,8 @@ bool config_same_text(const char *key, const char *a, const char *b);
 // Whether the key's values mean the same, or it is absent from both.
 bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key);
 
+// `names` ends with NULL.
+bool name_is_among(const char *name, const char *const *names);
+
 // Of all but [data], whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

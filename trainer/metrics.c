@@ -116,16 +116,6 @@ char *metrics_dump(const json_t *value) {
     return line;
 }
 
-bool metrics_print(json_t *value, Error *error) {
-    char *line = metrics_dump(value);
-    json_decref(value);
-    if (!line)
-        return fail_memory(error);
-    fputs(line, stdout);
-    free(line);
-    return true;
-}
-
 FiguresText metrics_text(const Net *net, const Tally *tallies) {
     FiguresText result;
     snprintf(result.text, sizeof result.text, "loss %.5g", metrics_loss(net, tallies));

@@ -35,8 +35,6 @@ bool metrics_is_test(const json_t *line);
 json_t *metrics_read_line(FILE *log);
 // On one line, with its newline. The caller frees it. NULL if `value` is, or if memory ran out.
 char *metrics_dump(const json_t *value);
-// The same onto standard output; takes over the reference.
-bool metrics_print(json_t *value, Error *error);
 
 // "loss 0.0312, accuracy 0.9903". A loss layer that is the whole loss is not repeated.
 typedef struct {

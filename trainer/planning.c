@@ -1,11 +1,60 @@
 #include "trainer/planning.h"
 
 #include "base/log.h"
+#include "cpu/cpu.h"
 #include "trainer/config_changes.h"
 #include "trainer/ranks.h"
 
+static const double default_gpu_fraction = 0.75; // leaves room for a program that plays or serves on the same GPU
+
 // With fewer records, a batch norm's statistics are too noisy to train on.
 enum { LEAST_NORM_RECORDS = 8 };
+
+size_t planning_cap_bytes(const Device *device, MemoryCap cap) {
+    const size_t limit = cap.bytes ? cap.bytes : SIZE_MAX;
+    if (device->is_host || (cap.bytes && cap.gpu_fraction == 0))
+        return limit;
+    const double fraction = cap.gpu_fraction > 0 ? cap.gpu_fraction : default_gpu_fraction;
+    return min_size(limit, (size_t)(fraction * (double)device->total_bytes));
+}
+
+static size_t less_but_positive(size_t bytes, size_t taken) {
+    return bytes > taken ? bytes - taken : 1;
+}
+
+static size_t free_share(Device *device) {
+    const size_t bytes = device->runtime.available_bytes(device);
+    if (!device->is_host)
+        return bytes;
+    ranks_any(false); // no rank allocates its plan before all have looked
+    return bytes / ranks()->local_count;
+}
+
+static const char *shortage_remedy(bool by_ulimit, size_t cap) {
+    if (by_ulimit)
+        return "raise `ulimit -v` or `ulimit -d`";
+    return cap == SIZE_MAX ? "free some memory, give --memory-limit to take more than 3/4 of what is free"
+                           : "free some memory";
+}
+
+PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap user_cap, size_t host_bytes) {
+    const size_t batch_bytes = device->is_host ? host_bytes : 0;
+    const size_t outside = device->runtime.overhead_bytes(device) + batch_bytes;
+    const size_t cap = planning_cap_bytes(device, user_cap);
+    const size_t allowed = less_but_positive(cap, outside);
+
+    // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room. Unless a
+    // cap says how much is meant, a quarter of a host's stays for the loader, the files' cache and other programs.
+    const size_t mappable = device->is_host ? cpu_mappable_bytes() : SIZE_MAX;
+    const size_t available = min_size(free_share(device), mappable);
+    const size_t usable = available - available / (cap == SIZE_MAX ? 4 : 16);
+    const size_t spare = less_but_positive(usable, batch_bytes);
+    request.byte_limit = min_size(allowed, spare);
+    request.outside_bytes = outside;
+    request.cap_bytes = min_size(cap, usable + outside - batch_bytes);
+    request.cap_remedy = spare < allowed ? shortage_remedy(mappable == available, cap) : NULL;
+    return request;
+}
 
 // Whether a resumed run has its checkpoint's batch, and has not been given or relieved of `micro_batches`.
 static bool has_same_batch(const Session *session) {
@@ -16,29 +65,33 @@ static bool has_same_batch(const Session *session) {
 
 // Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
 // All ranks get the same bounds.
-static void bound_split(const Session *session, PlanRequest *plan) {
-    if (!plan->train || !session->net.has_batch_statistics || !session->flags->command->checks_config)
-        return;
+SplitBounds planning_split_bounds(const Session *session, const char *choices) {
+    if (!session->net.has_batch_statistics)
+        return (SplitBounds){0};
     const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
-    const size_t kept = min_size(plan_choices_split(plan->choices, divide_up(batch, ranks()->count)), smallest_share);
-    const bool keeps = kept && has_same_batch(session);
-    plan->split = keeps ? (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"}
-                        : (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
-                                        .reason = "batch norm learns badly from fewer than 8 records"};
+    const size_t kept = min_size(plan_choices_split(choices, divide_up(batch, ranks()->count)), smallest_share);
+    if (kept && has_same_batch(session))
+        return (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"};
+    return (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
+                         .reason = "batch norm learns badly from fewer than 8 records"};
 }
 
 // Ranks differ in their memory, and all take the finest split that any of them needs.
-bool batch_split_plan(Session *session, PlanRequest plan, size_t share, size_t host_bytes, Error *error) {
-    plan.micro_batches = min_size(plan.micro_batches, share);
-    bound_split(session, &plan);
-    while (session_plan(session, plan, host_bytes, error)) {
-        const size_t own = session->plan->micro_batches[PHASE_TRAIN];
-        plan.split.least = (size_t)ranks_max((double)own);
-        if (plan.micro_batches || !ranks_any(own < min_size(plan.split.least, share)))
-            return true;
-        log_info("A rank needs %zu micro-batches, so all plan again for that many", plan.split.least);
-        plan_free(session->plan);
-        session->plan = NULL;
+Plan *planning_create(const Net *net, Device *device, PlanRequest request, MemoryCap cap, size_t host_bytes,
+                      Error *error) {
+    const size_t share = request.train ? request.train->capacity : 0;
+    request.micro_batches = min_size(request.micro_batches, share);
+    for (;;) {
+        log_info("device: %s", device->name);
+        request = planning_limit_memory(request, device, cap, host_bytes);
+        Plan *plan = plan_create(net, device, &request, error);
+        if (!plan)
+            return NULL;
+        const size_t own = plan->micro_batches[PHASE_TRAIN];
+        request.split.least = (size_t)ranks_max((double)own);
+        if (request.micro_batches || !ranks_any(own < min_size(request.split.least, share)))
+            return plan;
+        log_info("A rank needs %zu micro-batches, so all plan again for that many", request.split.least);
+        plan_free(plan);
     }
-    return false;
 }

@@ -1,7 +1,20 @@
-// How many micro-batches a training batch may be cut into, and the agreement of all ranks on one number.
+// What a plan may take: the memory under the user's cap, and the micro-batches that batch norm allows.
 #pragma once
 
 #include "trainer/session.h"
 
-// As session_plan, for this rank's `share` of a training batch's records.
-bool batch_split_plan(Session *session, PlanRequest plan, size_t share, size_t host_bytes, Error *error);
+// On all the memory that the process takes of the device. 0 is "not given".
+typedef struct {
+    size_t bytes;
+    double gpu_fraction;
+} MemoryCap;
+
+// SIZE_MAX if there is no cap.
+size_t planning_cap_bytes(const Device *device, MemoryCap cap);
+// The request with its memory limits filled in. `host_bytes` is the host memory that batches will take.
+PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap cap, size_t host_bytes);
+// The numbers of micro-batches that a run's batch may be cut into. `choices` is as in PlanRequest.
+SplitBounds planning_split_bounds(const Session *session, const char *choices);
+// Plans under the cap. All ranks call it together, and agree on the number of micro-batches. NULL on failure.
+Plan *planning_create(const Net *net, Device *device, PlanRequest request, MemoryCap cap, size_t host_bytes,
+                      Error *error);

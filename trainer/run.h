@@ -1,5 +1,5 @@
-// A training run. run_start.c brings it to its first step, run_loop.c takes the steps, run_best.c keeps track of the
-// best tests, and train.c is the command.
+// The state of a training run. run_start.h brings it to its first step, run_loop.h takes the steps, and run_best.h
+// keeps track of the best tests.
 #pragma once
 
 #include "trainer/evaluate.h"
@@ -16,8 +16,17 @@ typedef struct {
 } BestTest;
 
 typedef struct {
-    Session session;
-    Runner runner;
+    const char *folder; // NULL for a new one under runs/
+    bool resume;        // go on from the folder's newest checkpoint, if it has one
+    size_t start_step;  // of a new run
+    size_t stop_at;     // 0 for none
+    double time_limit;  // seconds; 0 for none
+} RunRequest;
+
+typedef struct {
+    RunRequest request;
+    Session *session;
+    Runner *runner;
     Loader *loader;
     RunFolder folder; // rank 0's, as are the next four
     Report *report;
@@ -53,25 +62,3 @@ typedef struct {
     bool finished;    // as against stopped early
     char outcome[96]; // empty while the run goes on
 } Run;
-
-// Everything up to the first step; nothing in the folder changes unless all is well. Sets `outcome` if there is nothing
-// to do. Call run_close whatever happened.
-bool run_start(Run *run, const Flags *flags, Error *error);
-// `outcome` is for the report.
-void run_close(Run *run, const char *outcome);
-
-// For a resumed run: starts the comparisons anew unless the checkpoint's best can be compared with what is to come.
-void run_best_resume(Run *run);
-// The next four are rank 0's. This one reads best_stop from the folder, and changes nothing.
-void run_best_find_stop(Run *run);
-// Gives the best checkpoints of earlier comparisons a link that keeps them.
-bool run_best_retire(Run *run, Error *error);
-// Weighs the test that was made at a stop, which counts neither for the state's best nor for `patience`.
-bool run_best_judge_stop(Run *run, const json_t *line, Error *error);
-// Brings the links up to date with the state, whose checkpoint exists.
-bool run_best_link(Run *run, Error *error);
-
-// Sets `outcome` if the run has reached its end, its patience or --stop-at.
-void run_check_end(Run *run);
-// Until `outcome` is set.
-bool run_loop(Run *run, Error *error);

@@ -1,5 +1,4 @@
-// Which checkpoints are the best, and the links that name and keep them.
-#include "trainer/run.h"
+#include "trainer/run_best.h"
 
 #include "base/log.h"
 #include "trainer/config_changes.h"
@@ -22,7 +21,7 @@ static bool has_same_test_keys(const Config *stored, const Config *current) {
 }
 
 void run_best_resume(Run *run) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     RunState *state = &run->state;
     const uint64_t comparison = monitor_comparison(run->monitor, &session->net, run->test_id);
     bool same =
@@ -54,7 +53,7 @@ void run_best_find_stop(Run *run) {
         return;
     json_t *line = run_folder_stop_test(&run->folder, step);
     json_t *comparison = metrics_id(run->state.comparison);
-    const double figure = monitor_figure(run->monitor, &run->session.net, line);
+    const double figure = monitor_figure(run->monitor, &run->session->net, line);
     if (json_equal(json_object_get(line, "comparison"), comparison) && isfinite(figure))
         run->best_stop = (BestTest){true, step, figure};
     json_decref(comparison);
@@ -77,12 +76,12 @@ bool run_best_retire(Run *run, Error *error) {
 
 // The log holds fewer digits than the state.
 static bool beats(const Run *run, double figure, double other) {
-    return monitor_is_better(run->monitor, &run->session.net, (float)figure, (float)other);
+    return monitor_is_better(run->monitor, &run->session->net, (float)figure, (float)other);
 }
 
 bool run_best_judge_stop(Run *run, const json_t *line, Error *error) {
     const RunState *state = &run->state;
-    const double figure = monitor_figure(run->monitor, &run->session.net, line);
+    const double figure = monitor_figure(run->monitor, &run->session->net, line);
     if (!isfinite(figure) || (run->best_stop.exists && !beats(run, figure, run->best_stop.figure)) ||
         (state->tests > 0 && !beats(run, figure, state->best_figure)))
         return true;

@@ -1,10 +1,8 @@
-// A run's steps, and the reports, tests and checkpoints between them.
-#include "trainer/run.h"
+#include "trainer/run_loop.h"
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/setup/resumed_flags.h"
-#include "trainer/metrics.h"
+#include "trainer/run_best.h"
 #include "trainer/signals.h"
 
 #include <inttypes.h>
@@ -43,7 +41,7 @@ static bool fail_diverged(Error *error) {
 }
 
 static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Error *error) {
-    const Net *net = &run->session.net;
+    const Net *net = &run->session->net;
     const size_t head = metrics_bad_head(net, tallies);
     if (head == NET_NONE)
         return true;
@@ -56,13 +54,13 @@ static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Erro
 // Waits for the device, stops the clock, and brings the state's tallies up to date.
 static bool poll_tallies(Run *run, Error *error) {
     RunState *state = &run->state;
-    if (!runner_read_tallies(&run->runner, PHASE_TRAIN, state->tallies, error))
+    if (!runner_read_tallies(run->runner, PHASE_TRAIN, state->tallies, error))
         return false;
     stop_clock(run);
     run->polled_at = run->busy_since;
     if (state->samples > run->samples_at_line)
         snprintf(run->progress, sizeof run->progress, "epoch %.2f, loss %.4g, %.*f samples/s", state->epoch,
-                 metrics_loss(&run->session.net, state->tallies), samples_per_second(run) < 100,
+                 metrics_loss(&run->session->net, state->tallies), samples_per_second(run) < 100,
                  samples_per_second(run));
     return check_finite(run, PHASE_TRAIN, state->tallies, error);
 }
@@ -74,7 +72,7 @@ static bool log_measurement(Run *run, Measurement measurement, bool at_stop, Err
     measurement.epoch = run->state.epoch;
     measurement.seconds = clock_seconds() - run->origin;
     const bool test = measurement.phase == PHASE_TEST;
-    json_t *line = metrics_line(&run->session.net, &measurement);
+    json_t *line = metrics_line(&run->session->net, &measurement);
     if (at_stop && test && !metrics_add(line, "comparison", metrics_id(run->state.comparison))) {
         json_decref(line);
         return fail_memory(error);
@@ -95,8 +93,8 @@ static Measurement measure_training(const Run *run) {
     return (Measurement){.phase = PHASE_TRAIN,
                          .tallies = run->state.tallies,
                          .samples_per_second = samples_per_second(run),
-                         .learning_rate = optimizer_rate(&run->session.train, run->length, run->state.step - 1),
-                         .samples = run->session.train.batch_size};
+                         .learning_rate = optimizer_rate(&run->session->train, run->length, run->state.step - 1),
+                         .samples = run->session->train.batch_size};
 }
 
 static bool log_training(Run *run, Error *error) {
@@ -106,10 +104,10 @@ static bool log_training(Run *run, Error *error) {
     const Measurement measurement = measure_training(run);
     if (!isatty(STDERR_FILENO)) // a terminal has the bar
         log_info("step %" PRIu64 ": %s, rate %.4g, %.*f samples/s", state->step,
-                 metrics_text(&run->session.net, state->tallies).text, measurement.learning_rate,
+                 metrics_text(&run->session->net, state->tallies).text, measurement.learning_rate,
                  measurement.samples_per_second < 100, measurement.samples_per_second);
     const bool ok = log_measurement(run, measurement, false, error);
-    plan_clear_tallies(run->runner.plan, PHASE_TRAIN);
+    plan_clear_tallies(run->runner->plan, PHASE_TRAIN);
     run->samples_at_line = state->samples;
     run->busy_before = 0;
     return ok;
@@ -118,12 +116,12 @@ static bool log_training(Run *run, Error *error) {
 // Makes the average fit to be tested or stored.
 static bool settle_average(Run *run, Error *error) {
     RunState *state = &run->state;
-    runner_follow_weights(&run->runner, state);
-    if (state->average_count == 0 || state->average_measured || !run->session.net.has_batch_statistics ||
+    runner_follow_weights(run->runner, state);
+    if (state->average_count == 0 || state->average_measured || !run->session->net.has_batch_statistics ||
         run->hurried_at == state->step + 1)
         return true;
     bool complete = false;
-    if (!measure_average_statistics(&run->runner, &complete, error))
+    if (!measure_average_statistics(run->runner, &complete, error))
         return false;
     state->average_measured = complete;
     run->hurried_at = complete ? 0 : state->step + 1;
@@ -131,10 +129,10 @@ static bool settle_average(Run *run, Error *error) {
 }
 
 static bool report_confusion_matrix(Run *run, Error *error) {
-    const size_t classes = run->runner.plan->confusion_classes;
+    const size_t classes = run->runner->plan->confusion_classes;
     if (classes == 0)
         return true;
-    uint32_t *counts = evaluate_confusion(run->runner.plan, error);
+    uint32_t *counts = evaluate_confusion(run->runner->plan, error);
     if (!counts)
         return false;
     if (run->report)
@@ -149,18 +147,18 @@ typedef struct {
 
 // A signal to stop abandons it.
 static bool make_test(Run *run, Test *test, Error *error) {
-    const bool averages = run->session.train.average != AVERAGE_NONE;
+    const bool averages = run->session->train.average != AVERAGE_NONE;
     *test = (Test){0};
     // The live weights come last, so that the confusion matrix is theirs.
     run->data_failed =
-        (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
-        !evaluate(&run->runner, BLOCK_WEIGHTS, &test->live, error);
+        (averages && !(settle_average(run, error) && evaluate(run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
+        !evaluate(run->runner, BLOCK_WEIGHTS, &test->live, error);
     return !run->data_failed;
 }
 
 static bool log_test(Run *run, const Test *test, const char *remark, bool at_stop, Error *error) {
-    const Net *net = &run->session.net;
-    const bool averages = run->session.train.average != AVERAGE_NONE;
+    const Net *net = &run->session->net;
+    const bool averages = run->session->train.average != AVERAGE_NONE;
     const Evaluation *live = &test->live;
     char skipped[40] = "";
     if (live->skipped)
@@ -190,7 +188,7 @@ static bool run_test(Run *run, bool *best, Error *error) {
     RunState *state = &run->state;
     state->test_due = false;
     run->unsaved = true;
-    *best = monitor_judge(run->monitor, &run->session.net, test.live.tallies, test.averaged.tallies, state);
+    *best = monitor_judge(run->monitor, &run->session->net, test.live.tallies, test.averaged.tallies, state);
     const bool ok = log_test(run, &test, *best && state->tests > 1 ? " (best)" : "", false, error);
     restart_clock(run);
     return ok;
@@ -198,7 +196,7 @@ static bool run_test(Run *run, bool *best, Error *error) {
 
 // After the checkpoint, and without a trace in the state: where a run stops must not change what it does later.
 static bool report_stop(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
         return false;
     if (!run->has_test || !train_options_test_between(options) || run->tested_at == run->state.step + 1 ||
@@ -211,15 +209,15 @@ static bool report_stop(Run *run, Error *error) {
 }
 
 static bool write_checkpoint(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const BlockNames names = optimizer_block_names(&session->train);
     const CheckpointNotes notes = {
         .state = run->state, .config = run->config_text, .choices = run->choices, .data = data_notes(session->data)};
     const bool ok = run_folder_sync_log(&run->folder, error) &&
-                    resumed_flags_save(run->folder.path, session->replaced_keys, error) &&
-                    run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) &&
+                    run_folder_write_replaced_keys(&run->folder, session->replaced_keys, error) &&
+                    run_checkpoints_write(&run->folder, run->runner->plan, &names, &notes, error) &&
                     run_best_link(run, error) &&
-                    run_checkpoints_prune(&run->folder, session->train.keep, session->flags->weights, error);
+                    run_checkpoints_prune(&run->folder, session->train.keep, session->weights_path, error);
     if (ok || error->status != STATUS_DIVERGED) {
         // The folder took files at the start, so whatever the cause, it is now the machine's failure.
         error->status = ok ? STATUS_OK : STATUS_MACHINE;
@@ -230,7 +228,7 @@ static bool write_checkpoint(Run *run, Error *error) {
 }
 
 static bool save(Run *run, Error *error) {
-    if (!poll_tallies(run, error) || !pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error) ||
+    if (!poll_tallies(run, error) || !pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error) ||
         !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
         return false;
     run->unsaved = false;
@@ -241,8 +239,8 @@ static bool save(Run *run, Error *error) {
 
 void run_check_end(Run *run) {
     const RunState *state = &run->state;
-    const size_t patience = run->session.train.patience;
-    const size_t stop_at = run->session.flags->stop_at;
+    const size_t patience = run->session->train.patience;
+    const size_t stop_at = run->request.stop_at;
     const bool at_end = state->step >= run->length.steps;
     run->finished = at_end || (patience && state->stale_tests >= patience);
     if (at_end)
@@ -261,8 +259,8 @@ typedef struct {
 
 static Requests gather_requests(const Run *run) {
     const double now = clock_seconds();
-    const double limit = run->session.flags->time_limit;
-    const double period = run->session.train.checkpoint_seconds;
+    const double limit = run->request.time_limit;
+    const double period = run->session->train.checkpoint_seconds;
     Requests requests = {
         .stop_signal = signals_stop_requested(),
         .out_of_time = limit > 0 && now - run->started >= limit,
@@ -289,7 +287,7 @@ static void decide_outcome(Run *run, const Requests *requests) {
 
 // In the order that a resumed run relies on: the train line, the test, the checkpoint.
 static bool between_steps(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     const uint64_t step = run->state.step;
     const bool stepped = step > run->first_step;
     bool best = false;
@@ -299,7 +297,7 @@ static bool between_steps(Run *run, Error *error) {
         return false;
     const Requests requests = gather_requests(run);
     decide_outcome(run, &requests);
-    const bool periodic = (stepped || run->session.resuming) && falls_on(run, options->checkpoint_every);
+    const bool periodic = (stepped || run->session->resuming) && falls_on(run, options->checkpoint_every);
     if (run->unsaved && (run->outcome[0] || best || periodic || requests.checkpoint > 0))
         return save(run, error);
     return requests.poll == 0 || poll_tallies(run, error);
@@ -309,7 +307,7 @@ static bool between_steps(Run *run, Error *error) {
 // testing a record costs a third of training on it. Very short epochs get fewer and fewer.
 static bool find_test_epochs(Run *run, double *epochs, Error *error) {
     enum { TEST_COST = 3, CLOSE_TESTS = 64, FEW_STEPS = 500 };
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const RunState *state = &run->state;
     if (run->test_records == 0) {
         if (!data_count(session->data, SET_TEST, &run->test_records, error))
@@ -330,7 +328,7 @@ static bool find_test_epochs(Run *run, double *epochs, Error *error) {
 }
 
 static bool schedule_test(Run *run, double epoch_before, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     RunState *state = &run->state;
     state->test_due = run->has_test && (falls_on(run, options->test_every) || state->step == run->length.steps);
     if (!run->has_test || !options->tests_by_epoch || state->test_due || floor(state->epoch) <= floor(epoch_before))
@@ -342,14 +340,14 @@ static bool schedule_test(Run *run, double epoch_before, Error *error) {
 }
 
 static bool take_step(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     RunState *state = &run->state;
     LoadedBatch batch;
     run->data_failed = !loader_next(run->loader, &batch, error);
     if (run->data_failed)
         return false;
     const StepState step = optimizer_step_state(options, run->length, state);
-    runner_train(&run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
+    runner_train(run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
     loader_release(run->loader);
 
     const double epoch_before = state->epoch;
@@ -362,7 +360,7 @@ static bool take_step(Run *run, Error *error) {
     run->unsaved = true;
     log_progress("train", state->step, run->length.steps == NO_END ? 0 : run->length.steps, run->progress);
     // Pooled at every step, they are all in any checkpoint. A GPU would have to wait for that, and pools when it must.
-    return (!run->runner.device->is_host || pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error)) &&
+    return (!run->runner->device->is_host || pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error)) &&
            schedule_test(run, epoch_before, error);
 }
 

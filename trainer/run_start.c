@@ -1,5 +1,4 @@
-// Brings a run, new or resumed, to its first step.
-#include "trainer/run.h"
+#include "trainer/run_start.h"
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -7,7 +6,8 @@
 #include "base/random.h"
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
-#include "trainer/train_mistakes.h"
+#include "trainer/run_best.h"
+#include "trainer/run_loop.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,26 +15,27 @@
 #include <string.h>
 
 // Rank 0 chooses the checkpoint, and the others open the same.
-static bool find_checkpoint(Run *run, const Flags *flags, Error *error) {
-    Checkpoint *checkpoint = &run->session.checkpoint;
+static bool find_checkpoint(Run *run, Error *error) {
+    Checkpoint *checkpoint = &run->session->checkpoint;
     RunName name = {""};
     if (ranks_is_first() && !run_checkpoints_find(&run->folder, checkpoint, &name, error))
         return false;
     ranks_broadcast(&name, sizeof name);
-    run->session.resuming = name.text[0] != '\0';
-    return ranks_is_first() || !run->session.resuming ||
-           checkpoint_open(checkpoint, run_folder_path(flags->out, name.text).text, error) == CHECKPOINT_SOUND ||
+    run->session->resuming = name.text[0] != '\0';
+    return ranks_is_first() || !run->session->resuming ||
+           checkpoint_open(checkpoint, run_folder_path(run->request.folder, name.text).text, error) ==
+               CHECKPOINT_SOUND ||
            fail_within(error, "to resume, every rank must see the run's folder");
 }
 
 static bool check_settings(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     uint64_t fingerprint = config_fingerprint(&session->config);
     ranks_broadcast(&fingerprint, sizeof fingerprint);
     if (fingerprint != config_fingerprint(&session->config))
         return fail_input(error, "%s: differs from rank 0's config; give all ranks the same file and flags",
                           session->config.file);
-    if (!session_check_loss(session, error))
+    if (!require_loss(session, error))
         return false;
     run->has_test = data_has_set(session->data, SET_TEST);
     run->test_id = run->has_test ? monitor_test_id(session) : 0;
@@ -58,7 +59,7 @@ static bool check_optimizer(const Session *session, const Config *stored, Error 
 }
 
 static bool resume_state(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     RunState *state = &run->state;
     *state = session->checkpoint.notes.state;
     if (!check_optimizer(session, &session->stored, error) ||
@@ -84,7 +85,7 @@ static uint64_t earlier_records(const Session *session, const RunState *state, u
 }
 
 static bool find_length(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     RunState *state = &run->state;
     uint64_t records = 0;
     if ((train_options_count_epochs(&session->train) || !config_chooses(&session->config, "data", "format", "leela")) &&
@@ -99,7 +100,7 @@ static bool find_length(Run *run, Error *error) {
 
 // A run keeps the mistakes that it has, and gets no new ones.
 static bool refuse_new_mistakes(const Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     Session former = *session;
     former.config = session->stored;
     if (!train_options_parse(&former.train, &former.config, false, error))
@@ -114,14 +115,14 @@ static bool refuse_new_mistakes(const Run *run, Error *error) {
 }
 
 static bool fresh_state(Run *run, Error *error) {
-    const size_t step = run->session.flags->start_step;
-    const size_t stop = run->session.flags->stop_at;
-    const size_t samples = step * run->session.train.batch_size;
+    const size_t step = run->request.start_step;
+    const size_t stop = run->request.stop_at;
+    const size_t samples = step * run->session->train.batch_size;
     run->state = (RunState){.step = step, .samples = samples, .epoch_samples = samples};
     if (run->has_test)
-        run->state.comparison = monitor_comparison(run->monitor, &run->session.net, run->test_id);
+        run->state.comparison = monitor_comparison(run->monitor, &run->session->net, run->test_id);
     run->unsaved = true;
-    if (!find_length(run, error) || !mistakes_in_schedule(&run->session, run->length, error))
+    if (!find_length(run, error) || !mistakes_in_schedule(run->session, run->length, error))
         return false;
     if (step > 0 && step >= min_size(run->length.steps, stop ? stop : NO_END))
         return fail_input(error, "--start-step %zu leaves no step to take; --steps and --stop-at count from step 0",
@@ -131,9 +132,9 @@ static bool fresh_state(Run *run, Error *error) {
 }
 
 static bool resume_tensors(Run *run, Error *error) {
-    Plan *plan = run->runner.plan;
-    const Checkpoint *checkpoint = &run->session.checkpoint;
-    BlockNames names = optimizer_block_names(&run->session.train);
+    Plan *plan = run->runner->plan;
+    const Checkpoint *checkpoint = &run->session->checkpoint;
+    BlockNames names = optimizer_block_names(&run->session->train);
     if (run->state.average_count == 0)
         names.prefixes[BLOCK_AVERAGE] = NULL;
     for (Block block = 0; block < BLOCK_COUNT; block++)
@@ -160,33 +161,21 @@ static uint64_t hash_weights(Plan *plan) {
     return hash;
 }
 
-static bool prepare_device(Run *run, Error *error) {
-    Session *session = &run->session;
-    const RunnerRequest request = {.train = true,
-                                   .test = run->has_test,
-                                   .confusion = run->has_test,
-                                   .choices = session->resuming ? session->checkpoint.notes.choices : NULL};
-    if (!runner_open(&run->runner, session, &request, error))
-        return false;
-    run->loader = runner_open_loader(&run->runner, STREAM_TRAIN, run->state.position, error);
+bool run_initialise(Run *run, Runner *runner, Error *error) {
+    run->runner = runner;
+    run->loader = runner_open_loader(runner, STREAM_TRAIN, run->state.position, error);
     if (!run->loader)
         return false;
-    if (!session->resuming)
-        plan_initialise(session->plan, session->train.seed);
-    if (session->resuming ? !resume_tensors(run, error)
-                          : session->flags->weights && !session_load_weights(session, error))
-        return false;
-    if (!session->resuming)
-        run->state.origin = random_bits(hash_weights(session->plan), run->state.step);
-    runner_follow_weights(&run->runner, &run->state);
-    checkpoint_close(&session->checkpoint);
-    return session->device->runtime.synchronize(session->device, error);
+    if (run->session->resuming)
+        return resume_tensors(run, error);
+    plan_initialise(runner->plan, run->session->train.seed);
+    return true;
 }
 
 static void print_summary(const Run *run) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const TrainOptions *options = &session->train;
-    const Plan *plan = session->plan;
+    const Plan *plan = run->runner->plan;
     log_info("net: %zu parameters, %.4g GFLOP a record, %s planned", session->net.parameter_count,
              session->net.training_flops / 1e9, bytes_format(plan->memory.total).text);
     log_info("train data: %s", data_summary(session->data, SET_TRAIN));
@@ -199,15 +188,14 @@ static void print_summary(const Run *run) {
              run->folder.path);
     if (session->rate_factor != 1)
         log_info("the file's learning rate, %.6g, is multiplied by %.4g for this batch size (--lr-scaling %s)",
-                 options->learning_rate / session->rate_factor, session->rate_factor,
-                 session->lr_scaling == SCALING_SQRT ? "sqrt" : "linear");
+                 options->learning_rate / session->rate_factor, session->rate_factor, session->rate_rule);
     if (ranks()->count > 1)
-        log_info("ranks: %zu, with up to %zu records each%s", ranks()->count, run->runner.shares[PHASE_TRAIN].count,
+        log_info("ranks: %zu, with up to %zu records each%s", ranks()->count, run->runner->shares[PHASE_TRAIN].count,
                  session->net.has_batch_statistics ? "; batch norm sees each rank's records alone" : "");
 }
 
 static bool open_report(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const size_t count = data_class_name_count(session->data);
     run->class_names = (const char **)calloc(count + 1, sizeof(char *));
     if (!run->class_names)
@@ -216,7 +204,7 @@ static bool open_report(Run *run, Error *error) {
         run->class_names[i] = data_class_name(session->data, i);
     const ReportSetup setup = {.folder = run->folder.path,
                                .net = &session->net,
-                               .device = session->device->name,
+                               .device = run->runner->device->name,
                                .config_text = run->config_text,
                                .first_step = run->state.step,
                                .compared_after = run->state.compared_after,
@@ -228,10 +216,9 @@ static bool open_report(Run *run, Error *error) {
 }
 
 static bool rewind_folder(Run *run, Error *error) {
-    const Flags *flags = run->session.flags;
-    const RunState *state = run->session.resuming ? &run->state : NULL;
+    const RunState *state = run->session->resuming ? &run->state : NULL;
     double seconds = 0;
-    if (!flags->config && state && run_folder_config_is_edited(&run->folder))
+    if (!run->session->config_path && state && run_folder_config_is_edited(&run->folder))
         log_warning("%s/config.ini: is edited, and is kept, but the run goes by its checkpoint's config; to apply an "
                     "edited file, give it with --config",
                     run->folder.path);
@@ -258,28 +245,40 @@ static void order_keys(const ConfigSection *section, const Option *table) {
 }
 
 static bool prepare_folder(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     order_keys(config_section(&session->config, "train"), train_options);
     order_keys(config_section(&session->config, "data"), data_options);
     run->config_text = config_text(&session->config);
-    run->choices = plan_choices(session->plan);
+    run->choices = plan_choices(run->runner->plan);
     if (!run->config_text || !run->choices)
         return fail_memory(error);
-    if (!run->folder.path && !run_folder_claim_new(&run->folder, session->flags->config, error))
+    if (!run->folder.path && !run_folder_claim_new(&run->folder, session->config_path, error))
         return false;
     print_summary(run);
     return rewind_folder(run, error) &&
            run_folder_write_config(&run->folder, run->config_text, run->state.origin, error) && open_report(run, error);
 }
 
-bool run_start(Run *run, const Flags *flags, Error *error) {
-    *run = (Run){.started = clock_seconds()};
-    Session *session = &run->session;
-    if (flags->out && ranks_is_first() && !run_folder_claim(&run->folder, flags->out, flags->resume, error))
+bool run_begin(Run *run, Error *error) {
+    Runner *runner = run->runner;
+    if (!run->session->resuming)
+        run->state.origin = random_bits(hash_weights(runner->plan), run->state.step);
+    runner_follow_weights(runner, &run->state);
+    checkpoint_close(&run->session->checkpoint);
+    return runner->device->runtime.synchronize(runner->device, error) &&
+           (!ranks_is_first() || prepare_folder(run, error));
+}
+
+bool run_open(Run *run, const RunRequest *request, Session *session, Error *error) {
+    *run = (Run){.request = *request, .session = session, .started = clock_seconds()};
+    if (request->folder && ranks_is_first() && !run_folder_claim(&run->folder, request->folder, request->resume, error))
         return false;
-    if (flags->resume && !find_checkpoint(run, flags, error))
-        return false;
-    if (!session_open(session, flags, DATA_FOR_TRAIN, error) || !check_settings(run, error))
+    return !request->resume || find_checkpoint(run, error);
+}
+
+bool run_find_state(Run *run, Error *error) {
+    const Session *session = run->session;
+    if (!check_settings(run, error))
         return false;
     if (session->resuming ? !resume_state(run, error) || !find_length(run, error) || !refuse_new_mistakes(run, error)
                           : !fresh_state(run, error))
@@ -287,17 +286,12 @@ bool run_start(Run *run, const Flags *flags, Error *error) {
     run->first_step = run->state.step;
     if (session->resuming && !run->state.test_due)
         run_check_end(run);
-    if (run->outcome[0])
-        return !ranks_is_first() || rewind_folder(run, error);
-    return session_expect_labels(session, error) && prepare_device(run, error) &&
-           (!ranks_is_first() || prepare_folder(run, error));
+    return !run->outcome[0] || !ranks_is_first() || rewind_folder(run, error);
 }
 
 void run_close(Run *run, const char *outcome) {
     loader_close(run->loader);
     report_close(run->report, outcome);
-    runner_close(&run->runner);
-    session_close(&run->session);
     run_folder_close(&run->folder);
     json_decref(run->last_test);
     free(run->config_text);

@@ -3,10 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/setup/device_choice.h"
 #include "gpu/gpu.h"
 #include "trainer/optimizer.h"
-#include "trainer/planning.h"
 
 #include <math.h>
 #include <string.h>
@@ -145,9 +143,8 @@ static void record_steps(Runner *runner, size_t cap) {
     }
 }
 
-static bool record_within_cap(Runner *runner, Error *error) {
+static bool record_within_cap(Runner *runner, size_t cap, Error *error) {
     Device *device = runner->device;
-    const size_t cap = device_cap(device, runner->session->flags);
     record_steps(runner, cap);
     if (!device->runtime.synchronize(device, error))
         return false;
@@ -159,7 +156,7 @@ static bool record_within_cap(Runner *runner, Error *error) {
 }
 
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
-    Session *session = runner->session;
+    const Session *session = runner->session;
     PlanRequest plan = request->train ? optimizer_plan_request(&session->train) : (PlanRequest){0};
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
@@ -168,27 +165,24 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.confusion = request->confusion;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
+    plan.deterministic = request->deterministic;
+    plan.seed = session->train.seed;
+    if (request->train && !request->timing)
+        plan.split = planning_split_bounds(session, request->choices);
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
-    if (!batch_split_plan(session, plan, runner->shares[PHASE_TRAIN].count, runner->host_bytes, error))
-        return false;
-    runner->plan = session->plan;
-    if (request->estimate)
-        return true;
+    runner->plan = planning_create(&session->net, runner->device, plan, request->cap, runner->host_bytes, error);
+    if (!runner->plan || request->estimate)
+        return runner->plan != NULL;
     runner->squared_norm = runner->plan->reserved;
     runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
     runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
-    return runner->device->is_host || record_within_cap(runner, error);
+    return runner->device->is_host ||
+           record_within_cap(runner, planning_cap_bytes(runner->device, request->cap), error);
 }
 
-bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error) {
-    *runner = (Runner){.session = session};
+bool runner_open(Runner *runner, const Session *session, Device *device, const RunnerRequest *request, Error *error) {
+    *runner = (Runner){.session = session, .device = device};
     const TrainOptions *options = &session->train;
-    if (request->train && options->batch_size < ranks()->count)
-        return fail_input(error, "a batch of %zu records cannot be shared by %zu ranks; raise batch_size",
-                          options->batch_size, ranks()->count);
-    Device *device = runner->device = session->device = device_choose(session->flags, request->choices, error);
-    if (!device)
-        return false;
     if (request->train)
         lay_out(runner, PHASE_TRAIN, options->batch_size);
     if (request->test)
@@ -220,7 +214,9 @@ static void release_buffers(Device *device, void *const *buffers, size_t count) 
 void runner_close(Runner *runner) {
     release_buffers(runner->device, runner->train_buffers, TRAIN_BUFFERS);
     release_buffers(runner->device, runner->side_buffers, SIDE_BUFFERS);
-    *runner = (Runner){0};
+    plan_free(runner->plan);
+    if (runner->device)
+        runner->device->runtime.close(runner->device);
 }
 
 static Phase phase_of(Stream stream) {

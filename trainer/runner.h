@@ -2,8 +2,8 @@
 // Each is one Device.run or less, and neither allocates nor reads back.
 #pragma once
 
+#include "trainer/planning.h"
 #include "trainer/ranks.h"
-#include "trainer/session.h"
 
 enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 
@@ -12,8 +12,11 @@ typedef struct {
     bool confusion;      // as in PlanRequest
     bool estimate;       // likewise
     const char *choices; // likewise
-    bool predict;        // tests give the net's output (plan_read_output 0), and no losses or metrics
-    bool one_buffer;     // no loader will run: only buffer 0 of the one phase exists
+    bool deterministic;  // likewise
+    MemoryCap cap;
+    bool timing;     // the batch may be split however finely, since nothing is learnt
+    bool predict;    // tests give the net's output (plan_read_output 0), and no losses or metrics
+    bool one_buffer; // no loader will run: only buffer 0 of the one phase exists
 } RunnerRequest;
 
 // A batch in one of the runner's host buffers.
@@ -24,7 +27,7 @@ typedef struct {
 } HostBatch;
 
 typedef struct {
-    Session *session;
+    const Session *session;
     Plan *plan;
     Device *device;
     size_t batch_sizes[PHASE_COUNT]; // over all ranks
@@ -43,9 +46,8 @@ typedef struct {
     double update_seconds;
 } Runner;
 
-// Opens the session's device, makes its plan and records its steps. Call runner_close whatever happened, before
-// session_close.
-bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error);
+// Takes over the device, makes the plan and records its steps. Call runner_close whatever happened.
+bool runner_open(Runner *runner, const Session *session, Device *device, const RunnerRequest *request, Error *error);
 void runner_close(Runner *runner);
 
 // A loader of this rank's share into the runner's buffers. NULL on failure.

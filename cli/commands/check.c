@@ -1,12 +1,12 @@
 // ctrain check: all that can be known about a config without training it.
 #include "base/file.h"
+#include "cli/print.h"
+#include "cli/setup/setup.h"
+#include "trainer/checks/checks.h"
 #include "trainer/monitor.h"
-#include "trainer/runner.h"
-#include "trainer/train_mistakes.h"
 
-static void print_layers(const Session *session) {
-    const Net *net = &session->net;
-    const int width = session_name_width(session);
+static void print_layers(const Net *net) {
+    const int width = layer_name_width(net);
     printf("%-*s  %-12s %-14s %11s %10s  %s\n", width, "layer", "type", "output", "parameters", "MFLOP", "input");
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
         char shape[72] = "";
@@ -53,12 +53,12 @@ static void print_memory(const Runner *runner, Phase phase) {
 }
 
 // The scan names every bad record, so it runs even where the first is already known.
-static bool check_data(Session *session, Error *error) {
+static bool check_data(Setup *setup, Error *error) {
     putchar('\n');
     fflush(stdout);
-    const bool labels_fit = session_expect_labels(session, error);
+    const bool labels_fit = setup_expect_labels(setup, error);
     Error scan_error;
-    if (data_scan(session->data, stdout, &scan_error))
+    if (data_scan(setup->session.data, stdout, &scan_error))
         return labels_fit;
     *error = scan_error;
     return false;
@@ -73,39 +73,34 @@ static bool check_training(Session *session, bool has_test, Error *error) {
         (train_options_count_epochs(options) && !data_count(session->data, SET_TRAIN, &records, error)) ||
         !mistakes_in_schedule(session, run_length_find(options, records, &(RunState){0}), error))
         return false;
-    // Unread Leela chunks may yet give a test set.
-    return monitor_choose(&monitor, session, has_test || session->flags->no_data, error);
+    return monitor_choose(&monitor, session, has_test, error);
 }
 
-static void discard_tensor(void *context, const NetTensor *tensor, const float *values) {
-    (void)context, (void)tensor, (void)values;
-}
-
-static bool check(Session *session, Runner *runner, Error *error) {
+static bool check(Setup *setup, const Flags *flags, Error *error) {
+    Session *session = &setup->session;
     const bool trains = session->net.loss_count > 0;
     const bool tests = !trains || data_has_set(session->data, SET_TEST) ||
                        config_entry(config_section(&session->config, "data"), "test");
-    if (trains && config_section(&session->config, "train") && !check_training(session, tests, error))
+    // Unread Leela chunks may yet give a test set.
+    if (trains && config_section(&session->config, "train") && !check_training(session, tests || flags->no_data, error))
         return false;
-    print_layers(session);
+    print_layers(&session->net);
     fflush(stdout);
     const RunnerRequest request = {.train = trains, .test = tests, .confusion = trains && tests, .estimate = true};
-    if (!runner_open(runner, session, &request, error))
+    if (!setup_open_runner(setup, request, error))
         return false;
-    print_memory(runner, trains ? PHASE_TRAIN : PHASE_TEST);
+    print_memory(&setup->runner, trains ? PHASE_TRAIN : PHASE_TEST);
     fflush(stdout);
-    if (session->flags->weights && !session_read_weights(session, discard_tensor, NULL, error))
+    if (flags->weights && !weights_file_read(&setup->weights, NULL, NULL, error))
         return false;
-    return session->flags->no_data || check_data(session, error);
+    return flags->no_data || check_data(setup, error);
 }
 
 static bool command_check(const Flags *flags, Error *error) {
-    Session session = {0};
-    Runner runner = {0};
-    const bool ok = session_open(&session, flags, flags->no_data ? DATA_FOR_SHAPES : DATA_FOR_TRAIN, error) &&
-                    check(&session, &runner, error);
-    runner_close(&runner);
-    session_close(&session);
+    Setup setup = {0};
+    const bool ok = setup_open(&setup, flags, flags->no_data ? DATA_FOR_SHAPES : DATA_FOR_TRAIN, error) &&
+                    check(&setup, flags, error);
+    setup_close(&setup);
     return ok;
 }
 

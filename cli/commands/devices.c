@@ -1,13 +1,12 @@
 // ctrain devices: what this machine can compute on, or the self-test of one device.
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/flags.h"
+#include "cli/print.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/gpu_verification.h"
 #include "cpu/cpu.h"
 #include "device/self_test/self_test.h"
 #include "gpu/gpu.h"
-#include "trainer/metrics.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -147,7 +146,7 @@ static bool list_devices(const Flags *flags, Error *error) {
     Inventory *inventory = calloc(1, sizeof *inventory);
     bool ok = inventory ? take_inventory(inventory, flags, error) : fail_memory(error);
     if (ok && flags->json)
-        ok = metrics_print(inventory_json(inventory), error);
+        ok = print_json_line(inventory_json(inventory), error);
     else if (ok)
         print_inventory(inventory);
     free(inventory);
@@ -164,9 +163,9 @@ static bool test_device(Device *device, const Flags *flags, Error *error) {
         gpu_remember_verdict(device, &result);
     if (!flags->json)
         printf("%s: %zu checks, %zu failed\n", device->name, result.checks, result.failures);
-    else if (!metrics_print(json_pack("{ss sI sI}", "device", device->name, "checks", (json_int_t)result.checks,
-                                      "failures", (json_int_t)result.failures),
-                            error))
+    else if (!print_json_line(json_pack("{ss sI sI}", "device", device->name, "checks", (json_int_t)result.checks,
+                                        "failures", (json_int_t)result.failures),
+                              error))
         return false;
     return result.failures == 0 ||
            fail_machine(error, "%s gave wrong results; do not train on it, and report the lines marked FAILED",

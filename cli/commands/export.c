@@ -1,12 +1,10 @@
 // ctrain export
 #include "interop/onnx/export.h"
 #include "base/file.h"
-#include "cli/flags.h"
 #include "cli/output_file.h"
+#include "cli/setup/setup.h"
 #include "interop/caffe/weights.h"
 #include "interop/leela/leela.h"
-#include "trainer/safetensors_export.h"
-#include "trainer/session.h"
 
 #include <stdlib.h>
 
@@ -21,20 +19,17 @@ static const ExportFormat formats[] = {
     {"leelaz", NULL, DATA_FOR_SHAPES, leela_export},
     {"caffe", ".caffemodel", DATA_FOR_SHAPES, caffe_export},
     {"onnx", ".onnx", DATA_FOR_PREDICT, onnx_export},
-    {"safetensors", ".safetensors", DATA_FOR_PREDICT, safetensors_export},
+    {"safetensors", ".safetensors", DATA_FOR_PREDICT, checkpoint_export},
 };
 
-static void keep_tensor(void *block, const NetTensor *tensor, const float *values) {
-    memcpy((float *)block + tensor->offset, values, tensor->count * sizeof(float));
-}
-
-static bool export_session(Session *session, const ExportFormat *format, Error *error) {
+static bool write_model(Setup *setup, const ExportFormat *format, Error *error) {
+    const Session *session = &setup->session;
     float *values = calloc(session->net.block_floats + 1, sizeof(float));
-    char *target = path_resolve(session->flags->out);
+    char *target = path_resolve(setup->flags->out);
     const BatchLayout layout = data_layout(session->data, 1);
     const Model model = {&session->net, &session->config, &layout, session->data, values};
     const bool done = ((values && target) || fail_memory(error)) &&
-                      session_read_weights(session, keep_tensor, values, error) && format->write(&model, target, error);
+                      weights_file_read(&setup->weights, NULL, values, error) && format->write(&model, target, error);
     free(target);
     free(values);
     return done;
@@ -70,11 +65,11 @@ static bool command_export(const Flags *flags, Error *error) {
         return false;
     if (!format)
         return fail_input(error, "export needs a format; add --format leelaz, caffe, onnx or safetensors");
-    Session session = {0};
-    const bool done = output_file_check(&output, error) && session_open(&session, flags, format->use, error) &&
-                      output_file_spares_data(&output, &session.config, error) &&
-                      export_session(&session, format, error);
-    session_close(&session);
+    Setup setup = {0};
+    const bool done = output_file_check(&output, error) && setup_open(&setup, flags, format->use, error) &&
+                      output_file_spares_data(&output, &setup.session.config, error) &&
+                      write_model(&setup, format, error);
+    setup_close(&setup);
     if (done)
         output_file_announce(&output);
     return done;

@@ -1,8 +1,8 @@
 // ctrain predict
 #include "base/log.h"
 #include "base/text.h"
-#include "trainer/metrics.h"
-#include "trainer/runner.h"
+#include "cli/print.h"
+#include "cli/setup/setup.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -21,8 +21,7 @@ typedef enum {
 } OutputKind;
 
 typedef struct {
-    Session session;
-    Runner runner;
+    Setup setup;
     OutputKind kind;
     size_t width;
     const char **files; // of the batch
@@ -93,7 +92,7 @@ static json_t *json_name(const char *name) {
 }
 
 static bool print_values(const Predictor *predictor, const char *file, const float *values, Error *error) {
-    if (!predictor->session.flags->json) {
+    if (!predictor->setup.flags->json) {
         printf("%s:", file);
         for (size_t i = 0; i < predictor->width; i++)
             printf(" %.6g", values[i]);
@@ -103,14 +102,14 @@ static bool print_values(const Predictor *predictor, const char *file, const flo
     json_t *const numbers = json_array();
     for (size_t i = 0; i < predictor->width; i++)
         json_array_append_new(numbers, json_real(values[i]));
-    return metrics_print(json_pack("{so so}", "file", json_name(file), "values", numbers), error);
+    return print_json_line(json_pack("{so so}", "file", json_name(file), "values", numbers), error);
 }
 
 static void print_classes(const Predictor *predictor, const char *file, const float *values, size_t count) {
     printf("%s:", file);
     for (size_t i = 0; i < count; i++) {
         const size_t label = predictor->ranking[i];
-        const char *const name = data_class_name(predictor->session.data, label);
+        const char *const name = data_class_name(predictor->setup.session.data, label);
         char *const text = name ? text_as_utf8(name) : NULL;
         if (text)
             printf(" %s", text);
@@ -128,18 +127,18 @@ static bool print_classes_as_json(const Predictor *predictor, const char *file, 
     json_t *const probabilities = json_array();
     for (size_t i = 0; i < count; i++) {
         const size_t label = predictor->ranking[i];
-        const char *const name = data_class_name(predictor->session.data, label);
+        const char *const name = data_class_name(predictor->setup.session.data, label);
         json_array_append_new(classes, name ? json_name(name) : json_integer((json_int_t)label));
         json_array_append_new(labels, json_integer((json_int_t)label));
         json_array_append_new(probabilities, json_real(values[label]));
     }
-    return metrics_print(json_pack("{so so so so}", "file", json_name(file), "classes", classes, "probabilities",
-                                   probabilities, "labels", labels),
-                         error);
+    return print_json_line(json_pack("{so so so so}", "file", json_name(file), "classes", classes, "probabilities",
+                                     probabilities, "labels", labels),
+                           error);
 }
 
 static bool print_result(const Predictor *predictor, const char *file, float *values, Error *error) {
-    const Flags *const flags = predictor->session.flags;
+    const Flags *const flags = predictor->setup.flags;
     for (size_t i = 0; i < predictor->width; i++) {
         if (!isfinite(values[i])) {
             error_set(error, STATUS_DIVERGED, "%s: the net's output is not finite; check the weights in %s", file,
@@ -163,7 +162,7 @@ static bool print_result(const Predictor *predictor, const char *file, float *va
 }
 
 static bool run_batch(Predictor *predictor, size_t count, Error *error) {
-    Runner *const runner = &predictor->runner;
+    Runner *const runner = &predictor->setup.runner;
     runner_infer(runner, (HostBatch){STREAM_TEST, 0, count}, BLOCK_WEIGHTS);
     plan_read_output(runner->plan, 0, count, predictor->outputs);
     if (!runner->device->runtime.synchronize(runner->device, error))
@@ -176,11 +175,11 @@ static bool run_batch(Predictor *predictor, size_t count, Error *error) {
 
 // A file that cannot be read is named, and fails the command only once the others have their results.
 static bool run_files(Predictor *predictor, Words files, Error *error) {
-    const BatchLayout *const layout = &predictor->runner.layouts[PHASE_TEST];
-    void *const batch = memset(runner_buffer(&predictor->runner, STREAM_TEST, 0), 0, layout->bytes);
+    const BatchLayout *const layout = &predictor->setup.runner.layouts[PHASE_TEST];
+    void *const batch = memset(runner_buffer(&predictor->setup.runner, STREAM_TEST, 0), 0, layout->bytes);
     size_t count = 0;
     for (size_t i = 0; i < files.count; i++) {
-        if (data_put_image(predictor->session.data, files.items[i], layout, batch, count, error)) {
+        if (data_put_image(predictor->setup.session.data, files.items[i], layout, batch, count, error)) {
             predictor->files[count++] = files.items[i];
         } else if (error->status != STATUS_INPUT || files.count == 1) {
             return false;
@@ -199,7 +198,7 @@ static bool run_files(Predictor *predictor, Words files, Error *error) {
 }
 
 static bool predict(Predictor *predictor, Words files, Error *error) {
-    Session *const session = &predictor->session;
+    Session *const session = &predictor->setup.session;
     const Net *const net = &session->net;
     const size_t channels = net->layers[0].shape.c;
     if (channels != 1 && channels != 3)
@@ -214,7 +213,7 @@ static bool predict(Predictor *predictor, Words files, Error *error) {
     if (!predictor->files || !predictor->outputs || !predictor->ranking)
         return fail_memory(error);
     const RunnerRequest request = {.test = true, .predict = true, .one_buffer = true};
-    return runner_open(&predictor->runner, session, &request, error) && session_load_weights(session, error) &&
+    return setup_open_runner(&predictor->setup, request, error) && setup_load_weights(&predictor->setup, error) &&
            run_files(predictor, files, error);
 }
 
@@ -222,10 +221,9 @@ static bool command_predict(const Flags *flags, Error *error) {
     if (!flags->weights)
         return fail_input(error, "no weights to predict with; add --weights FILE, such as a run's best.safetensors");
     Predictor predictor = {0};
-    const bool ok = session_open(&predictor.session, flags, DATA_FOR_PREDICT, error) &&
-                    predict(&predictor, flags->arguments, error);
-    runner_close(&predictor.runner);
-    session_close(&predictor.session);
+    const bool ok =
+        setup_open(&predictor.setup, flags, DATA_FOR_PREDICT, error) && predict(&predictor, flags->arguments, error);
+    setup_close(&predictor.setup);
     free((void *)predictor.files);
     free(predictor.outputs);
     free(predictor.ranking);

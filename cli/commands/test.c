@@ -1,5 +1,7 @@
 // ctrain test
 #include "base/log.h"
+#include "cli/print.h"
+#include "cli/setup/setup.h"
 #include "trainer/evaluate.h"
 #include "trainer/metrics.h"
 #include "trainer/monitor.h"
@@ -24,9 +26,9 @@ static bool gives_one_answer(const uint32_t *counts, size_t classes) {
     return answers == 1 && labels > 1;
 }
 
-static bool print_json(const Session *session, const Measurement *measurement, Error *error) {
-    const size_t classes = session->plan->confusion_classes;
-    uint32_t *counts = classes ? evaluate_confusion(session->plan, error) : NULL;
+static bool print_json(const Session *session, Plan *plan, const Measurement *measurement, Error *error) {
+    const size_t classes = plan->confusion_classes;
+    uint32_t *counts = classes ? evaluate_confusion(plan, error) : NULL;
     if (classes && !counts)
         return false;
     json_t *line = metrics_line(&session->net, measurement);
@@ -34,12 +36,13 @@ static bool print_json(const Session *session, const Measurement *measurement, E
                     (!counts || metrics_add(line, "one_answer", json_boolean(gives_one_answer(counts, classes))));
     free(counts);
     if (ok && ranks_is_first())
-        return metrics_print(line, error);
+        return print_json_line(line, error);
     json_decref(line);
     return ok || fail_memory(error);
 }
 
-static bool print_result(const Session *session, const Evaluation *result, Error *error) {
+static bool print_result(const Setup *setup, const Evaluation *result, Error *error) {
+    const Session *session = &setup->session;
     const RunState *state = &session->checkpoint.notes.state; // zeros for plain weights
     const Measurement measurement = {.phase = PHASE_TEST,
                                      .step = state->step,
@@ -49,8 +52,8 @@ static bool print_result(const Session *session, const Evaluation *result, Error
                                      .samples_per_second = (double)result->samples / result->seconds,
                                      .samples = result->samples,
                                      .skipped = result->skipped};
-    if (session->flags->json)
-        return print_json(session, &measurement, error);
+    if (setup->flags->json)
+        return print_json(session, setup->runner.plan, &measurement, error);
     if (!ranks_is_first())
         return true;
     printf("%" PRIu64 " sample%s", result->samples, result->samples == 1 ? "" : "s");
@@ -60,37 +63,36 @@ static bool print_result(const Session *session, const Evaluation *result, Error
     return true;
 }
 
-static bool test(Session *session, Runner *runner, Error *error) {
+static bool test(Setup *setup, Error *error) {
+    const Session *session = &setup->session;
     const Net *net = &session->net;
     if (net->head_count == 0)
         return fail_input(error, "%s: the net has nothing to report; add a loss or an accuracy layer",
                           session->config.file);
     Evaluation result;
-    if (!session_expect_labels(session, error) ||
-        !runner_open(runner, session, &(RunnerRequest){.test = true, .confusion = session->flags->json}, error) ||
-        !session_load_weights(session, error))
+    if (!setup_expect_labels(setup, error) ||
+        !setup_open_runner(setup, (RunnerRequest){.test = true, .confusion = setup->flags->json}, error) ||
+        !setup_load_weights(setup, error))
         return false;
     log_info("test data: %s", data_summary(session->data, SET_TEST));
-    if (!evaluate(runner, BLOCK_WEIGHTS, &result, error))
+    if (!evaluate(&setup->runner, BLOCK_WEIGHTS, &result, error))
         return false;
     log_progress_end();
     const size_t bad = metrics_bad_head(net, result.tallies);
     if (bad == NET_NONE)
-        return print_result(session, &result, error);
+        return print_result(setup, &result, error);
     error_set(error, STATUS_DIVERGED,
               "%s: the loss [%s] is not finite; check the weights, and the data's mean and scale",
-              session->flags->weights, net->layers[net->heads[bad]].name);
+              setup->flags->weights, net->layers[net->heads[bad]].name);
     return false;
 }
 
 static bool command_test(const Flags *flags, Error *error) {
     if (!flags->weights)
         return fail_input(error, "no weights to test; add --weights FILE, such as a run's last.safetensors");
-    Session session = {0};
-    Runner runner = {0};
-    const bool ok = session_open(&session, flags, DATA_FOR_TEST, error) && test(&session, &runner, error);
-    runner_close(&runner);
-    session_close(&session);
+    Setup setup = {0};
+    const bool ok = setup_open(&setup, flags, DATA_FOR_TEST, error) && test(&setup, error);
+    setup_close(&setup);
     return ok;
 }
 

@@ -2,9 +2,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "cli/print.h"
+#include "cli/setup/setup.h"
+#include "trainer/checks/checks.h"
 #include "trainer/metrics.h"
 #include "trainer/optimizer.h"
-#include "trainer/runner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +14,7 @@
 static const double tiny_rate = 1e-5; // the weights move, but stay as they typically are
 
 typedef struct {
-    Session session;
-    Runner runner;
+    Setup setup;
     Phase phase;
     RunState state;
     LayerSeconds *layers;  // of one step, as is the next
@@ -27,13 +28,13 @@ static Stream stream_of(const Timing *timing) {
 }
 
 static void take_step(Timing *timing) {
-    Runner *runner = &timing->runner;
+    Runner *runner = &timing->setup.runner;
     const HostBatch batch = {stream_of(timing), 0, runner->shares[timing->phase].count};
     if (timing->phase == PHASE_TEST) {
         runner_infer(runner, batch, BLOCK_WEIGHTS);
         return;
     }
-    TrainOptions options = timing->session.train;
+    TrainOptions options = timing->setup.session.train;
     options.schedule = SCHEDULE_CONSTANT;
     options.warmup = (Span){0};
     options.learning_rate = tiny_rate;
@@ -44,7 +45,7 @@ static void take_step(Timing *timing) {
 
 // Takes at least `least` steps, and goes on until `seconds` have passed.
 static bool take_steps(Timing *timing, const char *task, size_t least, double seconds, Error *error) {
-    Device *device = timing->runner.device;
+    Device *device = timing->setup.runner.device;
     const double start = clock_seconds();
     size_t steps = 0;
     do {
@@ -59,24 +60,24 @@ static bool take_steps(Timing *timing, const char *task, size_t least, double se
 }
 
 static bool profile_steps(Timing *timing, double seconds, Error *error) {
-    timing->runner.profile = timing->layers;
+    timing->setup.runner.profile = timing->layers;
     const bool ok = take_steps(timing, "timing layers", 1, seconds, error);
-    timing->runner.profile = NULL;
+    timing->setup.runner.profile = NULL;
     if (!ok)
         return false;
-    for (size_t i = 0; i < timing->session.net.layer_count; i++) {
+    for (size_t i = 0; i < timing->setup.session.net.layer_count; i++) {
         timing->layers[i].forward /= (double)timing->steps;
         timing->layers[i].backward /= (double)timing->steps;
     }
-    timing->update_seconds = timing->runner.update_seconds / (double)timing->steps;
+    timing->update_seconds = timing->setup.runner.update_seconds / (double)timing->steps;
     return true;
 }
 
 // A host's calls finish before they return, so timing each layer costs its steps nothing. A GPU would have to wait
 // after each layer, so its whole steps are timed apart.
 static bool measure(Timing *timing, Error *error) {
-    const double seconds = timing->session.flags->seconds;
-    const bool host = timing->runner.device->is_host;
+    const double seconds = timing->setup.flags->seconds;
+    const bool host = timing->setup.runner.device->is_host;
     if (!take_steps(timing, "warming up", host ? 1 : 2, seconds / 5, error))
         return false;
     if (host)
@@ -85,54 +86,55 @@ static bool measure(Timing *timing, Error *error) {
 }
 
 static void fill_batch(Timing *timing) {
-    const Net *net = &timing->session.net;
+    const Net *net = &timing->setup.session.net;
     size_t classes = SIZE_MAX;
     for (size_t i = 0; i < net->target_count; i++)
         if (net->targets[i].class_count > 0)
             classes = min_size(classes, net->targets[i].class_count);
-    data_fill_random(&timing->runner.layouts[timing->phase], runner_buffer(&timing->runner, stream_of(timing), 0),
-                     classes == SIZE_MAX ? 2 : classes, timing->session.train.seed + ranks()->index);
+    data_fill_random(&timing->setup.runner.layouts[timing->phase],
+                     runner_buffer(&timing->setup.runner, stream_of(timing), 0), classes == SIZE_MAX ? 2 : classes,
+                     timing->setup.session.train.seed + ranks()->index);
 }
 
 static bool prepare(Timing *timing, const Flags *flags, Error *error) {
-    Session *session = &timing->session;
+    const Session *session = &timing->setup.session;
     const bool trains = timing->phase == PHASE_TRAIN;
-    if (!session_open(session, flags, DATA_FOR_SHAPES, error))
+    if (!setup_open(&timing->setup, flags, DATA_FOR_SHAPES, error))
         return false;
-    if (trains && !session_check_loss(session, error))
+    if (trains && !require_loss(session, error))
         return fail_within(error, "only --phase test can be timed");
-    const RunnerRequest request = {.train = trains, .test = !trains, .one_buffer = true};
-    if (!runner_open(&timing->runner, session, &request, error))
+    const RunnerRequest request = {.train = trains, .test = !trains, .timing = true, .one_buffer = true};
+    if (!setup_open_runner(&timing->setup, request, error))
         return false;
-    plan_initialise(session->plan, session->train.seed);
+    plan_initialise(timing->setup.runner.plan, session->train.seed);
     fill_batch(timing);
     timing->layers = calloc(session->net.layer_count, sizeof *timing->layers);
     if (!timing->layers)
         return fail_memory(error);
-    return !flags->weights || session_load_weights(session, error);
+    return !flags->weights || setup_load_weights(&timing->setup, error);
 }
 
 static bool warn_if_diverged(Timing *timing, Error *error) {
     Tally tallies[MAX_HEADS];
-    if (!runner_read_tallies(&timing->runner, timing->phase, tallies, error))
+    if (!runner_read_tallies(&timing->setup.runner, timing->phase, tallies, error))
         return false;
-    if (metrics_bad_head(&timing->session.net, tallies) != NET_NONE)
+    if (metrics_bad_head(&timing->setup.session.net, tallies) != NET_NONE)
         log_warning("the loss on the random batch is not finite, so real steps may take another time");
     return true;
 }
 
 static double samples_per_second(const Timing *timing) {
-    return (double)timing->runner.batch_sizes[timing->phase] / timing->step_seconds;
+    return (double)timing->setup.runner.batch_sizes[timing->phase] / timing->step_seconds;
 }
 
 // Counts the multiply-adds of the direct algorithm, whichever ran.
 static double gigaflops(const Timing *timing) {
-    const Net *net = &timing->session.net;
+    const Net *net = &timing->setup.session.net;
     return (timing->phase == PHASE_TRAIN ? net->training_flops : net->flops) * samples_per_second(timing) / 1e9;
 }
 
 static json_t *layer_json(const Timing *timing, size_t index) {
-    const Plan *plan = timing->session.plan;
+    const Plan *plan = timing->setup.runner.plan;
     const Layer *layers = plan->net->layers;
     const size_t host = plan_fused_into(plan, timing->phase, index);
     return json_pack("{ss ss sf sf ss* ss* ss* ss*}", "name", layers[index].name, "type", layers[index].type_name,
@@ -147,7 +149,7 @@ static json_t *layer_json(const Timing *timing, size_t index) {
 static bool print_json(const Timing *timing, Error *error) {
     static const char *const precisions[] = {
         [PRECISION_FP32] = "fp32", [PRECISION_TF32] = "tf32", [PRECISION_BF16] = "bf16"};
-    const Plan *plan = timing->session.plan;
+    const Plan *plan = timing->setup.runner.plan;
     json_t *layers = json_array();
     for (size_t i = 0; i < plan->net->layer_count; i++)
         if (json_array_append_new(layers, layer_json(timing, i)) != 0) {
@@ -156,17 +158,17 @@ static bool print_json(const Timing *timing, Error *error) {
         }
     json_t *result =
         json_pack("{sf sI sI ss ss ss sI sI sI sf sf sf so}", "samples_per_second", samples_per_second(timing),
-                  "batch_size", (json_int_t)timing->runner.batch_sizes[timing->phase], "planned_bytes",
+                  "batch_size", (json_int_t)timing->setup.runner.batch_sizes[timing->phase], "planned_bytes",
                   (json_int_t)plan->memory.total, "phase", timing->phase == PHASE_TRAIN ? "train" : "test", "device",
                   plan->device->name, "precision", precisions[plan->device->precision], "ranks",
                   (json_int_t)ranks()->count, "micro_batches", (json_int_t)plan->micro_batches[timing->phase], "steps",
                   (json_int_t)timing->steps, "step_seconds", timing->step_seconds, "update_seconds",
                   timing->update_seconds, "gigaflops", gigaflops(timing), "layers", layers);
-    return metrics_print(result, error);
+    return print_json_line(result, error);
 }
 
 static void print_layer(const Timing *timing, size_t index, int width) {
-    const Plan *plan = timing->session.plan;
+    const Plan *plan = timing->setup.runner.plan;
     const Layer *layer = &plan->net->layers[index];
     const size_t host = plan_fused_into(plan, timing->phase, index);
     printf("%-*s  %-12s", width, layer->name, layer->type_name);
@@ -184,9 +186,9 @@ static void print_layer(const Timing *timing, size_t index, int width) {
 }
 
 static void print_table(const Timing *timing) {
-    const Plan *plan = timing->session.plan;
+    const Plan *plan = timing->setup.runner.plan;
     const bool trains = timing->phase == PHASE_TRAIN;
-    const int width = session_name_width(&timing->session);
+    const int width = layer_name_width(plan->net);
     printf("%-*s  %-12s %10s %11s  %s\n", width, "layer", "type", "forward ms", "backward ms",
            trains ? "algorithm: forward / data gradient / weight gradient" : "algorithm");
     for (size_t i = 0; i < plan->net->layer_count; i++)
@@ -194,7 +196,7 @@ static void print_table(const Timing *timing) {
     if (trains)
         printf("%-*s  %-12s %10s %11.3f\n", width, "", "update", "", 1e3 * timing->update_seconds);
     printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n",
-           samples_per_second(timing), 1e3 * timing->step_seconds, timing->runner.batch_sizes[timing->phase],
+           samples_per_second(timing), 1e3 * timing->step_seconds, timing->setup.runner.batch_sizes[timing->phase],
            timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);
 }
 
@@ -207,8 +209,7 @@ static bool command_time(const Flags *flags, Error *error) {
     else if (ok && ranks_is_first())
         print_table(&timing);
     free(timing.layers);
-    runner_close(&timing.runner);
-    session_close(&timing.session);
+    setup_close(&timing.setup);
     return ok;
 }
 

@@ -1,7 +1,9 @@
 // ctrain train
 #include "base/log.h"
-#include "trainer/metrics.h"
-#include "trainer/run.h"
+#include "cli/print.h"
+#include "cli/setup/setup.h"
+#include "trainer/run_loop.h"
+#include "trainer/run_start.h"
 #include "trainer/signals.h"
 
 #include <inttypes.h>
@@ -20,7 +22,7 @@ static json_t *best_json(const Run *run, BestTest best) {
 }
 
 static json_t *data_json(const Run *run) {
-    const ConfigSection *section = config_section(&run->session.config, "data");
+    const ConfigSection *section = config_section(&run->session->config, "data");
     json_t *keys = json_object();
     for (size_t i = 0; i < section->entry_count; i++)
         json_object_set_new(keys, section->entries[i].key, json_string(section->entries[i].value));
@@ -28,7 +30,7 @@ static json_t *data_json(const Run *run) {
 }
 
 static bool print_json(const Run *run, Error *error) {
-    const Net *net = &run->session.net;
+    const Net *net = &run->session->net;
     json_t *monitor = json_sprintf("%s%s", run->monitor.averaged ? "averaged." : "", monitor_name(run->monitor, net));
     json_t *result =
         json_pack("{ss sb sI so? sO? so? so? sb so? so? so}", "outcome", run->outcome, "finished", run->finished,
@@ -36,7 +38,7 @@ static bool print_json(const Run *run, Error *error) {
                   "test_id", run->has_test ? metrics_id(run->test_id) : NULL, "monitor", monitor, "higher_is_better",
                   monitor_rises(run->monitor, net), "best", best_json(run, best_test(run)), "best_stop",
                   run->state.tests > 0 ? best_json(run, run->best_stop) : NULL, "data", data_json(run));
-    return metrics_print(result, error);
+    return print_json_line(result, error);
 }
 
 static void print_result(const Run *run, bool idle) {
@@ -48,21 +50,37 @@ static void print_result(const Run *run, bool idle) {
                json_integer_value(json_object_get(run->last_test, "step")), run->last_test_text);
     if (state->tests > 1)
         printf("best test at step %" PRIu64 ": %s%s %.5g\n", state->best_step, run->monitor.averaged ? "averaged " : "",
-               monitor_name(run->monitor, &run->session.net), state->best_figure);
+               monitor_name(run->monitor, &run->session->net), state->best_figure);
+}
+
+static bool train(Run *run, Setup *setup, Error *error) {
+    const Session *session = &setup->session;
+    const RunnerRequest request = {.train = true,
+                                   .test = run->has_test,
+                                   .confusion = run->has_test,
+                                   .choices = session->resuming ? session->checkpoint.notes.choices : NULL};
+    const bool loads = session->weights_path && !session->resuming;
+    return setup_expect_labels(setup, error) && setup_open_runner(setup, request, error) &&
+           run_initialise(run, &setup->runner, error) && (!loads || setup_load_weights(setup, error)) &&
+           run_begin(run, error) && run_loop(run, error);
 }
 
 static bool command_train(const Flags *flags, Error *error) {
     signals_catch();
+    const RunRequest request = {flags->out, flags->resume, flags->start_step, flags->stop_at, flags->time_limit};
+    Setup setup = {0};
     Run run;
-    bool ok = run_start(&run, flags, error);
+    bool ok = run_open(&run, &request, &setup.session, error) && setup_open(&setup, flags, DATA_FOR_TRAIN, error) &&
+              run_find_state(&run, error);
     const bool idle = run.outcome[0] != '\0';
-    ok = ok && (idle || run_loop(&run, error));
+    ok = ok && (idle || train(&run, &setup, error));
     log_progress_end();
     if (ok && ranks_is_first() && flags->json)
         ok = print_json(&run, error);
     else if (ok && ranks_is_first() && !flags->quiet)
         print_result(&run, idle);
     run_close(&run, ok ? run.outcome : error->message);
+    setup_close(&setup);
     return ok;
 }
 

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const double default_gpu_fraction = 0.75; // leaves room for a program that plays or serves on the same card
-
 typedef struct {
     enum { WANT_ANY, WANT_CPU, WANT_GPU } kind;
     size_t card;
@@ -107,49 +105,4 @@ Device *device_choose(const Flags *flags, const char *choices, Error *error) {
 
 size_t device_threads(const Flags *flags) {
     return flags->threads ? flags->threads : max_size(cpu_usable_cores() / ranks()->core_sharers, 1);
-}
-
-size_t device_cap(const Device *device, const Flags *flags) {
-    const size_t limit = flags->memory_limit ? flags->memory_limit : SIZE_MAX;
-    if (device->is_host || (flags->memory_limit && flags->gpu_memory_fraction == 0))
-        return limit;
-    const double fraction = flags->gpu_memory_fraction > 0 ? flags->gpu_memory_fraction : default_gpu_fraction;
-    return min_size(limit, (size_t)(fraction * (double)device->total_bytes));
-}
-
-static size_t less_but_positive(size_t bytes, size_t taken) {
-    return bytes > taken ? bytes - taken : 1;
-}
-
-static size_t free_share(Device *device) {
-    const size_t bytes = device->runtime.available_bytes(device);
-    if (!device->is_host)
-        return bytes;
-    ranks_any(false); // no rank allocates its plan before all have looked
-    return bytes / ranks()->local_count;
-}
-
-static const char *shortage_remedy(bool by_ulimit, size_t cap) {
-    if (by_ulimit)
-        return "raise `ulimit -v` or `ulimit -d`";
-    return cap == SIZE_MAX ? "free some memory, give --memory-limit to take more than 3/4 of what is free"
-                           : "free some memory";
-}
-
-MemoryBudget device_budget(Device *device, const Flags *flags, size_t host_bytes) {
-    const size_t batch_bytes = device->is_host ? host_bytes : 0;
-    const size_t outside = device->runtime.overhead_bytes(device) + batch_bytes;
-    const size_t cap = device_cap(device, flags);
-    const size_t allowed = less_but_positive(cap, outside);
-
-    // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room. Unless a
-    // cap says how much is meant, a quarter of a host's stays for the loader, the files' cache and other programs.
-    const size_t mappable = device->is_host ? cpu_mappable_bytes() : SIZE_MAX;
-    const size_t available = min_size(free_share(device), mappable);
-    const size_t usable = available - available / (cap == SIZE_MAX ? 4 : 16);
-    const size_t spare = less_but_positive(usable, batch_bytes);
-    return (MemoryBudget){.plan_bytes = min_size(allowed, spare),
-                          .outside_bytes = outside,
-                          .cap_bytes = min_size(cap, usable + outside - batch_bytes),
-                          .remedy = spare < allowed ? shortage_remedy(mappable == available, cap) : NULL};
 }

@@ -1,18 +1,18 @@
-// From --config, the checkpoint and the flags to the one config that a command runs.
-#include "trainer/session.h"
+#include "cli/setup/final_config.h"
 
 #include "base/file.h"
 #include "cli/setup/checkpoint_conflicts.h"
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"
 #include "cli/setup/resumed_flags.h"
-#include "trainer/slips.h"
+#include "interop/weights.h"
+#include "net/type.h"
+#include "trainer/folder/run_folder.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool open_weights_checkpoint(Session *session, Error *error) {
-    const char *path = session->flags->weights;
+static bool open_weights_checkpoint(Session *session, const char *path, Error *error) {
     WeightsKind kind;
     if (path_is_folder(path))
         return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
@@ -29,7 +29,7 @@ static bool open_weights_checkpoint(Session *session, Error *error) {
 static bool take_checkpoint_config(Session *session, Error *error) {
     const Checkpoint *checkpoint = &session->checkpoint;
     Config *config = &session->config;
-    if (!session_starts_run(session))
+    if (!session->starts_run)
         return checkpoint_config(checkpoint, config, error);
     if (!config_parse(config, checkpoint->notes.config, strlen(checkpoint->notes.config), checkpoint->path, error))
         return false;
@@ -39,8 +39,7 @@ static bool take_checkpoint_config(Session *session, Error *error) {
     return !mean_order || config_set(config, "data", "mean_order", mean_order, error);
 }
 
-static bool read_config(Session *session, Error *error) {
-    const Flags *flags = session->flags;
+static bool read_config(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
     if (flags->config && !config_read(config, flags->config, error))
         return false;
@@ -69,36 +68,30 @@ static bool copy_config(Config *copy, const Config *config, Error *error) {
     return true;
 }
 
-// The run's own config.ini has the flags in it already, so all that it says is meant.
-static bool names_a_file_of_the_user(const Flags *flags) {
-    char *own = flags->config ? path_join(flags->out, "config.ini") : NULL;
-    const bool same = own && path_is_same(flags->config, own);
-    free(own);
-    return flags->config && !same;
-}
-
-// The user's file as far as it is known, and the flags with those of earlier commands.
+// What the user asks for, now and through the run's earlier commands.
 typedef struct {
-    Config file;
-    Flags flags;
-    bool derives_rate;
-} Wishes;
+    Config file;       // the user's config file, as far as it is known
+    Flags flags;       // with an earlier --batch-size and --lr-scaling
+    bool derives_rate; // --batch-size scales the file's learning rate
+} Request;
 
-static bool hold_flags(Session *session, Wishes *wishes, Error *error) {
-    Config *file = &wishes->file;
+static bool restore_earlier_flags(Session *session, Request *request, Error *error) {
+    Flags *flags = &request->flags;
     const Checkpoint *checkpoint = &session->checkpoint;
-    Config replaced;
-    if (!resumed_flags_load(&replaced, session->flags->out, error))
+    const RunPath path = run_folder_path(flags->out, REPLACED_KEYS_NAME);
+    Config replaced = {0};
+    if (path_exists(path.text) && !config_read(&replaced, path.text, error))
         return false;
-    wishes->derives_rate = resumed_flags_derive_rate(&replaced, &wishes->flags);
+    request->derives_rate = resumed_flags_derive_rate(&replaced, flags);
     bool ok = false;
-    if (names_a_file_of_the_user(session->flags)) {
-        ok = resumed_flags_apply(&session->config, &session->stored, &replaced, &wishes->flags, error);
+    // The run's own config.ini already has the flags in it, so it is taken as it is.
+    if (flags->config && !path_is_same(flags->config, run_folder_path(flags->out, CONFIG_NAME).text)) {
+        ok = resumed_flags_apply(&session->config, &session->stored, &replaced, flags, error);
     } else {
-        config_free(file);
+        config_free(&request->file);
         const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
-        ok = config_parse(file, written, strlen(written), checkpoint->path, error) &&
-             resumed_flags_undo(file, &replaced, error);
+        ok = config_parse(&request->file, written, strlen(written), checkpoint->path, error) &&
+             resumed_flags_undo(&request->file, &replaced, error);
     }
     config_free(&replaced);
     return ok;
@@ -123,14 +116,14 @@ static void order_keys_as(Config *config, const Config *stored) {
 
 // A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
 // normalisation only if the flags give none either.
-static bool merge(Session *session, Wishes *wishes, Error *error) {
-    const Flags *flags = &wishes->flags;
+static bool merge(Session *session, Request *request, Error *error) {
+    const Flags *flags = &request->flags;
     Config *config = &session->config;
     const bool beside = session->checkpoint.path && flags->config;
-    const bool fine_tunes = beside && session_starts_run(session);
-    if (session->resuming && !hold_flags(session, wishes, error))
+    const bool fine_tunes = beside && session->starts_run;
+    if (session->resuming && !restore_earlier_flags(session, request, error))
         return false;
-    session->lr_scaling = flags->lr_scaling;
+    session->rate_rule = rate_scaling_names[flags->lr_scaling];
     // On a resume, the removal of such a key is an edit, unless only the migration had it.
     const bool with_selection = !session->resuming || session->checkpoint.first_defaults;
     if (beside && !fine_tunes && !inherit_input(config, &session->stored, with_selection, error))
@@ -141,7 +134,7 @@ static bool merge(Session *session, Wishes *wishes, Error *error) {
         order_keys_as(config, &session->stored);
     if (fine_tunes)
         return inherit_normalisation(config, &session->stored, flags, error);
-    return !session_evaluates_with_config(session) || conflicts_in_input(config, &session->stored, flags, error);
+    return !beside || !flags->command->evaluates || conflicts_in_input(config, &session->stored, flags, error);
 }
 
 // A flag that names the same IDX images again leaves their labels as they were. `former` lies in `folder`.
@@ -177,6 +170,31 @@ static bool follow_labels(Session *session, const Config *file, Error *error) {
     return ok;
 }
 
+static bool fail_made_by_flag(const Config *config, const ConfigSection *section, Error *error) {
+    const char *close = close_name(section->name, (const char *const[]){"train"}, 1);
+    for (const ConfigSection *other = config->sections; other < section; other++)
+        close = close_name(section->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+    char hint[CONFIG_MAX_NAME + 32] = "check its name.";
+    if (close)
+        snprintf(hint, sizeof hint, "did you mean [%s]?", close);
+    return fail_input(error, "--set: %s has no section [%s]; %s To add a layer, also set %s.type", config->file,
+                      section->name, hint, section->name);
+}
+
+// Refuses a section that is neither settings nor a layer, before the keys that it was meant to hold are missed.
+static bool check_sections(const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        if (!config_is_layer(section))
+            continue;
+        if (section->line == 0 && !config_entry(section, "type"))
+            return fail_made_by_flag(config, section, error);
+        if (!layer_type_of(section, error))
+            return false;
+    }
+    return true;
+}
+
 // `mean = 0,5` and `milestones = 7,500` parse as two numbers.
 static bool check_lists(const Config *config, Error *error) {
     const ConfigSection *data = config_section(config, "data");
@@ -185,25 +203,24 @@ static bool check_lists(const Config *config, Error *error) {
            option_check_list(data, "jitter", false, error);
 }
 
-bool session_settle_config(Session *session, Error *error) {
-    const Flags *flags = session->flags;
+bool final_config_make(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
-    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, error))
+    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, flags->weights, error))
         return false;
     if (session->resuming && session->checkpoint.exported)
         return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
                           session->checkpoint.path);
     if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
         return false;
-    Wishes wishes = {.flags = *flags};
-    wishes.derives_rate = resumed_flags_derive_rate(&(Config){0}, &wishes.flags);
-    const bool ok = read_config(session, error) && copy_config(&wishes.file, config, error) &&
-                    merge(session, &wishes, error) && slips_check_sections(config, error) &&
-                    (!session_starts_run(session) || check_lists(config, error)) &&
-                    follow_labels(session, &wishes.file, error) &&
-                    resumed_flags_record(&wishes.file, config, wishes.derives_rate ? &wishes.flags.lr_scaling : NULL,
+    Request request = {.flags = *flags};
+    request.derives_rate = resumed_flags_derive_rate(&(Config){0}, &request.flags);
+    const bool ok = read_config(session, flags, error) && copy_config(&request.file, config, error) &&
+                    merge(session, &request, error) && check_sections(config, error) &&
+                    (!session->starts_run || check_lists(config, error)) &&
+                    follow_labels(session, &request.file, error) &&
+                    resumed_flags_record(&request.file, config, request.derives_rate ? &request.flags.lr_scaling : NULL,
                                          &session->replaced_keys, error) &&
                     options_resolve_paths(config, "data", data_options, error);
-    config_free(&wishes.file);
+    config_free(&request.file);
     return ok;
 }

@@ -18,15 +18,9 @@ static const char *const normalisation_keys[] = {"mean", "mean_file", "mean_orde
 static const char *const told_keys[] = {"keep",   "mean", "mean_file", "scale",        "std",
                                         "resize", "pad",  "crop",      "resized_crop", NULL};
 
-static bool is_among(const char *key, const char *const *keys) {
-    while (*keys && strcmp(*keys, key) != 0)
-        keys++;
-    return *keys != NULL;
-}
-
 bool inheritance_covers(const char *section, const char *key) {
-    return (strcmp(section, "train") == 0 && is_among(key, train_keys)) ||
-           (strcmp(section, "data") == 0 && is_among(key, data_input_keys));
+    return (strcmp(section, "train") == 0 && name_is_among(key, train_keys)) ||
+           (strcmp(section, "data") == 0 && name_is_among(key, data_input_keys));
 }
 
 static bool has_key(const Config *config, const char *section, const char *key) {
@@ -45,9 +39,9 @@ static bool inherit(Config *config, const Config *stored, const char *name, cons
     const ConfigSection *section = config_section(stored, name);
     for (size_t i = 0; section && i < section->entry_count; i++) {
         const ConfigEntry *entry = &section->entries[i];
-        if (!is_among(entry->key, keys) || !takes_key(config, name, entry->key))
+        if (!name_is_among(entry->key, keys) || !takes_key(config, name, entry->key))
             continue;
-        if (is_among(entry->key, told_keys))
+        if (name_is_among(entry->key, told_keys))
             log_info("from the checkpoint: [%s] %s = %s; --set %s.%s= removes it", name, entry->key, entry->value, name,
                      entry->key);
         if (!config_set(config, name, entry->key, entry->value, error))

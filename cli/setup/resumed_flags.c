@@ -1,14 +1,11 @@
 #include "cli/setup/resumed_flags.h"
 
-#include "base/file.h"
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"
 #include "trainer/config_changes.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define WAS "was "
 #define ABSENT "absent"
@@ -144,29 +141,5 @@ bool resumed_flags_record(const Config *file, const Config *config, const RateSc
     *text = ok && record.section_count ? config_text(&record) : NULL;
     ok = ok && (*text || !record.section_count || fail_memory(error));
     config_free(&record);
-    return ok;
-}
-
-bool resumed_flags_save(const char *folder, const char *text, Error *error) {
-    char *path = path_join(folder, REPLACED_KEYS_NAME);
-    if (!path)
-        return fail_memory(error);
-    FileContent saved = {0};
-    Error absent;
-    bool ok = true;
-    if (!text)
-        ok = unlink(path) == 0 || errno == ENOENT || fail_file(error, path, "remove", errno);
-    else if (!file_read(path, CONFIG_MAX_BYTES, &saved, &absent) || strcmp(saved.data, text) != 0)
-        ok = file_write(path, text, strlen(text), error);
-    free(saved.data);
-    free(path);
-    return ok;
-}
-
-bool resumed_flags_load(Config *replaced, const char *folder, Error *error) {
-    *replaced = (Config){0};
-    char *path = path_join(folder, REPLACED_KEYS_NAME);
-    const bool ok = path ? !path_exists(path) || config_read(replaced, path, error) : fail_memory(error);
-    free(path);
     return ok;
 }

@@ -6,9 +6,6 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "config/config.h"
-
-#define REPLACED_KEYS_NAME ".replaced-keys" // in the run's folder
 
 // Gives each unedited key of `config` its value in `stored`. An earlier --batch-size goes into `flags` instead, so
 // that it scales the rate which the file has now.
@@ -20,7 +17,3 @@ bool resumed_flags_undo(Config *config, const Config *replaced, Error *error);
 // The replaced keys of `config`, which is `file` with flags applied and paths not yet resolved. `text` becomes NULL
 // if there are none. The caller frees it. `rule` is that of a derived rate, or NULL.
 bool resumed_flags_record(const Config *file, const Config *config, const RateScaling *rule, char **text, Error *error);
-// Call it with that text before each checkpoint.
-bool resumed_flags_save(const char *folder, const char *text, Error *error);
-// Empty if the run's folder has none. After a failure there is nothing to free.
-bool resumed_flags_load(Config *replaced, const char *folder, Error *error);

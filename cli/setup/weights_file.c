@@ -1,38 +1,27 @@
-// --weights: fitting the file and the data to each other, and handing over the tensors.
-#include "trainer/session.h"
+#include "cli/setup/weights_file.h"
 
 #include "base/log.h"
-#include "cli/setup/weights_match.h"
 #include "interop/caffe/weights.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static WeightsMatch match_of(const Session *session) {
-    return (WeightsMatch){.net = &session->net,
-                          .weights = &session->weights,
-                          .path = session->flags->weights,
-                          .starts_run = !session->flags->command->evaluates};
-}
-
-bool session_open_weights(Session *session, size_t *channels, Error *error) {
-    const Flags *flags = session->flags;
+bool weights_file_open(WeightsFile *file, const Session *session, const Flags *flags, Error *error) {
+    *file = (WeightsFile){
+        .flags = flags,
+        .session = session,
+        .match = {&session->net, &file->weights, flags->weights, .starts_run = !flags->command->evaluates}};
     const Checkpoint *checkpoint = &session->checkpoint;
     if (flags->average && !(checkpoint->path && checkpoint_holds(checkpoint, AVERAGE_PREFIX)))
         return fail_input(error,
                           "%s: holds no averaged weights; drop --average, or train with `average = ema` or `swa`",
                           flags->weights);
     // A link such as last.safetensors may have moved on since the checkpoint was verified.
-    if (!weights_open(&session->weights, checkpoint->path ? checkpoint->path : flags->weights, &session->net, error))
-        return false;
-    const WeightsMatch match = match_of(session);
-    *channels = weights_match_channels(&match);
-    return true;
+    return weights_open(&file->weights, checkpoint->path ? checkpoint->path : flags->weights, &session->net, error);
 }
 
 // What ctrain wrote into the file, or NULL. A checkpoint keeps its config when its checksum is dropped.
-static const char *stated_order(const Session *session) {
-    const Weights *weights = &session->weights;
+static const char *stated_order(const Session *session, const Weights *weights) {
     if (session->checkpoint.path)
         return config_value(config_section(&session->stored, "data"), "channel_order");
     if (weights->kind == WEIGHTS_CAFFE)
@@ -50,11 +39,11 @@ static const char *stated_order(const Session *session) {
 
 // The order that such a file usually takes, or NULL if the config's holds. Every program reads raw records alike.
 // Caffe names each net that it saves, so a file without a name was exported as it was trained.
-static const char *usual_order(const Session *session) {
+static const char *usual_order(const Session *session, const Weights *weights) {
     if (!data_notes(session->data).caffe_order)
         return NULL;
-    if (session->weights.kind == WEIGHTS_CAFFE)
-        return session->weights.caffe_name ? "bgr" : NULL;
+    if (weights->kind == WEIGHTS_CAFFE)
+        return weights->caffe_name ? "bgr" : NULL;
     return session->order_given ? NULL : "rgb";
 }
 
@@ -63,15 +52,16 @@ static bool treats_red_and_blue_alike(const Session *session) {
     return layout.mean[0] == layout.mean[2] && layout.scale[0] == layout.scale[2];
 }
 
-static bool settle_channel_order(Session *session, Error *error) {
-    const Flags *flags = session->flags;
+static bool settle_channel_order(WeightsFile *file, Error *error) {
+    const Session *session = file->session;
+    const Flags *flags = file->flags;
     const ConfigSection *section = config_section(&session->config, "data");
     const char *order = config_value(section, "channel_order");
     if (session->net.layers[0].shape.c != 3 || !order)
         return true;
     const char *asked = flags->weights_order == WEIGHTS_BGR ? "bgr" : "rgb";
-    const char *known = flags->weights_order == WEIGHTS_ORDER_UNSET ? stated_order(session) : asked;
-    const char *taken = known ? known : usual_order(session);
+    const char *known = flags->weights_order == WEIGHTS_ORDER_UNSET ? stated_order(session, &file->weights) : asked;
+    const char *taken = known ? known : usual_order(session, &file->weights);
     if (!taken || strcasecmp(taken, order) == 0)
         return true;
     if (!known && !session->order_given && !treats_red_and_blue_alike(session))
@@ -79,7 +69,7 @@ static bool settle_channel_order(Session *session, Error *error) {
                            "weights such as %s take %s images, but these would arrive as %s; add `channel_order` to "
                            "say in which order `mean` and `std` are",
                            flags->weights, taken, order);
-    if (!channel_swap_plan(&session->swap, &session->net, error))
+    if (!channel_swap_plan(&file->swap, &session->net, error))
         return fail_within(error, "%s takes %s images, so set `channel_order = %s` in [data]", flags->weights, taken,
                            taken);
     log_info("%s takes %s images, so its first weights are reordered for %s%s", flags->weights, taken, order,
@@ -87,49 +77,47 @@ static bool settle_channel_order(Session *session, Error *error) {
     return true;
 }
 
-bool session_check_weights(Session *session, Error *error) {
-    const WeightsMatch match = match_of(session);
-    if (session->flags->average)
+bool weights_file_check(WeightsFile *file, Error *error) {
+    if (file->flags->average)
         log_info("taking the averaged weights");
-    return weights_match_report(&match, error) &&
-           (!session_starts_run(session) || weights_match_check_fresh(&match, error)) &&
-           settle_channel_order(session, error);
+    return weights_match_report(&file->match, error) &&
+           (!file->session->starts_run || weights_match_check_fresh(&file->match, error)) &&
+           settle_channel_order(file, error);
 }
 
-static bool read_tensor(const Session *session, const NetTensor *tensor, const WeightsTensor *found, float *values,
+static bool read_tensor(const WeightsFile *file, const NetTensor *tensor, const WeightsTensor *found, float *values,
                         Error *error) {
-    if (session->flags->average ? !checkpoint_read(&session->checkpoint, AVERAGE_PREFIX, tensor, values, error)
-                                : !weights_read(&session->weights, found, values, error))
+    if (file->flags->average ? !checkpoint_read(&file->session->checkpoint, AVERAGE_PREFIX, tensor, values, error)
+                             : !weights_read(&file->weights, found, values, error))
         return false;
-    if (session->swap.sources)
-        channel_swap_apply(&session->swap, tensor, values);
+    if (file->swap.sources)
+        channel_swap_apply(&file->swap, tensor, values);
     return true;
 }
 
-bool session_read_weights(Session *session, TensorSink *sink, void *context, Error *error) {
-    const Net *net = &session->net;
-    const WeightsMatch match = match_of(session);
-    if (!match.path)
+bool weights_file_read(WeightsFile *file, Plan *plan, float *block, Error *error) {
+    if (!file->session)
         return fail_input(error, "no weights given; add --weights FILE, such as a run's last.safetensors");
+    const Net *net = &file->session->net;
     bool ok = true;
     for (const NetTensor *tensor = net->tensors; ok && tensor < net->tensors + net->tensor_count; tensor++) {
-        const WeightsTensor *found = weights_match(&match, tensor);
+        const WeightsTensor *found = weights_match(&file->match, tensor);
         if (!found)
             continue;
         float *values = malloc(tensor->count * sizeof *values);
-        ok = values ? read_tensor(session, tensor, found, values, error) : fail_memory(error);
-        if (ok)
-            sink(context, tensor, values);
+        ok = values ? read_tensor(file, tensor, found, values, error) : fail_memory(error);
+        if (ok && plan)
+            plan_write_tensor(plan, BLOCK_WEIGHTS, tensor, values);
+        if (ok && block)
+            memcpy(block + tensor->offset, values, tensor->count * sizeof *values);
         free(values);
     }
-    weights_close(&session->weights);
+    weights_file_close(file);
     return ok;
 }
 
-static void write_to_plan(void *plan, const NetTensor *tensor, const float *values) {
-    plan_write_tensor(plan, BLOCK_WEIGHTS, tensor, values);
-}
-
-bool session_load_weights(Session *session, Error *error) {
-    return session_read_weights(session, write_to_plan, session->plan, error);
+void weights_file_close(WeightsFile *file) {
+    channel_swap_free(&file->swap);
+    weights_close(&file->weights);
+    *file = (WeightsFile){0};
 }

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "cli/command_table.h"
 #include "cli/setup/device_choice.h"
-#include "trainer/runner.h"
+#include "cli/setup/setup.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,15 +11,16 @@
 enum { MAX_OUTPUTS = 16 };
 
 typedef struct {
-    Session session;
+    Setup setup;
     const char *names[MAX_OUTPUTS];
     size_t layers[MAX_OUTPUTS], count;
     LoaderRequest request;
 } Printer;
 
 static bool open_printer(Printer *printer, char *names, const Flags *flags, Error *error) {
-    Session *session = &printer->session;
-    if (!session_open(session, flags, DATA_FOR_TEST, error))
+    const Session *session = &printer->setup.session;
+    Runner *runner = &printer->setup.runner;
+    if (!setup_open(&printer->setup, flags, DATA_FOR_TEST, error))
         return false;
     for (const char *name; printer->count < MAX_OUTPUTS && (name = strsep(&names, ",")); printer->count++) {
         printer->names[printer->count] = name;
@@ -32,21 +33,26 @@ static bool open_printer(Printer *printer, char *names, const Flags *flags, Erro
     request->buffers[request->buffer_count++] = aligned_alloc(DEVICE_ALIGNMENT, request->layout.bytes);
     BatchLayout without_targets = request->layout;
     without_targets.target_count = 0;
-    const PlanRequest plan = {.test = &without_targets, .outputs = printer->layers, .output_count = printer->count};
-    session->device = device_choose(flags, NULL, error);
-    return session->device && session_plan(session, plan, 0, error) && session_load_weights(session, error) &&
-           (session->device->is_host || fail_input(error, "needs --device cpu"));
+    const PlanRequest plan = {.test = &without_targets,
+                              .outputs = printer->layers,
+                              .output_count = printer->count,
+                              .deterministic = flags->deterministic};
+    runner->device = device_choose(flags, NULL, error);
+    if (runner->device)
+        runner->plan = planning_create(&session->net, runner->device, plan, flags->memory_cap, 0, error);
+    return runner->plan && setup_load_weights(&printer->setup, error) &&
+           (runner->device->is_host || fail_input(error, "needs --device cpu"));
 }
 
 static void print_record(Printer *printer, void *batch) {
     *(StepState *)batch = (StepState){.valid = 1};
-    plan_infer(printer->session.plan, batch, BLOCK_WEIGHTS);
+    plan_infer(printer->setup.runner.plan, batch, BLOCK_WEIGHTS);
     for (size_t i = 0; i < printer->count; i++) {
-        const size_t size = shape_size(printer->session.net.layers[printer->layers[i]].shape);
+        const size_t size = shape_size(printer->setup.session.net.layers[printer->layers[i]].shape);
         float *values = malloc(size * sizeof *values);
         if (!values)
             abort();
-        plan_read_output(printer->session.plan, i, 1, values);
+        plan_read_output(printer->setup.runner.plan, i, 1, values);
         printf("%s\"%s\":", i ? "," : "{", printer->names[i]);
         for (size_t k = 0; k < size; k++)
             printf("%c%.9g", k ? ',' : '[', (double)values[k]);
@@ -57,7 +63,7 @@ static void print_record(Printer *printer, void *batch) {
 }
 
 static bool print_records(Printer *printer, Error *error) {
-    Loader *loader = loader_open(printer->session.data, &printer->request, error);
+    Loader *loader = loader_open(printer->setup.session.data, &printer->request, error);
     LoadedBatch batch;
     bool ok = loader != NULL;
     while (ok && (ok = loader_next(loader, &batch, error)) && batch.bytes) {
@@ -81,7 +87,7 @@ int main(int argc, char **argv) {
     if (!ok)
         fprintf(stderr, "print_outputs: %s\n", error.message);
     free(printer.request.buffers[0]);
-    session_close(&printer.session);
+    setup_close(&printer.setup);
     flags_free(&flags);
     return ok ? 0 : (int)error.status;
 }

@@ -1,8 +1,8 @@
 // The cores and the memory that cgroups leave, on made-up copies of /proc and /sys; and a plan's share of that memory.
 #include "base/file.h"
-#include "cli/setup/device_choice.h"
 #include "cpu/cpu.h"
 #include "test/support/testing.h"
+#include "trainer/planning.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -111,9 +111,11 @@ static void a_plan_takes_three_quarters_of_a_host_unless_it_has_a_cap(void **sta
     (void)state;
     Device host = {.runtime = host_runtime, .is_host = true};
     host.runtime.available_bytes = sixteen_thousand;
-    assert_int_equal(device_budget(&host, &(Flags){0}, 1000).plan_bytes, 12000 - 1000);
-    assert_int_equal(device_budget(&host, &(Flags){.memory_limit = 14000}, 1000).plan_bytes, 14000 - 1000);
-    assert_int_equal(device_budget(&host, &(Flags){.memory_limit = 99000}, 1000).plan_bytes, 15000 - 1000);
+    assert_int_equal(planning_limit_memory((PlanRequest){0}, &host, (MemoryCap){0}, 1000).byte_limit, 12000 - 1000);
+    assert_int_equal(planning_limit_memory((PlanRequest){0}, &host, (MemoryCap){.bytes = 14000}, 1000).byte_limit,
+                     14000 - 1000);
+    assert_int_equal(planning_limit_memory((PlanRequest){0}, &host, (MemoryCap){.bytes = 99000}, 1000).byte_limit,
+                     15000 - 1000);
 }
 
 int main(void) {

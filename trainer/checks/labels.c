@@ -97,7 +97,7 @@ static bool check_classes(const Session *session, const Layer *head, Error *erro
         return fail_config(error, head->section, "ignore_label",
                            "ignores every training record; correct `ignore_label` or the labels");
     if (train.complete && train.records > FEW_RECORDS && train.distinct == 1 && !head->head.ignores &&
-        !session->flags->weights)
+        !session->weights_path)
         return fail_config(
             error, head->section, NULL,
             "has nothing to tell apart, as all %zu training records have the label %d; give them their labels",

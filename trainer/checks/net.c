@@ -1,3 +1,4 @@
+// Layers that cannot learn, or that make a loss or metric meaningless.
 #include "trainer/checks/checks.h"
 
 #include "base/file_kind.h"
@@ -95,7 +96,7 @@ static bool is_only_averaged(const Net *net, const Layer *norm) {
 static bool check_norm(const Session *session, const Layer *norm, Error *error) {
     const TrainOptions *train = &session->train;
     if (norm->norm.update_rate == 0 && !layer_tensor(&session->net, norm, TENSOR_RUNNING_WEIGHT) &&
-        !session->flags->weights)
+        !session->weights_path)
         return fail_config(error, norm->section, "update_rate",
                            "with `update_rate = 0` tests never get the statistics that training uses; try 0.1");
     const size_t passes = max_size(train->micro_batches, 1), parts = ranks()->count * passes;
@@ -158,8 +159,7 @@ static void look_ahead(const Net *net, Outlook *outlooks) {
 static bool check_reach(const Session *session, const Outlook *outlooks, Error *error) {
     const Net *net = &session->net;
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
-        if (tensor->lr_mult > 0 && !tensor->trainable &&
-            !(outlooks[tensor->layer].is_target && session->flags->weights))
+        if (tensor->lr_mult > 0 && !tensor->trainable && !(outlooks[tensor->layer].is_target && session->weights_path))
             return fail_config(
                 error, net->layers[tensor->layer].section, NULL,
                 "leads to no loss and so would not learn; correct the `input` of later layers, remove it, "
@@ -209,7 +209,7 @@ static bool check_graph(const Session *session, Error *error) {
         return fail_memory(error);
     look_ahead(&session->net, outlooks);
     const bool ok = check_reach(session, outlooks, error) &&
-                    (session->flags->weights || check_start_values(&session->net, outlooks, error));
+                    (session->weights_path || check_start_values(&session->net, outlooks, error));
     free(outlooks);
     return ok;
 }
@@ -220,7 +220,7 @@ static bool check_something_learns(const Session *session, Error *error) {
     for (size_t i = 0; i < net->head_count; i++)
         if (net->layers[net->heads[i]].needs_gradient && net->layers[net->heads[i]].head.weight > 0)
             return true;
-    return (session->flags->weights && net->has_batch_statistics) ||
+    return (session->weights_path && net->has_batch_statistics) ||
            fail_input(error,
                       "%s: nothing would learn; give a loss a `weight` above 0, and a layer before it weights with an "
                       "`lr_mult` above 0",
@@ -229,13 +229,19 @@ static bool check_something_learns(const Session *session, Error *error) {
 
 static bool check_weights_are_given(const Session *session, Error *error) {
     const Net *net = &session->net;
-    for (size_t i = 1; i < net->layer_count && !session->flags->weights && session->flags->command->trains; i++) {
+    for (size_t i = 1; i < net->layer_count && !session->weights_path && session->trains; i++) {
         if (net->layers[i].fresh == FRESH_FALSE)
             return fail_config(
                 error, net->layers[i].section, "fresh",
                 "has `fresh = false`, so it needs trained values; give them with --weights, or set `fresh = true`");
     }
     return true;
+}
+
+bool require_loss(const Session *session, Error *error) {
+    return session->net.loss_count > 0 ||
+           fail_input(error, "%s: the net has no loss; end it with a layer such as `type = softmax_loss`",
+                      session->config.file);
 }
 
 bool mistakes_in_net(const Session *session, Error *error) {
@@ -252,7 +258,7 @@ bool mistakes_in_net(const Session *session, Error *error) {
 bool mistakes_in_deploy_net(const Session *session, Error *error) {
     static const char *const telling[] = {"train", "test", "mean", "mean_file", "scale", "std"};
     const ConfigSection *data = config_section(&session->config, "data");
-    const char *weights = session->flags->weights;
+    const char *weights = session->weights_path;
     for (size_t i = 0; i < LENGTH(telling); i++)
         if (config_entry(data, telling[i]))
             return true;

@@ -1,4 +1,5 @@
-#include "trainer/train_mistakes.h"
+// Schedules in the wrong unit, rates that vanish or explode, and spans that outlast the run.
+#include "trainer/checks/checks.h"
 
 #include "base/file.h"
 #include "base/log.h"
@@ -85,7 +86,7 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
 // What a flag asks for is meant, and a run's own config may hold what flags asked for.
 static bool is_from_recipe(const Session *session, const char *key) {
     const ConfigEntry *entry = config_entry(train_section(session), key);
-    const char *file = session->flags->config;
+    const char *file = session->config_path;
     return entry && entry->line > 0 && file && strcmp(path_name(file), "config.ini") != 0;
 }
 

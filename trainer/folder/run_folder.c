@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "cli/setup/resumed_flags.h"
 #include "trainer/metrics.h"
 #include "trainer/report/report.h"
 
@@ -16,7 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CONFIG_NAME "config.ini"
 #define REPORT_NAME "report.html"
 #define MANIFEST_NAME ".written"
 #define STEP_PREFIX "step-"
@@ -44,6 +42,11 @@ bool run_folder_checkpoint_step(const char *name, uint64_t *step) {
         return false;
     *step = strtoull(name + strlen(STEP_PREFIX), NULL, 10);
     return strcmp(name, run_folder_checkpoint_name(*step).text) == 0;
+}
+
+bool run_folder_remove(const RunFolder *folder, const char *name, Error *error) {
+    const RunPath path = inside(folder, name);
+    return unlink(path.text) == 0 || errno == ENOENT || fail_file(error, path.text, "remove", errno);
 }
 
 static bool is_taken(const RunFolder *folder, const char *name) {
@@ -276,6 +279,16 @@ bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origi
            run_folder_store_manifest(folder, true, error) &&
            (!run_folder_config_is_edited(folder) || run_folder_set_aside(folder, CONFIG_NAME, "kept", error)) &&
            file_write(inside(folder, CONFIG_NAME).text, text, strlen(text), error);
+}
+
+bool run_folder_write_replaced_keys(const RunFolder *folder, const char *text, Error *error) {
+    if (!text)
+        return run_folder_remove(folder, REPLACED_KEYS_NAME, error);
+    const RunPath path = inside(folder, REPLACED_KEYS_NAME);
+    FileContent saved;
+    const bool same = file_read(path.text, CONFIG_MAX_BYTES, &saved, &(Error){0}) && strcmp(saved.data, text) == 0;
+    free(saved.data);
+    return same || file_write(path.text, text, strlen(text), error);
 }
 
 static bool put_line(FILE *log, const char *path, const json_t *line, Error *error) {

@@ -9,6 +9,8 @@
 #include <jansson.h>
 #include <limits.h>
 
+#define CONFIG_NAME "config.ini"
+#define REPLACED_KEYS_NAME ".replaced-keys" // the keys that flags changed, with their values in the user's file
 #define LOG_NAME "metrics.jsonl"
 #define STOPS_NAME "stops.jsonl"
 #define LAST_NAME "last.safetensors"
@@ -44,6 +46,8 @@ RunName run_folder_checkpoint_name(uint64_t step);
 bool run_folder_checkpoint_step(const char *name, uint64_t *step);
 // Renames the file, if there is one, to NAME.ENDING, or to NAME.ENDING.2 and so on if that is taken.
 bool run_folder_set_aside(const RunFolder *folder, const char *name, const char *ending, Error *error);
+// A missing file is no failure.
+bool run_folder_remove(const RunFolder *folder, const char *name, Error *error);
 bool run_folder_store_manifest(RunFolder *folder, bool sync, Error *error);
 
 // Takes the logs back to `state`, or to the beginning if that is NULL, keeping what is cut under other names, and
@@ -56,6 +60,8 @@ uint64_t run_folder_config_hash(const RunFolder *folder);
 bool run_folder_config_is_edited(const RunFolder *folder);
 // Call it before the first checkpoint that has this config.
 bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origin, Error *error);
+// Call it before each checkpoint. NULL removes the file.
+bool run_folder_write_replaced_keys(const RunFolder *folder, const char *text, Error *error);
 
 bool run_folder_log(const RunFolder *folder, const json_t *line, Error *error);
 // What a run measures only because it stops has a log of its own, so that the main one is that of an undisturbed run.

@@ -1,29 +1,27 @@
-#include "trainer/session.h"
+#include "cli/setup/setup.h"
 
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/setup/checkpoint_conflicts.h"
 #include "cli/setup/device_choice.h"
+#include "cli/setup/final_config.h"
 #include "cli/setup/overrides.h"
-#include "cli/setup/weights_match.h"
-#include "config/options.h"
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
-#include "trainer/ranks.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 // The checkpoint's mean image holds, wherever the file is now and whatever is in it, until another is asked for.
-static bool keeps_mean_image(const Session *session) {
+static bool keeps_mean_image(const Session *session, const Flags *flags) {
     const char *former = config_value(config_section(&session->stored, "data"), "mean_file");
     const ConfigEntry *entry = config_entry(config_section(&session->config, "data"), "mean_file");
     if (!former || !entry)
         return false;
     if (session->resuming)
         return strcmp(path_name(former), path_name(entry->value)) == 0;
-    const bool inherited = !session->flags->config || entry->line == 0;
-    return !overrides_set(session->flags, "data", "mean_file") && (inherited || !session_starts_run(session));
+    const bool inherited = !flags->config || entry->line == 0;
+    return !overrides_set(flags, "data", "mean_file") && (inherited || !session->starts_run);
 }
 
 // The data opens before the net is built, so no layer can be asked yet. Building refuses a malformed value.
@@ -47,15 +45,15 @@ static bool keeps_head(const Session *session) {
     return false;
 }
 
-static DataNotes notes_for_data(const Session *session) {
+static DataNotes notes_for_data(const Session *session, const Flags *flags, DataUse use) {
     if (!session->checkpoint.path)
         return (DataNotes){0};
     DataNotes notes = session->checkpoint.notes.data;
-    if (!keeps_mean_image(session))
+    if (!keeps_mean_image(session, flags))
         notes.mean_image = NULL;
-    if (session_starts_run(session) && !keeps_head(session))
+    if (session->starts_run && !keeps_head(session))
         notes.class_names = notes.learnt_classes = NULL;
-    if (session->order_given && session->use >= DATA_FOR_TEST && !session->resuming)
+    if (session->order_given && use >= DATA_FOR_TEST && !session->resuming)
         notes.caffe_order = NULL; // the key says what raw records hold
     return notes;
 }
@@ -69,14 +67,14 @@ static bool changes_recipe(const Session *session) {
     return false;
 }
 
-static bool open_data_and_net(Session *session, Error *error) {
+static bool open_data_and_net(Session *session, const Flags *flags, DataUse use, Error *error) {
     Config *config = &session->config;
-    const DataRequest request = {.use = session->use,
+    const DataRequest request = {.use = use,
                                  .seed = session->train.seed,
-                                 .threads = device_threads(session->flags),
-                                 .starts_run = session_starts_run(session),
+                                 .threads = device_threads(flags),
+                                 .starts_run = session->starts_run,
                                  .changes_recipe = changes_recipe(session),
-                                 .notes = notes_for_data(session),
+                                 .notes = notes_for_data(session, flags, use),
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
     session->data = data_open(config, &request, error);
@@ -84,82 +82,62 @@ static bool open_data_and_net(Session *session, Error *error) {
 }
 
 // Images are decoded to the channels that the weights have, unless the config says otherwise.
-static bool open_weights(Session *session, Error *error) {
-    size_t channels = 0;
-    if (!session_open_weights(session, &channels, error))
+static bool open_weights(Setup *setup, DataUse use, Error *error) {
+    Session *session = &setup->session;
+    const Flags *flags = setup->flags;
+    if (!weights_file_open(&setup->weights, session, flags, error))
         return false;
+    const size_t channels = weights_match_channels(&setup->weights.match);
     const ConfigSection *data = config_section(&session->config, "data");
     if (!channels || !data_notes(session->data).caffe_order || config_entry(data, "channels") ||
         config_entry(data, "shape"))
         return true;
-    log_info("%s takes %s images, so these are decoded to that", session->flags->weights,
-             channels == 1 ? "grey" : "colour");
-    weights_close(&session->weights);
+    log_info("%s takes %s images, so these are decoded to that", flags->weights, channels == 1 ? "grey" : "colour");
+    weights_file_close(&setup->weights);
     net_free(&session->net);
     data_close(session->data);
     session->data = NULL;
     return config_set(&session->config, "data", "channels", channels == 1 ? "1" : "3", error) &&
-           open_data_and_net(session, error) && session_open_weights(session, &channels, error);
+           open_data_and_net(session, flags, use, error) && weights_file_open(&setup->weights, session, flags, error);
 }
 
-bool session_open(Session *session, const Flags *flags, DataUse use, Error *error) {
-    session->flags = flags;
-    session->use = use;
+bool setup_open(Setup *setup, const Flags *flags, DataUse use, Error *error) {
+    const Command *command = flags->command;
+    Session *session = &setup->session;
     Config *config = &session->config;
-    if (!session_settle_config(session, error))
-        return false;
+    setup->flags = flags;
+    session->config_path = flags->config;
+    session->weights_path = flags->weights;
+    session->trains = command->trains;
+    session->starts_run = command->checks_config && !session->resuming;
     const bool loads = flags->weights && !session->resuming;
-    if (!train_options_parse(&session->train, config, flags->command->trains, error) ||
-        !open_data_and_net(session, error) || (loads && !open_weights(session, error)) ||
+    if (!final_config_make(session, flags, error) ||
+        !train_options_parse(&session->train, config, command->trains, error) ||
+        !open_data_and_net(session, flags, use, error) || (loads && !open_weights(setup, use, error)) ||
         !data_pin_config(session->data, config, error))
         return false;
-    if (session_evaluates_with_config(session) &&
+    if (command->evaluates && session->checkpoint.path && flags->config &&
         !conflicts_in_layers(&session->net, config, &session->stored, flags, error))
         return false;
-    if (session_starts_run(session) && !mistakes_in_net(session, error))
+    if (session->starts_run && !mistakes_in_net(session, error))
         return false;
-    if (flags->command->reads_image_files && !mistakes_in_deploy_net(session, error))
+    if (command->reads_image_files && !mistakes_in_deploy_net(session, error))
         return false;
     if (loads)
-        return session_check_weights(session, error);
-    return !flags->command->trains || session->resuming || weights_check_frozen(&session->net, error);
+        return weights_file_check(&setup->weights, error);
+    return !command->trains || session->resuming || weights_check_frozen(&session->net, error);
 }
 
-void session_close(Session *session) {
-    plan_free(session->plan);
-    if (session->device)
-        session->device->runtime.close(session->device);
+void setup_close(Setup *setup) {
+    Session *session = &setup->session;
+    runner_close(&setup->runner);
     data_close(session->data);
-    channel_swap_free(&session->swap);
-    weights_close(&session->weights);
+    weights_file_close(&setup->weights);
     net_free(&session->net);
     config_free(&session->config);
     config_free(&session->stored);
     free(session->replaced_keys);
     checkpoint_close(&session->checkpoint);
-    *session = (Session){0};
-}
-
-bool session_starts_run(const Session *session) {
-    return session->flags->command->checks_config && !session->resuming;
-}
-
-bool session_evaluates_with_config(const Session *session) {
-    const Flags *flags = session->flags;
-    return session->checkpoint.path && flags->config && flags->command->evaluates;
-}
-
-bool session_check_loss(const Session *session, Error *error) {
-    return session->net.loss_count > 0 ||
-           fail_input(error, "%s: the net has no loss; end it with a layer such as `type = softmax_loss`",
-                      session->config.file);
-}
-
-int session_name_width(const Session *session) {
-    size_t width = strlen("layer");
-    for (size_t i = 0; i < session->net.layer_count; i++)
-        width = max_size(width, strlen(session->net.layers[i].name));
-    return (int)width;
 }
 
 // The one that limits the target's class numbers.
@@ -172,7 +150,8 @@ static const Layer *narrowest_head(const Net *net, const NetTarget *target) {
     return &net->layers[target->layer];
 }
 
-bool session_expect_labels(Session *session, Error *error) {
+bool setup_expect_labels(Setup *setup, Error *error) {
+    const Session *session = &setup->session;
     const Net *net = &session->net;
     const BatchLayout layout = data_layout(session->data, 1);
     if (!net_check_layout(net, &layout, error))
@@ -186,18 +165,20 @@ bool session_expect_labels(Session *session, Error *error) {
                                          .ignores = target->ignores,
                                          .ignore_label = target->ignore_label};
     return data_expect_labels(session->data, rules, count, error) &&
-           (!session_starts_run(session) || mistakes_in_labels(session, error));
+           (!session->starts_run || mistakes_in_labels(session, error));
 }
 
-bool session_plan(Session *session, PlanRequest request, size_t host_bytes, Error *error) {
-    log_info("device: %s", session->device->name);
-    const MemoryBudget budget = device_budget(session->device, session->flags, host_bytes);
-    request.byte_limit = budget.plan_bytes;
-    request.outside_bytes = budget.outside_bytes;
-    request.cap_bytes = budget.cap_bytes;
-    request.cap_remedy = budget.remedy;
-    request.seed = session->train.seed;
-    request.deterministic = session->flags->deterministic;
-    session->plan = plan_create(&session->net, session->device, &request, error);
-    return session->plan != NULL;
+bool setup_open_runner(Setup *setup, RunnerRequest request, Error *error) {
+    const size_t batch_size = setup->session.train.batch_size;
+    if (request.train && batch_size < ranks()->count)
+        return fail_input(error, "a batch of %zu records cannot be shared by %zu ranks; raise batch_size", batch_size,
+                          ranks()->count);
+    request.cap = setup->flags->memory_cap;
+    request.deterministic = setup->flags->deterministic;
+    Device *device = device_choose(setup->flags, request.choices, error);
+    return device && runner_open(&setup->runner, &setup->session, device, &request, error);
+}
+
+bool setup_load_weights(Setup *setup, Error *error) {
+    return weights_file_read(&setup->weights, setup->runner.plan, NULL, error);
 }
