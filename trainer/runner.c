@@ -1,17 +1,12 @@
 #include "trainer/runner.h"
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "gpu/gpu.h"
+#include "trainer/device_step.h"
 #include "trainer/optimizer.h"
 
 #include <math.h>
 #include <string.h>
-
-// Recordings are told apart by what they do and where their batch lies.
-enum { KEY_TRAIN = 0, KEY_LIVE = KEY_TRAIN + TRAIN_BUFFERS, KEY_AVERAGE = KEY_LIVE + SIDE_BUFFERS };
-_Static_assert(KEY_AVERAGE + SIDE_BUFFERS <= DEVICE_RECORDINGS, "every kind of step has a key for each place");
 
 static void lay_out(Runner *runner, Phase phase, size_t batch_size) {
     runner->batch_sizes[phase] = batch_size;
@@ -19,140 +14,35 @@ static void lay_out(Runner *runner, Phase phase, size_t batch_size) {
     runner->layouts[phase] = data_layout(runner->session->data, runner->shares[phase].count);
 }
 
-static bool allocate_buffers(Device *device, void **buffers, size_t count, size_t bytes, Error *error) {
-    for (size_t i = 0; bytes > 0 && i < count; i++) {
-        buffers[i] = device->runtime.allocate_host(device, bytes, error);
-        if (!buffers[i])
-            return false;
-    }
-    return true;
+// `place` is the batch's buffer on a host, and its slot on a GPU. Each kind of step has a graph for each place.
+static DeviceStep step_for(const Runner *runner, Phase phase, Block weights, size_t place) {
+    enum { TRAIN_KEY = 0, TEST_KEY = TRAIN_KEY + TRAIN_BUFFERS, AVERAGE_KEY = TEST_KEY + SIDE_BUFFERS };
+    _Static_assert(AVERAGE_KEY + SIDE_BUFFERS <= DEVICE_RECORDINGS, "every kind of step has a key for each place");
+    if (phase == PHASE_TRAIN)
+        return (DeviceStep){runner->plan, weights, TRAIN_KEY + place, .update = &runner->update};
+    return (DeviceStep){runner->plan, weights, .key = (weights == BLOCK_AVERAGE ? AVERAGE_KEY : TEST_KEY) + place};
 }
 
-// A batch that the device can read, and what to do with it.
-typedef struct {
-    Runner *runner;
-    const void *batch;
-    size_t place; // its buffer on a host, or else its slot
-    Block weights;
-    Phase phase;
-    bool alone; // it leaves out the sum over ranks, and so must never run
-} Work;
-
-static size_t key_of(const Work *work) {
-    return (work->phase == PHASE_TRAIN       ? KEY_TRAIN
-            : work->weights == BLOCK_AVERAGE ? KEY_AVERAGE
-                                             : KEY_LIVE) +
-           work->place;
+static char *slot_at(const Runner *runner, size_t slot) {
+    return (char *)runner->plan->reserved + DEVICE_ALIGNMENT + slot * runner->slot_bytes;
 }
 
-static void enqueue_update(const Work *work) {
-    const Runner *runner = work->runner;
-    Device *device = runner->device;
-    float *const *blocks = runner->plan->blocks;
-    UpdateOp update = runner->update;
-    if (update.count == 0)
-        return;
-    if (ranks()->joined && device->is_host)
-        ranks_reduce(REDUCE_SUM_FLOATS, blocks[BLOCK_GRADIENTS], update.count);
-    else if (ranks()->joined && !work->alone)
-        gpu_all_reduce(device, blocks[BLOCK_GRADIENTS], update.count);
-    if (update.clip_norm > 0) {
-        device->operations.squared_norm(device, &(SquaredNormOp){update.count, update.gradients, runner->squared_norm});
-        update.squared_norm = runner->squared_norm;
-    }
-    update.state = work->batch;
-    device->operations.update(device, &update);
-    if (blocks[BLOCK_AVERAGE])
-        device->operations.blend(device, &(BlendOp){update.count, update.state, update.weights, blocks[BLOCK_AVERAGE]});
-}
-
-static void enqueue_work(void *context) {
-    const Work *work = context;
-    if (work->phase == PHASE_TRAIN) {
-        plan_train(work->runner->plan, work->batch);
-        enqueue_update(work);
-    } else {
-        plan_infer(work->runner->plan, work->batch, work->weights);
-    }
-}
-
-static void run_work(Work *work) {
-    Device *device = work->runner->device;
-    plan_use_weights(work->runner->plan, work->weights);
-    device->runtime.run(device, key_of(work), enqueue_work, work);
-}
-
-// Every step that a card may be asked for, the most frequent first.
-static size_t list_steps(Runner *runner, Work steps[DEVICE_RECORDINGS]) {
-    const Work kinds[] = {{.phase = PHASE_TRAIN, .weights = BLOCK_WEIGHTS},
-                          {.phase = PHASE_TEST, .weights = BLOCK_WEIGHTS},
-                          {.phase = PHASE_TEST, .weights = BLOCK_AVERAGE}};
+// Every step that a GPU may be asked for, the most frequent first.
+static bool record_steps(const Runner *runner, size_t cap, Error *error) {
+    static const struct {
+        Phase phase;
+        Block weights;
+    } kinds[] = {{PHASE_TRAIN, BLOCK_WEIGHTS}, {PHASE_TEST, BLOCK_WEIGHTS}, {PHASE_TEST, BLOCK_AVERAGE}};
+    const Plan *plan = runner->plan;
+    DeviceStep steps[DEVICE_RECORDINGS];
     size_t count = 0;
-    for (const Work *kind = kinds; kind < kinds + LENGTH(kinds); kind++)
-        for (size_t slot = 0;
-             slot < 2 && runner->plan->micro_batches[kind->phase] && runner->plan->blocks[kind->weights]; slot++)
-            steps[count++] =
-                (Work){runner, runner->slots + slot * runner->slot_bytes, slot, kind->weights, .phase = kind->phase};
-    return count;
-}
-
-static bool record_on_all_ranks(Work work) {
-    Device *device = work.runner->device;
-    plan_use_weights(work.runner->plan, work.weights);
-    const bool recorded = device->runtime.record(device, key_of(&work), enqueue_work, &work);
-    if (!ranks_any(!recorded))
-        return true;
-    if (recorded)
-        log_warning("another rank cannot record its steps, so all go on without CUDA graphs, which is slower");
-    device->runtime.forget(device);
-    return false;
-}
-
-// NCCL needs a sum to be recorded by all ranks or by none, so they first see that each can record the rest of the step.
-// It sets up a sum of a new size on first use.
-static bool prepare_sums(Work step) {
-    const Runner *runner = step.runner;
-    gpu_all_reduce(runner->device, runner->plan->blocks[BLOCK_GRADIENTS], runner->update.count);
-    step.alone = true;
-    const bool recordable = record_on_all_ranks(step);
-    runner->device->runtime.forget(runner->device);
-    return recordable;
-}
-
-// Recordings take memory too. The cap's margin is meant for them; where it does not suffice, steps go unrecorded.
-static void record_steps(Runner *runner, size_t cap) {
-    Device *device = runner->device;
-    Work steps[DEVICE_RECORDINGS];
-    const size_t count = list_steps(runner, steps);
-    if (ranks()->joined && runner->update.count && !prepare_sums(steps[0]))
-        return;
-    for (size_t i = 0; i < count; i++) {
-        const size_t before = device->runtime.taken_bytes(device);
-        if (!record_on_all_ranks(steps[i]))
-            return;
-        const size_t taken = device->runtime.taken_bytes(device);
-        const size_t next = i + 1 < count ? max_size(taken, before) - before : 0; // no larger than this one
-        if (!ranks_any(taken + next > cap))
-            continue;
-        const bool over = ranks_any(taken > cap);
-        if (over)
-            device->runtime.forget(device);
-        log_warning("to stay within the memory cap, %s go on without CUDA graphs, which is slower",
-                    over ? "all steps" : "some steps");
-        return;
-    }
-}
-
-static bool record_within_cap(Runner *runner, size_t cap, Error *error) {
-    Device *device = runner->device;
-    record_steps(runner, cap);
-    if (!device->runtime.synchronize(device, error))
-        return false;
-    const size_t taken = device->runtime.taken_bytes(device);
-    return taken <= cap || fail_machine(error,
-                                        "%s: the process holds %s with its libraries, but may take only %s; raise "
-                                        "--memory-limit or --gpu-memory-fraction",
-                                        device->name, bytes_format(taken).text, bytes_format(cap).text);
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        for (size_t slot = 0; slot < 2 && plan->micro_batches[kinds[i].phase] && plan->blocks[kinds[i].weights];
+             slot++) {
+            steps[count] = step_for(runner, kinds[i].phase, kinds[i].weights, slot);
+            steps[count++].batch = slot_at(runner, slot);
+        }
+    return device_steps_record(steps, count, cap, error);
 }
 
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
@@ -173,11 +63,8 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     runner->plan = planning_create(&session->net, runner->device, plan, request->cap, runner->host_bytes, error);
     if (!runner->plan || request->estimate)
         return runner->plan != NULL;
-    runner->squared_norm = runner->plan->reserved;
-    runner->slots = (char *)runner->plan->reserved + DEVICE_ALIGNMENT;
     runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
-    return runner->device->is_host ||
-           record_within_cap(runner, planning_cap_bytes(runner->device, request->cap), error);
+    return runner->device->is_host || record_steps(runner, planning_cap_bytes(runner->device, request->cap), error);
 }
 
 bool runner_open(Runner *runner, const Session *session, Device *device, const RunnerRequest *request, Error *error) {
@@ -200,20 +87,19 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
     runner->slot_bytes = device->is_host ? 0 : round_up(max_size(train_bytes, test_bytes), DEVICE_ALIGNMENT);
     if (!make_plan(runner, request, error))
         return false;
-    if (request->estimate)
-        return true;
-    return allocate_buffers(device, runner->train_buffers, train_count, train_bytes, error) &&
-           allocate_buffers(device, runner->side_buffers, side_count, side_bytes, error);
-}
-
-static void release_buffers(Device *device, void *const *buffers, size_t count) {
-    for (size_t i = 0; i < count && buffers[i]; i++)
-        device->runtime.release_host(device, buffers[i]);
+    for (size_t i = 0; !request->estimate && i < train_count + side_count; i++) {
+        const size_t bytes = i < train_count ? train_bytes : side_bytes;
+        void **buffer = &runner->buffers[i < train_count ? i : TRAIN_BUFFERS + i - train_count];
+        if (bytes > 0 && !(*buffer = device->runtime.allocate_host(device, bytes, error)))
+            return false;
+    }
+    return true;
 }
 
 void runner_close(Runner *runner) {
-    release_buffers(runner->device, runner->train_buffers, TRAIN_BUFFERS);
-    release_buffers(runner->device, runner->side_buffers, SIDE_BUFFERS);
+    for (size_t i = 0; i < LENGTH(runner->buffers); i++)
+        if (runner->buffers[i])
+            runner->device->runtime.release_host(runner->device, runner->buffers[i]);
     plan_free(runner->plan);
     if (runner->device)
         runner->device->runtime.close(runner->device);
@@ -224,7 +110,7 @@ static Phase phase_of(Stream stream) {
 }
 
 void *runner_buffer(const Runner *runner, Stream stream, size_t index) {
-    return stream == STREAM_TRAIN ? runner->train_buffers[index] : runner->side_buffers[index];
+    return runner->buffers[stream == STREAM_TRAIN ? index : TRAIN_BUFFERS + index];
 }
 
 Loader *runner_open_loader(Runner *runner, Stream stream, DataPosition start, Error *error) {
@@ -241,21 +127,23 @@ Loader *runner_open_loader(Runner *runner, Stream stream, DataPosition start, Er
     return loader_open(runner->session->data, &request, error);
 }
 
-static Work begin_work(Runner *runner, HostBatch batch, StepState *state) {
+// Writes the state at the head of the batch, and on a GPU starts to copy the batch there.
+static DeviceStep begin_step(Runner *runner, HostBatch batch, Block weights, StepState state) {
+    Device *device = runner->device;
     const Phase phase = phase_of(batch.stream);
     void *host = runner_buffer(runner, batch.stream, batch.buffer);
-    state->valid = (uint32_t)batch.valid;
-    state->first_position = (uint32_t)runner->shares[phase].first;
-    memcpy(host, state, sizeof *state);
-    if (runner->device->is_host)
-        return (Work){.runner = runner, .batch = host, .place = batch.buffer, .phase = phase};
-    char *slot = runner->slots + runner->slot * runner->slot_bytes;
-    runner->device->runtime.send(runner->device, runner->slot, slot, host, runner->layouts[phase].bytes);
-    return (Work){.runner = runner, .batch = slot, .place = runner->slot, .phase = phase};
+    state.valid = (uint32_t)batch.valid;
+    state.first_position = (uint32_t)runner->shares[phase].first;
+    memcpy(host, &state, sizeof state);
+    DeviceStep step = step_for(runner, phase, weights, device->is_host ? batch.buffer : runner->slot);
+    step.batch = device->is_host ? host : slot_at(runner, runner->slot);
+    if (!device->is_host)
+        device->runtime.send(device, runner->slot, step.batch, host, runner->layouts[phase].bytes);
+    return step;
 }
 
 // The copy ends while the device is still at work on the batch before, so this wait never leaves it idle.
-static void end_work(Runner *runner) {
+static void end_step(Runner *runner) {
     if (runner->device->is_host)
         return;
     runner->device->runtime.wait_sent(runner->device, runner->slot);
@@ -267,14 +155,20 @@ static void end_work(Runner *runner) {
         ranks_abort(&error);
 }
 
-static void profile_step(const Work *work) {
-    Runner *runner = work->runner;
-    plan_profile(runner->plan, PHASE_TRAIN, work->batch, runner->profile);
-    const double start = clock_seconds();
-    enqueue_update(work);
-    Error reported_later;
-    runner->device->runtime.synchronize(runner->device, &reported_later);
-    runner->update_seconds += clock_seconds() - start;
+static void run_step(Runner *runner, HostBatch batch, Block weights, StepState state) {
+    DeviceStep step = begin_step(runner, batch, weights, state);
+    if (runner->profile)
+        plan_profile(runner->plan, phase_of(batch.stream), step.batch, runner->profile);
+    else
+        device_step_run(&step);
+    if (runner->profile && step.update) {
+        const double start = clock_seconds();
+        device_step_update(&step);
+        Error reported_later;
+        runner->device->runtime.synchronize(runner->device, &reported_later);
+        runner->update_seconds += clock_seconds() - start;
+    }
+    end_step(runner);
 }
 
 // Each rank scales by the count of the whole batch, so the sum of their gradients is that batch's mean.
@@ -293,29 +187,17 @@ static void set_loss_scales(const Runner *runner, HostBatch batch, StepState *st
 
 void runner_train(Runner *runner, HostBatch batch, StepState state) {
     set_loss_scales(runner, batch, &state);
-    Work work = begin_work(runner, batch, &state);
-    if (runner->profile)
-        profile_step(&work);
-    else
-        run_work(&work);
-    end_work(runner);
+    run_step(runner, batch, BLOCK_WEIGHTS, state);
 }
 
 void runner_infer(Runner *runner, HostBatch batch, Block weights) {
-    Work work = begin_work(runner, batch, &(StepState){0});
-    work.weights = weights;
-    work.phase = PHASE_TEST;
-    if (runner->profile)
-        plan_profile(runner->plan, PHASE_TEST, work.batch, runner->profile);
-    else
-        run_work(&work);
-    end_work(runner);
+    run_step(runner, batch, weights, (StepState){0});
 }
 
 void runner_measure_statistics(Runner *runner, HostBatch batch, size_t number) {
-    const Work work = begin_work(runner, batch, &(StepState){.step = number});
-    plan_measure_statistics(runner->plan, work.batch, number);
-    end_work(runner);
+    const DeviceStep step = begin_step(runner, batch, BLOCK_AVERAGE, (StepState){.step = number});
+    plan_measure_statistics(runner->plan, step.batch, number);
+    end_step(runner);
 }
 
 void runner_follow_weights(Runner *runner, const RunState *state) {

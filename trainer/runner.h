@@ -33,13 +33,10 @@ typedef struct {
     size_t batch_sizes[PHASE_COUNT]; // over all ranks
     Share shares[PHASE_COUNT];
     BatchLayout layouts[PHASE_COUNT];
-    void *train_buffers[TRAIN_BUFFERS];
-    void *side_buffers[SIDE_BUFFERS]; // tests and statistics take turns in them
-    size_t host_bytes;                // of all these
-    char *slots;                      // two batches on a device that is not the host
-    size_t slot_bytes, slot;
+    void *buffers[TRAIN_BUFFERS + SIDE_BUFFERS]; // tests and statistics take turns in the side buffers
+    size_t host_bytes;                           // of all these
+    size_t slot_bytes, slot; // a GPU has two slots for batches: one is filled while the other is in use
     UpdateOp update;
-    float *squared_norm;
 
     // While `profile` is set, nothing is recorded, and times are added to it, per layer, and to update_seconds.
     LayerSeconds *profile;
