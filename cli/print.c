@@ -2,17 +2,12 @@
 
 #include "trainer/metrics.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 bool print_json_line(json_t *value, Error *error) {
-    char *line = metrics_dump(value);
+    const bool ok = metrics_write_line(stdout, value) || ferror(stdout); // main reports a failed stream
     json_decref(value);
-    if (!line)
-        return fail_memory(error);
-    fputs(line, stdout);
-    free(line);
-    return true;
+    return ok || fail_memory(error);
 }
 
 int layer_name_width(const Net *net) {

@@ -4,6 +4,7 @@
 #include "interop/tensor_dims.h"
 #include "trainer/checksum.h"
 #include "trainer/config_changes.h"
+#include "trainer/process.h"
 
 #include <errno.h>
 #include <math.h>
@@ -271,10 +272,7 @@ Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) 
 // By the first bytes alone, since a file that is cut short or damaged may still be of use to its owner.
 bool checkpoint_recognise(const char *path) {
     char start[256];
-    FILE *stream = fopen(path, "rbe");
-    const size_t size = stream ? fread(start, 1, sizeof start, stream) : 0;
-    if (stream)
-        fclose(stream);
+    const size_t size = read_file_start(path, start, sizeof start);
     return safetensors_recognise(start, size) && memmem(start, size, FORMAT_KEY, strlen(FORMAT_KEY));
 }
 

@@ -1,6 +1,7 @@
 #include "trainer/launcher.h"
 
-#include <stdbool.h>
+#include "trainer/process.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,49 +13,17 @@ static long number_in(const char *variable) {
     return value ? strtol(value, NULL, 10) : 0;
 }
 
-typedef struct {
-    char text[256]; // empty if the file cannot be read
-} Line;
-
-static Line process_line(long process, const char *name) {
-    Line line = {""};
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%ld/%s", process, name);
-    FILE *file = fopen(path, "re");
-    if (file && !fgets(line.text, sizeof line.text, file))
-        line.text[0] = '\0';
-    if (file)
-        fclose(file);
-    return line;
-}
-
-// The process that Slurm started, which is this one or an ancestor.
-typedef struct {
-    bool has_terminal;
-    Line starter; // its parent's title: "slurmstepd: [JOB.STEP]", unless a container hides that
-} Task;
-
-static Task describe_task(long process) {
-    Line stat = process_line(process, "stat"); // "PID (NAME) STATE PARENT GROUP SESSION TERMINAL ..."
-    char *cursor = strrchr(stat.text, ')');
-    if (!cursor || strlen(cursor) < strlen(") S "))
-        return (Task){0};
-    cursor += strlen(") S ");
-    long fields[4];
-    for (size_t i = 0; i < 4; i++)
-        fields[i] = strtol(cursor, &cursor, 10);
-    return (Task){.has_terminal = fields[3] != 0, .starter = process_line(fields[0], "cmdline")};
-}
-
 // A step's variables outlive their meaning in two places. `srun --pty bash` gives task 0 a terminal, while the other
 // shells find no input and exit. And a batch script, which runs once, inherits them if it was submitted from a step.
 static bool is_alone_under_slurm(void) {
-    const long process = number_in("SLURM_TASK_PID");
-    const Task task = describe_task(process);
-    if (strstr(task.starter.text, ".batch]"))
+    const long process = number_in("SLURM_TASK_PID"); // the one that Slurm started: this one or an ancestor
+    char path[64], parent[256]; // its parent's title: "slurmstepd: [JOB.STEP]", unless a container hides that
+    snprintf(path, sizeof path, "/proc/%ld/cmdline", (long)process_stat(process, STAT_PARENT));
+    read_file_start(path, parent, sizeof parent);
+    if (strstr(parent, ".batch]"))
         return true;
     // A step that is started from such a shell inherits SLURM_PTY_PORT, but its tasks have no terminal.
-    const bool in_plain_step = strstr(task.starter.text, "slurmstepd") && !task.has_terminal;
+    const bool in_plain_step = strstr(parent, "slurmstepd") && process_stat(process, STAT_TERMINAL) == 0;
     return getenv("SLURM_PTY_PORT") && number_in("SLURM_PROCID") == 0 && process != getpid() && !in_plain_step;
 }
 

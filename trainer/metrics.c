@@ -1,4 +1,5 @@
 #include "trainer/metrics.h"
+#include "trainer/process.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -48,12 +49,9 @@ static bool put_figures(json_t *object, const Net *net, const Tally *tallies) {
 
 // 0 where the system does not tell.
 static uint64_t resident_bytes(void) {
-    char text[128] = "";
-    FILE *file = fopen("/proc/self/statm", "re");
-    if (!file)
-        return 0;
-    const char *second = fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
-    fclose(file);
+    char text[128]; // pages: "SIZE RESIDENT ..."
+    read_file_start("/proc/self/statm", text, sizeof text);
+    const char *second = strchr(text, ' ');
     return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }
 
@@ -107,13 +105,8 @@ json_t *metrics_read_line(FILE *log) {
     return line;
 }
 
-char *metrics_dump(const json_t *value) {
-    char *json = json_dumps(value, JSON_REAL_PRECISION(10));
-    char *line = NULL;
-    if (json && asprintf(&line, "%s\n", json) < 0)
-        line = NULL;
-    free(json);
-    return line;
+bool metrics_write_line(FILE *out, const json_t *value) {
+    return json_dumpf(value, out, JSON_REAL_PRECISION(10)) == 0 && fputc('\n', out) != EOF;
 }
 
 FiguresText metrics_text(const Net *net, const Tally *tallies) {

@@ -33,8 +33,8 @@ json_t *metrics_id(uint64_t id);
 bool metrics_is_test(const json_t *line);
 // The next line of a log that is an object, or NULL at its end. The caller owns it.
 json_t *metrics_read_line(FILE *log);
-// On one line, with its newline. The caller frees it. NULL if `value` is, or if memory ran out.
-char *metrics_dump(const json_t *value);
+// False if `value` is NULL, or if memory ran out or the stream failed.
+bool metrics_write_line(FILE *out, const json_t *value);
 
 // "loss 0.0312, accuracy 0.9903". A loss layer that is the whole loss is not repeated.
 typedef struct {

@@ -28,10 +28,9 @@ typedef struct {
     Session *session;
     Runner *runner;
     Loader *loader;
-    RunFolder folder; // rank 0's, as are the next four
+    RunFolder folder; // rank 0's, as are the next two lines
     Report *report;
     char *config_text, *choices;
-    const char **class_names;
 
     RunState state;
     RunLength length;

@@ -77,7 +77,7 @@ static bool log_measurement(Run *run, Measurement measurement, bool at_stop, Err
         json_decref(line);
         return fail_memory(error);
     }
-    const bool ok = (at_stop ? run_folder_log_stop : run_folder_log)(&run->folder, line, error);
+    const bool ok = run_folder_log(&run->folder, line, at_stop, error);
     if (ok)
         report_add(run->report, line);
     if (ok && test) {

@@ -196,12 +196,6 @@ static void print_summary(const Run *run) {
 
 static bool open_report(Run *run, Error *error) {
     const Session *session = run->session;
-    const size_t count = data_class_name_count(session->data);
-    run->class_names = (const char **)calloc(count + 1, sizeof(char *));
-    if (!run->class_names)
-        return fail_memory(error);
-    for (size_t i = 0; i < count; i++)
-        run->class_names[i] = data_class_name(session->data, i);
     const ReportSetup setup = {.folder = run->folder.path,
                                .net = &session->net,
                                .device = run->runner->device->name,
@@ -209,10 +203,9 @@ static bool open_report(Run *run, Error *error) {
                                .first_step = run->state.step,
                                .compared_after = run->state.compared_after,
                                .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
-                               .class_names = count ? run->class_names : NULL,
-                               .class_name_count = count};
-    run->report = report_open(&setup, error);
-    return run->report != NULL;
+                               .data = session->data};
+    run->report = report_open(&setup);
+    return run->report || fail_memory(error);
 }
 
 static bool rewind_folder(Run *run, Error *error) {
@@ -222,7 +215,8 @@ static bool rewind_folder(Run *run, Error *error) {
         log_warning("%s/config.ini: is edited, and is kept, but the run goes by its checkpoint's config; to apply an "
                     "edited file, give it with --config",
                     run->folder.path);
-    if (!run_folder_rewind(&run->folder, state, &seconds, error) || !run_checkpoints_rewind(&run->folder, state, error))
+    if (!report_make_room(&run->folder, state != NULL, error) ||
+        !run_folder_rewind(&run->folder, state, &seconds, error) || !run_checkpoints_rewind(&run->folder, state, error))
         return false;
     run->origin = clock_seconds() - seconds;
     if (!state)
@@ -296,5 +290,4 @@ void run_close(Run *run, const char *outcome) {
     json_decref(run->last_test);
     free(run->config_text);
     free(run->choices);
-    free((void *)run->class_names);
 }

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "trainer/config_changes.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const link_names[] = {LAST_NAME, BEST_NAME, BEST_STOP_NAME};
+static const char *const link_names[] = {LAST_NAME, BEST_NAME, BEST_STOP_NAME, NULL};
 
 // A file with a checkpoint's name, or with a link's.
 typedef struct {
@@ -27,29 +27,13 @@ typedef struct {
     size_t count;
 } Listing;
 
-static RunPath inside(const RunFolder *folder, const char *name) {
-    return run_folder_path(folder->path, name);
-}
-
 static RunPath step_path(const RunFolder *folder, uint64_t step) {
-    return inside(folder, run_folder_checkpoint_name(step).text);
-}
-
-static bool is_link_name(const char *name) {
-    for (size_t i = 0; i < LENGTH(link_names); i++)
-        if (strcmp(name, link_names[i]) == 0)
-            return true;
-    return false;
+    return run_folder_file(folder, run_folder_checkpoint_name(step).text);
 }
 
 static bool is_link(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
-}
-
-static int may_be_checkpoint(const struct dirent *entry) {
-    uint64_t step = 0;
-    return run_folder_checkpoint_step(entry->d_name, &step) || is_link_name(entry->d_name);
 }
 
 static int newest_first(const void *left, const void *right) {
@@ -58,34 +42,29 @@ static int newest_first(const void *left, const void *right) {
     return a->step != b->step ? (a->step < b->step) - (a->step > b->step) : a->is_copy - b->is_copy;
 }
 
-static void add_entry(const RunFolder *folder, const char *name, Listing *listing) {
-    const RunPath path = inside(folder, name);
+static bool add_entry(const RunFolder *folder, const char *name, void *context, Error *error) {
+    Listing *listing = context;
+    const RunPath path = run_folder_file(folder, name);
     Entry entry = {0};
     entry.is_copy = !run_folder_checkpoint_step(name, &entry.step);
-    if (entry.is_copy && is_link(path.text))
-        return;
+    if (entry.is_copy && (!name_is_among(name, link_names) || is_link(path.text)))
+        return true;
     memcpy(entry.name, name, strnlen(name, sizeof entry.name - 1));
     entry.label = checkpoint_label(path.text);
     entry.step = entry.is_copy ? entry.label.step : entry.step;
-    listing->entries[listing->count++] = entry;
+    Entry *entries = reallocarray(listing->entries, listing->count + 1, sizeof *entries);
+    if (!entries)
+        return fail_memory(error);
+    listing->entries = entries;
+    entries[listing->count++] = entry;
+    return true;
 }
 
 // The caller frees the entries, also after a failure.
 static bool list(const RunFolder *folder, Listing *listing, Error *error) {
-    *listing = (Listing){0};
-    struct dirent **found = NULL;
-    const int count = scandir(folder->path, &found, may_be_checkpoint, NULL);
-    if (count < 0)
-        return fail_file(error, folder->path, "list", errno);
-    listing->entries = calloc((size_t)count + 1, sizeof *listing->entries);
-    for (int i = 0; i < count; i++) {
-        if (listing->entries)
-            add_entry(folder, found[i]->d_name, listing);
-        free(found[i]);
-    }
-    free((void *)found);
-    if (!listing->entries)
-        return fail_memory(error);
+    *listing = (Listing){.entries = malloc(sizeof(Entry))}; // never NULL, even if empty
+    if (!(listing->entries || fail_memory(error)) || !run_folder_visit(folder, add_entry, listing, error))
+        return false;
     qsort(listing->entries, listing->count, sizeof *listing->entries, newest_first);
     return true;
 }
@@ -108,7 +87,7 @@ static Verdict verdict_on(const char *path) {
 
 // The checkpoint by which the run of a folder without a manifest is known.
 static CheckpointLabel find_anchor(const RunFolder *folder, const Listing *listing) {
-    const RunPath path = inside(folder, LAST_NAME);
+    const RunPath path = run_folder_file(folder, LAST_NAME);
     const CheckpointLabel last = checkpoint_label(path.text);
     if (last.readable && is_link(path.text))
         return last;
@@ -120,7 +99,7 @@ static CheckpointLabel find_anchor(const RunFolder *folder, const Listing *listi
 
 static bool has_log(const RunFolder *folder) {
     struct stat status;
-    return stat(inside(folder, LOG_NAME).text, &status) == 0 && status.st_size > 0;
+    return stat(run_folder_file(folder, LOG_NAME).text, &status) == 0 && status.st_size > 0;
 }
 
 // A run may arrive without its manifest: copied, in whole or over an earlier state of itself, or from an earlier
@@ -151,7 +130,7 @@ static bool adopt(RunFolder *folder, const Listing *listing, Error *error) {
 
 // Another run's counts as foreign.
 static Verdict open_entry(const RunFolder *folder, const Entry *entry, Checkpoint *checkpoint, Error *error) {
-    const RunPath path = inside(folder, entry->name);
+    const RunPath path = run_folder_file(folder, entry->name);
     Verdict verdict = checkpoint_open(checkpoint, path.text, error);
     if (verdict != CHECKPOINT_SOUND)
         return verdict;
@@ -207,20 +186,20 @@ bool run_checkpoints_find(RunFolder *folder, Checkpoint *checkpoint, RunName *na
 }
 
 static bool holds_step(const RunFolder *folder, const char *name, uint64_t step) {
-    const RunPath path = inside(folder, name);
+    const RunPath path = run_folder_file(folder, name);
     const CheckpointLabel label = checkpoint_label(path.text);
     return belongs(folder, label) && label.step == step && verdict_on(path.text) == CHECKPOINT_SOUND;
 }
 
 bool run_checkpoints_hold(const RunFolder *folder, uint64_t step) {
     bool holds = holds_step(folder, run_folder_checkpoint_name(step).text, step);
-    for (size_t i = 0; !holds && i < LENGTH(link_names); i++)
+    for (size_t i = 0; !holds && link_names[i]; i++)
         holds = holds_step(folder, link_names[i], step);
     return holds;
 }
 
 bool run_checkpoints_follow(const RunFolder *folder, const char *name, uint64_t *step) {
-    const CheckpointLabel label = checkpoint_label(inside(folder, name).text);
+    const CheckpointLabel label = checkpoint_label(run_folder_file(folder, name).text);
     *step = label.step;
     return belongs(folder, label) && checkpoint_label(step_path(folder, label.step).text).hash == label.hash;
 }
@@ -233,7 +212,7 @@ static bool is_own_link(const char *path) {
 
 // Afterwards, whatever has this name may be replaced.
 static bool make_room(const RunFolder *folder, const char *name, Error *error) {
-    const RunPath path = inside(folder, name);
+    const RunPath path = run_folder_file(folder, name);
     uint64_t step = 0;
     const bool is_step = run_folder_checkpoint_step(name, &step);
     const bool replaceable = is_link(path.text) ? !is_step && is_own_link(path.text)
@@ -242,12 +221,8 @@ static bool make_room(const RunFolder *folder, const char *name, Error *error) {
     return replaceable || run_folder_set_aside(folder, name, "kept", error);
 }
 
-static bool remove_file(const char *path, Error *error) {
-    return unlink(path) == 0 || errno == ENOENT || fail_file(error, path, "remove", errno);
-}
-
 bool run_checkpoints_unlink(const RunFolder *folder, const char *name, Error *error) {
-    return make_room(folder, name, error) && remove_file(inside(folder, name).text, error);
+    return make_room(folder, name, error) && run_folder_remove(folder, name, error);
 }
 
 static bool copy_file(const char *from, const char *to, Error *error) {
@@ -266,10 +241,10 @@ static bool copy_file(const char *from, const char *to, Error *error) {
 }
 
 bool run_checkpoints_link(const RunFolder *folder, const char *name, uint64_t step, Error *error) {
-    const RunPath path = inside(folder, name);
+    const RunPath path = run_folder_file(folder, name);
     RunName temporary_name;
     snprintf(temporary_name.text, sizeof temporary_name.text, ".%s.%ld.tmp", name, (long)getpid());
-    const RunPath temporary = inside(folder, temporary_name.text);
+    const RunPath temporary = run_folder_file(folder, temporary_name.text);
     if (!make_room(folder, name, error))
         return false;
     if (symlink(run_folder_checkpoint_name(step).text, temporary.text) == 0)
@@ -288,10 +263,10 @@ static bool restore_copy(const RunFolder *folder, const Entry *entry, Error *err
         return run_folder_set_aside(folder, entry->name, "kept", error);
     if (holds_step(folder, name.text, entry->step))
         return true;
-    const RunPath path = inside(folder, name.text);
+    const RunPath path = run_folder_file(folder, name.text);
     return run_folder_set_aside(folder, name.text, verdict_on(path.text) == CHECKPOINT_DAMAGED ? "damaged" : "kept",
                                 error) &&
-           copy_file(inside(folder, entry->name).text, path.text, error);
+           copy_file(run_folder_file(folder, entry->name).text, path.text, error);
 }
 
 bool run_checkpoints_rewind(RunFolder *folder, const RunState *state, Error *error) {
@@ -301,12 +276,12 @@ bool run_checkpoints_rewind(RunFolder *folder, const RunState *state, Error *err
         if (entry->is_copy)
             ok = restore_copy(folder, entry, error);
         else if (state && entry->step > state->step &&
-                 verdict_on(inside(folder, entry->name).text) == CHECKPOINT_DAMAGED)
+                 verdict_on(run_folder_file(folder, entry->name).text) == CHECKPOINT_DAMAGED)
             ok = run_folder_set_aside(folder, entry->name, "damaged", error);
     }
     free(listing.entries);
     uint64_t step = 0;
-    for (size_t i = 0; ok && i < LENGTH(link_names); i++)
+    for (size_t i = 0; ok && link_names[i]; i++)
         ok = run_checkpoints_follow(folder, link_names[i], &step) ||
              run_checkpoints_unlink(folder, link_names[i], error);
     return ok;
@@ -315,25 +290,17 @@ bool run_checkpoints_rewind(RunFolder *folder, const RunState *state, Error *err
 bool run_checkpoints_write(RunFolder *folder, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
                            Error *error) {
     const RunName name = run_folder_checkpoint_name(notes->state.step);
-    const RunPath path = inside(folder, name.text);
+    const RunPath path = run_folder_file(folder, name.text);
     return make_room(folder, name.text, error) && checkpoint_write(path.text, plan, names, notes, error) &&
            manifest_add(&folder->manifest, checkpoint_label(path.text).hash, error) &&
            run_folder_store_manifest(folder, false, error);
 }
 
-// The hashes of the checkpoints to which links lead, or of which a link's name holds a copy.
-static bool find_pinned(const RunFolder *folder, const char *spared, Manifest *pinned, Error *error) {
-    DIR *listing = opendir(folder->path);
-    if (!listing)
-        return fail_file(error, folder->path, "list", errno);
-    bool ok = !spared || manifest_add(pinned, checkpoint_label(spared).hash, error);
-    for (const struct dirent *entry; ok && (entry = readdir(listing));) {
-        const RunPath path = inside(folder, entry->d_name);
-        if (is_link_name(entry->d_name) || is_link(path.text))
-            ok = manifest_add(pinned, checkpoint_label(path.text).hash, error);
-    }
-    closedir(listing);
-    return ok;
+// A checkpoint is never pruned while a link leads to it, or a link's name holds a copy of it.
+static bool pin_if_link(const RunFolder *folder, const char *name, void *pinned, Error *error) {
+    const RunPath path = run_folder_file(folder, name);
+    return (!name_is_among(name, link_names) && !is_link(path.text)) ||
+           manifest_add(pinned, checkpoint_label(path.text).hash, error);
 }
 
 bool run_checkpoints_prune(const RunFolder *folder, size_t keep, const char *spared, Error *error) {
@@ -341,12 +308,14 @@ bool run_checkpoints_prune(const RunFolder *folder, size_t keep, const char *spa
         return true;
     Listing listing;
     Manifest pinned = {0};
-    bool ok = list(folder, &listing, error) && find_pinned(folder, spared, &pinned, error);
+    bool ok = list(folder, &listing, error) &&
+              (!spared || manifest_add(&pinned, checkpoint_label(spared).hash, error)) &&
+              run_folder_visit(folder, pin_if_link, &pinned, error);
     size_t own = 0;
     for (const Entry *entry = listing.entries; ok && entry < listing.entries + listing.count; entry++)
         if (!entry->is_copy && entry->label.step == entry->step && was_written(folder, entry->label) && ++own > keep &&
             !manifest_has(&pinned, entry->label.hash))
-            ok = remove_file(inside(folder, entry->name).text, error);
+            ok = run_folder_remove(folder, entry->name, error);
     manifest_free(&pinned);
     free(listing.entries);
     return ok;

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "trainer/config_changes.h"
 #include "trainer/metrics.h"
-#include "trainer/report/report.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,7 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define REPORT_NAME "report.html"
 #define MANIFEST_NAME ".written"
 #define STEP_PREFIX "step-"
 
@@ -27,8 +26,19 @@ RunPath run_folder_path(const char *folder, const char *name) {
     return path;
 }
 
-static RunPath inside(const RunFolder *folder, const char *name) {
+RunPath run_folder_file(const RunFolder *folder, const char *name) {
     return run_folder_path(folder->path, name);
+}
+
+bool run_folder_visit(const RunFolder *folder, RunFolderVisitor *visit, void *context, Error *error) {
+    DIR *listing = opendir(folder->path);
+    if (!listing)
+        return fail_file(error, folder->path, "list", errno);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(listing));)
+        ok = visit(folder, entry->d_name, context, error);
+    closedir(listing);
+    return ok;
 }
 
 RunName run_folder_checkpoint_name(uint64_t step) {
@@ -45,13 +55,13 @@ bool run_folder_checkpoint_step(const char *name, uint64_t *step) {
 }
 
 bool run_folder_remove(const RunFolder *folder, const char *name, Error *error) {
-    const RunPath path = inside(folder, name);
+    const RunPath path = run_folder_file(folder, name);
     return unlink(path.text) == 0 || errno == ENOENT || fail_file(error, path.text, "remove", errno);
 }
 
 static bool is_taken(const RunFolder *folder, const char *name) {
     struct stat status;
-    return lstat(inside(folder, name).text, &status) == 0;
+    return lstat(run_folder_file(folder, name).text, &status) == 0;
 }
 
 bool run_folder_set_aside(const RunFolder *folder, const char *name, const char *ending, Error *error) {
@@ -61,53 +71,43 @@ bool run_folder_set_aside(const RunFolder *folder, const char *name, const char 
     snprintf(other.text, sizeof other.text, "%s.%s", name, ending);
     for (size_t number = 2; is_taken(folder, other.text); number++)
         snprintf(other.text, sizeof other.text, "%s.%s.%zu", name, ending, number);
-    const RunPath path = inside(folder, name);
-    if (rename(path.text, inside(folder, other.text).text) != 0)
+    const RunPath path = run_folder_file(folder, name);
+    if (rename(path.text, run_folder_file(folder, other.text).text) != 0)
         return fail_file(error, path.text, "rename", errno);
     log_info("%s is kept as %s", path.text, other.text);
     return true;
 }
 
 bool run_folder_store_manifest(RunFolder *folder, bool sync, Error *error) {
-    return manifest_store(&folder->manifest, inside(folder, MANIFEST_NAME).text, sync, error);
+    return manifest_store(&folder->manifest, run_folder_file(folder, MANIFEST_NAME).text, sync, error);
 }
 
-static int is_checkpoint(const struct dirent *entry) {
-    uint64_t step = 0;
-    return run_folder_checkpoint_step(entry->d_name, &step);
+static bool refuse_run_file(const RunFolder *folder, const char *name, void *unused, Error *error) {
+    (void)unused;
+    return (!run_folder_checkpoint_step(name, &(uint64_t){0}) && strcmp(name, LOG_NAME) != 0) ||
+           fail_input(error, "%s: already holds a run; add --resume to go on with it, or use another --out",
+                      folder->path);
 }
 
-// ".NAME.PID.tmp", for a NAME that a run writes.
-static int is_own_temporary(const struct dirent *entry) {
-    if (!file_is_temporary(entry->d_name))
-        return false;
+// Removes ".NAME.PID.tmp", for a NAME that a run writes.
+static bool remove_own_temporary(const RunFolder *folder, const char *temporary, void *unused, Error *error) {
+    static const char *const written[] = {CONFIG_NAME,    REPORT_NAME,        LAST_NAME, BEST_NAME,
+                                          BEST_STOP_NAME, REPLACED_KEYS_NAME, NULL};
+    (void)unused;
     RunName name;
-    snprintf(name.text, sizeof name.text, "%s", entry->d_name + 1);
+    snprintf(name.text, sizeof name.text, "%s", temporary + 1);
     for (size_t i = 0; i < 2 && strchr(name.text, '.'); i++)
         *strrchr(name.text, '.') = '\0';
-    static const char *const written[] = {CONFIG_NAME, REPORT_NAME,    LAST_NAME,
-                                          BEST_NAME,   BEST_STOP_NAME, REPLACED_KEYS_NAME};
-    for (size_t i = 0; i < LENGTH(written); i++)
-        if (strcmp(name.text, written[i]) == 0)
-            return true;
-    uint64_t step = 0;
-    return run_folder_checkpoint_step(name.text, &step);
+    const bool own = name_is_among(name.text, written) || run_folder_checkpoint_step(name.text, &(uint64_t){0});
+    return !own || !file_is_temporary(temporary) || run_folder_remove(folder, temporary, error);
 }
 
 static bool check_is_unused(const RunFolder *folder, Error *error) {
-    struct dirent **entries = NULL;
-    const int checkpoints = scandir(folder->path, &entries, is_checkpoint, NULL);
-    if (checkpoints < 0)
-        return fail_file(error, folder->path, "list", errno);
-    for (int i = 0; i < checkpoints; i++)
-        free(entries[i]);
-    free((void *)entries);
-    if (checkpoints > 0 || is_taken(folder, LOG_NAME))
-        return fail_input(error, "%s: already holds a run; add --resume to go on with it, or use another --out",
-                          folder->path);
+    if (!run_folder_visit(folder, refuse_run_file, NULL, error))
+        return false;
     static const char *const written[] = {CONFIG_NAME, LAST_NAME, BEST_NAME, REPORT_NAME};
     for (size_t i = 0; i < LENGTH(written); i++)
-        if (path_exists(inside(folder, written[i]).text))
+        if (path_exists(run_folder_file(folder, written[i]).text))
             return fail_input(error, "%s: a run would overwrite its %s; rename that, or use another --out",
                               folder->path, written[i]);
     return true;
@@ -124,7 +124,7 @@ bool run_folder_claim(RunFolder *folder, const char *path, bool resume, Error *e
         return false;
     folder->is_new = is_new;
     const bool emptied = !is_taken(folder, LOG_NAME) && !is_taken(folder, CONFIG_NAME); // `rm *` leaves the manifest
-    return (emptied || manifest_read(&folder->manifest, inside(folder, MANIFEST_NAME).text, error)) &&
+    return (emptied || manifest_read(&folder->manifest, run_folder_file(folder, MANIFEST_NAME).text, error)) &&
            (resume || check_is_unused(folder, error));
 }
 
@@ -153,25 +153,12 @@ void run_folder_close(RunFolder *folder) {
     const bool unused = folder->is_new && !folder->log;
     if (folder->log)
         fclose(folder->log);
-    run_lock_release(&folder->lock, unused ? folder->path : NULL);
+    run_lock_release(&folder->lock, unused);
     if (unused)
         rmdir(folder->path);
     manifest_free(&folder->manifest);
     free(folder->path);
     *folder = (RunFolder){0};
-}
-
-static bool remove_temporaries(const RunFolder *folder, Error *error) {
-    struct dirent **entries = NULL;
-    const int count = scandir(folder->path, &entries, is_own_temporary, NULL);
-    bool ok = count >= 0 || fail_file(error, folder->path, "list", errno);
-    for (int i = 0; i < count; i++) {
-        const RunPath path = inside(folder, entries[i]->d_name);
-        ok = ok && (unlink(path.text) == 0 || errno == ENOENT || fail_file(error, path.text, "remove", errno));
-        free(entries[i]);
-    }
-    free((void *)entries);
-    return ok;
 }
 
 static uint64_t step_of(const json_t *line) {
@@ -222,7 +209,7 @@ static bool copy_rest(FILE *log, const char *path, Error *error) {
 }
 
 static bool cut_log(const RunFolder *folder, const char *name, const RunState *state, double *seconds, Error *error) {
-    const RunPath path = inside(folder, name);
+    const RunPath path = run_folder_file(folder, name);
     struct stat status;
     if (stat(path.text, &status) != 0 || status.st_size == 0)
         return true;
@@ -236,24 +223,18 @@ static bool cut_log(const RunFolder *folder, const char *name, const RunState *s
     const off_t kept = find_cut(log, state, seconds);
     bool ok = (!ferror(log) && fseeko(log, kept, SEEK_SET) == 0) || fail_file(error, path.text, "read", errno);
     if (ok && kept < status.st_size)
-        ok = copy_rest(log, inside(folder, dropped.text).text, error) &&
+        ok = copy_rest(log, run_folder_file(folder, dropped.text).text, error) &&
              (ftruncate(fileno(log), kept) == 0 || fail_file(error, path.text, "write", errno));
     fclose(log);
     return ok;
 }
 
-// A run that goes on draws its page again from its logs, so nothing is lost with that.
-static bool spare_other_report(const RunFolder *folder, bool goes_on, Error *error) {
-    const RunPath path = inside(folder, REPORT_NAME);
-    return (goes_on && report_recognise(path.text)) || run_folder_set_aside(folder, REPORT_NAME, "kept", error);
-}
-
 bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds, Error *error) {
     *seconds = 0;
-    if (!remove_temporaries(folder, error) || !spare_other_report(folder, state != NULL, error) ||
+    if (!run_folder_visit(folder, remove_own_temporary, NULL, error) ||
         !cut_log(folder, LOG_NAME, state, seconds, error) || !cut_log(folder, STOPS_NAME, state, seconds, error))
         return false;
-    const RunPath path = inside(folder, LOG_NAME);
+    const RunPath path = run_folder_file(folder, LOG_NAME);
     folder->log = fopen(path.text, "ae");
     return folder->log || fail_file(error, path.text, "write", errno);
 }
@@ -261,7 +242,7 @@ bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds
 uint64_t run_folder_config_hash(const RunFolder *folder) {
     FileContent content;
     Error ignored;
-    if (!file_read(inside(folder, CONFIG_NAME).text, CONFIG_MAX_BYTES, &content, &ignored))
+    if (!file_read(run_folder_file(folder, CONFIG_NAME).text, CONFIG_MAX_BYTES, &content, &ignored))
         return 0;
     const uint64_t hash = manifest_config_hash(content.data);
     free(content.data);
@@ -278,44 +259,33 @@ bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origi
            manifest_add(&folder->manifest, manifest_writer_hash(hash, origin), error) &&
            run_folder_store_manifest(folder, true, error) &&
            (!run_folder_config_is_edited(folder) || run_folder_set_aside(folder, CONFIG_NAME, "kept", error)) &&
-           file_write(inside(folder, CONFIG_NAME).text, text, strlen(text), error);
+           file_write(run_folder_file(folder, CONFIG_NAME).text, text, strlen(text), error);
 }
 
 bool run_folder_write_replaced_keys(const RunFolder *folder, const char *text, Error *error) {
     if (!text)
         return run_folder_remove(folder, REPLACED_KEYS_NAME, error);
-    const RunPath path = inside(folder, REPLACED_KEYS_NAME);
+    const RunPath path = run_folder_file(folder, REPLACED_KEYS_NAME);
     FileContent saved;
     const bool same = file_read(path.text, CONFIG_MAX_BYTES, &saved, &(Error){0}) && strcmp(saved.data, text) == 0;
     free(saved.data);
     return same || file_write(path.text, text, strlen(text), error);
 }
 
-static bool put_line(FILE *log, const char *path, const json_t *line, Error *error) {
-    char *text = metrics_dump(line);
-    if (!text)
+bool run_folder_log(const RunFolder *folder, const json_t *line, bool at_stop, Error *error) {
+    if (!line)
         return fail_memory(error);
-    const bool ok = (fputs(text, log) >= 0 && fflush(log) == 0) || fail_file(error, path, "write", errno);
-    free(text);
-    return ok;
-}
-
-bool run_folder_log(const RunFolder *folder, const json_t *line, Error *error) {
-    return put_line(folder->log, inside(folder, LOG_NAME).text, line, error);
-}
-
-bool run_folder_log_stop(const RunFolder *folder, const json_t *line, Error *error) {
-    const RunPath path = inside(folder, STOPS_NAME);
-    FILE *log = fopen(path.text, "ae");
-    if (!log)
-        return fail_file(error, path.text, "write", errno);
-    const bool ok = put_line(log, path.text, line, error);
-    fclose(log);
+    const RunPath path = run_folder_file(folder, at_stop ? STOPS_NAME : LOG_NAME);
+    FILE *log = at_stop ? fopen(path.text, "ae") : folder->log;
+    const bool ok =
+        (log && metrics_write_line(log, line) && fflush(log) == 0) || fail_file(error, path.text, "write", errno);
+    if (at_stop && log)
+        fclose(log);
     return ok;
 }
 
 json_t *run_folder_stop_test(const RunFolder *folder, uint64_t step) {
-    FILE *log = fopen(inside(folder, STOPS_NAME).text, "re");
+    FILE *log = fopen(run_folder_file(folder, STOPS_NAME).text, "re");
     json_t *found = NULL;
     for (json_t *line; log && (line = metrics_read_line(log)); json_decref(line))
         if (step_of(line) == step && metrics_is_test(line)) {
@@ -328,5 +298,5 @@ json_t *run_folder_stop_test(const RunFolder *folder, uint64_t step) {
 }
 
 bool run_folder_sync_log(const RunFolder *folder, Error *error) {
-    return sync_stream(folder->log) || fail_file(error, inside(folder, LOG_NAME).text, "sync", errno);
+    return sync_stream(folder->log) || fail_file(error, run_folder_file(folder, LOG_NAME).text, "sync", errno);
 }

@@ -11,6 +11,7 @@
 
 #define CONFIG_NAME "config.ini"
 #define REPLACED_KEYS_NAME ".replaced-keys" // the keys that flags changed, with their values in the user's file
+#define REPORT_NAME "report.html"
 #define LOG_NAME "metrics.jsonl"
 #define STOPS_NAME "stops.jsonl"
 #define LAST_NAME "last.safetensors"
@@ -41,6 +42,10 @@ bool run_folder_claim_new(RunFolder *folder, const char *config_path, Error *err
 void run_folder_close(RunFolder *folder);
 
 RunPath run_folder_path(const char *folder, const char *name);
+RunPath run_folder_file(const RunFolder *folder, const char *name);
+// Calls `visit` with each name in the folder, until it fails.
+typedef bool RunFolderVisitor(const RunFolder *folder, const char *name, void *context, Error *error);
+bool run_folder_visit(const RunFolder *folder, RunFolderVisitor *visit, void *context, Error *error);
 RunName run_folder_checkpoint_name(uint64_t step);
 // Whether the name is one of those, and of which step.
 bool run_folder_checkpoint_step(const char *name, uint64_t *step);
@@ -63,9 +68,8 @@ bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origi
 // Call it before each checkpoint. NULL removes the file.
 bool run_folder_write_replaced_keys(const RunFolder *folder, const char *text, Error *error);
 
-bool run_folder_log(const RunFolder *folder, const json_t *line, Error *error);
-// What a run measures only because it stops has a log of its own, so that the main one is that of an undisturbed run.
-bool run_folder_log_stop(const RunFolder *folder, const json_t *line, Error *error);
+// What a run measures only because it stops goes to STOPS_NAME, so that LOG_NAME is that of an undisturbed run.
+bool run_folder_log(const RunFolder *folder, const json_t *line, bool at_stop, Error *error);
 // The last test line of that step in the stops' log, or NULL. The caller owns it.
 json_t *run_folder_stop_test(const RunFolder *folder, uint64_t step);
 // Call it before a checkpoint, so that no checkpoint is ever ahead of the log.

@@ -5,12 +5,12 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "data/threads.h"
+#include "trainer/process.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,50 +19,29 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CLAIM_PREFIX RUN_LOCK_NAME "-" // then MACHINE-PID-START
+#define LOCK_NAME ".lock"
+#define CLAIM_PREFIX LOCK_NAME "-" // then MACHINE-PID-START
 
 enum { REFRESH_SECONDS = 10, STALE_SECONDS = 120, ATTEMPTS = 4 };
-
-static void read_line(const char *path, char *line, int size) {
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, size, file))
-        line[0] = '\0';
-    if (file)
-        fclose(file);
-}
 
 // Equal for processes that can see each other.
 static uint64_t machine_key(void) {
     char boot[64];
     char host[HOST_NAME_MAX + 1] = "";
     struct stat space;
-    read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    read_file_start("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     gethostname(host, sizeof host - 1);
     return random_key(random_key(stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0, boot), host);
 }
 
-// Tells a process from a later one with its number. 0 if it has ended or is hidden.
-static uint64_t start_time(long pid) {
-    enum { STATE_FIELD = 3, START_FIELD = 22 };
-    char path[48];
-    char line[1024];
-    snprintf(path, sizeof path, "/proc/%ld/stat", pid);
-    read_line(path, line, sizeof line);
-    const char *field = strrchr(line, ')');
-    if (!field || strncmp(field, ") Z", 3) == 0)
-        return 0;
-    for (int i = STATE_FIELD; field && i <= START_FIELD; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
-
+// The start time tells a process from a later one with its number. One that cannot be seen is judged by its file's age.
 static bool is_alive(const char *name, time_t age) {
     char *rest = NULL;
     const uint64_t machine = strtoull(name + strlen(CLAIM_PREFIX), &rest, 16);
     const long pid = strtol(rest + 1, &rest, 10);
     const uint64_t start = strtoull(rest + (*rest != '\0'), NULL, 10);
     const bool hidden = pid <= 0 || start == 0 || (kill((pid_t)pid, 0) != 0 && errno == EPERM);
-    return machine == machine_key() && !hidden ? start_time(pid) == start : age < STALE_SECONDS;
+    return machine == machine_key() && !hidden ? process_stat(pid, STAT_START_TIME) == start : age < STALE_SECONDS;
 }
 
 static bool is_claim(const char *name) {
@@ -114,10 +93,8 @@ static bool fail_claimed(const char *folder, Error *error) {
 static bool take_claim(RunLock *lock, const char *folder, Error *error) {
     char name[96];
     snprintf(name, sizeof name, CLAIM_PREFIX "%016" PRIx64 "-%ld-%" PRIu64, machine_key(), (long)getpid(),
-             start_time(getpid()));
-    lock->claim = path_join(folder, name);
-    if (!lock->claim)
-        return fail_memory(error);
+             process_stat(getpid(), STAT_START_TIME));
+    snprintf(lock->claim, sizeof lock->claim, "%s/%s", folder, name);
     for (uint64_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         const int descriptor = open(lock->claim, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
         struct stat status;
@@ -146,31 +123,26 @@ static bool take(RunLock *lock, const char *folder, Error *error) {
 }
 
 bool run_lock_take(RunLock *lock, const char *folder, Error *error) {
-    char *path = path_join(folder, RUN_LOCK_NAME);
-    lock->file = path ? fopen(path, "ae") : NULL;
-    const int cause = errno;
-    free(path);
+    snprintf(lock->path, sizeof lock->path, "%s/" LOCK_NAME, folder);
+    lock->file = fopen(lock->path, "ae");
     if (!lock->file || access(folder, W_OK) != 0)
-        return fail_file(error, folder, "write", lock->file ? errno : cause);
+        return fail_file(error, folder, "write", errno);
     if (take(lock, folder, error))
         return true;
-    run_lock_release(lock, NULL);
+    run_lock_release(lock, false);
     return false;
 }
 
-void run_lock_release(RunLock *lock, const char *remove_in) {
-    char *path = remove_in && lock->file ? path_join(remove_in, RUN_LOCK_NAME) : NULL;
-    if (path)
-        unlink(path);
-    free(path);
+void run_lock_release(RunLock *lock, bool remove) {
+    if (remove && lock->file)
+        unlink(lock->path);
     if (lock->refreshing) {
         sem_post(&lock->released);
         pthread_join(lock->thread, NULL);
         sem_destroy(&lock->released);
     }
-    if (lock->claim)
+    if (lock->claim[0])
         unlink(lock->claim);
-    free(lock->claim);
     if (lock->file)
         fclose(lock->file);
     *lock = (RunLock){0};

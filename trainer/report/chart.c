@@ -16,13 +16,15 @@ typedef struct {
     bool logarithmic;
 } Axis;
 
-void html_print_text(FILE *out, const char *text) {
+void html_print(FILE *out, const char *before, const char *text, const char *after) {
+    fputs(before, out);
     for (; *text; text++) {
         if (strchr("&<>\"'", *text))
             fprintf(out, "&#%d;", *text);
         else
             fputc(*text, out);
     }
+    fputs(after, out);
 }
 
 ValueText value_format(double value, Unit unit) {
@@ -122,9 +124,7 @@ void chart_print(FILE *out, const Figure *figure) {
     const Curve *curves = figure->curves;
     if (curves[SERIES_TRAIN].count + curves[SERIES_TEST].count + curves[SERIES_AVERAGED].count == 0)
         return;
-    fputs("<figure><figcaption><b>", out);
-    html_print_text(out, figure->title);
-    fputs("</b>", out);
+    html_print(out, "<figure><figcaption><b>", figure->title, "</b>");
     for (size_t i = 0; i < SERIES_COUNT; i++)
         if (curves[i].count)
             fprintf(out, " <span class=\"%s\">%s %s</span>", SERIES_NAMES[i], SERIES_NAMES[i],

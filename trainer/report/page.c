@@ -74,20 +74,17 @@ static void print_heading(FILE *out, const Page *page, const char *outcome) {
         fputs("<meta http-equiv=\"refresh\" content=\"30\">\n", out);
         outcome = "running";
     }
-    fputs("<title>", out);
-    html_print_text(out, page->setup.folder);
-    fputs(PAGE_TITLE_END "</head><body>\n<h1>", out);
-    html_print_text(out, page->setup.folder);
-    fprintf(out, "</h1>\n<p class=\"outcome %s\">", outcome_class(outcome));
-    html_print_text(out, outcome);
+    html_print(out, "<title>", page->setup.folder, PAGE_TITLE_END "</head><body>\n");
+    html_print(out, "<h1>", page->setup.folder, "</h1>\n");
+    fprintf(out, "<p class=\"outcome %s\">", outcome_class(outcome));
+    html_print(out, "", outcome, "</p>\n");
     const time_t now = time(NULL);
     struct tm local;
     char date[64] = "";
     if (localtime_r(&now, &local))
         strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S %Z", &local);
-    fprintf(out, "</p>\n<p class=\"faint\">As of %s, on ", date);
-    html_print_text(out, page->setup.device);
-    fputs("</p>\n", out);
+    fprintf(out, "<p class=\"faint\">As of %s", date);
+    html_print(out, ", on ", page->setup.device, "</p>\n");
 }
 
 // The newest test's figure and the best; or training's, where there is no test.
@@ -97,9 +94,8 @@ static void print_tile(FILE *out, const Figure *figure) {
     const Curve *curve = &figure->curves[tested ? SERIES_TEST : SERIES_TRAIN];
     if (curve->count == 0 || strcmp(figure->field, "learning_rate") == 0)
         return;
-    fprintf(out, "<div><dt>%s", !judged ? "" : tested ? "test " : "train ");
-    html_print_text(out, figure->title);
-    fprintf(out, "</dt><dd>%s", value_format(curve->last.value, figure->unit).text);
+    html_print(out, !judged ? "<div><dt>" : tested ? "<div><dt>test " : "<div><dt>train ", figure->title, "</dt><dd>");
+    fputs(value_format(curve->last.value, figure->unit).text, out);
     const CurvePoint *best = figure->unit == UNIT_LOSS ? &curve->least : &curve->most;
     if (tested || figure->unit == UNIT_BYTES)
         fprintf(out, "<small>%s %s at step %s</small>", tested ? "best" : "most",
@@ -119,14 +115,13 @@ static void print_tiles(FILE *out, const Page *page) {
     fputs("</dl>\n", out);
 }
 
-static void print_class(FILE *out, const ReportSetup *setup, const char *tag, size_t label, bool upright) {
-    const char *name = setup->class_names && label < setup->class_name_count ? setup->class_names[label] : NULL;
-    fprintf(out, "<%s%s>", tag, name && !upright && strlen(name) > 4 ? " class=\"long\"" : "");
+// `markup` opens the cell. A class without a name shows its number.
+static void print_class(FILE *out, const Page *page, const char *markup, size_t label, const char *end) {
+    const char *name = data_class_name(page->setup.data, label);
     if (name)
-        html_print_text(out, name);
+        html_print(out, markup, name, end);
     else
-        fprintf(out, "%zu", label);
-    fprintf(out, "</%s>", tag);
+        fprintf(out, "%s%zu%s", markup, label, end);
 }
 
 static void print_matrix_row(FILE *out, const Page *page, size_t label) {
@@ -135,8 +130,7 @@ static void print_matrix_row(FILE *out, const Page *page, size_t label) {
     double total = 0;
     for (size_t i = 0; i < classes; i++)
         total += counts[i];
-    fputs("<tr>", out);
-    print_class(out, &page->setup, "th", label, true);
+    print_class(out, page, "<tr><th>", label, "</th>");
     for (size_t i = 0; i < classes; i++) {
         if (counts[i])
             fprintf(out, "<td style=\"background:rgba(%s,%.2f)\">%" PRIu32 "</td>",
@@ -152,8 +146,10 @@ static void print_matrix(FILE *out, const Page *page) {
           "<p class=\"faint\">The newest test: labels down, predictions across.</p>\n<table "
           "class=\"matrix\"><thead><tr><th></th>",
           out);
-    for (size_t i = 0; i < page->confusion.classes; i++)
-        print_class(out, &page->setup, "th", i, false);
+    for (size_t i = 0; i < page->confusion.classes; i++) {
+        const char *name = data_class_name(page->setup.data, i);
+        print_class(out, page, name && strlen(name) > 4 ? "<th class=\"long\">" : "<th>", i, "</th>");
+    }
     fputs("<th>right</th></tr></thead>\n", out);
     for (size_t label = 0; label < page->confusion.classes; label++)
         print_matrix_row(out, page, label);
@@ -168,9 +164,8 @@ static void print_mistakes(FILE *out, const Page *page) {
             page->confusion.classes);
     for (size_t i = 0; i < page->confusion.mistake_count; i++) {
         const Mistake *mistake = &page->confusion.mistakes[i];
-        fputs("<tr>", out);
-        print_class(out, &page->setup, "td", mistake->label, true);
-        print_class(out, &page->setup, "td", mistake->prediction, true);
+        print_class(out, page, "<tr><td>", mistake->label, "</td>");
+        print_class(out, page, "<td>", mistake->prediction, "</td>");
         fprintf(out, "<td>%" PRIu32 "</td><td>%s</td></tr>\n", mistake->count,
                 value_format(mistake->count / (double)mistake->label_total, UNIT_SHARE).text);
     }
@@ -188,11 +183,8 @@ static void print_layers(FILE *out, const Net *net) {
         flops += layer->flops;
         if (layer + 1 < end && layer[1].section == layer->section)
             continue;
-        fputs("<tr><td>", out);
-        html_print_text(out, layer->section ? layer->section->name : "data");
-        fputs("</td><td>", out);
-        html_print_text(out, layer->section ? config_value(layer->section, "type") : "");
-        fputs("</td><td>", out);
+        html_print(out, "<tr><td>", layer->section ? layer->section->name : "data", "</td>");
+        html_print(out, "<td>", layer->section ? config_value(layer->section, "type") : "", "</td><td>");
         if (!layer_is_head(layer))
             fprintf(out, "%zu&times;%zu&times;%zu", layer->shape.c, layer->shape.h, layer->shape.w);
         fprintf(out, "</td><td>%s</td><td>%s</td></tr>\n", parameters > 0 ? grouped(parameters).text : "",
@@ -215,7 +207,6 @@ void page_print(FILE *out, const Page *page, const char *outcome) {
     else if (page->confusion.classes && page->confusion.classes <= MATRIX_CLASSES)
         print_matrix(out, page);
     print_layers(out, page->setup.net);
-    fputs("</div>\n<details><summary>Config</summary><pre class=\"card\">", out);
-    html_print_text(out, page->setup.config_text);
-    fputs("</pre></details>\n</body></html>\n", out);
+    html_print(out, "</div>\n<details><summary>Config</summary><pre class=\"card\">", page->setup.config_text,
+               "</pre></details>\n</body></html>\n");
 }

@@ -1,8 +1,9 @@
 // report.html: one page of text and SVG, with no script and no outside request.
 #pragma once
 
+#include "data/data.h"
+#include "net/net.h"
 #include "trainer/report/curve.h"
-#include "trainer/report/report.h"
 
 #include <stdio.h>
 
@@ -33,9 +34,21 @@ typedef struct {
     size_t mistake_count;
 } Confusion;
 
+// Everything is borrowed until report_close.
+typedef struct {
+    const char *folder;
+    const Net *net;
+    const char *device;      // its name, for people
+    const char *config_text; // as in config.ini
+    uint64_t first_step;     // steps done before this start
+    uint64_t compared_after; // tests up to this step cannot be compared with later ones
+    uint64_t total_steps;    // of the whole run; 0 if it has no end
+    const Data *data;        // for the names of classes
+} ReportSetup;
+
 typedef struct {
     ReportSetup setup;
-    Figure *figures;
+    Figure figures[MAX_HEADS + 4]; // with the total loss, the rate, the speed and the memory
     size_t figure_count;
     Confusion confusion;
     double step, epoch, seconds; // of the newest line
@@ -50,4 +63,5 @@ typedef struct {
     char text[32];
 } ValueText;
 ValueText value_format(double value, Unit unit);
-void html_print_text(FILE *out, const char *text);
+// Prints `text` escaped, between two pieces of markup.
+void html_print(FILE *out, const char *before, const char *text, const char *after);

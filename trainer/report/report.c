@@ -4,20 +4,19 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "formats/tensorboard.h"
-#include "trainer/folder/run_folder.h"
 #include "trainer/metrics.h"
-#include "trainer/report/page.h"
+#include "trainer/process.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAGE_SECONDS = 10, MAX_FIGURES = MAX_HEADS + 4 };
+enum { PAGE_SECONDS = 10 };
 
 struct Report {
     Page page;
-    char *page_path, *events_path;
+    RunPath events_path;
     FILE *events;      // NULL once writing has failed
     double next_write; // on clock_seconds
     bool warned;       // about the page
@@ -91,14 +90,11 @@ static void read_history(Page *page) {
             fclose(logs[i]);
 }
 
-bool report_recognise(const char *path) {
+bool report_make_room(const RunFolder *folder, bool resuming, Error *error) {
     char start[16384];
-    FILE *stream = fopen(path, "re");
-    if (!stream)
-        return false;
-    const size_t size = fread(start, 1, sizeof start, stream);
-    fclose(stream);
-    return memmem(start, size, PAGE_TITLE_END, strlen(PAGE_TITLE_END)) != NULL;
+    const size_t size = read_file_start(run_folder_file(folder, REPORT_NAME).text, start, sizeof start);
+    return (resuming && memmem(start, size, PAGE_TITLE_END, strlen(PAGE_TITLE_END))) ||
+           run_folder_set_aside(folder, REPORT_NAME, "kept", error);
 }
 
 static double unix_seconds(void) {
@@ -110,7 +106,7 @@ static double unix_seconds(void) {
 static void finish_events(Report *report, bool written) {
     if (written && fflush(report->events) == 0)
         return;
-    log_warning("%s: cannot write: %s; the run goes on without TensorBoard events", report->events_path,
+    log_warning("%s: cannot write: %s; the run goes on without TensorBoard events", report->events_path.text,
                 strerror(errno));
     if (report->events)
         fclose(report->events);
@@ -118,16 +114,13 @@ static void finish_events(Report *report, bool written) {
 }
 
 // Each start has its own file, since nothing after a torn record can be read. Readers take the files in name order.
-static bool open_events(Report *report) {
+static void open_events(Report *report) {
     const double now = unix_seconds();
     char name[64];
     snprintf(name, sizeof name, "events.out.tfevents.%.6f.ctrain", now);
-    report->events_path = path_join(report->page.setup.folder, name);
-    if (!report->events_path)
-        return false;
-    report->events = fopen(report->events_path, "wbxe");
+    report->events_path = run_folder_path(report->page.setup.folder, name);
+    report->events = fopen(report->events_path.text, "wbxe");
     finish_events(report, report->events && tensorboard_start(report->events, now, report->page.setup.first_step + 1));
-    return true;
 }
 
 static bool write_scalars(Report *report, const char *group, const json_t *fields) {
@@ -147,7 +140,7 @@ static bool write_scalars(Report *report, const char *group, const json_t *field
 static void write_page(Report *report, const char *outcome) {
     AtomicFile file;
     Error error;
-    bool done = atomic_file_open(&file, report->page_path, &error);
+    bool done = atomic_file_open(&file, run_folder_path(report->page.setup.folder, REPORT_NAME).text, &error);
     if (done) {
         page_print(file.stream, &report->page, outcome);
         done = atomic_file_commit(&file, &error);
@@ -158,29 +151,15 @@ static void write_page(Report *report, const char *outcome) {
     report->next_write = clock_seconds() + PAGE_SECONDS;
 }
 
-static void free_report(Report *report) {
-    if (report->events)
-        fclose(report->events);
-    free(report->page.figures);
-    free(report->page_path);
-    free(report->events_path);
-    free(report);
-}
-
-Report *report_open(const ReportSetup *setup, Error *error) {
+Report *report_open(const ReportSetup *setup) {
     Report *report = calloc(1, sizeof *report);
-    if (report) {
-        report->page = (Page){.setup = *setup, .figures = calloc(MAX_FIGURES, sizeof(Figure))};
-        report->page_path = path_join(setup->folder, "report.html");
-        if (report->page.figures && report->page_path && open_events(report)) {
-            list_figures(&report->page);
-            read_history(&report->page);
-            return report;
-        }
-        free_report(report);
-    }
-    (void)fail_memory(error);
-    return NULL;
+    if (!report)
+        return NULL;
+    report->page.setup = *setup;
+    open_events(report);
+    list_figures(&report->page);
+    read_history(&report->page);
+    return report;
 }
 
 // Keeps the list sorted, the earlier of equals first.
@@ -226,5 +205,7 @@ void report_close(Report *report, const char *outcome) {
     if (!report)
         return;
     write_page(report, outcome ? outcome : "ended");
-    free_report(report);
+    if (report->events)
+        fclose(report->events);
+    free(report);
 }
