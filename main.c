@@ -36,7 +36,7 @@ static bool run_command(const Flags *flags, Error *error) {
         return true;
     }
     if (flags->version) {
-        printf("ctrain %s%s\n", CTRAIN_VERSION, ranks_supported() ? " with MPI" : "");
+        printf("ctrain %s%s\n", CTRAIN_VERSION, ranks_have_mpi ? " with MPI" : "");
         return true;
     }
     const size_t launched = launcher_process_count();

@@ -312,6 +312,7 @@ bool flags_parse(Flags *flags, const Command *const *commands, int argc, char **
                      .steps = FLAG_ABSENT,
                      .seed = FLAG_ABSENT,
                      .seconds = 1,
+                     .top_k = 5,
                      .max_skipped = 0.01,
                      .weights_order = WEIGHTS_ORDER_UNSET,
                      .rank_timeout = 600};

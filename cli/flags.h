@@ -52,7 +52,7 @@ typedef struct {
     Phase phase;        // time
     double seconds;     // time; 1 if not given
     bool no_data;       // check
-    size_t top_k;       // predict
+    size_t top_k;       // predict; 5 if not given
     Pair resize;        // pack
     bool no_antialias;  // pack
     size_t channels;    // pack

@@ -5,8 +5,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "trainer/checkpoint.h"
+#include "trainer/process.h"
 
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -34,37 +35,28 @@ static Signature compute_signature(const OutputFile *output) {
     return signature;
 }
 
-// The caller frees it. NULL if memory ran out.
-static char *hidden_path(const char *path) {
+static void hidden_path(const char *path, char hidden[PATH_MAX]) {
     const char *name = path_name(path);
-    char *hidden = NULL;
-    return asprintf(&hidden, "%.*s.%.200s.ctrain", (int)(name - path), path, name) < 0 ? NULL : hidden;
+    if (snprintf(hidden, PATH_MAX, "%.*s.%.200s.ctrain", (int)(name - path), path, name) >= PATH_MAX)
+        hidden[0] = '\0';
 }
 
 static Signature stored_signature(const char *path) {
     Signature signature = {""};
-    if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) > 0)
-        return signature;
-    char *hidden = hidden_path(path);
-    FileContent content;
-    Error absent;
-    if (hidden && file_read(hidden, sizeof signature.text - 1, &content, &absent)) {
-        memcpy(signature.text, content.data, content.size);
-        free(content.data);
-    }
-    free(hidden);
+    char hidden[PATH_MAX];
+    hidden_path(path, hidden);
+    if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) <= 0)
+        read_file_start(hidden, signature.text, sizeof signature.text);
     return signature;
 }
 
 void output_file_sign(const OutputFile *output) {
     const Signature signature = compute_signature(output);
-    if (setxattr(output->path, ATTRIBUTE, signature.text, strlen(signature.text), 0) == 0)
-        return;
-    char *hidden = hidden_path(output->path);
+    char hidden[PATH_MAX];
+    hidden_path(output->path, hidden);
     Error harmless; // an unsigned file only needs --force
-    if (hidden)
+    if (setxattr(output->path, ATTRIBUTE, signature.text, strlen(signature.text), 0) != 0)
         file_write(hidden, signature.text, strlen(signature.text), &harmless);
-    free(hidden);
 }
 
 void output_file_announce(const OutputFile *output) {

@@ -54,14 +54,13 @@ typedef struct {
     struct Origin {
         Block block;
         const NetTensor *tensor;
-        char *name;
     } * origins;
     float *piece;
 } Contents;
 
 static void contents_free(Contents *contents) {
     for (size_t i = 0; i < contents->count; i++)
-        free(contents->origins[i].name);
+        free((char *)contents->tensors[i].name);
     free(contents->tensors);
     free(contents->origins);
     free(contents->piece);
@@ -81,7 +80,7 @@ static bool contents_list(Contents *contents, const Net *net, const BlockNames *
             char *name = NULL;
             if (asprintf(&name, "%s%s", names->prefixes[block], tensor->name) < 0)
                 return fail_memory(error);
-            contents->origins[contents->count] = (struct Origin){block, tensor, name};
+            contents->origins[contents->count] = (struct Origin){block, tensor};
             contents->tensors[contents->count++] =
                 (SafeTensor){.name = name, .dims = tensor_dims(tensor), .dtype = DTYPE_F32};
         }
@@ -114,7 +113,7 @@ static bool write_tensors(const AtomicFile *file, TensorSource source, const Con
             if (!fetch_piece(source, origin->block, &piece, contents->piece, error))
                 return false;
             if (!all_finite(contents->piece, piece.count)) {
-                error_set(error, STATUS_DIVERGED, "%s is no longer finite", origin->name);
+                error_set(error, STATUS_DIVERGED, "%s is no longer finite", contents->tensors[i].name);
                 return false;
             }
             if (fwrite(contents->piece, sizeof(float), piece.count, file->stream) != piece.count)
@@ -209,11 +208,10 @@ bool checkpoint_export(const Model *model, const char *path, Error *error) {
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
                       Error *error) {
     RunStateText state;
-    run_state_format(&notes->state, plan->net->head_count, &state);
     Metadata metadata;
     describe(&metadata, FORMAT_KEY, notes);
-    for (size_t i = 0; i < LENGTH(state.entries); i++)
-        metadata.entries[metadata.count++] = state.entries[i];
+    run_state_format(&notes->state, plan->net->head_count, &state, metadata.entries + metadata.count);
+    metadata.count += RUN_STATE_KEYS;
     return write_file(path, plan->net, names, (TensorSource){.plan = plan}, &metadata, error);
 }
 
@@ -256,16 +254,14 @@ static Verdict judge(Checkpoint *checkpoint, Error *error) {
 Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
     *checkpoint = (Checkpoint){.path = realpath(path, NULL)};
     checkpoint->stream = checkpoint->path ? fopen(checkpoint->path, "rbe") : NULL;
-    Verdict verdict = CHECKPOINT_UNREADABLE;
-    if (!checkpoint->stream) {
+    const Verdict verdict = checkpoint->stream ? judge(checkpoint, error) : CHECKPOINT_UNREADABLE;
+    if (verdict == CHECKPOINT_SOUND)
+        return verdict;
+    if (checkpoint->stream)
+        error_prefix(error, "%s", path);
+    else
         file_error(error, path, "read", errno);
-    } else {
-        verdict = judge(checkpoint, error);
-        if (verdict != CHECKPOINT_SOUND)
-            error_prefix(error, "%s", path);
-    }
-    if (verdict != CHECKPOINT_SOUND)
-        checkpoint_close(checkpoint);
+    checkpoint_close(checkpoint);
     return verdict;
 }
 
@@ -295,15 +291,8 @@ bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *erro
     return false;
 }
 
-bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix) {
-    for (size_t i = 0; i < checkpoint->file.tensor_count; i++)
-        if (strncmp(checkpoint->file.tensors[i].name, prefix, strlen(prefix)) == 0)
-            return true;
-    return false;
-}
-
-static bool read_values(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
-                        size_t count, float *values, Error *error) {
+bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
+                     size_t count, float *values, Error *error) {
     char name[2 * NET_MAX_NAME];
     snprintf(name, sizeof name, "%s%s", prefix, tensor->name);
     const SafeTensor *stored = safetensors_find(&checkpoint->file, name);
@@ -315,11 +304,6 @@ static bool read_values(const Checkpoint *checkpoint, const char *prefix, const 
            fail_within(error, "%s", checkpoint->path);
 }
 
-bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, float *values,
-                     Error *error) {
-    return read_values(checkpoint, prefix, tensor, 0, tensor->count, values, error);
-}
-
 bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error) {
     const Net *net = plan->net;
     float *values = allocate_piece(net);
@@ -327,7 +311,7 @@ bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, cons
     for (const NetTensor *tensor = net->tensors; ok && tensor < net->tensors + net->tensor_count; tensor++)
         for (size_t first = 0; ok && block_holds(block, tensor) && first < tensor->count;) {
             const NetTensor piece = piece_at(tensor, first);
-            ok = read_values(checkpoint, prefix, tensor, first, piece.count, values, error);
+            ok = checkpoint_read(checkpoint, prefix, tensor, first, piece.count, values, error);
             if (ok)
                 plan_write_tensor(plan, block, &piece, values);
             first += piece.count;

@@ -53,10 +53,8 @@ void checkpoint_close(Checkpoint *checkpoint);
 
 // With any defaults that have changed since spelt out. After a failure there is nothing to free.
 bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *error);
-// Whether any tensor's name starts with the prefix.
-bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix);
 // Fills a block of the plan from the tensors under the prefix.
 bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error);
-// One whole tensor from under the prefix, in file order.
-bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, float *values,
-                     Error *error);
+// `count` values of one tensor under the prefix, in file order.
+bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
+                     size_t count, float *values, Error *error);

@@ -16,7 +16,10 @@ bool name_is_among(const char *name, const char *const *names) {
 }
 
 // Spaces do not count, nor the spelling of a number, nor letter case outside the names of layers and files.
-static bool same_text(const char *a, const char *b, bool exact_case) {
+bool config_same_text(const char *key, const char *a, const char *b) {
+    if (!a || !b)
+        return a == b;
+    const bool exact_case = strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || strchr(a, '/');
     char *a_end = NULL;
     char *b_end = NULL;
     if (strtod(a, &a_end) == strtod(b, &b_end) && a_end > a && b_end > b && !*a_end && !*b_end)
@@ -31,14 +34,19 @@ static bool same_text(const char *a, const char *b, bool exact_case) {
     }
 }
 
-bool config_same_text(const char *key, const char *a, const char *b) {
-    if (!a || !b)
-        return a == b;
-    return same_text(a, b, strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || strchr(a, '/'));
+bool config_same_value(const Config *a, const Config *b, const char *section, const char *key) {
+    return config_same_text(key, config_value(config_section(a, section), key),
+                            config_value(config_section(b, section), key));
 }
 
-bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key) {
-    return config_same_text(key, config_value(a, key), config_value(b, key));
+void config_place_key(const ConfigSection *section, const char *key, size_t *placed) {
+    const ConfigEntry *found = config_entry(section, key);
+    if (!found)
+        return;
+    const ConfigEntry entry = *found;
+    ConfigEntry *next = &section->entries[(*placed)++];
+    memmove(next + 1, next, (size_t)(found - next) * sizeof entry);
+    *next = entry;
 }
 
 const char *config_next_change(const ConfigSection *before, const ConfigSection *after, size_t *cursor) {
@@ -47,7 +55,8 @@ const char *config_next_change(const ConfigSection *before, const ConfigSection 
     while (*cursor < before_count + after_count) {
         const size_t i = (*cursor)++;
         const char *key = i < before_count ? before->entries[i].key : after->entries[i - before_count].key;
-        if (i < before_count ? !config_same_value(before, after, key) : !config_entry(before, key))
+        if (i < before_count ? !config_same_text(key, before->entries[i].value, config_value(after, key))
+                             : !config_entry(before, key))
             return key;
     }
     return NULL;
@@ -103,10 +112,8 @@ static void tell_changes(const Config *stored, const Config *current, const char
 }
 
 bool config_check_changes(const Config *stored, const Config *current, Error *error) {
-    const ConfigSection *old_data = config_section(stored, "data");
-    const ConfigSection *new_data = config_section(current, "data");
-    if (!config_same_value(old_data, new_data, "shape"))
-        return fail_changed(old_data, new_data, "shape", error);
+    if (!config_same_value(stored, current, "data", "shape"))
+        return fail_changed(config_section(stored, "data"), config_section(current, "data"), "shape", error);
     if (!check_layers(stored, current, error))
         return false;
     tell_changes(stored, current, "train");

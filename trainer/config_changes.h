@@ -13,7 +13,9 @@ const char *config_next_change(const ConfigSection *before, const ConfigSection 
 // Whether two values of the key mean the same, or both are NULL.
 bool config_same_text(const char *key, const char *a, const char *b);
 // Whether the key's values mean the same, or it is absent from both.
-bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key);
+bool config_same_value(const Config *a, const Config *b, const char *section, const char *key);
+// For sorting: if the section has the key, moves it behind the first `placed` entries and counts it among them.
+void config_place_key(const ConfigSection *section, const char *key, size_t *placed);
 
 // `names` ends with NULL.
 bool name_is_among(const char *name, const char *const *names);

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-static const double hurried_seconds = 5;
+static const double hurried_seconds = 5; // for the statistics, once a signal has asked for a stop
 
 static bool is_statistic(const NetTensor *tensor) {
     return tensor->role == TENSOR_RUNNING_MEAN || tensor->role == TENSOR_RUNNING_VARIANCE;
@@ -88,16 +88,14 @@ bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     return true;
 }
 
-uint32_t *evaluate_confusion(Plan *plan, Error *error) {
+bool evaluate_confusion(Plan *plan, uint32_t **counts, Error *error) {
     const size_t cells = plan->confusion_classes * plan->confusion_classes;
-    uint32_t *counts = malloc(cells * sizeof *counts);
-    if (!counts) {
-        (void)fail_memory(error);
-        return NULL;
-    }
-    plan_read_confusion(plan, counts);
-    ranks_reduce(REDUCE_SUM_COUNTS, counts, cells);
-    return counts;
+    *counts = cells ? malloc(cells * sizeof **counts) : NULL;
+    if (!*counts)
+        return cells == 0 || fail_memory(error);
+    plan_read_confusion(plan, *counts);
+    ranks_reduce(REDUCE_SUM_COUNTS, *counts, cells);
+    return true;
 }
 
 bool measure_average_statistics(Runner *runner, bool *complete, Error *error) {
@@ -106,11 +104,7 @@ bool measure_average_statistics(Runner *runner, bool *complete, Error *error) {
     Loader *loader = runner_open_loader(runner, STREAM_STATISTICS, (DataPosition){0}, error);
     bool ok = loader != NULL;
     size_t done = 0;
-    while (ok && done < batches) {
-        LoadedBatch batch;
-        ok = loader_next(loader, &batch, error);
-        if (!ok)
-            break;
+    for (LoadedBatch batch; ok && done < batches && (ok = loader_next(loader, &batch, error));) {
         runner_measure_statistics(runner, (HostBatch){STREAM_STATISTICS, batch.index, batch.valid}, done++);
         loader_release(loader);
         log_progress("batch norm of the average", done, batches, "");

@@ -86,6 +86,10 @@ json_t *metrics_id(uint64_t id) {
     return json_sprintf("%016" PRIx64, id);
 }
 
+uint64_t metrics_step(const json_t *line) {
+    return (uint64_t)json_integer_value(json_object_get(line, "step"));
+}
+
 bool metrics_is_test(const json_t *line) {
     const char *phase = json_string_value(json_object_get(line, "phase"));
     return phase && strcmp(phase, "test") == 0;

@@ -30,6 +30,7 @@ json_t *metrics_line(const Net *net, const Measurement *measurement);
 bool metrics_add(json_t *line, const char *key, json_t *value);
 // A hash as hex digits.
 json_t *metrics_id(uint64_t id);
+uint64_t metrics_step(const json_t *line);
 bool metrics_is_test(const json_t *line);
 // The next line of a log that is an object, or NULL at its end. The caller owns it.
 json_t *metrics_read_line(FILE *log);

@@ -26,13 +26,17 @@ static size_t default_head(const Net *net) {
     return best;
 }
 
+static Monitor monitor_of(const Net *net, size_t head, bool averaged) {
+    const Layer *layer = head == NET_NONE ? NULL : &net->layers[net->heads[head]];
+    return (Monitor){layer ? layer->name : "loss", head, averaged, .rises = layer && layer->kind == LAYER_ACCURACY};
+}
+
 bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error) {
-    static const char prefix[] = "averaged.";
     const Net *net = &session->net;
     const ConfigSection *section = config_section(&session->config, "train");
     const char *name = session->train.monitor;
-    *monitor = (Monitor){.head = default_head(net), .averaged = name && strncasecmp(name, prefix, strlen(prefix)) == 0};
-    if (session->train.patience && (!has_test || !train_options_test_between(&session->train)))
+    *monitor = monitor_of(net, name ? NET_NONE : default_head(net), session->train.monitors_average);
+    if (session->train.patience && (!has_test || !session->train.tests_before_end))
         return fail_config(error, section, "patience",
                            "`patience` counts tests, so it needs test data, and a `test_every` that is not 0; see to "
                            "that, or remove it");
@@ -40,14 +44,12 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
         return true;
     if (monitor->averaged && session->train.average == AVERAGE_NONE)
         return fail_config(error, section, "monitor", "there is no average to monitor; set `average` to ema or swa");
-    name += monitor->averaged ? strlen(prefix) : 0;
 
     const char *names[MAX_HEADS + 1] = {"loss"};
-    monitor->head = NET_NONE;
     for (size_t i = 0; i < net->head_count; i++) {
         names[i + 1] = net->layers[net->heads[i]].name;
         if (strcmp(names[i + 1], name) == 0)
-            monitor->head = i;
+            *monitor = monitor_of(net, i, monitor->averaged);
     }
     if (monitor->head != NET_NONE || strcasecmp(name, "loss") == 0)
         return true;
@@ -58,21 +60,13 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
                        "'%s' is no loss or metric; write `loss`, or the name of a loss or accuracy layer", name);
 }
 
-const char *monitor_name(Monitor monitor, const Net *net) {
-    return monitor.head == NET_NONE ? "loss" : net->layers[net->heads[monitor.head]].name;
+bool monitor_is_better(Monitor monitor, double figure, double than) {
+    return monitor.rises ? figure > than : figure < than;
 }
 
-bool monitor_rises(Monitor monitor, const Net *net) {
-    return monitor.head != NET_NONE && net->layers[net->heads[monitor.head]].kind == LAYER_ACCURACY;
-}
-
-bool monitor_is_better(Monitor monitor, const Net *net, double figure, double than) {
-    return monitor_rises(monitor, net) ? figure > than : figure < than;
-}
-
-double monitor_figure(Monitor monitor, const Net *net, const json_t *line) {
+double monitor_figure(Monitor monitor, const json_t *line) {
     const json_t *figures = monitor.averaged ? json_object_get(line, "averaged") : line;
-    const json_t *figure = json_object_get(figures, monitor_name(monitor, net));
+    const json_t *figure = json_object_get(figures, monitor.name);
     return json_is_number(figure) ? json_number_value(figure) : NAN;
 }
 
@@ -102,8 +96,8 @@ uint64_t monitor_test_id(const Session *session) {
     return id;
 }
 
-uint64_t monitor_comparison(Monitor monitor, const Net *net, uint64_t test_id) {
-    return random_key(random_bits(test_id, monitor.averaged), monitor_name(monitor, net));
+uint64_t monitor_comparison(Monitor monitor, uint64_t test_id) {
+    return random_key(random_bits(test_id, monitor.averaged), monitor.name);
 }
 
 bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tally *averaged, RunState *state) {
@@ -112,7 +106,7 @@ bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tal
     const double figure = whole_loss ? metrics_loss(net, tallies) : metrics_figure(&tallies[monitor.head]);
     if (!isfinite(figure))
         return false;
-    const bool best = state->tests == 0 || monitor_is_better(monitor, net, figure, state->best_figure);
+    const bool best = state->tests == 0 || monitor_is_better(monitor, figure, state->best_figure);
     state->tests++;
     state->stale_tests = best ? 0 : state->stale_tests + 1;
     if (best) {

@@ -1,7 +1,7 @@
 #include "trainer/planning.h"
 
 #include "base/log.h"
-#include "cpu/cpu.h"
+#include "cpu/allowance.h"
 #include "trainer/config_changes.h"
 #include "trainer/ranks.h"
 
@@ -56,13 +56,6 @@ PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap
     return request;
 }
 
-// Whether a resumed run has its checkpoint's batch, and has not been given or relieved of `micro_batches`.
-static bool has_same_batch(const Session *session) {
-    const ConfigSection *before = config_section(&session->stored, "train");
-    const ConfigSection *now = config_section(&session->config, "train");
-    return config_same_value(before, now, "batch_size") && config_same_value(before, now, "micro_batches");
-}
-
 // Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
 // All ranks get the same bounds.
 SplitBounds planning_split_bounds(const Session *session, const char *choices) {
@@ -70,7 +63,9 @@ SplitBounds planning_split_bounds(const Session *session, const char *choices) {
         return (SplitBounds){0};
     const size_t batch = session->train.batch_size, smallest_share = batch / ranks()->count;
     const size_t kept = min_size(plan_choices_split(choices, divide_up(batch, ranks()->count)), smallest_share);
-    if (kept && has_same_batch(session))
+    // A resumed run keeps its split unless its batch or `micro_batches` has changed.
+    if (kept && config_same_value(&session->stored, &session->config, "train", "batch_size") &&
+        config_same_value(&session->stored, &session->config, "train", "micro_batches"))
         return (SplitBounds){kept, kept, "batch norm would then see fewer records than in the run so far"};
     return (SplitBounds){.most = max_size(smallest_share / LEAST_NORM_RECORDS, 1),
                          .reason = "batch norm learns badly from fewer than 8 records"};

@@ -9,8 +9,11 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
+
+const bool ranks_have_mpi = true;
+#else
+const bool ranks_have_mpi = false;
 #endif
 
 static Ranks self = {.count = 1, .local_count = 1, .core_sharers = 1};
@@ -20,10 +23,6 @@ const Ranks *ranks(void) {
 }
 
 #ifndef CTRAIN_MPI
-
-bool ranks_supported(void) {
-    return false;
-}
 
 bool ranks_join(size_t launched, double timeout, Error *error) {
     (void)timeout;
@@ -69,10 +68,6 @@ static double timeout_seconds;
 static HostName *hosts;       // of each rank
 static MPI_Comm side_channel; // for roll calls and failures, which come out of order
 static bool failed_alone;
-
-bool ranks_supported(void) {
-    return true;
-}
 
 // The sender of the next roll-call message, or -1.
 static int take_roll_call(void) {

@@ -31,8 +31,8 @@ static inline Share ranks_share(size_t batch_size) {
     return (Share){.first = index * each + min_size(index, rest), .count = each + (index < rest)};
 }
 
-// Whether this build has MPI.
-bool ranks_supported(void);
+extern const bool ranks_have_mpi; // in this build
+
 // Joins the `launched` processes that a launcher started. A collective may take up to `timeout` seconds.
 bool ranks_join(size_t launched, double timeout, Error *error);
 // Whether this process should print its failure: rank 0 for one that all share, or else each rank that failed, whose

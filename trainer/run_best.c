@@ -9,21 +9,19 @@
 // For a checkpoint that does not say what its best was measured on.
 static bool has_same_test_keys(const Config *stored, const Config *current) {
     static const char *const keys[] = {"test", "test_labels", "root", "test_limit", "test_share", NULL};
-    const char *const *const lists[] = {keys, data_input_keys};
-    for (size_t i = 0; i < LENGTH(lists); i++)
-        for (const char *const *key = lists[i]; *key; key++) {
-            const ConfigSection *before = config_section(stored, "data");
-            if ((i == 0 || config_entry(before, *key)) &&
-                !config_same_value(before, config_section(current, "data"), *key))
-                return false;
-        }
-    return config_same_value(config_section(stored, "train"), config_section(current, "train"), "monitor");
+    for (const char *const *key = keys; *key; key++)
+        if (!config_same_value(stored, current, "data", *key))
+            return false;
+    for (const char *const *key = data_input_keys; *key; key++)
+        if (config_entry(config_section(stored, "data"), *key) && !config_same_value(stored, current, "data", *key))
+            return false;
+    return config_same_value(stored, current, "train", "monitor");
 }
 
 void run_best_resume(Run *run) {
     const Session *session = run->session;
     RunState *state = &run->state;
-    const uint64_t comparison = monitor_comparison(run->monitor, &session->net, run->test_id);
+    const uint64_t comparison = monitor_comparison(run->monitor, run->test_id);
     bool same =
         state->comparison ? state->comparison == comparison : has_same_test_keys(&session->stored, &session->config);
     state->comparison = comparison;
@@ -53,7 +51,7 @@ void run_best_find_stop(Run *run) {
         return;
     json_t *line = run_folder_stop_test(&run->folder, step);
     json_t *comparison = metrics_id(run->state.comparison);
-    const double figure = monitor_figure(run->monitor, &run->session->net, line);
+    const double figure = monitor_figure(run->monitor, line);
     if (json_equal(json_object_get(line, "comparison"), comparison) && isfinite(figure))
         run->best_stop = (BestTest){true, step, figure};
     json_decref(comparison);
@@ -76,12 +74,12 @@ bool run_best_retire(Run *run, Error *error) {
 
 // The log holds fewer digits than the state.
 static bool beats(const Run *run, double figure, double other) {
-    return monitor_is_better(run->monitor, &run->session->net, (float)figure, (float)other);
+    return monitor_is_better(run->monitor, (float)figure, (float)other);
 }
 
 bool run_best_judge_stop(Run *run, const json_t *line, Error *error) {
     const RunState *state = &run->state;
-    const double figure = monitor_figure(run->monitor, &run->session->net, line);
+    const double figure = monitor_figure(run->monitor, line);
     if (!isfinite(figure) || (run->best_stop.exists && !beats(run, figure, run->best_stop.figure)) ||
         (state->tests > 0 && !beats(run, figure, state->best_figure)))
         return true;

@@ -8,24 +8,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const double poll_seconds = 1; // between looks at the loss, each of which drains a GPU's queue
 
 static bool falls_on(const Run *run, Span period) {
     return span_falls_on(period, run->length, run->state.step);
-}
-
-// Tests and checkpoints do not count as training time. Call it when the device is idle.
-static void stop_clock(Run *run) {
-    const double now = clock_seconds();
-    run->busy_before += now - run->busy_since;
-    run->busy_since = now;
-}
-
-static void restart_clock(Run *run) {
-    run->busy_since = clock_seconds();
 }
 
 static double samples_per_second(const Run *run) {
@@ -51,13 +39,15 @@ static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Erro
     return fail_diverged(error);
 }
 
-// Waits for the device, stops the clock, and brings the state's tallies up to date.
+// Waits for the device, and brings the state's tallies and the training time up to date. A test or checkpoint that
+// follows resets busy_since when it ends, and so does not count as training time.
 static bool poll_tallies(Run *run, Error *error) {
     RunState *state = &run->state;
     if (!runner_read_tallies(run->runner, PHASE_TRAIN, state->tallies, error))
         return false;
-    stop_clock(run);
-    run->polled_at = run->busy_since;
+    run->polled_at = clock_seconds();
+    run->busy_before += run->polled_at - run->busy_since;
+    run->busy_since = run->polled_at;
     if (state->samples > run->samples_at_line)
         snprintf(run->progress, sizeof run->progress, "epoch %.2f, loss %.4g, %.*f samples/s", state->epoch,
                  metrics_loss(&run->session->net, state->tallies), samples_per_second(run) < 100,
@@ -128,19 +118,6 @@ static bool settle_average(Run *run, Error *error) {
     return true;
 }
 
-static bool report_confusion_matrix(Run *run, Error *error) {
-    const size_t classes = run->runner->plan->confusion_classes;
-    if (classes == 0)
-        return true;
-    uint32_t *counts = evaluate_confusion(run->runner->plan, error);
-    if (!counts)
-        return false;
-    if (run->report)
-        report_confusion(run->report, counts, classes);
-    free(counts);
-    return true;
-}
-
 typedef struct {
     Evaluation live, averaged;
 } Test;
@@ -173,7 +150,13 @@ static bool log_test(Run *run, const Test *test, const char *remark, bool at_sto
                                      .samples = live->samples,
                                      .skipped = live->skipped,
                                      .averaged_tallies = averages ? test->averaged.tallies : NULL};
-    return report_confusion_matrix(run, error) && log_measurement(run, measurement, at_stop, error);
+    uint32_t *counts = NULL;
+    if (!evaluate_confusion(run->runner->plan, &counts, error))
+        return false;
+    if (counts && run->report)
+        report_confusion(run->report, counts, run->runner->plan->confusion_classes);
+    free(counts);
+    return log_measurement(run, measurement, at_stop, error);
 }
 
 // An abandoned test stays due.
@@ -190,7 +173,7 @@ static bool run_test(Run *run, bool *best, Error *error) {
     run->unsaved = true;
     *best = monitor_judge(run->monitor, &run->session->net, test.live.tallies, test.averaged.tallies, state);
     const bool ok = log_test(run, &test, *best && state->tests > 1 ? " (best)" : "", false, error);
-    restart_clock(run);
+    run->busy_since = clock_seconds();
     return ok;
 }
 
@@ -199,7 +182,7 @@ static bool report_stop(Run *run, Error *error) {
     const TrainOptions *options = &run->session->train;
     if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
         return false;
-    if (!run->has_test || !train_options_test_between(options) || run->tested_at == run->state.step + 1 ||
+    if (!run->has_test || !options->tests_before_end || run->tested_at == run->state.step + 1 ||
         ranks_any(signals_stop_requested()))
         return true;
     Test test;
@@ -213,18 +196,15 @@ static bool write_checkpoint(Run *run, Error *error) {
     const BlockNames names = optimizer_block_names(&session->train);
     const CheckpointNotes notes = {
         .state = run->state, .config = run->config_text, .choices = run->choices, .data = data_notes(session->data)};
-    const bool ok = run_folder_sync_log(&run->folder, error) &&
-                    run_folder_write_replaced_keys(&run->folder, session->replaced_keys, error) &&
-                    run_checkpoints_write(&run->folder, run->runner->plan, &names, &notes, error) &&
-                    run_best_link(run, error) &&
-                    run_checkpoints_prune(&run->folder, session->train.keep, session->weights_path, error);
-    if (ok || error->status != STATUS_DIVERGED) {
-        // The folder took files at the start, so whatever the cause, it is now the machine's failure.
-        error->status = ok ? STATUS_OK : STATUS_MACHINE;
-        return ok;
-    }
-    error_prefix(error, "after step %" PRIu64, run->state.step);
-    return fail_diverged(error);
+    if (run_folder_sync_log(&run->folder, error) &&
+        run_folder_write_replaced_keys(&run->folder, session->replaced_keys, error) &&
+        run_checkpoints_write(&run->folder, run->runner->plan, &names, &notes, error) && run_best_link(run, error) &&
+        run_checkpoints_prune(&run->folder, session->train.keep, session->weights_path, error))
+        return true;
+    if (error->status == STATUS_DIVERGED)
+        return fail_within(error, "after step %" PRIu64, run->state.step) || fail_diverged(error);
+    error->status = STATUS_MACHINE; // the folder took files at the start, so the user's input is not the cause
+    return false;
 }
 
 static bool save(Run *run, Error *error) {
@@ -232,8 +212,7 @@ static bool save(Run *run, Error *error) {
         !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
         return false;
     run->unsaved = false;
-    restart_clock(run);
-    run->saved_at = run->busy_since;
+    run->saved_at = run->busy_since = clock_seconds();
     return true;
 }
 
@@ -374,8 +353,7 @@ static void rescue(Run *run) {
 }
 
 bool run_loop(Run *run, Error *error) {
-    restart_clock(run);
-    run->saved_at = run->polled_at = run->busy_since;
+    run->saved_at = run->polled_at = run->busy_since = clock_seconds();
     run->samples_at_line = run->state.samples;
     while (between_steps(run, error)) {
         if (run->outcome[0])

@@ -44,9 +44,9 @@ static bool check_settings(Run *run, Error *error) {
            monitor_choose(&run->monitor, session, run->has_test, error);
 }
 
-static bool check_optimizer(const Session *session, const Config *stored, Error *error) {
+static bool check_optimizer(const Session *session, Error *error) {
     TrainOptions before;
-    if (!train_options_parse(&before, stored, false, error))
+    if (!train_options_parse(&before, &session->stored, false, error))
         return false;
     if (strcmp(optimizer_block_names(&before).prefixes[BLOCK_STATE_A],
                optimizer_block_names(&session->train).prefixes[BLOCK_STATE_A]) == 0)
@@ -62,8 +62,7 @@ static bool resume_state(Run *run, Error *error) {
     const Session *session = run->session;
     RunState *state = &run->state;
     *state = session->checkpoint.notes.state;
-    if (!check_optimizer(session, &session->stored, error) ||
-        !config_check_changes(&session->stored, &session->config, error))
+    if (!check_optimizer(session, error) || !config_check_changes(&session->stored, &session->config, error))
         return false;
     if (run->has_test)
         run_best_resume(run);
@@ -88,7 +87,7 @@ static bool find_length(Run *run, Error *error) {
     const Session *session = run->session;
     RunState *state = &run->state;
     uint64_t records = 0;
-    if ((train_options_count_epochs(&session->train) || !config_chooses(&session->config, "data", "format", "leela")) &&
+    if ((session->train.counts_epochs || !config_chooses(&session->config, "data", "format", "leela")) &&
         !data_count(session->data, SET_TRAIN, &records, error))
         return false;
     ranks_broadcast(&records, sizeof records);
@@ -120,7 +119,7 @@ static bool fresh_state(Run *run, Error *error) {
     const size_t samples = step * run->session->train.batch_size;
     run->state = (RunState){.step = step, .samples = samples, .epoch_samples = samples};
     if (run->has_test)
-        run->state.comparison = monitor_comparison(run->monitor, &run->session->net, run->test_id);
+        run->state.comparison = monitor_comparison(run->monitor, run->test_id);
     run->unsaved = true;
     if (!find_length(run, error) || !mistakes_in_schedule(run->session, run->length, error))
         return false;
@@ -194,20 +193,6 @@ static void print_summary(const Run *run) {
                  session->net.has_batch_statistics ? "; batch norm sees each rank's records alone" : "");
 }
 
-static bool open_report(Run *run, Error *error) {
-    const Session *session = run->session;
-    const ReportSetup setup = {.folder = run->folder.path,
-                               .net = &session->net,
-                               .device = run->runner->device->name,
-                               .config_text = run->config_text,
-                               .first_step = run->state.step,
-                               .compared_after = run->state.compared_after,
-                               .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
-                               .data = session->data};
-    run->report = report_open(&setup);
-    return run->report || fail_memory(error);
-}
-
 static bool rewind_folder(Run *run, Error *error) {
     const RunState *state = run->session->resuming ? &run->state : NULL;
     double seconds = 0;
@@ -227,15 +212,8 @@ static bool rewind_folder(Run *run, Error *error) {
 
 // Flags add keys at the end, and equal runs must write equal files however they were asked for.
 static void order_keys(const ConfigSection *section, const Option *table) {
-    size_t placed = 0;
-    for (const Option *option = table; option->name; option++) {
-        const ConfigEntry *found = config_entry(section, option->name);
-        if (!found)
-            continue;
-        const ConfigEntry entry = *found;
-        section->entries[found - section->entries] = section->entries[placed];
-        section->entries[placed++] = entry;
-    }
+    for (size_t placed = 0; table->name; table++)
+        config_place_key(section, table->name, &placed);
 }
 
 static bool prepare_folder(Run *run, Error *error) {
@@ -249,8 +227,18 @@ static bool prepare_folder(Run *run, Error *error) {
     if (!run->folder.path && !run_folder_claim_new(&run->folder, session->config_path, error))
         return false;
     print_summary(run);
-    return rewind_folder(run, error) &&
-           run_folder_write_config(&run->folder, run->config_text, run->state.origin, error) && open_report(run, error);
+    if (!rewind_folder(run, error) ||
+        !run_folder_write_config(&run->folder, run->config_text, run->state.origin, error))
+        return false;
+    run->report = report_open(&(ReportSetup){.folder = run->folder.path,
+                                             .net = &session->net,
+                                             .device = run->runner->device->name,
+                                             .config_text = run->config_text,
+                                             .first_step = run->state.step,
+                                             .compared_after = run->state.compared_after,
+                                             .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
+                                             .data = session->data});
+    return run->report || fail_memory(error);
 }
 
 bool run_begin(Run *run, Error *error) {

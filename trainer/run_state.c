@@ -35,25 +35,24 @@ static const Field fields[] = {
 };
 _Static_assert(LENGTH(fields) + 2 == RUN_STATE_KEYS, "the numbers, the position and the tallies");
 
-void run_state_format(const RunState *state, size_t head_count, RunStateText *text) {
-    SafeMetadata *entry = text->entries;
+void run_state_format(const RunState *state, size_t head_count, RunStateText *text, SafeMetadata *entries) {
     for (size_t i = 0; i < LENGTH(fields); i++) {
         const void *member = (const char *)state + fields[i].offset;
         if (fields[i].real)
             snprintf(text->numbers[i], sizeof text->numbers[i], "%.17g", *(const double *)member);
         else
             snprintf(text->numbers[i], sizeof text->numbers[i], "%" PRIu64, *(const uint64_t *)member);
-        *entry++ = (SafeMetadata){fields[i].key, text->numbers[i]};
+        *entries++ = (SafeMetadata){fields[i].key, text->numbers[i]};
     }
     text->position = data_position_text(state->position);
-    *entry++ = (SafeMetadata){"data_position", text->position.text};
+    *entries++ = (SafeMetadata){"data_position", text->position.text};
 
     text->tallies[0] = '\0';
     size_t used = 0;
     for (size_t i = 0; i < head_count; i++)
         used += (size_t)snprintf(text->tallies + used, sizeof text->tallies - used, "%s%.17g %.17g", i ? " " : "",
                                  state->tallies[i].sum, state->tallies[i].count);
-    *entry = (SafeMetadata){"tallies", text->tallies};
+    *entries = (SafeMetadata){"tallies", text->tallies};
 }
 
 static bool fail_key(const char *key, Error *error) {

@@ -33,14 +33,12 @@ typedef struct {
 
 enum { RUN_STATE_KEYS = 19 };
 
-// The entries point into the rest.
 typedef struct {
-    SafeMetadata entries[RUN_STATE_KEYS];
     char numbers[RUN_STATE_KEYS][32];
     DataPositionText position;
     char tallies[MAX_HEADS * 64];
 } RunStateText;
 
-// Numbers read back exactly.
-void run_state_format(const RunState *state, size_t head_count, RunStateText *text);
+// The entries point into `text`. Numbers read back exactly.
+void run_state_format(const RunState *state, size_t head_count, RunStateText *text, SafeMetadata *entries);
 bool run_state_parse(RunState *state, const Safetensors *file, Error *error);

@@ -79,10 +79,11 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
         runner->layouts[PHASE_TEST].target_count = 0;
     const size_t train_bytes = runner->layouts[PHASE_TRAIN].bytes;
     const size_t test_bytes = runner->layouts[PHASE_TEST].bytes;
-    const bool measures = options->average != AVERAGE_NONE && session->net.has_batch_statistics && !request->one_buffer;
+    const bool one_buffer = request->timing || request->predict;
+    const bool measures = options->average != AVERAGE_NONE && session->net.has_batch_statistics && !one_buffer;
     const size_t side_bytes = max_size(test_bytes, measures ? train_bytes : 0);
-    const size_t train_count = request->one_buffer ? 1 : TRAIN_BUFFERS;
-    const size_t side_count = request->one_buffer ? 1 : SIDE_BUFFERS;
+    const size_t train_count = one_buffer ? 1 : TRAIN_BUFFERS;
+    const size_t side_count = one_buffer ? 1 : SIDE_BUFFERS;
     runner->host_bytes = train_count * train_bytes + side_count * side_bytes;
     runner->slot_bytes = device->is_host ? 0 : round_up(max_size(train_bytes, test_bytes), DEVICE_ALIGNMENT);
     if (!make_plan(runner, request, error))

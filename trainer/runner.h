@@ -7,6 +7,7 @@
 
 enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 
+// With `timing` or `predict` no loader runs, and only buffer 0 of the one phase exists.
 typedef struct {
     bool train, test;    // the phases to plan
     bool confusion;      // as in PlanRequest
@@ -14,9 +15,8 @@ typedef struct {
     const char *choices; // likewise
     bool deterministic;  // likewise
     MemoryCap cap;
-    bool timing;     // the batch may be split however finely, since nothing is learnt
-    bool predict;    // tests give the net's output (plan_read_output 0), and no losses or metrics
-    bool one_buffer; // no loader will run: only buffer 0 of the one phase exists
+    bool timing;  // the batch may be split however finely, since nothing is learnt
+    bool predict; // tests give the net's output (plan_read_output 0), and no losses or metrics
 } RunnerRequest;
 
 // A batch in one of the runner's host buffers.

@@ -1,8 +1,9 @@
 #include "trainer/signals.h"
 
+#include "base/clock.h"
+
 #include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
 
 static atomic_int stop_signal;
 static atomic_bool checkpoint_requested;
@@ -11,9 +12,7 @@ static int stopped_by;
 
 // Wrappers such as timeout(1) deliver one signal twice, so only a later repeat is a person who will not wait.
 static bool is_impatient_repeat(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    const long long ms = 1000LL * now.tv_sec + now.tv_nsec / 1000000;
+    const long long ms = (long long)(1000 * clock_seconds());
     long long first = 0;
     return !atomic_compare_exchange_strong(&first_interrupt_ms, &first, ms) && ms - first >= 1000;
 }

@@ -1,8 +1,7 @@
 #include "trainer/train_options.h"
 
-#include "base/log.h"
-
 #include <math.h>
+#include <string.h>
 
 static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
 static const char *const styles[] = {"pytorch", "caffe", NULL};
@@ -140,14 +139,17 @@ static bool parse_spans(TrainOptions *options, const ConfigSection *section, Err
         {"log_every", options->texts.log_every, &options->log_every, false},
         {"test_every", options->texts.test_every, &options->test_every, true},
     };
-    for (size_t i = 0; i < LENGTH(keys); i++)
+    for (size_t i = 0; i < LENGTH(keys); i++) {
         if (keys[i].text && !span_parse(keys[i].text, keys[i].may_be_zero, keys[i].span, error))
             return fail_value(section, keys[i].key, error);
+        options->counts_epochs |= keys[i].span != &length && keys[i].span->unit == SPAN_EPOCHS;
+    }
     if (options->texts.milestones && !spans_parse(options->texts.milestones, &options->milestones, error))
         return fail_value(section, "milestones", error);
     if (!parse_checkpoint_every(options, error))
         return fail_value(section, "checkpoint_every", error);
     options->tests_by_epoch = !options->texts.test_every;
+    options->tests_before_end = options->tests_by_epoch || options->test_every.count > 0;
 
     if (options->texts.steps && options->epochs > 0)
         return fail_config(error, section, "epochs", "`steps` and `epochs` both give the run's length; keep one");
@@ -155,6 +157,9 @@ static bool parse_spans(TrainOptions *options, const ConfigSection *section, Err
         options->epochs = length.count;
     else if (options->texts.steps)
         options->steps = (size_t)length.count;
+    options->counts_epochs |= options->epochs > 0 || options->checkpoint_every.unit == SPAN_EPOCHS;
+    for (size_t i = 0; i < options->milestones.count; i++)
+        options->counts_epochs |= options->milestones.values[i].unit == SPAN_EPOCHS;
     return true;
 }
 
@@ -165,6 +170,10 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
     const OptionGroup group = {train_options, options};
     if (!options_parse(section ? section : &absent, &group, 1, error) || !parse_spans(options, section, error))
         return false;
+    options->monitors_average =
+        options->monitor && strncasecmp(options->monitor, "averaged.", strlen("averaged.")) == 0;
+    if (options->monitors_average)
+        options->monitor += strlen("averaged.");
     if (!options->test_batch_size)
         options->test_batch_size = options->batch_size;
     if (options->beta2 < 0)
@@ -172,21 +181,6 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
     return !training ||
            (require(config, "batch_size", "training", "64", error) &&
             require(config, "learning_rate", "training", "0.01", error) && check_schedule(options, config, error));
-}
-
-bool train_options_test_between(const TrainOptions *options) {
-    return options->tests_by_epoch || options->test_every.count > 0;
-}
-
-bool train_options_count_epochs(const TrainOptions *options) {
-    const Span spans[] = {options->step_size, options->warmup,     options->average_start,   options->average_every,
-                          options->log_every, options->test_every, options->checkpoint_every};
-    bool counts = options->epochs > 0;
-    for (size_t i = 0; i < LENGTH(spans); i++)
-        counts |= spans[i].unit == SPAN_EPOCHS;
-    for (size_t i = 0; i < options->milestones.count; i++)
-        counts |= options->milestones.values[i].unit == SPAN_EPOCHS;
-    return counts;
 }
 
 #define BIT(choice) (1U << (choice))

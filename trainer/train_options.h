@@ -46,8 +46,11 @@ typedef struct {
     Span log_every, test_every, checkpoint_every;
     double checkpoint_seconds; // in place of checkpoint_every
     bool tests_by_epoch;       // there is no `test_every`
+    bool tests_before_end;     // `test_every` is not 0
+    bool counts_epochs;        // some key is in epochs, so the training records must be counted
     size_t keep, patience;
-    const char *monitor; // owned by the config
+    const char *monitor;   // owned by the config; without its prefix "averaged."
+    bool monitors_average; // it had that prefix
 
     // The keys that take a unit, as written.
     struct {
@@ -60,10 +63,6 @@ extern const Option train_options[];
 
 // Only a run that is `training` needs a batch size, a rate and whatever its schedule asks for.
 bool train_options_parse(TrainOptions *options, const Config *config, bool training, Error *error);
-// Whether the run needs to know how many records an epoch has.
-bool train_options_count_epochs(const TrainOptions *options);
-// Whether the run tests before its end.
-bool train_options_test_between(const TrainOptions *options);
 // Warns of keys that the chosen optimiser, schedule and average do not read. For a new run, refuses those whose choice
 // is left out, since it was forgotten.
 bool train_options_check_idle(const TrainOptions *options, const Config *config, bool starts_run, Error *error);

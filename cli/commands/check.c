@@ -70,7 +70,7 @@ static bool check_training(Session *session, bool has_test, Error *error) {
     uint64_t records = 0;
     if (!train_options_parse(&session->train, &session->config, true, error) ||
         !train_options_check_idle(options, &session->config, true, error) ||
-        (train_options_count_epochs(options) && !data_count(session->data, SET_TRAIN, &records, error)) ||
+        (options->counts_epochs && !data_count(session->data, SET_TRAIN, &records, error)) ||
         !mistakes_in_schedule(session, run_length_find(options, records, &(RunState){0}), error))
         return false;
     return monitor_choose(&monitor, session, has_test, error);

@@ -9,33 +9,29 @@
 #include "gpu/gpu.h"
 
 #include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char *const ecc_words[] = {[GPU_ECC_UNKNOWN] = NULL, [GPU_ECC_OFF] = "off", [GPU_ECC_ON] = "on"};
 
-typedef struct {
-    size_t count;
-    char texts[3][200];
-} Hints;
-
-// Settings that cost speed or memory. They belong to the card's owner, so they are only named.
-static Hints hints_for(const GpuCard *card) {
-    Hints hints = {0};
-    const size_t room = sizeof hints.texts[0];
-    if (card->clock_mhz && card->clock_mhz < card->max_clock_mhz)
-        snprintf(hints.texts[hints.count++], room,
-                 "the application clock is below the highest; unless the card boosts by itself, "
-                 "`nvidia-smi -ac %u,%u` makes it faster",
-                 card->max_memory_clock_mhz, card->max_clock_mhz);
-    if (card->power_limit_watts && card->power_limit_watts < card->default_power_limit_watts)
-        snprintf(hints.texts[hints.count++], room,
-                 "the power limit is %u W, which lowers the clock under load; `nvidia-smi -pl %u` restores the default",
-                 card->power_limit_watts, card->default_power_limit_watts);
-    if (card->ecc == GPU_ECC_ON && card->ecc_takes_memory)
-        snprintf(hints.texts[hints.count++], room,
-                 "ECC takes some of this card's memory and bandwidth; `nvidia-smi -e 0` and a restart trade its "
-                 "protection for them");
+// An array of texts on settings that cost speed or memory. Those are the owner's to change, so they are only named.
+static json_t *hints_for(const GpuCard *gpu) {
+    json_t *hints = json_array();
+    if (gpu->clock_mhz && gpu->clock_mhz < gpu->max_clock_mhz)
+        json_array_append_new(
+            hints, json_sprintf("the application clock is below the highest; unless the card boosts by itself, "
+                                "`nvidia-smi -ac %u,%u` makes it faster",
+                                gpu->max_memory_clock_mhz, gpu->max_clock_mhz));
+    if (gpu->power_limit_watts && gpu->power_limit_watts < gpu->default_power_limit_watts)
+        json_array_append_new(
+            hints,
+            json_sprintf(
+                "the power limit is %u W, which lowers the clock under load; `nvidia-smi -pl %u` restores the default",
+                gpu->power_limit_watts, gpu->default_power_limit_watts));
+    if (gpu->ecc == GPU_ECC_ON && gpu->ecc_takes_memory)
+        json_array_append_new(
+            hints, json_sprintf(
+                       "ECC takes some of this card's memory and bandwidth; `nvidia-smi -e 0` and a restart trade its "
+                       "protection for them"));
     return hints;
 }
 
@@ -72,21 +68,22 @@ static void print_clock(const char *name, unsigned mhz, unsigned highest) {
         printf("  %-14sat most %u MHz\n", name, highest);
 }
 
-static void print_card(const Inventory *inventory, size_t index) {
-    const GpuCard *card = &inventory->gpus.cards[index];
-    printf("\ncuda:%zu: %s\n", index, card->name);
-    printf("  %-14s%d.%d, %zu multiprocessors, %s\n", "capability", card->capability / 10, card->capability % 10,
-           card->multiprocessors, card->has_bf16 ? "fp32, tf32 and bf16" : "fp32 only");
-    printf("  %-14s%s", "memory", bytes_format(card->total_bytes).text);
-    if (card->free_bytes)
-        printf(", %s free", bytes_format(card->free_bytes).text);
+static void print_gpu(const Inventory *inventory, size_t index) {
+    const GpuCard *gpu = &inventory->gpus.cards[index];
+    printf("\ncuda:%zu: %s\n", index, gpu->name);
+    printf("  %-14s%d.%d, %zu multiprocessors, %s\n", "capability", gpu->capability / 10, gpu->capability % 10,
+           gpu->multiprocessors, gpu->has_bf16 ? "fp32, tf32 and bf16" : "fp32 only");
+    printf("  %-14s%s", "memory", bytes_format(gpu->total_bytes).text);
+    if (gpu->free_bytes)
+        printf(", %s free", bytes_format(gpu->free_bytes).text);
     putchar('\n');
-    print_clock("clock", card->clock_mhz, card->max_clock_mhz);
-    print_clock("memory clock", card->memory_clock_mhz, card->max_memory_clock_mhz);
-    printf("  %-14s%s\n", "ECC", ecc_words[card->ecc] ? ecc_words[card->ecc] : "not reported");
-    const Hints hints = hints_for(card);
-    for (size_t i = 0; i < hints.count; i++)
-        printf("  %-14s%s\n", "hint", hints.texts[i]);
+    print_clock("clock", gpu->clock_mhz, gpu->max_clock_mhz);
+    print_clock("memory clock", gpu->memory_clock_mhz, gpu->max_memory_clock_mhz);
+    printf("  %-14s%s\n", "ECC", ecc_words[gpu->ecc] ? ecc_words[gpu->ecc] : "not reported");
+    json_t *hints = hints_for(gpu);
+    for (size_t i = 0; i < json_array_size(hints); i++)
+        printf("  %-14s%s\n", "hint", json_string_value(json_array_get(hints, i)));
+    json_decref(hints);
     if (!inventory->usable[index])
         printf("  %-14s%s\n", "unusable", inventory->problems[index].message);
 }
@@ -95,7 +92,7 @@ static void print_inventory(const Inventory *inventory) {
     const GpuSurvey *gpus = &inventory->gpus;
     printf("cpu: %s, %s of memory\n", inventory->cpu, bytes_format(inventory->cpu_bytes).text);
     for (size_t i = 0; i < gpus->card_count; i++)
-        print_card(inventory, i);
+        print_gpu(inventory, i);
     if (gpus->card_count == 0)
         printf("\nNo GPU can be used: %s\n", inventory->problems[0].message);
     if (gpus->toolkit[0])
@@ -111,26 +108,22 @@ static json_t *text_json(bool present, const char *text) {
     return present ? json_string(text) : NULL;
 }
 
-static json_t *card_json(const Inventory *inventory, size_t index) {
-    const GpuCard *card = &inventory->gpus.cards[index];
-    const Hints hints = hints_for(card);
-    json_t *texts = json_array();
-    for (size_t i = 0; i < hints.count; i++)
-        json_array_append_new(texts, json_string(hints.texts[i]));
-    return json_pack("{ss sb so? si sb sI sI si si si si ss? so}", "name", card->name, "usable",
+static json_t *gpu_json(const Inventory *inventory, size_t index) {
+    const GpuCard *gpu = &inventory->gpus.cards[index];
+    return json_pack("{ss sb so? si sb sI sI si si si si ss? so}", "name", gpu->name, "usable",
                      inventory->usable[index], "problem",
                      text_json(!inventory->usable[index], inventory->problems[index].message), "capability",
-                     card->capability, "bf16", card->has_bf16, "total_bytes", (json_int_t)card->total_bytes,
-                     "free_bytes", (json_int_t)card->free_bytes, "clock_mhz", (int)card->clock_mhz, "max_clock_mhz",
-                     (int)card->max_clock_mhz, "memory_clock_mhz", (int)card->memory_clock_mhz, "max_memory_clock_mhz",
-                     (int)card->max_memory_clock_mhz, "ecc", ecc_words[card->ecc], "hints", texts);
+                     gpu->capability, "bf16", gpu->has_bf16, "total_bytes", (json_int_t)gpu->total_bytes, "free_bytes",
+                     (json_int_t)gpu->free_bytes, "clock_mhz", (int)gpu->clock_mhz, "max_clock_mhz",
+                     (int)gpu->max_clock_mhz, "memory_clock_mhz", (int)gpu->memory_clock_mhz, "max_memory_clock_mhz",
+                     (int)gpu->max_memory_clock_mhz, "ecc", ecc_words[gpu->ecc], "hints", hints_for(gpu));
 }
 
 static json_t *inventory_json(const Inventory *inventory) {
     const GpuSurvey *gpus = &inventory->gpus;
-    json_t *cards = json_array();
+    json_t *list = json_array();
     for (size_t i = 0; i < gpus->card_count; i++)
-        json_array_append_new(cards, card_json(inventory, i));
+        json_array_append_new(list, gpu_json(inventory, i));
     json_t *libraries = json_array();
     for (const GpuLibrary *library = gpus->libraries; library < gpus->libraries + gpus->library_count; library++)
         json_array_append_new(libraries, json_pack("{ss so? so?}", "name", library->name, "version",
@@ -138,19 +131,17 @@ static json_t *inventory_json(const Inventory *inventory) {
                                                    json_string(library->detail)));
     return json_pack("{s{ss sI} so? so so? so}", "cpu", "name", inventory->cpu, "total_bytes",
                      (json_int_t)inventory->cpu_bytes, "toolkit", text_json(gpus->toolkit[0], gpus->toolkit), "gpus",
-                     cards, "problem", text_json(gpus->card_count == 0, inventory->problems[0].message), "libraries",
+                     list, "problem", text_json(gpus->card_count == 0, inventory->problems[0].message), "libraries",
                      libraries);
 }
 
 static bool list_devices(const Flags *flags, Error *error) {
-    Inventory *inventory = calloc(1, sizeof *inventory);
-    bool ok = inventory ? take_inventory(inventory, flags, error) : fail_memory(error);
-    if (ok && flags->json)
-        ok = print_json_line(inventory_json(inventory), error);
-    else if (ok)
-        print_inventory(inventory);
-    free(inventory);
-    return ok;
+    static Inventory inventory; // too large for the stack
+    if (!take_inventory(&inventory, flags, error))
+        return false;
+    if (!flags->json)
+        print_inventory(&inventory);
+    return !flags->json || print_json_line(inventory_json(&inventory), error);
 }
 
 static bool test_device(Device *device, const Flags *flags, Error *error) {

@@ -30,9 +30,8 @@ static bool verify(const char *text, Error *error) {
 }
 
 static char *import_prototxt(const char *path, const char *out, Error *error) {
-    char *folder = path_folder(out ? out : "."), *text = NULL;
-    if (folder || fail_memory(error))
-        text = caffe_import(path, folder, error);
+    char *folder = path_folder(out ? out : ".");
+    char *text = folder || fail_memory(error) ? caffe_import(path, folder, error) : NULL;
     free(folder);
     if (!text || verify(text, error))
         return text;

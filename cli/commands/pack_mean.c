@@ -26,13 +26,10 @@ static bool check_place(PackMean *mean, const char *database, Error *error) {
         return fail_input(error, "%s: the database needs that place; give --mean another, such as %s/mean.binaryproto",
                           mean->path, database);
     char *const folder = path_folder(mean->path);
-    char *const data = folder ? path_join(folder, "data.mdb") : NULL;
-    const bool ok = data
-                        ? !pack_name_is_taken(name) || !path_exists(data) ||
-                              fail_input(error, "%s: belongs to another database; give --mean another name", mean->path)
-                        : fail_memory(error);
+    const bool ok = (folder || fail_memory(error)) &&
+                    (!pack_name_is_taken(name) || !path_exists_in(folder, "data.mdb") ||
+                     fail_input(error, "%s: belongs to another database; give --mean another name", mean->path));
     free(folder);
-    free(data);
     return ok;
 }
 

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_TOP_K = 5 };
-
 // What the net's output stands for.
 typedef enum {
     OUTPUT_LOGITS,
@@ -27,7 +25,6 @@ typedef struct {
     const char **files; // of the batch
     float *outputs;
     size_t *ranking;
-    size_t unreadable;
 } Predictor;
 
 // The loss that reads the layer, or NULL.
@@ -154,7 +151,7 @@ static bool print_result(const Predictor *predictor, const char *file, float *va
     const size_t classes = binary ? LENGTH(pair) : predictor->width;
     values = binary ? pair : values;
     rank_classes(predictor, values, classes);
-    const size_t count = min_size(flags->top_k ? flags->top_k : DEFAULT_TOP_K, classes);
+    const size_t count = min_size(flags->top_k, classes);
     if (flags->json)
         return print_classes_as_json(predictor, file, values, count, error);
     print_classes(predictor, file, values, count);
@@ -177,7 +174,7 @@ static bool run_batch(Predictor *predictor, size_t count, Error *error) {
 static bool run_files(Predictor *predictor, Words files, Error *error) {
     const BatchLayout *const layout = &predictor->setup.runner.layouts[PHASE_TEST];
     void *const batch = memset(runner_buffer(&predictor->setup.runner, STREAM_TEST, 0), 0, layout->bytes);
-    size_t count = 0;
+    size_t count = 0, unreadable = 0;
     for (size_t i = 0; i < files.count; i++) {
         if (data_put_image(predictor->setup.session.data, files.items[i], layout, batch, count, error)) {
             predictor->files[count++] = files.items[i];
@@ -185,7 +182,7 @@ static bool run_files(Predictor *predictor, Words files, Error *error) {
             return false;
         } else {
             log_warning("%s; skipped", error->message);
-            predictor->unreadable++;
+            unreadable++;
         }
         if (count == layout->capacity || (count && i + 1 == files.count)) {
             if (!run_batch(predictor, count, error))
@@ -193,8 +190,8 @@ static bool run_files(Predictor *predictor, Words files, Error *error) {
             count = 0;
         }
     }
-    return !predictor->unreadable || fail_input(error, "%zu of %zu files could not be read; name whole image files",
-                                                predictor->unreadable, files.count);
+    return !unreadable ||
+           fail_input(error, "%zu of %zu files could not be read; name whole image files", unreadable, files.count);
 }
 
 static bool predict(Predictor *predictor, Words files, Error *error) {
@@ -212,7 +209,7 @@ static bool predict(Predictor *predictor, Words files, Error *error) {
     predictor->ranking = calloc(max_size(predictor->width, 2), sizeof *predictor->ranking);
     if (!predictor->files || !predictor->outputs || !predictor->ranking)
         return fail_memory(error);
-    const RunnerRequest request = {.test = true, .predict = true, .one_buffer = true};
+    const RunnerRequest request = {.test = true, .predict = true};
     return setup_open_runner(&predictor->setup, request, error) && setup_load_weights(&predictor->setup, error) &&
            run_files(predictor, files, error);
 }

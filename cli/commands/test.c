@@ -27,13 +27,13 @@ static bool gives_one_answer(const uint32_t *counts, size_t classes) {
 }
 
 static bool print_json(const Session *session, Plan *plan, const Measurement *measurement, Error *error) {
-    const size_t classes = plan->confusion_classes;
-    uint32_t *counts = classes ? evaluate_confusion(plan, error) : NULL;
-    if (classes && !counts)
+    uint32_t *counts = NULL;
+    if (!evaluate_confusion(plan, &counts, error))
         return false;
     json_t *line = metrics_line(&session->net, measurement);
-    const bool ok = metrics_add(line, "test_id", metrics_id(monitor_test_id(session))) &&
-                    (!counts || metrics_add(line, "one_answer", json_boolean(gives_one_answer(counts, classes))));
+    const bool ok =
+        metrics_add(line, "test_id", metrics_id(monitor_test_id(session))) &&
+        (!counts || metrics_add(line, "one_answer", json_boolean(gives_one_answer(counts, plan->confusion_classes))));
     free(counts);
     if (ok && ranks_is_first())
         return print_json_line(line, error);

@@ -9,27 +9,22 @@
 #include "trainer/optimizer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const double tiny_rate = 1e-5; // the weights move, but stay as they typically are
 
 typedef struct {
     Setup setup;
     Phase phase;
+    Stream stream; // of that phase
     RunState state;
-    LayerSeconds *layers;  // of one step, as is the next
-    double update_seconds; // with clipping, the average and the sum over ranks
+    LayerSeconds *layers; // of one step, as is the runner's update_seconds
     double step_seconds;
     size_t steps; // that step_seconds is the mean of
 } Timing;
 
-static Stream stream_of(const Timing *timing) {
-    return timing->phase == PHASE_TRAIN ? STREAM_TRAIN : STREAM_TEST;
-}
-
 static void take_step(Timing *timing) {
     Runner *runner = &timing->setup.runner;
-    const HostBatch batch = {stream_of(timing), 0, runner->shares[timing->phase].count};
+    const HostBatch batch = {timing->stream, 0, runner->shares[timing->phase].count};
     if (timing->phase == PHASE_TEST) {
         runner_infer(runner, batch, BLOCK_WEIGHTS);
         return;
@@ -69,7 +64,7 @@ static bool profile_steps(Timing *timing, double seconds, Error *error) {
         timing->layers[i].forward /= (double)timing->steps;
         timing->layers[i].backward /= (double)timing->steps;
     }
-    timing->update_seconds = timing->setup.runner.update_seconds / (double)timing->steps;
+    timing->setup.runner.update_seconds /= (double)timing->steps;
     return true;
 }
 
@@ -92,7 +87,7 @@ static void fill_batch(Timing *timing) {
         if (net->targets[i].class_count > 0)
             classes = min_size(classes, net->targets[i].class_count);
     data_fill_random(&timing->setup.runner.layouts[timing->phase],
-                     runner_buffer(&timing->setup.runner, stream_of(timing), 0), classes == SIZE_MAX ? 2 : classes,
+                     runner_buffer(&timing->setup.runner, timing->stream, 0), classes == SIZE_MAX ? 2 : classes,
                      timing->setup.session.train.seed + ranks()->index);
 }
 
@@ -103,7 +98,7 @@ static bool prepare(Timing *timing, const Flags *flags, Error *error) {
         return false;
     if (trains && !require_loss(session, error))
         return fail_within(error, "only --phase test can be timed");
-    const RunnerRequest request = {.train = trains, .test = !trains, .timing = true, .one_buffer = true};
+    const RunnerRequest request = {.train = trains, .test = !trains, .timing = true};
     if (!setup_open_runner(&timing->setup, request, error))
         return false;
     plan_initialise(timing->setup.runner.plan, session->train.seed);
@@ -163,7 +158,7 @@ static bool print_json(const Timing *timing, Error *error) {
                   plan->device->name, "precision", precisions[plan->device->precision], "ranks",
                   (json_int_t)ranks()->count, "micro_batches", (json_int_t)plan->micro_batches[timing->phase], "steps",
                   (json_int_t)timing->steps, "step_seconds", timing->step_seconds, "update_seconds",
-                  timing->update_seconds, "gigaflops", gigaflops(timing), "layers", layers);
+                  timing->setup.runner.update_seconds, "gigaflops", gigaflops(timing), "layers", layers);
     return print_json_line(result, error);
 }
 
@@ -194,14 +189,14 @@ static void print_table(const Timing *timing) {
     for (size_t i = 0; i < plan->net->layer_count; i++)
         print_layer(timing, i, width);
     if (trains)
-        printf("%-*s  %-12s %10s %11.3f\n", width, "", "update", "", 1e3 * timing->update_seconds);
+        printf("%-*s  %-12s %10s %11.3f\n", width, "", "update", "", 1e3 * timing->setup.runner.update_seconds);
     printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n",
            samples_per_second(timing), 1e3 * timing->step_seconds, timing->setup.runner.batch_sizes[timing->phase],
            timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);
 }
 
 static bool command_time(const Flags *flags, Error *error) {
-    Timing timing = {.phase = flags->phase};
+    Timing timing = {.phase = flags->phase, .stream = flags->phase == PHASE_TRAIN ? STREAM_TRAIN : STREAM_TEST};
     bool ok = prepare(&timing, flags, error) && measure(&timing, error) && warn_if_diverged(&timing, error);
     log_progress_end();
     if (ok && ranks_is_first() && flags->json)

@@ -30,13 +30,12 @@ static json_t *data_json(const Run *run) {
 }
 
 static bool print_json(const Run *run, Error *error) {
-    const Net *net = &run->session->net;
-    json_t *monitor = json_sprintf("%s%s", run->monitor.averaged ? "averaged." : "", monitor_name(run->monitor, net));
+    json_t *monitor = json_sprintf("%s%s", run->monitor.averaged ? "averaged." : "", run->monitor.name);
     json_t *result =
         json_pack("{ss sb sI so? sO? so? so? sb so? so? so}", "outcome", run->outcome, "finished", run->finished,
                   "step", (json_int_t)run->state.step, "folder", json_string(run->folder.path), "test", run->last_test,
                   "test_id", run->has_test ? metrics_id(run->test_id) : NULL, "monitor", monitor, "higher_is_better",
-                  monitor_rises(run->monitor, net), "best", best_json(run, best_test(run)), "best_stop",
+                  run->monitor.rises, "best", best_json(run, best_test(run)), "best_stop",
                   run->state.tests > 0 ? best_json(run, run->best_stop) : NULL, "data", data_json(run));
     return print_json_line(result, error);
 }
@@ -46,11 +45,10 @@ static void print_result(const Run *run, bool idle) {
     printf("%s: %s%s at step %" PRIu64 "%s\n", run->folder.path, idle ? "already " : "", run->outcome, state->step,
            run->finished ? "" : "; --resume goes on from there");
     if (run->last_test)
-        printf("test at step %" JSON_INTEGER_FORMAT ": %s\n",
-               json_integer_value(json_object_get(run->last_test, "step")), run->last_test_text);
+        printf("test at step %" PRIu64 ": %s\n", metrics_step(run->last_test), run->last_test_text);
     if (state->tests > 1)
         printf("best test at step %" PRIu64 ": %s%s %.5g\n", state->best_step, run->monitor.averaged ? "averaged " : "",
-               monitor_name(run->monitor, &run->session->net), state->best_figure);
+               run->monitor.name, state->best_figure);
 }
 
 static bool train(Run *run, Setup *setup, Error *error) {

@@ -10,37 +10,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    enum { WANT_ANY, WANT_CPU, WANT_GPU } kind;
-    size_t card;
-} Wish;
-
-static bool parse_wish(const char *text, Wish *wish, Error *error) {
+// For auto, cuda and cuda:N. The ranks of a machine take consecutive GPUs.
+static bool parse_gpu_index(const char *text, size_t *index, Error *error) {
     static const char numbered[] = "cuda:";
-    *wish = (Wish){.kind = WANT_GPU, .card = ranks()->local_index};
-    if (strcasecmp(text, "auto") == 0) {
-        wish->kind = WANT_ANY;
-    } else if (strcasecmp(text, "cpu") == 0) {
-        wish->kind = WANT_CPU;
-    } else if (strcasecmp(text, "cuda") != 0) {
-        char *end = NULL;
-        if (strncasecmp(text, numbered, strlen(numbered)) == 0 && isdigit((unsigned char)text[strlen(numbered)]))
-            wish->card = strtoul(text + strlen(numbered), &end, 10);
-        if (!end || *end)
-            return fail_input(error, "--device: '%s' is not a device; use auto, cpu, cuda or cuda:N", text);
-        wish->card += ranks()->local_index;
+    *index = ranks()->local_index;
+    if (strcasecmp(text, "auto") == 0 || strcasecmp(text, "cuda") == 0) {
+        if (*index > 0 && gpu_count() == 1)
+            *index = 0; // a job scheduler may show each rank only its own GPU
         return true;
     }
-    // A queue may show each rank only its own card.
-    if (wish->kind != WANT_CPU && wish->card > 0 && gpu_count() == 1)
-        wish->card = 0;
-    return true;
+    char *end = NULL;
+    if (strncasecmp(text, numbered, strlen(numbered)) == 0 && isdigit((unsigned char)text[strlen(numbered)]))
+        *index += strtoul(text + strlen(numbered), &end, 10);
+    return (end && !*end) || fail_input(error, "--device: '%s' is not a device; use auto, cpu, cuda or cuda:N", text);
 }
 
-static Device *open_gpu(const Flags *flags, size_t card, const char *choices, Error *error) {
+static Device *open_gpu(const Flags *flags, size_t index, const char *choices, Error *error) {
     static const Precision precisions[] = {
         [FLAG_FP32] = PRECISION_FP32, [FLAG_TF32] = PRECISION_TF32, [FLAG_BF16] = PRECISION_BF16};
-    const GpuOptions options = {.index = card,
+    const GpuOptions options = {.index = index,
                                 .precision_given = flags->precision != FLAG_PRECISION_AUTO,
                                 .precision = precisions[flags->precision],
                                 .former = choices};
@@ -69,17 +57,15 @@ static Device *open_cpu(const Flags *flags, const Error *obstacle, Error *error)
 }
 
 static Device *open_device(const Flags *flags, const char *choices, Error *error) {
-    Wish wish;
-    if (!parse_wish(flags->device, &wish, error))
+    const bool automatic = strcasecmp(flags->device, "auto") == 0;
+    if (strcasecmp(flags->device, "cpu") == 0 || (automatic && !gpu_is_present() && gpu_count() == 0))
+        return open_cpu(flags, NULL, error);
+    size_t index = 0;
+    if (!parse_gpu_index(flags->device, &index, error))
         return NULL;
-    if (wish.kind == WANT_GPU)
-        return open_gpu(flags, wish.card, choices, error);
-    if (wish.kind == WANT_ANY && (gpu_is_present() || gpu_count() > 0)) {
-        Error obstacle;
-        Device *device = open_gpu(flags, wish.card, choices, &obstacle);
-        return device ? device : open_cpu(flags, &obstacle, error);
-    }
-    return open_cpu(flags, NULL, error);
+    Error obstacle;
+    Device *device = open_gpu(flags, index, choices, automatic ? &obstacle : error);
+    return device || !automatic ? device : open_cpu(flags, &obstacle, error);
 }
 
 static bool join_ranks(Device *device, Error *error) {

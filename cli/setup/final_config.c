@@ -7,6 +7,7 @@
 #include "cli/setup/resumed_flags.h"
 #include "interop/weights.h"
 #include "net/type.h"
+#include "trainer/config_changes.h"
 #include "trainer/folder/run_folder.h"
 
 #include <stdlib.h>
@@ -99,18 +100,10 @@ static bool restore_earlier_flags(Session *session, Request *request, Error *err
 
 // So that a resumed run writes the config that an undisturbed one would.
 static void order_keys_as(Config *config, const Config *stored) {
-    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count;
-         section++) {
-        const ConfigSection *model = config_section(stored, section->name);
-        ConfigEntry *next = section->entries;
-        for (size_t i = 0; model && i < model->entry_count; i++) {
-            const ConfigEntry *found = config_entry(section, model->entries[i].key);
-            if (!found)
-                continue;
-            const ConfigEntry entry = *found;
-            memmove(next + 1, next, (size_t)(found - next) * sizeof entry);
-            *next++ = entry;
-        }
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *model = config_section(stored, config->sections[i].name);
+        for (size_t k = 0, placed = 0; model && k < model->entry_count; k++)
+            config_place_key(&config->sections[i], model->entries[k].key, &placed);
     }
 }
 
@@ -138,7 +131,8 @@ static bool merge(Session *session, Request *request, Error *error) {
 }
 
 // A flag that names the same IDX images again leaves their labels as they were. `former` lies in `folder`.
-static bool keep_labels(Config *config, const Config *former, const char *folder, Error *error) {
+static bool keep_labels(Config *config, const char *config_folder, const Config *former, const char *folder,
+                        Error *error) {
     static const char *const keys[][2] = {{"train", "train_labels"}, {"test", "test_labels"}};
     const ConfigSection *before = config_section(former, "data");
     bool ok = true;
@@ -148,13 +142,11 @@ static bool keep_labels(Config *config, const Config *former, const char *folder
         if (!images || images->line || !labels || !labels->line || !config_entry(before, keys[i][0]))
             continue;
         char *old_images = path_join(folder, config_value(before, keys[i][0]));
-        char *config_folder = path_folder(config->file);
-        char *path = config_folder ? path_join(config_folder, labels->value) : NULL;
+        char *path = path_join(config_folder, labels->value);
         ok = (old_images && path) || fail_memory(error);
         if (ok && path_is_same(old_images, images->value))
             ok = config_set(config, "data", keys[i][1], path, error);
         free(old_images);
-        free(config_folder);
         free(path);
     }
     return ok;
@@ -163,8 +155,8 @@ static bool keep_labels(Config *config, const Config *former, const char *folder
 static bool follow_labels(Session *session, const Config *file, Error *error) {
     Config *config = &session->config;
     char *folder = path_folder(config->file ? config->file : "");
-    const bool ok = (folder || fail_memory(error)) && keep_labels(config, file, folder, error) &&
-                    (!session->resuming || keep_labels(config, &session->stored, "/", error)) &&
+    const bool ok = (folder || fail_memory(error)) && keep_labels(config, folder, file, folder, error) &&
+                    (!session->resuming || keep_labels(config, folder, &session->stored, "/", error)) &&
                     data_follow_labels(config, error);
     free(folder);
     return ok;

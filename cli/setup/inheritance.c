@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "cli/setup/overrides.h"
 #include "data/data.h"
-#include "data/settings.h"
 #include "trainer/config_changes.h"
 
 #include <stdlib.h>
@@ -99,13 +98,6 @@ bool inherit_normalisation(Config *config, const Config *stored, const Flags *fl
     return reverse_numbers(config, "mean", error) && reverse_numbers(config, "std", error);
 }
 
-static const Option *find_option(const char *key) {
-    const Option *option = data_options;
-    while (option->name && strcmp(option->name, key) != 0)
-        option++;
-    return option;
-}
-
 // The value that has the same effect as leaving the key out, where the table has none.
 static const char *neutral_value(const ConfigSection *section, const char *key) {
     const char *shape = config_value(section, "shape");
@@ -124,7 +116,10 @@ static bool same_numbers(const Numbers *a, const Numbers *b) {
 }
 
 bool input_key_agrees(const ConfigSection *a, const ConfigSection *b, const char *key) {
-    Option option = *find_option(key);
+    const Option *found = data_options;
+    while (found->name && strcmp(found->name, key) != 0)
+        found++;
+    Option option = *found;
     option.offset = 0;
     const char *texts[] = {config_value(a, key), config_value(b, key)};
     for (size_t i = 0; i < LENGTH(texts); i++)

@@ -38,9 +38,9 @@ static bool keeps_head(const Session *session) {
     for (size_t i = stored->section_count; i-- > 0;) {
         const ConfigSection *before = &stored->sections[i];
         const char *size = config_entry(before, "units") ? "units" : "filters";
-        const ConfigSection *after = config_section(&session->config, before->name);
         if (config_entry(before, size))
-            return config_same_value(before, after, size) && !asks_to_be_fresh(after);
+            return config_same_value(stored, &session->config, before->name, size) &&
+                   !asks_to_be_fresh(config_section(&session->config, before->name));
     }
     return false;
 }
@@ -61,8 +61,7 @@ static DataNotes notes_for_data(const Session *session, const Flags *flags, Data
 static bool changes_recipe(const Session *session) {
     static const char *const keys[] = {"mean", "scale", "std", "mirror", "crop", "resize", "resized_crop", "cutmix"};
     for (size_t i = 0; session->resuming && i < LENGTH(keys); i++)
-        if (!config_same_value(config_section(&session->stored, "data"), config_section(&session->config, "data"),
-                               keys[i]))
+        if (!config_same_value(&session->stored, &session->config, "data", keys[i]))
             return true;
     return false;
 }

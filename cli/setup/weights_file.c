@@ -12,7 +12,10 @@ bool weights_file_open(WeightsFile *file, const Session *session, const Flags *f
         .session = session,
         .match = {&session->net, &file->weights, flags->weights, .starts_run = !flags->command->evaluates}};
     const Checkpoint *checkpoint = &session->checkpoint;
-    if (flags->average && !(checkpoint->path && checkpoint_holds(checkpoint, AVERAGE_PREFIX)))
+    bool has_average = false;
+    for (size_t i = 0; i < checkpoint->file.tensor_count; i++)
+        has_average |= strncmp(checkpoint->file.tensors[i].name, AVERAGE_PREFIX, strlen(AVERAGE_PREFIX)) == 0;
+    if (flags->average && !has_average)
         return fail_input(error,
                           "%s: holds no averaged weights; drop --average, or train with `average = ema` or `swa`",
                           flags->weights);
@@ -87,8 +90,9 @@ bool weights_file_check(WeightsFile *file, Error *error) {
 
 static bool read_tensor(const WeightsFile *file, const NetTensor *tensor, const WeightsTensor *found, float *values,
                         Error *error) {
-    if (file->flags->average ? !checkpoint_read(&file->session->checkpoint, AVERAGE_PREFIX, tensor, values, error)
-                             : !weights_read(&file->weights, found, values, error))
+    if (file->flags->average
+            ? !checkpoint_read(&file->session->checkpoint, AVERAGE_PREFIX, tensor, 0, tensor->count, values, error)
+            : !weights_read(&file->weights, found, values, error))
         return false;
     if (file->swap.sources)
         channel_swap_apply(&file->swap, tensor, values);

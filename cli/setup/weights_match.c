@@ -7,25 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A list of names, printed a line at a time.
-typedef struct {
-    const char *title;
-    char line[100 + 2 * NET_MAX_NAME];
-} NameList;
-
-static void list_flush(NameList *list) {
-    if (list->line[0])
-        log_info("  %s:%s", list->title, list->line);
-    list->line[0] = '\0';
-}
-
-static void list_add(NameList *list, const char *name) {
-    if (strlen(list->line) + strlen(name) > 100)
-        list_flush(list);
-    const size_t used = strlen(list->line);
-    snprintf(list->line + used, sizeof list->line - used, " %s", name);
-}
-
 // Sizes of 1 at the end do not count, so that a dense layer and a 1×1 convolution can swap weights.
 static bool same_extent(const NetTensor *tensor, const Dims *dims) {
     for (size_t i = 0; i < max_size(tensor->rank, dims->rank); i++)
@@ -60,6 +41,24 @@ static void list_mismatches(const WeightsMatch *match) {
             log_warning("unused: %s %s has no place in the net", tensor->name, dims_format(&tensor->dims).text);
 }
 
+// Several names to a line.
+static void list_loaded(const WeightsMatch *match) {
+    char line[100 + 2 * NET_MAX_NAME];
+    size_t used = 0;
+    for (const NetTensor *tensor = match->net->tensors; tensor < match->net->tensors + match->net->tensor_count;
+         tensor++) {
+        if (!weights_match(match, tensor))
+            continue;
+        if (used > 0 && used + strlen(tensor->name) > 100) {
+            log_info("  loaded:%s", line);
+            used = 0;
+        }
+        used += (size_t)snprintf(line + used, sizeof line - used, " %s", tensor->name);
+    }
+    if (used > 0)
+        log_info("  loaded:%s", line);
+}
+
 bool weights_match_report(const WeightsMatch *match, Error *error) {
     const Net *net = match->net;
     size_t matches = 0;
@@ -71,11 +70,8 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
 
     log_info("weights from %s: %zu tensors loaded, %zu fresh, %zu unused", match->path, matches,
              net->tensor_count - matches, unused);
-    NameList loaded = {.title = "loaded"};
-    for (size_t i = 0; match->starts_run && i < net->tensor_count; i++)
-        if (weights_match(match, &net->tensors[i]))
-            list_add(&loaded, net->tensors[i].name);
-    list_flush(&loaded);
+    if (match->starts_run)
+        list_loaded(match);
     list_mismatches(match);
 
     if (matches == net->tensor_count)

@@ -61,8 +61,6 @@ static bool check_top_k(const Session *session, const Layer *accuracy, Error *er
     if (!is_always_right(accuracy))
         return true;
     const char *monitor = session->train.monitor ? session->train.monitor : "";
-    if (strncasecmp(monitor, "averaged.", strlen("averaged.")) == 0)
-        monitor += strlen("averaged.");
     for (size_t i = 0; i < net->head_count && strcmp(monitor, accuracy->name) != 0; i++) {
         const Layer *other = &net->layers[net->heads[i]];
         if (other->kind == LAYER_ACCURACY && other->inputs[0] == accuracy->inputs[0] && !is_always_right(other)) {

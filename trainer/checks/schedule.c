@@ -6,7 +6,6 @@
 #include "trainer/optimizer.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum {

@@ -12,14 +12,10 @@
 #include <unistd.h>
 
 static bool append(Manifest *manifest, uint64_t hash, Error *error) {
-    if (manifest->count == manifest->capacity) {
-        const size_t capacity = max_size(2 * manifest->capacity, 64);
-        uint64_t *hashes = realloc(manifest->hashes, capacity * sizeof *hashes);
-        if (!hashes)
-            return fail_memory(error);
-        manifest->hashes = hashes;
-        manifest->capacity = capacity;
-    }
+    uint64_t *hashes = reallocarray(manifest->hashes, manifest->count + 1, sizeof *hashes);
+    if (!hashes)
+        return fail_memory(error);
+    manifest->hashes = hashes;
     manifest->hashes[manifest->count++] = hash;
     return true;
 }
@@ -63,11 +59,6 @@ bool manifest_store(Manifest *manifest, const char *path, bool sync, Error *erro
                     fail_file(error, path, "write", errno);
     fclose(file);
     return ok;
-}
-
-void manifest_free(Manifest *manifest) {
-    free(manifest->hashes);
-    *manifest = (Manifest){0};
 }
 
 uint64_t manifest_config_hash(const char *text) {

@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 typedef struct {
-    uint64_t *hashes;
-    size_t count, capacity;
+    uint64_t *hashes; // the owner frees them
+    size_t count;
     size_t stored; // the hashes before this are in the file
 } Manifest;
 
@@ -17,7 +17,6 @@ bool manifest_has(const Manifest *manifest, uint64_t hash);
 bool manifest_add(Manifest *manifest, uint64_t hash, Error *error);
 // Appends the new hashes to the file.
 bool manifest_store(Manifest *manifest, const char *path, bool sync, Error *error);
-void manifest_free(Manifest *manifest);
 
 // Of a config.ini with this text.
 uint64_t manifest_config_hash(const char *text);

@@ -27,10 +27,6 @@ typedef struct {
     size_t count;
 } Listing;
 
-static RunPath step_path(const RunFolder *folder, uint64_t step) {
-    return run_folder_file(folder, run_folder_checkpoint_name(step).text);
-}
-
 static bool is_link(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
@@ -201,7 +197,9 @@ bool run_checkpoints_hold(const RunFolder *folder, uint64_t step) {
 bool run_checkpoints_follow(const RunFolder *folder, const char *name, uint64_t *step) {
     const CheckpointLabel label = checkpoint_label(run_folder_file(folder, name).text);
     *step = label.step;
-    return belongs(folder, label) && checkpoint_label(step_path(folder, label.step).text).hash == label.hash;
+    return belongs(folder, label) &&
+           checkpoint_label(run_folder_file(folder, run_folder_checkpoint_name(label.step).text).text).hash ==
+               label.hash;
 }
 
 static bool is_own_link(const char *path) {
@@ -253,7 +251,7 @@ bool run_checkpoints_link(const RunFolder *folder, const char *name, uint64_t st
         return fail_file(error, path.text, "create", errno);
     uint64_t held = 0;
     return (run_checkpoints_follow(folder, name, &held) && held == step) ||
-           copy_file(step_path(folder, step).text, path.text, error);
+           copy_file(run_folder_file(folder, run_folder_checkpoint_name(step).text).text, path.text, error);
 }
 
 // A link that became a file may be the only sound copy of its checkpoint.
@@ -316,7 +314,7 @@ bool run_checkpoints_prune(const RunFolder *folder, size_t keep, const char *spa
         if (!entry->is_copy && entry->label.step == entry->step && was_written(folder, entry->label) && ++own > keep &&
             !manifest_has(&pinned, entry->label.hash))
             ok = run_folder_remove(folder, entry->name, error);
-    manifest_free(&pinned);
+    free(pinned.hashes);
     free(listing.entries);
     return ok;
 }

@@ -156,17 +156,14 @@ void run_folder_close(RunFolder *folder) {
     run_lock_release(&folder->lock, unused);
     if (unused)
         rmdir(folder->path);
-    manifest_free(&folder->manifest);
+    free(folder->manifest.hashes);
     free(folder->path);
     *folder = (RunFolder){0};
 }
 
-static uint64_t step_of(const json_t *line) {
-    return (uint64_t)json_integer_value(json_object_get(line, "step"));
-}
-
 static bool comes_after(const json_t *line, const RunState *state) {
-    return step_of(line) > state->step || (step_of(line) == state->step && state->test_due && metrics_is_test(line));
+    return metrics_step(line) > state->step ||
+           (metrics_step(line) == state->step && state->test_due && metrics_is_test(line));
 }
 
 // The bytes up to the last whole line that the state has seen.
@@ -288,7 +285,7 @@ json_t *run_folder_stop_test(const RunFolder *folder, uint64_t step) {
     FILE *log = fopen(run_folder_file(folder, STOPS_NAME).text, "re");
     json_t *found = NULL;
     for (json_t *line; log && (line = metrics_read_line(log)); json_decref(line))
-        if (step_of(line) == step && metrics_is_test(line)) {
+        if (metrics_step(line) == step && metrics_is_test(line)) {
             json_decref(found);
             found = json_incref(line);
         }

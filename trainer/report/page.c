@@ -42,15 +42,11 @@ static const char HEAD[] =
     "summary{margin:28px 0 8px;font-size:17px;font-weight:700;cursor:pointer}pre{font-size:13px}\n"
     "</style>\n";
 
-typedef struct {
-    char text[40];
-} NumberText;
-
 // "431,080".
-static NumberText grouped(double number) {
+static ValueText grouped(double number) {
     char digits[24];
     const int length = snprintf(digits, sizeof digits, "%.0f", fmin(number, 1e18));
-    NumberText result = {""};
+    ValueText result = {""};
     for (int i = 0, used = 0; i < length; i++) {
         if (i > 0 && (length - i) % 3 == 0)
             result.text[used++] = ',';

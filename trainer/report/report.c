@@ -66,10 +66,6 @@ static void add_to_page(Page *page, const json_t *line) {
     add_series(page, SERIES_AVERAGED, json_object_get(line, "averaged"));
 }
 
-static double step_of(const json_t *line) {
-    return line ? json_number_value(json_object_get(line, "step")) : INFINITY;
-}
-
 // Merges the two logs by step.
 static void read_history(Page *page) {
     static const char *const names[] = {LOG_NAME, STOPS_NAME};
@@ -80,7 +76,7 @@ static void read_history(Page *page) {
         lines[i] = logs[i] ? metrics_read_line(logs[i]) : NULL;
     }
     while (lines[0] || lines[1]) {
-        const size_t next = step_of(lines[1]) < step_of(lines[0]);
+        const size_t next = !lines[0] || (lines[1] && metrics_step(lines[1]) < metrics_step(lines[0]));
         add_to_page(page, lines[next]);
         json_decref(lines[next]);
         lines[next] = metrics_read_line(logs[next]);
