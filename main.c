@@ -55,7 +55,7 @@ static bool flush_results(const Flags *flags, Error *error) {
     const bool trained = flags->command->trains && !flags->help && !flags->version;
     if (!trained || (flags->json && signals_exit_status() == 0))
         return fail_machine(error, "cannot write the results: standard output is closed or full; redirect it");
-    // Only a summary for people is missing.
+    // The run is saved, and only its human-readable summary is lost.
     log_warning("standard output is closed or full; the results are in the run's folder");
     return true;
 }

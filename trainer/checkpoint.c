@@ -23,7 +23,8 @@ static bool block_holds(Block block, const NetTensor *tensor) {
     return tensor->trainable || block == BLOCK_WEIGHTS || block == BLOCK_AVERAGE;
 }
 
-// The whole rows from value `first` on that fit a piece, and at least one, as a tensor of their own.
+// Tensors are streamed in pieces of whole rows: at least one, and at most PIECE_FLOATS. This one starts at value
+// `first`.
 static NetTensor piece_at(const NetTensor *tensor, size_t first) {
     const size_t row = tensor->count / tensor->dims[0];
     NetTensor piece = *tensor;
@@ -182,7 +183,7 @@ static bool strip_config(Config *stripped, const Config *config, Error *error) {
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];
         for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
-            // The key still says that there is a mean image, which the file holds.
+            // The mean image is in the file's metadata, so the key stays but loses its path.
             const char *value = strcmp(entry->key, "mean_file") == 0 ? "mean_image" : entry->value;
             if (is_exported(section, entry->key) && !config_set(stripped, section->name, entry->key, value, error))
                 return false;
@@ -241,7 +242,7 @@ static Verdict judge(Checkpoint *checkpoint, Error *error) {
         *file = (Safetensors){0};
         return error->status == STATUS_INPUT ? CHECKPOINT_DAMAGED : CHECKPOINT_UNREADABLE;
     }
-    // Either key will do, so that damage to one cannot pass the file off as plain weights.
+    // Either key marks a checkpoint, so that damage to one cannot make the file pass for plain weights.
     if (!safetensors_metadata(file, FORMAT_KEY) && !safetensors_metadata(file, CHECKSUM_KEY)) {
         error_set(error, STATUS_INPUT, "these are plain weights, not a checkpoint; start from them with --weights");
         return CHECKPOINT_FOREIGN;

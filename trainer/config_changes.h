@@ -1,4 +1,4 @@
-// How a config differs from that of the checkpoint which it is to resume.
+// Comparing configs, chiefly a resumed run's with its checkpoint's.
 #pragma once
 
 #include "config/config.h"
@@ -20,5 +20,5 @@ void config_place_key(const ConfigSection *section, const char *key, size_t *pla
 // `names` ends with NULL.
 bool name_is_among(const char *name, const char *const *names);
 
-// Of all but [data], whose paths may differ between machines.
+// A hash of all sections but [data], whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

@@ -25,7 +25,7 @@ static void copy_statistics(Plan *plan, Block block, float *values, bool to_plan
     }
 }
 
-// Sums of doubles, so that values which all ranks share come back exactly.
+// Sums in double precision, so that a value which all ranks share is unchanged by the mean.
 bool pool_statistics(Plan *plan, Block block, Error *error) {
     const Net *net = plan->net;
     size_t count = 0;

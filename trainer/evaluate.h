@@ -19,6 +19,6 @@ bool evaluate_confusion(Plan *plan, uint32_t **counts, Error *error);
 // Each rank's running statistics come from its own records. This gives every rank their mean.
 bool pool_statistics(Plan *plan, Block block, Error *error);
 
-// Always on the same `average_refresh` batches. After a signal to stop it makes do with those of a few seconds, and
-// clears `complete`.
+// Measures the batch-norm statistics of the averaged weights, always on the same `average_refresh` batches. After a
+// signal to stop it ends within a few seconds, and clears `complete`.
 bool measure_average_statistics(Runner *runner, bool *complete, Error *error);

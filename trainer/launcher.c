@@ -13,8 +13,8 @@ static long number_in(const char *variable) {
     return value ? strtol(value, NULL, 10) : 0;
 }
 
-// A step's variables outlive their meaning in two places. `srun --pty bash` gives task 0 a terminal, while the other
-// shells find no input and exit. And a batch script, which runs once, inherits them if it was submitted from a step.
+// Slurm's step variables can be set for a process that runs alone. `srun --pty bash` gives task 0 a terminal while the
+// other shells exit, and a batch script inherits the variables if it was submitted from a step.
 static bool is_alone_under_slurm(void) {
     const long process = number_in("SLURM_TASK_PID"); // the one that Slurm started: this one or an ancestor
     char path[64], parent[256]; // its parent's title: "slurmstepd: [JOB.STEP]", unless a container hides that

@@ -1,4 +1,4 @@
-// Tallies as figures: for metrics.jsonl, and for people.
+// Turns the losses' and metrics' sums into lines of metrics.jsonl and text for people.
 #pragma once
 
 #include "plan/plan.h"
@@ -26,7 +26,7 @@ typedef struct {
 
 // A line of metrics.jsonl. NULL if memory ran out.
 json_t *metrics_line(const Net *net, const Measurement *measurement);
-// Adds a field to a line, and takes over the value. A loss or metric of that name keeps its place.
+// Adds a field to a line and takes over the value, unless a loss or metric already has that name.
 bool metrics_add(json_t *line, const char *key, json_t *value);
 // A hash as hex digits.
 json_t *metrics_id(uint64_t id);

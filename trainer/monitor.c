@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The strictest accuracy of the net's output, or else any accuracy.
+// The accuracy with the smallest top_k, preferring those that read the net's output. NET_NONE if there is none.
 static size_t default_head(const Net *net) {
     size_t best = NET_NONE;
     size_t best_place = SIZE_MAX;

@@ -1,4 +1,4 @@
-// The figure by which tests are compared, for best.safetensors and `patience`.
+// The loss or metric by which tests are compared, for best.safetensors and `patience`.
 #pragma once
 
 #include "trainer/session.h"
@@ -12,16 +12,16 @@ typedef struct {
     bool rises;       // higher is better
 } Monitor;
 
-// Also refuses a `patience` that no test would ever try.
+// Also refuses `patience` in a run that has no tests before its end.
 bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error);
 // A tie is not better.
 bool monitor_is_better(Monitor monitor, double figure, double than);
 // Of a test's line. NaN if it has none.
 double monitor_figure(Monitor monitor, const json_t *line);
 
-// Stands for the test records and for how they reach the net. Figures can be compared only if this is the same.
+// A hash of the test records and their preprocessing. Results can be compared only if it is the same.
 uint64_t monitor_test_id(const Session *session);
-// The same, together with the monitor.
+// A hash of that and the monitor.
 uint64_t monitor_comparison(Monitor monitor, uint64_t test_id);
 
 // Counts the test of this step in the state. True if it is the best so far; a tie is not.

@@ -43,8 +43,8 @@ PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap
     const size_t cap = planning_cap_bytes(device, user_cap);
     const size_t allowed = less_but_positive(cap, outside);
 
-    // A plan that took the last free byte would leave a host thrashing, and a card's libraries without room. Unless a
-    // cap says how much is meant, a quarter of a host's stays for the loader, the files' cache and other programs.
+    // Some free memory stays unplanned, or a host would thrash and a GPU's libraries would lack room: 1/16 under a cap,
+    // and otherwise 1/4, for the loader, the page cache and other programs.
     const size_t mappable = device->is_host ? cpu_mappable_bytes() : SIZE_MAX;
     const size_t available = min_size(free_share(device), mappable);
     const size_t usable = available - available / (cap == SIZE_MAX ? 4 : 16);
@@ -56,8 +56,7 @@ PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap
     return request;
 }
 
-// Batch norm sees one micro-batch at a time, so there the split is part of the result, and memory has only so much say.
-// All ranks get the same bounds.
+// Batch norm sees one micro-batch at a time, so the split changes the result and must be bounded, alike on all ranks.
 SplitBounds planning_split_bounds(const Session *session, const char *choices) {
     if (!session->net.has_batch_statistics)
         return (SplitBounds){0};

@@ -1,4 +1,4 @@
-// What /proc says of processes.
+// What /proc says of processes, and the reader of small files that this takes.
 #pragma once
 
 #include "base/common.h"

@@ -80,7 +80,8 @@ static int take_roll_call(void) {
     return status.MPI_SOURCE;
 }
 
-// Every rank that is waiting tells all others so. Those not heard from have stalled; the lowest of the rest says it.
+// A roll call: each waiting rank sends to all others. Silent ranks have stalled, and the lowest of the rest reports
+// them.
 static void end_stalled_job(int caller) {
     bool *present = calloc(self.count, sizeof *present);
     for (size_t rank = 0; rank < self.count; rank++) {
@@ -218,7 +219,7 @@ static void name_this_rank(Error *error) {
 bool ranks_claim_failure(Error *error) {
     if (self.count == 1)
         return true;
-    // The message's hash and its complement: their maxima stay what they are only if all ranks have this message.
+    // All ranks have the same message only if the maxima of its hash and of the complement equal this rank's values.
     static uint64_t hashes[2]; // outlives a collective that is never completed
     const uint64_t hash = random_key(0, error->message);
     hashes[0] = hash;

@@ -2,12 +2,11 @@
 // keeps track of the best tests.
 #pragma once
 
-#include "trainer/evaluate.h"
-#include "trainer/folder/run_checkpoints.h"
 #include "trainer/metrics.h"
 #include "trainer/monitor.h"
-#include "trainer/optimizer.h"
 #include "trainer/report/report.h"
+#include "trainer/run_length.h"
+#include "trainer/runner.h"
 
 typedef struct {
     bool exists;
@@ -39,7 +38,7 @@ typedef struct {
     uint64_t test_id;
     uint64_t test_records; // 0 until they are needed
     uint64_t tested_at;    // 1 + the step of this process's last test
-    BestTest former_best;  // of the comparisons that this process ended
+    BestTest former_best;  // the best before this process restarted the comparisons
     BestTest best_stop;    // rank 0's: the best of the tests made at stops, if it beats the state's
     uint64_t first_step;   // of this process
     bool unsaved;          // the state is not that of the newest checkpoint
@@ -51,13 +50,13 @@ typedef struct {
     double origin;      // the zero of the log's `seconds`, which go on from the process before
     double saved_at;    // the last checkpoint
     double polled_at;   // the last look at the tallies
-    double busy_since;  // the end of the last test or checkpoint, or the last train line
+    double busy_since;  // the end of the last test, checkpoint or poll
     double busy_before; // seconds of training between the last train line and busy_since
     uint64_t samples_at_line;
     char progress[160];
 
     json_t *last_test; // its line
     char last_test_text[2 * sizeof(FiguresText) + 64];
-    bool finished;    // as against stopped early
+    bool finished;    // it reached its end or its `patience`, and did not just stop
     char outcome[96]; // empty while the run goes on
 } Run;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "trainer/config_changes.h"
+#include "trainer/folder/run_checkpoints.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -72,7 +73,7 @@ bool run_best_retire(Run *run, Error *error) {
            (link_former(run, step, error) && run_checkpoints_unlink(&run->folder, BEST_STOP_NAME, error));
 }
 
-// The log holds fewer digits than the state.
+// Compares as floats, since a value read from the log has fewer digits than one in the state.
 static bool beats(const Run *run, double figure, double other) {
     return monitor_is_better(run->monitor, (float)figure, (float)other);
 }

@@ -27,7 +27,8 @@ uint64_t span_steps(Span span, RunLength length) {
     return (uint64_t)fmin(fmax(ceil(samples / length.batch), 0), MAX_STEPS);
 }
 
-// The share of the epochs that is done stays as it was, and so does a finished run.
+// Rescales the sample counts for a new size of the data, so that the epochs done stay the same and a finished run stays
+// finished.
 static void change_records(const TrainOptions *options, uint64_t records, RunState *state) {
     const double before = (double)state->epoch_records;
     state->epoch_records = records;
@@ -43,7 +44,7 @@ static void change_records(const TrainOptions *options, uint64_t records, RunSta
     state->warmup_samples = (uint64_t)round((double)state->warmup_samples * ratio);
 }
 
-// In steps of today's size, on today's data.
+// The end of the warm-up, in steps of the current batch size on the current data.
 static double warmup_end(const TrainOptions *options, RunLength length, RunState *state) {
     const Span warmup = options->warmup;
     if (options->epochs == 0 || warmup.count == 0)
@@ -76,7 +77,7 @@ void run_length_advance(const TrainOptions *options, RunLength length, double lo
     state->epoch_samples += options->batch_size;
     if (options->warmup.unit != SPAN_EPOCHS && (double)state->step <= options->warmup.count)
         state->warmup_samples = state->epoch_samples;
-    // The loader's place means little in other data.
+    // After a change of data, the loader's position no longer gives the epochs done.
     const bool data_changed = state->epoch_samples != state->samples && length.records > 0;
     state->epoch = data_changed ? (double)state->epoch_samples / length.records : loader_epoch;
 }

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "trainer/evaluate.h"
+#include "trainer/folder/run_checkpoints.h"
+#include "trainer/optimizer.h"
 #include "trainer/run_best.h"
 #include "trainer/signals.h"
 
@@ -103,7 +106,7 @@ static bool log_training(Run *run, Error *error) {
     return ok;
 }
 
-// Makes the average fit to be tested or stored.
+// Brings the averaged weights and their batch-norm statistics up to date, for a test or a checkpoint.
 static bool settle_average(Run *run, Error *error) {
     RunState *state = &run->state;
     runner_follow_weights(run->runner, state);
@@ -159,7 +162,7 @@ static bool log_test(Run *run, const Test *test, const char *remark, bool at_sto
     return log_measurement(run, measurement, at_stop, error);
 }
 
-// An abandoned test stays due.
+// A test that a signal interrupts stays due.
 static bool run_test(Run *run, bool *best, Error *error) {
     Test test;
     if (!poll_tallies(run, error) || !make_test(run, &test, error))
@@ -177,7 +180,7 @@ static bool run_test(Run *run, bool *best, Error *error) {
     return ok;
 }
 
-// After the checkpoint, and without a trace in the state: where a run stops must not change what it does later.
+// Logs and tests at an early stop. It follows the checkpoint and leaves the state alone, so a resume is not affected.
 static bool report_stop(Run *run, Error *error) {
     const TrainOptions *options = &run->session->train;
     if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
@@ -231,7 +234,7 @@ void run_check_end(Run *run) {
         snprintf(run->outcome, sizeof run->outcome, "stopped by --stop-at");
 }
 
-// What clocks and signals ask for. Those differ between ranks, and what one rank is asked, all do.
+// What clocks and signals ask for. These differ between ranks, so all take the maximum.
 typedef struct {
     double stop_signal, out_of_time, checkpoint, poll;
 } Requests;
@@ -338,12 +341,13 @@ static bool take_step(Run *run, Error *error) {
     }
     run->unsaved = true;
     log_progress("train", state->step, run->length.steps == NO_END ? 0 : run->length.steps, run->progress);
-    // Pooled at every step, they are all in any checkpoint. A GPU would have to wait for that, and pools when it must.
+    // On CPUs, ranks average their batch-norm statistics at every step. GPUs would stall, and do it only for tests and
+    // saves.
     return (!run->runner->device->is_host || pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error)) &&
            schedule_test(run, epoch_before, error);
 }
 
-// Data that goes bad or vanishes need not cost the steps so far. Other ranks would not know to help.
+// Saves the steps so far after the data has failed. Only for one rank, since the others would not join the collectives.
 static void rescue(Run *run) {
     Error error;
     if (!run->data_failed || !run->unsaved || run->state.step == run->first_step || ranks()->count > 1)

@@ -6,6 +6,8 @@
 #include "base/random.h"
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
+#include "trainer/folder/run_checkpoints.h"
+#include "trainer/optimizer.h"
 #include "trainer/run_best.h"
 #include "trainer/run_loop.h"
 
@@ -72,8 +74,8 @@ static bool resume_state(Run *run, Error *error) {
     return true;
 }
 
-// For a checkpoint that does not say. The loader's count of epochs is exact but for LMDB, and for Leela it is too
-// rough.
+// The records per epoch of a checkpoint that lacks epoch_records, estimated as samples / epochs. The loader's count of
+// epochs is approximate for LMDB, and too rough to use for Leela.
 static uint64_t earlier_records(const Session *session, const RunState *state, uint64_t records) {
     if (state->epoch <= 0 || state->updates != state->step ||
         config_chooses(&session->config, "data", "format", "leela"))
@@ -97,7 +99,7 @@ static bool find_length(Run *run, Error *error) {
     return true;
 }
 
-// A run keeps the mistakes that it has, and gets no new ones.
+// Refuses a mistake only if the checkpoint's config did not fail the same check.
 static bool refuse_new_mistakes(const Run *run, Error *error) {
     const Session *session = run->session;
     Session former = *session;
@@ -145,7 +147,7 @@ static bool resume_tensors(Run *run, Error *error) {
     return true;
 }
 
-// From the first values of each tensor.
+// A hash of the first 16 values of each tensor.
 static uint64_t hash_weights(Plan *plan) {
     uint64_t hash = 0;
     for (size_t i = 0; i < plan->net->tensor_count; i++) {

@@ -26,9 +26,9 @@ typedef struct {
     uint64_t epoch_records;  // in an epoch of the training data; 0 if they were not counted
     uint64_t epoch_samples;  // `samples`, scaled at each change of epoch_records so that the epochs done stay the same
     uint64_t warmup_samples; // epoch_samples at the end of a warm-up in steps
-    uint64_t comparison;     // stands for the test data and the monitor of best_figure
+    uint64_t comparison;     // a hash of the test data and the monitor of best_figure
     uint64_t compared_after; // the step at which comparisons last started anew
-    uint64_t origin;         // stands for the weights that the run began with
+    uint64_t origin;         // a hash of the weights and the step that the run began with
 } RunState;
 
 enum { RUN_STATE_KEYS = 19 };

@@ -143,13 +143,13 @@ static DeviceStep begin_step(Runner *runner, HostBatch batch, Block weights, Ste
     return step;
 }
 
-// The copy ends while the device is still at work on the batch before, so this wait never leaves it idle.
+// Waits for the copy to the GPU, which ends while the GPU still works on the batch before, so it never goes idle.
 static void end_step(Runner *runner) {
     if (runner->device->is_host)
         return;
     runner->device->runtime.wait_sent(runner->device, runner->slot);
     runner->slot ^= 1;
-    // The other cards would wait for this one's sums until the time-out, and then be taken for the stalled ones.
+    // The other ranks would wait in their all-reduce until the time-out, and then be reported as the stalled ones.
     Error error;
     if (ranks()->count > 1 && gpu_has_failed(runner->device) &&
         !runner->device->runtime.synchronize(runner->device, &error))
@@ -208,7 +208,7 @@ void runner_follow_weights(Runner *runner, const RunState *state) {
 
 bool runner_read_tallies(Runner *runner, Phase phase, Tally tallies[MAX_HEADS], Error *error) {
     const size_t heads = runner->plan->net->head_count;
-    // A wait for a GPU has no time limit, so first see that every rank has queued its part of the sums.
+    // A wait for a GPU has no time-out, so a barrier first ensures that every rank has queued its all-reduce.
     if (!runner->device->is_host)
         ranks_any(false);
     plan_read_tallies(runner->plan, phase, tallies);

@@ -57,7 +57,7 @@ void runner_train(Runner *runner, HostBatch batch, StepState state);
 void runner_infer(Runner *runner, HostBatch batch, Block weights);
 void runner_measure_statistics(Runner *runner, HostBatch batch, size_t number);
 
-// Until weights have entered the average, it is a copy of the live ones; this brings that up to date.
+// Until the first weights enter the average, it is a copy of the live ones. This refreshes that copy.
 void runner_follow_weights(Runner *runner, const RunState *state);
 
 // Waits for the device, and sums over the ranks.

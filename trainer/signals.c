@@ -10,7 +10,7 @@ static atomic_bool checkpoint_requested;
 static atomic_llong first_interrupt_ms;
 static int stopped_by;
 
-// Wrappers such as timeout(1) deliver one signal twice, so only a later repeat is a person who will not wait.
+// Wrappers such as timeout(1) deliver one signal twice, so only a repeat after a second counts as a second Ctrl-C.
 static bool is_impatient_repeat(void) {
     const long long ms = (long long)(1000 * clock_seconds());
     long long first = 0;

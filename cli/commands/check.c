@@ -52,7 +52,7 @@ static void print_memory(const Runner *runner, Phase phase) {
             printf("  %-28s %12s\n", rows[i].name, bytes_format(rows[i].bytes).text);
 }
 
-// The scan names every bad record, so it runs even where the first is already known.
+// The scan lists every bad record, so it runs even if the check of the labels has failed.
 static bool check_data(Setup *setup, Error *error) {
     putchar('\n');
     fflush(stdout);
@@ -81,7 +81,7 @@ static bool check(Setup *setup, const Flags *flags, Error *error) {
     const bool trains = session->net.loss_count > 0;
     const bool tests = !trains || data_has_set(session->data, SET_TEST) ||
                        config_entry(config_section(&session->config, "data"), "test");
-    // Unread Leela chunks may yet give a test set.
+    // With --no-data, Leela chunks are not read, and may still hold a test set.
     if (trains && config_section(&session->config, "train") && !check_training(session, tests || flags->no_data, error))
         return false;
     print_layers(&session->net);

@@ -40,10 +40,10 @@ typedef struct {
     size_t cpu_bytes;
     GpuSurvey gpus;
     bool usable[GPU_MAX_CARDS];
-    Error problems[GPU_MAX_CARDS]; // why a card does not open; the first is set also where there is no card
+    Error problems[GPU_MAX_CARDS]; // why a GPU does not open; the first is also set if there is none
 } Inventory;
 
-// Only opening a card shows that it can be used.
+// Only opening a GPU shows that it can be used.
 static bool take_inventory(Inventory *inventory, const Flags *flags, Error *error) {
     Device *cpu = cpu_open(device_threads(flags), error);
     if (!cpu)

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Reads the result as a run would. Without a shape, the layers have to wait for the data.
+// Parses the imported config as a run would. Without a `shape`, the layers cannot be built until there is data.
 static bool verify(const char *text, Error *error) {
     static const Option shape_option = {.name = "shape", .kind = OPTION_SHAPE};
     Config config;
@@ -66,7 +66,7 @@ static bool may_write_config(const OutputFile *output, const char *text, Error *
     return ok;
 }
 
-// A link stays a link, and its target is renewed.
+// Writes to the target of a symbolic link, and leaves the link in place.
 static bool write_through_link(const char *path, const char *text, Error *error) {
     char *target = path_resolve(path);
     const bool ok = target ? file_write(target, text, strlen(text), error) : fail_memory(error);

@@ -14,7 +14,7 @@
 #include "formats/datum.h"
 #include "trainer/signals.h"
 
-// One image on its way, in a thread's own memory.
+// One thread's buffers for the image that it is converting.
 typedef struct {
     Buffer file, pixels, planes;
     Image decoded;
@@ -87,7 +87,7 @@ static bool make_record(const Packer *packer, size_t image, Packet *packet) {
         return false;
     make_planes(&pixels, packet->planes.data);
 
-    // Caffe takes an encoded image with the channels that it has, and does not turn it.
+    // Caffe decodes a stored file with the channels that it has, and ignores its EXIF orientation.
     const bool as_it_is =
         header.plain && header.grey == (shape.c == 1) && size.h == header.size.h && size.w == header.size.w;
     if (packer->encoded && !as_it_is && !image_encode(header.kind, pixels.bytes, shape, file, error))
@@ -187,7 +187,7 @@ static bool pack(Packer *packer, Error *error) {
     if (!image_list_read(&packer->list, flags->arguments.items[0], flags->root, NULL, error) ||
         !choose_order(packer, error) || (flags->mean && !pack_mean_check(&packer->mean, flags, &packer->list, error)))
         return false;
-    // A taken name is refused before any image is read, and nothing is made before signals are caught.
+    // An existing database is refused before any image is read, and nothing is created before signals are caught.
     if (!lmdb_writer_check(flags->out, error) || !choose_form(packer, error))
         return false;
     signals_catch();

@@ -36,7 +36,7 @@ static bool check_place(PackMean *mean, const char *database, Error *error) {
 bool pack_mean_check(PackMean *mean, const Flags *flags, const ImageList *list, Error *error) {
     char *const database = path_resolve(flags->out);
     mean->path = path_resolve(flags->mean);
-    // With the database's path in it, so that another database's mean is not this command's own.
+    // The writer's name includes the database's path, so that the mean of another database is not replaced.
     if (!database || asprintf(&mean->writer, "pack %s", database) < 0)
         mean->writer = NULL;
     mean->output = (OutputFile){mean->path, mean->writer, flags->force};
@@ -71,7 +71,7 @@ static bool store(PackMean *mean, const ProtoWriter *blob, LmdbWriter *database,
     if (mean->in_database)
         return lmdb_writer_add_file(database, path_name(mean->path), blob->data, blob->size, error);
     fwrite(blob->data, 1, blob->size, mean->file.stream);
-    // Packing takes long enough for a file to have come since the start.
+    // Checked again, since a file may have appeared while the images were packed.
     if (!output_file_check(&mean->output, error) || !atomic_file_commit(&mean->file, error))
         return false;
     output_file_sign(&mean->output);

@@ -37,7 +37,7 @@ static const Layer *loss_of(const Net *net, size_t layer) {
     return NULL;
 }
 
-// Only a loss tells that scores are logits. A sigmoid beside that loss has taken its step already.
+// Outputs are known to be logits only if a loss reads them. A sigmoid layer on those logits gives probabilities.
 static OutputKind output_kind(const Net *net) {
     const Layer *output = &net->layers[net->output];
     if (net->classifier != NET_NONE)

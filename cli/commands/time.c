@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-static const double tiny_rate = 1e-5; // the weights move, but stay as they typically are
+static const double tiny_rate = 1e-5; // runs the update, but keeps the weights near their initial values
 
 typedef struct {
     Setup setup;
@@ -68,8 +68,8 @@ static bool profile_steps(Timing *timing, double seconds, Error *error) {
     return true;
 }
 
-// A host's calls finish before they return, so timing each layer costs its steps nothing. A GPU would have to wait
-// after each layer, so its whole steps are timed apart.
+// The CPU's calls are synchronous, so timing each layer costs nothing. A GPU must be waited for after each layer, so
+// its whole steps are timed in a separate pass.
 static bool measure(Timing *timing, Error *error) {
     const double seconds = timing->setup.flags->seconds;
     const bool host = timing->setup.runner.device->is_host;

@@ -42,7 +42,7 @@ static uint64_t with_real(uint64_t hash, float value) {
     return random_bits(hash, bits);
 }
 
-// Of the settings that count in a test.
+// Adds the settings that affect inference to the hash.
 static uint64_t with_settings(uint64_t hash, const Layer *layer) {
     const ConvShape *conv = &layer->conv.shape;
     const LrnShape *lrn = &layer->lrn;

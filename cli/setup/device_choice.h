@@ -3,8 +3,8 @@
 
 #include "cli/flags.h"
 
-// By --device, --precision and --threads. NULL on failure. Close it with runtime.close.
-// `choices` is a resumed run's plan_choices, or NULL: without --precision, a run on a card keeps its precision.
+// By --device, --precision and --threads. NULL on failure. Close it with runtime.close. `choices` is a resumed run's
+// plan_choices, or NULL: without --precision, a run on a GPU keeps its precision.
 Device *device_choose(const Flags *flags, const char *choices, Error *error);
 
 // --threads, or else this process's share of the cores.

@@ -26,7 +26,7 @@ static bool open_weights_checkpoint(Session *session, const char *path, Error *e
     return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
 }
 
-// A new run has today's defaults, and what was fresh in the checkpoint's run is trained now.
+// A new run gets the current defaults, and drops `fresh`, since the checkpoint's run has trained those layers.
 static bool take_checkpoint_config(Session *session, Error *error) {
     const Checkpoint *checkpoint = &session->checkpoint;
     Config *config = &session->config;
@@ -117,7 +117,7 @@ static bool merge(Session *session, Request *request, Error *error) {
     if (session->resuming && !restore_earlier_flags(session, request, error))
         return false;
     session->rate_rule = rate_scaling_names[flags->lr_scaling];
-    // On a resume, the removal of such a key is an edit, unless only the migration had it.
+    // On a resume, a missing selection key was removed by the user, unless only the migration had added it.
     const bool with_selection = !session->resuming || session->checkpoint.first_defaults;
     if (beside && !fine_tunes && !inherit_input(config, &session->stored, with_selection, error))
         return false;
@@ -130,7 +130,7 @@ static bool merge(Session *session, Request *request, Error *error) {
     return !beside || !flags->command->evaluates || conflicts_in_input(config, &session->stored, flags, error);
 }
 
-// A flag that names the same IDX images again leaves their labels as they were. `former` lies in `folder`.
+// If a flag names the IDX images that `former` had, their labels stay. The paths of `former` start from `folder`.
 static bool keep_labels(Config *config, const char *config_folder, const Config *former, const char *folder,
                         Error *error) {
     static const char *const keys[][2] = {{"train", "train_labels"}, {"test", "test_labels"}};
@@ -173,7 +173,7 @@ static bool fail_made_by_flag(const Config *config, const ConfigSection *section
                       section->name, hint, section->name);
 }
 
-// Refuses a section that is neither settings nor a layer, before the keys that it was meant to hold are missed.
+// Refuses a section that is neither settings nor a layer. Otherwise a misspelt [train] would show up as missing keys.
 static bool check_sections(const Config *config, Error *error) {
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];

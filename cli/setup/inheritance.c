@@ -10,12 +10,12 @@
 
 // A run keeps its seed, and prunes no checkpoint that it was told to keep.
 static const char *const train_keys[] = {"seed", "keep", NULL};
-// Which records count.
+// Keys that select the records to use.
 static const char *const selection_keys[] = {"max_skipped", "keep_overlap", "endings", NULL};
 static const char *const normalisation_keys[] = {"mean", "mean_file", "mean_order", "scale", "std", NULL};
-// Those that people write themselves, and so may have left out on purpose.
-static const char *const told_keys[] = {"keep",   "mean", "mean_file", "scale",        "std",
-                                        "resize", "pad",  "crop",      "resized_crop", NULL};
+// Keys that users write themselves and may have left out on purpose, so their inheritance is logged.
+static const char *const logged_keys[] = {"keep",   "mean", "mean_file", "scale",        "std",
+                                          "resize", "pad",  "crop",      "resized_crop", NULL};
 
 bool inheritance_covers(const char *section, const char *key) {
     return (strcmp(section, "train") == 0 && name_is_among(key, train_keys)) ||
@@ -40,7 +40,7 @@ static bool inherit(Config *config, const Config *stored, const char *name, cons
         const ConfigEntry *entry = &section->entries[i];
         if (!name_is_among(entry->key, keys) || !takes_key(config, name, entry->key))
             continue;
-        if (name_is_among(entry->key, told_keys))
+        if (name_is_among(entry->key, logged_keys))
             log_info("from the checkpoint: [%s] %s = %s; --set %s.%s= removes it", name, entry->key, entry->value, name,
                      entry->key);
         if (!config_set(config, name, entry->key, entry->value, error))
@@ -49,7 +49,7 @@ static bool inherit(Config *config, const Config *stored, const char *name, cons
     return true;
 }
 
-// Boards and images have no keys in common.
+// Leela boards and images have no keys in common.
 static bool same_kind_of_records(const Config *config, const Config *stored) {
     return config_chooses(config, "data", "format", "leela") == config_chooses(stored, "data", "format", "leela");
 }

@@ -1,5 +1,5 @@
-// What a config leaves open, the checkpoint beside it settles, so that records reach trained weights in the form that
-// those were trained on.
+// Keys that a config lacks are taken from the checkpoint beside it, so that the weights get their input preprocessed as
+// it was in training.
 #pragma once
 
 #include "cli/flags.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A flag that gives the run's length or the mean replaces both of the file's keys for that.
+// `steps` and `epochs` exclude each other, as do `mean` and `mean_file`, so setting one removes the other.
 static bool set_key(Config *config, const char *section, const char *key, const char *value, Error *error) {
     if (strcasecmp(section, "train") == 0 && (strcasecmp(key, "steps") == 0 || strcasecmp(key, "epochs") == 0))
         config_remove(config, "train", strcasecmp(key, "steps") == 0 ? "epochs" : "steps");

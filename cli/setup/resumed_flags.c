@@ -11,7 +11,7 @@
 #define ABSENT "absent"
 #define RULE_KEY "lr_scaling" // in [train], if the rate is derived
 
-// Keys that say one thing together, so that an edit of either replaces the flag.
+// {section, key, key} that set one thing together, so that an edit of either cancels the flag.
 static const char *const pairs[][3] = {{"train", "steps", "epochs"},
                                        {"data", "mean", "mean_file"},
                                        {"data", "train", "train_labels"},
@@ -27,7 +27,7 @@ static bool is_edited(const Config *file, const ConfigSection *replaced, const c
            !config_same_text(key, config_value(config_section(file, replaced->name), key), former_value(entry));
 }
 
-static bool holds(const Config *file, const ConfigSection *replaced, const char *key) {
+static bool flag_still_applies(const Config *file, const ConfigSection *replaced, const char *key) {
     const ConfigSection *section = config_section(file, replaced->name);
     for (size_t i = 0; i < LENGTH(pairs); i++)
         for (size_t side = 1; side <= 2 && strcmp(replaced->name, pairs[i][0]) == 0; side++) {
@@ -47,18 +47,18 @@ static bool is_left_to_flags(const ConfigSection *replaced, const char *key, con
             (strcmp(key, "learning_rate") == 0 && config_entry(replaced, RULE_KEY)));
 }
 
-static bool hold_section(Config *config, const ConfigSection *stored, const ConfigSection *replaced, const Flags *flags,
-                         Error *error) {
-    bool held[CONFIG_MAX_KEYS]; // judged before the config changes
+static bool apply_section(Config *config, const ConfigSection *stored, const ConfigSection *replaced,
+                          const Flags *flags, Error *error) {
+    bool applies[CONFIG_MAX_KEYS]; // judged before the config changes
     for (size_t i = 0; i < replaced->entry_count; i++)
-        held[i] = holds(config, replaced, replaced->entries[i].key) &&
-                  !is_left_to_flags(replaced, replaced->entries[i].key, flags);
+        applies[i] = flag_still_applies(config, replaced, replaced->entries[i].key) &&
+                     !is_left_to_flags(replaced, replaced->entries[i].key, flags);
     for (size_t i = 0; i < replaced->entry_count; i++) {
         const char *key = replaced->entries[i].key;
         const char *value = config_value(stored, key);
-        if (held[i] && !value)
+        if (applies[i] && !value)
             config_remove(config, replaced->name, key);
-        else if (held[i] && !config_set(config, replaced->name, key, value, error))
+        else if (applies[i] && !config_set(config, replaced->name, key, value, error))
             return false;
     }
     return true;
@@ -79,15 +79,16 @@ bool resumed_flags_apply(Config *config, const Config *stored, const Config *rep
     const ConfigSection *train = config_section(replaced, "train");
     const char *batch_size = config_value(config_section(stored, "train"), "batch_size");
     if (config_entry(train, RULE_KEY)) {
-        if (!flags->batch_size && batch_size && holds(config, train, "batch_size") &&
+        if (!flags->batch_size && batch_size && flag_still_applies(config, train, "batch_size") &&
             !overrides_set(flags, "train", "batch_size"))
             flags->batch_size = strtoull(batch_size, NULL, 10);
-    } else if (train && holds(config, train, "learning_rate") && !overrides_set(flags, "train", "learning_rate")) {
+    } else if (train && flag_still_applies(config, train, "learning_rate") &&
+               !overrides_set(flags, "train", "learning_rate")) {
         flags->lr_scaling = SCALING_NONE; // a rate that was given is never scaled
     }
     for (size_t i = 0; i < replaced->section_count; i++) {
         const ConfigSection *section = &replaced->sections[i];
-        if (!hold_section(config, config_section(stored, section->name), section, flags, error))
+        if (!apply_section(config, config_section(stored, section->name), section, flags, error))
             return false;
     }
     return true;
@@ -123,7 +124,7 @@ static bool record_section(Config *record, const ConfigSection *before, const Co
     }
     for (const ConfigEntry *entry = after->entries; entry < after->entries + after->entry_count; entry++) {
         const char *former = config_value(before, entry->key);
-        // A key that comes back by inheritance needs no record.
+        // A key that a resume inherits from the checkpoint needs no record.
         const bool changed =
             former ? !config_same_text(entry->key, former, entry->value) : !inheritance_covers(after->name, entry->key);
         if (changed && !record_key(record, after->name, entry->key, former, error))

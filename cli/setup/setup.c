@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The checkpoint's mean image holds, wherever the file is now and whatever is in it, until another is asked for.
+// Whether the mean image stored in the checkpoint is used. It is, whatever became of its file, unless another is named.
 static bool keeps_mean_image(const Session *session, const Flags *flags) {
     const char *former = config_value(config_section(&session->stored, "data"), "mean_file");
     const ConfigEntry *entry = config_entry(config_section(&session->config, "data"), "mean_file");
@@ -54,7 +54,7 @@ static DataNotes notes_for_data(const Session *session, const Flags *flags, Data
     if (session->starts_run && !keeps_head(session))
         notes.class_names = notes.learnt_classes = NULL;
     if (session->order_given && use >= DATA_FOR_TEST && !session->resuming)
-        notes.caffe_order = NULL; // the key says what raw records hold
+        notes.caffe_order = NULL; // `channel_order` then gives the order of raw records
     return notes;
 }
 
@@ -139,7 +139,7 @@ void setup_close(Setup *setup) {
     checkpoint_close(&session->checkpoint);
 }
 
-// The one that limits the target's class numbers.
+// The loss or metric with the fewest classes, which limits the target's class numbers.
 static const Layer *narrowest_head(const Net *net, const NetTarget *target) {
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];

@@ -23,7 +23,7 @@ bool weights_file_open(WeightsFile *file, const Session *session, const Flags *f
     return weights_open(&file->weights, checkpoint->path ? checkpoint->path : flags->weights, &session->net, error);
 }
 
-// What ctrain wrote into the file, or NULL. A checkpoint keeps its config when its checksum is dropped.
+// The order of colours that ctrain recorded in the file, or NULL. Plain safetensors may have a config but no checksum.
 static const char *stated_order(const Session *session, const Weights *weights) {
     if (session->checkpoint.path)
         return config_value(config_section(&session->stored, "data"), "channel_order");
@@ -40,8 +40,8 @@ static const char *stated_order(const Session *session, const Weights *weights) 
     return result;
 }
 
-// The order that such a file usually takes, or NULL if the config's holds. Every program reads raw records alike.
-// Caffe names each net that it saves, so a file without a name was exported as it was trained.
+// The order of colours that such a file usually expects, or NULL to trust the config. Raw records have the same order
+// in every program. Caffe names each net that it saves, so a .caffemodel without a name was exported as it was trained.
 static const char *usual_order(const Session *session, const Weights *weights) {
     if (!data_notes(session->data).caffe_order)
         return NULL;

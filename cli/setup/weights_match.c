@@ -84,14 +84,14 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
                       match->path, net->tensor_count - matches, net->tensor_count);
 }
 
-// The tensor without which the layer is new: a missing bias, gamma or beta changes little. NULL if it has none.
+// The tensor that decides whether the layer counts as loaded, or NULL. A missing bias, gamma or beta changes little.
 static const NetTensor *main_tensor(const Net *net, const Layer *layer) {
     return layer_tensor(net, layer, layer_is_conv(layer) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
 }
 
 static bool is_loaded(const WeightsMatch *match, const Layer *layer) {
     const NetTensor *tensor = main_tensor(match->net, layer);
-    // A norm that learns measures its statistics anew.
+    // A batch norm that is not frozen measures its statistics again, so a loaded gamma is enough.
     const NetTensor *gamma = layer_tensor(match->net, layer, TENSOR_WEIGHT);
     const bool measures = layer->kind == LAYER_BATCH_NORM && !layer->norm.frozen;
     return tensor && (weights_match(match, tensor) || (measures && gamma && weights_match(match, gamma)));
@@ -102,11 +102,11 @@ static bool is_frozen(const Net *net, const Layer *layer) {
 }
 
 // `fresh = false` overrules an `init`.
-static bool has_own_start(const Layer *layer) {
+static bool has_own_init(const Layer *layer) {
     return config_entry(layer->section, "init") && layer->fresh == FRESH_UNSTATED;
 }
 
-// An `init` marks a layer as new only if it sets it apart: an imported net has one on every layer.
+// An `init` marks a layer as new only if some loaded layer has none: an imported net has one on every layer.
 static bool init_marks_new_layers(const WeightsMatch *match) {
     const Net *net = match->net;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
@@ -146,7 +146,7 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
         loaded += layer_is_conv(layer) && is_loaded(match, layer);
         if (!main_tensor(net, layer) || is_loaded(match, layer) || layer->fresh == FRESH_TRUE ||
-            (init_marks && has_own_start(layer)))
+            (init_marks && has_own_init(layer)))
             continue;
         if (is_frozen(net, layer))
             return fail_fresh(match, layer, "is frozen, and would keep random values", error);
@@ -157,7 +157,7 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
         if (layer_is_conv(layer) && file_has_unused_twin(match, main_tensor(net, layer)) && twins++ == 0)
             misnamed = layer;
     }
-    // Caffe's users rename a head of one or two layers to have it fresh. More of them are misnamed.
+    // Caffe's users rename a head of one or two layers to train it from scratch. More than that suggests wrong names.
     if (first && (loaded == 0 || (twins > 2 && fresh > loaded)))
         return fail_fresh(match, misnamed ? misnamed : first, "would start from new values, as most of the net would",
                           error);
@@ -181,7 +181,7 @@ bool weights_match_check_fresh(const WeightsMatch *match, Error *error) {
 
 bool weights_check_frozen(const Net *net, Error *error) {
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
-        if (is_frozen(net, layer) && !has_own_start(layer) && layer->fresh != FRESH_TRUE)
+        if (is_frozen(net, layer) && !has_own_init(layer) && layer->fresh != FRESH_TRUE)
             return fail_config(error, layer->section, "lr_mult",
                                "is frozen, and would keep random values; give the trained ones with --weights, remove "
                                "`lr_mult = 0`, or give the layer an `init` if random values are meant");

@@ -1,4 +1,5 @@
-// Which of a net's tensors a weights file fills, and whether the rest may start from new values.
+// Which of a net's tensors a weights file fills, and whether the rest may stay fresh, that is, keep their initial
+// values.
 #pragma once
 
 #include "interop/weights.h"

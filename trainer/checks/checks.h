@@ -1,4 +1,4 @@
-// Mistakes that would train without an error and ruin the result. A resumed run may keep those that it has.
+// Checks for mistakes that would train without an error and ruin the result. A resumed run may keep those that it has.
 #pragma once
 
 #include "trainer/run_length.h"

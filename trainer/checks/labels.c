@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const double SLACK = 0.02; // for probabilities that were rounded
-enum { FEW_RECORDS = 32 };        // a trial may be run on so few, all of one class
+enum { FEW_RECORDS = 32 };        // a trial run on this few may have only one class
 
 // What is known of a head's float targets.
 typedef struct {
@@ -28,7 +28,7 @@ static bool are_probabilities(const Values *values) {
            (is_near(values->least_sum, 1) || values->least_sum == 0);
 }
 
-// One class a record, as probabilities or as one value that stands out of equal ones.
+// Accuracy needs one class a record: probabilities, or one value above the others, which are equal.
 static bool check_accuracy_values(const Layer *head, const Values *values, Error *error) {
     if (!values->tied && is_near(values->least_sum, values->greatest_sum) && values->least < values->greatest)
         return true;
@@ -70,7 +70,7 @@ static bool check_values(const Net *net, const Layer *head, const Values *values
                        values->name, values->least_sum, values->greatest_sum);
 }
 
-// A map is meant as one vector only if the labels name its places, as a board's moves do.
+// A CxHxW map of scores is one vector of classes only if the labels reach most of it, as the moves on a board do.
 static bool check_class_count(const Session *session, const Layer *loss, size_t labelled, Error *error) {
     const size_t named = data_class_name_count(session->data), classes = max_size(named, labelled);
     const size_t scores = shape_size(loss->shape);
@@ -126,7 +126,7 @@ static bool check_floats(const Session *session, const Layer *head, Error *error
     return true;
 }
 
-// The records as the net sees them.
+// The range of the input after normalisation.
 static Values data_values(const Data *data, const BatchLayout *layout) {
     const LabelSummary stored = data_label_summary(data, SET_TRAIN);
     Values values = {"`data`, after `mean` and `scale`,", INFINITY, -INFINITY, NAN, NAN, false};
@@ -141,7 +141,7 @@ static Values data_values(const Data *data, const BatchLayout *layout) {
     return values;
 }
 
-// Another layer's largest score is a class, but the largest pixel is none.
+// The target is another layer's output, or the input. The argmax of a layer can be a class, but that of pixels cannot.
 static bool check_layer_target(const Session *session, const Layer *head, const BatchLayout *layout, Error *error) {
     const Net *net = &session->net;
     const size_t target = head->head.target_layer;

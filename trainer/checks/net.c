@@ -11,7 +11,7 @@
 #include <string.h>
 #include <strings.h>
 
-// A rectifier before a pool is how nets without a dense layer end.
+// A softmax or sigmoid loss needs unbounded logits. A pooled ReLU is allowed: nets without a dense layer end that way.
 static bool check_scores(const Net *net, const Layer *loss, Error *error) {
     const Bounds bounds = layer_bounds(net, loss->inputs[0]);
     const bool softmax = loss->head.loss == LOSS_SOFTMAX;
@@ -55,7 +55,7 @@ static bool is_always_right(const Layer *accuracy) {
     return accuracy->head.top_k >= shape_size(accuracy->shape);
 }
 
-// A top-5 beside a top-1 does no harm when a stock net is given few classes.
+// A top-5 that is always right is only a warning beside a top-1, as when a stock net is given few classes.
 static bool check_top_k(const Session *session, const Layer *accuracy, Error *error) {
     const Net *net = &session->net;
     if (!is_always_right(accuracy))
@@ -81,7 +81,7 @@ static bool check_head(const Session *session, const Layer *head, Error *error) 
     return head->kind == LAYER_LOSS ? check_loss(session, head, error) : check_top_k(session, head, error);
 }
 
-// The mean of a record's own normalised values is beta.
+// Whether only global average pools read the norm. With one record in the batch, they then always yield beta.
 static bool is_only_averaged(const Net *net, const Layer *norm) {
     for (const Layer *layer = norm + 1; layer < net->layers + net->layer_count; layer++)
         for (size_t k = 0; k < layer->input_count; k++)
@@ -122,11 +122,11 @@ static bool check_layer(const Session *session, const Layer *layer, Error *error
     return layer->kind != LAYER_BATCH_NORM || layer->norm.frozen || check_norm(session, layer, error);
 }
 
-// What lies after a layer.
+// What the layers after a layer do with its output.
 typedef struct {
-    bool is_target; // a loss compares with what it leads to
+    bool is_target; // it leads to the target of a loss
     bool differs;   // its channels get different gradients, even if they are all the same
-} Outlook;
+} Downstream;
 
 // All values are the same.
 static bool is_constant(const NetTensor *tensor) {
@@ -138,26 +138,27 @@ static bool starts_constant(const Net *net, const Layer *layer) {
     return weight && is_constant(weight);
 }
 
-static void look_ahead(const Net *net, Outlook *outlooks) {
+static void trace_downstream(const Net *net, Downstream *downstream) {
     for (size_t i = net->layer_count; i-- > 1;) {
         const Layer *layer = &net->layers[i];
         if (layer->kind == LAYER_LOSS && layer->head.target_layer != NET_NONE)
-            outlooks[layer->head.target_layer].is_target = true;
+            downstream[layer->head.target_layer].is_target = true;
         const bool differs =
-            layer_is_conv(layer) ? !starts_constant(net, layer) : layer->kind == LAYER_LOSS || outlooks[i].differs;
+            layer_is_conv(layer) ? !starts_constant(net, layer) : layer->kind == LAYER_LOSS || downstream[i].differs;
         for (size_t k = 0; k < layer->input_count; k++) {
-            outlooks[layer->inputs[k]].is_target |= outlooks[i].is_target;
+            downstream[layer->inputs[k]].is_target |= downstream[i].is_target;
             // In a sum, the other term tells the channels apart.
-            outlooks[layer->inputs[k]].differs |= differs || layer->kind == LAYER_ADD;
+            downstream[layer->inputs[k]].differs |= differs || layer->kind == LAYER_ADD;
         }
     }
 }
 
-// A teacher's branch is meant to stay as it was loaded.
-static bool check_reach(const Session *session, const Outlook *outlooks, Error *error) {
+// Refuses layers that get no gradient, except a teacher: loaded weights that compute the target of a loss.
+static bool check_reach(const Session *session, const Downstream *downstream, Error *error) {
     const Net *net = &session->net;
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
-        if (tensor->lr_mult > 0 && !tensor->trainable && !(outlooks[tensor->layer].is_target && session->weights_path))
+        if (tensor->lr_mult > 0 && !tensor->trainable &&
+            !(downstream[tensor->layer].is_target && session->weights_path))
             return fail_config(
                 error, net->layers[tensor->layer].section, NULL,
                 "leads to no loss and so would not learn; correct the `input` of later layers, remove it, "
@@ -165,9 +166,9 @@ static bool check_reach(const Session *session, const Outlook *outlooks, Error *
     return true;
 }
 
-// The layer whose start values leave nothing above 0 for this rectifier, or NULL.
-static const Layer *find_silencer(const Net *net, const Layer *rectifier) {
-    for (const Layer *layer = &net->layers[rectifier->inputs[0]];; layer = &net->layers[layer->inputs[0]]) {
+// The layer whose initial values make every input of this ReLU 0 or less, or NULL.
+static const Layer *find_zeroing_layer(const Net *net, const Layer *relu) {
+    for (const Layer *layer = &net->layers[relu->inputs[0]];; layer = &net->layers[layer->inputs[0]]) {
         const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT),
                         *bias = layer_tensor(net, layer, TENSOR_BIAS);
         if (bias && (!is_constant(bias) || bias->filler.centre > 0))
@@ -180,35 +181,36 @@ static const Layer *find_silencer(const Net *net, const Layer *rectifier) {
     }
 }
 
-// A constant last layer or residual branch is fine.
-static bool check_start_values(const Net *net, const Outlook *outlooks, Error *error) {
+// Refuses constant initial weights that keep channels identical or a ReLU dead. A last layer or residual branch may
+// have them.
+static bool check_initial_values(const Net *net, const Downstream *downstream, Error *error) {
     for (size_t i = 1; i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
         const NetTensor *bias = layer_tensor(net, layer, TENSOR_BIAS);
         if (layer_is_conv(layer) && layer_learns(net, layer) && starts_constant(net, layer) && layer->shape.c > 1 &&
-            !outlooks[i].differs && (!bias || is_constant(bias)))
+            !downstream[i].differs && (!bias || is_constant(bias)))
             return fail_config(error, layer->section, "init",
                                "starts with equal weights, as does the layer after it, so its %zu outputs would stay "
                                "alike; use `init = he`, or give --weights",
                                layer->shape.c);
-        const bool rectifies = layer->kind == LAYER_ACTIVATION && layer->activation.kind == ACTIVATION_RELU;
-        const Layer *silencer = rectifies && layer->needs_gradient ? find_silencer(net, layer) : NULL;
-        if (silencer)
-            return fail_config(error, silencer->section, layer_is_conv(silencer) ? "init" : "gamma_init",
+        const bool is_relu = layer->kind == LAYER_ACTIVATION && layer->activation.kind == ACTIVATION_RELU;
+        const Layer *zeroing = is_relu && layer->needs_gradient ? find_zeroing_layer(net, layer) : NULL;
+        if (zeroing)
+            return fail_config(error, zeroing->section, layer_is_conv(zeroing) ? "init" : "gamma_init",
                                "starts at 0 before a ReLU, which then passes no gradient; use `%s`, or give --weights",
-                               layer_is_conv(silencer) ? "init = he" : "gamma_init = 1");
+                               layer_is_conv(zeroing) ? "init = he" : "gamma_init = 1");
     }
     return true;
 }
 
 static bool check_graph(const Session *session, Error *error) {
-    Outlook *outlooks = calloc(session->net.layer_count, sizeof *outlooks);
-    if (!outlooks)
+    Downstream *downstream = calloc(session->net.layer_count, sizeof *downstream);
+    if (!downstream)
         return fail_memory(error);
-    look_ahead(&session->net, outlooks);
-    const bool ok = check_reach(session, outlooks, error) &&
-                    (session->weights_path || check_start_values(&session->net, outlooks, error));
-    free(outlooks);
+    trace_downstream(&session->net, downstream);
+    const bool ok = check_reach(session, downstream, error) &&
+                    (session->weights_path || check_initial_values(&session->net, downstream, error));
+    free(downstream);
     return ok;
 }
 
@@ -254,11 +256,11 @@ bool mistakes_in_net(const Session *session, Error *error) {
 }
 
 bool mistakes_in_deploy_net(const Session *session, Error *error) {
-    static const char *const telling[] = {"train", "test", "mean", "mean_file", "scale", "std"};
+    static const char *const stated_keys[] = {"train", "test", "mean", "mean_file", "scale", "std"};
     const ConfigSection *data = config_section(&session->config, "data");
     const char *weights = session->weights_path;
-    for (size_t i = 0; i < LENGTH(telling); i++)
-        if (config_entry(data, telling[i]))
+    for (size_t i = 0; i < LENGTH(stated_keys); i++)
+        if (config_entry(data, stated_keys[i]))
             return true;
     if (!weights || file_type(weights).kind != KIND_CAFFE_MODEL)
         return true;

@@ -59,7 +59,7 @@ static bool check_units(const Session *session, RunLength length, Error *error) 
     return true;
 }
 
-// Other trainers apply these schedules once an epoch.
+// Refuses a rate that vanishes early. Other trainers apply these schedules once an epoch, and ctrain at every step.
 static bool check_decay(const Session *session, RunLength length, Error *error) {
     TrainOptions options = session->train;
     const bool stepped = options.schedule == SCHEDULE_STEP && options.step_size.unit == SPAN_BARE;
@@ -68,7 +68,7 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
     const uint64_t step = min_size(known_steps(&options, length) / 4, EARLY_STEPS);
     options.learning_rate = 1;
     options.warmup = (Span){0};
-    // A hundredth after a quarter of the run is 1e-8 at its end.
+    // A factor of 0.01 after a quarter of the run is 1e-8 at its end.
     const bool by_epochs = options.schedule == SCHEDULE_EXP && options.epochs > 1;
     if (optimizer_rate(&options, length, step) >= (by_epochs ? 1e-2 : dead_factor))
         return true;
@@ -82,8 +82,8 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
                        effect);
 }
 
-// What a flag asks for is meant, and a run's own config may hold what flags asked for.
-static bool is_from_recipe(const Session *session, const char *key) {
+// Whether the key comes from the user's file. A flag is taken as deliberate, and a run's config.ini may hold flags.
+static bool is_from_users_file(const Session *session, const char *key) {
     const ConfigEntry *entry = config_entry(train_section(session), key);
     const char *file = session->config_path;
     return entry && entry->line > 0 && file && strcmp(path_name(file), "config.ini") != 0;
@@ -93,12 +93,12 @@ static bool check_rate(const Session *session, RunLength length, Error *error) {
     const TrainOptions *options = &session->train;
     const bool repeats = options->schedule == SCHEDULE_STEP ||
                          (options->schedule == SCHEDULE_MULTISTEP && options->milestones.count > 1);
-    if (repeats && options->gamma >= 2 && is_from_recipe(session, "gamma"))
+    if (repeats && options->gamma >= 2 && is_from_users_file(session, "gamma"))
         return fail_config(error, train_section(session), "gamma",
                            "`gamma` multiplies the rate, again and again; to divide it by %g, write `gamma = %.4g`",
                            options->gamma, 1 / options->gamma);
     return options->learning_rate > 0 || known_steps(options, length) == 0 ||
-           !is_from_recipe(session, "learning_rate") ||
+           !is_from_users_file(session, "learning_rate") ||
            fail_config(error, train_section(session), "learning_rate",
                        "at a rate of 0 the net learns nothing; write one such as 0.01, or if you mean it, give "
                        "--learning-rate 0");
@@ -107,7 +107,7 @@ static bool check_rate(const Session *session, RunLength length, Error *error) {
 static bool check_within_run(const Session *session, RunLength length, const char *key, Span span, Error *error) {
     const uint64_t steps = known_steps(&session->train, length);
     if (steps == 0 || (span.unit == SPAN_EPOCHS && length.records == 0) || span_steps(span, length) <= steps ||
-        !(is_from_recipe(session, "steps") || is_from_recipe(session, "epochs")))
+        !(is_from_users_file(session, "steps") || is_from_users_file(session, "epochs")))
         return true;
     // Less data or a larger batch shortens a run in epochs, and the file is not at fault.
     if (session->train.epochs > 0 && span.unit != SPAN_EPOCHS) {

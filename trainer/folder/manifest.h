@@ -1,5 +1,5 @@
-// A folder's record of what its run wrote, so that nothing else is replaced or removed: a set of 64-bit hashes, each a
-// hash of a file's content, in a file that only grows.
+// The list of what a run wrote, so that it replaces or removes nothing else: 64-bit hashes of its configs and
+// checkpoints, in a file that is only appended to.
 #pragma once
 
 #include "base/common.h"
@@ -23,11 +23,11 @@ uint64_t manifest_config_hash(const char *text);
 // Of all checkpoints that a run with this config and this RunState.origin writes.
 uint64_t manifest_writer_hash(uint64_t config_hash, uint64_t origin);
 
-// What a checkpoint's header says, unverified.
+// A checkpoint's identity from its header alone, without verifying the checksum.
 typedef struct {
     bool readable;
     uint64_t step, origin;
-    uint64_t hash, config_hash, writer_hash;
+    uint64_t hash, config_hash, writer_hash; // of this file, of its config, and of the run that wrote it
 } CheckpointLabel;
 
 CheckpointLabel checkpoint_label(const char *path);

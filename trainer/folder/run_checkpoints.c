@@ -1,4 +1,4 @@
-// A checkpoint is the run's if the manifest has its writer's hash, and may be removed only if it has its own hash too.
+// A checkpoint belongs to the run if the manifest has its writer_hash, and may be removed only if it has its hash too.
 #include "trainer/folder/run_checkpoints.h"
 
 #include "base/file.h"
@@ -14,7 +14,7 @@
 
 static const char *const link_names[] = {LAST_NAME, BEST_NAME, BEST_STOP_NAME, NULL};
 
-// A file with a checkpoint's name, or with a link's.
+// A file named as a checkpoint, or a regular file with a link's name (is_copy).
 typedef struct {
     char name[48];
     uint64_t step; // by the name, or for a copy by the label
@@ -81,7 +81,7 @@ static Verdict verdict_on(const char *path) {
     return verdict;
 }
 
-// The checkpoint by which the run of a folder without a manifest is known.
+// In a folder without a manifest, the checkpoint that identifies the run: the target of LAST_NAME, or else the newest.
 static CheckpointLabel find_anchor(const RunFolder *folder, const Listing *listing) {
     const RunPath path = run_folder_file(folder, LAST_NAME);
     const CheckpointLabel last = checkpoint_label(path.text);
@@ -98,7 +98,7 @@ static bool has_log(const RunFolder *folder) {
     return stat(run_folder_file(folder, LOG_NAME).text, &status) == 0 && status.st_size > 0;
 }
 
-// A run may arrive without its manifest: copied, in whole or over an earlier state of itself, or from an earlier
+// Adds the run's checkpoints to a manifest that lacks them, as after a copy of the folder or an older version of
 // ctrain.
 static bool adopt(RunFolder *folder, const Listing *listing, Error *error) {
     Manifest *manifest = &folder->manifest;
@@ -124,7 +124,7 @@ static bool adopt(RunFolder *folder, const Listing *listing, Error *error) {
     return ok;
 }
 
-// Another run's counts as foreign.
+// Another run's checkpoint counts as CHECKPOINT_FOREIGN.
 static Verdict open_entry(const RunFolder *folder, const Entry *entry, Checkpoint *checkpoint, Error *error) {
     const RunPath path = run_folder_file(folder, entry->name);
     Verdict verdict = checkpoint_open(checkpoint, path.text, error);
@@ -208,7 +208,7 @@ static bool is_own_link(const char *path) {
     return readlink(path, target, sizeof target - 1) > 0 && run_folder_checkpoint_step(target, &step);
 }
 
-// Afterwards, whatever has this name may be replaced.
+// Renames the file of this name unless it is the run's own, so that the name may be written.
 static bool make_room(const RunFolder *folder, const char *name, Error *error) {
     const RunPath path = run_folder_file(folder, name);
     uint64_t step = 0;
@@ -254,7 +254,7 @@ bool run_checkpoints_link(const RunFolder *folder, const char *name, uint64_t st
            copy_file(run_folder_file(folder, run_folder_checkpoint_name(step).text).text, path.text, error);
 }
 
-// A link that became a file may be the only sound copy of its checkpoint.
+// Copying a folder can turn a link into a file, which may be the only sound copy of its checkpoint.
 static bool restore_copy(const RunFolder *folder, const Entry *entry, Error *error) {
     const RunName name = run_folder_checkpoint_name(entry->step);
     if (!holds_step(folder, entry->name, entry->step))

@@ -166,7 +166,7 @@ static bool comes_after(const json_t *line, const RunState *state) {
            (metrics_step(line) == state->step && state->test_due && metrics_is_test(line));
 }
 
-// The bytes up to the last whole line that the state has seen.
+// The length of the log up to its last whole line that is not ahead of the state.
 static off_t find_cut(FILE *log, const RunState *state, double *seconds) {
     char *text = NULL;
     size_t capacity = 0;

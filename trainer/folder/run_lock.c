@@ -1,5 +1,5 @@
-// The kernel drops a flock when its process ends. Without flock, each process first makes a file that names it, and
-// then yields if it finds that of another which is alive; so two never both go on, and a dead one's is safe to remove.
+// A flock ends with its process. Where there is no flock, each process creates a claim file that names it, and gives up
+// if it finds the claim of another live process. So two never both go on, and a dead one's claim is safe to remove.
 #include "trainer/folder/run_lock.h"
 
 #include "base/file.h"
@@ -24,7 +24,7 @@
 
 enum { REFRESH_SECONDS = 10, STALE_SECONDS = 120, ATTEMPTS = 4 };
 
-// Equal for processes that can see each other.
+// Equal for processes of one boot, host and PID namespace, which can see each other.
 static uint64_t machine_key(void) {
     char boot[64];
     char host[HOST_NAME_MAX + 1] = "";
@@ -50,7 +50,7 @@ static bool is_claim(const char *name) {
            name[prefix + 16] == '-';
 }
 
-// Removes the files of the dead. `now` is by the file system's clock.
+// Whether another live process has a claim. Removes those of dead processes. `now` is by the file system's clock.
 static bool has_rival(const char *folder, const char *own, time_t now) {
     DIR *listing = opendir(folder);
     bool found = false;
@@ -119,7 +119,7 @@ static bool take(RunLock *lock, const char *folder, Error *error) {
         return fail_locked(folder, "", error);
     if (refusal)
         return take_claim(lock, folder, error);
-    return !has_rival(folder, "", time(NULL)) || fail_claimed(folder, error); // on a machine that mounts it otherwise
+    return !has_rival(folder, "", time(NULL)) || fail_claimed(folder, error); // a claim from a mount without flock
 }
 
 bool run_lock_take(RunLock *lock, const char *folder, Error *error) {

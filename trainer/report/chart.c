@@ -1,4 +1,4 @@
-// A figure's curves as SVG. Places are percentages, so a chart fits any width while its text keeps its size.
+// A figure's curves as SVG. Coordinates are percentages, so a chart fits any width while its text keeps its size.
 #include "trainer/report/page.h"
 
 #include "base/file.h"
@@ -10,7 +10,7 @@ enum { MAX_TICKS = 12, MARKED_POINTS = 40 };
 
 static const char *const SERIES_NAMES[SERIES_COUNT] = {"train", "test", "averaged"};
 
-// Logarithmic axes hold logarithms.
+// On a logarithmic axis, the three numbers are in units of log10(value).
 typedef struct {
     double low, high, tick;
     bool logarithmic;

@@ -8,7 +8,6 @@
 #include "trainer/process.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,7 +108,8 @@ static void finish_events(Report *report, bool written) {
     report->events = NULL;
 }
 
-// Each start has its own file, since nothing after a torn record can be read. Readers take the files in name order.
+// Each start writes a new file, since nothing after a half-written record can be read. TensorBoard reads them in name
+// order.
 static void open_events(Report *report) {
     const double now = unix_seconds();
     char name[64];
