@@ -3,9 +3,11 @@
 #include "cli/output_file.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "trainer/checkpoint.h"
+#include "trainer/process.h"
 
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -33,42 +35,46 @@ static Signature compute_signature(const OutputFile *output) {
     return signature;
 }
 
-// The caller frees it. NULL if memory ran out.
-static char *hidden_path(const char *path) {
+static void hidden_path(const char *path, char hidden[PATH_MAX]) {
     const char *name = path_name(path);
-    char *hidden = NULL;
-    return asprintf(&hidden, "%.*s.%.200s.ctrain", (int)(name - path), path, name) < 0 ? NULL : hidden;
+    if (snprintf(hidden, PATH_MAX, "%.*s.%.200s.ctrain", (int)(name - path), path, name) >= PATH_MAX)
+        hidden[0] = '\0';
 }
 
 static Signature stored_signature(const char *path) {
     Signature signature = {""};
-    if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) > 0)
-        return signature;
-    char *hidden = hidden_path(path);
-    FileContent content;
-    Error absent;
-    if (hidden && file_read(hidden, sizeof signature.text - 1, &content, &absent)) {
-        memcpy(signature.text, content.data, content.size);
-        free(content.data);
-    }
-    free(hidden);
+    char hidden[PATH_MAX];
+    hidden_path(path, hidden);
+    if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) <= 0)
+        read_file_start(hidden, signature.text, sizeof signature.text);
     return signature;
 }
 
 void output_file_sign(const OutputFile *output) {
     const Signature signature = compute_signature(output);
-    if (setxattr(output->path, ATTRIBUTE, signature.text, strlen(signature.text), 0) == 0)
-        return;
-    char *hidden = hidden_path(output->path);
+    char hidden[PATH_MAX];
+    hidden_path(output->path, hidden);
     Error harmless; // an unsigned file only needs --force
-    if (hidden)
+    if (setxattr(output->path, ATTRIBUTE, signature.text, strlen(signature.text), 0) != 0)
         file_write(hidden, signature.text, strlen(signature.text), &harmless);
-    free(hidden);
+}
+
+void output_file_announce(const OutputFile *output) {
+    output_file_sign(output);
+    log_info("Wrote %s", output->path);
 }
 
 bool output_file_spares(const OutputFile *output, const char *input, Error *error) {
     return !input || !path_is_same(output->path, input) ||
            fail_input(error, "%s: writing it would replace the input %s; give another name", output->path, input);
+}
+
+bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error) {
+    for (const Option *option = data_options; option->name; option++)
+        if (option->kind == OPTION_PATH &&
+            !output_file_spares(output, config_value(config_section(config, "data"), option->name), error))
+            return false;
+    return true;
 }
 
 bool output_file_check(const OutputFile *output, Error *error) {

@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "interop/tensor_dims.h"
 #include "trainer/checksum.h"
+#include "trainer/config_changes.h"
+#include "trainer/process.h"
 
 #include <errno.h>
 #include <math.h>
@@ -21,7 +23,8 @@ static bool block_holds(Block block, const NetTensor *tensor) {
     return tensor->trainable || block == BLOCK_WEIGHTS || block == BLOCK_AVERAGE;
 }
 
-// The whole rows from value `first` on that fit a piece, and at least one, as a tensor of their own.
+// Tensors are streamed in pieces of whole rows: at least one, and at most PIECE_FLOATS. This one starts at value
+// `first`.
 static NetTensor piece_at(const NetTensor *tensor, size_t first) {
     const size_t row = tensor->count / tensor->dims[0];
     NetTensor piece = *tensor;
@@ -52,14 +55,13 @@ typedef struct {
     struct Origin {
         Block block;
         const NetTensor *tensor;
-        char *name;
     } * origins;
     float *piece;
 } Contents;
 
 static void contents_free(Contents *contents) {
     for (size_t i = 0; i < contents->count; i++)
-        free(contents->origins[i].name);
+        free((char *)contents->tensors[i].name);
     free(contents->tensors);
     free(contents->origins);
     free(contents->piece);
@@ -79,7 +81,7 @@ static bool contents_list(Contents *contents, const Net *net, const BlockNames *
             char *name = NULL;
             if (asprintf(&name, "%s%s", names->prefixes[block], tensor->name) < 0)
                 return fail_memory(error);
-            contents->origins[contents->count] = (struct Origin){block, tensor, name};
+            contents->origins[contents->count] = (struct Origin){block, tensor};
             contents->tensors[contents->count++] =
                 (SafeTensor){.name = name, .dims = tensor_dims(tensor), .dtype = DTYPE_F32};
         }
@@ -112,7 +114,7 @@ static bool write_tensors(const AtomicFile *file, TensorSource source, const Con
             if (!fetch_piece(source, origin->block, &piece, contents->piece, error))
                 return false;
             if (!all_finite(contents->piece, piece.count)) {
-                error_set(error, STATUS_DIVERGED, "%s is no longer finite", origin->name);
+                error_set(error, STATUS_DIVERGED, "%s is no longer finite", contents->tensors[i].name);
                 return false;
             }
             if (fwrite(contents->piece, sizeof(float), piece.count, file->stream) != piece.count)
@@ -171,22 +173,46 @@ static bool write_file(const char *path, const Net *net, const BlockNames *names
     return ok;
 }
 
-bool checkpoint_export(const char *path, const Net *net, const float *values, const CheckpointNotes *notes,
-                       Error *error) {
+static bool is_exported(const ConfigSection *section, const char *key) {
+    if (config_is_layer(section))
+        return strcmp(key, "fresh") != 0;
+    return strcmp(section->name, "data") == 0 && (strcmp(key, "format") == 0 || name_is_among(key, data_input_keys));
+}
+
+static bool strip_config(Config *stripped, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
+            // The mean image is in the file's metadata, so the key stays but loses its path.
+            const char *value = strcmp(entry->key, "mean_file") == 0 ? "mean_image" : entry->value;
+            if (is_exported(section, entry->key) && !config_set(stripped, section->name, entry->key, value, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool checkpoint_export(const Model *model, const char *path, Error *error) {
+    Config stripped = {0};
+    bool ok = strip_config(&stripped, model->config, error);
+    char *text = ok ? config_text(&stripped) : NULL;
     Metadata metadata;
-    describe(&metadata, EXPORT_KEY, notes);
-    return write_file(path, net, &(BlockNames){{[BLOCK_WEIGHTS] = ""}}, (TensorSource){.values = values}, &metadata,
-                      error);
+    describe(&metadata, EXPORT_KEY, &(CheckpointNotes){.config = text, .data = data_notes(model->data)});
+    ok = ok && (text || fail_memory(error)) &&
+         write_file(path, model->net, &(BlockNames){{[BLOCK_WEIGHTS] = ""}}, (TensorSource){.values = model->values},
+                    &metadata, error);
+    free(text);
+    config_free(&stripped);
+    return ok;
 }
 
 bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, const CheckpointNotes *notes,
                       Error *error) {
     RunStateText state;
-    run_state_format(&notes->state, plan->net->head_count, &state);
     Metadata metadata;
     describe(&metadata, FORMAT_KEY, notes);
-    for (size_t i = 0; i < LENGTH(state.entries); i++)
-        metadata.entries[metadata.count++] = state.entries[i];
+    run_state_format(&notes->state, plan->net->head_count, &state, metadata.entries + metadata.count);
+    metadata.count += RUN_STATE_KEYS;
     return write_file(path, plan->net, names, (TensorSource){.plan = plan}, &metadata, error);
 }
 
@@ -216,7 +242,7 @@ static Verdict judge(Checkpoint *checkpoint, Error *error) {
         *file = (Safetensors){0};
         return error->status == STATUS_INPUT ? CHECKPOINT_DAMAGED : CHECKPOINT_UNREADABLE;
     }
-    // Either key will do, so that damage to one cannot pass the file off as plain weights.
+    // Either key marks a checkpoint, so that damage to one cannot make the file pass for plain weights.
     if (!safetensors_metadata(file, FORMAT_KEY) && !safetensors_metadata(file, CHECKSUM_KEY)) {
         error_set(error, STATUS_INPUT, "these are plain weights, not a checkpoint; start from them with --weights");
         return CHECKPOINT_FOREIGN;
@@ -229,26 +255,21 @@ static Verdict judge(Checkpoint *checkpoint, Error *error) {
 Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
     *checkpoint = (Checkpoint){.path = realpath(path, NULL)};
     checkpoint->stream = checkpoint->path ? fopen(checkpoint->path, "rbe") : NULL;
-    Verdict verdict = CHECKPOINT_UNREADABLE;
-    if (!checkpoint->stream) {
+    const Verdict verdict = checkpoint->stream ? judge(checkpoint, error) : CHECKPOINT_UNREADABLE;
+    if (verdict == CHECKPOINT_SOUND)
+        return verdict;
+    if (checkpoint->stream)
+        error_prefix(error, "%s", path);
+    else
         file_error(error, path, "read", errno);
-    } else {
-        verdict = judge(checkpoint, error);
-        if (verdict != CHECKPOINT_SOUND)
-            error_prefix(error, "%s", path);
-    }
-    if (verdict != CHECKPOINT_SOUND)
-        checkpoint_close(checkpoint);
+    checkpoint_close(checkpoint);
     return verdict;
 }
 
 // By the first bytes alone, since a file that is cut short or damaged may still be of use to its owner.
 bool checkpoint_recognise(const char *path) {
     char start[256];
-    FILE *stream = fopen(path, "rbe");
-    const size_t size = stream ? fread(start, 1, sizeof start, stream) : 0;
-    if (stream)
-        fclose(stream);
+    const size_t size = read_file_start(path, start, sizeof start);
     return safetensors_recognise(start, size) && memmem(start, size, FORMAT_KEY, strlen(FORMAT_KEY));
 }
 
@@ -271,15 +292,8 @@ bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *erro
     return false;
 }
 
-bool checkpoint_holds(const Checkpoint *checkpoint, const char *prefix) {
-    for (size_t i = 0; i < checkpoint->file.tensor_count; i++)
-        if (strncmp(checkpoint->file.tensors[i].name, prefix, strlen(prefix)) == 0)
-            return true;
-    return false;
-}
-
-static bool read_values(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
-                        size_t count, float *values, Error *error) {
+bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
+                     size_t count, float *values, Error *error) {
     char name[2 * NET_MAX_NAME];
     snprintf(name, sizeof name, "%s%s", prefix, tensor->name);
     const SafeTensor *stored = safetensors_find(&checkpoint->file, name);
@@ -291,11 +305,6 @@ static bool read_values(const Checkpoint *checkpoint, const char *prefix, const 
            fail_within(error, "%s", checkpoint->path);
 }
 
-bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, float *values,
-                     Error *error) {
-    return read_values(checkpoint, prefix, tensor, 0, tensor->count, values, error);
-}
-
 bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error) {
     const Net *net = plan->net;
     float *values = allocate_piece(net);
@@ -303,7 +312,7 @@ bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, cons
     for (const NetTensor *tensor = net->tensors; ok && tensor < net->tensors + net->tensor_count; tensor++)
         for (size_t first = 0; ok && block_holds(block, tensor) && first < tensor->count;) {
             const NetTensor piece = piece_at(tensor, first);
-            ok = read_values(checkpoint, prefix, tensor, first, piece.count, values, error);
+            ok = checkpoint_read(checkpoint, prefix, tensor, first, piece.count, values, error);
             if (ok)
                 plan_write_tensor(plan, block, &piece, values);
             first += piece.count;

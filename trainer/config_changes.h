@@ -1,4 +1,4 @@
-// How a config differs from that of the checkpoint which it is to resume.
+// Comparing configs, chiefly a resumed run's with its checkpoint's.
 #pragma once
 
 #include "config/config.h"
@@ -13,7 +13,12 @@ const char *config_next_change(const ConfigSection *before, const ConfigSection 
 // Whether two values of the key mean the same, or both are NULL.
 bool config_same_text(const char *key, const char *a, const char *b);
 // Whether the key's values mean the same, or it is absent from both.
-bool config_same_value(const ConfigSection *a, const ConfigSection *b, const char *key);
+bool config_same_value(const Config *a, const Config *b, const char *section, const char *key);
+// For sorting: if the section has the key, moves it behind the first `placed` entries and counts it among them.
+void config_place_key(const ConfigSection *section, const char *key, size_t *placed);
 
-// Of all but [data], whose paths may differ between machines.
+// `names` ends with NULL.
+bool name_is_among(const char *name, const char *const *names);
+
+// A hash of all sections but [data], whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

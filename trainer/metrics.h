@@ -1,4 +1,4 @@
-// Tallies as figures: for metrics.jsonl, and for people.
+// Turns the losses' and metrics' sums into lines of metrics.jsonl and text for people.
 #pragma once
 
 #include "plan/plan.h"
@@ -26,17 +26,16 @@ typedef struct {
 
 // A line of metrics.jsonl. NULL if memory ran out.
 json_t *metrics_line(const Net *net, const Measurement *measurement);
-// Adds a field to a line, and takes over the value. A loss or metric of that name keeps its place.
+// Adds a field to a line and takes over the value, unless a loss or metric already has that name.
 bool metrics_add(json_t *line, const char *key, json_t *value);
 // A hash as hex digits.
 json_t *metrics_id(uint64_t id);
+uint64_t metrics_step(const json_t *line);
 bool metrics_is_test(const json_t *line);
 // The next line of a log that is an object, or NULL at its end. The caller owns it.
 json_t *metrics_read_line(FILE *log);
-// On one line, with its newline. The caller frees it. NULL if `value` is, or if memory ran out.
-char *metrics_dump(const json_t *value);
-// The same onto standard output; takes over the reference.
-bool metrics_print(json_t *value, Error *error);
+// False if `value` is NULL, or if memory ran out or the stream failed.
+bool metrics_write_line(FILE *out, const json_t *value);
 
 // "loss 0.0312, accuracy 0.9903". A loss layer that is the whole loss is not repeated.
 typedef struct {

@@ -1,10 +1,5 @@
 #include "trainer/ranks.h"
 
-#include "cli/commands.h"
-#include "trainer/launcher.h"
-
-#include <stdlib.h>
-
 #ifdef CTRAIN_MPI
 #include "base/clock.h"
 #include "base/log.h"
@@ -12,8 +7,13 @@
 
 #include <mpi.h>
 #include <sched.h>
-#include <string.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+const bool ranks_have_mpi = true;
+#else
+const bool ranks_have_mpi = false;
 #endif
 
 static Ranks self = {.count = 1, .local_count = 1, .core_sharers = 1};
@@ -22,27 +22,10 @@ const Ranks *ranks(void) {
     return &self;
 }
 
-static bool join(const Flags *flags, size_t launched, Error *error);
-
-bool ranks_start(const Flags *flags, Error *error) {
-    const size_t launched = launcher_process_count();
-    const Command *command = flags->command;
-    if (command->bit & (FOR_TRAIN | FOR_TEST | FOR_TIME))
-        return launched == 0 || join(flags, launched, error);
-    if (launched > 1 && command->bit & (FOR_PACK | FOR_IMPORT | FOR_EXPORT))
-        return fail_input(error, "%zu ranks of `ctrain %s` would all write one file; run it without mpirun or srun",
-                          launched, command->name);
-    return true;
-}
-
 #ifndef CTRAIN_MPI
 
-bool ranks_supported(void) {
-    return false;
-}
-
-static bool join(const Flags *flags, size_t launched, Error *error) {
-    (void)flags;
+bool ranks_join(size_t launched, double timeout, Error *error) {
+    (void)timeout;
     return launched == 1 || fail_input(error,
                                        "started as one of %zu ranks, but this build has no MPI and each would work "
                                        "alone; build with `make MPI=1`, or start one process",
@@ -86,10 +69,6 @@ static HostName *hosts;       // of each rank
 static MPI_Comm side_channel; // for roll calls and failures, which come out of order
 static bool failed_alone;
 
-bool ranks_supported(void) {
-    return true;
-}
-
 // The sender of the next roll-call message, or -1.
 static int take_roll_call(void) {
     int waiting = 0;
@@ -101,7 +80,8 @@ static int take_roll_call(void) {
     return status.MPI_SOURCE;
 }
 
-// Every rank that is waiting tells all others so. Those not heard from have stalled; the lowest of the rest says it.
+// A roll call: each waiting rank sends to all others. Silent ranks have stalled, and the lowest of the rest reports
+// them.
 static void end_stalled_job(int caller) {
     bool *present = calloc(self.count, sizeof *present);
     for (size_t rank = 0; rank < self.count; rank++) {
@@ -201,7 +181,7 @@ static bool meet_neighbours(Error *error) {
     return true;
 }
 
-static bool join(const Flags *flags, size_t launched, Error *error) {
+bool ranks_join(size_t launched, double timeout, Error *error) {
     if (launched == 1 && !getenv("OMPI_COMM_WORLD_SIZE"))
         return true; // a lone task of srun needs no MPI, and may have no means to start it
     int threading = 0;
@@ -214,7 +194,7 @@ static bool join(const Flags *flags, size_t launched, Error *error) {
     self.joined = true;
     self.index = (size_t)index;
     self.count = (size_t)count;
-    timeout_seconds = flags->rank_timeout;
+    timeout_seconds = timeout;
     if (threading < MPI_THREAD_FUNNELED)
         return fail_machine(error, "this MPI library allows no threads beside the one that calls it, and ctrain has "
                                    "several; use one that grants MPI_THREAD_FUNNELED");
@@ -239,7 +219,7 @@ static void name_this_rank(Error *error) {
 bool ranks_claim_failure(Error *error) {
     if (self.count == 1)
         return true;
-    // The message's hash and its complement: their maxima stay what they are only if all ranks have this message.
+    // All ranks have the same message only if the maxima of its hash and of the complement equal this rank's values.
     static uint64_t hashes[2]; // outlives a collective that is never completed
     const uint64_t hash = random_key(0, error->message);
     hashes[0] = hash;

@@ -1,33 +1,22 @@
-// A run's steps, and the reports, tests and checkpoints between them.
-#include "trainer/run.h"
+#include "trainer/run_loop.h"
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/held_flags.h"
-#include "trainer/metrics.h"
+#include "trainer/evaluate.h"
+#include "trainer/folder/run_checkpoints.h"
+#include "trainer/optimizer.h"
+#include "trainer/run_best.h"
 #include "trainer/signals.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const double poll_seconds = 1; // between looks at the loss, each of which drains a GPU's queue
 
 static bool falls_on(const Run *run, Span period) {
     return span_falls_on(period, run->length, run->state.step);
-}
-
-// Tests and checkpoints do not count as training time. Call it when the device is idle.
-static void stop_clock(Run *run) {
-    const double now = clock_seconds();
-    run->busy_before += now - run->busy_since;
-    run->busy_since = now;
-}
-
-static void restart_clock(Run *run) {
-    run->busy_since = clock_seconds();
 }
 
 static double samples_per_second(const Run *run) {
@@ -43,7 +32,7 @@ static bool fail_diverged(Error *error) {
 }
 
 static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Error *error) {
-    const Net *net = &run->session.net;
+    const Net *net = &run->session->net;
     const size_t head = metrics_bad_head(net, tallies);
     if (head == NET_NONE)
         return true;
@@ -53,16 +42,18 @@ static bool check_finite(const Run *run, Phase phase, const Tally *tallies, Erro
     return fail_diverged(error);
 }
 
-// Waits for the device, stops the clock, and brings the state's tallies up to date.
+// Waits for the device, and brings the state's tallies and the training time up to date. A test or checkpoint that
+// follows resets busy_since when it ends, and so does not count as training time.
 static bool poll_tallies(Run *run, Error *error) {
     RunState *state = &run->state;
-    if (!runner_read_tallies(&run->runner, PHASE_TRAIN, state->tallies, error))
+    if (!runner_read_tallies(run->runner, PHASE_TRAIN, state->tallies, error))
         return false;
-    stop_clock(run);
-    run->polled_at = run->busy_since;
+    run->polled_at = clock_seconds();
+    run->busy_before += run->polled_at - run->busy_since;
+    run->busy_since = run->polled_at;
     if (state->samples > run->samples_at_line)
         snprintf(run->progress, sizeof run->progress, "epoch %.2f, loss %.4g, %.*f samples/s", state->epoch,
-                 metrics_loss(&run->session.net, state->tallies), samples_per_second(run) < 100,
+                 metrics_loss(&run->session->net, state->tallies), samples_per_second(run) < 100,
                  samples_per_second(run));
     return check_finite(run, PHASE_TRAIN, state->tallies, error);
 }
@@ -74,12 +65,12 @@ static bool log_measurement(Run *run, Measurement measurement, bool at_stop, Err
     measurement.epoch = run->state.epoch;
     measurement.seconds = clock_seconds() - run->origin;
     const bool test = measurement.phase == PHASE_TEST;
-    json_t *line = metrics_line(&run->session.net, &measurement);
+    json_t *line = metrics_line(&run->session->net, &measurement);
     if (at_stop && test && !metrics_add(line, "comparison", metrics_id(run->state.comparison))) {
         json_decref(line);
         return fail_memory(error);
     }
-    const bool ok = (at_stop ? run_folder_log_stop : run_folder_log)(&run->folder, line, error);
+    const bool ok = run_folder_log(&run->folder, line, at_stop, error);
     if (ok)
         report_add(run->report, line);
     if (ok && test) {
@@ -95,8 +86,8 @@ static Measurement measure_training(const Run *run) {
     return (Measurement){.phase = PHASE_TRAIN,
                          .tallies = run->state.tallies,
                          .samples_per_second = samples_per_second(run),
-                         .learning_rate = optimizer_rate(&run->session.train, run->length, run->state.step - 1),
-                         .samples = run->session.train.batch_size};
+                         .learning_rate = optimizer_rate(&run->session->train, run->length, run->state.step - 1),
+                         .samples = run->session->train.batch_size};
 }
 
 static bool log_training(Run *run, Error *error) {
@@ -106,40 +97,27 @@ static bool log_training(Run *run, Error *error) {
     const Measurement measurement = measure_training(run);
     if (!isatty(STDERR_FILENO)) // a terminal has the bar
         log_info("step %" PRIu64 ": %s, rate %.4g, %.*f samples/s", state->step,
-                 metrics_text(&run->session.net, state->tallies).text, measurement.learning_rate,
+                 metrics_text(&run->session->net, state->tallies).text, measurement.learning_rate,
                  measurement.samples_per_second < 100, measurement.samples_per_second);
     const bool ok = log_measurement(run, measurement, false, error);
-    plan_clear_tallies(run->runner.plan, PHASE_TRAIN);
+    plan_clear_tallies(run->runner->plan, PHASE_TRAIN);
     run->samples_at_line = state->samples;
     run->busy_before = 0;
     return ok;
 }
 
-// Makes the average fit to be tested or stored.
+// Brings the averaged weights and their batch-norm statistics up to date, for a test or a checkpoint.
 static bool settle_average(Run *run, Error *error) {
     RunState *state = &run->state;
-    runner_follow_weights(&run->runner, state);
-    if (state->average_count == 0 || state->average_measured || !run->session.net.has_batch_statistics ||
+    runner_follow_weights(run->runner, state);
+    if (state->average_count == 0 || state->average_measured || !run->session->net.has_batch_statistics ||
         run->hurried_at == state->step + 1)
         return true;
     bool complete = false;
-    if (!measure_average_statistics(&run->runner, &complete, error))
+    if (!measure_average_statistics(run->runner, &complete, error))
         return false;
     state->average_measured = complete;
     run->hurried_at = complete ? 0 : state->step + 1;
-    return true;
-}
-
-static bool report_confusion_matrix(Run *run, Error *error) {
-    const size_t classes = run->runner.plan->confusion_classes;
-    if (classes == 0)
-        return true;
-    uint32_t *counts = evaluate_confusion(run->runner.plan, error);
-    if (!counts)
-        return false;
-    if (run->report)
-        report_confusion(run->report, counts, classes);
-    free(counts);
     return true;
 }
 
@@ -149,18 +127,18 @@ typedef struct {
 
 // A signal to stop abandons it.
 static bool make_test(Run *run, Test *test, Error *error) {
-    const bool averages = run->session.train.average != AVERAGE_NONE;
+    const bool averages = run->session->train.average != AVERAGE_NONE;
     *test = (Test){0};
     // The live weights come last, so that the confusion matrix is theirs.
     run->data_failed =
-        (averages && !(settle_average(run, error) && evaluate(&run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
-        !evaluate(&run->runner, BLOCK_WEIGHTS, &test->live, error);
+        (averages && !(settle_average(run, error) && evaluate(run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
+        !evaluate(run->runner, BLOCK_WEIGHTS, &test->live, error);
     return !run->data_failed;
 }
 
 static bool log_test(Run *run, const Test *test, const char *remark, bool at_stop, Error *error) {
-    const Net *net = &run->session.net;
-    const bool averages = run->session.train.average != AVERAGE_NONE;
+    const Net *net = &run->session->net;
+    const bool averages = run->session->train.average != AVERAGE_NONE;
     const Evaluation *live = &test->live;
     char skipped[40] = "";
     if (live->skipped)
@@ -175,10 +153,16 @@ static bool log_test(Run *run, const Test *test, const char *remark, bool at_sto
                                      .samples = live->samples,
                                      .skipped = live->skipped,
                                      .averaged_tallies = averages ? test->averaged.tallies : NULL};
-    return report_confusion_matrix(run, error) && log_measurement(run, measurement, at_stop, error);
+    uint32_t *counts = NULL;
+    if (!evaluate_confusion(run->runner->plan, &counts, error))
+        return false;
+    if (counts && run->report)
+        report_confusion(run->report, counts, run->runner->plan->confusion_classes);
+    free(counts);
+    return log_measurement(run, measurement, at_stop, error);
 }
 
-// An abandoned test stays due.
+// A test that a signal interrupts stays due.
 static bool run_test(Run *run, bool *best, Error *error) {
     Test test;
     if (!poll_tallies(run, error) || !make_test(run, &test, error))
@@ -190,18 +174,18 @@ static bool run_test(Run *run, bool *best, Error *error) {
     RunState *state = &run->state;
     state->test_due = false;
     run->unsaved = true;
-    *best = monitor_judge(run->monitor, &run->session.net, test.live.tallies, test.averaged.tallies, state);
+    *best = monitor_judge(run->monitor, &run->session->net, test.live.tallies, test.averaged.tallies, state);
     const bool ok = log_test(run, &test, *best && state->tests > 1 ? " (best)" : "", false, error);
-    restart_clock(run);
+    run->busy_since = clock_seconds();
     return ok;
 }
 
-// After the checkpoint, and without a trace in the state: where a run stops must not change what it does later.
+// Logs and tests at an early stop. It follows the checkpoint and leaves the state alone, so a resume is not affected.
 static bool report_stop(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     if (run->state.samples > run->samples_at_line && !log_measurement(run, measure_training(run), true, error))
         return false;
-    if (!run->has_test || !train_options_test_between(options) || run->tested_at == run->state.step + 1 ||
+    if (!run->has_test || !options->tests_before_end || run->tested_at == run->state.step + 1 ||
         ranks_any(signals_stop_requested()))
         return true;
     Test test;
@@ -211,37 +195,34 @@ static bool report_stop(Run *run, Error *error) {
 }
 
 static bool write_checkpoint(Run *run, Error *error) {
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const BlockNames names = optimizer_block_names(&session->train);
     const CheckpointNotes notes = {
         .state = run->state, .config = run->config_text, .choices = run->choices, .data = data_notes(session->data)};
-    const bool ok =
-        run_folder_sync_log(&run->folder, error) && held_flags_save(run->folder.path, session->replaced_keys, error) &&
-        run_checkpoints_write(&run->folder, session->plan, &names, &notes, error) && run_best_link(run, error) &&
-        run_checkpoints_prune(&run->folder, session->train.keep, session->flags->weights, error);
-    if (ok || error->status != STATUS_DIVERGED) {
-        // The folder took files at the start, so whatever the cause, it is now the machine's failure.
-        error->status = ok ? STATUS_OK : STATUS_MACHINE;
-        return ok;
-    }
-    error_prefix(error, "after step %" PRIu64, run->state.step);
-    return fail_diverged(error);
+    if (run_folder_sync_log(&run->folder, error) &&
+        run_folder_write_replaced_keys(&run->folder, session->replaced_keys, error) &&
+        run_checkpoints_write(&run->folder, run->runner->plan, &names, &notes, error) && run_best_link(run, error) &&
+        run_checkpoints_prune(&run->folder, session->train.keep, session->weights_path, error))
+        return true;
+    if (error->status == STATUS_DIVERGED)
+        return fail_within(error, "after step %" PRIu64, run->state.step) || fail_diverged(error);
+    error->status = STATUS_MACHINE; // the folder took files at the start, so the user's input is not the cause
+    return false;
 }
 
 static bool save(Run *run, Error *error) {
-    if (!poll_tallies(run, error) || !pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error) ||
+    if (!poll_tallies(run, error) || !pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error) ||
         !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
         return false;
     run->unsaved = false;
-    restart_clock(run);
-    run->saved_at = run->busy_since;
+    run->saved_at = run->busy_since = clock_seconds();
     return true;
 }
 
 void run_check_end(Run *run) {
     const RunState *state = &run->state;
-    const size_t patience = run->session.train.patience;
-    const size_t stop_at = run->session.flags->stop_at;
+    const size_t patience = run->session->train.patience;
+    const size_t stop_at = run->request.stop_at;
     const bool at_end = state->step >= run->length.steps;
     run->finished = at_end || (patience && state->stale_tests >= patience);
     if (at_end)
@@ -253,15 +234,15 @@ void run_check_end(Run *run) {
         snprintf(run->outcome, sizeof run->outcome, "stopped by --stop-at");
 }
 
-// What clocks and signals ask for. Those differ between ranks, and what one rank is asked, all do.
+// What clocks and signals ask for. These differ between ranks, so all take the maximum.
 typedef struct {
     double stop_signal, out_of_time, checkpoint, poll;
 } Requests;
 
 static Requests gather_requests(const Run *run) {
     const double now = clock_seconds();
-    const double limit = run->session.flags->time_limit;
-    const double period = run->session.train.checkpoint_seconds;
+    const double limit = run->request.time_limit;
+    const double period = run->session->train.checkpoint_seconds;
     Requests requests = {
         .stop_signal = signals_stop_requested(),
         .out_of_time = limit > 0 && now - run->started >= limit,
@@ -288,7 +269,7 @@ static void decide_outcome(Run *run, const Requests *requests) {
 
 // In the order that a resumed run relies on: the train line, the test, the checkpoint.
 static bool between_steps(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     const uint64_t step = run->state.step;
     const bool stepped = step > run->first_step;
     bool best = false;
@@ -298,7 +279,7 @@ static bool between_steps(Run *run, Error *error) {
         return false;
     const Requests requests = gather_requests(run);
     decide_outcome(run, &requests);
-    const bool periodic = (stepped || run->session.resuming) && falls_on(run, options->checkpoint_every);
+    const bool periodic = (stepped || run->session->resuming) && falls_on(run, options->checkpoint_every);
     if (run->unsaved && (run->outcome[0] || best || periodic || requests.checkpoint > 0))
         return save(run, error);
     return requests.poll == 0 || poll_tallies(run, error);
@@ -308,7 +289,7 @@ static bool between_steps(Run *run, Error *error) {
 // testing a record costs a third of training on it. Very short epochs get fewer and fewer.
 static bool find_test_epochs(Run *run, double *epochs, Error *error) {
     enum { TEST_COST = 3, CLOSE_TESTS = 64, FEW_STEPS = 500 };
-    const Session *session = &run->session;
+    const Session *session = run->session;
     const RunState *state = &run->state;
     if (run->test_records == 0) {
         if (!data_count(session->data, SET_TEST, &run->test_records, error))
@@ -329,7 +310,7 @@ static bool find_test_epochs(Run *run, double *epochs, Error *error) {
 }
 
 static bool schedule_test(Run *run, double epoch_before, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     RunState *state = &run->state;
     state->test_due = run->has_test && (falls_on(run, options->test_every) || state->step == run->length.steps);
     if (!run->has_test || !options->tests_by_epoch || state->test_due || floor(state->epoch) <= floor(epoch_before))
@@ -341,14 +322,14 @@ static bool schedule_test(Run *run, double epoch_before, Error *error) {
 }
 
 static bool take_step(Run *run, Error *error) {
-    const TrainOptions *options = &run->session.train;
+    const TrainOptions *options = &run->session->train;
     RunState *state = &run->state;
     LoadedBatch batch;
     run->data_failed = !loader_next(run->loader, &batch, error);
     if (run->data_failed)
         return false;
     const StepState step = optimizer_step_state(options, run->length, state);
-    runner_train(&run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
+    runner_train(run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
     loader_release(run->loader);
 
     const double epoch_before = state->epoch;
@@ -360,12 +341,13 @@ static bool take_step(Run *run, Error *error) {
     }
     run->unsaved = true;
     log_progress("train", state->step, run->length.steps == NO_END ? 0 : run->length.steps, run->progress);
-    // Pooled at every step, they are all in any checkpoint. A GPU would have to wait for that, and pools when it must.
-    return (!run->runner.device->is_host || pool_statistics(run->runner.plan, BLOCK_WEIGHTS, error)) &&
+    // On CPUs, ranks average their batch-norm statistics at every step. GPUs would stall, and do it only for tests and
+    // saves.
+    return (!run->runner->device->is_host || pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error)) &&
            schedule_test(run, epoch_before, error);
 }
 
-// Data that goes bad or vanishes need not cost the steps so far. Other ranks would not know to help.
+// Saves the steps so far after the data has failed. Only for one rank, since the others would not join the collectives.
 static void rescue(Run *run) {
     Error error;
     if (!run->data_failed || !run->unsaved || run->state.step == run->first_step || ranks()->count > 1)
@@ -375,8 +357,7 @@ static void rescue(Run *run) {
 }
 
 bool run_loop(Run *run, Error *error) {
-    restart_clock(run);
-    run->saved_at = run->polled_at = run->busy_since;
+    run->saved_at = run->polled_at = run->busy_since = clock_seconds();
     run->samples_at_line = run->state.samples;
     while (between_steps(run, error)) {
         if (run->outcome[0])

@@ -2,18 +2,21 @@
 // Each is one Device.run or less, and neither allocates nor reads back.
 #pragma once
 
+#include "trainer/planning.h"
 #include "trainer/ranks.h"
-#include "trainer/session.h"
 
 enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 
+// With `timing` or `predict` no loader runs, and only buffer 0 of the one phase exists.
 typedef struct {
     bool train, test;    // the phases to plan
     bool confusion;      // as in PlanRequest
     bool estimate;       // likewise
     const char *choices; // likewise
-    bool predict;        // tests give the net's output (plan_read_output 0), and no losses or metrics
-    bool one_buffer;     // no loader will run: only buffer 0 of the one phase exists
+    bool deterministic;  // likewise
+    MemoryCap cap;
+    bool timing;  // the batch may be split however finely, since nothing is learnt
+    bool predict; // tests give the net's output (plan_read_output 0), and no losses or metrics
 } RunnerRequest;
 
 // A batch in one of the runner's host buffers.
@@ -24,28 +27,24 @@ typedef struct {
 } HostBatch;
 
 typedef struct {
-    Session *session;
+    const Session *session;
     Plan *plan;
     Device *device;
     size_t batch_sizes[PHASE_COUNT]; // over all ranks
     Share shares[PHASE_COUNT];
     BatchLayout layouts[PHASE_COUNT];
-    void *train_buffers[TRAIN_BUFFERS];
-    void *side_buffers[SIDE_BUFFERS]; // tests and statistics take turns in them
-    size_t host_bytes;                // of all these
-    char *slots;                      // two batches on a device that is not the host
-    size_t slot_bytes, slot;
+    void *buffers[TRAIN_BUFFERS + SIDE_BUFFERS]; // tests and statistics take turns in the side buffers
+    size_t host_bytes;                           // of all these
+    size_t slot_bytes, slot; // a GPU has two slots for batches: one is filled while the other is in use
     UpdateOp update;
-    float *squared_norm;
 
     // While `profile` is set, nothing is recorded, and times are added to it, per layer, and to update_seconds.
     LayerSeconds *profile;
     double update_seconds;
 } Runner;
 
-// Opens the session's device, makes its plan and records its steps. Call runner_close whatever happened, before
-// session_close.
-bool runner_open(Runner *runner, Session *session, const RunnerRequest *request, Error *error);
+// Takes over the device, makes the plan and records its steps. Call runner_close whatever happened.
+bool runner_open(Runner *runner, const Session *session, Device *device, const RunnerRequest *request, Error *error);
 void runner_close(Runner *runner);
 
 // A loader of this rank's share into the runner's buffers. NULL on failure.
@@ -58,7 +57,7 @@ void runner_train(Runner *runner, HostBatch batch, StepState state);
 void runner_infer(Runner *runner, HostBatch batch, Block weights);
 void runner_measure_statistics(Runner *runner, HostBatch batch, size_t number);
 
-// Until weights have entered the average, it is a copy of the live ones; this brings that up to date.
+// Until the first weights enter the average, it is a copy of the live ones. This refreshes that copy.
 void runner_follow_weights(Runner *runner, const RunState *state);
 
 // Waits for the device, and sums over the ranks.

@@ -1,19 +1,18 @@
 #include "trainer/signals.h"
 
+#include "base/clock.h"
+
 #include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
 
 static atomic_int stop_signal;
 static atomic_bool checkpoint_requested;
 static atomic_llong first_interrupt_ms;
 static int stopped_by;
 
-// Wrappers such as timeout(1) deliver one signal twice, so only a later repeat is a person who will not wait.
+// Wrappers such as timeout(1) deliver one signal twice, so only a repeat after a second counts as a second Ctrl-C.
 static bool is_impatient_repeat(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    const long long ms = 1000LL * now.tv_sec + now.tv_nsec / 1000000;
+    const long long ms = (long long)(1000 * clock_seconds());
     long long first = 0;
     return !atomic_compare_exchange_strong(&first_interrupt_ms, &first, ms) && ms - first >= 1000;
 }

@@ -1,4 +1,4 @@
-// A figure's curves as SVG. Places are percentages, so a chart fits any width while its text keeps its size.
+// A figure's curves as SVG. Coordinates are percentages, so a chart fits any width while its text keeps its size.
 #include "trainer/report/page.h"
 
 #include "base/file.h"
@@ -10,19 +10,21 @@ enum { MAX_TICKS = 12, MARKED_POINTS = 40 };
 
 static const char *const SERIES_NAMES[SERIES_COUNT] = {"train", "test", "averaged"};
 
-// Logarithmic axes hold logarithms.
+// On a logarithmic axis, the three numbers are in units of log10(value).
 typedef struct {
     double low, high, tick;
     bool logarithmic;
 } Axis;
 
-void html_print_text(FILE *out, const char *text) {
+void html_print(FILE *out, const char *before, const char *text, const char *after) {
+    fputs(before, out);
     for (; *text; text++) {
         if (strchr("&<>\"'", *text))
             fprintf(out, "&#%d;", *text);
         else
             fputc(*text, out);
     }
+    fputs(after, out);
 }
 
 ValueText value_format(double value, Unit unit) {
@@ -122,9 +124,7 @@ void chart_print(FILE *out, const Figure *figure) {
     const Curve *curves = figure->curves;
     if (curves[SERIES_TRAIN].count + curves[SERIES_TEST].count + curves[SERIES_AVERAGED].count == 0)
         return;
-    fputs("<figure><figcaption><b>", out);
-    html_print_text(out, figure->title);
-    fputs("</b>", out);
+    html_print(out, "<figure><figcaption><b>", figure->title, "</b>");
     for (size_t i = 0; i < SERIES_COUNT; i++)
         if (curves[i].count)
             fprintf(out, " <span class=\"%s\">%s %s</span>", SERIES_NAMES[i], SERIES_NAMES[i],

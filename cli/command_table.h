@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/flags.h"
+
+// Every command, in the order of the help. The first is the default. Ends with NULL.
+extern const Command *const commands[];

@@ -1,0 +1,218 @@
+#include "cli/setup/final_config.h"
+
+#include "base/file.h"
+#include "cli/setup/checkpoint_conflicts.h"
+#include "cli/setup/inheritance.h"
+#include "cli/setup/overrides.h"
+#include "cli/setup/resumed_flags.h"
+#include "interop/weights.h"
+#include "net/type.h"
+#include "trainer/config_changes.h"
+#include "trainer/folder/run_folder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool open_weights_checkpoint(Session *session, const char *path, Error *error) {
+    WeightsKind kind;
+    if (path_is_folder(path))
+        return fail_input(error, "%s: is a folder; name a file in it, such as last.safetensors or best.safetensors",
+                          path);
+    if (!weights_kind(path, &kind, error))
+        return false;
+    if (kind != WEIGHTS_SAFETENSORS)
+        return true;
+    const Verdict verdict = checkpoint_open(&session->checkpoint, path, error);
+    return verdict == CHECKPOINT_SOUND || verdict == CHECKPOINT_FOREIGN;
+}
+
+// A new run gets the current defaults, and drops `fresh`, since the checkpoint's run has trained those layers.
+static bool take_checkpoint_config(Session *session, Error *error) {
+    const Checkpoint *checkpoint = &session->checkpoint;
+    Config *config = &session->config;
+    if (!session->starts_run)
+        return checkpoint_config(checkpoint, config, error);
+    if (!config_parse(config, checkpoint->notes.config, strlen(checkpoint->notes.config), checkpoint->path, error))
+        return false;
+    for (size_t i = 0; i < config->section_count; i++)
+        config_remove(config, config->sections[i].name, "fresh");
+    const char *mean_order = config_value(config_section(&session->stored, "data"), "mean_order");
+    return !mean_order || config_set(config, "data", "mean_order", mean_order, error);
+}
+
+static bool read_config(Session *session, const Flags *flags, Error *error) {
+    Config *config = &session->config;
+    if (flags->config && !config_read(config, flags->config, error))
+        return false;
+    session->order_given =
+        config_entry(config_section(config, "data"), "channel_order") || overrides_set(flags, "data", "channel_order");
+    if (session->checkpoint.path && !flags->config && !take_checkpoint_config(session, error))
+        return false;
+    if (!session->checkpoint.path && flags->weights && !weights_complete_config(flags->weights, config, error))
+        return false;
+    if (flags->config || config->section_count > 0)
+        return true;
+    if (flags->weights)
+        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
+    if (flags->resume)
+        return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
+    return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
+}
+
+static bool copy_config(Config *copy, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        for (size_t k = 0; k < section->entry_count; k++)
+            if (!config_set(copy, section->name, section->entries[k].key, section->entries[k].value, error))
+                return false;
+    }
+    return true;
+}
+
+// What the user asks for, now and through the run's earlier commands.
+typedef struct {
+    Config file;       // the user's config file, as far as it is known
+    Flags flags;       // with an earlier --batch-size and --lr-scaling
+    bool derives_rate; // --batch-size scales the file's learning rate
+} Request;
+
+static bool restore_earlier_flags(Session *session, Request *request, Error *error) {
+    Flags *flags = &request->flags;
+    const Checkpoint *checkpoint = &session->checkpoint;
+    const RunPath path = run_folder_path(flags->out, REPLACED_KEYS_NAME);
+    Config replaced = {0};
+    if (path_exists(path.text) && !config_read(&replaced, path.text, error))
+        return false;
+    request->derives_rate = resumed_flags_derive_rate(&replaced, flags);
+    bool ok = false;
+    // The run's own config.ini already has the flags in it, so it is taken as it is.
+    if (flags->config && !path_is_same(flags->config, run_folder_path(flags->out, CONFIG_NAME).text)) {
+        ok = resumed_flags_apply(&session->config, &session->stored, &replaced, flags, error);
+    } else {
+        config_free(&request->file);
+        const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
+        ok = config_parse(&request->file, written, strlen(written), checkpoint->path, error) &&
+             resumed_flags_undo(&request->file, &replaced, error);
+    }
+    config_free(&replaced);
+    return ok;
+}
+
+// So that a resumed run writes the config that an undisturbed one would.
+static void order_keys_as(Config *config, const Config *stored) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *model = config_section(stored, config->sections[i].name);
+        for (size_t k = 0, placed = 0; model && k < model->entry_count; k++)
+            config_place_key(&config->sections[i], model->entries[k].key, &placed);
+    }
+}
+
+// A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
+// normalisation only if the flags give none either.
+static bool merge(Session *session, Request *request, Error *error) {
+    const Flags *flags = &request->flags;
+    Config *config = &session->config;
+    const bool beside = session->checkpoint.path && flags->config;
+    const bool fine_tunes = beside && session->starts_run;
+    if (session->resuming && !restore_earlier_flags(session, request, error))
+        return false;
+    session->rate_rule = rate_scaling_names[flags->lr_scaling];
+    // On a resume, a missing selection key was removed by the user, unless only the migration had added it.
+    const bool with_selection = !session->resuming || session->checkpoint.first_defaults;
+    if (beside && !fine_tunes && !inherit_input(config, &session->stored, with_selection, error))
+        return false;
+    if (!overrides_apply(config, flags, session->checkpoint.path != NULL, &session->rate_factor, error))
+        return false;
+    if (session->resuming)
+        order_keys_as(config, &session->stored);
+    if (fine_tunes)
+        return inherit_normalisation(config, &session->stored, flags, error);
+    return !beside || !flags->command->evaluates || conflicts_in_input(config, &session->stored, flags, error);
+}
+
+// If a flag names the IDX images that `former` had, their labels stay. The paths of `former` start from `folder`.
+static bool keep_labels(Config *config, const char *config_folder, const Config *former, const char *folder,
+                        Error *error) {
+    static const char *const keys[][2] = {{"train", "train_labels"}, {"test", "test_labels"}};
+    const ConfigSection *before = config_section(former, "data");
+    bool ok = true;
+    for (size_t i = 0; ok && i < LENGTH(keys); i++) {
+        const ConfigEntry *images = config_entry(config_section(config, "data"), keys[i][0]);
+        const ConfigEntry *labels = config_entry(config_section(config, "data"), keys[i][1]);
+        if (!images || images->line || !labels || !labels->line || !config_entry(before, keys[i][0]))
+            continue;
+        char *old_images = path_join(folder, config_value(before, keys[i][0]));
+        char *path = path_join(config_folder, labels->value);
+        ok = (old_images && path) || fail_memory(error);
+        if (ok && path_is_same(old_images, images->value))
+            ok = config_set(config, "data", keys[i][1], path, error);
+        free(old_images);
+        free(path);
+    }
+    return ok;
+}
+
+static bool follow_labels(Session *session, const Config *file, Error *error) {
+    Config *config = &session->config;
+    char *folder = path_folder(config->file ? config->file : "");
+    const bool ok = (folder || fail_memory(error)) && keep_labels(config, folder, file, folder, error) &&
+                    (!session->resuming || keep_labels(config, folder, &session->stored, "/", error)) &&
+                    data_follow_labels(config, error);
+    free(folder);
+    return ok;
+}
+
+static bool fail_made_by_flag(const Config *config, const ConfigSection *section, Error *error) {
+    const char *close = close_name(section->name, (const char *const[]){"train"}, 1);
+    for (const ConfigSection *other = config->sections; other < section; other++)
+        close = close_name(section->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+    char hint[CONFIG_MAX_NAME + 32] = "check its name.";
+    if (close)
+        snprintf(hint, sizeof hint, "did you mean [%s]?", close);
+    return fail_input(error, "--set: %s has no section [%s]; %s To add a layer, also set %s.type", config->file,
+                      section->name, hint, section->name);
+}
+
+// Refuses a section that is neither settings nor a layer. Otherwise a misspelt [train] would show up as missing keys.
+static bool check_sections(const Config *config, Error *error) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        if (!config_is_layer(section))
+            continue;
+        if (section->line == 0 && !config_entry(section, "type"))
+            return fail_made_by_flag(config, section, error);
+        if (!layer_type_of(section, error))
+            return false;
+    }
+    return true;
+}
+
+// `mean = 0,5` and `milestones = 7,500` parse as two numbers.
+static bool check_lists(const Config *config, Error *error) {
+    const ConfigSection *data = config_section(config, "data");
+    return option_check_list(config_section(config, "train"), "milestones", true, error) &&
+           option_check_list(data, "mean", false, error) && option_check_list(data, "std", false, error) &&
+           option_check_list(data, "jitter", false, error);
+}
+
+bool final_config_make(Session *session, const Flags *flags, Error *error) {
+    Config *config = &session->config;
+    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, flags->weights, error))
+        return false;
+    if (session->resuming && session->checkpoint.exported)
+        return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
+                          session->checkpoint.path);
+    if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
+        return false;
+    Request request = {.flags = *flags};
+    request.derives_rate = resumed_flags_derive_rate(&(Config){0}, &request.flags);
+    const bool ok = read_config(session, flags, error) && copy_config(&request.file, config, error) &&
+                    merge(session, &request, error) && check_sections(config, error) &&
+                    (!session->starts_run || check_lists(config, error)) &&
+                    follow_labels(session, &request.file, error) &&
+                    resumed_flags_record(&request.file, config, request.derives_rate ? &request.flags.lr_scaling : NULL,
+                                         &session->replaced_keys, error) &&
+                    options_resolve_paths(config, "data", data_options, error);
+    config_free(&request.file);
+    return ok;
+}
