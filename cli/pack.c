@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "cli/pack_mean.h"
 #include "data/sources/image_list.h"
 #include "data/sources/pack_notes.h"
 #include "data/sources/skips.h"
 #include "data/survey.h"
-#include "data/threads.h"
 #include "data/transforms/resize.h"
 #include "formats/datum.h"
 #include "trainer/device_choice.h"
@@ -17,7 +17,7 @@
 
 // One image on its way, in a thread's own memory.
 typedef struct {
-    Buffer file, pixels, planes;
+    Bytes file, pixels, planes;
     Image decoded;
     ProtoWriter record;
     Shape shape;
@@ -72,7 +72,7 @@ static void make_planes(const Pixels *pixels, void *planes) {
 
 static bool make_record(const Packer *packer, size_t image, Packet *packet) {
     Error *const error = &packet->error;
-    Buffer *const file = &packet->file;
+    Bytes *const file = &packet->file;
     ImageHeader header;
     if (!image_file_read(packer->list.root, image_list_name(&packer->list, image), file, error) ||
         !image_parse_header(file->data, file->size, &header, error))
@@ -80,8 +80,8 @@ static bool make_record(const Packer *packer, size_t image, Packet *packet) {
     const Pair size = packer->flags->resize.h ? packer->flags->resize : header.size;
     const Shape shape = packet->shape = (Shape){packer->channels, size.h, size.w};
     const size_t row_bytes = shape.w * shape.c * (packer->floats ? sizeof(float) : 1);
-    const Pixels pixels = {buffer_resize(&packet->pixels, shape.h * row_bytes), shape, row_bytes, packer->floats};
-    if (!pixels.bytes || !buffer_resize(&packet->planes, shape.h * row_bytes))
+    const Pixels pixels = {bytes_resize(&packet->pixels, shape.h * row_bytes), shape, row_bytes, packer->floats};
+    if (!pixels.bytes || !bytes_resize(&packet->planes, shape.h * row_bytes))
         return fail_memory(error);
     const Box whole = {0, 0, (double)header.size.h, (double)header.size.w};
     if (!resize_image(file->data, file->size, &header, &packer->reading, whole, &pixels, &packet->decoded, error))
@@ -94,7 +94,7 @@ static bool make_record(const Packer *packer, size_t image, Packet *packet) {
     if (packer->encoded && !as_it_is && !image_encode(header.kind, pixels.bytes, shape, file, error))
         return false;
     const DatumKind raw = packer->floats ? DATUM_FLOATS : DATUM_BYTES;
-    const Buffer *const content = packer->encoded ? file : &packet->planes;
+    const Bytes *const content = packer->encoded ? file : &packet->planes;
     datum_put(&packet->record, &(Datum){.kind = packer->encoded ? DATUM_ENCODED : raw,
                                         .shape = shape,
                                         .label = ((const int32_t *)packer->list.labels.data)[image],
@@ -216,9 +216,9 @@ bool command_pack(const Flags *flags, Error *error) {
     packer->error = error;
     const bool ok = pack(packer, error);
     for (Packet *packet = packer->packets; packet < packer->packets + LENGTH(packer->packets); packet++) {
-        buffer_free(&packet->file);
-        buffer_free(&packet->pixels);
-        buffer_free(&packet->planes);
+        bytes_free(&packet->file);
+        bytes_free(&packet->pixels);
+        bytes_free(&packet->planes);
         image_free(&packet->decoded);
         free(packet->record.data);
     }

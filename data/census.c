@@ -23,14 +23,14 @@ typedef struct {
 
 void census_free(Census *census) {
     key_table_free(&census->labels);
-    buffer_free(&census->tallies);
+    bytes_free(&census->tallies);
 }
 
 static bool add_to_tally(Census *census, int32_t label, uint64_t number, uint64_t digest) {
     const size_t known = census->labels.count;
     const size_t index = key_table_add(&census->labels, (uint64_t)label);
     if (index == KEY_ABSENT ||
-        (index == known && !buffer_append(&census->tallies, &(LabelTally){label, number, 0}, sizeof(LabelTally))))
+        (index == known && !bytes_append(&census->tallies, &(LabelTally){label, number, 0}, sizeof(LabelTally))))
         return false;
     ((LabelTally *)census->tallies.data)[index].digest += digest;
     return true;

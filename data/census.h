@@ -13,7 +13,7 @@ typedef struct {
 // Zeroed, it has seen nothing.
 typedef struct {
     KeyTable labels;
-    Buffer tallies;       // LabelTally, for each of those
+    Bytes tallies;        // LabelTally, for each of those
     LabelSummary summary; // all but the class numbers
     size_t label_changes; // from one record to the next
     size_t tried, shared; // records; the latter are in the test set too

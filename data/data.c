@@ -4,10 +4,10 @@
 #include "base/file_kind.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "data/numbering.h"
 #include "data/sources/leela.h"
 #include "data/sources/pack_notes.h"
-#include "data/threads.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -34,7 +34,7 @@ char *learnt_text(const Learnt *learnt) {
 static char *parse_runs(char *at, const char *title, LabelMap *map) {
     if (!at || *at++ != ' ' || strncmp(at, title, strlen(title)) != 0)
         return NULL;
-    Buffer labels = {0};
+    Bytes labels = {0};
     bool ok = true;
     for (at += strlen(title); ok && *at == ' ';) {
         const long long first = strtoll(at, &at, 10);
@@ -42,7 +42,7 @@ static char *parse_runs(char *at, const char *title, LabelMap *map) {
         ok = count > 0 && count <= MAX_LABELS - (long long)map->count && first >= INT32_MIN &&
              first <= INT32_MAX - count + 1;
         for (long long i = 0; ok && i < count; i++) {
-            ok = buffer_append(&labels, &(int32_t){(int32_t)(first + i)}, sizeof(int32_t));
+            ok = bytes_append(&labels, &(int32_t){(int32_t)(first + i)}, sizeof(int32_t));
             map->count += ok;
         }
     }

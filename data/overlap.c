@@ -51,8 +51,8 @@ typedef struct {
     Overlap *overlap;
     bool out_of_memory;
     KeyTable labels;
-    Buffer classes; // ClassShare, for each of those
-    Buffer shared;  // SharedRecord
+    Bytes classes;  // ClassShare, for each of those
+    Bytes shared;   // SharedRecord
     size_t records; // that could be read
     Overlap found;  // the test records that were met
 } Search;
@@ -83,7 +83,7 @@ static bool note_training_record(Search *search, const Sighting *sighting) {
     const size_t known = search->labels.count;
     const size_t index = key_table_add(&search->labels, (uint64_t)sighting->label);
     const ClassShare fresh = {.first = sighting->number, .digest = sighting->digest.whole};
-    if (index == KEY_ABSENT || (index == known && !buffer_append(&search->classes, &fresh, sizeof fresh)))
+    if (index == KEY_ABSENT || (index == known && !bytes_append(&search->classes, &fresh, sizeof fresh)))
         return false;
     ClassShare *const share = (ClassShare *)search->classes.data + index;
     search->records++;
@@ -92,7 +92,7 @@ static bool note_training_record(Search *search, const Sighting *sighting) {
     if (!overlap_has(search->overlap, sighting->digest))
         return true;
     share->shared++;
-    return buffer_append(&search->shared, &(SharedRecord){sighting->number, index}, sizeof(SharedRecord)) &&
+    return bytes_append(&search->shared, &(SharedRecord){sighting->number, index}, sizeof(SharedRecord)) &&
            overlap_add(&search->found, sighting->digest);
 }
 
@@ -180,8 +180,8 @@ bool overlap_settle(Data *data, Error *error) {
         key_table_free(&overlap->tested);
     key_table_free(&search.labels);
     key_table_free(&search.found.tested);
-    buffer_free(&search.classes);
-    buffer_free(&search.shared);
+    bytes_free(&search.classes);
+    bytes_free(&search.shared);
     return ok;
 }
 

@@ -369,7 +369,7 @@ bool data_pin_config(const Data *data, Config *config, Error *error) {
 bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
     const BatchSlot slot = batch_slot(layout, batch, index);
     ClassLabel unused;
-    Buffer *const file = &data->workspace.record.stored;
+    Bytes *const file = &data->workspace.record.stored;
     Record record = {0};
     if (!image_file_read(".", path, file, error) ||
         record_from_image(&record, file->data, file->size, error) != READ_OK ||

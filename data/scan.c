@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "data/threads.h"
+#include "base/threads.h"
 
 enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 24, DECODING_OVERHEAD_PIXELS = 4096 };
 

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "data/threads.h"
+#include "base/threads.h"
 #include "data/transforms/recipe.h"
 
 #include <fcntl.h>
@@ -55,13 +55,13 @@ static void merge(ImageSurvey *survey, const ImageSurvey *other) {
         survey->sums[c] += other->sums[c];
 }
 
-static bool read_head(const char *root, const char *name, Buffer *head) {
+static bool read_head(const char *root, const char *name, Bytes *head) {
     char *const path = path_join(root, name);
     const int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     free(path);
     if (descriptor < 0)
         return false;
-    const ssize_t got = buffer_resize(head, HEAD_BYTES) ? pread(descriptor, head->data, HEAD_BYTES, 0) : -1;
+    const ssize_t got = bytes_resize(head, HEAD_BYTES) ? pread(descriptor, head->data, HEAD_BYTES, 0) : -1;
     close(descriptor);
     head->size = got > 0 ? (size_t)got : 0;
     return got > 0;
@@ -73,7 +73,7 @@ static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Rec
     if (!walk->list)
         return source_read(walk->source, &walk->round, item, memory, record, &ignored) == READ_OK;
     const char *const name = image_list_name(walk->list, item);
-    Buffer *const file = &memory->stored;
+    Bytes *const file = &memory->stored;
     if (walk->look != LOOK_AT_VALUES && read_head(walk->list->root, name, file) &&
         record_from_image(record, file->data, file->size, &ignored) == READ_OK &&
         (walk->look == LOOK_AT_HEADERS || !record->header.deep))

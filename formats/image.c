@@ -111,7 +111,7 @@ void image_ignore_orientation(ImageHeader *header) {
 }
 
 static void swap_buffers(Image *image) {
-    const Buffer made = image->spare;
+    const Bytes made = image->spare;
     image->spare = image->pixels;
     image->pixels = made;
 }
@@ -119,7 +119,7 @@ static void swap_buffers(Image *image) {
 static bool turn_upright(Image *image, int orientation, Error *error) {
     const Shape from = image->shape;
     const size_t pixel_bytes = from.c * (image->floats ? sizeof(float) : 1);
-    uint8_t *out = buffer_resize(&image->spare, shape_pixels(from) * pixel_bytes);
+    uint8_t *out = bytes_resize(&image->spare, shape_pixels(from) * pixel_bytes);
     if (!out)
         return fail_memory(error);
     const bool transposed = orientation >= FIRST_TRANSPOSED_ORIENTATION;
@@ -143,7 +143,7 @@ static bool turn_upright(Image *image, int orientation, Error *error) {
 
 static bool widen_to_floats(Image *image, float white, Error *error) {
     const size_t count = shape_size(image->shape);
-    float *const out = buffer_resize(&image->spare, count * sizeof *out);
+    float *const out = bytes_resize(&image->spare, count * sizeof *out);
     if (!out)
         return fail_memory(error);
     const uint8_t *const in = image->pixels.data;
@@ -167,10 +167,10 @@ bool image_decode(const uint8_t *bytes, size_t size, const ImageHeader *header, 
 }
 
 void image_free(Image *image) {
-    buffer_free(&image->pixels);
-    buffer_free(&image->spare);
+    bytes_free(&image->pixels);
+    bytes_free(&image->spare);
 }
 
-bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Buffer *file, Error *error) {
+bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Bytes *file, Error *error) {
     return (kind == IMAGE_JPEG ? jpeg_file_encode : png_file_encode)(pixels, shape, file, error);
 }

@@ -1,7 +1,7 @@
 // Image files to and from pixels. Messages name no file: the caller prefixes it. Thread-safe.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/tensor.h"
 
@@ -59,7 +59,7 @@ typedef struct {
     size_t top, left, shrink;
     bool floats;
     SampleRange range; // of a deep file that was judged on its own
-    Buffer pixels, spare;
+    Bytes pixels, spare;
 } Image;
 
 // Whether the name ends as files of a kind that is read do, in any letter case. Reading goes by the content alone.
@@ -79,4 +79,4 @@ float sample_range_white(SampleRange range);
 
 // Replaces the content of `file` by a JPEG for that kind, and by a PNG for any other. The pixels are grey or RGB bytes,
 // in H,W,C order.
-bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Buffer *file, Error *error);
+bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Bytes *file, Error *error);

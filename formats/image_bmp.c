@@ -121,11 +121,11 @@ static void put_number(uint8_t *out, size_t value) {
 }
 
 // A version 4 header, a full palette if any, and then at once the rows.
-static bool make_plain_copy(const Layout *bmp, Buffer *copy, Error *error) {
+static bool make_plain_copy(const Layout *bmp, Bytes *copy, Error *error) {
     const size_t bits = has_runs(bmp) ? 8 : bmp->bits;
     const size_t start = AT_INFO + V4_INFO + (bmp->colours ? 4 * COLOURS : 0);
     const size_t pixel_bytes = bmp->size.h * row_bytes(bmp->size.w, bits);
-    uint8_t *const out = buffer_resize(copy, start + pixel_bytes);
+    uint8_t *const out = bytes_resize(copy, start + pixel_bytes);
     if (!out)
         return fail_memory(error);
     memset(out, 0, has_runs(bmp) ? copy->size : start);

@@ -17,8 +17,8 @@ typedef struct {
 
 extern const ImageCodec jpeg_codec, png_codec, bmp_codec, tiff_codec, webp_codec, gif_codec, pnm_codec;
 
-bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error);
-bool png_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error);
+bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
+bool png_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
 
 // Refuses no pixels, too many, and more than `pixels_per_byte` for each byte of the file, unless that is 0.
 bool image_check_size(Pair size, ImageFile file, size_t pixels_per_byte, Error *error);

@@ -93,7 +93,7 @@ static bool read_pixels(const Decoder *decoder, const ImageRequest *request, Ima
     } passes[] = {{0, 1}, {0, 8}, {4, 8}, {2, 4}, {1, 2}}; // the first alone, or if interlaced the others
     const Shape shape = {4, decoder->canvas.h, decoder->canvas.w};
     const Rectangle frame = decoder->frame;
-    uint8_t *const canvas = buffer_resize(&image->spare, shape_size(shape) + frame.w);
+    uint8_t *const canvas = bytes_resize(&image->spare, shape_size(shape) + frame.w);
     if (!canvas)
         return fail_memory(error);
     memset(canvas, 0, shape_size(shape));

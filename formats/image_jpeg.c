@@ -142,7 +142,7 @@ static bool read_pixels(j_decompress_ptr jpeg, const ImageRequest *request, Imag
     start_region(jpeg, request->region, image);
 
     const size_t row_bytes = image->shape.w * (size_t)jpeg->output_components;
-    uint8_t *const pixels = buffer_resize(&image->pixels, image->shape.h * row_bytes);
+    uint8_t *const pixels = bytes_resize(&image->pixels, image->shape.h * row_bytes);
     if (!pixels)
         return fail_memory(error);
     for (size_t y = 0; y < image->shape.h;) {
@@ -202,7 +202,7 @@ static bool write_pixels(Encoder *encoder, const uint8_t *pixels, Shape shape) {
     return true;
 }
 
-bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error) {
+bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error) {
     Encoder encoder = {0};
     encoder.stream = open_memstream(&encoder.bytes, &encoder.size);
     if (!encoder.stream)
@@ -211,7 +211,7 @@ bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *e
     const bool written = write_pixels(&encoder, pixels, shape);
     jpeg_destroy_compress(&encoder.jpeg);
     const bool closed = fclose(encoder.stream) == 0;
-    buffer_free(file);
-    *file = (Buffer){encoder.bytes, encoder.size, encoder.size};
+    bytes_free(file);
+    *file = (Bytes){encoder.bytes, encoder.size, encoder.size};
     return written && (closed || fail_memory(error));
 }

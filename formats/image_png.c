@@ -75,7 +75,7 @@ static bool read_pixels(png_structp png, png_infop info, const ImageRequest *req
     const SampleType type = png_get_bit_depth(png, info) > 8 ? SAMPLES_SHORTS : SAMPLES_BYTES;
     const bool as_wanted = type == SAMPLES_BYTES && shape.c == request->channels && !request->style.bgr;
     const size_t row_bytes = png_get_rowbytes(png, info);
-    uint8_t *const samples = buffer_resize(as_wanted ? &image->pixels : &image->spare, shape.h * row_bytes);
+    uint8_t *const samples = bytes_resize(as_wanted ? &image->pixels : &image->spare, shape.h * row_bytes);
     if (!samples)
         return fail_memory(error);
     for (int pass = 0; pass < passes; pass++)
@@ -106,13 +106,13 @@ static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest
 
 const ImageCodec png_codec = {read_header, decode};
 
-bool png_file_encode(const uint8_t *pixels, Shape shape, Buffer *file, Error *error) {
+bool png_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error) {
     png_image png = {.version = PNG_IMAGE_VERSION,
                      .width = (png_uint_32)shape.w,
                      .height = (png_uint_32)shape.h,
                      .format = shape.c == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
-    if (!buffer_resize(file, size))
+    if (!bytes_resize(file, size))
         return fail_memory(error);
     if (!png_image_write_to_memory(&png, file->data, &size, 0, pixels, 0, NULL))
         return fail_machine(error, "cannot encode a PNG file (%s)", png.message);

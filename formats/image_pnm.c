@@ -93,7 +93,7 @@ static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest
     const bool binary = pam->format == RPGM_FORMAT || pam->format == RPPM_FORMAT;
     if (binary && pam->maxval == UINT8_MAX && shape_size(raster.shape) <= file.size - decoder.header_bytes)
         return image_from_raster(&raster, request, image, error);
-    raster.samples = decoder.samples = buffer_resize(&image->spare, shape_size(raster.shape) * sizeof(uint16_t));
+    raster.samples = decoder.samples = bytes_resize(&image->spare, shape_size(raster.shape) * sizeof(uint16_t));
     if (!raster.samples)
         return fail_memory(error);
     return read_file(&decoder, file, error) && image_from_raster(&raster, request, image, error);

@@ -164,7 +164,7 @@ bool image_from_raster(const Raster *raster, const ImageRequest *request, Image 
                              (!has_alpha(raster) || style->alpha == ALPHA_DROP || is_opaque(raster->samples, shape));
     image->shape = (Shape){request->channels, shape.h, shape.w};
     image->floats = style->white > 0 && !only_copied;
-    void *const out = buffer_resize(&image->pixels, shape_size(image->shape) * (image->floats ? sizeof(float) : 1));
+    void *const out = bytes_resize(&image->pixels, shape_size(image->shape) * (image->floats ? sizeof(float) : 1));
     if (!out)
         return fail_memory(error);
     Conversion conversion = {*raster, style->high_byte, .gain = 1, .alpha_gain = 1.0F / UINT8_MAX};

@@ -214,7 +214,7 @@ static bool put_row(const Decoder *decoder, const void *row, size_t count, void 
 }
 
 // A block is a strip or a tile, of all channels or of one.
-static bool read_blocks(const Decoder *decoder, Buffer *block, void *samples, Error *error) {
+static bool read_blocks(const Decoder *decoder, Bytes *block, void *samples, Error *error) {
     TIFF *const tiff = decoder->tiff;
     const Shape shape = decoder->shape;
     const bool tiled = TIFFIsTiled(tiff);
@@ -224,7 +224,7 @@ static bool read_blocks(const Decoder *decoder, Buffer *block, void *samples, Er
     const size_t row_bytes = divide_up(size.w * shape.c / planes * decoder->bits, 8);
     if (!size.h || !size.w)
         return fail_tiff(decoder, error);
-    if (!buffer_resize(block, size.h * row_bytes))
+    if (!bytes_resize(block, size.h * row_bytes))
         return fail_memory(error);
     const size_t across = divide_up(shape.w, size.w), down = divide_up(shape.h, size.h);
     for (size_t index = 0; index < planes * down * across; index++) {
@@ -247,7 +247,7 @@ static bool read_pixels(Decoder *decoder, const ImageHeader *header, const Image
     static const size_t sample_bytes[] = {[SAMPLES_BYTES] = 1, [SAMPLES_SHORTS] = 2, [SAMPLES_FLOATS] = 4};
     const Shape shape = {decoder->as_stored ? decoder->shape.c : 4, decoder->shape.h, decoder->shape.w};
     const SampleType type = decoder->as_stored ? sample_type(decoder) : SAMPLES_BYTES;
-    void *const samples = buffer_resize(&image->spare, shape_size(shape) * sample_bytes[type]);
+    void *const samples = bytes_resize(&image->spare, shape_size(shape) * sample_bytes[type]);
     if (!samples)
         return fail_memory(error);
     decoder->message[0] = '\0';

@@ -32,7 +32,7 @@ static bool decode_frame(const WebPDemuxer *chunks, bool alpha, const ImageReque
         return fail_webp(error);
     const Shape shape = {alpha ? 4 : 3, WebPDemuxGetI(chunks, WEBP_FF_CANVAS_HEIGHT),
                          WebPDemuxGetI(chunks, WEBP_FF_CANVAS_WIDTH)};
-    uint8_t *const canvas = buffer_resize(&image->spare, shape_size(shape));
+    uint8_t *const canvas = bytes_resize(&image->spare, shape_size(shape));
     if (!canvas)
         return fail_memory(error);
     if (alpha)

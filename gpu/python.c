@@ -1,6 +1,6 @@
 #include "gpu/python.h"
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/clock.h"
 
 #include <errno.h>
@@ -66,7 +66,7 @@ static bool start(const char *program, int output, pid_t *child) {
 }
 
 // False if the time ran out.
-static bool read_answer(int input, Buffer *answer) {
+static bool read_answer(int input, Bytes *answer) {
     const double end = clock_seconds() + MOST_SECONDS;
     while (answer->size < MOST_BYTES) {
         const double left = end - clock_seconds();
@@ -78,14 +78,14 @@ static bool read_answer(int input, Buffer *answer) {
         const ssize_t count = read(input, chunk, sizeof chunk);
         if (count < 0 && errno == EINTR)
             continue;
-        if (count <= 0 || !buffer_append(answer, chunk, (size_t)count))
+        if (count <= 0 || !bytes_append(answer, chunk, (size_t)count))
             break;
     }
     return true;
 }
 
 // Returns the problem, or NULL.
-static const char *ask(Buffer *answer) {
+static const char *ask(Bytes *answer) {
     char program[PATH_MAX];
     if (!find_program(program))
         return "there is no python3 on the PATH";
@@ -106,7 +106,7 @@ static const char *ask(Buffer *answer) {
 }
 
 // Takes the paths that have a NUL on both sides.
-static void split(const Buffer *answer, PythonPlaces *places) {
+static void split(const Bytes *answer, PythonPlaces *places) {
     char *const text = answer->data;
     places->folders = calloc(answer->size / 2 + 1, sizeof *places->folders);
     char *path = NULL;
@@ -121,7 +121,7 @@ static void split(const Buffer *answer, PythonPlaces *places) {
 
 const PythonPlaces *python_places(void) {
     static PythonPlaces places;
-    static Buffer answer;
+    static Bytes answer;
     if (!places.prefix && !places.problem) {
         const char *problem = ask(&answer);
         split(&answer, &places);

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/random.h"
-#include "data/threads.h"
+#include "base/threads.h"
 
 #include <dirent.h>
 #include <errno.h>

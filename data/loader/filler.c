@@ -9,7 +9,7 @@ enum { SYMMETRIES = 8 };
 
 void filler_free(Filler *filler) {
     workspace_free(&filler->workspace);
-    buffer_free(&filler->pair);
+    bytes_free(&filler->pair);
 }
 
 void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to) {
@@ -81,7 +81,7 @@ static void mix(const Recipe *recipe, const BatchSlot *slot, const BatchSlot *ot
 static ReadResult put_mixed(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                             Error *error) {
     const BatchLayout layout = recipe_layout(filler->recipe, 2);
-    if (!buffer_resize(&filler->pair, layout.bytes)) {
+    if (!bytes_resize(&filler->pair, layout.bytes)) {
         (void)fail_memory(error);
         return READ_FAILED;
     }

@@ -8,7 +8,7 @@
 // A round as a stream goes through it.
 typedef struct {
     Round round;
-    Buffer order; // uint32_t: the items, as they are used
+    Bytes order;  // uint32_t: the items, as they are used
     size_t count; // of them
     uint64_t key; // of the round's draws
 } OrderedRound;
@@ -20,7 +20,7 @@ typedef struct {
     Overlap *overlap;
     bool training;
     Workspace workspace;
-    Buffer pair; // a batch of the two records that were mixed last
+    Bytes pair; // a batch of the two records that were mixed last
     uint64_t pair_key;
 } Filler;
 

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "data/internal.h"
 #include "data/loader/filler.h"
-#include "data/threads.h"
 
 #include <inttypes.h>
 
@@ -78,7 +78,7 @@ bool data_position_parse(const char *text, DataPosition *position, Error *error)
 static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
     const Round *const round = &ordered->round;
     // With room to spare: growing for a slightly larger round would leave the old copy behind.
-    uint32_t *const order = buffer_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
+    uint32_t *const order = bytes_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
     if (!order)
         return fail_memory(error);
     const uint64_t key = random_bits(random_bits(~loader->key, round->start.epoch), round->start.block);
@@ -369,7 +369,7 @@ void loader_close(Loader *loader) {
         pthread_join(loader->threads[i], NULL);
     for (size_t i = 0; i < LENGTH(loader->rounds); i++) {
         round_free(&loader->rounds[i].ordered.round);
-        buffer_free(&loader->rounds[i].ordered.order);
+        bytes_free(&loader->rounds[i].ordered.order);
     }
     for (size_t i = 0; i < LENGTH(loader->buffers); i++)
         free(loader->buffers[i].skipped);

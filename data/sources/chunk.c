@@ -26,13 +26,13 @@ typedef struct {
 } Position;
 
 void chunk_free(Chunk *chunk) {
-    buffer_free(&chunk->positions);
-    buffer_free(&chunk->boards);
-    buffer_free(&chunk->moves);
+    bytes_free(&chunk->positions);
+    bytes_free(&chunk->boards);
+    bytes_free(&chunk->moves);
     chunk_stream_free(&chunk->stream);
 }
 
-static bool add_boards(Buffer *pool, const LeelaRecord *record) {
+static bool add_boards(Bytes *pool, const LeelaRecord *record) {
     Board history[LEELA_AGES]; // oldest first
     for (size_t age = 0; age < LEELA_AGES; age++)
         for (size_t colour = 0; colour < 2; colour++)
@@ -40,7 +40,7 @@ static bool add_boards(Buffer *pool, const LeelaRecord *record) {
     size_t shared = pool->size ? (LEELA_AGES - 1) * sizeof(Board) : 0;
     while (shared && memcmp((char *)pool->data + pool->size - shared, history, shared) != 0)
         shared -= sizeof(Board);
-    return buffer_append(pool, (char *)history + shared, sizeof history - shared);
+    return bytes_append(pool, (char *)history + shared, sizeof history - shared);
 }
 
 // Lists the moves that have visits, and counts them. Most have none, so it passes runs of zeros at once.
@@ -67,8 +67,8 @@ static bool add_record(Chunk *chunk, const LeelaRecord *record) {
     const Position position = {(uint32_t)(chunk->boards.size - sizeof(Board)), (uint32_t)chunk->moves.size, count,
                                record->white_to_move, record->won};
     chunk->count++;
-    return buffer_append(&chunk->moves, moves, count * sizeof *moves) &&
-           buffer_append(&chunk->positions, &position, sizeof position);
+    return bytes_append(&chunk->moves, moves, count * sizeof *moves) &&
+           bytes_append(&chunk->positions, &position, sizeof position);
 }
 
 size_t chunk_bad_records(const Chunk *chunk) {
@@ -193,9 +193,9 @@ void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, siz
 bool round_add_chunk(Round *round, const Chunk *chunk) {
     const size_t boards = round->bytes.size;
     const size_t moves = boards + chunk->boards.size;
-    if (!buffer_append(&round->bytes, chunk->boards.data, chunk->boards.size) ||
-        !buffer_append(&round->bytes, chunk->moves.data, chunk->moves.size) ||
-        !buffer_resize(&round->items, (round->count + chunk->count) * sizeof(Position)))
+    if (!bytes_append(&round->bytes, chunk->boards.data, chunk->boards.size) ||
+        !bytes_append(&round->bytes, chunk->moves.data, chunk->moves.size) ||
+        !bytes_resize(&round->items, (round->count + chunk->count) * sizeof(Position)))
         return false;
     Position *const positions = (Position *)round->items.data + round->count;
     for (size_t i = 0; i < chunk->count; i++) {

@@ -2,7 +2,7 @@
 // no visits, so a position from a game record takes 116 bytes in place of 2,176.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "data/sources/chunk_stream.h"
 #include "data/sources/source.h"
 #include "formats/leela_chunk.h"
@@ -11,7 +11,7 @@ enum { CHUNK_MAX_BYTES = 256 << 20 };
 
 // Zeroed it is empty; reading into a used one reuses its memory.
 typedef struct {
-    Buffer positions, boards, moves;
+    Bytes positions, boards, moves;
     ChunkStream stream;
     size_t count;
     uint64_t changed, size; // of the file; 0 if it is missing

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/folder_walk.h"
 #include "base/random.h"
 #include "config/options.h"
-#include "data/sources/folder_walk.h"
 
 #include <ctype.h>
 #include <glob.h>
@@ -31,8 +31,8 @@ char *chunk_list_path(const ChunkList *list, const ChunkFile *file) {
 void chunk_list_free(ChunkList *list) {
     free(list->root);
     free(list->other);
-    buffer_free(&list->names);
-    buffer_free(&list->files);
+    bytes_free(&list->names);
+    bytes_free(&list->files);
     *list = (ChunkList){0};
 }
 
@@ -54,7 +54,7 @@ static bool add_file(ChunkList *list, const char *name) {
     const ChunkFile file = {.hash = random_bits(hash_bytes(0, name, length_without_gz(name)), 0),
                             .name = list->names.size};
     list->count++;
-    return buffer_append(&list->files, &file, sizeof file) && buffer_append(&list->names, name, strlen(name) + 1);
+    return bytes_append(&list->files, &file, sizeof file) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
 static FileType type_of(const ChunkList *list, const char *name) {
@@ -325,9 +325,9 @@ bool chunk_list_find(ChunkList *list, const char *pattern, Error *error) {
 bool chunk_list_copy(ChunkList *copy, const ChunkList *list) {
     *copy = *list;
     copy->other = NULL;
-    copy->names = copy->files = (Buffer){0};
-    return (copy->root = strdup(list->root)) && buffer_append(&copy->names, list->names.data, list->names.size) &&
-           buffer_append(&copy->files, list->files.data, list->count * sizeof(ChunkFile));
+    copy->names = copy->files = (Bytes){0};
+    return (copy->root = strdup(list->root)) && bytes_append(&copy->names, list->names.data, list->names.size) &&
+           bytes_append(&copy->files, list->files.data, list->count * sizeof(ChunkFile));
 }
 
 bool chunk_list_share(ChunkList *list, const char *pattern, void (*broadcast)(void *bytes, size_t size)) {
@@ -342,8 +342,8 @@ bool chunk_list_share(ChunkList *list, const char *pattern, void (*broadcast)(vo
     if (!list->root)
         list->root =
             head.past_root < strlen(pattern) ? strndup(pattern, strlen(pattern) - head.past_root) : strdup(".");
-    if (!list->root || !buffer_resize(&list->files, head.count * sizeof(ChunkFile)) ||
-        !buffer_resize(&list->names, head.name_bytes))
+    if (!list->root || !bytes_resize(&list->files, head.count * sizeof(ChunkFile)) ||
+        !bytes_resize(&list->names, head.name_bytes))
         return false;
     broadcast(list->files.data, list->files.size);
     broadcast(list->names.data, list->names.size);

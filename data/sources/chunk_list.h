@@ -1,7 +1,7 @@
 // The Leela Zero chunks that a prefix, file, folder or glob names.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/error.h"
 
 #include <sys/stat.h>
@@ -16,8 +16,8 @@ typedef struct {
 // A zeroed list is empty.
 typedef struct {
     char *root;
-    Buffer names; // relative to the root
-    Buffer files; // ChunkFile, in order of hash
+    Bytes names; // relative to the root
+    Bytes files; // ChunkFile, in order of hash
     size_t count;
     size_t others; // files that were passed over, as they are no chunks
     char *other;   // the path of one of them, or NULL

@@ -22,7 +22,7 @@ static void unmap(ChunkStream *stream) {
 
 void chunk_stream_free(ChunkStream *stream) {
     unmap(stream);
-    buffer_free(&stream->window);
+    bytes_free(&stream->window);
 }
 
 // Not from malloc, which would keep blocks of this size after they are freed.
@@ -86,7 +86,7 @@ static bool inflate_whole(ChunkStream *stream, int descriptor, size_t room) {
 bool chunk_stream_open(ChunkStream *stream, int descriptor, size_t room, LeelaReader *reader) {
     stream->damaged = false;
     const bool whole = inflate_whole(stream, descriptor, room);
-    stream->file = !whole && buffer_resize(&stream->window, CHUNK_WINDOW_BYTES) ? gzdopen(descriptor, "rb") : NULL;
+    stream->file = !whole && bytes_resize(&stream->window, CHUNK_WINDOW_BYTES) ? gzdopen(descriptor, "rb") : NULL;
     if (!stream->file)
         close(descriptor);
     const uint8_t *const start = whole ? stream->whole : stream->window.data;

@@ -2,7 +2,7 @@
 // those that are too large, plain, joined or cut.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "formats/leela_chunk.h"
 
 enum { CHUNK_WINDOW_BYTES = 256 << 10 };
@@ -12,7 +12,7 @@ typedef enum { CHUNK_SOUND, CHUNK_CUT, CHUNK_DAMAGED, CHUNK_UNREADABLE, CHUNK_NO
 // Zeroed it is closed; opening a used one reuses its memory.
 typedef struct {
     struct gzFile_s *file; // NULL if the chunk was inflated whole
-    Buffer window;
+    Bytes window;
     uint8_t *whole;
     size_t whole_size, mapped;
     uint32_t checksum, stored_checksum; // the first is of the windows so far

@@ -1,8 +1,8 @@
 // A folder with a folder for each class: which of its files count, and whether it is the level that was meant.
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/folder_walk.h"
 #include "base/log.h"
-#include "data/sources/folder_walk.h"
 #include "data/sources/image_list.h"
 #include "formats/image.h"
 
@@ -74,7 +74,7 @@ static bool find_apart(const char *path, const ImageList *folders, const char *o
 // The folder that holds the other set is no class. *names is "" if there are none.
 static bool list_classes(const char *path, const char *other_set, char **names, char **apart, Error *error) {
     ImageList folders = {0};
-    Buffer text = {0};
+    Bytes text = {0};
     bool ok = folder_walk(&(FolderWalk){path, "", false, add_class_folder, &folders}, error);
     sort_names(&folders);
     ok = ok && (find_apart(path, &folders, other_set, apart) || fail_memory(error));
@@ -83,12 +83,12 @@ static bool list_classes(const char *path, const char *other_set, char **names, 
         if (strchr(name, '\n'))
             ok = fail_input(error, "%s: a class folder's name holds a line break; rename it", path);
         else if (!*apart || !lies_in(*apart, name))
-            ok = (buffer_append(&text, name, strlen(name)) && buffer_append(&text, "\n", 1)) || fail_memory(error);
+            ok = (bytes_append(&text, name, strlen(name)) && bytes_append(&text, "\n", 1)) || fail_memory(error);
     }
     image_list_free(&folders);
-    ok = ok && (buffer_append(&text, "", 1) || fail_memory(error));
+    ok = ok && (bytes_append(&text, "", 1) || fail_memory(error));
     if (!ok)
-        buffer_free(&text);
+        bytes_free(&text);
     *names = text.data;
     return ok;
 }
@@ -177,7 +177,7 @@ static bool add_unread(Finder *finder) {
 }
 
 static bool label_by_folder(ImageList *list, const ClassNames *classes, ClassContent *contents, Error *error) {
-    int32_t *const labels = buffer_resize(&list->labels, list->count * sizeof *labels);
+    int32_t *const labels = bytes_resize(&list->labels, list->count * sizeof *labels);
     if (!labels)
         return fail_memory(error);
     for (size_t i = 0; i < list->count; i++) {

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
-#include "data/text_lines.h"
+#include "base/text_lines.h"
 #include "formats/image.h"
 
 enum { WHOLE_NAME, SHORT_FORM, MAX_DIGITS = 6, MAX_TEXT_BYTES = 64 << 20 };
@@ -29,7 +29,7 @@ static bool add_key(ClassNames *names, uint64_t key, int32_t label, bool first_w
     const size_t number = key_table_add(&names->keys, key);
     if (number < before && !first_wins)
         ((int32_t *)names->labels.data)[number] = NO_CLASS;
-    return number < before || (number == before && buffer_append(&names->labels, &label, sizeof label));
+    return number < before || (number == before && bytes_append(&names->labels, &label, sizeof label));
 }
 
 bool class_names_set(ClassNames *names, const char *text, Error *error) {
@@ -60,7 +60,7 @@ void class_names_free(ClassNames *names) {
     free(names->strings);
     free((void *)names->names);
     key_table_free(&names->keys);
-    buffer_free(&names->labels);
+    bytes_free(&names->labels);
     *names = (ClassNames){0};
 }
 
@@ -84,7 +84,7 @@ int32_t class_names_find(const ClassNames *names, const char *name) {
 
 typedef struct {
     const char *path;
-    Buffer text;
+    Bytes text;
     size_t count;
 } NameReader;
 
@@ -98,7 +98,7 @@ static bool add_name(void *context, char *line, size_t number, Error *error) {
     if (reader->text.size > MAX_TEXT_BYTES)
         return fail_input(error, "%s: holds over %s of names; name a file with a class name on each line", reader->path,
                           bytes_format(MAX_TEXT_BYTES).text);
-    return (buffer_append(&reader->text, line, strlen(line)) && buffer_append(&reader->text, "\n", 1)) ||
+    return (bytes_append(&reader->text, line, strlen(line)) && bytes_append(&reader->text, "\n", 1)) ||
            fail_memory(error);
 }
 
@@ -107,9 +107,9 @@ bool class_names_read(const char *path, char **text, Error *error) {
     const bool ok =
         text_lines_read(path, wanted, add_name, &reader, error) &&
         (reader.count || fail_input(error, "%s: the file is empty; write a class name on each line", path)) &&
-        (buffer_append(&reader.text, "", 1) || fail_memory(error));
+        (bytes_append(&reader.text, "", 1) || fail_memory(error));
     if (!ok)
-        buffer_free(&reader.text);
+        bytes_free(&reader.text);
     *text = reader.text.data;
     return ok || (error->status == STATUS_INPUT &&
                   fail_file_kind(error, path,

@@ -1,9 +1,9 @@
 // Class names in label order. As text, each ends with '\n'. Names are bytes, in whatever encoding.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/error.h"
-#include "data/sources/key_table.h"
+#include "base/key_table.h"
 
 enum { NO_CLASS = -1 };
 
@@ -14,7 +14,7 @@ typedef struct {
     const char **names;
     char *strings; // the text, with a NUL for each '\n'
     KeyTable keys; // of the names, and of their short forms
-    Buffer labels; // int32_t: for each key
+    Bytes labels;  // int32_t: for each key
 } ClassNames;
 
 // Replaces the content with a copy of `text`, which may be NULL. An empty line is a class without a name.

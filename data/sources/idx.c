@@ -145,13 +145,13 @@ static void convert(const IdxHeader *header, const uint8_t *values, float *float
         floats[i] = (float)idx_value(header->type, values, i);
 }
 
-static bool fetch(const IdxFile *file, size_t number, Buffer *memory, const void **bytes, Error *error) {
+static bool fetch(const IdxFile *file, size_t number, Bytes *memory, const void **bytes, Error *error) {
     if (file->descriptor < 0) {
         *bytes = held_record(file, number);
         return true;
     }
     const size_t size = file->header.record_bytes;
-    *bytes = buffer_resize(memory, size);
+    *bytes = bytes_resize(memory, size);
     if (!*bytes)
         return fail_memory(error);
     return read_exactly(file->descriptor, memory->data, size, file->header.header_bytes + number * size, error);
@@ -167,7 +167,7 @@ static ReadResult idx_read(Source *source, const Round *round, size_t item, Reco
     record->shape = idx->shape;
     record->encoding = header->type == IDX_UINT8 ? ENCODING_BYTES : ENCODING_FLOATS;
     const size_t values = record->encoding == ENCODING_FLOATS ? header->record_values : 0;
-    float *const floats = buffer_resize(&memory->floats, (values + source->label_width) * sizeof *floats);
+    float *const floats = bytes_resize(&memory->floats, (values + source->label_width) * sizeof *floats);
     if (!floats) {
         (void)fail_memory(error);
         return READ_FAILED;

@@ -23,17 +23,17 @@ void image_list_free(ImageList *list) {
     free(list->root);
     free(list->class_names);
     free(list->folder_names);
-    buffer_free(&list->names);
-    buffer_free(&list->starts);
-    buffer_free(&list->labels);
-    buffer_free(&list->lines);
+    bytes_free(&list->names);
+    bytes_free(&list->starts);
+    bytes_free(&list->labels);
+    bytes_free(&list->lines);
     *list = (ImageList){0};
 }
 
 bool image_list_add(ImageList *list, const char *name) {
     const size_t start = list->names.size;
     list->count++;
-    return buffer_append(&list->starts, &start, sizeof start) && buffer_append(&list->names, name, strlen(name) + 1);
+    return bytes_append(&list->starts, &start, sizeof start) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
 bool image_name_is_unread(const char *name) {
@@ -58,7 +58,7 @@ static bool fail_image_file(int cause, Error *error) {
     return false;
 }
 
-static bool read_whole(int descriptor, Buffer *file, Error *error) {
+static bool read_whole(int descriptor, Bytes *file, Error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return fail_image_file(errno, error);
@@ -67,14 +67,14 @@ static bool read_whole(int descriptor, Buffer *file, Error *error) {
                                                          : "a pipe or device, not an image file; save it as a file");
     if (status.st_size > IMAGE_MAX_FILE_BYTES)
         return fail_input(error, "the file is larger than the limit of %s", bytes_format(IMAGE_MAX_FILE_BYTES).text);
-    if (!buffer_resize(file, (size_t)status.st_size))
+    if (!bytes_resize(file, (size_t)status.st_size))
         return fail_memory(error);
     const ssize_t got = read(descriptor, file->data, file->size);
     file->size = got < 0 ? 0 : (size_t)got;
     return got >= 0 || fail_image_file(errno, error);
 }
 
-bool image_file_read(const char *root, const char *name, Buffer *file, Error *error) {
+bool image_file_read(const char *root, const char *name, Bytes *file, Error *error) {
     char *const path = path_join(root, name);
     if (!path)
         return fail_memory(error);

@@ -8,10 +8,10 @@ typedef struct ImageList {
     const char *path; // as given to image_list_read
     char *root;
     size_t count;
-    Buffer names;      // each ends with a NUL
-    Buffer starts;     // size_t: of each image's name
-    Buffer labels;     // int32_t
-    Buffer lines;      // uint32_t, for a list file
+    Bytes names;       // each ends with a NUL
+    Bytes starts;      // size_t: of each image's name
+    Bytes labels;      // int32_t
+    Bytes lines;       // uint32_t, for a list file
     char *class_names; // the class folders, in byte order; NULL for a list file
     // For a list file in which each label has a folder of its own: their names in label order. Else NULL.
     char *folder_names;
@@ -33,7 +33,7 @@ const char *image_list_name(const ImageList *list, size_t index);
 // Puts the image's path, and its line in a list file, before the message.
 void image_list_locate(const ImageList *list, size_t index, Error *error);
 // Replaces the content of `file`. The message names no place.
-bool image_file_read(const char *root, const char *name, Buffer *file, Error *error);
+bool image_file_read(const char *root, const char *name, Bytes *file, Error *error);
 // The class_names that image_list_read would give, without listing the images. The caller frees them.
 bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error);
 

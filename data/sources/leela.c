@@ -6,9 +6,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "base/threads.h"
 #include "data/sources/chunk.h"
 #include "data/sources/chunk_overlap.h"
-#include "data/threads.h"
 
 enum {
     TRAINING_ROUND_BYTES = 48 << 20,
@@ -44,7 +44,7 @@ typedef struct {
 // Reading chunks in order, on the source's threads, until `enough` says so.
 typedef struct Reading {
     Source *source;
-    Buffer candidates;
+    Bytes candidates;
     const RoundRequest *request; // NULL in a survey
     Round *round;
     bool (*enough)(const struct Reading *reading);
@@ -143,9 +143,9 @@ static bool survey_chunks(Source *source, size_t count, bool (*enough)(const Rea
     const ChunkList *const list = list_of(source);
     bool ok = true;
     for (size_t i = 0; ok && i < min_size(max_size(count, VERDICT_CHUNKS), list->count); i++)
-        ok = buffer_append(&reading.candidates, &(Candidate){0, &chunk_list_files(list)[i]}, sizeof(Candidate));
+        ok = bytes_append(&reading.candidates, &(Candidate){0, &chunk_list_files(list)[i]}, sizeof(Candidate));
     ok = ok ? read_candidates(&reading, error) : fail_memory(error);
-    buffer_free(&reading.candidates);
+    bytes_free(&reading.candidates);
     *survey = reading.survey;
     return ok;
 }
@@ -315,7 +315,7 @@ static bool list_candidates(Reading *reading, size_t count, uint64_t end, size_t
             if (place < request->at.block)
                 ++*earlier;
             else if (place < end &&
-                     !buffer_append(&reading->candidates, &(Candidate){place, &files[i]}, sizeof(Candidate)))
+                     !bytes_append(&reading->candidates, &(Candidate){place, &files[i]}, sizeof(Candidate)))
                 return false;
         }
     }
@@ -337,7 +337,7 @@ static bool round_is_full(const Reading *reading) {
 
 // Untouched pages cost nothing, while growing by steps would leave copies behind.
 static bool empty_round(Round *round, size_t budget) {
-    const bool ok = buffer_resize(&round->bytes, budget + budget / 4) && buffer_resize(&round->items, budget / 8);
+    const bool ok = bytes_resize(&round->bytes, budget + budget / 4) && bytes_resize(&round->items, budget / 8);
     round->bytes.size = round->items.size = round->count = 0;
     return ok;
 }
@@ -360,7 +360,7 @@ static bool fill_round(Source *source, const RoundRequest *request, Round *round
     const size_t used = reading.survey.files;
     if (ok && used < reading.candidates.size / sizeof(Candidate))
         end = candidate(&reading, used)->place;
-    buffer_free(&reading.candidates);
+    bytes_free(&reading.candidates);
     round->skipped = (size_t)reading.survey.bad_records - reading.survey.empty_files;
     round->next = (DataPosition){.epoch = request->at.epoch + end / EPOCH_PLACES, .block = end % EPOCH_PLACES};
     round->first_epoch = (double)request->at.epoch + (double)earlier / (double)count;

@@ -1,8 +1,8 @@
 // A list of images: on each line a path and a class number.
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/text_lines.h"
 #include "data/sources/list_paths.h"
-#include "data/text_lines.h"
 #include "formats/image.h"
 
 #include <math.h>
@@ -17,7 +17,7 @@ typedef struct {
     ImageList *list;
     bool is_new;
     ListPaths paths;
-    Buffer copy;      // of the line, to cut up
+    Bytes copy;       // of the line, to cut up
     bool started;     // a line has named an image, so no header follows
     bool indexed;     // the header starts with an empty cell, as above a data frame's row numbers
     bool label_first; // the header says so: otherwise a leading number may be a row's
@@ -107,8 +107,8 @@ static bool add_record(ListReader *reader, const char *written, int32_t label, s
     if (number > UINT32_MAX)
         return fail_input(error, "%s: has over %u lines; split it", list->path, UINT32_MAX);
     const char *const name = list_paths_resolve(&reader->paths, written);
-    return (name && image_list_add(list, name) && buffer_append(&list->labels, &label, sizeof label) &&
-            buffer_append(&list->lines, &(uint32_t){(uint32_t)number}, sizeof(uint32_t))) ||
+    return (name && image_list_add(list, name) && bytes_append(&list->labels, &label, sizeof label) &&
+            bytes_append(&list->lines, &(uint32_t){(uint32_t)number}, sizeof(uint32_t))) ||
            fail_memory(error);
 }
 
@@ -148,7 +148,7 @@ static bool read_line(void *context, char *line, size_t number, Error *error) {
     if (!line[strspn(line, separators)])
         return true;
     reader->copy.size = 0;
-    if (!buffer_append(&reader->copy, line, strlen(line) + 1))
+    if (!bytes_append(&reader->copy, line, strlen(line) + 1))
         return fail_memory(error);
     int32_t label = 0;
     char *path = cut_label(reader->copy.data, &label);
@@ -189,7 +189,7 @@ static const char *folder_of(const char *name, size_t *length) {
 }
 
 // Fills `firsts` with an image of each label, as index + 1. False unless labels and folders go together one to one.
-static bool match_folders(const ImageList *list, Buffer *firsts, KeyTable *folders) {
+static bool match_folders(const ImageList *list, Bytes *firsts, KeyTable *folders) {
     const int32_t *const labels = list->labels.data;
     for (size_t i = 0; i < list->count; i++) {
         if (labels[i] < 0)
@@ -200,7 +200,7 @@ static bool match_folders(const ImageList *list, Buffer *firsts, KeyTable *folde
         if (!length || label >= MAX_FOLDER_LABEL)
             return false;
         while (firsts->size <= label * sizeof(size_t))
-            if (!buffer_append(firsts, &(size_t){0}, sizeof(size_t)))
+            if (!bytes_append(firsts, &(size_t){0}, sizeof(size_t)))
                 return false;
         size_t *const first = (size_t *)firsts->data + label;
         const size_t known = folders->count;
@@ -215,8 +215,8 @@ static bool match_folders(const ImageList *list, Buffer *firsts, KeyTable *folde
 }
 
 static bool find_folder_names(ImageList *list, Error *error) {
-    Buffer firsts = {0};
-    Buffer text = {0};
+    Bytes firsts = {0};
+    Bytes text = {0};
     KeyTable folders = {0};
     const size_t count = match_folders(list, &firsts, &folders) ? firsts.size / sizeof(size_t) : 0;
     bool ok = true;
@@ -224,10 +224,10 @@ static bool find_folder_names(ImageList *list, Error *error) {
         const size_t first = ((const size_t *)firsts.data)[label];
         size_t length = 0;
         const char *const folder = first ? folder_of(image_list_name(list, first - 1), &length) : "";
-        ok = buffer_append(&text, folder, length) && buffer_append(&text, "\n", label + 1 < count ? 1 : 2);
+        ok = bytes_append(&text, folder, length) && bytes_append(&text, "\n", label + 1 < count ? 1 : 2);
     }
     list->folder_names = text.data;
-    buffer_free(&firsts);
+    bytes_free(&firsts);
     key_table_free(&folders);
     return ok || fail_memory(error);
 }
@@ -246,7 +246,7 @@ bool list_file_read(ImageList *list, const char *root, const ListRules *rules, E
         text_lines_read(list->path, wanted, read_line, &reader, error) && check_leading_lines(&reader, error) &&
         (list->count || fail_input(error, "%s: the list is empty; write lines such as `cat.jpg 0`", list->path));
     list_paths_free(&reader.paths);
-    buffer_free(&reader.copy);
+    bytes_free(&reader.copy);
     if (parsed && list_check_root(list, error))
         return find_folder_names(list, error);
     const bool is_list = parsed && image_name_is_known(image_list_name(list, 0));

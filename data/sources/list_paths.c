@@ -1,7 +1,7 @@
 #include "data/sources/list_paths.h"
 
 #include "base/file.h"
-#include "data/sources/folder_walk.h"
+#include "base/folder_walk.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -46,7 +46,7 @@ static const char *place_absolute(ListPaths *paths, const char *path) {
     paths->misses += cut == SIZE_MAX;
     if (cut == SIZE_MAX)
         return path;
-    return key_table_add(&paths->folders, key) != KEY_ABSENT && buffer_append(&paths->cuts, &cut, sizeof cut)
+    return key_table_add(&paths->folders, key) != KEY_ABSENT && bytes_append(&paths->cuts, &cut, sizeof cut)
                ? path + cut
                : NULL;
 }
@@ -55,7 +55,7 @@ const char *list_paths_resolve(ListPaths *paths, const char *written) {
     const char *const home =
         strncmp(written, "~/", 2) == 0 && !path_exists_in(paths->root, "~") ? getenv("HOME") : NULL;
     const char *const rest = written + (home != NULL);
-    char *const path = buffer_resize(&paths->result, (home ? strlen(home) : 0) + strlen(rest) + 1);
+    char *const path = bytes_resize(&paths->result, (home ? strlen(home) : 0) + strlen(rest) + 1);
     if (!path)
         return NULL;
     snprintf(path, paths->result.size, "%s%s", home ? home : "", rest);
@@ -68,8 +68,8 @@ const char *list_paths_resolve(ListPaths *paths, const char *written) {
 
 void list_paths_free(ListPaths *paths) {
     key_table_free(&paths->folders);
-    buffer_free(&paths->cuts);
-    buffer_free(&paths->result);
+    bytes_free(&paths->cuts);
+    bytes_free(&paths->result);
 }
 
 typedef struct {

@@ -9,9 +9,9 @@ typedef struct {
     bool root_given;
     enum { BACKSLASH_UNSEEN, BACKSLASH_PARTS_FOLDERS, BACKSLASH_IN_NAMES } backslash;
     KeyTable folders; // of absolute paths
-    Buffer cuts;      // size_t, for each of them: the bytes that `root` replaces
+    Bytes cuts;       // size_t, for each of them: the bytes that `root` replaces
     size_t misses;
-    Buffer result;
+    Bytes result;
 } ListPaths;
 
 // The path that is meant, absolute or from the root. It lasts until the next call. NULL if memory ran out.

@@ -26,7 +26,7 @@ typedef struct {
     LmdbFile *file;
     uint64_t records;
     size_t block_records, blocks, rounds;
-    Buffer keys;
+    Bytes keys;
     uint32_t *key_ends; // block b's first key is keys[key_ends[b] .. key_ends[b + 1])
     uint64_t indexed;
     char *class_names;
@@ -40,7 +40,7 @@ static bool index_entry(void *context, const LmdbEntry *entry) {
     if (number % lmdb->block_records)
         return true;
     lmdb->key_ends[number / lmdb->block_records + 1] = (uint32_t)(lmdb->keys.size + entry->key_size);
-    return buffer_append(&lmdb->keys, entry->key, entry->key_size);
+    return bytes_append(&lmdb->keys, entry->key, entry->key_size);
 }
 
 // Only in a database from `ctrain pack` are the classes and the order of raw channels known.
@@ -92,7 +92,7 @@ static bool lmdb_open(Source *source, Error *error) {
 static void lmdb_close(Source *source) {
     LmdbSource *const lmdb = source->state;
     lmdb_file_close(lmdb->file);
-    buffer_free(&lmdb->keys);
+    bytes_free(&lmdb->keys);
     free(lmdb->key_ends);
     free(lmdb->class_names);
 }
@@ -124,7 +124,7 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     LmdbSource *const lmdb = source->state;
     const size_t index = request->at.block % lmdb->rounds;
     const size_t groups = divide_up(lmdb->blocks, lmdb->rounds);
-    Item *const items = buffer_resize(&round->items, groups * lmdb->block_records * sizeof *items);
+    Item *const items = bytes_resize(&round->items, groups * lmdb->block_records * sizeof *items);
     if (!items)
         return fail_memory(error);
     const uint64_t key = random_bits(request->key, request->at.epoch);
@@ -161,9 +161,9 @@ static void swap_outer_planes(uint8_t *planes, size_t plane_bytes) {
 }
 
 // Those of a packed database go back to the units of its images.
-static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Buffer *floats, Error *error) {
+static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Bytes *floats, Error *error) {
     const size_t count = shape_size(datum->shape);
-    float *const values = buffer_resize(floats, count * sizeof *values);
+    float *const values = bytes_resize(floats, count * sizeof *values);
     if (!values)
         return fail_memory(error);
     datum_floats(datum, values);
@@ -176,7 +176,7 @@ static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Buffer *flo
 }
 
 static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *memory, Datum *datum, Error *error) {
-    if (!buffer_resize(&memory->stored, item->size))
+    if (!bytes_resize(&memory->stored, item->size))
         return fail_memory(error);
     if (!read_exactly(lmdb->file->descriptor, memory->stored.data, item->size, item->offset, error) ||
         !lmdb_file_is_intact(lmdb->file, error) || !datum_parse(memory->stored.data, item->size, datum, error))
@@ -187,10 +187,10 @@ static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *
 }
 
 // Float values lie at the start of `planes` already.
-static bool repeat_plane(Record *record, Buffer *planes, Error *error) {
+static bool repeat_plane(Record *record, Bytes *planes, Error *error) {
     const bool floats = record->encoding == ENCODING_FLOATS;
     const size_t size = shape_pixels(record->shape) * (floats ? sizeof(float) : 1);
-    uint8_t *const bytes = buffer_resize(planes, 3 * size);
+    uint8_t *const bytes = bytes_resize(planes, 3 * size);
     if (!bytes)
         return fail_memory(error);
     for (size_t plane = floats; plane < 3; plane++)

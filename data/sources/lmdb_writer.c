@@ -1,7 +1,7 @@
 #include "data/sources/lmdb_writer.h"
 
 #include "base/file.h"
-#include "data/sources/folder_walk.h"
+#include "base/folder_walk.h"
 #include "data/sources/lmdb_file.h"
 
 #include <dirent.h>

@@ -1,7 +1,7 @@
 // The bad images or chunks of a source, so that each is named once however many epochs meet it. Thread-safe.
 #pragma once
 
-#include "data/sources/key_table.h"
+#include "base/key_table.h"
 
 #include <pthread.h>
 

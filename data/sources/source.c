@@ -131,11 +131,11 @@ bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *er
 }
 
 void round_free(Round *round) {
-    buffer_free(&round->items);
-    buffer_free(&round->bytes);
+    bytes_free(&round->items);
+    bytes_free(&round->bytes);
 }
 
 void record_memory_free(RecordMemory *memory) {
-    buffer_free(&memory->stored);
-    buffer_free(&memory->floats);
+    bytes_free(&memory->stored);
+    bytes_free(&memory->floats);
 }

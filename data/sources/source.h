@@ -24,7 +24,7 @@ typedef struct {
 } Record;
 
 typedef struct {
-    Buffer stored, floats;
+    Bytes stored, floats;
 } RecordMemory;
 
 typedef enum {
@@ -39,7 +39,7 @@ typedef struct {
     size_t count;
     uint64_t set_records; // in the whole set; 0 if unknown
     size_t skipped;       // bad records in its chunks
-    Buffer items, bytes;  // the source's own, kept for the next round to use
+    Bytes items, bytes;   // the source's own, kept for the next round to use
 } Round;
 
 typedef struct {

@@ -15,11 +15,11 @@ typedef struct {
 void workspace_free(Workspace *workspace) {
     record_memory_free(&workspace->record);
     image_free(&workspace->image);
-    buffer_free(&workspace->converted);
-    buffer_free(&workspace->reordered);
-    buffer_free(&workspace->stretched);
-    buffer_free(&workspace->scaled);
-    buffer_free(&workspace->window);
+    bytes_free(&workspace->converted);
+    bytes_free(&workspace->reordered);
+    bytes_free(&workspace->stretched);
+    bytes_free(&workspace->scaled);
+    bytes_free(&workspace->window);
 }
 
 // Where a window starts on one axis: from -pad to size + pad - window.
@@ -137,7 +137,7 @@ static bool convert_raw(const Recipe *recipe, Record *record, Workspace *workspa
         return true;
     const float gain = style.white / (floats ? style.white_level : UINT8_MAX);
     const size_t count = shape_size(record->shape);
-    float *const out = buffer_resize(&workspace->converted, count * sizeof *out);
+    float *const out = bytes_resize(&workspace->converted, count * sizeof *out);
     for (size_t i = 0; out && i < count; i++)
         out[i] = gain * (floats ? ((const float *)record->bytes)[i] : (float)((const uint8_t *)record->bytes)[i]);
     record->bytes = out;
@@ -149,7 +149,7 @@ static bool reorder(const DataFormat *format, Record *record, bool planar, Works
     const Shape in = record->shape;
     if (record->planar == planar || in.c == 1)
         return true;
-    void *const out = buffer_resize(&workspace->reordered, shape_size(in) * value_bytes(format));
+    void *const out = bytes_resize(&workspace->reordered, shape_size(in) * value_bytes(format));
     if (out)
         transpose(record->bytes, planar ? shape_pixels(in) : in.c, planar ? in.c : shape_pixels(in),
                   format->encoding == ENCODING_FLOATS, out);
@@ -175,7 +175,7 @@ static bool stretch_first(const Recipe *recipe, Record *record, Reading reading,
         (recipe->settings.resized_crop == 0 && same_size(stretched, recipe_resized(recipe, stretched))))
         return true;
     const Shape shape = {recipe->format.stored.c, stretched.h, stretched.w};
-    void *const values = buffer_resize(&workspace->stretched, shape_size(shape) * value_bytes(&recipe->format));
+    void *const values = bytes_resize(&workspace->stretched, shape_size(shape) * value_bytes(&recipe->format));
     if (!values)
         return fail_memory(error);
     const Pixels to = all_of(&recipe->format, values, shape);
@@ -198,7 +198,7 @@ static bool fill_placement(const Recipe *recipe, Record record, const Placement 
         return true;
     }
     // A database may mix records that are only copied, and so make the batch planar, with others.
-    uint8_t *const pixels = format->planar ? buffer_resize(&workspace->scaled, data_record_bytes(format)) : out;
+    uint8_t *const pixels = format->planar ? bytes_resize(&workspace->scaled, data_record_bytes(format)) : out;
     if (!pixels)
         return fail_memory(error);
     if (pixels != out)

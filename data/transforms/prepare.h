@@ -7,7 +7,7 @@
 typedef struct {
     RecordMemory record;
     Image image;
-    Buffer converted, reordered, stretched, scaled, window;
+    Bytes converted, reordered, stretched, scaled, window;
 } Workspace;
 
 // `key` gives a training record's draws; a test takes the centre. The message names no place.

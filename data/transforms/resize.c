@@ -105,9 +105,9 @@ static Neighbours find_neighbours(double middle, size_t inputs, bool column) {
 }
 
 // The shifts are where OpenCV's integers drop bits.
-static bool resize_bytes_as_opencv(const Pixels *from, Box box, const Pixels *to, Buffer *scratch) {
+static bool resize_bytes_as_opencv(const Pixels *from, Box box, const Pixels *to, Bytes *scratch) {
     const Shape in = from->shape, out = to->shape;
-    Neighbours *const columns = buffer_resize(scratch, out.w * sizeof *columns);
+    Neighbours *const columns = bytes_resize(scratch, out.w * sizeof *columns);
     if (!columns)
         return false;
     for (size_t x = 0; x < out.w; x++)
@@ -134,7 +134,7 @@ static size_t value_bytes(const Pixels *pixels) {
     return pixels->floats ? sizeof(float) : 1;
 }
 
-bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, Buffer *scratch) {
+bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, Bytes *scratch) {
     if (aliased && !from->floats)
         return resize_bytes_as_opencv(from, box, to, scratch);
     const Shape in = from->shape;
@@ -142,7 +142,7 @@ bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, 
     Filter rows = size_filter(box.h, in.h, out.h, aliased);
     Filter columns = size_filter(box.w, in.w, out.w, aliased);
     const size_t floats = out.h * rows.taps + out.w * columns.taps + (in.w + out.w) * in.c + 2 * (size_t)LANES;
-    rows.starts = buffer_resize(scratch, (out.h + out.w) * sizeof(uint32_t) + floats * sizeof(float));
+    rows.starts = bytes_resize(scratch, (out.h + out.w) * sizeof(uint32_t) + floats * sizeof(float));
     if (!rows.starts)
         return false;
     columns.starts = rows.starts + out.h;

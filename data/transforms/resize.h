@@ -27,7 +27,7 @@ typedef struct {
 Pair scale_shorter_side(Pair size, size_t side);
 
 // Fills `to` from `box` of `from`; both hold bytes, or both floats. False if memory ran out.
-bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, Buffer *scratch);
+bool resize_pixels(const Pixels *from, Box box, bool aliased, const Pixels *to, Bytes *scratch);
 // The same from an image file, of which only what the box needs is decoded. `to` gives the channels, and holds floats
 // if the style asks for them.
 bool resize_image(const uint8_t *bytes, size_t size, const ImageHeader *header, const Reading *reading, Box box,

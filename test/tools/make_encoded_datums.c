@@ -9,7 +9,7 @@ static bool write_datum(const char *path, ImageKind kind, size_t channels, Error
     uint8_t pixels[3 * 17 * 20];
     for (size_t i = 0; i < sizeof pixels; i++)
         pixels[i] = (uint8_t)(i / 5);
-    Buffer image = {0};
+    Bytes image = {0};
     ProtoWriter record = {0};
     bool ok = image_encode(kind, pixels, (Shape){channels, 17, 20}, &image, error);
     if (ok) {

@@ -11,9 +11,9 @@ typedef struct {
     const char *prefix, *ending;
 } Request;
 
-static bool write_images(const Request *request, Buffer *pixels, Buffer *file, Error *error) {
+static bool write_images(const Request *request, Bytes *pixels, Bytes *file, Error *error) {
     const Shape shape = {request->colour.count, request->size.h, request->size.w};
-    if (!buffer_resize(pixels, shape_size(shape)))
+    if (!bytes_resize(pixels, shape_size(shape)))
         return fail_memory(error);
     for (size_t i = 0; i < shape_size(shape); i++)
         ((uint8_t *)pixels->data)[i] = (uint8_t)request->colour.values[i % shape.c];
@@ -39,14 +39,14 @@ int main(int argc, char **argv) {
         {.kind = OPTION_TEXT, .offset = offsetof(Request, ending)},
     };
     Request request = {0};
-    Buffer pixels = {0}, file = {0};
+    Bytes pixels = {0}, file = {0};
     Error error;
     bool ok = argc == 6 || fail_input(&error, "usage: make_images COUNT HxW RED,GREEN,BLUE PATH_PREFIX ENDING");
     for (int i = 1; ok && i < argc; i++)
         ok = option_parse_value(&arguments[i - 1], argv[i], &request, &error);
     ok = ok && write_images(&request, &pixels, &file, &error);
-    buffer_free(&pixels);
-    buffer_free(&file);
+    bytes_free(&pixels);
+    bytes_free(&file);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);
     return ok ? 0 : (int)error.status;

@@ -1,7 +1,7 @@
 // make_lmdb FOLDER GROUP...
 // Writes a database of raw records in groups of COUNT:CxHxW:LABEL[:float|:nan]. The keys are the records' numbers in 8
 // digits. A label of `sorted` is 0 to 9 in equal runs.
-#include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/random.h"
 #include "data/sources/lmdb_writer.h"
 #include "formats/datum.h"
@@ -11,14 +11,14 @@
 typedef struct {
     LmdbWriter writer;
     ProtoWriter record;
-    Buffer values;
+    Bytes values;
     size_t number;
 } Maker;
 
 static bool put_record(Maker *maker, Datum datum, bool spoilt, Error *error) {
     const size_t count = shape_size(datum.shape);
     datum.size = count * (datum.kind == DATUM_FLOATS ? sizeof(float) : 1);
-    datum.data = buffer_resize(&maker->values, datum.size);
+    datum.data = bytes_resize(&maker->values, datum.size);
     if (!datum.data)
         return fail_memory(error);
     for (size_t i = 0; i < count; i++) {
@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
         ok = put_group(&maker, argv[i], &error);
     ok = ok && lmdb_writer_flush(&maker.writer, &error) && lmdb_writer_publish(&maker.writer, &error);
     lmdb_writer_close(&maker.writer);
-    buffer_free(&maker.values);
+    bytes_free(&maker.values);
     free(maker.record.data);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);

@@ -26,24 +26,24 @@ static float brightness(uint64_t key, size_t label, Shape shape, size_t index) {
     return 0.6F * slopes[(label + channel) % CLASSES] + 0.05F * (float)channel + 0.3F * random_uniform(key, index);
 }
 
-static bool encode_deep(uint64_t key, size_t label, Shape shape, Buffer *file) {
+static bool encode_deep(uint64_t key, size_t label, Shape shape, Bytes *file) {
     char header[64];
     snprintf(header, sizeof header, "P%d %zu %zu %d\n", shape.c == 1 ? 5 : 6, shape.w, shape.h, DEEP_WHITE);
     file->size = 0;
-    bool ok = buffer_append(file, header, strlen(header));
+    bool ok = bytes_append(file, header, strlen(header));
     for (size_t i = 0; ok && i < shape_size(shape); i++) {
         const unsigned value = (unsigned)(DEEP_WHITE * brightness(key, label, shape, i));
-        ok = buffer_append(file, (uint8_t[]){(uint8_t)(value >> 8), (uint8_t)value}, 2);
+        ok = bytes_append(file, (uint8_t[]){(uint8_t)(value >> 8), (uint8_t)value}, 2);
     }
     return ok;
 }
 
-static bool write_scene(const Request *request, size_t number, Buffer *pixels, Buffer *file, Error *error) {
+static bool write_scene(const Request *request, size_t number, Bytes *pixels, Bytes *file, Error *error) {
     const uint64_t key = random_bits(request->seed, number);
     const size_t label = number % CLASSES;
     const Shape shape = {request->shape.c, request->shape.h + random_below(~key, 0, request->spread + 1),
                          request->shape.w + random_below(~key, 1, request->spread + 1)};
-    uint8_t *const bytes = buffer_resize(pixels, shape_size(shape));
+    uint8_t *const bytes = bytes_resize(pixels, shape_size(shape));
     if (!bytes)
         return fail_memory(error);
     for (size_t i = 0; i < shape_size(shape); i++)
@@ -85,7 +85,7 @@ int main(int argc, char **argv) {
         {.kind = OPTION_TEXT, .offset = offsetof(Request, ending)},
     };
     Request request = {0};
-    Buffer pixels = {0}, file = {0};
+    Bytes pixels = {0}, file = {0};
     Error error;
     bool ok = argc == 7 || fail_input(&error, "usage: make_scenes FOLDER COUNT CxHxW SPREAD SEED ENDING");
     for (int i = 1; ok && i < argc; i++)
@@ -99,8 +99,8 @@ int main(int argc, char **argv) {
         ok = write_scene(&request, i, &pixels, &file, &error);
     if (request.images && (fclose(request.images) | fclose(request.labels)))
         ok = fail_machine(&error, "cannot write the IDX files");
-    buffer_free(&pixels);
-    buffer_free(&file);
+    bytes_free(&pixels);
+    bytes_free(&file);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);
     return ok ? 0 : (int)error.status;

@@ -85,10 +85,10 @@ static void scale(Pixels *pixels, const char *step) {
         size = old.h * size.w <= old.w * size.h ? (Pair){size.h, size.h * old.w / old.h}
                                                 : (Pair){size.w * old.h / old.w, size.w};
     const Pixels to = new_pixels(pixels, size);
-    Buffer scratch = {0};
+    Bytes scratch = {0};
     if (!resize_pixels(pixels, (Box){0, 0, (double)old.h, (double)old.w}, strstr(step, "not anti"), &to, &scratch))
         give_up("out of", "memory");
-    buffer_free(&scratch);
+    bytes_free(&scratch);
     free(pixels->bytes);
     *pixels = to;
 }

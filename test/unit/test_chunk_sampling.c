@@ -20,13 +20,13 @@ typedef struct {
     bool whole; // libdeflate inflated it
 } Result;
 
-static Buffer text;
+static Bytes text;
 static size_t starts[RECORDS + 1]; // of the records in `text`
 static bool spoilt[RECORDS];
 static Result truth; // all of the sound chunk, parsed
 
 static void put(const char *characters) {
-    assert_true(buffer_append(&text, characters, strlen(characters)));
+    assert_true(bytes_append(&text, characters, strlen(characters)));
 }
 
 // Without its end. Records differ in length, and so meet the windows' ends at all places.
@@ -114,8 +114,8 @@ static Result read_chunk(size_t sample, uint64_t key, size_t room) {
         result.digests[i] = digest_of(&round, i);
     if (result.bad)
         chunk_describe_faults(&chunk, "chunk", result.message, sizeof result.message);
-    buffer_free(&round.bytes);
-    buffer_free(&round.items);
+    bytes_free(&round.bytes);
+    bytes_free(&round.items);
     chunk_free(&chunk);
     return result;
 }
@@ -164,7 +164,7 @@ static int enter(void **state) {
 }
 
 static int leave(void **state) {
-    buffer_free(&text);
+    bytes_free(&text);
     return feed_leave(state);
 }
 
@@ -235,7 +235,7 @@ static void binary_records_are_sampled_alike(void **state) {
         memcpy(record + 4 + 4 * number, &(float){1}, 4);
         for (size_t i = 4 + 4 * LEELA_MOVES; i < BINARY_BYTES; i++)
             record[i] = (uint8_t)random_below(number, i, i < BINARY_BYTES - 2 ? 256 : 2);
-        assert_true(buffer_append(&text, record, sizeof record));
+        assert_true(bytes_append(&text, record, sizeof record));
     }
     save("wb1", 0, text.size);
     truth = read_chunk(1, 0, 0);

@@ -187,7 +187,7 @@ static void decoding_less_changes_little(void **state) {
         whole[i] = (uint8_t)(128 + 100 * sin((double)y / 23 + (double)(x * (i % 3 + 1)) / 61));
     }
     const Pixels from = {whole, {3, HEIGHT, WIDTH}, ROW, false};
-    Buffer file = {0}, scratch = {0};
+    Bytes file = {0}, scratch = {0};
     Error error;
     assert_succeeds(image_encode(IMAGE_JPEG, whole, from.shape, &file, &error), &error);
     scale_file(file.data, file.size, (Box){0, 0, HEIGHT, WIDTH}, &from);
@@ -200,8 +200,8 @@ static void decoding_less_changes_little(void **state) {
         assert_true(resize_pixels(&from, box, false, &(Pixels){expected, out, 3 * out.w, false}, &scratch));
         assert_close("box", direct, expected, shape_size(out), image.shrink == 1 ? 0 : 2 * (int)image.shrink);
     }
-    buffer_free(&file);
-    buffer_free(&scratch);
+    bytes_free(&file);
+    bytes_free(&scratch);
 }
 
 static void an_absurd_size_is_refused_by_its_header(void **state) {

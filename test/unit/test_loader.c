@@ -25,7 +25,7 @@ static void write_numbered_idx(size_t count) {
 }
 
 // Even numbers are JPEG files and odd ones PNG, of several sizes.
-static void encode_numbered(size_t number, Buffer *file) {
+static void encode_numbered(size_t number, Bytes *file) {
     uint8_t pixels[3 * 16 * 20];
     for (size_t i = 0; i < sizeof pixels; i++)
         pixels[i] = (uint8_t)random_bits(number, i);
@@ -35,12 +35,12 @@ static void encode_numbered(size_t number, Buffer *file) {
 }
 
 static void make_encoded(size_t number, Datum *datum, void *scratch) {
-    Buffer file = {0};
+    Bytes file = {0};
     encode_numbered(number, &file);
     memcpy(scratch, file.data, file.size);
     datum->kind = DATUM_ENCODED;
     datum->size = number == 5 ? 0 : number == 7 ? file.size / 2 : file.size;
-    buffer_free(&file);
+    bytes_free(&file);
 }
 
 static void make_tiny(size_t number, Datum *datum, void *scratch) {
@@ -49,7 +49,7 @@ static void make_tiny(size_t number, Datum *datum, void *scratch) {
 }
 
 static void write_numbered_folder(size_t count) {
-    Buffer file = {0};
+    Bytes file = {0};
     Error error;
     for (size_t number = 0; number < count; number++) {
         char path[64];
@@ -59,7 +59,7 @@ static void write_numbered_folder(size_t count) {
         encode_numbered(number, &file);
         assert_succeeds(file_write(path, file.data, file.size, &error), &error);
     }
-    buffer_free(&file);
+    bytes_free(&file);
 }
 
 static void each_epoch_has_every_record_in_a_new_order(void **state) {
@@ -167,12 +167,12 @@ static void a_slow_image_may_outlast_the_next_epoch(void **state) {
     (void)state;
     enum { SIDE = 2000 };
     static uint8_t black[SIDE * SIDE];
-    Buffer file = {0};
+    Bytes file = {0};
     Error error;
     write_numbered_folder(3);
     assert_succeeds(image_encode(IMAGE_PNG, black, (Shape){1, SIDE, SIDE}, &file, &error), &error);
     assert_succeeds(file_write("photos/01/a.jpg", file.data, file.size, &error), &error);
-    buffer_free(&file);
+    bytes_free(&file);
     feed(&seen, (Feed){"format = folder\ntrain = photos\ncrop = 8", .records = 24, .batch_size = 12, .threads = 4});
     for (size_t epoch = 0; epoch < 8; epoch++)
         assert_each_once(&seen, 3 * epoch, 3);

@@ -45,11 +45,11 @@ static void make_encoded(size_t number, Datum *datum, void *scratch) {
     uint8_t pixels[3 * AREA];
     for (size_t i = 0; i < sizeof pixels; i++)
         pixels[i] = (uint8_t)place_value((2 - i % 3) * AREA + i / 3);
-    Buffer file = {0};
+    Bytes file = {0};
     Error error;
     assert_succeeds(image_encode(IMAGE_PNG, pixels, SHAPE, &file, &error), &error);
     *datum = (Datum){DATUM_ENCODED, .data = memcpy(scratch, file.data, file.size), .size = file.size};
-    buffer_free(&file);
+    bytes_free(&file);
 }
 
 static void make_either(size_t number, Datum *datum, void *scratch) {

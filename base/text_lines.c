@@ -1,4 +1,4 @@
-#include "data/text_lines.h"
+#include "base/text_lines.h"
 
 #include "base/file.h"
 #include "base/file_kind.h"

@@ -1,4 +1,4 @@
-#include "data/sources/key_table.h"
+#include "base/key_table.h"
 
 #include "base/random.h"
 

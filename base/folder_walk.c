@@ -1,4 +1,4 @@
-#include "data/sources/folder_walk.h"
+#include "base/folder_walk.h"
 
 #include "base/file.h"
 

@@ -1,4 +1,4 @@
-#include "data/threads.h"
+#include "base/threads.h"
 
 #include <signal.h>
 #include <string.h>
