@@ -1,6 +1,7 @@
 #include "base/file_kind.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -22,69 +23,8 @@ _Static_assert(KIND_COUNT < 64, "a set of kinds is 64 bits");
 #define STATE_DICT "save a model's state_dict with safetensors.torch.save_file"
 #define WEIGHTS "give weights with -w"
 
-static const struct {
-    const char *name, *remedy;
-} DESCRIPTIONS[KIND_COUNT] = {
-    [KIND_UNKNOWN] = {"a binary file of unknown kind", NULL},
-    [KIND_EMPTY] = {"an empty file", "write, copy or download it again"},
-    [KIND_FOLDER] = {"a folder", NULL},
-    [KIND_LFS_POINTER] = {"a Git LFS pointer", "fetch the real file with `git lfs pull`"},
-    [KIND_ZIP] = {"a zip archive", UNPACK},
-    [KIND_TAR] = {"a tar archive", UNPACK},
-    [KIND_GZIP] = {"a gzip file", UNPACK},
-    [KIND_XZ] = {"an xz file", UNPACK},
-    [KIND_BZIP2] = {"a bzip2 file", UNPACK},
-    [KIND_ZSTD] = {"a zstd file", UNPACK},
-    [KIND_7Z] = {"a 7z archive", UNPACK},
-    [KIND_RAR] = {"a RAR archive", UNPACK},
-    [KIND_JPEG] = {"a JPEG image", IMAGE},
-    [KIND_PNG] = {"a PNG image", IMAGE},
-    [KIND_BMP] = {"a BMP image", IMAGE},
-    [KIND_TIFF] = {"a TIFF image", IMAGE},
-    [KIND_WEBP] = {"a WebP image", IMAGE},
-    [KIND_GIF] = {"a GIF image", IMAGE},
-    [KIND_PNM] = {"a PNM image", IMAGE},
-    [KIND_HEIC] = {"a HEIC image", CONVERT},
-    [KIND_AVIF] = {"an AVIF image", CONVERT},
-    [KIND_JPEG_XL] = {"a JPEG XL image", CONVERT},
-    [KIND_JPEG_2000] = {"a JPEG 2000 image", CONVERT},
-    [KIND_PHOTOSHOP] = {"a Photoshop image", CONVERT},
-    [KIND_OPENEXR] = {"an OpenEXR image", CONVERT},
-    [KIND_DICOM] = {"a DICOM image", CONVERT},
-    [KIND_SVG] = {"an SVG drawing", CONVERT},
-    [KIND_MEDIA] = {"a video or sound file", NULL},
-    [KIND_PDF] = {"a PDF document", NULL},
-    [KIND_PROGRAM] = {"a program", NULL},
-    [KIND_HDF5] = {"an HDF5 file", "have Caffe save a .caffemodel (snapshot_format: BINARYPROTO), or " ARRAYS},
-    [KIND_NPY] = {"a NumPy .npy array", ARRAYS},
-    [KIND_NPZ] = {"a NumPy .npz archive", ARRAYS},
-    [KIND_PARQUET] = {"a Parquet table", "save its records as IDX or image files"},
-    [KIND_PICKLE] = {"a Python pickle", STATE_DICT ", and records as IDX or image files"},
-    [KIND_TORCH] = {"a PyTorch .pt file", STATE_DICT},
-    [KIND_ONNX] = {"an ONNX model", "give -w the checkpoint that it was exported from"},
-    [KIND_SAFETENSORS] = {"a checkpoint or other safetensors file", WEIGHTS},
-    [KIND_CAFFE_MODEL] = {"a .caffemodel", WEIGHTS},
-    [KIND_CAFFE_STATE] = {"a Caffe solver state",
-                          "give -w the .caffemodel beside it, with --start-step to carry its schedule on"},
-    [KIND_CAFFE_MEAN] = {"a Caffe mean image", "name it in `mean_file`"},
-    [KIND_IDX] = {"an IDX file", "it is data for `format = idx`"},
-    [KIND_LMDB] = {"an LMDB database", "it is data for `format = lmdb`"},
-    [KIND_LMDB_LOCK] = {"an LMDB lock file", "name the database beside it, with `format = lmdb`"},
-    [KIND_LEVELDB] = {"a LevelDB database", "make an LMDB, with `ctrain pack` or Caffe's --backend=lmdb"},
-    [KIND_LEELA_CHUNK] = {"a Leela Zero training chunk", "it is data for `format = leela`"},
-    [KIND_LEELA_DEBUG] = {"a Leela Zero debug dump", "name the training chunk beside it, with `format = leela`"},
-    [KIND_LEELA_WEIGHTS] = {"a Leela Zero weights file", WEIGHTS},
-    [KIND_SGF] = {"an SGF game record", "make chunks of it with leelaz's dump_supervised, for `format = leela`"},
-    [KIND_UTF16] = {"a text in UTF-16", "save it as UTF-8"},
-    [KIND_HTML] = {"a web page", "download the file itself, not the page about it"},
-    [KIND_XML] = {"an XML document", NULL},
-    [KIND_JSON] = {"a JSON text", NULL},
-    [KIND_PROTOTXT] = {"a Caffe prototxt", "make a config of it with `ctrain import`"},
-    [KIND_CONFIG] = {"an INI config", "give it with -c"},
-    [KIND_CSV] = {"a CSV table", "for data, write an IDX file, or a list with a path and a class number on each line"},
-    [KIND_IMAGE_LIST] = {"a list of images", "it is data for `format = folder` or `ctrain pack`"},
-    [KIND_TEXT] = {"a text file", NULL},
-};
+#define DESCRIPTION(kind, name, remedy) {name, remedy},
+static const struct { const char *name, *remedy; } DESCRIPTIONS[] = {FILE_KINDS(DESCRIPTION)};
 
 // The first match counts.
 #define SIGNATURE(kind, offset, bytes) \
@@ -314,7 +254,7 @@ static FileKind written_kind(const char *line) {
 }
 
 static FileKind text_kind(const char *text) {
-    text += starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+    text += text_bom_length(text, strlen(text));
     text += strspn(text, " \t\r\n");
     if (text[0] == '<' && (isalpha((unsigned char)text[1]) || text[1] == '?' || text[1] == '!') &&
         (strstr(text, "</") || strstr(text, "/>") || !isalpha((unsigned char)text[1]) || starts_with(text, "<html")))

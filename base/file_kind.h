@@ -5,67 +5,72 @@
 #include "base/common.h"
 #include "base/error.h"
 
-typedef enum {
-    KIND_UNKNOWN, // binary data of no known kind, or a path that cannot be read or is no regular file
-    KIND_EMPTY,
-    KIND_FOLDER,
-    KIND_LFS_POINTER,
-    KIND_ZIP,
-    KIND_TAR,
-    KIND_GZIP, // only if it is damaged, or within another
-    KIND_XZ,
-    KIND_BZIP2,
-    KIND_ZSTD,
-    KIND_7Z,
-    KIND_RAR,
-    KIND_JPEG,
-    KIND_PNG,
-    KIND_BMP,
-    KIND_TIFF,
-    KIND_WEBP,
-    KIND_GIF,
-    KIND_PNM,
-    KIND_HEIC,
-    KIND_AVIF,
-    KIND_JPEG_XL,
-    KIND_JPEG_2000,
-    KIND_PHOTOSHOP,
-    KIND_OPENEXR,
-    KIND_DICOM,
-    KIND_SVG,
-    KIND_MEDIA, // video or sound
-    KIND_PDF,
-    KIND_PROGRAM,
-    KIND_HDF5,
-    KIND_NPY,
-    KIND_NPZ,
-    KIND_PARQUET,
-    KIND_PICKLE,
-    KIND_TORCH,
-    KIND_ONNX,
-    KIND_SAFETENSORS,
-    KIND_CAFFE_MODEL,
-    KIND_CAFFE_STATE,
-    KIND_CAFFE_MEAN,
-    KIND_IDX,
-    KIND_LMDB, // its data file or its folder
-    KIND_LMDB_LOCK,
-    KIND_LEVELDB,
-    KIND_LEELA_CHUNK,
-    KIND_LEELA_DEBUG,
-    KIND_LEELA_WEIGHTS,
-    KIND_SGF,
-    KIND_UTF16,
-    KIND_HTML,
-    KIND_XML,
-    KIND_JSON,
-    KIND_PROTOTXT,
-    KIND_CONFIG,
-    KIND_CSV,
-    KIND_IMAGE_LIST,
-    KIND_TEXT, // of no kind above
-    KIND_COUNT,
-} FileKind;
+// Each kind, its name in messages, and what to do with such a file (file_kind.c defines the remedies that recur).
+// KIND_UNKNOWN includes a path that cannot be read or is no regular file. KIND_GZIP is a gzip file that is damaged or
+// lies within another. KIND_LMDB is a database's data file or its folder.
+#define FILE_KINDS(X)                                                                                                \
+    X(KIND_UNKNOWN, "a binary file of unknown kind", NULL)                                                           \
+    X(KIND_EMPTY, "an empty file", "write, copy or download it again")                                               \
+    X(KIND_FOLDER, "a folder", NULL)                                                                                 \
+    X(KIND_LFS_POINTER, "a Git LFS pointer", "fetch the real file with `git lfs pull`")                              \
+    X(KIND_ZIP, "a zip archive", UNPACK)                                                                             \
+    X(KIND_TAR, "a tar archive", UNPACK)                                                                             \
+    X(KIND_GZIP, "a gzip file", UNPACK)                                                                              \
+    X(KIND_XZ, "an xz file", UNPACK)                                                                                 \
+    X(KIND_BZIP2, "a bzip2 file", UNPACK)                                                                            \
+    X(KIND_ZSTD, "a zstd file", UNPACK)                                                                              \
+    X(KIND_7Z, "a 7z archive", UNPACK)                                                                               \
+    X(KIND_RAR, "a RAR archive", UNPACK)                                                                             \
+    X(KIND_JPEG, "a JPEG image", IMAGE)                                                                              \
+    X(KIND_PNG, "a PNG image", IMAGE)                                                                                \
+    X(KIND_BMP, "a BMP image", IMAGE)                                                                                \
+    X(KIND_TIFF, "a TIFF image", IMAGE)                                                                              \
+    X(KIND_WEBP, "a WebP image", IMAGE)                                                                              \
+    X(KIND_GIF, "a GIF image", IMAGE)                                                                                \
+    X(KIND_PNM, "a PNM image", IMAGE)                                                                                \
+    X(KIND_HEIC, "a HEIC image", CONVERT)                                                                            \
+    X(KIND_AVIF, "an AVIF image", CONVERT)                                                                           \
+    X(KIND_JPEG_XL, "a JPEG XL image", CONVERT)                                                                      \
+    X(KIND_JPEG_2000, "a JPEG 2000 image", CONVERT)                                                                  \
+    X(KIND_PHOTOSHOP, "a Photoshop image", CONVERT)                                                                  \
+    X(KIND_OPENEXR, "an OpenEXR image", CONVERT)                                                                     \
+    X(KIND_DICOM, "a DICOM image", CONVERT)                                                                          \
+    X(KIND_SVG, "an SVG drawing", CONVERT)                                                                           \
+    X(KIND_MEDIA, "a video or sound file", NULL)                                                                     \
+    X(KIND_PDF, "a PDF document", NULL)                                                                              \
+    X(KIND_PROGRAM, "a program", NULL)                                                                               \
+    X(KIND_HDF5, "an HDF5 file", "have Caffe save a .caffemodel (snapshot_format: BINARYPROTO), or " ARRAYS)         \
+    X(KIND_NPY, "a NumPy .npy array", ARRAYS)                                                                        \
+    X(KIND_NPZ, "a NumPy .npz archive", ARRAYS)                                                                      \
+    X(KIND_PARQUET, "a Parquet table", "save its records as IDX or image files")                                     \
+    X(KIND_PICKLE, "a Python pickle", STATE_DICT ", and records as IDX or image files")                              \
+    X(KIND_TORCH, "a PyTorch .pt file", STATE_DICT)                                                                  \
+    X(KIND_ONNX, "an ONNX model", "give -w the checkpoint that it was exported from")                                \
+    X(KIND_SAFETENSORS, "a checkpoint or other safetensors file", WEIGHTS)                                           \
+    X(KIND_CAFFE_MODEL, "a .caffemodel", WEIGHTS)                                                                    \
+    X(KIND_CAFFE_STATE, "a Caffe solver state",                                                                      \
+      "give -w the .caffemodel beside it, with --start-step to carry its schedule on")                               \
+    X(KIND_CAFFE_MEAN, "a Caffe mean image", "name it in `mean_file`")                                               \
+    X(KIND_IDX, "an IDX file", "it is data for `format = idx`")                                                      \
+    X(KIND_LMDB, "an LMDB database", "it is data for `format = lmdb`")                                               \
+    X(KIND_LMDB_LOCK, "an LMDB lock file", "name the database beside it, with `format = lmdb`")                      \
+    X(KIND_LEVELDB, "a LevelDB database", "make an LMDB, with `ctrain pack` or Caffe's --backend=lmdb")              \
+    X(KIND_LEELA_CHUNK, "a Leela Zero training chunk", "it is data for `format = leela`")                            \
+    X(KIND_LEELA_DEBUG, "a Leela Zero debug dump", "name the training chunk beside it, with `format = leela`")       \
+    X(KIND_LEELA_WEIGHTS, "a Leela Zero weights file", WEIGHTS)                                                      \
+    X(KIND_SGF, "an SGF game record", "make chunks of it with leelaz's dump_supervised, for `format = leela`")       \
+    X(KIND_UTF16, "a text in UTF-16", "save it as UTF-8")                                                            \
+    X(KIND_HTML, "a web page", "download the file itself, not the page about it")                                    \
+    X(KIND_XML, "an XML document", NULL)                                                                             \
+    X(KIND_JSON, "a JSON text", NULL)                                                                                \
+    X(KIND_PROTOTXT, "a Caffe prototxt", "make a config of it with `ctrain import`")                                 \
+    X(KIND_CONFIG, "an INI config", "give it with -c")                                                               \
+    X(KIND_CSV, "a CSV table", "for data, write an IDX file, or a list with a path and a class number on each line") \
+    X(KIND_IMAGE_LIST, "a list of images", "it is data for `format = folder` or `ctrain pack`")                      \
+    X(KIND_TEXT, "a text file", NULL)
+
+#define KIND_ENUMERATOR(kind, name, remedy) kind,
+typedef enum { FILE_KINDS(KIND_ENUMERATOR) KIND_COUNT } FileKind;
 
 typedef struct {
     FileKind kind; // of what is inside, if it is gzipped

@@ -5,7 +5,11 @@
 #include <jansson.h>
 #include <string.h>
 
-static bool is_utf8(const char *text, size_t length) {
+size_t text_bom_length(const void *text, size_t size) {
+    return size >= strlen(UTF8_BOM) && memcmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
+}
+
+bool text_is_utf8(const char *text, size_t length) {
     json_t *const string = json_stringn(text, length);
     const bool valid = string != NULL;
     json_decref(string);
@@ -20,7 +24,7 @@ char *text_as_utf8(const char *text) {
         return NULL;
     while (*text) {
         const char *const end = text + strcspn(text + 1, "\n") + 1;
-        const bool valid = is_utf8(text, (size_t)(end - text));
+        const bool valid = text_is_utf8(text, (size_t)(end - text));
         for (; text < end; text++)
             fprintf(out, valid || !(*text & 0x80) ? "%c" : "\\x%02X", (unsigned char)*text);
     }

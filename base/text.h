@@ -1,6 +1,13 @@
-// Users' text on its way into a format that holds only UTF-8.
+// The encoding of users' text.
 #pragma once
 
-// A copy that is valid UTF-8. In each line that is not, the bytes past ASCII are written as \xE9, so that names stay
-// apart. The caller frees it. NULL if memory ran out.
+#include "base/common.h"
+
+#define UTF8_BOM "\xef\xbb\xbf" // the byte-order mark that some editors put first
+
+// The length of the byte-order mark that the text starts with, or 0.
+size_t text_bom_length(const void *text, size_t size);
+bool text_is_utf8(const char *text, size_t length);
+// A copy that is valid UTF-8. In each line that is not, the bytes past ASCII are written as \xE9, so that different
+// names stay different. The caller frees it. NULL if memory ran out.
 char *text_as_utf8(const char *text);

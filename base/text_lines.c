@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -37,8 +38,8 @@ static bool fail_not_text(const Reader *reader, Error *error) {
 // A byte-order mark may start any line, since lists are often joined with cat.
 static bool end_line(Reader *reader, Error *error) {
     reader->line[reader->length] = '\0';
+    char *const line = reader->line + text_bom_length(reader->line, reader->length);
     reader->length = 0;
-    char *const line = reader->line + (strncmp(reader->line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     return reader->visit(reader->context, text_trim(line, " \t"), ++reader->number, error);
 }
 

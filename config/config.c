@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <ini.h>
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +39,7 @@ static const char *span_find(Span span, const char *characters) {
 // The length of the blank at the start or the end of the text, or 0. Text pasted from pages brings the no-break
 // space, and editors the byte-order mark.
 static size_t blank_length(Span span, bool at_end) {
-    static const char *const blanks[] = {" ", "\t", "\f", "\v", "\xC2\xA0", "\xEF\xBB\xBF"};
+    static const char *const blanks[] = {" ", "\t", "\f", "\v", "\xC2\xA0", UTF8_BOM};
     for (size_t i = 0; i < LENGTH(blanks); i++) {
         const size_t length = strlen(blanks[i]);
         if (length <= span_length(span) && memcmp(at_end ? span.end - length : span.start, blanks[i], length) == 0)
@@ -123,11 +123,8 @@ static bool take_name(Span span, const char *what, const char *forbidden, char n
         if (iscntrl((unsigned char)*at) || strchr(forbidden, *at))
             return fail_input(error, "the %s \"%s\" holds a control character or one of %s; remove that", what, name,
                               forbidden);
-    json_t *as_json = json_string(name);
-    if (!as_json)
-        return fail_input(error, "the %s \"%s\" is not UTF-8 text; save the file as UTF-8", what, name);
-    json_decref(as_json);
-    return true;
+    return text_is_utf8(name, length) ||
+           fail_input(error, "the %s \"%s\" is not UTF-8 text; save the file as UTF-8", what, name);
 }
 
 static bool take_section_name(Span span, char name[CONFIG_MAX_NAME + 1], Error *error) {

@@ -1,5 +1,7 @@
 #include "formats/leela_chunk.h"
 
+#include "base/text.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -41,8 +43,8 @@ const char *leela_fault_text(LeelaFault fault) {
 }
 
 LeelaReader leela_reader(const uint8_t *bytes, size_t size) {
-    const bool marked = size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0;
-    return (LeelaReader){bytes + (marked ? 3 : 0), bytes + size, size >= 4 && memcmp(bytes, binary_version, 4) == 0};
+    return (LeelaReader){bytes + text_bom_length(bytes, size), bytes + size,
+                         size >= 4 && memcmp(bytes, binary_version, 4) == 0};
 }
 
 static bool is_space(uint8_t c) {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/tensor.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <math.h>
@@ -10,8 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { HEAD_STAGES = 5, TENSORS_WITHOUT_BLOCKS = 18, TENSORS_PER_BLOCK = 8 };
 
@@ -53,7 +52,7 @@ float *leelaz_tensor(const LeelazNet *net, const LeelazStage *stage, size_t tens
 int leelaz_version(const void *start, size_t size) {
     char text[32] = "";
     memcpy(text, start, min_size(size, sizeof text - 1));
-    const char *digit = text + strspn(text, BYTE_ORDER_MARK " \t");
+    const char *digit = text + strspn(text, UTF8_BOM " \t");
     if (*digit < '1' || *digit > '9')
         return 0;
     const char after = digit[1 + strspn(digit + 1, " \t")];
@@ -61,7 +60,7 @@ int leelaz_version(const void *start, size_t size) {
 }
 
 static bool end_version(LeelazReader *reader, Error *error) {
-    const char *word = reader->word + strspn(reader->word, BYTE_ORDER_MARK);
+    const char *word = reader->word + strspn(reader->word, UTF8_BOM);
     if (reader->version || (strcmp(word, "1") != 0 && strcmp(word, "2") != 0))
         return fail_input(error, "line 1: the version is `%s`; give Leela Zero weights of version 1 or 2", word);
     reader->version = *word - '0';

@@ -1,5 +1,7 @@
 #include "formats/prototxt.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -213,7 +215,7 @@ bool prototxt_parse(const char *text, size_t size, const char *file, Prototxt *p
     parsed->strings = malloc(2 * size + 1);
     if (!parsed->strings)
         return fail_memory(error);
-    const size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    const size_t mark = text_bom_length(text, size);
     Parser parser = {
         .at = text + mark, .end = text + size, .file = file, .line = 1, .next_string = parsed->strings, .error = error};
     const bool done = parse_fields(&parser);
