@@ -278,6 +278,12 @@ bool path_ends_with(const char *path, const char *ending) {
     return length >= strlen(ending) && strcasecmp(path + length - strlen(ending), ending) == 0;
 }
 
+bool path_ends_with_any(const char *path, const char *const *endings, size_t count) {
+    while (count && !path_ends_with(path, endings[count - 1]))
+        count--;
+    return count > 0;
+}
+
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

@@ -50,8 +50,9 @@ bool path_exists_in(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 // Whether both lead to one file or folder.
 bool path_is_same(const char *one, const char *other);
-// Ignores letter case.
+// Both ignore letter case.
 bool path_ends_with(const char *path, const char *ending);
+bool path_ends_with_any(const char *path, const char *const *endings, size_t count);
 // What follows the last slash; points into `path`.
 const char *path_name(const char *path);
 

@@ -4,21 +4,11 @@
 
 #include <string.h>
 
-static size_t value_bytes(int type) {
-    switch (type) {
-    case IDX_UINT8:
-    case IDX_INT8:
-        return 1;
-    case IDX_INT16:
-        return 2;
-    case IDX_INT32:
-    case IDX_FLOAT:
-        return 4;
-    case IDX_DOUBLE:
-        return 8;
-    default:
-        return 0;
-    }
+// 0 for a byte that is no IdxType.
+static size_t value_bytes(uint8_t type) {
+    static const uint8_t bytes[] = {
+        [IDX_UINT8] = 1, [IDX_INT8] = 1, [IDX_INT16] = 2, [IDX_INT32] = 4, [IDX_FLOAT] = 4, [IDX_DOUBLE] = 8};
+    return type < LENGTH(bytes) ? bytes[type] : 0;
 }
 
 static uint32_t big_endian32(const uint8_t *bytes) {
@@ -44,7 +34,7 @@ bool idx_parse_header(const uint8_t *bytes, size_t size, IdxHeader *header, Erro
             return fail_input(error, "the header claims an absurd size (dimension %zu is %zu); sizes are big-endian",
                               axis + 1, header->dims[axis]);
     }
-    header->record_bytes = header->record_values * value_bytes(header->type);
+    header->record_bytes = header->record_values * value_bytes(bytes[2]);
     header->file_bytes = header->header_bytes + header->dims[0] * header->record_bytes;
     return true;
 }

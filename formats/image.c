@@ -1,8 +1,9 @@
-// What all kinds of image share: telling them apart, the size limit, and turning the picture upright.
-#include "formats/image_codecs.h"
+// Picks the codec by a file's first bytes, and applies the EXIF orientation to what it decodes.
+#include "formats/image.h"
 
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "formats/codecs/codec.h"
 
 #include <ctype.h>
 
@@ -12,57 +13,10 @@ static const ImageCodec *const codecs[] = {
     [IMAGE_JPEG] = &jpeg_codec, [IMAGE_PNG] = &png_codec, [IMAGE_BMP] = &bmp_codec, [IMAGE_TIFF] = &tiff_codec,
     [IMAGE_WEBP] = &webp_codec, [IMAGE_GIF] = &gif_codec, [IMAGE_PNM] = &pnm_codec};
 
-static size_t tiff_number(const uint8_t *tiff, size_t offset, size_t bytes) {
-    size_t value = 0;
-    for (size_t i = 0; i < bytes; i++)
-        value = value << 8 | tiff[offset + (tiff[0] == 'M' ? i : bytes - 1 - i)];
-    return value;
-}
-
-int exif_orientation(const uint8_t *tiff, size_t size) {
-    enum { ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
-    static const char mark[] = "Exif\0";
-    if (size > sizeof mark && memcmp(tiff, mark, sizeof mark) == 0) {
-        tiff += sizeof mark;
-        size -= sizeof mark;
-    }
-    if (size < 8 || tiff_number(tiff, 2, 2) != 42)
-        return 1;
-    const size_t directory = tiff_number(tiff, 4, 4);
-    if (directory + 2 > size)
-        return 1;
-    const size_t entries = min_size(tiff_number(tiff, directory, 2), (size - directory - 2) / ENTRY_BYTES);
-    for (size_t i = 0; i < entries; i++) {
-        const size_t entry = directory + 2 + i * ENTRY_BYTES;
-        const size_t value = tiff_number(tiff, entry + 8, 2);
-        if (tiff_number(tiff, entry, 2) == ORIENTATION_TAG && value >= 1 && value <= 8)
-            return (int)value;
-    }
-    return 1;
-}
-
 bool image_name_is_known(const char *name) {
     static const char *const endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
                                           ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm"};
-    for (size_t i = 0; i < LENGTH(endings); i++)
-        if (path_ends_with(name, endings[i]))
-            return true;
-    return false;
-}
-
-bool image_check_size(Pair size, ImageFile file, size_t pixels_per_byte, Error *error) {
-    if (!size.h || !size.w)
-        return fail_input(error, "the image has no pixels");
-    if (size.h > IMAGE_MAX_PIXELS / size.w)
-        return fail_input(error, "the image claims %zux%zu pixels, and the limit is %d", size.h, size.w,
-                          IMAGE_MAX_PIXELS);
-    return !pixels_per_byte || size.h * size.w / pixels_per_byte <= file.size ||
-           fail_input(error, "the image claims %zux%zu pixels, which its %zu bytes cannot hold", size.h, size.w,
-                      file.size);
-}
-
-static bool has_mark(ImageFile file, size_t offset, const char *mark, size_t length) {
-    return file.size >= offset + length && memcmp(file.bytes + offset, mark, length) == 0;
+    return path_ends_with_any(name, endings, LENGTH(endings));
 }
 
 static bool find_kind(ImageFile file, ImageKind *kind) {
@@ -76,7 +30,8 @@ static bool find_kind(ImageFile file, ImageKind *kind) {
                  {0, "MM\0+", 4, IMAGE_TIFF},    {8, "WEBP", 4, IMAGE_WEBP},   {0, "GIF8", 4, IMAGE_GIF}};
     for (size_t i = 0; i < LENGTH(marks); i++) {
         *kind = marks[i].kind;
-        if (has_mark(file, marks[i].offset, marks[i].mark, marks[i].length))
+        if (file.size >= marks[i].offset + marks[i].length &&
+            memcmp(file.bytes + marks[i].offset, marks[i].mark, marks[i].length) == 0)
             return true;
     }
     *kind = IMAGE_PNM;

@@ -7,8 +7,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -83,15 +81,8 @@ static bool end_word(LeelazReader *reader, Error *error) {
     if (reader->line > LEELAZ_MAX_TENSORS || reader->count == TENSOR_MAX_ELEMENTS)
         return fail_input(error, "line %zu: too large; the limits are %d blocks and 2^31 numbers", reader->line + 1,
                           LEELAZ_MAX_BLOCKS);
-    if (reader->count == reader->capacity) {
-        reader->capacity = 2 * reader->capacity + 4096;
-        float *grown = realloc(reader->values, reader->capacity * sizeof *grown);
-        if (!grown)
-            return fail_memory(error);
-        reader->values = grown;
-    }
-    reader->values[reader->count++] = value;
-    return true;
+    reader->count++;
+    return bytes_append(&reader->values, &value, sizeof value) || fail_memory(error);
 }
 
 static bool take_character(LeelazReader *reader, char c, Error *error) {
@@ -112,8 +103,7 @@ static bool take_character(LeelazReader *reader, char c, Error *error) {
 }
 
 static bool give_up(LeelazReader *reader) {
-    free(reader->values);
-    reader->values = NULL;
+    bytes_free(&reader->values);
     return false;
 }
 
@@ -152,7 +142,7 @@ static bool check_lines(const LeelazReader *reader, const LeelazNet *net, Error 
                                   "download the weights again",
                                   line + 1, count, net->blocks, net->filters, tensor_size(&stage, tensor));
             for (size_t k = 0; tensor == LEELAZ_VARIANCE && k < count; k++)
-                if (reader->values[start + k] + LEELAZ_EPSILON <= 0)
+                if (((const float *)reader->values.data)[start + k] + LEELAZ_EPSILON <= 0)
                     return fail_input(error, "line %zu: a variance is negative; export the weights again", line + 1);
         }
     }
@@ -175,7 +165,7 @@ bool leelaz_finish(LeelazReader *reader, LeelazNet *net, Error *error) {
         return give_up(reader);
     }
     const LeelazNet read = {reader->version, (tensors - TENSORS_WITHOUT_BLOCKS) / TENSORS_PER_BLOCK,
-                            reader->line_ends[2] - reader->line_ends[1], reader->values};
+                            reader->line_ends[2] - reader->line_ends[1], reader->values.data};
     if (!check_board(reader, tensors, error) || !check_lines(reader, &read, error))
         return give_up(reader);
     *net = read;

@@ -5,11 +5,10 @@
 // block, the policy unit and its dense layer, and the value unit and its two dense layers.
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "formats/dims.h"
 #include "formats/leela_chunk.h"
-
-#include <stdio.h>
 
 #define LEELAZ_EPSILON 1e-5
 
@@ -39,8 +38,8 @@ int leelaz_version(const void *start, size_t size);
 
 // Takes the text piece by piece, since it is three times the size of its numbers. Start with a zeroed reader.
 typedef struct {
-    float *values;
-    size_t count, capacity;
+    Bytes values; // float
+    size_t count;
     size_t line; // lines ended so far
     size_t line_ends[LEELAZ_MAX_TENSORS + 1];
     char word[64];

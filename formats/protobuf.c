@@ -1,7 +1,6 @@
 #include "formats/protobuf.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "base/bytes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied to and from files as they lie in memory");
 
@@ -57,20 +56,9 @@ bool proto_next(ProtoReader *reader, ProtoField *field) {
 }
 
 static void append(ProtoWriter *writer, const void *data, size_t size) {
-    if (writer->failed || size == 0)
-        return;
-    if (size > writer->capacity - writer->size) {
-        const size_t capacity = (writer->size + size) / 2 * 3 + 256;
-        uint8_t *grown = realloc(writer->data, capacity);
-        if (!grown) {
-            writer->failed = true;
-            return;
-        }
-        writer->data = grown;
-        writer->capacity = capacity;
-    }
-    memcpy(writer->data + writer->size, data, size);
-    writer->size += size;
+    Bytes bytes = {writer->data, writer->size, writer->capacity};
+    const bool failed = writer->failed || !bytes_append(&bytes, data, size);
+    *writer = (ProtoWriter){bytes.data, bytes.size, bytes.capacity, failed};
 }
 
 static void append_varint(ProtoWriter *writer, uint64_t value) {

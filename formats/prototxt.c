@@ -1,11 +1,10 @@
 #include "formats/prototxt.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MAX_DEPTH = 32, MAX_FIELDS = 1000000 };
 
@@ -19,8 +18,9 @@ typedef struct {
     const char *at, *end, *file;
     size_t line;
     char *next_string;
-    TextField *fields;
-    size_t count, capacity;
+    Bytes memory;
+    TextField *fields; // in that memory
+    size_t count;
     OpenMessage open[MAX_DEPTH];
     size_t depth;
     Error *error;
@@ -120,14 +120,9 @@ static TextField *add_field(Parser *parser, const char *name) {
                   parser->file, parser->line, MAX_FIELDS);
         return NULL;
     }
-    if (parser->count == parser->capacity) {
-        parser->capacity = 2 * parser->capacity + 64;
-        TextField *grown = realloc(parser->fields, parser->capacity * sizeof *grown);
-        if (!grown) {
-            (void)fail_memory(parser->error);
-            return NULL;
-        }
-        parser->fields = grown;
+    if (!(parser->fields = bytes_resize(&parser->memory, (parser->count + 1) * sizeof(TextField)))) {
+        (void)fail_memory(parser->error);
+        return NULL;
     }
     parser->fields[parser->count] = (TextField){.name = name, .file = parser->file, .line = parser->line};
     return &parser->fields[parser->count++];
@@ -219,7 +214,7 @@ bool prototxt_parse(const char *text, size_t size, const char *file, Prototxt *p
     Parser parser = {
         .at = text + mark, .end = text + size, .file = file, .line = 1, .next_string = parsed->strings, .error = error};
     const bool done = parse_fields(&parser);
-    parsed->root = parser.fields;
+    parsed->root = parser.memory.data;
     if (!done)
         prototxt_free(parsed);
     return done;

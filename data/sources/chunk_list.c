@@ -67,10 +67,7 @@ static FileType type_of(const ChunkList *list, const char *name) {
 // Games, logs and weights often lie beside the chunks. The usual names pass for now, and others by their first bytes.
 static bool may_be_chunk(const ChunkList *list, const char *name) {
     static const char *const others[] = {".sgf", ".sgf.gz", ".debug.gz", ".tar.gz", ".tgz", ".tmp", ".part"};
-    for (size_t i = 0; i < LENGTH(others); i++)
-        if (path_ends_with(name, others[i]))
-            return false;
-    if (strstr(path_name(name), ".debug.txt."))
+    if (path_ends_with_any(name, others, LENGTH(others)) || strstr(path_name(name), ".debug.txt."))
         return false;
     const char *const dot = strrchr(name, '.');
     return (dot && dot[1] && (path_ends_with(name, ".gz") || !dot[1 + strspn(dot + 1, "0123456789")])) ||

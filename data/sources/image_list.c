@@ -39,10 +39,7 @@ bool image_list_add(ImageList *list, const char *name) {
 bool image_name_is_unread(const char *name) {
     static const char *const endings[] = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".j2k", ".psd", ".exr", ".hdr",
                                           ".dcm",  ".svg",  ".tga",  ".pcx", ".dng", ".cr2", ".cr3", ".nef", ".arw"};
-    for (size_t i = 0; i < LENGTH(endings); i++)
-        if (path_ends_with(name, endings[i]))
-            return true;
-    return false;
+    return path_ends_with_any(name, endings, LENGTH(endings));
 }
 
 bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error) {

@@ -1,5 +1,5 @@
 // The first frame of a GIF, through giflib.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <gif_lib.h>
 
@@ -13,11 +13,7 @@ typedef struct {
 } Decoder;
 
 static int read_input(GifFileType *gif, GifByteType *out, int wanted) {
-    ImageFile *const rest = gif->UserData;
-    const size_t size = min_size((size_t)wanted, rest->size);
-    memcpy(out, rest->bytes, size);
-    *rest = (ImageFile){rest->bytes + size, rest->size - size};
-    return (int)size;
+    return (int)image_file_take(gif->UserData, out, (size_t)wanted);
 }
 
 static bool fail_gif(int cause, Error *error) {

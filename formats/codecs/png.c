@@ -1,6 +1,6 @@
 // PNG through libpng. Its simplified calls would apply the file's gamma, which Pillow and OpenCV do not, so they serve
 // for all but decoding.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <png.h>
 
@@ -42,21 +42,13 @@ static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
     return image_check_size(header->size, file, (size_t)8 * 1032, error); // deflate packs at most 1032 bytes into one
 }
 
-typedef struct {
-    const uint8_t *at, *end;
-    Error *error;
-} Input;
-
 static void read_input(png_structp png, png_bytep out, size_t size) {
-    Input *const input = png_get_io_ptr(png);
-    if (size > (size_t)(input->end - input->at))
+    if (image_file_take(png_get_io_ptr(png), out, size) < size)
         png_error(png, "cut short");
-    memcpy(out, input->at, size);
-    input->at += size;
 }
 
 static void escape(png_structp png, png_const_charp message) {
-    (void)fail_png(message, ((Input *)png_get_error_ptr(png))->error);
+    (void)fail_png(message, png_get_error_ptr(png));
     png_longjmp(png, 1);
 }
 
@@ -95,10 +87,9 @@ static bool read_pixels_trapped(png_structp png, png_infop info, const ImageRequ
 
 static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
     (void)header;
-    Input input = {file.bytes, file.bytes + file.size, error};
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &input, escape, ignore_warning);
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, escape, ignore_warning);
     png_infop info = png_create_info_struct(png);
-    png_set_read_fn(png, &input, read_input);
+    png_set_read_fn(png, &file, read_input);
     const bool ok = info ? read_pixels_trapped(png, info, request, image, error) : fail_memory(error);
     png_destroy_read_struct(&png, &info, NULL);
     return ok;

@@ -1,6 +1,6 @@
 // BMP through stb_image. That library reads past the end of a cut file and of a short palette, and knows neither run
 // lengths nor gaps, so it is given a checked copy with the one layout that it gets right. It sees no other format.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <stb/stb_image.h>
 

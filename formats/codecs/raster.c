@@ -1,5 +1,5 @@
 // From a file's own samples to the values that were asked for: the scale of deep samples, and alpha.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <math.h>
 
@@ -18,23 +18,6 @@ typedef struct {
 typedef struct {
     float red, green, blue;
 } Colour;
-
-void sample_range_add(SampleRange *range, SampleRange other) {
-    *range = (SampleRange){fminf(range->least, other.least), fmaxf(range->most, other.most),
-                           range->fractions || other.fractions, range->own_low_byte || other.own_low_byte};
-}
-
-float sample_range_white(SampleRange range) {
-    const double largest = fmaxf(range.most, -range.least);
-    if (range.fractions && largest < 2) // filters overshoot a little
-        return 1;
-    if (!range.fractions && !range.own_low_byte && largest > 0)
-        return UINT16_MAX;
-    double levels = UINT8_MAX + 1;
-    while (levels < largest + 0.5 && levels < 1e37)
-        levels *= 4;
-    return (float)(levels - 1);
-}
 
 FOR_EACH_TYPE float sample_at(const Raster *raster, SampleType type, size_t index) {
     if (type == SAMPLES_FLOATS)

@@ -1,5 +1,5 @@
 // JPEG through libjpeg-turbo, which can decode a region alone, and at 1/2, 1/4 or 1/8 of the size.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -121,7 +121,7 @@ static void start_region(j_decompress_ptr jpeg, Rectangle region, Image *image) 
 }
 
 // Files store each ink inverted, as Photoshop does, so a colour is the product of its ink and black.
-static void convert_inks(const ImageRequest *request, Image *image) {
+static void convert_cmyk(const ImageRequest *request, Image *image) {
     const uint8_t *in = image->pixels.data;
     uint8_t *out = image->pixels.data;
     for (size_t i = 0; i < shape_pixels(image->shape); i++, in += 4) {
@@ -132,9 +132,9 @@ static void convert_inks(const ImageRequest *request, Image *image) {
 }
 
 static bool read_pixels(j_decompress_ptr jpeg, const ImageRequest *request, Image *image, Error *error) {
-    const bool inks = jpeg->num_components == 4;
+    const bool cmyk = jpeg->num_components == 4;
     const J_COLOR_SPACE colour = request->style.bgr ? JCS_EXT_BGR : JCS_EXT_RGB;
-    jpeg->out_color_space = inks ? JCS_CMYK : request->channels == 1 ? JCS_GRAYSCALE : colour;
+    jpeg->out_color_space = cmyk ? JCS_CMYK : request->channels == 1 ? JCS_GRAYSCALE : colour;
     while (image->shrink < 8 && 2 * image->shrink <= request->shrink)
         image->shrink *= 2;
     jpeg->scale_denom = (unsigned)image->shrink;
@@ -152,8 +152,8 @@ static bool read_pixels(j_decompress_ptr jpeg, const ImageRequest *request, Imag
             rows[i] = pixels + (y + i) * row_bytes;
         y += jpeg_read_scanlines(jpeg, rows, (JDIMENSION)count);
     }
-    if (inks)
-        convert_inks(request, image);
+    if (cmyk)
+        convert_cmyk(request, image);
     return true;
 }
 

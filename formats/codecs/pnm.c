@@ -1,6 +1,6 @@
 // PBM, PGM and PPM, in text or binary, through libnetpbm. It reports a failure through globals, so one thread uses
 // it at a time.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <netpbm/pam.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
-// What image.c needs of each kind of file. Sizes here are as stored, before any turning.
+// A decoder for one image format, and what all of them use. Sizes are as stored, before the EXIF orientation applies.
 #pragma once
 
-#include "formats/image.h"
+#include "formats/image_types.h"
 
 typedef struct {
     const uint8_t *bytes;
@@ -20,6 +20,8 @@ extern const ImageCodec jpeg_codec, png_codec, bmp_codec, tiff_codec, webp_codec
 bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
 bool png_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
 
+// Copies up to `size` bytes from the front of `rest`, which moves past them. Returns how many.
+size_t image_file_take(ImageFile *rest, void *out, size_t size);
 // Refuses no pixels, too many, and more than `pixels_per_byte` for each byte of the file, unless that is 0.
 bool image_check_size(Pair size, ImageFile file, size_t pixels_per_byte, Error *error);
 // From the TIFF structure that holds EXIF tags, with or without "Exif" before it; 1 (upright) if it has none or is

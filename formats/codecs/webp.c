@@ -1,5 +1,5 @@
 // WebP through libwebp.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <webp/demux.h>
 

@@ -1,6 +1,6 @@
 // TIFF through libtiff. Grey and RGB samples of 8 bits or more are taken as they are stored; the library turns all else
 // (palettes, bits, YCbCr, CMYK, Lab) into RGBA bytes.
-#include "formats/image_codecs.h"
+#include "formats/codecs/codec.h"
 
 #include <math.h>
 #include <pthread.h>
