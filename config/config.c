@@ -89,12 +89,12 @@ const ConfigSection *config_section(const Config *config, const char *name) {
     return find_section(config, name);
 }
 
-bool config_is_layer(const ConfigSection *section) {
-    return !is_settings_name(section->name);
-}
-
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key) {
     return find_entry(section, key);
+}
+
+bool config_is_layer(const ConfigSection *section) {
+    return !is_settings_name(section->name);
 }
 
 const char *config_value(const ConfigSection *section, const char *key) {
@@ -162,6 +162,11 @@ static bool add_section(Config *config, const char *name, size_t line, Error *er
     return true;
 }
 
+static void free_entry(const ConfigEntry *entry) {
+    free(entry->key);
+    free(entry->value);
+}
+
 // Replaces or adds.
 static bool put_entry(ConfigSection *section, const char *key, const char *value, size_t line, Error *error) {
     ConfigEntry *entry = find_entry(section, key);
@@ -175,16 +180,13 @@ static bool put_entry(ConfigSection *section, const char *key, const char *value
     }
     const ConfigEntry fresh = {strdup(key), strdup(value), line};
     if (!fresh.key || !fresh.value) {
-        free(fresh.key);
-        free(fresh.value);
+        free_entry(&fresh);
         return fail_memory(error);
     }
-    if (entry) {
-        free(entry->key);
-        free(entry->value);
-    } else {
+    if (entry)
+        free_entry(entry);
+    else
         entry = &section->entries[section->entry_count++];
-    }
     *entry = fresh;
     return true;
 }
@@ -205,8 +207,7 @@ void config_remove(Config *config, const char *section, const char *key) {
     ConfigEntry *entry = find_entry(found, key);
     if (!entry)
         return;
-    free(entry->key);
-    free(entry->value);
+    free_entry(entry);
     found->entry_count--;
     memmove(entry, entry + 1, (found->entry_count - (size_t)(entry - found->entries)) * sizeof *entry);
 }
@@ -214,10 +215,8 @@ void config_remove(Config *config, const char *section, const char *key) {
 void config_free(Config *config) {
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];
-        for (size_t j = 0; j < section->entry_count; j++) {
-            free(section->entries[j].key);
-            free(section->entries[j].value);
-        }
+        for (size_t j = 0; j < section->entry_count; j++)
+            free_entry(&section->entries[j]);
         free(section->entries);
         free(section->name);
     }
@@ -226,8 +225,8 @@ void config_free(Config *config) {
     *config = (Config){0};
 }
 
-// inih cuts long lines, reports no section headers or line numbers, and takes an indented line for a continuation.
-// So this reader takes whole lines, deals with headers and values itself, and shows inih only "key =".
+// inih cuts lines at 200 bytes, reports no section headers or line numbers, knows no quotes, and takes an indented line
+// for a continuation. So this reader takes whole lines, parses headers and values itself, and gives inih only "key =".
 typedef struct {
     Config *config;
     Span rest;

@@ -30,7 +30,7 @@ static bool has_tight_comma(const char *text) {
     return false;
 }
 
-// `remedy` serves unless the text shows a commoner slip.
+// `remedy` is replaced if the text holds a character outside ASCII, or a comment mark.
 static void set_unreadable(const char *text, const char *expected, const char *remedy, Error *error) {
     for (const char *at = text; *at; at++)
         if ((unsigned char)*at > 127)
@@ -87,33 +87,22 @@ static bool scan_whole(const char **text, bool *negative, uint64_t *magnitude) {
     return true;
 }
 
-static bool parse_whole(const Option *option, const char *text, bool *negative, uint64_t *magnitude, Error *error) {
+// Fills the size_t of an OPTION_SIZE, or the int64_t of an OPTION_INTEGER.
+static bool parse_whole(const Option *option, const char *text, void *member, Error *error) {
+    const bool is_signed = option->kind == OPTION_INTEGER;
+    bool negative = false;
+    uint64_t magnitude = 0;
     const char *rest = text;
-    if (!scan_whole(&rest, negative, magnitude) || *rest ||
-        (option->kind == OPTION_INTEGER && *magnitude > (uint64_t)INT64_MAX))
+    if (!scan_whole(&rest, &negative, &magnitude) || *rest || (is_signed && magnitude > (uint64_t)INT64_MAX))
         return fail_unreadable(text, "a whole number of 64 bits", "write plain digits, such as 10000", error);
-    if (!check_range(option, *negative ? -(double)*magnitude : (double)*magnitude, error))
+    if (!check_range(option, negative ? -(double)magnitude : (double)magnitude, error))
         return false;
-    if (*negative && option->kind != OPTION_INTEGER)
+    if (negative && !is_signed)
         return fail_input(error, "%.80s is negative; use 0 or more", text);
-    return true;
-}
-
-static bool parse_size(const Option *option, const char *text, size_t *size, Error *error) {
-    bool negative = false;
-    uint64_t magnitude = 0;
-    if (!parse_whole(option, text, &negative, &magnitude, error))
-        return false;
-    *size = magnitude;
-    return true;
-}
-
-static bool parse_integer(const Option *option, const char *text, int64_t *integer, Error *error) {
-    bool negative = false;
-    uint64_t magnitude = 0;
-    if (!parse_whole(option, text, &negative, &magnitude, error))
-        return false;
-    *integer = negative ? -(int64_t)magnitude : (int64_t)magnitude;
+    if (is_signed)
+        *(int64_t *)member = negative ? -(int64_t)magnitude : (int64_t)magnitude;
+    else
+        *(size_t *)member = magnitude;
     return true;
 }
 
@@ -315,9 +304,8 @@ bool option_parse_value(const Option *option, const char *text, void *values, Er
     case OPTION_BOOL:
         return parse_bool(text, member, error);
     case OPTION_SIZE:
-        return parse_size(option, text, member, error);
     case OPTION_INTEGER:
-        return parse_integer(option, text, member, error);
+        return parse_whole(option, text, member, error);
     case OPTION_REAL:
         return parse_real(option, text, member, error);
     case OPTION_CHOICE:
