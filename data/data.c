@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/numbering.h"
+#include "data/setup/class_numbering.h"
 #include "data/sources/leela.h"
 #include "data/sources/pack_notes.h"
 
@@ -22,7 +22,7 @@ const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
 static bool copy_paths(Data *data, Error *error) {
     size_t count = 0;
     for (const Option *option = data_options; option->name; option++) {
-        const char **const path = (const char **)((char *)&data->recipe.settings + option->offset);
+        const char **const path = (const char **)((char *)&data->pipeline.settings + option->offset);
         if (option->kind != OPTION_PATH || !*path)
             continue;
         if (!**path) // as in --set data.test=
@@ -49,7 +49,7 @@ static bool open_set(Data *data, const ConfigSection *section, const DataRequest
                                               [FORMAT_LMDB] = &lmdb_source,
                                               [FORMAT_LEELA] = &leela_source,
                                               [FORMAT_FOLDER] = &folder_source};
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     const bool split = settings->format == FORMAT_LEELA && !settings->test;
     const char *const path = set == SET_TRAIN || split ? settings->train : settings->test;
     if (!path)
@@ -92,7 +92,7 @@ static bool open_set(Data *data, const ConfigSection *section, const DataRequest
 
 static bool open_leela_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
     const DataUse use = request->use;
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     if (use == DATA_FOR_SHAPES || use == DATA_FOR_PREDICT)
         return true;
     if ((use == DATA_FOR_TRAIN && !open_set(data, section, request, SET_TRAIN, error)) ||
@@ -113,7 +113,7 @@ static bool open_leela_sets(Data *data, const ConfigSection *section, const Data
 
 static bool open_image_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
     const DataUse use = request->use;
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     if (use == DATA_FOR_TEST)
         return open_set(data, section, request, SET_TEST, error);
     if (use == DATA_FOR_TRAIN)
@@ -126,7 +126,7 @@ static bool open_image_sets(Data *data, const ConfigSection *section, const Data
 }
 
 static bool agree_on_labels(Data *data, const ConfigSection *section, Error *error) {
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     const Source *const train = data->sources[SET_TRAIN];
     const Source *const test = data->sources[SET_TEST];
     size_t width = settings->label_width;
@@ -134,7 +134,7 @@ static bool agree_on_labels(Data *data, const ConfigSection *section, Error *err
         width = (train ? train : test)->label_width;
     else if (!width)
         width = idx_peek_label_width(settings->train_labels);
-    data->recipe.label_width = width;
+    data->pipeline.label_width = width;
     if (train && test && train->label_width != test->label_width)
         return fail_config(error, section, "test_labels",
                            "training labels have %zu float targets and test labels %zu (0 is class numbers); store "
@@ -155,13 +155,13 @@ static bool open_all(Data *data, const Config *config, const DataRequest *reques
     const ConfigSection *const section = config_section(config, "data");
     if (!section)
         return fail_input(error, "%s: there is no [data] section; add one with `format` and `train`", config->file);
-    DataSettings *const settings = &data->recipe.settings;
+    DataSettings *const settings = &data->pipeline.settings;
     if (!settings_parse(section, settings, error) || !copy_paths(data, error))
         return false;
     data->holds_pictures = request->notes.caffe_order || holds_pictures(settings);
     const bool boards = settings->format == FORMAT_LEELA;
     if (!(boards ? open_leela_sets : open_image_sets)(data, section, request, error) ||
-        !agree_on_labels(data, section, error) || !data_make_recipe(data, section, request, error))
+        !agree_on_labels(data, section, error) || !input_format_detect(data, section, request, error))
         return false;
     if (boards)
         return true;
@@ -199,15 +199,15 @@ void data_close(Data *data) {
     overlap_close(&data->overlap);
     for (size_t i = 0; i < LENGTH(data->paths); i++)
         free(data->paths[i]);
-    recipe_free(&data->recipe);
+    pipeline_free(&data->pipeline);
     workspace_free(&data->workspace);
     class_names_free(&data->names);
-    free(data->learnt_text);
+    free(data->class_note);
     free(data);
 }
 
 BatchLayout data_layout(const Data *data, size_t capacity) {
-    return recipe_layout(&data->recipe, capacity);
+    return pipeline_layout(&data->pipeline, capacity);
 }
 
 bool data_has_set(const Data *data, DataSet set) {
@@ -219,7 +219,7 @@ const char *data_summary(const Data *data, DataSet set) {
 }
 
 bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     Source *const source = data->sources[set];
     *records = source ? source->records - (set == SET_TRAIN ? data->overlap.left_out_count : 0) : 0;
     if (source && settings->format == FORMAT_LEELA) {
@@ -236,9 +236,9 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
 
 DataNotes data_notes(const Data *data) {
     return (DataNotes){.class_names = data->names.text,
-                       .learnt_classes = data->learnt_text,
+                       .learnt_classes = data->class_note,
                        .caffe_order = data->holds_pictures ? "bgr" : NULL,
-                       .mean_image = data->recipe.mean_text};
+                       .mean_image = data->pipeline.mean_text};
 }
 
 const char *data_class_name(const Data *data, size_t label) {

@@ -1,6 +1,6 @@
 #include "data/description.h"
 
-#include "data/internal.h"
+#include "data/setup/state.h"
 
 #include <stdarg.h>
 
@@ -19,24 +19,24 @@ static const char *filter_name(bool antialias) {
                      : "bilinear, not anti-aliased (OpenCV's INTER_LINEAR)";
 }
 
-static void state_reading(const Recipe *recipe, DataFact **next) {
+static void state_reading(const Pipeline *pipeline, DataFact **next) {
     static const char *const alpha[] = {
         [ALPHA_AUTO] = "blend over white; over black if the alpha-weighted mean luma is above 224 of 255",
         [ALPHA_WHITE] = "blend over white",
         [ALPHA_BLACK] = "blend over black",
         [ALPHA_DROP] = "drop"};
-    const DataSettings *const settings = &recipe->settings;
-    const ImageStyle style = recipe_style(recipe);
+    const DataSettings *const settings = &pipeline->settings;
+    const ImageStyle style = pipeline_style(pipeline);
     state(next, "decode", "%s; %s%s",
-          recipe->format.shape.c == 1 ? "grey, 0.299 R + 0.587 G + 0.114 B"
-          : style.bgr                 ? "BGR"
-                                      : "RGB",
-          recipe_turns_files(recipe) ? "apply the EXIF orientation" : "ignore the EXIF orientation",
+          pipeline->format.shape.c == 1 ? "grey, 0.299 R + 0.587 G + 0.114 B"
+          : style.bgr                   ? "BGR"
+                                        : "RGB",
+          pipeline_turns_files(pipeline) ? "apply the EXIF orientation" : "ignore the EXIF orientation",
           settings->fast_jpeg == FAST_JPEG_ALWAYS && settings->antialias
               ? "; a JPEG that shrinks by 2, 4 or 8 or more is decoded at that fraction of its size (Pillow's draft)"
               : "");
     state(next, "alpha", "%s", alpha[settings->alpha]);
-    if (recipe->takes_no_bytes)
+    if (pipeline->takes_no_bytes)
         state(next, "values", "as the training records stored them, some below 0");
     else if (style.white > 0)
         state(next, "values", "0 to %.9g, not rounded: 8-bit samples * %.9g / 255, deeper ones * %.9g / %.9g",
@@ -47,9 +47,9 @@ static void state_reading(const Recipe *recipe, DataFact **next) {
                               : "16-bit samples * 255 / the least of 255, 4095 and 65535 that holds the file's");
 }
 
-static void state_scaling(const Recipe *recipe, DataFact **next) {
-    const DataSettings *const settings = &recipe->settings;
-    const Pair stretched = recipe_stretched(recipe, (Pair){0}), resize = settings->resize, crop = settings->crop;
+static void state_scaling(const Pipeline *pipeline, DataFact **next) {
+    const DataSettings *const settings = &pipeline->settings;
+    const Pair stretched = pipeline_stretched(pipeline, (Pair){0}), resize = settings->resize, crop = settings->crop;
     const char *const filter = filter_name(settings->antialias);
     if (stretched.h)
         state(next, "stretch", "%zux%zu (height x width), %s", stretched.h, stretched.w,
@@ -64,12 +64,12 @@ static void state_scaling(const Recipe *recipe, DataFact **next) {
               settings->resized_crop > 0 ? "" : "only if the crop does not fit: ", crop.h, crop.w, filter);
 }
 
-static void state_cropping(const Recipe *recipe, DataFact **next) {
+static void state_cropping(const Pipeline *pipeline, DataFact **next) {
     static const char centre[] = "from top = floor((height - crop height) / 2) and left likewise; torchvision's "
                                  "CenterCrop rounds a half to even instead";
-    const DataSettings *const settings = &recipe->settings;
-    const Shape stored = recipe->format.stored, shape = recipe->format.shape;
-    if (recipe->mean_image && settings->resize_shorter)
+    const DataSettings *const settings = &pipeline->settings;
+    const Shape stored = pipeline->format.stored, shape = pipeline->format.shape;
+    if (pipeline->mean_image && settings->resize_shorter)
         state(next, "crop_to_mean", "%zux%zu (height x width), %s", stored.h, stored.w, centre);
     if (settings->pad.h || settings->pad.w)
         state(next, "pad", "%zu rows above and below, and %zu columns left and right, of zeros", settings->pad.h,
@@ -79,14 +79,14 @@ static void state_cropping(const Recipe *recipe, DataFact **next) {
 }
 
 size_t data_describe_input(const Data *data, DataFact facts[DATA_MAX_FACTS]) {
-    Recipe recipe = data->recipe;
-    recipe.predicting = true;
-    const Shape shape = recipe.format.shape;
+    Pipeline pipeline = data->pipeline;
+    pipeline.predicting = true;
+    const Shape shape = pipeline.format.shape;
     if (shape.c != 1 && shape.c != 3)
         return 0;
     DataFact *next = facts;
-    state_reading(&recipe, &next);
-    state_scaling(&recipe, &next);
-    state_cropping(&recipe, &next);
+    state_reading(&pipeline, &next);
+    state_scaling(&pipeline, &next);
+    state_cropping(&pipeline, &next);
     return (size_t)(next - facts);
 }

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/internal.h"
-#include "data/loader/filler.h"
+#include "data/loader/slot_filler.h"
+#include "data/setup/state.h"
 
 #include <inttypes.h>
 
@@ -36,7 +36,7 @@ typedef struct {
 
 struct Loader {
     LoaderRequest request;
-    const Recipe *recipe;
+    const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
     uint64_t key;
@@ -82,7 +82,7 @@ static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuff
     if (!order)
         return fail_memory(error);
     const uint64_t key = random_bits(random_bits(~loader->key, round->start.epoch), round->start.block);
-    const uint64_t limit = loader->training ? 0 : loader->recipe->settings.test_limit;
+    const uint64_t limit = loader->training ? 0 : loader->pipeline->settings.test_limit;
     ordered->key = random_bits(key, 0);
     const uint64_t shuffle_key = random_bits(key, 1);
     size_t count = 0;
@@ -133,7 +133,7 @@ static void *load_rounds(void *argument) {
     Loader *const loader = argument;
     RoundCursor cursor = {.request = {.at = loader->request.start,
                                       .training = loader->training,
-                                      .shuffle = loader->training && loader->recipe->settings.shuffle,
+                                      .shuffle = loader->training && loader->pipeline->settings.shuffle,
                                       .key = loader->key,
                                       .cancelled = &loader->closing}};
     pthread_mutex_lock(&loader->lock);
@@ -226,10 +226,10 @@ static bool deal_job(Loader *loader, Job *job) {
 }
 
 // Returns the number of records that went in before a fault.
-static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Error *error) {
+static size_t run_job(const Loader *loader, const Job *job, SlotFiller *filler, Error *error) {
     for (size_t i = 0; i < job->count; i++) {
         const BatchSlot slot = batch_slot(&loader->request.layout, job->buffer->batch.bytes, job->index + i);
-        const ReadResult result = filler_put(filler, &job->round->ordered, job->offset + i, &slot, error);
+        const ReadResult result = slot_filler_put(filler, &job->round->ordered, job->offset + i, &slot, error);
         if (result == READ_FAILED)
             return i;
         job->buffer->skipped[job->index + i] = result == READ_SKIPPED;
@@ -239,8 +239,10 @@ static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Erro
 
 static void *fill_batches(void *argument) {
     Loader *const loader = argument;
-    Filler filler = {
-        .recipe = loader->recipe, .source = loader->source, .overlap = loader->overlap, .training = loader->training};
+    SlotFiller filler = {.pipeline = loader->pipeline,
+                         .source = loader->source,
+                         .overlap = loader->overlap,
+                         .training = loader->training};
     pthread_mutex_lock(&loader->lock);
     while (!atomic_load(&loader->closing)) {
         Job job;
@@ -260,7 +262,7 @@ static void *fill_batches(void *argument) {
             pthread_cond_signal(&loader->round_wanted);
     }
     pthread_mutex_unlock(&loader->lock);
-    filler_free(&filler);
+    slot_filler_free(&filler);
     return NULL;
 }
 
@@ -286,12 +288,12 @@ Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
         return NULL;
     }
     loader->request = *request;
-    loader->recipe = &data->recipe;
+    loader->pipeline = &data->pipeline;
     loader->overlap = &data->overlap;
     loader->training = request->stream != STREAM_TEST;
     loader->source = data->sources[loader->training ? SET_TRAIN : SET_TEST];
     loader->key = random_key(data->seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
-    loader->cheap = recipe_is_cheap(&data->recipe);
+    loader->cheap = pipeline_is_cheap(&data->pipeline);
     loader->offset = request->start.offset;
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->round_wanted, NULL);

@@ -47,10 +47,10 @@ static bool same_size(Pair a, Pair b) {
 }
 
 // A stretch that no other scaling follows is a part of the placement.
-static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t key, Transform *transform) {
-    const DataSettings *const settings = &recipe->settings;
-    const Shape stored = recipe->format.stored;
-    const Shape shape = recipe->format.shape;
+static Placement place(const Pipeline *pipeline, Pair size, bool training, uint64_t key, Transform *transform) {
+    const DataSettings *const settings = &pipeline->settings;
+    const Shape stored = pipeline->format.stored;
+    const Shape shape = pipeline->format.shape;
     *transform =
         (Transform){.flags = training && settings->mirror && random_below(key, DRAW_MIRROR, 2) ? TRANSFORM_FLIP_X : 0};
     if (training && settings->resized_crop > 0)
@@ -59,12 +59,12 @@ static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t 
                            true,
                            !settings->antialias};
 
-    const Pair stretched = recipe_stretched(recipe, size), resized = recipe_resized(recipe, stretched);
-    const Pair cropped = recipe->mean_image ? (Pair){stored.h, stored.w} : resized;
+    const Pair stretched = pipeline_stretched(pipeline, size), resized = pipeline_resized(pipeline, stretched);
+    const Pair cropped = pipeline->mean_image ? (Pair){stored.h, stored.w} : resized;
     const bool random = training && settings->crop.h;
     ptrdiff_t top = window_start(cropped.h, settings->pad.h, shape.h, random, random_bits(key, DRAW_TOP));
     ptrdiff_t left = window_start(cropped.w, settings->pad.w, shape.w, random, random_bits(key, DRAW_LEFT));
-    if (recipe->mean_image) {
+    if (pipeline->mean_image) {
         transform->top = (int32_t)top;
         transform->left = (int32_t)left;
         top = (ptrdiff_t)(resized.h - stored.h) / 2;
@@ -130,8 +130,8 @@ static Pixels all_of(const DataFormat *format, const void *values, Shape shape) 
 }
 
 // Brings raw values into the units in which image files arrive.
-static bool convert_raw(const Recipe *recipe, Record *record, Workspace *workspace) {
-    const ImageStyle style = recipe_style(recipe);
+static bool convert_raw(const Pipeline *pipeline, Record *record, Workspace *workspace) {
+    const ImageStyle style = pipeline_style(pipeline);
     const bool floats = record->encoding == ENCODING_FLOATS;
     if (style.white == 0 || (floats && style.white == style.white_level))
         return true;
@@ -158,29 +158,30 @@ static bool reorder(const DataFormat *format, Record *record, bool planar, Works
     return out != NULL;
 }
 
-static bool scale(const Recipe *recipe, Record record, Box box, Reading reading, const Pixels *to, Workspace *workspace,
-                  Error *error) {
+static bool scale(const Pipeline *pipeline, Record record, Box box, Reading reading, const Pixels *to,
+                  Workspace *workspace, Error *error) {
     if (record.encoded)
         return resize_image(record.bytes, record.size, &record.header, &reading, box, to, &workspace->image, error);
-    if (!reorder(&recipe->format, &record, false, workspace))
+    if (!reorder(&pipeline->format, &record, false, workspace))
         return fail_memory(error);
-    const Pixels from = all_of(&recipe->format, record.bytes, record.shape);
+    const Pixels from = all_of(&pipeline->format, record.bytes, record.shape);
     return resize_pixels(&from, box, reading.aliased, to, &workspace->window) || fail_memory(error);
 }
 
 // Before another scaling, a stretch is done in full and rounded, as it was for the records of a database.
-static bool stretch_first(const Recipe *recipe, Record *record, Reading reading, Workspace *workspace, Error *error) {
-    const Pair size = {record->shape.h, record->shape.w}, stretched = recipe_stretched(recipe, size);
+static bool stretch_first(const Pipeline *pipeline, Record *record, Reading reading, Workspace *workspace,
+                          Error *error) {
+    const Pair size = {record->shape.h, record->shape.w}, stretched = pipeline_stretched(pipeline, size);
     if (same_size(size, stretched) ||
-        (recipe->settings.resized_crop == 0 && same_size(stretched, recipe_resized(recipe, stretched))))
+        (pipeline->settings.resized_crop == 0 && same_size(stretched, pipeline_resized(pipeline, stretched))))
         return true;
-    const Shape shape = {recipe->format.stored.c, stretched.h, stretched.w};
-    void *const values = bytes_resize(&workspace->stretched, shape_size(shape) * value_bytes(&recipe->format));
+    const Shape shape = {pipeline->format.stored.c, stretched.h, stretched.w};
+    void *const values = bytes_resize(&workspace->stretched, shape_size(shape) * value_bytes(&pipeline->format));
     if (!values)
         return fail_memory(error);
-    const Pixels to = all_of(&recipe->format, values, shape);
-    reading.aliased = !recipe->settings.stretch_antialias;
-    if (!scale(recipe, *record, (Box){0, 0, (double)size.h, (double)size.w}, reading, &to, workspace, error))
+    const Pixels to = all_of(&pipeline->format, values, shape);
+    reading.aliased = !pipeline->settings.stretch_antialias;
+    if (!scale(pipeline, *record, (Box){0, 0, (double)size.h, (double)size.w}, reading, &to, workspace, error))
         return false;
     record->shape = shape;
     record->bytes = values;
@@ -188,9 +189,9 @@ static bool stretch_first(const Recipe *recipe, Record *record, Reading reading,
     return true;
 }
 
-static bool fill_placement(const Recipe *recipe, Record record, const Placement *placement, Reading reading,
+static bool fill_placement(const Pipeline *pipeline, Record record, const Placement *placement, Reading reading,
                            Workspace *workspace, uint8_t *out, Error *error) {
-    const DataFormat *const format = &recipe->format;
+    const DataFormat *const format = &pipeline->format;
     if (!record.encoded && !placement->scaled) {
         if (!reorder(format, &record, format->planar, workspace))
             return fail_memory(error);
@@ -205,53 +206,53 @@ static bool fill_placement(const Recipe *recipe, Record record, const Placement 
         memset(pixels, 0, data_record_bytes(format));
     const Pixels to = window_in(format, pixels, format->stored, placement->to);
     reading.aliased = placement->aliased;
-    if (!scale(recipe, record, placement->from, reading, &to, workspace, error))
+    if (!scale(pipeline, record, placement->from, reading, &to, workspace, error))
         return false;
     if (pixels != out)
         transpose(pixels, shape_pixels(format->stored), format->stored.c, to.floats, out);
     return true;
 }
 
-static bool put_pixels(const Recipe *recipe, Record record, bool training, uint64_t key, Workspace *workspace,
+static bool put_pixels(const Pipeline *pipeline, Record record, bool training, uint64_t key, Workspace *workspace,
                        const BatchSlot *slot, Error *error) {
-    const DataFormat *const format = &recipe->format;
-    const FastJpeg fast = recipe->settings.fast_jpeg;
-    const Reading reading = {recipe_style(recipe),
+    const DataFormat *const format = &pipeline->format;
+    const FastJpeg fast = pipeline->settings.fast_jpeg;
+    const Reading reading = {pipeline_style(pipeline),
                              .may_shrink = fast == FAST_JPEG_ALWAYS || (fast == FAST_JPEG_TRAINING && training)};
-    if (record.encoded && !recipe_turns_files(recipe))
+    if (record.encoded && !pipeline_turns_files(pipeline))
         record_ignore_orientation(&record);
-    if (!record.encoded && !convert_raw(recipe, &record, workspace))
+    if (!record.encoded && !convert_raw(pipeline, &record, workspace))
         return fail_memory(error);
-    if (!stretch_first(recipe, &record, reading, workspace, error))
+    if (!stretch_first(pipeline, &record, reading, workspace, error))
         return false;
-    const Placement placement = place(recipe, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
+    const Placement placement = place(pipeline, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
     if (placement.to.h < format->stored.h || placement.to.w < format->stored.w)
         memset(slot->values, 0, data_record_bytes(format));
     return !placement.to.h || !placement.to.w ||
-           fill_placement(recipe, record, &placement, reading, workspace, slot->values, error);
+           fill_placement(pipeline, record, &placement, reading, workspace, slot->values, error);
 }
 
-static void augment(const Recipe *recipe, uint64_t key, const BatchSlot *slot) {
-    const DataSettings *const settings = &recipe->settings;
-    const DataFormat *const format = &recipe->format;
+static void augment(const Pipeline *pipeline, uint64_t key, const BatchSlot *slot) {
+    const DataSettings *const settings = &pipeline->settings;
+    const DataFormat *const format = &pipeline->format;
     if (settings->jitter.count)
-        jitter_colours(slot->values, format->stored, recipe_style(recipe), &settings->jitter,
+        jitter_colours(slot->values, format->stored, pipeline_style(pipeline), &settings->jitter,
                        random_bits(key, DRAW_JITTER));
     if (settings->erase > 0 && random_uniform(key, DRAW_ERASE) < settings->erase)
-        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), recipe->fill,
+        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), pipeline->fill,
                         random_bits(key, DRAW_ERASED_PART));
 }
 
-ReadResult prepare_record(const Recipe *recipe, const Record *record, bool training, uint64_t key, Workspace *workspace,
-                          const BatchSlot *slot, Error *error) {
-    if (!recipe_check_record(recipe, record, error))
+ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
+                          Workspace *workspace, const BatchSlot *slot, Error *error) {
+    if (!pipeline_check_record(pipeline, record, error))
         return READ_FAILED;
-    if (!put_pixels(recipe, *record, training, key, workspace, slot, error))
+    if (!put_pixels(pipeline, *record, training, key, workspace, slot, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     if (training)
-        augment(recipe, key, slot);
+        augment(pipeline, key, slot);
     if (record->targets)
-        memcpy(slot->targets[0], record->targets, recipe->label_width * sizeof(float));
+        memcpy(slot->targets[0], record->targets, pipeline->label_width * sizeof(float));
     else
         *(ClassLabel *)slot->targets[0] = (ClassLabel){record->label, record->label, 0};
     return READ_OK;

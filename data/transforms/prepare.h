@@ -1,7 +1,7 @@
 // One record on its way into a batch: checked, decoded, resized, cropped and jittered.
 #pragma once
 
-#include "data/transforms/recipe.h"
+#include "data/transforms/pipeline.h"
 
 // A thread's scratch memory. Zeroed, it is empty.
 typedef struct {
@@ -11,8 +11,8 @@ typedef struct {
 } Workspace;
 
 // `key` gives a training record's draws; a test takes the centre. The message names no place.
-ReadResult prepare_record(const Recipe *recipe, const Record *record, bool training, uint64_t key, Workspace *workspace,
-                          const BatchSlot *slot, Error *error);
+ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
+                          Workspace *workspace, const BatchSlot *slot, Error *error);
 void workspace_free(Workspace *workspace);
 // The part of a stored record that the net sees.
 Rectangle visible_part(const DataFormat *format, Transform transform);

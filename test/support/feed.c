@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "cpu/cpu.h"
 #include "data/sources/lmdb_writer.h"
-#include "data/transforms/recipe.h"
+#include "data/transforms/pipeline.h"
 #include "formats/idx.h"
 
 #include <unistd.h>

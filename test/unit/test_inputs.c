@@ -4,7 +4,7 @@
 #include "cpu/cpu.h"
 #include "data/description.h"
 #include "data/transforms/mean_image.h"
-#include "data/transforms/recipe.h"
+#include "data/transforms/pipeline.h"
 #include "data/transforms/resize.h"
 #include "formats/caffe_blob.h"
 #include "formats/idx.h"

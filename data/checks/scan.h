@@ -1,7 +1,7 @@
 // A pass over a source's records outside training, on several threads and in the stored order.
 #pragma once
 
-#include "data/internal.h"
+#include "data/setup/state.h"
 
 enum { SPREAD_RECORDS = 1024 };
 
@@ -23,7 +23,7 @@ typedef struct {
     uint64_t target_digest;
     bool has_values; // for a spread of the records
     Range values;
-} Sighting;
+} ScannedRecord;
 
 typedef struct {
     size_t stride;         // one record is drawn from each run of this many
@@ -31,7 +31,7 @@ typedef struct {
     double decoded_pixels; // about this many are decoded, and all images that look cut short; 0 decodes none
     const char *task;      // for a progress bar; may be NULL
     // Is called for one record at a time. `fault` says why one is not READ_OK. False ends the pass.
-    bool (*see)(void *context, const Sighting *sighting, const Error *fault);
+    bool (*see)(void *context, const ScannedRecord *seen, const Error *fault);
     void *context;
 } ScanRequest;
 

@@ -1,4 +1,4 @@
-#include "data/scan.h"
+#include "data/checks/scan.h"
 
 #include "base/log.h"
 #include "base/random.h"
@@ -9,14 +9,14 @@ enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 24, DECODING_OVERHEAD_PIXELS 
 // What a thread found in its task.
 typedef struct {
     Workspace workspace;
-    Sighting sightings[RECORDS_PER_TASK];
+    ScannedRecord records[RECORDS_PER_TASK];
     Error faults[RECORDS_PER_TASK];
     size_t count;
 } Finding;
 
 typedef struct {
     const ScanRequest *request;
-    const Recipe *recipe;
+    const Pipeline *pipeline;
     Source *source;
     Round round;
     uint64_t earlier; // records in the rounds so far
@@ -46,8 +46,8 @@ static bool is_drawn(const Scan *scan, const Record *record) {
     return random_uniform(0, record->number) * visited < fmax(affordable, MIN_DECODED_IMAGES);
 }
 
-static ReadResult decode(const Recipe *recipe, const Record *record, Image *image, Error *error) {
-    const ImageRequest request = {.channels = recipe->format.shape.c, .shrink = 8};
+static ReadResult decode(const Pipeline *pipeline, const Record *record, Image *image, Error *error) {
+    const ImageRequest request = {.channels = pipeline->format.shape.c, .shrink = 8};
     if (image_decode(record->bytes, record->size, &record->header, &request, image, error))
         return READ_OK;
     return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
@@ -79,9 +79,9 @@ static Range range_of_values(const Record *record) {
     return (Range){least, greatest};
 }
 
-static void describe_targets(const float *targets, size_t width, Sighting *sighting) {
-    sighting->targets = range_of_floats(targets, width);
-    const float greatest = sighting->targets.greatest;
+static void describe_targets(const float *targets, size_t width, ScannedRecord *seen) {
+    seen->targets = range_of_floats(targets, width);
+    const float greatest = seen->targets.greatest;
     double sum = 0;
     size_t peaks = 0;
 #pragma omp simd reduction(+ : sum, peaks)
@@ -89,28 +89,28 @@ static void describe_targets(const float *targets, size_t width, Sighting *sight
         sum += targets[i];
         peaks += targets[i] == greatest;
     }
-    sighting->target_sum = (float)sum;
-    sighting->tied = peaks > 1 && greatest > 0;
-    sighting->target_digest = digest_bytes(0, targets, width * sizeof *targets);
+    seen->target_sum = (float)sum;
+    seen->tied = peaks > 1 && greatest > 0;
+    seen->target_digest = digest_bytes(0, targets, width * sizeof *targets);
 }
 
-static ReadResult examine(const Scan *scan, const Record *record, Image *image, Sighting *sighting, Error *error) {
-    sighting->readable = true;
-    sighting->label = record->label;
-    sighting->digest = record_digest(record);
-    sighting->has_values =
+static ReadResult examine(const Scan *scan, const Record *record, Image *image, ScannedRecord *seen, Error *error) {
+    seen->readable = true;
+    seen->label = record->label;
+    seen->digest = record_digest(record);
+    seen->has_values =
         scan->request->stride > 1 || record->number % divide_up(scan->source->records, SPREAD_RECORDS) == 0;
-    if (sighting->has_values)
-        sighting->values = range_of_values(record);
+    if (seen->has_values)
+        seen->values = range_of_values(record);
     if (record->targets)
-        describe_targets(record->targets, scan->source->label_width, sighting);
-    if (!recipe_check_record(scan->recipe, record, error))
+        describe_targets(record->targets, scan->source->label_width, seen);
+    if (!pipeline_check_record(scan->pipeline, record, error))
         return READ_FAILED;
     if (!record->encoded || scan->request->decoded_pixels == 0)
         return READ_OK;
     const bool cut = looks_cut(record);
-    sighting->drawn = !cut && is_drawn(scan, record);
-    return cut || sighting->drawn ? decode(scan->recipe, record, image, error) : READ_OK;
+    seen->drawn = !cut && is_drawn(scan, record);
+    return cut || seen->drawn ? decode(scan->pipeline, record, image, error) : READ_OK;
 }
 
 // A draw within each run, since a fixed stride would miss what recurs in step with it.
@@ -125,15 +125,15 @@ static void scan_task(void *context, size_t thread, size_t task) {
         if (!is_in_spread(scan->earlier + item, scan->request->test_limit, scan->source->records))
             continue;
         Error *const fault = &finding->faults[finding->count];
-        Sighting *const sighting = &finding->sightings[finding->count++];
+        ScannedRecord *const seen = &finding->records[finding->count++];
         Record record;
         ReadResult result = source_read(scan->source, &scan->round, item, &finding->workspace.record, &record, fault);
-        *sighting = (Sighting){.number = record.number};
+        *seen = (ScannedRecord){.number = record.number};
         if (result == READ_OK)
-            result = examine(scan, &record, &finding->workspace.image, sighting, fault);
+            result = examine(scan, &record, &finding->workspace.image, seen, fault);
         if (result != READ_OK)
             source_name_fault(scan->source, &record, result, fault);
-        sighting->result = result;
+        seen->result = result;
     }
 }
 
@@ -143,7 +143,7 @@ static bool gather_task(void *context, size_t thread, size_t task) {
     const ScanRequest *const request = scan->request;
     const Finding *const finding = &scan->findings[thread];
     for (size_t i = 0; i < finding->count && !scan->stopped; i++)
-        scan->stopped = !request->see(request->context, &finding->sightings[i], &finding->faults[i]);
+        scan->stopped = !request->see(request->context, &finding->records[i], &finding->faults[i]);
     scan->seen += finding->count;
     if (request->task)
         log_progress(request->task, scan->seen, divide_up(scan->source->records, request->stride), "");
@@ -152,7 +152,7 @@ static bool gather_task(void *context, size_t thread, size_t task) {
 
 bool scan_source(Data *data, Source *source, const ScanRequest *request, Error *error) {
     Scan scan = {.request = request,
-                 .recipe = &data->recipe,
+                 .pipeline = &data->pipeline,
                  .source = source,
                  .findings = calloc(data->threads, sizeof(Finding))};
     if (!scan.findings)

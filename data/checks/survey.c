@@ -1,10 +1,10 @@
-#include "data/survey.h"
+#include "data/checks/survey.h"
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/transforms/recipe.h"
+#include "data/transforms/pipeline.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 // that is skipped, and mixes it with its neighbour.
 #pragma once
 
-#include "data/overlap.h"
+#include "data/checks/overlap.h"
 #include "data/transforms/prepare.h"
 
 // A round as a stream goes through it.
@@ -15,16 +15,17 @@ typedef struct {
 
 // Zero all but the first four members.
 typedef struct {
-    const Recipe *recipe;
+    const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
     bool training;
     Workspace workspace;
     Bytes pair; // a batch of the two records that were mixed last
     uint64_t pair_key;
-} Filler;
+} SlotFiller;
 
 // Fills the slot with the record at `offset` of the order. Only a test gives READ_SKIPPED.
-ReadResult filler_put(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot, Error *error);
-void filler_free(Filler *filler);
+ReadResult slot_filler_put(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
+                           Error *error);
+void slot_filler_free(SlotFiller *filler);
 void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to);

@@ -1,6 +1,6 @@
 // For `ctrain check`: every record is read and decoded, and every bad one is named.
 #include "base/log.h"
-#include "data/scan.h"
+#include "data/checks/scan.h"
 #include "data/sources/leela.h"
 
 #include <math.h>
@@ -14,13 +14,13 @@ typedef struct {
     Error first_skip;
 } Audit;
 
-static bool count_record(void *context, const Sighting *sighting, const Error *fault) {
+static bool count_record(void *context, const ScannedRecord *seen, const Error *fault) {
     Audit *const audit = context;
-    audit->sound += sighting->result == READ_OK;
-    audit->shared += audit->overlap && overlap_has(audit->overlap, sighting->digest);
-    if (sighting->result == READ_SKIPPED && !audit->skipped++)
+    audit->sound += seen->result == READ_OK;
+    audit->shared += audit->overlap && overlap_has(audit->overlap, seen->digest);
+    if (seen->result == READ_SKIPPED && !audit->skipped++)
         audit->first_skip = *fault;
-    if (sighting->result != READ_FAILED)
+    if (seen->result != READ_FAILED)
         return true;
     if (!audit->faults++)
         *audit->first_fault = *fault;
@@ -65,7 +65,7 @@ bool data_scan(Data *data, FILE *out, Error *error) {
         skips_name_all(&source->skips);
         Error later;
         Error *const fault = ok ? error : &later;
-        const bool sound = data->recipe.settings.format == FORMAT_LEELA
+        const bool sound = data->pipeline.settings.format == FORMAT_LEELA
                                ? audit_chunks(source, names[set], out, fault)
                                : audit_records(data, source, names[set], out, fault);
         if (!sound && !ok)

@@ -1,8 +1,8 @@
-#include "data/numbering.h"
+#include "data/setup/class_numbering.h"
 
 #include "base/file.h"
 #include "base/log.h"
-#include "data/learnt.h"
+#include "data/setup/class_note.h"
 #include "data/sources/image_list.h"
 #include "data/sources/pack_notes.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     const DataSettings *settings;
     const ConfigSection *section;
     const DataRequest *request;
-    Learnt learnt;   // the checkpoint's, and then this command's
+    ClassNote note;  // the checkpoint's, and then this command's
     bool goes_on;    // the net has learnt its numbers in an earlier command
     ClassNames file; // what the `classes` file says now
     // The names of each set's labels, as it stores them, and for a list those of its images' folders.
@@ -47,7 +47,7 @@ static bool read_classes_file(Numbering *n, Error *error) {
     return !n->request->starts_run || class_names_check(&n->file, path, error);
 }
 
-// Where the training set is not open, its names still say what the weights have learnt.
+// Where the training set is not open, its names still say what the weights have note.
 static bool peek_at_training_set(Numbering *n, Error *error) {
     const DataSettings *const settings = n->settings;
     char *text = NULL;
@@ -70,7 +70,7 @@ static bool peek_at_training_set(Numbering *n, Error *error) {
 
 static bool gather_names(Numbering *n, Error *error) {
     if (!class_names_set(&n->data->names, n->request->notes.class_names, error) ||
-        !learnt_parse(n->request->notes.learnt_classes, &n->learnt, error) || !read_classes_file(n, error))
+        !class_note_parse(n->request->notes.learnt_classes, &n->note, error) || !read_classes_file(n, error))
         return false;
     for (size_t set = 0; set < SET_COUNT; set++) {
         const Source *const source = n->data->sources[set];
@@ -97,7 +97,7 @@ static bool are_numerals(const ClassNames *names) {
 
 static bool is_known_set(const Numbering *n, DataSet set, const LabelMap *map) {
     const uint64_t fingerprint = census_fingerprint(&n->data->censuses[set], n->data->sources[set], map);
-    return fingerprint == n->learnt.fingerprints[SET_TRAIN] || fingerprint == n->learnt.fingerprints[SET_TEST];
+    return fingerprint == n->note.fingerprints[SET_TRAIN] || fingerprint == n->note.fingerprints[SET_TEST];
 }
 
 // A new run from a checkpoint keeps its numbers if it brings no other classes.
@@ -107,12 +107,12 @@ static bool fits_checkpoint(const Numbering *n) {
         return is_within(n->file.count ? &n->file : &n->own[SET_TRAIN], names);
     return is_within(&n->folders[SET_TRAIN], names) || are_numerals(names) ||
            (n->data->sources[SET_TRAIN] &&
-            (is_known_set(n, SET_TRAIN, NULL) || is_known_set(n, SET_TRAIN, &n->learnt.file_map)));
+            (is_known_set(n, SET_TRAIN, NULL) || is_known_set(n, SET_TRAIN, &n->note.file_map)));
 }
 
 // Without a checkpoint's names: the file's, the training set's, or for want of any training numbers the test set's.
 static const ClassNames *first_names(const Numbering *n) {
-    const bool learnt_numbers = n->goes_on && n->learnt.meaning != NUMBERS_AS_STORED;
+    const bool learnt_numbers = n->goes_on && n->note.meaning != NUMBERS_AS_STORED;
     const ClassNames *const listed = &n->folders[SET_TRAIN];
     if (n->file.count || (n->own[SET_TRAIN].count && !learnt_numbers))
         return n->file.count ? &n->file : &n->own[SET_TRAIN];
@@ -125,19 +125,19 @@ static const ClassNames *first_names(const Numbering *n) {
 
 static bool choose_names(Numbering *n, Error *error) {
     ClassNames *const names = &n->data->names;
-    Learnt *const learnt = &n->learnt;
+    ClassNote *const note = &n->note;
     if (n->request->starts_run && !(names->count && fits_checkpoint(n))) {
         class_names_free(names);
-        learnt_free(learnt);
-        *learnt = (Learnt){0};
+        class_note_free(note);
+        *note = (ClassNote){0};
     }
-    n->goes_on = !n->request->starts_run && (learnt->meaning || names->count || n->request->use == DATA_FOR_TRAIN);
-    if (n->goes_on && !learnt->meaning)
-        learnt->meaning = NUMBERS_AS_STORED;
+    n->goes_on = !n->request->starts_run && (note->meaning || names->count || n->request->use == DATA_FOR_TRAIN);
+    if (n->goes_on && !note->meaning)
+        note->meaning = NUMBERS_AS_STORED;
     const ClassNames *const first = names->count ? NULL : first_names(n);
-    const bool from_folders = names->count ? learnt->meaning != NUMBERS_ARE_PLACES : first == &n->own[SET_TRAIN];
+    const bool from_folders = names->count ? note->meaning != NUMBERS_ARE_PLACES : first == &n->own[SET_TRAIN];
     if (!n->goes_on)
-        learnt->meaning = from_folders && !n->file.count ? NUMBERS_ARE_NAMES : NUMBERS_ARE_PLACES;
+        note->meaning = from_folders && !n->file.count ? NUMBERS_ARE_NAMES : NUMBERS_ARE_PLACES;
     return !first || class_names_set(names, first->text, error);
 }
 
@@ -239,7 +239,7 @@ static bool map_named_set(Numbering *n, DataSet set, LabelMap *map, Error *error
     const ClassNames *const own = &n->own[set];
     const ClassNames *const names = &n->data->names;
     const bool packed = n->settings->format == FORMAT_LMDB;
-    if (packed && (is_known_set(n, set, NULL) || (n->settings->classes && n->learnt.meaning == NUMBERS_AS_STORED)))
+    if (packed && (is_known_set(n, set, NULL) || (n->settings->classes && n->note.meaning == NUMBERS_AS_STORED)))
         return true;
     if (!names->count)
         return map_names_to_numbers(n, set, map, error);
@@ -259,7 +259,7 @@ static uint64_t file_name_digest(const char *path) {
 // Whether the file was named for this command's data, and is not the run's own, which may just have been edited.
 static bool is_file_meant(const Numbering *n) {
     return !n->goes_on || !config_entry(n->section, "classes")->line ||
-           (n->learnt.meaning != NUMBERS_AS_STORED && file_name_digest(n->settings->classes) != n->learnt.file_name);
+           (n->note.meaning != NUMBERS_AS_STORED && file_name_digest(n->settings->classes) != n->note.file_name);
 }
 
 // In the run's own file, a new name on the line of one that is gone is that class renamed.
@@ -269,7 +269,7 @@ static bool map_by_file(const Numbering *n, LabelMap *map, Error *error) {
         return false;
     const bool translated = n->file.count == names->count && count_unmapped(map) == map->count;
     for (size_t i = 0; i < map->count && (translated || !is_file_meant(n)); i++) {
-        const int32_t before = label_mapped(&n->learnt.file_map, (int32_t)i);
+        const int32_t before = label_mapped(&n->note.file_map, (int32_t)i);
         if (map->labels[i] == LABEL_UNMAPPED && (size_t)before < names->count &&
             class_names_find(&n->file, names->names[before]) == NO_CLASS)
             map->labels[i] = before;
@@ -352,7 +352,7 @@ static bool map_by_changed_file(const Numbering *n, DataSet set, const LabelMap 
                                 Error *error) {
     const Census *const census = &n->data->censuses[set];
     const Source *const source = n->data->sources[set];
-    if (!is_file_meant(n) && find_difference(census, file_map, &n->learnt.file_map) &&
+    if (!is_file_meant(n) && find_difference(census, file_map, &n->note.file_map) &&
         !find_unmapped(census, file_map, &n->file))
         return fail_input(
             error,
@@ -367,20 +367,20 @@ static bool map_by_changed_file(const Numbering *n, DataSet set, const LabelMap 
 // From the surest sign to the weakest: records that the net has seen, a list's paths, the file, the folders' names.
 static bool map_numbered_set(Numbering *n, DataSet set, const LabelMap *file_map, LabelMap *map, Error *error) {
     const ClassNames *const names = &n->data->names;
-    if (n->learnt.meaning == NUMBERS_AS_STORED)
+    if (n->note.meaning == NUMBERS_AS_STORED)
         return map_as_stored(n, set, file_map, map, error);
     if (is_known_set(n, set, NULL))
         return true;
-    if (is_known_set(n, set, file_map) || is_known_set(n, set, &n->learnt.file_map))
-        return map_copy(map, is_known_set(n, set, file_map) ? file_map : &n->learnt.file_map, error);
+    if (is_known_set(n, set, file_map) || is_known_set(n, set, &n->note.file_map))
+        return map_copy(map, is_known_set(n, set, file_map) ? file_map : &n->note.file_map, error);
     // Labels that are all one above their folders' places are refused later, as labels that start at 1.
     if (is_within(&n->folders[set], names) && (!n->file.count || n->folders[set].count <= n->file.count))
         return map_by_paths(n, set, file_map, map, error);
     if (n->file.count)
         return map_by_changed_file(n, set, file_map, map, error);
-    if (n->learnt.meaning == NUMBERS_ARE_NAMES && are_numerals(names))
+    if (n->note.meaning == NUMBERS_ARE_NAMES && are_numerals(names))
         return map_by_value(n, set, map, error);
-    return !n->goes_on || map_copy(map, &n->learnt.file_map, error);
+    return !n->goes_on || map_copy(map, &n->note.file_map, error);
 }
 
 static bool map_set(Numbering *n, DataSet set, Error *error) {
@@ -396,7 +396,7 @@ static bool map_set(Numbering *n, DataSet set, Error *error) {
         log_info("%s: its labels are matched to the net's classes by name", source->path);
     const bool follows_file = n->file.count && !find_difference(census, &source->map, &file_map);
     if (ok && (set == SET_TRAIN || n->own[SET_TRAIN].count) && (follows_file || !n->goes_on))
-        ok = map_copy(&n->learnt.file_map, follows_file ? &file_map : &(LabelMap){0}, error);
+        ok = map_copy(&n->note.file_map, follows_file ? &file_map : &(LabelMap){0}, error);
     label_map_free(&file_map);
     return ok;
 }
@@ -428,8 +428,8 @@ static bool check_no_class_is_gone(const Numbering *n, const LabelMap *present, 
     const bool complete = n->data->censuses[SET_TRAIN].summary.complete;
     size_t gone = 0;
     int32_t example = 0;
-    for (size_t i = 0; n->goes_on && i < n->learnt.classes.count; i++) {
-        const int32_t label = n->learnt.classes.labels[i];
+    for (size_t i = 0; n->goes_on && i < n->note.classes.count; i++) {
+        const int32_t label = n->note.classes.labels[i];
         const bool unnamed = train->map.count && (size_t)label < names->count && n->own[SET_TRAIN].count &&
                              class_names_find(&n->own[SET_TRAIN], names->names[label]) == NO_CLASS;
         if ((complete || unnamed) && !bsearch(&label, present->labels, present->count, sizeof label, compare_labels) &&
@@ -442,7 +442,7 @@ static bool check_no_class_is_gone(const Numbering *n, const LabelMap *present, 
                                "%s: has no records of %zu of the %zu classes that the run has learnt, such as `%s`, so "
                                "the net would forget them; "
                                "restore them, or start a new run from these weights with --weights",
-                               train->path, gone, n->learnt.classes.count,
+                               train->path, gone, n->note.classes.count,
                                (size_t)example < names->count ? names->names[example] : number);
 }
 
@@ -462,8 +462,8 @@ static bool note_training_classes(Numbering *n, Error *error) {
     }
     qsort(present.labels, present.count, sizeof *present.labels, compare_labels);
     const bool ok = census->failed || check_no_class_is_gone(n, &present, error);
-    label_map_free(&n->learnt.classes);
-    n->learnt.classes = present;
+    label_map_free(&n->note.classes);
+    n->note.classes = present;
     return ok;
 }
 
@@ -474,20 +474,20 @@ static bool number_sets(Numbering *n, Error *error) {
     for (size_t set = 0; set < SET_COUNT; set++) {
         const Source *const source = n->data->sources[set];
         if (source)
-            n->learnt.fingerprints[set] = census_fingerprint(&n->data->censuses[set], source, &source->map);
+            n->note.fingerprints[set] = census_fingerprint(&n->data->censuses[set], source, &source->map);
     }
     if (n->file.count)
-        n->learnt.file_name = file_name_digest(n->settings->classes);
-    return (n->data->learnt_text = learnt_text(&n->learnt)) || fail_memory(error);
+        n->note.file_name = file_name_digest(n->settings->classes);
+    return (n->data->class_note = class_note_text(&n->note)) || fail_memory(error);
 }
 
 bool numbering_settle(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    Numbering n = {.data = data, .settings = &data->recipe.settings, .section = section, .request = request};
+    Numbering n = {.data = data, .settings = &data->pipeline.settings, .section = section, .request = request};
     const char *const note = request->notes.learnt_classes;
     const bool ok =
         gather_names(&n, error) && choose_names(&n, error) &&
-        (uses_sets(&n) ? number_sets(&n, error) : !note || (data->learnt_text = strdup(note)) || fail_memory(error));
-    learnt_free(&n.learnt);
+        (uses_sets(&n) ? number_sets(&n, error) : !note || (data->class_note = strdup(note)) || fail_memory(error));
+    class_note_free(&n.note);
     class_names_free(&n.file);
     for (size_t set = 0; set < SET_COUNT; set++) {
         class_names_free(&n.own[set]);

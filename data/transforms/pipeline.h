@@ -21,12 +21,12 @@ typedef struct {
     bool met_alpha, reversed_mean;
     LabelRule rules[MAX_HEADS];
     size_t rule_count;
-} Recipe;
+} Pipeline;
 
 // `sample` is the source's first readable record; NULL if no data was opened, and then the settings have a shape.
-bool recipe_make(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
-void recipe_free(Recipe *recipe);
-BatchLayout recipe_layout(const Recipe *recipe, size_t capacity);
+bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
+void pipeline_free(Pipeline *pipeline);
+BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity);
 BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index);
 
 static inline size_t target_record_bytes(const TargetFormat *target) {
@@ -34,18 +34,18 @@ static inline size_t target_record_bytes(const TargetFormat *target) {
 }
 
 // How image files become values. Its `white` is 0 if they travel as bytes.
-ImageStyle recipe_style(const Recipe *recipe);
+ImageStyle pipeline_style(const Pipeline *pipeline);
 // Whether an orientation tag is applied.
-bool recipe_turns_files(const Recipe *recipe);
+bool pipeline_turns_files(const Pipeline *pipeline);
 void record_ignore_orientation(Record *record);
 // A picture's size after the first stretch, and from that its size once it is resized.
-Pair recipe_stretched(const Recipe *recipe, Pair size);
-Pair recipe_resized(const Recipe *recipe, Pair size);
+Pair pipeline_stretched(const Pipeline *pipeline, Pair size);
+Pair pipeline_resized(const Pipeline *pipeline, Pair size);
 // The messages of these two name no place.
-bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error);
-bool recipe_check_record(const Recipe *recipe, const Record *record, Error *error);
+bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error);
+bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error);
 // Whether a record costs so little that one thread keeps up with any device.
-bool recipe_is_cheap(const Recipe *recipe);
+bool pipeline_is_cheap(const Pipeline *pipeline);
 
 // "3x32x32"
 typedef struct {

@@ -1,5 +1,5 @@
 // The text is "MEANING TRAIN TEST FILE classes RUNS; map RUNS;". A run is a first number and a count, as in 0+10.
-#include "data/learnt.h"
+#include "data/setup/class_note.h"
 
 #include "base/file.h"
 
@@ -17,16 +17,16 @@ static void put_runs(FILE *out, const char *title, const LabelMap *map) {
     fputc(';', out);
 }
 
-char *learnt_text(const Learnt *learnt) {
+char *class_note_text(const ClassNote *note) {
     char *text = NULL;
     size_t size = 0;
     FILE *const out = open_memstream(&text, &size);
     if (!out)
         return NULL;
-    fprintf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIx64, learnt->meaning, learnt->fingerprints[SET_TRAIN],
-            learnt->fingerprints[SET_TEST], learnt->file_name);
-    put_runs(out, "classes", &learnt->classes);
-    put_runs(out, "map", &learnt->file_map);
+    fprintf(out, "%c %" PRIx64 " %" PRIx64 " %" PRIx64, note->meaning, note->fingerprints[SET_TRAIN],
+            note->fingerprints[SET_TEST], note->file_name);
+    put_runs(out, "classes", &note->classes);
+    put_runs(out, "map", &note->file_map);
     return memstream_finish(out, &text);
 }
 
@@ -50,22 +50,21 @@ static char *parse_runs(char *at, const char *title, LabelMap *map) {
     return ok && *at == ';' ? at + 1 : NULL;
 }
 
-bool learnt_parse(const char *text, Learnt *learnt, Error *error) {
-    *learnt = (Learnt){0};
+bool class_note_parse(const char *text, ClassNote *note, Error *error) {
+    *note = (ClassNote){0};
     if (!text || !*text)
         return true;
-    learnt->meaning = (NumberMeaning)text[0];
+    note->meaning = (NumberMeaning)text[0];
     char *at = (char *)text + 1;
     for (size_t set = 0; set < SET_COUNT; set++)
-        learnt->fingerprints[set] = strtoull(at, &at, 16);
-    learnt->file_name = strtoull(at, &at, 16);
-    return (strchr("pns", text[0]) &&
-            parse_runs(parse_runs(at, "classes", &learnt->classes), "map", &learnt->file_map)) ||
+        note->fingerprints[set] = strtoull(at, &at, 16);
+    note->file_name = strtoull(at, &at, 16);
+    return (strchr("pns", text[0]) && parse_runs(parse_runs(at, "classes", &note->classes), "map", &note->file_map)) ||
            fail_input(error, "the checkpoint's note on its classes, `%.100s`, is damaged; use another checkpoint",
                       text);
 }
 
-void learnt_free(Learnt *learnt) {
-    label_map_free(&learnt->classes);
-    label_map_free(&learnt->file_map);
+void class_note_free(ClassNote *note) {
+    label_map_free(&note->classes);
+    label_map_free(&note->file_map);
 }

@@ -17,9 +17,9 @@ typedef struct {
     uint64_t file_name;               // a digest of the name of the `classes` file
     LabelMap classes;                 // its labels are those that had training records, in order
     LabelMap file_map;                // from the lines of that file to the net's numbers
-} Learnt;
+} ClassNote;
 
-bool learnt_parse(const char *text, Learnt *learnt, Error *error);
+bool class_note_parse(const char *text, ClassNote *note, Error *error);
 // One line, which the caller frees. NULL if memory ran out.
-char *learnt_text(const Learnt *learnt);
-void learnt_free(Learnt *learnt);
+char *class_note_text(const ClassNote *note);
+void class_note_free(ClassNote *note);

@@ -1,7 +1,7 @@
 // One number for each class. The net's classes are settled once, and each set's labels are mapped onto them.
 #pragma once
 
-#include "data/internal.h"
+#include "data/setup/state.h"
 
 // Call it once the sets are open and have had their census. Fills in the names, each source's map and the note for
 // checkpoints.

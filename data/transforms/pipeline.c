@@ -1,4 +1,4 @@
-#include "data/transforms/recipe.h"
+#include "data/transforms/pipeline.h"
 
 #include "data/sources/chunk.h"
 #include "data/transforms/resize.h"
@@ -11,36 +11,36 @@ ShapeName shape_name(Shape shape) {
     return name;
 }
 
-void recipe_free(Recipe *recipe) {
-    free(recipe->mean);
-    free(recipe->mean_image);
-    free(recipe->mean_text);
+void pipeline_free(Pipeline *pipeline) {
+    free(pipeline->mean);
+    free(pipeline->mean_image);
+    free(pipeline->mean_text);
 }
 
-static size_t choose_channels(const Recipe *recipe, const Record *sample) {
-    const DataSettings *const settings = &recipe->settings;
+static size_t choose_channels(const Pipeline *pipeline, const Record *sample) {
+    const DataSettings *const settings = &pipeline->settings;
     if (sample && !sample->encoded)
         return sample->shape.c;
     if (settings->channels)
         return settings->channels;
     if (settings->shape.c && (!sample || settings->shape.c == 1 || settings->shape.c == 3))
         return settings->shape.c;
-    if (recipe->mean_image && (recipe->format.stored.c == 1 || recipe->format.stored.c == 3))
-        return recipe->format.stored.c;
+    if (pipeline->mean_image && (pipeline->format.stored.c == 1 || pipeline->format.stored.c == 3))
+        return pipeline->format.stored.c;
     return settings->mean.count == 3 || settings->std.count == 3 || !sample ? 3 : sample->shape.c;
 }
 
-static bool choose_shape(Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
-    const DataSettings *const settings = &recipe->settings;
+static bool choose_shape(Pipeline *pipeline, const ConfigSection *section, const Record *sample, Error *error) {
+    const DataSettings *const settings = &pipeline->settings;
     Pair size = settings->resize.h ? settings->resize : settings->stretch;
     if (!size.h && sample)
         size = (Pair){sample->shape.h, sample->shape.w};
-    Shape shape = {choose_channels(recipe, sample), settings->shape.h, settings->shape.w};
+    Shape shape = {choose_channels(pipeline, sample), settings->shape.h, settings->shape.w};
     if (settings->crop.h)
         shape = (Shape){shape.c, settings->crop.h, settings->crop.w};
     else if (size.h)
         shape = (Shape){shape.c, size.h + 2 * settings->pad.h, size.w + 2 * settings->pad.w};
-    recipe->format.shape = shape;
+    pipeline->format.shape = shape;
     if (settings->shape.c && !shape_equal(settings->shape, shape))
         return fail_config(error, section, "shape",
                            "`shape` is %s, but the data reaches the net as %s; correct or remove `shape`, or change "
@@ -59,21 +59,21 @@ static bool choose_shape(Recipe *recipe, const ConfigSection *section, const Rec
 }
 
 // What would be wrong for every record is told as a fault of the config.
-static bool check_sizes(const Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
-    const DataSettings *const settings = &recipe->settings;
-    const Shape stored = recipe->format.stored;
-    const Shape shape = recipe->format.shape;
+static bool check_sizes(const Pipeline *pipeline, const ConfigSection *section, const Record *sample, Error *error) {
+    const DataSettings *const settings = &pipeline->settings;
+    const Shape stored = pipeline->format.stored;
+    const Shape shape = pipeline->format.shape;
     const Pair size = settings->resize.h || settings->resized_crop > 0 ? settings->resize : settings->stretch;
     Shape whole = {shape.c, size.h, size.w};
-    if (!whole.h && recipe->mean_image)
+    if (!whole.h && pipeline->mean_image)
         whole = (Shape){shape.c, (sample ? sample->shape : stored).h, (sample ? sample->shape : stored).w};
-    if (recipe->mean_image && !shape_equal(stored, whole))
+    if (pipeline->mean_image && !shape_equal(stored, whole))
         return fail_config(error, section, "mean_file",
                            "the mean in %s is %s, but the records are %s before cropping; compute the mean from this "
                            "data with `ctrain pack --mean`, or give `mean` for each channel",
                            settings->mean_file, shape_name(stored).text, shape_name(whole).text);
     const bool too_high = shape.h > whole.h + 2 * settings->pad.h, too_wide = shape.w > whole.w + 2 * settings->pad.w;
-    const bool one_side_is_free = settings->resize_shorter && !recipe->mean_image; // each record is then checked
+    const bool one_side_is_free = settings->resize_shorter && !pipeline->mean_image; // each record is then checked
     if (whole.h && (one_side_is_free ? too_high && too_wide : too_high || too_wide))
         return fail_config(error, section, settings->crop.h ? "crop" : "shape",
                            "a crop of %zux%zu does not fit into records of %s; make it smaller", shape.h, shape.w,
@@ -87,16 +87,16 @@ static bool is_scaled_on_host(const DataSettings *settings, const Record *sample
            (sample && stretch.h && (stretch.h != sample->shape.h || stretch.w != sample->shape.w));
 }
 
-static bool choose_image_format(Recipe *recipe, const ConfigSection *section, const Record *sample, Error *error) {
-    const DataSettings *const settings = &recipe->settings;
-    if (!choose_shape(recipe, section, sample, error))
+static bool choose_image_format(Pipeline *pipeline, const ConfigSection *section, const Record *sample, Error *error) {
+    const DataSettings *const settings = &pipeline->settings;
+    if (!choose_shape(pipeline, section, sample, error))
         return false;
-    DataFormat *const format = &recipe->format;
-    format->stored = recipe->mean_image ? format->stored : format->shape;
-    if (recipe->predicting) // the sample has told its shape; what comes is image files
+    DataFormat *const format = &pipeline->format;
+    format->stored = pipeline->mean_image ? format->stored : format->shape;
+    if (pipeline->predicting) // the sample has told its shape; what comes is image files
         sample = NULL;
-    const bool decodes = sample ? sample->encoded : recipe->predicting || settings->format == FORMAT_FOLDER;
-    const bool floats = settings->white_level > 0 || recipe->takes_no_bytes;
+    const bool decodes = sample ? sample->encoded : pipeline->predicting || settings->format == FORMAT_FOLDER;
+    const bool floats = settings->white_level > 0 || pipeline->takes_no_bytes;
     format->encoding = floats ? ENCODING_FLOATS : sample ? sample->encoding : ENCODING_BYTES;
     format->planar = !decodes && !is_scaled_on_host(settings, sample) && !settings->jitter.count;
     if (settings->jitter.count && format->encoding == ENCODING_FLOATS && settings->white_level == 0)
@@ -105,64 +105,65 @@ static bool choose_image_format(Recipe *recipe, const ConfigSection *section, co
     if (settings->jitter.count && format->shape.c != 1 && format->shape.c != 3)
         return fail_config(error, section, "jitter", "`jitter` needs 1 or 3 channels, not %zu; remove it",
                            format->shape.c);
-    return check_sizes(recipe, section, sample, error);
+    return check_sizes(pipeline, section, sample, error);
 }
 
-static bool choose_board_format(Recipe *recipe, const ConfigSection *section, Error *error) {
+static bool choose_board_format(Pipeline *pipeline, const ConfigSection *section, Error *error) {
     const Shape planes = {LEELA_PLANES, LEELA_SIDE, LEELA_SIDE};
-    recipe->format = (DataFormat){ENCODING_BITS, true, planes, planes};
-    return !recipe->settings.shape.c || shape_equal(recipe->settings.shape, planes) ||
+    pipeline->format = (DataFormat){ENCODING_BITS, true, planes, planes};
+    return !pipeline->settings.shape.c || shape_equal(pipeline->settings.shape, planes) ||
            fail_config(error, section, "shape",
                        "`shape` is %s, but Leela Zero's positions are %s; correct or remove it",
-                       shape_name(recipe->settings.shape).text, shape_name(planes).text);
+                       shape_name(pipeline->settings.shape).text, shape_name(planes).text);
 }
 
 static double for_channel(const Numbers *numbers, size_t channel, double absent) {
     return numbers->count ? numbers->values[numbers->count == 1 ? 0 : channel] : absent;
 }
 
-static bool make_normalisation(Recipe *recipe, const ConfigSection *section, Error *error) {
-    const DataSettings *const settings = &recipe->settings;
-    const size_t channels = recipe->format.shape.c;
+static bool make_normalisation(Pipeline *pipeline, const ConfigSection *section, Error *error) {
+    const DataSettings *const settings = &pipeline->settings;
+    const size_t channels = pipeline->format.shape.c;
     const bool bad_mean = settings->mean.count > 1 && settings->mean.count != channels;
     if (bad_mean || (settings->std.count > 1 && settings->std.count != channels))
         return fail_config(error, section, bad_mean ? "mean" : "std",
                            "`%s` has %zu numbers, but the data has %zu channel%s; give one, or one for each",
                            bad_mean ? "mean" : "std", (bad_mean ? &settings->mean : &settings->std)->count, channels,
                            channels == 1 ? "" : "s");
-    recipe->mean = malloc(3 * channels * sizeof(float));
-    if (!recipe->mean)
+    pipeline->mean = malloc(3 * channels * sizeof(float));
+    if (!pipeline->mean)
         return fail_memory(error);
-    recipe->scale = recipe->mean + channels;
-    recipe->fill = recipe->scale + channels;
-    const size_t pixels = shape_pixels(recipe->format.stored);
+    pipeline->scale = pipeline->mean + channels;
+    pipeline->fill = pipeline->scale + channels;
+    const size_t pixels = shape_pixels(pipeline->format.stored);
     for (size_t c = 0; c < channels; c++) {
         double fill = for_channel(&settings->mean, c, 0);
-        recipe->mean[c] = (float)fill;
-        recipe->scale[c] = (float)(settings->scale / for_channel(&settings->std, c, 1));
-        for (size_t i = 0; recipe->mean_image && i < pixels; i++)
-            fill += recipe->mean_image[c * pixels + i] / (double)pixels;
-        recipe->fill[c] = (float)fill;
+        pipeline->mean[c] = (float)fill;
+        pipeline->scale[c] = (float)(settings->scale / for_channel(&settings->std, c, 1));
+        for (size_t i = 0; pipeline->mean_image && i < pixels; i++)
+            fill += pipeline->mean_image[c * pixels + i] / (double)pixels;
+        pipeline->fill[c] = (float)fill;
     }
     return true;
 }
 
-bool recipe_make(Recipe *recipe, const ConfigSection *section, const Record *sample, DataUse use, Error *error) {
-    recipe->predicting = use == DATA_FOR_PREDICT;
-    const bool chosen = recipe->settings.format == FORMAT_LEELA ? choose_board_format(recipe, section, error)
-                                                                : choose_image_format(recipe, section, sample, error);
-    return chosen && make_normalisation(recipe, section, error);
+bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error) {
+    pipeline->predicting = use == DATA_FOR_PREDICT;
+    const bool chosen = pipeline->settings.format == FORMAT_LEELA
+                            ? choose_board_format(pipeline, section, error)
+                            : choose_image_format(pipeline, section, sample, error);
+    return chosen && make_normalisation(pipeline, section, error);
 }
 
-BatchLayout recipe_layout(const Recipe *recipe, size_t capacity) {
+BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity) {
     BatchLayout layout = {.capacity = capacity,
-                          .data = recipe->format,
+                          .data = pipeline->format,
                           .target_count = 1,
-                          .targets = {{"label", !recipe->label_width, max_size(recipe->label_width, 1), 0}},
-                          .mean = recipe->mean,
-                          .scale = recipe->scale,
-                          .mean_image = recipe->mean_image};
-    if (recipe->settings.format == FORMAT_LEELA) {
+                          .targets = {{"label", !pipeline->label_width, max_size(pipeline->label_width, 1), 0}},
+                          .mean = pipeline->mean,
+                          .scale = pipeline->scale,
+                          .mean_image = pipeline->mean_image};
+    if (pipeline->settings.format == FORMAT_LEELA) {
         layout.target_count = 2;
         layout.targets[0] = (TargetFormat){.name = "policy", .width = LEELA_MOVES};
         layout.targets[1] = (TargetFormat){.name = "winner", .width = 1};
@@ -188,10 +189,10 @@ BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index) {
 }
 
 // The size that a record must have before padding, unless it is cropped.
-static Pair exact_size(const Recipe *recipe) {
-    const Shape stored = recipe->format.stored;
-    const Pair pad = recipe->settings.pad;
-    return recipe->mean_image ? (Pair){stored.h, stored.w} : (Pair){stored.h - 2 * pad.h, stored.w - 2 * pad.w};
+static Pair exact_size(const Pipeline *pipeline) {
+    const Shape stored = pipeline->format.stored;
+    const Pair pad = pipeline->settings.pad;
+    return pipeline->mean_image ? (Pair){stored.h, stored.w} : (Pair){stored.h - 2 * pad.h, stored.w - 2 * pad.w};
 }
 
 // The smallest of the same proportions that covers the crop.
@@ -200,11 +201,11 @@ static Pair cover(Pair size, Pair crop) {
                                               : (Pair){crop.w * size.h / size.w, crop.w};
 }
 
-ImageStyle recipe_style(const Recipe *recipe) {
-    const DataSettings *const settings = &recipe->settings;
+ImageStyle pipeline_style(const Pipeline *pipeline) {
+    const DataSettings *const settings = &pipeline->settings;
     ImageStyle style = {
         .bgr = settings->channel_order == ORDER_BGR, .alpha = settings->alpha, .high_byte = settings->high_byte};
-    if (recipe->format.encoding == ENCODING_FLOATS || settings->white_level > 0) {
+    if (pipeline->format.encoding == ENCODING_FLOATS || settings->white_level > 0) {
         style.white_level = settings->white_level > 0 ? (float)settings->white_level : UINT8_MAX;
         style.white = settings->stored_units ? style.white_level : UINT8_MAX;
     }
@@ -212,8 +213,8 @@ ImageStyle recipe_style(const Recipe *recipe) {
 }
 
 // Whatever wrote a database has turned the files that it decoded, so there `exif` is only about encoded records.
-bool recipe_turns_files(const Recipe *recipe) {
-    return recipe->settings.exif || (recipe->predicting && recipe->settings.format == FORMAT_LMDB);
+bool pipeline_turns_files(const Pipeline *pipeline) {
+    return pipeline->settings.exif || (pipeline->predicting && pipeline->settings.format == FORMAT_LMDB);
 }
 
 void record_ignore_orientation(Record *record) {
@@ -221,26 +222,26 @@ void record_ignore_orientation(Record *record) {
     record->shape = (Shape){record->shape.c, record->header.size.h, record->header.size.w};
 }
 
-Pair recipe_stretched(const Recipe *recipe, Pair size) {
-    const DataSettings *const settings = &recipe->settings;
-    if (settings->stretch.h || !recipe->predicting)
+Pair pipeline_stretched(const Pipeline *pipeline, Pair size) {
+    const DataSettings *const settings = &pipeline->settings;
+    if (settings->stretch.h || !pipeline->predicting)
         return settings->stretch.h ? settings->stretch : size;
-    if (!settings->resize.h && (recipe->mean_image || !settings->crop.h))
-        return exact_size(recipe);
+    if (!settings->resize.h && (pipeline->mean_image || !settings->crop.h))
+        return exact_size(pipeline);
     return settings->image_size.h ? settings->image_size : size;
 }
 
-Pair recipe_resized(const Recipe *recipe, Pair size) {
-    const DataSettings *const settings = &recipe->settings;
+Pair pipeline_resized(const Pipeline *pipeline, Pair size) {
+    const DataSettings *const settings = &pipeline->settings;
     if (settings->resize.h)
         return settings->resize_shorter ? scale_shorter_side(size, settings->resize.h) : settings->resize;
     const Pair crop = settings->crop, pad = settings->pad;
     const bool too_small = size.h + 2 * pad.h < crop.h || size.w + 2 * pad.w < crop.w;
-    return settings->resized_crop > 0 || (recipe->predicting && too_small) ? cover(size, crop) : size;
+    return settings->resized_crop > 0 || (pipeline->predicting && too_small) ? cover(size, crop) : size;
 }
 
-bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error) {
-    for (const LabelRule *rule = recipe->rules; rule < recipe->rules + recipe->rule_count; rule++)
+bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error) {
+    for (const LabelRule *rule = pipeline->rules; rule < pipeline->rules + pipeline->rule_count; rule++)
         if ((label < 0 || (size_t)label >= rule->classes) && !(rule->ignores && label == rule->ignore_label))
             return fail_input(error,
                               "label %d is outside the range 0 to %zu that [%s] accepts; correct the label, %sor set "
@@ -250,46 +251,46 @@ bool recipe_check_label(const Recipe *recipe, int32_t label, Error *error) {
     return true;
 }
 
-static bool check_record_size(const Recipe *recipe, Shape found, Error *error) {
-    const DataSettings *const settings = &recipe->settings;
-    const Shape shape = recipe->format.shape;
-    const Pair size = recipe_resized(recipe, recipe_stretched(recipe, (Pair){found.h, found.w}));
-    if (settings->crop.h && !recipe->mean_image)
+static bool check_record_size(const Pipeline *pipeline, Shape found, Error *error) {
+    const DataSettings *const settings = &pipeline->settings;
+    const Shape shape = pipeline->format.shape;
+    const Pair size = pipeline_resized(pipeline, pipeline_stretched(pipeline, (Pair){found.h, found.w}));
+    if (settings->crop.h && !pipeline->mean_image)
         return (size.h + 2 * settings->pad.h >= shape.h && size.w + 2 * settings->pad.w >= shape.w) ||
                fail_input(error, "it is %s, too small for a crop of %s; set `resize`, or a smaller `crop`",
                           shape_name(found).text, shape_name(shape).text);
-    const Pair exact = exact_size(recipe);
+    const Pair exact = exact_size(pipeline);
     if (settings->resize_shorter || (size.h == exact.h && size.w == exact.w))
         return true;
     return fail_input(error, "it is %s, but %s %s; set `resize`%s", shape_name(found).text,
-                      recipe->mean_image ? "the mean file is" : "the others are",
+                      pipeline->mean_image ? "the mean file is" : "the others are",
                       shape_name((Shape){shape.c, exact.h, exact.w}).text,
-                      recipe->mean_image ? "" : " or `crop` to give all one size");
+                      pipeline->mean_image ? "" : " or `crop` to give all one size");
 }
 
-bool recipe_check_record(const Recipe *recipe, const Record *record, Error *error) {
-    const DataFormat *const format = &recipe->format;
+bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error) {
+    const DataFormat *const format = &pipeline->format;
     Record seen = *record;
-    if (seen.encoded && !recipe_turns_files(recipe))
+    if (seen.encoded && !pipeline_turns_files(pipeline))
         record_ignore_orientation(&seen);
     Shape found = seen.shape;
     if (record->encoded && (format->shape.c == 1 || format->shape.c == 3))
         found.c = format->shape.c;
-    if (recipe->takes_no_bytes && record->encoded && !record->header.deep)
+    if (pipeline->takes_no_bytes && record->encoded && !record->header.deep)
         return fail_input(error,
                           "it has 8-bit pixels, but the net learnt from floats of which some were negative; save "
                           "such values as a float TIFF, or say what white is with --set data.white_level=N");
-    const bool widens = recipe->settings.white_level > 0 && !recipe->only_floats;
-    if (record->encoding != format->encoding && !widens && !(record->encoded && recipe->predicting))
+    const bool widens = pipeline->settings.white_level > 0 && !pipeline->only_floats;
+    if (record->encoding != format->encoding && !widens && !(record->encoded && pipeline->predicting))
         return fail_input(error, "it holds %s, unlike the others; store all records in one way",
                           record->encoding == ENCODING_FLOATS ? "floats" : "bytes");
     if (found.c != format->shape.c)
         return fail_input(error, "it is %s, but the net takes %s; store all records with the same channels",
                           shape_name(found).text, shape_name(format->shape).text);
-    return check_record_size(recipe, found, error) &&
-           (record->targets || recipe_check_label(recipe, record->label, error));
+    return check_record_size(pipeline, found, error) &&
+           (record->targets || pipeline_check_label(pipeline, record->label, error));
 }
 
-bool recipe_is_cheap(const Recipe *recipe) {
-    return recipe->format.planar && data_record_bytes(&recipe->format) <= CHEAP_RECORD_BYTES;
+bool pipeline_is_cheap(const Pipeline *pipeline) {
+    return pipeline->format.planar && data_record_bytes(&pipeline->format) <= CHEAP_RECORD_BYTES;
 }

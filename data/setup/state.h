@@ -1,13 +1,13 @@
 // Data as the files of this folder see it.
 #pragma once
 
-#include "data/census.h"
-#include "data/overlap.h"
+#include "data/checks/census.h"
+#include "data/checks/overlap.h"
 #include "data/sources/class_names.h"
 #include "data/transforms/prepare.h"
 
 struct Data {
-    Recipe recipe;
+    Pipeline pipeline;
     uint64_t seed;
     size_t threads;
     bool starts_run, first_rank;
@@ -17,7 +17,7 @@ struct Data {
     Census censuses[SET_COUNT];
     Overlap overlap;
     ClassNames names; // the net's
-    char *learnt_text;
+    char *class_note;
     bool holds_pictures; // which Caffe would deliver as BGR
     Pair first_size;     // of the first record, as stored
     Workspace workspace;
@@ -27,5 +27,5 @@ extern const char *const set_keys[SET_COUNT], *const label_keys[SET_COUNT];
 
 // Refuses the path of a key if nothing is there. Accepts NULL.
 bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error);
-// Looks at the records of the open sets, and fills in the recipe.
-bool data_make_recipe(Data *data, const ConfigSection *section, const DataRequest *request, Error *error);
+// Looks at the records of the open sets, and fills in the pipeline.
+bool input_format_detect(Data *data, const ConfigSection *section, const DataRequest *request, Error *error);

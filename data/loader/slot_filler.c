@@ -1,4 +1,4 @@
-#include "data/loader/filler.h"
+#include "data/loader/slot_filler.h"
 
 #include "base/random.h"
 #include "data/sources/chunk.h"
@@ -7,7 +7,7 @@
 enum { DRAW_RECORD, DRAW_STAND_IN, DRAW_SYMMETRY, DRAW_MIX_KIND, DRAW_MIX };
 enum { SYMMETRIES = 8 };
 
-void filler_free(Filler *filler) {
+void slot_filler_free(SlotFiller *filler) {
     workspace_free(&filler->workspace);
     bytes_free(&filler->pair);
 }
@@ -29,7 +29,7 @@ static size_t item_at(const OrderedRound *round, size_t offset) {
 
 // In training, another record of the round stands in for one that is skipped or in the test set, so that all others
 // keep their places.
-static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
+static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                              Error *error) {
     const size_t stand_in = draw(round, offset, DRAW_STAND_IN) % round->count;
     for (size_t attempt = 0; attempt <= round->count; attempt++) {
@@ -39,7 +39,7 @@ static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t o
         if (result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
             continue;
         if (result == READ_OK)
-            result = prepare_record(filler->recipe, &record, filler->training, draw(round, offset, DRAW_RECORD),
+            result = prepare_record(filler->pipeline, &record, filler->training, draw(round, offset, DRAW_RECORD),
                                     &filler->workspace, slot, error);
         result = source_report(filler->source, &record, result, error);
         if (result != READ_SKIPPED || !filler->training)
@@ -51,36 +51,37 @@ static ReadResult put_single(Filler *filler, const OrderedRound *round, size_t o
     return READ_FAILED;
 }
 
-static bool is_ignored(const Recipe *recipe, const BatchSlot *slot) {
-    for (size_t i = 0; !recipe->label_width && i < recipe->rule_count; i++)
-        if (recipe->rules[i].ignores && recipe->rules[i].ignore_label == ((const ClassLabel *)slot->targets[0])->label)
+static bool is_ignored(const Pipeline *pipeline, const BatchSlot *slot) {
+    for (size_t i = 0; !pipeline->label_width && i < pipeline->rule_count; i++)
+        if (pipeline->rules[i].ignores &&
+            pipeline->rules[i].ignore_label == ((const ClassLabel *)slot->targets[0])->label)
             return true;
     return false;
 }
 
-static void mix(const Recipe *recipe, const BatchSlot *slot, const BatchSlot *other, bool heads, uint64_t key) {
-    const DataSettings *const settings = &recipe->settings;
-    const DataFormat *const format = &recipe->format;
+static void mix(const Pipeline *pipeline, const BatchSlot *slot, const BatchSlot *other, bool heads, uint64_t key) {
+    const DataSettings *const settings = &pipeline->settings;
+    const DataFormat *const format = &pipeline->format;
     const Rectangle view = visible_part(format, *slot->transform);
-    if (is_ignored(recipe, slot) || is_ignored(recipe, other) || !view.h || !view.w)
+    if (is_ignored(pipeline, slot) || is_ignored(pipeline, other) || !view.h || !view.w)
         return;
     const float share = settings->cutmix > 0 && (heads || settings->mixup == 0)
                             ? mix_by_pasting(format, slot->values, other->values, view, settings->cutmix, key)
                             : mix_by_blending(format, slot->values, other->values, settings->mixup, key);
-    if (!recipe->label_width) {
+    if (!pipeline->label_width) {
         ClassLabel *const label = slot->targets[0];
         label->other = ((const ClassLabel *)other->targets[0])->label;
         label->mix = share;
     }
     float *const targets = slot->targets[0];
-    for (size_t i = 0; i < recipe->label_width; i++)
+    for (size_t i = 0; i < pipeline->label_width; i++)
         targets[i] += share * (((const float *)other->targets[0])[i] - targets[i]);
 }
 
 // Offsets 2k and 2k + 1 are mixed with each other: so each is decoded once, and no batch size or rank changes a pair.
-static ReadResult put_mixed(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
+static ReadResult put_mixed(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                             Error *error) {
-    const BatchLayout layout = recipe_layout(filler->recipe, 2);
+    const BatchLayout layout = pipeline_layout(filler->pipeline, 2);
     if (!bytes_resize(&filler->pair, layout.bytes)) {
         (void)fail_memory(error);
         return READ_FAILED;
@@ -96,13 +97,14 @@ static ReadResult put_mixed(Filler *filler, const OrderedRound *round, size_t of
         filler->pair_key = pair_key;
     }
     batch_slot_copy(&layout, &pair[offset % 2], slot);
-    mix(filler->recipe, slot, &pair[1 - offset % 2], draw(round, offset, DRAW_MIX_KIND) % 2,
+    mix(filler->pipeline, slot, &pair[1 - offset % 2], draw(round, offset, DRAW_MIX_KIND) % 2,
         draw(round, offset, DRAW_MIX));
     return READ_OK;
 }
 
-ReadResult filler_put(Filler *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot, Error *error) {
-    const DataSettings *const settings = &filler->recipe->settings;
+ReadResult slot_filler_put(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
+                           Error *error) {
+    const DataSettings *const settings = &filler->pipeline->settings;
     if (settings->format == FORMAT_LEELA) {
         const uint32_t symmetry =
             filler->training && settings->symmetry ? draw(round, offset, DRAW_SYMMETRY) % SYMMETRIES : 0;

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/log.h"
-#include "data/internal.h"
+#include "data/setup/state.h"
 
 #include <limits.h>
 #include <strings.h>

@@ -1,9 +1,9 @@
 // What the records themselves settle: their channels, size and depth, and the order of a mean file's channels.
 #include "base/file.h"
-#include "data/input_mistakes.h"
-#include "data/internal.h"
+#include "data/checks/input_mistakes.h"
+#include "data/checks/survey.h"
+#include "data/setup/state.h"
 #include "data/sources/pack_notes.h"
-#include "data/survey.h"
 #include "data/transforms/mean_image.h"
 
 #include <math.h>
@@ -35,7 +35,7 @@ static bool holds_foreign_floats(const Study *study) {
 
 // `pack` judges each set alone, so a grey one may stand beside a colour one or meet a net that takes colour.
 static bool read_pack_notes(Study *study, Error *error) {
-    const DataSettings *const settings = &study->data->recipe.settings;
+    const DataSettings *const settings = &study->data->pipeline.settings;
     Source *const *const sources = study->data->sources;
     bool colour = settings->channels == 3 || settings->shape.c == 3;
     for (size_t set = 0; set < SET_COUNT && settings->format == FORMAT_LMDB; set++) {
@@ -64,32 +64,32 @@ static bool find_first_record(Study *study, Error *error) {
 }
 
 static bool find_mean_image(const Study *study, Error *error) {
-    Recipe *const recipe = &study->data->recipe;
-    const char *const path = recipe->settings.mean_file, *const text = study->request->notes.mean_image;
+    Pipeline *const pipeline = &study->data->pipeline;
+    const char *const path = pipeline->settings.mean_file, *const text = study->request->notes.mean_image;
     if (path && text)
-        return mean_image_parse(text, &recipe->format.stored, &recipe->mean_image, error);
+        return mean_image_parse(text, &pipeline->format.stored, &pipeline->mean_image, error);
     if (!path || (study->request->use == DATA_FOR_SHAPES && !path_exists(path)))
         return true;
     if (!data_require_path(study->section, "mean_file", path, error) ||
-        !mean_image_read(path, &recipe->format.stored, &recipe->mean_image, error))
+        !mean_image_read(path, &pipeline->format.stored, &pipeline->mean_image, error))
         return false;
-    return shape_size(recipe->format.stored) <= MEAN_IMAGE_MAX_VALUES || !study->request->starts_run ||
+    return shape_size(pipeline->format.stored) <= MEAN_IMAGE_MAX_VALUES || !study->request->starts_run ||
            fail_config(error, study->section, "mean_file",
                        "a checkpoint holds a mean image of up to %d values, and this one is %s; give `mean` for each "
                        "channel",
-                       MEAN_IMAGE_MAX_VALUES, shape_name(recipe->format.stored).text);
+                       MEAN_IMAGE_MAX_VALUES, shape_name(pipeline->format.stored).text);
 }
 
 // Whether the size that the records share decides what a file of another size becomes. Image files are taken as they
 // were made, but a database's records may have been stretched on their way in.
 static bool size_matters(const Study *study) {
-    const Recipe *const recipe = &study->data->recipe;
-    const DataSettings *const settings = &recipe->settings;
+    const Pipeline *const pipeline = &study->data->pipeline;
+    const DataSettings *const settings = &pipeline->settings;
     if (settings->stretch.h || settings->image_size.h || !is_picture(study->first.shape))
         return false;
     if (settings->resize.h || settings->resized_crop > 0)
         return settings->format != FORMAT_FOLDER;
-    return settings->crop.h && !recipe->mean_image;
+    return settings->crop.h && !pipeline->mean_image;
 }
 
 // A spread settles most sets. All headers are read where that is quick, or a single file could change the outcome. In a
@@ -125,7 +125,7 @@ static bool survey_sets(Study *study, Error *error) {
             return false;
         if (study->first.encoded && study->surveys[set].colour)
             study->first.shape.c = 3;
-        study->data->recipe.met_alpha |= study->surveys[set].alpha;
+        study->data->pipeline.met_alpha |= study->surveys[set].alpha;
     }
     return true;
 }
@@ -133,7 +133,7 @@ static bool survey_sets(Study *study, Error *error) {
 // A size that all records share holds for every record and file. If only the test set of a database has one, `predict`
 // takes that.
 static void learn_size(const Study *study) {
-    DataSettings *const settings = &study->data->recipe.settings;
+    DataSettings *const settings = &study->data->pipeline.settings;
     const ImageSurvey *const first = &study->surveys[study->source->set], *const test = &study->surveys[SET_TEST];
     const PackNotes *const notes = &study->notes[study->source->set];
     if (notes->packed && !is_given(study, "stretch_antialias"))
@@ -151,17 +151,17 @@ static void learn_size(const Study *study) {
 
 // Image files are measured from 0 to 255, and raw records as they are stored.
 static bool measure_values(const Study *study, size_t most, ImageSurvey *values, Error *error) {
-    ImageStyle style = recipe_style(&study->data->recipe);
+    ImageStyle style = pipeline_style(&study->data->pipeline);
     style.white = UINT8_MAX;
     *values = (ImageSurvey){0};
     return survey_values(study->source, most, &style, values, error);
 }
 
 static bool learn_white_level(const Study *study, Error *error) {
-    Recipe *const recipe = &study->data->recipe;
-    DataSettings *const settings = &recipe->settings;
+    Pipeline *const pipeline = &study->data->pipeline;
+    DataSettings *const settings = &pipeline->settings;
     if (is_given(study, "white_level")) {
-        recipe->takes_no_bytes = settings->white_level == 0;
+        pipeline->takes_no_bytes = settings->white_level == 0;
         return true;
     }
     for (size_t set = 0; set < SET_COUNT && settings->white_level == 0; set++)
@@ -172,8 +172,8 @@ static bool learn_white_level(const Study *study, Error *error) {
     ImageSurvey values;
     if (!measure_values(study, MANY_RECORDS, &values, error))
         return false;
-    recipe->takes_no_bytes = values.range.least < -values.range.most / 16;
-    settings->white_level = recipe->takes_no_bytes ? 0 : sample_range_white(values.range);
+    pipeline->takes_no_bytes = values.range.least < -values.range.most / 16;
+    settings->white_level = pipeline->takes_no_bytes ? 0 : sample_range_white(values.range);
     return true;
 }
 
@@ -191,8 +191,8 @@ static ChannelOrder other_order(ChannelOrder order) {
 // Caffe and `pack` compute a mean from BGR pixels, or from raw records as they are. A file that says otherwise by
 // plainly matching the records' colours the other way round is believed.
 static bool find_mean_order(const Study *study, Error *error) {
-    Recipe *const recipe = &study->data->recipe;
-    DataSettings *const settings = &recipe->settings;
+    Pipeline *const pipeline = &study->data->pipeline;
+    DataSettings *const settings = &pipeline->settings;
     const bool as_records =
         study->source ? !study->first.encoded && !study->notes[study->source->set].packed && !study->source->raw_is_bgr
                       : settings->format != FORMAT_FOLDER;
@@ -202,8 +202,8 @@ static bool find_mean_order(const Study *study, Error *error) {
         return false;
     if (!values.count)
         return true;
-    const size_t pixels = shape_pixels(recipe->format.stored);
-    double first = average(recipe->mean_image, pixels), last = average(recipe->mean_image + 2 * pixels, pixels);
+    const size_t pixels = shape_pixels(pipeline->format.stored);
+    double first = average(pipeline->mean_image, pixels), last = average(pipeline->mean_image + 2 * pixels, pixels);
     const bool reversed = settings->mean_order != settings->channel_order;
     const double misfit = fabs((reversed ? first : last) - values.sums[0] / (double)values.count) +
                           fabs((reversed ? last : first) - values.sums[2] / (double)values.count);
@@ -214,28 +214,28 @@ static bool find_mean_order(const Study *study, Error *error) {
 
 // A checkpoint's is in the net's order already.
 static bool order_mean_image(const Study *study, Error *error) {
-    Recipe *const recipe = &study->data->recipe;
-    if (!recipe->mean_image)
+    Pipeline *const pipeline = &study->data->pipeline;
+    if (!pipeline->mean_image)
         return true;
-    const Shape shape = recipe->format.stored;
+    const Shape shape = pipeline->format.stored;
     if (shape.c == 3 && !study->request->notes.mean_image) {
         if (!is_given(study, "mean_order") && !find_mean_order(study, error))
             return false;
-        recipe->reversed_mean = recipe->settings.mean_order != recipe->settings.channel_order;
-        if (recipe->reversed_mean)
-            mean_image_reverse(shape, recipe->mean_image);
+        pipeline->reversed_mean = pipeline->settings.mean_order != pipeline->settings.channel_order;
+        if (pipeline->reversed_mean)
+            mean_image_reverse(shape, pipeline->mean_image);
     }
     return shape_size(shape) > MEAN_IMAGE_MAX_VALUES ||
-           (recipe->mean_text = mean_image_text(shape, recipe->mean_image)) || fail_memory(error);
+           (pipeline->mean_text = mean_image_text(shape, pipeline->mean_image)) || fail_memory(error);
 }
 
-// In the units in which white is `white`, if the recipe has a white level.
+// In the units in which white is `white`, if the pipeline has a white level.
 static bool measure_span(const Study *study, size_t most, double white, ValueSpan *span, Error *error) {
-    const Recipe *const recipe = &study->data->recipe;
+    const Pipeline *const pipeline = &study->data->pipeline;
     ImageSurvey values;
     if (!measure_values(study, most, &values, error))
         return false;
-    const double level = recipe->settings.white_level;
+    const double level = pipeline->settings.white_level;
     const double unit = level == 0 ? 1 : white / (study->first.encoding == ENCODING_FLOATS ? level : UINT8_MAX);
     const size_t channels = study->first.encoded ? 3 : min_size(study->first.shape.c, 3);
     const double sum = values.sums[0] + values.sums[1] + values.sums[2];
@@ -250,16 +250,16 @@ static bool is_near(double a, double b) {
 
 // A normalisation is for stored samples if its mean fits only those, or else if it brings them nearer to a span of 2.
 static bool judge_units(const Study *study, Error *error) {
-    Recipe *const recipe = &study->data->recipe;
-    DataSettings *const settings = &recipe->settings;
+    Pipeline *const pipeline = &study->data->pipeline;
+    DataSettings *const settings = &pipeline->settings;
     const double level = settings->white_level;
     if (level == 0 || is_given(study, "stored_units"))
         return true;
     settings->stored_units = holds_foreign_floats(study);
     if (settings->stored_units || level == UINT8_MAX || !study->learns)
         return true;
-    const size_t channels = recipe->format.shape.c;
-    const double mean = average(recipe->fill, channels), gain = fabs(average(recipe->scale, channels));
+    const size_t channels = pipeline->format.shape.c;
+    const double mean = average(pipeline->fill, channels), gain = fabs(average(pipeline->scale, channels));
     ValueSpan bytes = {0};
     if (mean > 0 && study->source && !measure_span(study, FEW_RECORDS, UINT8_MAX, &bytes, error))
         return false;
@@ -276,9 +276,9 @@ static bool judge_units(const Study *study, Error *error) {
 
 // An imported net reads images as Caffe does, which may leave nothing of them.
 static bool check_not_blanked(const Study *study, Error *error) {
-    const Recipe *const recipe = &study->data->recipe;
-    const bool by_alpha = recipe->met_alpha && recipe->settings.alpha != ALPHA_AUTO;
-    const bool by_depth = recipe->settings.high_byte && study->surveys[study->source->set].deep;
+    const Pipeline *const pipeline = &study->data->pipeline;
+    const bool by_alpha = pipeline->met_alpha && pipeline->settings.alpha != ALPHA_AUTO;
+    const bool by_depth = pipeline->settings.high_byte && study->surveys[study->source->set].deep;
     if (!by_alpha && !by_depth)
         return true;
     ImageSurvey read, shown = {0};
@@ -294,24 +294,24 @@ static bool check_not_blanked(const Study *study, Error *error) {
 
 // A few records clear most configs; a refusal rests on many.
 static bool check_new_run(const Study *study, Error *error) {
-    const Recipe *const recipe = &study->data->recipe;
+    const Pipeline *const pipeline = &study->data->pipeline;
     const Pair size = {study->first.shape.h, study->first.shape.w};
-    if (!check_target_maps(recipe, study->section, size, study->source->label_shape, error) ||
+    if (!check_target_maps(pipeline, study->section, size, study->source->label_shape, error) ||
         !check_not_blanked(study, error))
         return false;
-    const double white = recipe_style(recipe).white;
+    const double white = pipeline_style(pipeline).white;
     ValueSpan span;
     return measure_span(study, FEW_RECORDS, white, &span, error) &&
-           (check_normalisation(recipe, study->section, span, error) ||
+           (check_normalisation(pipeline, study->section, span, error) ||
             (measure_span(study, MANY_RECORDS, white, &span, error) &&
-             check_normalisation(recipe, study->section, span, error)));
+             check_normalisation(pipeline, study->section, span, error)));
 }
 
-bool data_make_recipe(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    Recipe *const recipe = &data->recipe;
-    if (recipe->settings.format == FORMAT_LEELA)
-        return recipe_make(recipe, section, NULL, request->use, error);
-    Study study = {data, section, request, request->starts_run || !recipe->settings.shape.c,
+bool input_format_detect(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
+    Pipeline *const pipeline = &data->pipeline;
+    if (pipeline->settings.format == FORMAT_LEELA)
+        return pipeline_make(pipeline, section, NULL, request->use, error);
+    Study study = {data, section, request, request->starts_run || !pipeline->settings.shape.c,
                    .source = data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST]};
     if (!read_pack_notes(&study, error) || (study.source && !find_first_record(&study, error)) ||
         !find_mean_image(&study, error) || !survey_sets(&study, error))
@@ -319,15 +319,15 @@ bool data_make_recipe(Data *data, const ConfigSection *section, const DataReques
     if (study.source && study.learns)
         learn_size(&study);
     data->first_size = (Pair){study.first.shape.h, study.first.shape.w};
-    recipe->only_floats = holds_foreign_floats(&study);
+    pipeline->only_floats = holds_foreign_floats(&study);
     return learn_white_level(&study, error) && order_mean_image(&study, error) &&
-           recipe_make(recipe, section, study.source ? &study.first : NULL, request->use, error) &&
+           pipeline_make(pipeline, section, study.source ? &study.first : NULL, request->use, error) &&
            judge_units(&study, error) &&
            (!(request->starts_run || request->changes_recipe) || !study.source || check_new_run(&study, error));
 }
 
 bool data_expect_maps(const Data *data, const ConfigSection *section, Shape map, Error *error) {
-    return check_target_maps(&data->recipe, section, data->first_size, map, error);
+    return check_target_maps(&data->pipeline, section, data->first_size, map, error);
 }
 
 static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {
@@ -349,21 +349,21 @@ static bool pin_number(Config *config, bool matters, const char *key, double num
 
 // `alpha` and `mean_order` are pinned where the first release would read the data otherwise, which then refuses.
 bool data_pin_config(const Data *data, Config *config, Error *error) {
-    const Recipe *const recipe = &data->recipe;
-    const DataSettings *const settings = &recipe->settings;
-    const bool colour = settings->format != FORMAT_LEELA && recipe->format.shape.c == 3;
+    const Pipeline *const pipeline = &data->pipeline;
+    const DataSettings *const settings = &pipeline->settings;
+    const bool colour = settings->format != FORMAT_LEELA && pipeline->format.shape.c == 3;
     const bool deep = settings->white_level > 0;
-    return pin(config, true, "shape", shape_name(recipe->format.shape).text, error) &&
+    return pin(config, true, "shape", shape_name(pipeline->format.shape).text, error) &&
            pin(config, colour, "channel_order", channel_order_names[settings->channel_order], error) &&
-           pin_number(config, recipe->label_width > 0, "label_width", (double)recipe->label_width, error) &&
+           pin_number(config, pipeline->label_width > 0, "label_width", (double)pipeline->label_width, error) &&
            pin_size(config, "stretch", settings->stretch, error) &&
            pin_size(config, "image_size", settings->image_size, error) &&
            pin(config, settings->stretch_antialias != settings->antialias, "stretch_antialias",
                settings->stretch_antialias ? "true" : "false", error) &&
-           pin_number(config, deep || recipe->takes_no_bytes, "white_level", settings->white_level, error) &&
+           pin_number(config, deep || pipeline->takes_no_bytes, "white_level", settings->white_level, error) &&
            pin(config, deep, "stored_units", settings->stored_units ? "true" : "false", error) &&
-           pin(config, recipe->met_alpha, "alpha", alpha_names[settings->alpha], error) &&
-           pin(config, recipe->reversed_mean, "mean_order", channel_order_names[settings->mean_order], error);
+           pin(config, pipeline->met_alpha, "alpha", alpha_names[settings->alpha], error) &&
+           pin(config, pipeline->reversed_mean, "mean_order", channel_order_names[settings->mean_order], error);
 }
 
 bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
@@ -373,7 +373,7 @@ bool data_put_image(Data *data, const char *path, const BatchLayout *layout, voi
     Record record = {0};
     if (!image_file_read(".", path, file, error) ||
         record_from_image(&record, file->data, file->size, error) != READ_OK ||
-        prepare_record(&data->recipe, &record, false, 0, &data->workspace,
+        prepare_record(&data->pipeline, &record, false, 0, &data->workspace,
                        &(BatchSlot){slot.values, slot.transform, {&unused}}, error) != READ_OK)
         return fail_within(error, "%s", path);
     return true;

@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "base/random.h"
-#include "data/scan.h"
+#include "data/checks/scan.h"
 #include "data/sources/leela.h"
 
 enum { SPREAD_CHUNKS = 8, DECODED_PIXELS = 2 << 20, MAX_RECOUNTED_IMAGES = 1 << 14 };
@@ -46,46 +46,45 @@ static void widen(float *least, float *greatest, Range range, bool first) {
     *greatest = first ? range.greatest : fmaxf(*greatest, range.greatest);
 }
 
-static void add_to_summary(Counter *counter, const Sighting *sighting) {
+static void add_to_summary(Counter *counter, const ScannedRecord *seen) {
     LabelSummary *const summary = &counter->census->summary;
     const bool first = counter->labelled == 0;
-    widen(&summary->least, &summary->greatest, sighting->targets, first);
-    widen(&summary->least_sum, &summary->greatest_sum, (Range){sighting->target_sum, sighting->target_sum}, first);
-    summary->tied_records += sighting->tied;
-    if (sighting->has_values)
-        widen(&summary->least_value, &summary->greatest_value, sighting->values, !counter->has_values);
-    counter->has_values |= sighting->has_values;
+    widen(&summary->least, &summary->greatest, seen->targets, first);
+    widen(&summary->least_sum, &summary->greatest_sum, (Range){seen->target_sum, seen->target_sum}, first);
+    summary->tied_records += seen->tied;
+    if (seen->has_values)
+        widen(&summary->least_value, &summary->greatest_value, seen->values, !counter->has_values);
+    counter->has_values |= seen->has_values;
     if (!counter->source->labels)
-        count_label(counter, sighting->label);
+        count_label(counter, seen->label);
 }
 
-static void note_fault(Counter *counter, const Sighting *sighting, const Error *fault) {
-    const bool skipped = sighting->result == READ_SKIPPED;
+static void note_fault(Counter *counter, const ScannedRecord *seen, const Error *fault) {
+    const bool skipped = seen->result == READ_SKIPPED;
     if (skipped && !counter->first_skip.status)
         counter->first_skip = *fault;
     counter->all.tried++;
     counter->all.skipped += skipped;
-    counter->drawn.tried += sighting->drawn;
-    counter->drawn.skipped += sighting->drawn && skipped;
-    if (sighting->result == READ_FAILED && !counter->census->failed) {
+    counter->drawn.tried += seen->drawn;
+    counter->drawn.skipped += seen->drawn && skipped;
+    if (seen->result == READ_FAILED && !counter->census->failed) {
         counter->census->failed = true;
         counter->census->fault = *fault;
     }
 }
 
-static bool see_record(void *context, const Sighting *sighting, const Error *fault) {
+static bool see_record(void *context, const ScannedRecord *seen, const Error *fault) {
     Counter *const counter = context;
     Census *const census = counter->census;
-    note_fault(counter, sighting, fault);
-    if (!sighting->readable)
+    note_fault(counter, seen, fault);
+    if (!seen->readable)
         return true;
-    add_to_summary(counter, sighting);
-    bool ok = add_to_tally(census, sighting->label, sighting->number,
-                           random_bits(sighting->digest.whole, sighting->target_digest));
+    add_to_summary(counter, seen);
+    bool ok = add_to_tally(census, seen->label, seen->number, random_bits(seen->digest.whole, seen->target_digest));
     if (counter->overlap && counter->source->set == SET_TEST)
-        ok = ok && overlap_add(counter->overlap, sighting->digest);
+        ok = ok && overlap_add(counter->overlap, seen->digest);
     else if (counter->overlap)
-        census->shared += overlap_has(counter->overlap, sighting->digest);
+        census->shared += overlap_has(counter->overlap, seen->digest);
     counter->out_of_memory = !ok;
     return ok;
 }
@@ -101,9 +100,9 @@ static bool tally_known_labels(Counter *counter) {
     return true;
 }
 
-static bool recount_record(void *context, const Sighting *sighting, const Error *fault) {
+static bool recount_record(void *context, const ScannedRecord *seen, const Error *fault) {
     Counter *const counter = context;
-    note_fault(counter, sighting, fault);
+    note_fault(counter, seen, fault);
     return counter->source->small || counter->all.skipped < counter->refused;
 }
 
@@ -189,19 +188,19 @@ uint64_t data_fingerprint(Data *data, DataSet set) {
     return random_bits(content, source->records && limit >= source->records ? 0 : limit) | 1;
 }
 
-static bool is_ignored(const Recipe *recipe, int32_t label) {
-    for (size_t i = 0; i < recipe->rule_count; i++)
-        if (!recipe->rules[i].ignores || recipe->rules[i].ignore_label != label)
+static bool is_ignored(const Pipeline *pipeline, int32_t label) {
+    for (size_t i = 0; i < pipeline->rule_count; i++)
+        if (!pipeline->rules[i].ignores || pipeline->rules[i].ignore_label != label)
             return false;
-    return recipe->rule_count > 0;
+    return pipeline->rule_count > 0;
 }
 
 LabelSummary data_label_summary(const Data *data, DataSet set) {
     const Census *const census = &data->censuses[set];
     LabelSummary summary = census->summary;
-    for (size_t i = 0; !data->recipe.label_width && i < census->labels.count; i++) {
+    for (size_t i = 0; !data->pipeline.label_width && i < census->labels.count; i++) {
         const int32_t label = label_mapped(&data->sources[set]->map, census_tally(census, i)->label);
-        if (is_ignored(&data->recipe, label))
+        if (is_ignored(&data->pipeline, label))
             continue;
         summary.lowest = !summary.distinct || label < summary.lowest ? label : summary.lowest;
         summary.highest = !summary.distinct || label > summary.highest ? label : summary.highest;
@@ -213,7 +212,8 @@ LabelSummary data_label_summary(const Data *data, DataSet set) {
 static bool check_names_suffice(const Data *data, DataSet set, Error *error) {
     const LabelSummary labels = data_label_summary(data, set);
     const size_t names = data->names.count;
-    if (!data->starts_run || !data->recipe.rule_count || !names || labels.highest < 0 || (size_t)labels.highest < names)
+    if (!data->starts_run || !data->pipeline.rule_count || !names || labels.highest < 0 ||
+        (size_t)labels.highest < names)
         return true;
     const char *const path = data->sources[set]->path;
     if (labels.lowest >= 1 && (size_t)labels.highest == names)
@@ -232,12 +232,12 @@ static bool check_names_suffice(const Data *data, DataSet set, Error *error) {
 static bool check_labels(Data *data, DataSet set, Error *error) {
     Source *const source = data->sources[set];
     const Census *const census = &data->censuses[set];
-    if (data->recipe.settings.format == FORMAT_LEELA)
+    if (data->pipeline.settings.format == FORMAT_LEELA)
         return leela_survey(source, SPREAD_CHUNKS, &(ChunkSurvey){0}, error);
     if (!check_names_suffice(data, set, error))
         return false;
     for (size_t i = 0; !source->label_width && i < census->labels.count; i++) {
-        if (!recipe_check_label(&data->recipe, label_mapped(&source->map, census_tally(census, i)->label), error)) {
+        if (!pipeline_check_label(&data->pipeline, label_mapped(&source->map, census_tally(census, i)->label), error)) {
             source->type->locate(source, census_tally(census, i)->first, error);
             return false;
         }
@@ -251,10 +251,10 @@ static bool check_labels(Data *data, DataSet set, Error *error) {
 }
 
 bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error) {
-    Recipe *const recipe = &data->recipe;
-    recipe->rule_count = min_size(count, LENGTH(recipe->rules));
-    for (size_t i = 0; i < recipe->rule_count; i++)
-        recipe->rules[i] = rules[i];
+    Pipeline *const pipeline = &data->pipeline;
+    pipeline->rule_count = min_size(count, LENGTH(pipeline->rules));
+    for (size_t i = 0; i < pipeline->rule_count; i++)
+        pipeline->rules[i] = rules[i];
     for (DataSet set = SET_TRAIN; set < SET_COUNT; set++)
         if (data->sources[set] && !check_labels(data, set, error))
             return false;

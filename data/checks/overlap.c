@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "base/log.h"
-#include "data/scan.h"
+#include "data/checks/scan.h"
 
 enum { PIECE_BYTES = 64, MIN_COMPARED_VALUES = 32, RARE_OVERLAP = 100 };
 
@@ -22,7 +22,7 @@ RecordDigest record_digest(const Record *record) {
 }
 
 bool overlap_is_sought(const Data *data) {
-    const DataSettings *const settings = &data->recipe.settings;
+    const DataSettings *const settings = &data->pipeline.settings;
     return data->sources[SET_TRAIN] && data->sources[SET_TEST] && !settings->keep_overlap &&
            !path_is_same(settings->train, settings->test);
 }
@@ -57,10 +57,10 @@ typedef struct {
     Overlap found;  // the test records that were met
 } Search;
 
-static bool add_test_record(void *context, const Sighting *sighting, const Error *fault) {
+static bool add_test_record(void *context, const ScannedRecord *seen, const Error *fault) {
     (void)fault;
     Search *const search = context;
-    search->out_of_memory = !overlap_add(search->overlap, sighting->digest);
+    search->out_of_memory = !overlap_add(search->overlap, seen->digest);
     return !search->out_of_memory;
 }
 
@@ -79,27 +79,27 @@ bool overlap_read_tests(Data *data, Error *error) {
     return scan_source(data, test, &request, error) && (!search.out_of_memory || fail_memory(error));
 }
 
-static bool note_training_record(Search *search, const Sighting *sighting) {
+static bool note_training_record(Search *search, const ScannedRecord *seen) {
     const size_t known = search->labels.count;
-    const size_t index = key_table_add(&search->labels, (uint64_t)sighting->label);
-    const ClassShare fresh = {.first = sighting->number, .digest = sighting->digest.whole};
+    const size_t index = key_table_add(&search->labels, (uint64_t)seen->label);
+    const ClassShare fresh = {.first = seen->number, .digest = seen->digest.whole};
     if (index == KEY_ABSENT || (index == known && !bytes_append(&search->classes, &fresh, sizeof fresh)))
         return false;
     ClassShare *const share = (ClassShare *)search->classes.data + index;
     search->records++;
     share->records++;
-    share->varied |= sighting->digest.whole != share->digest;
-    if (!overlap_has(search->overlap, sighting->digest))
+    share->varied |= seen->digest.whole != share->digest;
+    if (!overlap_has(search->overlap, seen->digest))
         return true;
     share->shared++;
-    return bytes_append(&search->shared, &(SharedRecord){sighting->number, index}, sizeof(SharedRecord)) &&
-           overlap_add(&search->found, sighting->digest);
+    return bytes_append(&search->shared, &(SharedRecord){seen->number, index}, sizeof(SharedRecord)) &&
+           overlap_add(&search->found, seen->digest);
 }
 
-static bool see_training_record(void *context, const Sighting *sighting, const Error *fault) {
+static bool see_training_record(void *context, const ScannedRecord *seen, const Error *fault) {
     (void)fault;
     Search *const search = context;
-    search->out_of_memory = sighting->readable && !note_training_record(search, sighting);
+    search->out_of_memory = seen->readable && !note_training_record(search, seen);
     return !search->out_of_memory;
 }
 
