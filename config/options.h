@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "config/close_name.h"
 #include "config/config.h"
 
 #include <stdio.h>
@@ -64,7 +65,3 @@ bool option_check_list(const ConfigSection *section, const char *key, bool whole
 bool options_resolve_paths(Config *config, const char *section, const Option *options, Error *error);
 // A Markdown table of keys, defaults and help.
 void options_print(FILE *out, const Option *options);
-
-// For "did you mean": the candidate that `word` is a typo, a prefix, a plural, another spelling or another trainer's
-// name of. NULL if none is that close.
-const char *close_name(const char *word, const char *const *candidates, size_t count);

@@ -4,7 +4,7 @@
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/random.h"
-#include "config/options.h"
+#include "config/close_name.h"
 
 #include <ctype.h>
 #include <glob.h>
