@@ -2,9 +2,6 @@
 
 #include "base/random.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum { LANES = 4, FIRST_CAPACITY = 64 };
 
 struct KeySlot {
@@ -47,7 +44,7 @@ size_t key_table_find(const KeyTable *table, uint64_t key) {
 static bool make_room(KeyTable *table) {
     if (2 * table->count < table->capacity)
         return true;
-    KeyTable larger = {.count = table->count, .capacity = max_size(FIRST_CAPACITY, 2 * table->capacity)};
+    KeyTable larger = {NULL, table->count, max_size(FIRST_CAPACITY, 2 * table->capacity), table->values};
     larger.slots = calloc(larger.capacity, sizeof *larger.slots);
     if (!larger.slots)
         return false;
@@ -68,7 +65,15 @@ size_t key_table_add(KeyTable *table, uint64_t key) {
     return slot->rank - 1;
 }
 
+void *key_table_value(KeyTable *table, uint64_t key, const void *initial, size_t size) {
+    if (key_table_find(table, key) == KEY_ABSENT && !bytes_append(&table->values, initial, size))
+        return NULL;
+    const size_t number = key_table_add(table, key);
+    return number == KEY_ABSENT ? NULL : (char *)table->values.data + number * size;
+}
+
 void key_table_free(KeyTable *table) {
+    bytes_free(&table->values);
     free(table->slots);
     *table = (KeyTable){0};
 }

@@ -2,6 +2,7 @@
 // whose size occurs in both lists are read.
 #include "data/sources/chunk_overlap.h"
 
+#include "base/key_table.h"
 #include "base/random.h"
 
 #include <fcntl.h>
@@ -10,18 +11,8 @@
 
 enum { TAIL_BYTES = 4096 };
 
-// Sorted keys.
-typedef struct {
-    uint64_t *keys;
-    size_t count;
-} KeySet;
-
-static bool has_key(KeySet set, uint64_t key) {
-    return bsearch(&key, set.keys, set.count, sizeof key, compare_hashes) != NULL;
-}
-
-static void sort_keys(KeySet set) {
-    qsort(set.keys, set.count, sizeof *set.keys, compare_hashes);
+static bool has_key(const KeyTable *table, uint64_t key) {
+    return key_table_find(table, key) != KEY_ABSENT;
 }
 
 // 0 if the file is empty or cannot be read.
@@ -49,48 +40,42 @@ static uint64_t path_key(uint64_t root, const ChunkList *list, const ChunkFile *
     return hash_bytes(root, name, length_without_gz(name));
 }
 
-static KeySet sizes_of(const ChunkList *list) {
-    const KeySet sizes = {calloc(list->count + 1, sizeof *sizes.keys), list->count};
-    for (size_t i = 0; sizes.keys && i < list->count; i++)
-        sizes.keys[i] = chunk_list_files(list)[i].size;
-    if (sizes.keys)
-        sort_keys(sizes);
-    return sizes;
+static bool add_sizes(KeyTable *sizes, const ChunkList *list) {
+    for (size_t i = 0; i < list->count; i++)
+        if (key_table_add(sizes, chunk_list_files(list)[i].size) == KEY_ABSENT)
+            return false;
+    return true;
 }
 
-// The keys of all paths, and of the content of files that have one of `sizes`.
-static KeySet identities_of(const ChunkList *list, KeySet sizes) {
-    KeySet set = {calloc(2 * list->count + 1, sizeof *set.keys), 0};
-    if (!set.keys)
-        return set;
+// Adds the keys of all paths, and of the content of files that have one of `sizes`.
+static bool add_identities(KeyTable *keys, const ChunkList *list, const KeyTable *sizes) {
     const uint64_t root = root_key(list);
     for (size_t i = 0; i < list->count; i++) {
         const ChunkFile *const file = &chunk_list_files(list)[i];
         const uint64_t content = has_key(sizes, file->size) ? content_key(list, file) : 0;
-        set.keys[set.count++] = path_key(root, list, file);
-        if (content)
-            set.keys[set.count++] = content;
+        if (key_table_add(keys, path_key(root, list, file)) == KEY_ABSENT ||
+            (content && key_table_add(keys, content) == KEY_ABSENT))
+            return false;
     }
-    sort_keys(set);
-    return set;
+    return true;
 }
 
 bool chunk_list_subtract(ChunkList *list, ChunkList *others) {
     chunk_list_measure(list);
     chunk_list_measure(others);
-    const KeySet own_sizes = sizes_of(list), other_sizes = sizes_of(others);
-    const KeySet taken = own_sizes.keys && other_sizes.keys ? identities_of(others, own_sizes) : (KeySet){0};
+    KeyTable own_sizes = {0}, other_sizes = {0}, taken = {0};
+    const bool ok =
+        add_sizes(&own_sizes, list) && add_sizes(&other_sizes, others) && add_identities(&taken, others, &own_sizes);
     ChunkFile *const files = chunk_list_files(list);
     const uint64_t root = root_key(list);
     size_t kept = 0;
-    for (size_t i = 0; taken.keys && i < list->count; i++)
-        if (!has_key(taken, path_key(root, list, &files[i])) &&
-            !(has_key(other_sizes, files[i].size) && has_key(taken, content_key(list, &files[i]))))
+    for (size_t i = 0; ok && i < list->count; i++)
+        if (!has_key(&taken, path_key(root, list, &files[i])) &&
+            !(has_key(&other_sizes, files[i].size) && has_key(&taken, content_key(list, &files[i]))))
             files[kept++] = files[i];
-    const bool ok = taken.keys != NULL;
     list->count = ok ? kept : list->count;
-    free(own_sizes.keys);
-    free(other_sizes.keys);
-    free(taken.keys);
+    key_table_free(&own_sizes);
+    key_table_free(&other_sizes);
+    key_table_free(&taken);
     return ok;
 }

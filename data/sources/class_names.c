@@ -25,11 +25,10 @@ static bool short_form_key(const char *name, uint64_t *key) {
 
 // A short form that two classes share finds neither.
 static bool add_key(ClassNames *names, uint64_t key, int32_t label, bool first_wins) {
-    const size_t before = names->keys.count;
-    const size_t number = key_table_add(&names->keys, key);
-    if (number < before && !first_wins)
-        ((int32_t *)names->labels.data)[number] = NO_CLASS;
-    return number < before || (number == before && bytes_append(&names->labels, &label, sizeof label));
+    int32_t *const stored = key_table_value(&names->keys, key, &label, sizeof label);
+    if (stored && *stored != label && !first_wins)
+        *stored = NO_CLASS;
+    return stored != NULL;
 }
 
 bool class_names_set(ClassNames *names, const char *text, Error *error) {
@@ -60,13 +59,12 @@ void class_names_free(ClassNames *names) {
     free(names->strings);
     free((void *)names->names);
     key_table_free(&names->keys);
-    bytes_free(&names->labels);
     *names = (ClassNames){0};
 }
 
 static int32_t label_of_key(const ClassNames *names, uint64_t key) {
     const size_t number = key_table_find(&names->keys, key);
-    return number == KEY_ABSENT ? NO_CLASS : ((const int32_t *)names->labels.data)[number];
+    return number == KEY_ABSENT ? NO_CLASS : ((const int32_t *)names->keys.values.data)[number];
 }
 
 static bool is_one_word(const char *name) {

@@ -1,7 +1,6 @@
 // Class names in label order. As text, each ends with '\n'. Names are bytes, in whatever encoding.
 #pragma once
 
-#include "base/bytes.h"
 #include "base/error.h"
 #include "base/key_table.h"
 
@@ -13,8 +12,7 @@ typedef struct {
     size_t count;
     const char **names;
     char *strings; // the text, with a NUL for each '\n'
-    KeyTable keys; // of the names, and of their short forms
-    Bytes labels;  // int32_t: for each key
+    KeyTable keys; // from the digests of the names, and of their short forms, to int32_t labels
 } ClassNames;
 
 // Replaces the content with a copy of `text`, which may be NULL. An empty line is a class without a name.

@@ -296,12 +296,6 @@ static bool narrow_to_limit(Source *source, Error *error) {
     return true;
 }
 
-static int compare_places(const void *a, const void *b) {
-    const uint64_t first = ((const Candidate *)a)->place;
-    const uint64_t second = ((const Candidate *)b)->place;
-    return (first > second) - (first < second);
-}
-
 // Lists the chunks with places from the round's start to `end`, in order, and counts those of the epoch before them.
 static bool list_candidates(Reading *reading, size_t count, uint64_t end, size_t *earlier) {
     const RoundRequest *const request = reading->request;
@@ -321,7 +315,7 @@ static bool list_candidates(Reading *reading, size_t count, uint64_t end, size_t
     }
     if (reading->candidates.size)
         qsort(reading->candidates.data, reading->candidates.size / sizeof(Candidate), sizeof(Candidate),
-              compare_places);
+              compare_hashes);
     return true;
 }
 

@@ -41,14 +41,12 @@ static const char *place_absolute(ListPaths *paths, const char *path) {
     const uint64_t key = digest_bytes(0, path, (size_t)(path_name(path) - path));
     const size_t known = key_table_find(&paths->folders, key);
     if (known != KEY_ABSENT)
-        return path + ((const size_t *)paths->cuts.data)[known];
+        return path + ((const size_t *)paths->folders.values.data)[known];
     const size_t cut = paths->folders.count || paths->misses < MAX_MISSES ? find_cut(paths, path) : SIZE_MAX;
     paths->misses += cut == SIZE_MAX;
     if (cut == SIZE_MAX)
         return path;
-    return key_table_add(&paths->folders, key) != KEY_ABSENT && bytes_append(&paths->cuts, &cut, sizeof cut)
-               ? path + cut
-               : NULL;
+    return key_table_value(&paths->folders, key, &cut, sizeof cut) ? path + cut : NULL;
 }
 
 const char *list_paths_resolve(ListPaths *paths, const char *written) {
@@ -68,7 +66,6 @@ const char *list_paths_resolve(ListPaths *paths, const char *written) {
 
 void list_paths_free(ListPaths *paths) {
     key_table_free(&paths->folders);
-    bytes_free(&paths->cuts);
     bytes_free(&paths->result);
 }
 

@@ -8,8 +8,7 @@ typedef struct {
     const char *root;
     bool root_given;
     enum { BACKSLASH_UNSEEN, BACKSLASH_PARTS_FOLDERS, BACKSLASH_IN_NAMES } backslash;
-    KeyTable folders; // of absolute paths
-    Bytes cuts;       // size_t, for each of them: the bytes that `root` replaces
+    KeyTable folders; // from the folder of an absolute path to the bytes (size_t) that `root` replaces
     size_t misses;
     Bytes result;
 } ListPaths;
