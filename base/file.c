@@ -131,6 +131,18 @@ bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Erro
     return read_file(path, true, limit, content, error);
 }
 
+bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return fail_machine(error, "cannot read: %s; check the disk, then --resume", strerror(errno));
+        if (got == 0)
+            return fail_input(error, "the file was cut short while in use; restore it, then --resume");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
 // Where the old group cannot be kept, the new one gets no more than everyone had.
 static void copy_permissions(int descriptor, const struct stat *old) {
     const bool same_group = fchown(descriptor, (uid_t)-1, old->st_gid) == 0;

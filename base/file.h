@@ -22,6 +22,9 @@ bool file_read(const char *path, size_t limit, FileContent *content, Error *erro
 // Gzipped or plain, whatever the name. `limit` applies to the inflated size. A cut or damaged stream is an error.
 bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Error *error);
 
+// All of `size` bytes at `offset` of a file that was whole when it was opened. The message names no path.
+bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error);
+
 // A file that appears under its name only once all of it is on the disk; until then the old one stays as it was.
 // The new file has the old one's permissions. A link of that name is replaced, and what it led to is left alone.
 // Write to `stream` without checking: atomic_file_commit reports any failure.

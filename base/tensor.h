@@ -27,3 +27,7 @@ SHARED_INLINE size_t shape_size(Shape shape) {
 SHARED_INLINE bool shape_equal(Shape a, Shape b) {
     return a.c == b.c && a.h == b.h && a.w == b.w;
 }
+
+SHARED_INLINE bool pair_equal(Pair a, Pair b) {
+    return a.h == b.h && a.w == b.w;
+}

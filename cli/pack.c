@@ -7,7 +7,7 @@
 #include "base/threads.h"
 #include "cli/pack_mean.h"
 #include "data/checks/survey.h"
-#include "data/sources/image_list.h"
+#include "data/sources/folder.h"
 #include "data/sources/pack_notes.h"
 #include "data/sources/skips.h"
 #include "data/transforms/resize.h"

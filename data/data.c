@@ -1,22 +1,16 @@
 #include "data/data.h"
 
 #include "base/file.h"
-#include "base/file_kind.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "data/checks/audit.h"
+#include "data/checks/input_mistakes.h"
 #include "data/setup/class_numbering.h"
-#include "data/sources/leela.h"
-#include "data/sources/pack_notes.h"
+#include "data/setup/input_format.h"
+#include "data/sources/registry.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-enum { COUNTED_CHUNKS = 256 };
-
-const char *const set_keys[SET_COUNT] = {"train", "test"};
-const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
+enum { CHECKED_CHUNKS = 8, COUNTED_CHUNKS = 256 };
 
 // The caller may change the config, in which the paths lie.
 static bool copy_paths(Data *data, Error *error) {
@@ -33,77 +27,45 @@ static bool copy_paths(Data *data, Error *error) {
     return true;
 }
 
-// Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
-bool data_require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
-    if (!path || access(path, F_OK) == 0)
-        return true;
-    const char *const cause = strerror(errno);
-    if (!config_entry(section, key)->line)
-        return fail_config(error, section, key, "%s: cannot open: %s; check the path", path, cause);
-    return fail_config(error, section, key,
-                       "%s: cannot open: %s; put it there, or name another with --set data.%s=PATH", path, cause, key);
-}
-
-static bool open_set(Data *data, const ConfigSection *section, const DataRequest *request, DataSet set, Error *error) {
-    static const SourceType *const types[] = {[FORMAT_IDX] = &idx_source,
-                                              [FORMAT_LMDB] = &lmdb_source,
-                                              [FORMAT_LEELA] = &leela_source,
-                                              [FORMAT_FOLDER] = &folder_source};
+static bool open_set(Data *data, DataSet set, Error *error) {
+    const DataRequest *const request = &data->request;
     const DataSettings *const settings = &data->pipeline.settings;
-    const bool split = settings->format == FORMAT_LEELA && !settings->test;
+    const bool split = data->pipeline.type->chunked && !settings->test;
     const char *const path = set == SET_TRAIN || split ? settings->train : settings->test;
     if (!path)
-        return fail_config(error, section, NULL, "there is no `%s` key; add one, or give %s", set_keys[set],
+        return fail_config(error, data->section, NULL, "there is no `%s` key; add one, or give %s", set_keys[set],
                            set == SET_TRAIN ? "--data" : "--test-data");
-    const char *const labels = set == SET_TRAIN ? settings->train_labels : settings->test_labels;
-    if (settings->format == FORMAT_IDX && path_is_folder(path)) {
-        config_error(error, section, set_keys[set],
-                     "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela", path);
-        return fail_file_kind(error, path, KINDS(KIND_FOLDER), "an IDX file");
-    }
-    if (settings->format == FORMAT_IDX && !labels && file_type(path).kind != KIND_IDX && path_exists(path)) {
-        error_set(error, STATUS_INPUT, "%s: not an IDX file; name one, or change `format`", path);
-        return fail_file_kind(error, path, KINDS(KIND_IDX) | KINDS_GZIPPED, "an IDX file");
-    }
-    if (settings->format == FORMAT_IDX && !labels)
-        return fail_config(error, section, set_keys[set], "IDX keeps labels in a file of their own; add `%s`",
-                           label_keys[set]);
-    if (settings->format != FORMAT_LEELA && (!data_require_path(section, set_keys[set], path, error) ||
-                                             !data_require_path(section, label_keys[set], labels, error)))
-        return false;
+    const char *const other_set = set == SET_TRAIN ? settings->test : settings->train;
     const bool keeps_all = settings->keep_overlap && numbering_is_unrecorded(request); // even a set within the other
-    data->sources[set] =
-        source_open(&(Source){.type = types[settings->format],
-                              .settings = settings,
-                              .set = set,
-                              .path = path,
-                              .other_set = keeps_all          ? NULL
-                                           : set == SET_TRAIN ? settings->test
-                                                              : settings->train,
-                              .raw_is_bgr = request->notes.caffe_order ||
-                                            (set == SET_TEST && data->starts_run && data->holds_pictures),
-                              .threads = data->threads,
-                              .starts_run = data->starts_run,
-                              .first_rank = data->first_rank,
-                              .broadcast = data->broadcast},
-                    error);
+    const Source plan = {.type = data->pipeline.type,
+                         .settings = settings,
+                         .set = set,
+                         .path = path,
+                         .other_set = keeps_all ? NULL : other_set,
+                         .raw_is_bgr = request->notes.caffe_order ||
+                                       (set == SET_TEST && request->starts_run && data->holds_pictures),
+                         .threads = request->threads,
+                         .starts_run = request->starts_run,
+                         .first_rank = request->first_rank,
+                         .broadcast = request->broadcast};
+    data->sources[set] = data->censuses[set].source = source_open(&plan, data->section, error);
     return data->sources[set] != NULL;
 }
 
-static bool open_leela_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    const DataUse use = request->use;
+static bool open_chunk_sets(Data *data, Error *error) {
+    const DataUse use = data->request.use;
     const DataSettings *const settings = &data->pipeline.settings;
     if (use == DATA_FOR_SHAPES || use == DATA_FOR_PREDICT)
         return true;
-    if ((use == DATA_FOR_TRAIN && !open_set(data, section, request, SET_TRAIN, error)) ||
-        !open_set(data, section, request, SET_TEST, error))
+    if ((use == DATA_FOR_TRAIN && !open_set(data, SET_TRAIN, error)) || !open_set(data, SET_TEST, error))
         return false;
-    if (leela_chunk_count(data->sources[SET_TEST]))
+    if (data->sources[SET_TEST]->chunks)
         return true;
     source_close(data->sources[SET_TEST]);
-    data->sources[SET_TEST] = NULL;
+    data->sources[SET_TEST] = data->censuses[SET_TEST].source = NULL;
     if (use == DATA_FOR_TEST)
-        return fail_config(error, section, "train", "no chunk is held out for tests; add `test`, or give --test-data");
+        return fail_config(error, data->section, "train",
+                           "no chunk is held out for tests; add `test`, or give --test-data");
     if (settings->test_share > 0)
         log_warning("%s: too few chunks to hold some out, so all are trained on and there are no tests; add `test` "
                     "to [data], or give --test-data",
@@ -111,64 +73,72 @@ static bool open_leela_sets(Data *data, const ConfigSection *section, const Data
     return true;
 }
 
-static bool open_image_sets(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    const DataUse use = request->use;
+static bool open_record_sets(Data *data, Error *error) {
+    const DataUse use = data->request.use;
     const DataSettings *const settings = &data->pipeline.settings;
     if (use == DATA_FOR_TEST)
-        return open_set(data, section, request, SET_TEST, error);
+        return open_set(data, SET_TEST, error);
     if (use == DATA_FOR_TRAIN)
-        return open_set(data, section, request, SET_TRAIN, error) &&
-               (!settings->test || open_set(data, section, request, SET_TEST, error));
-    if (settings->shape.c ||
-        open_set(data, section, request, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
+        return open_set(data, SET_TRAIN, error) && (!settings->test || open_set(data, SET_TEST, error));
+    if (settings->shape.c || open_set(data, settings->train || !settings->test ? SET_TRAIN : SET_TEST, error))
         return true;
     return fail_within(error, "without --set data.shape=CxHxW, the shape is read from the data");
 }
 
-static bool agree_on_labels(Data *data, const ConfigSection *section, Error *error) {
+static bool find_targets(Data *data, Error *error) {
     const DataSettings *const settings = &data->pipeline.settings;
-    const Source *const train = data->sources[SET_TRAIN];
-    const Source *const test = data->sources[SET_TEST];
-    size_t width = settings->label_width;
-    if (train || test)
-        width = (train ? train : test)->label_width;
-    else if (!width)
-        width = idx_peek_label_width(settings->train_labels);
-    data->pipeline.label_width = width;
-    if (train && test && train->label_width != test->label_width)
+    const ConfigSection *const section = data->section;
+    const SourceType *const type = data->pipeline.type;
+    const Source *const train = data->sources[SET_TRAIN], *const test = data->sources[SET_TEST];
+    data->pipeline.targets = train ? train->targets : test ? test->targets : type->targets;
+    if (!train && !test && type->peek_targets)
+        type->peek_targets(settings, &data->pipeline.targets);
+    const size_t width = label_width(&data->pipeline.targets);
+    if (test && label_width(&test->targets) != width)
         return fail_config(error, section, "test_labels",
                            "training labels have %zu float targets and test labels %zu (0 is class numbers); store "
                            "both alike",
-                           train->label_width, test->label_width);
+                           width, label_width(&test->targets));
     return !settings->label_width || settings->label_width == width ||
            fail_config(error, section, "label_width",
                        "`label_width` is %zu, but the labels have %zu float targets; correct or remove it",
                        settings->label_width, width);
 }
 
-static bool holds_pictures(const DataSettings *settings) {
+static bool holds_pictures(const SourceType *type, const DataSettings *settings) {
     const char *const path = settings->train && path_exists(settings->train) ? settings->train : settings->test;
-    return settings->format == FORMAT_FOLDER || (settings->format == FORMAT_LMDB && path && lmdb_holds_pictures(path));
+    return type->image_files || (type->holds_pictures && path && type->holds_pictures(path));
 }
 
-static bool open_all(Data *data, const Config *config, const DataRequest *request, Error *error) {
-    const ConfigSection *const section = config_section(config, "data");
-    if (!section)
+static bool take_censuses(Data *data, Error *error) {
+    const Pipeline *const pipeline = &data->pipeline;
+    Source *const train = data->sources[SET_TRAIN], *const test = data->sources[SET_TEST];
+    if (train && test && !pipeline->settings.keep_overlap && !path_is_same(train->path, test->path)) {
+        data->overlap.train = train;
+        data->overlap.test = test;
+    }
+    return census_take(&data->censuses[SET_TEST], pipeline, &data->overlap, error) &&
+           overlap_read_tests(&data->overlap, pipeline, error) &&
+           census_take(&data->censuses[SET_TRAIN], pipeline, &data->overlap, error);
+}
+
+static bool open_all(Data *data, const Config *config, Error *error) {
+    if (!(data->section = config_section(config, "data")))
         return fail_input(error, "%s: there is no [data] section; add one with `format` and `train`", config->file);
     DataSettings *const settings = &data->pipeline.settings;
-    if (!settings_parse(section, settings, error) || !copy_paths(data, error))
+    if (!settings_parse(data->section, settings, error) || !copy_paths(data, error))
         return false;
-    data->holds_pictures = request->notes.caffe_order || holds_pictures(settings);
-    const bool boards = settings->format == FORMAT_LEELA;
-    if (!(boards ? open_leela_sets : open_image_sets)(data, section, request, error) ||
-        !agree_on_labels(data, section, error) || !input_format_detect(data, section, request, error))
+    const SourceType *const type = data->pipeline.type = source_types[settings->format];
+    data->holds_pictures = data->request.notes.caffe_order || holds_pictures(type, settings);
+    if (!(type->chunked ? open_chunk_sets : open_record_sets)(data, error) || !find_targets(data, error) ||
+        !input_format_detect(data, error))
         return false;
-    if (boards)
+    if (type->chunked)
         return true;
-    const bool uses_sets = request->use == DATA_FOR_TRAIN || request->use == DATA_FOR_TEST;
-    return (!uses_sets || (census_take(data, SET_TEST, error) && overlap_read_tests(data, error) &&
-                           census_take(data, SET_TRAIN, error))) &&
-           numbering_settle(data, section, request, error) && overlap_settle(data, error);
+    const bool uses_sets = data->request.use == DATA_FOR_TRAIN || data->request.use == DATA_FOR_TEST;
+    const Census *const census = &data->censuses[SET_TRAIN];
+    return (!uses_sets || take_censuses(data, error)) && numbering_settle(data, error) &&
+           overlap_settle(&data->overlap, &data->pipeline, census->shared, census->tried, error);
 }
 
 Data *data_open(const Config *config, const DataRequest *request, Error *error) {
@@ -178,12 +148,9 @@ Data *data_open(const Config *config, const DataRequest *request, Error *error) 
         return NULL;
     }
     pthread_mutex_init(&data->overlap.lock, NULL);
-    data->seed = request->seed;
-    data->starts_run = request->starts_run;
-    data->first_rank = request->first_rank;
-    data->broadcast = request->broadcast;
-    data->threads = min_size(max_size(request->threads, 1), MAX_DATA_THREADS);
-    if (open_all(data, config, request, error))
+    data->request = *request;
+    data->request.threads = min_size(max_size(request->threads, 1), MAX_DATA_THREADS);
+    if (open_all(data, config, error))
         return data;
     data_close(data);
     return NULL;
@@ -194,7 +161,7 @@ void data_close(Data *data) {
         return;
     for (size_t set = 0; set < SET_COUNT; set++) {
         source_close(data->sources[set]);
-        census_free(&data->censuses[set]);
+        key_table_free(&data->censuses[set].labels);
     }
     overlap_close(&data->overlap);
     for (size_t i = 0; i < LENGTH(data->paths); i++)
@@ -222,15 +189,73 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
     const DataSettings *const settings = &data->pipeline.settings;
     Source *const source = data->sources[set];
     *records = source ? source->records - (set == SET_TRAIN ? data->overlap.left_out_count : 0) : 0;
-    if (source && settings->format == FORMAT_LEELA) {
+    if (source && source->type->chunked) {
         ChunkSurvey survey;
-        if (!leela_survey(source, COUNTED_CHUNKS, &survey, error))
+        if (!source->type->survey(source, COUNTED_CHUNKS, &survey, error))
             return false;
         *records =
             divide_up(survey.positions * survey.all_files / survey.files, set == SET_TRAIN ? settings->sample : 1);
     }
     if (set == SET_TEST && settings->test_limit)
         *records = min_size(*records, settings->test_limit);
+    return true;
+}
+
+uint64_t data_fingerprint(Data *data, DataSet set) {
+    Source *const source = data->sources[set];
+    if (!source)
+        return 0;
+    const size_t limit = set == SET_TEST ? source->settings->test_limit : 0;
+    const uint64_t content = source->type->fingerprint ? source->type->fingerprint(source)
+                                                       : census_fingerprint(&data->censuses[set], &source->map);
+    return random_bits(content, source->records && limit >= source->records ? 0 : limit) | 1;
+}
+
+bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error) {
+    Pipeline *const pipeline = &data->pipeline;
+    pipeline->rule_count = min_size(count, LENGTH(pipeline->rules));
+    for (size_t i = 0; i < pipeline->rule_count; i++)
+        pipeline->rules[i] = rules[i];
+    for (size_t set = 0; set < SET_COUNT; set++) {
+        Source *const source = data->sources[set];
+        if (source && !(source->type->chunked ? source->type->survey(source, CHECKED_CHUNKS, &(ChunkSurvey){0}, error)
+                                              : census_check(&data->censuses[set], pipeline, data->names.count, error)))
+            return false;
+    }
+    return true;
+}
+
+LabelSummary data_label_summary(const Data *data, DataSet set) {
+    return census_summary(&data->censuses[set], &data->pipeline);
+}
+
+bool data_expect_maps(const Data *data, const ConfigSection *section, Shape map, Error *error) {
+    return check_target_maps(&data->pipeline, section, data->first_size, map, error);
+}
+
+bool data_scan(Data *data, FILE *out, Error *error) {
+    bool ok = true;
+    for (size_t set = 0; set < SET_COUNT; set++) {
+        Error later;
+        if (!data->sources[set] ||
+            audit_source(data->sources[set], &data->pipeline, &data->overlap, out, ok ? error : &later))
+            continue;
+        if (!ok)
+            log_warning("%s", later.message);
+        ok = false;
+    }
+    return ok;
+}
+
+bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
+    const BatchSlot slot = batch_slot(layout, batch, index);
+    Bytes *const file = &data->workspace.record.stored;
+    Record record = {0};
+    if (!image_file_read(".", path, file, error) ||
+        record_from_image(&record, file->data, file->size, error) != READ_OK ||
+        prepare_record(&data->pipeline, &record, false, 0, &data->workspace,
+                       &(BatchSlot){slot.values, slot.transform, {NULL}}, error) != READ_OK)
+        return fail_within(error, "%s", path);
     return true;
 }
 

@@ -1,21 +1,18 @@
-// The keys of [data].
+// The values of the keys of [data]; setup/keys.c parses them.
 #pragma once
 
 #include "config/options.h"
-#include "formats/image.h"
+#include "formats/image_types.h"
 
 enum { SETTINGS_MAX_SIDE = 1 << 14 };
 
-typedef enum { FORMAT_IDX, FORMAT_LMDB, FORMAT_LEELA, FORMAT_FOLDER } SourceFormat;
 typedef enum { ORDER_RGB, ORDER_BGR } ChannelOrder;
 typedef enum { FAST_JPEG_TRAINING, FAST_JPEG_ALWAYS, FAST_JPEG_NEVER } FastJpeg;
 typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
 
-extern const char *const channel_order_names[], *const alpha_names[];
-
 // A size or path that is absent is 0 or NULL.
 typedef struct {
-    SourceFormat format;
+    int format; // an index in source_types
     Shape shape;
     const char *train, *test, *train_labels, *test_labels, *root, *classes, *endings;
     bool shuffle;
@@ -45,6 +42,3 @@ typedef struct {
     bool symmetry;
     ValueSide value_for;
 } DataSettings;
-
-// Refuses keys that do not suit the format or each other. The paths point into the section.
-bool settings_parse(const ConfigSection *section, DataSettings *settings, Error *error);

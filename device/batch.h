@@ -39,6 +39,7 @@ typedef struct {
     bool classes;
     size_t width;
     size_t offset; // bytes from the start of the batch to the array of all records' targets
+    Shape shape;   // of the `width` values; 1x1x1 for a class number
 } TargetFormat;
 
 enum { BATCH_MAX_TARGETS = 2 };

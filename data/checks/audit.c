@@ -1,7 +1,6 @@
-// For `ctrain check`: every record is read and decoded, and every bad one is named.
+#include "data/checks/audit.h"
+
 #include "base/log.h"
-#include "data/checks/scan.h"
-#include "data/sources/leela.h"
 
 #include <math.h>
 
@@ -14,35 +13,38 @@ typedef struct {
     Error first_skip;
 } Audit;
 
-static bool count_record(void *context, const ScannedRecord *seen, const Error *fault) {
+static bool count_record(void *context, const ScannedRecord *seen) {
     Audit *const audit = context;
     audit->sound += seen->result == READ_OK;
     audit->shared += audit->overlap && overlap_has(audit->overlap, seen->digest);
     if (seen->result == READ_SKIPPED && !audit->skipped++)
-        audit->first_skip = *fault;
+        audit->first_skip = *seen->fault;
     if (seen->result != READ_FAILED)
         return true;
     if (!audit->faults++)
-        *audit->first_fault = *fault;
+        *audit->first_fault = *seen->fault;
     else if (audit->faults <= MAX_NAMED_FAULTS)
-        log_warning("%s", fault->message);
+        log_warning("%s", seen->fault->message);
     return true;
 }
 
 static bool audit_chunks(Source *source, const char *name, FILE *out, Error *error) {
     ChunkSurvey survey;
-    const bool ok = leela_survey(source, SIZE_MAX, &survey, error);
+    const bool ok = source->type->survey(source, SIZE_MAX, &survey, error);
     fprintf(out, "%s: %s: %zu positions; %zu bad records in %zu chunks are skipped\n", name, source->summary,
             (size_t)survey.positions, (size_t)survey.bad_records, survey.bad_files);
     return ok;
 }
 
-static bool audit_records(Data *data, Source *source, const char *name, FILE *out, Error *error) {
-    Audit audit = {.overlap = source->set == SET_TRAIN && data->overlap.watching ? &data->overlap : NULL,
-                   .first_fault = error};
+bool audit_source(Source *source, const Pipeline *pipeline, const Overlap *overlap, FILE *out, Error *error) {
+    const char *const name = set_keys[source->set];
+    skips_name_all(&source->skips);
+    if (source->type->chunked)
+        return audit_chunks(source, name, out, error);
+    Audit audit = {.overlap = source->set == SET_TRAIN && overlap->watching ? overlap : NULL, .first_fault = error};
     const ScanRequest request = {
         .stride = 1, .decoded_pixels = INFINITY, .task = "reading records", .see = count_record, .context = &audit};
-    const bool read = scan_source(data, source, &request, error);
+    const bool read = scan_source(source, pipeline, &request, error);
     fprintf(out, "%s: %s: %zu sound, %zu skipped, %zu that would stop a run\n", name, source->summary, audit.sound,
             audit.skipped, audit.faults);
     if (audit.shared)
@@ -53,24 +55,4 @@ static bool audit_records(Data *data, Source *source, const char *name, FILE *ou
         return true;
     *error = audit.first_skip;
     return source_fail_skips(source, audit.skipped, source->records, error);
-}
-
-bool data_scan(Data *data, FILE *out, Error *error) {
-    static const char *const names[SET_COUNT] = {"train", "test"};
-    bool ok = true;
-    for (size_t set = 0; set < SET_COUNT; set++) {
-        Source *const source = data->sources[set];
-        if (!source)
-            continue;
-        skips_name_all(&source->skips);
-        Error later;
-        Error *const fault = ok ? error : &later;
-        const bool sound = data->pipeline.settings.format == FORMAT_LEELA
-                               ? audit_chunks(source, names[set], out, fault)
-                               : audit_records(data, source, names[set], out, fault);
-        if (!sound && !ok)
-            log_warning("%s", later.message);
-        ok = ok && sound;
-    }
-    return ok;
 }

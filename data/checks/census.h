@@ -1,7 +1,7 @@
-// What a look at a set's records finds before step 1: at all of them where that is cheap, and else at a spread.
+// The check of a set's labels, sizes and values before step 1: of all records where that is cheap, else of a sample.
 #pragma once
 
-#include "data/sources/source.h"
+#include "data/checks/overlap.h"
 
 // The records that have one label, as it is stored.
 typedef struct {
@@ -10,24 +10,24 @@ typedef struct {
     uint64_t digest; // a sum over them
 } LabelTally;
 
-// Zeroed, it has seen nothing.
+// Zeroed but for its source, it has seen nothing.
 typedef struct {
-    KeyTable labels;
-    Bytes tallies;        // LabelTally, for each of those
+    Source *source;
+    KeyTable labels;      // to their LabelTally
     LabelSummary summary; // all but the class numbers
-    size_t label_changes; // from one record to the next
     size_t tried, shared; // records; the latter are in the test set too
-    // A fault waits for data_expect_labels, so that `ctrain check` can go on to name the others.
-    bool failed;
+    // Its status is STATUS_OK if there is none. It waits for census_check, so that `ctrain check` can name the others.
     Error fault;
 } Census;
 
-// Fills in the set's census. The test set's comes first, since the training set is compared with it.
-bool census_take(Data *data, DataSet set, Error *error);
-void census_free(Census *census);
-// The same for the same records with the same labels after `map`, which may be NULL.
-uint64_t census_fingerprint(const Census *census, const Source *source, const LabelMap *map);
+// Does nothing without a source. Take the test set's first, since the training set is compared with it.
+bool census_take(Census *census, const Pipeline *pipeline, Overlap *overlap, Error *error);
+// Equal for the same records with the same labels after `map`, which may be NULL.
+uint64_t census_fingerprint(const Census *census, const LabelMap *map);
+// These two need the pipeline's rules. `names` is the number of the net's class names.
+LabelSummary census_summary(const Census *census, const Pipeline *pipeline);
+bool census_check(const Census *census, const Pipeline *pipeline, size_t names, Error *error);
 
 static inline const LabelTally *census_tally(const Census *census, size_t index) {
-    return (const LabelTally *)census->tallies.data + index;
+    return (const LabelTally *)census->labels.values.data + index;
 }

@@ -3,8 +3,10 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "data/transforms/prepare.h"
 
 enum { RECORDS_PER_TASK = 64, MIN_DECODED_IMAGES = 24, DECODING_OVERHEAD_PIXELS = 4096 };
+enum { PIECE_BYTES = 64, MIN_COMPARED_VALUES = 32 };
 
 // What a thread found in its task.
 typedef struct {
@@ -20,10 +22,26 @@ typedef struct {
     Source *source;
     Round round;
     uint64_t earlier; // records in the rounds so far
-    size_t seen;
-    bool stopped;
+    size_t seen, skipped;
+    bool stopped, out_of_memory;
     Finding *findings;
 } Scan;
+
+static size_t stored_bytes(const Record *record) {
+    return record->encoded ? record->size : shape_size(record->shape) * encoding_bytes(record->encoding);
+}
+
+uint64_t record_quick_digest(const Record *record) {
+    if (!record->encoded && shape_size(record->shape) < MIN_COMPARED_VALUES)
+        return 0;
+    const size_t size = stored_bytes(record);
+    const char *const middle = (const char *)record->bytes + size / 2;
+    return digest_bytes(size, middle, min_size(PIECE_BYTES, size / 2)) | 1;
+}
+
+RecordDigest record_digest(const Record *record) {
+    return (RecordDigest){record_quick_digest(record), digest_bytes(0, record->bytes, stored_bytes(record))};
+}
 
 // A whole JPEG has its end marker after the start of its last scan, and a PNG has its own near the end.
 static bool looks_cut(const Record *record) {
@@ -91,7 +109,7 @@ static void describe_targets(const float *targets, size_t width, ScannedRecord *
     }
     seen->target_sum = (float)sum;
     seen->tied = peaks > 1 && greatest > 0;
-    seen->target_digest = digest_bytes(0, targets, width * sizeof *targets);
+    seen->target_digest = digest_bytes(seen->target_digest, targets, width * sizeof *targets);
 }
 
 static ReadResult examine(const Scan *scan, const Record *record, Image *image, ScannedRecord *seen, Error *error) {
@@ -102,8 +120,11 @@ static ReadResult examine(const Scan *scan, const Record *record, Image *image, 
         scan->request->stride > 1 || record->number % divide_up(scan->source->records, SPREAD_RECORDS) == 0;
     if (seen->has_values)
         seen->values = range_of_values(record);
-    if (record->targets)
-        describe_targets(record->targets, scan->source->label_width, seen);
+    for (size_t i = scan->source->targets.count; i-- > 0;) {
+        const size_t floats = target_floats(&scan->source->targets.items[i]);
+        if (floats)
+            describe_targets(record->targets[i], floats, seen);
+    }
     if (!pipeline_check_record(scan->pipeline, record, error))
         return READ_FAILED;
     if (!record->encoded || scan->request->decoded_pixels == 0)
@@ -113,7 +134,7 @@ static ReadResult examine(const Scan *scan, const Record *record, Image *image, 
     return cut || seen->drawn ? decode(scan->pipeline, record, image, error) : READ_OK;
 }
 
-// A draw within each run, since a fixed stride would miss what recurs in step with it.
+// Takes a random record from each run of `stride`, since a fixed offset would miss a pattern with that period.
 static void scan_task(void *context, size_t thread, size_t task) {
     Scan *const scan = context;
     Finding *const finding = &scan->findings[thread];
@@ -128,7 +149,7 @@ static void scan_task(void *context, size_t thread, size_t task) {
         ScannedRecord *const seen = &finding->records[finding->count++];
         Record record;
         ReadResult result = source_read(scan->source, &scan->round, item, &finding->workspace.record, &record, fault);
-        *seen = (ScannedRecord){.number = record.number};
+        *seen = (ScannedRecord){.number = record.number, .fault = fault};
         if (result == READ_OK)
             result = examine(scan, &record, &finding->workspace.image, seen, fault);
         if (result != READ_OK)
@@ -142,33 +163,33 @@ static bool gather_task(void *context, size_t thread, size_t task) {
     Scan *const scan = context;
     const ScanRequest *const request = scan->request;
     const Finding *const finding = &scan->findings[thread];
-    for (size_t i = 0; i < finding->count && !scan->stopped; i++)
-        scan->stopped = !request->see(request->context, &finding->records[i], &finding->faults[i]);
+    for (size_t i = 0; i < finding->count && !scan->stopped; i++) {
+        scan->out_of_memory = !request->see(request->context, &finding->records[i]);
+        scan->skipped += finding->records[i].result == READ_SKIPPED;
+        scan->stopped = scan->out_of_memory || (request->max_skipped && scan->skipped >= request->max_skipped);
+    }
     scan->seen += finding->count;
     if (request->task)
         log_progress(request->task, scan->seen, divide_up(scan->source->records, request->stride), "");
     return !scan->stopped;
 }
 
-bool scan_source(Data *data, Source *source, const ScanRequest *request, Error *error) {
-    Scan scan = {.request = request,
-                 .pipeline = &data->pipeline,
-                 .source = source,
-                 .findings = calloc(data->threads, sizeof(Finding))};
+bool scan_source(Source *source, const Pipeline *pipeline, const ScanRequest *request, Error *error) {
+    Scan scan = {request, pipeline, source, .findings = calloc(source->threads, sizeof(Finding))};
     if (!scan.findings)
         return fail_memory(error);
     bool ok = true;
     for (RoundRequest next = {0}; ok && !next.at.epoch && !scan.stopped; next.at = scan.round.next) {
         ok = source_load_round(source, &next, &scan.round, error);
         const size_t tasks = ok ? divide_up(scan.round.count, RECORDS_PER_TASK * request->stride) : 0;
-        run_in_order(&(OrderedWork){tasks, data->threads, scan_task, gather_task, &scan});
+        run_in_order(&(OrderedWork){tasks, source->threads, scan_task, gather_task, &scan});
         scan.earlier += scan.round.count;
     }
     if (request->task)
         log_progress_end();
-    for (size_t i = 0; i < data->threads; i++)
+    for (size_t i = 0; i < source->threads; i++)
         workspace_free(&scan.findings[i].workspace);
     free(scan.findings);
     round_free(&scan.round);
-    return ok;
+    return ok && (!scan.out_of_memory || fail_memory(error));
 }

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/transforms/pipeline.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -26,9 +25,8 @@ typedef struct {
 } Surveyor;
 
 typedef struct {
-    Source *source; // may be NULL if there is a list
-    const ImageList *list;
-    size_t records, threads, most;
+    Source *source;
+    size_t most;
     Look look;
     const ImageStyle *style;
     ImageSurvey *survey;
@@ -42,7 +40,7 @@ static void merge(ImageSurvey *survey, const ImageSurvey *other) {
     if (!other->count)
         return;
     survey->size = survey->count ? survey->size : other->size;
-    survey->mixed_sizes |= other->mixed_sizes || other->size.h != survey->size.h || other->size.w != survey->size.w;
+    survey->mixed_sizes |= other->mixed_sizes || !pair_equal(other->size, survey->size);
     survey->count += other->count;
     survey->colour |= other->colour;
     survey->alpha |= other->alpha;
@@ -70,15 +68,16 @@ static bool read_head(const char *root, const char *name, Bytes *head) {
 // Most headers lie in a file's first bytes; for the others, and for pixels, all of it is read.
 static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Record *record) {
     Error ignored;
-    if (!walk->list)
+    const ImageList *const list = walk->source->images;
+    if (!list)
         return source_read(walk->source, &walk->round, item, memory, record, &ignored) == READ_OK;
-    const char *const name = image_list_name(walk->list, item);
+    const char *const name = image_list_name(list, item);
     Bytes *const file = &memory->stored;
-    if (walk->look != LOOK_AT_VALUES && read_head(walk->list->root, name, file) &&
+    if (walk->look != LOOK_AT_VALUES && read_head(list->root, name, file) &&
         record_from_image(record, file->data, file->size, &ignored) == READ_OK &&
         (walk->look == LOOK_AT_HEADERS || !record->header.deep))
         return true;
-    return image_file_read(walk->list->root, name, file, &ignored) &&
+    return image_file_read(list->root, name, file, &ignored) &&
            record_from_image(record, file->data, file->size, &ignored) == READ_OK;
 }
 
@@ -126,7 +125,7 @@ static void look_at(const Walk *walk, size_t item, Surveyor *surveyor) {
     if (!read_record(walk, item, &surveyor->memory, &record))
         return;
     ImageHeader *const header = &record.header;
-    if (record.encoded && walk->source && !walk->source->settings->exif)
+    if (record.encoded && !walk->source->settings->exif)
         record_ignore_orientation(&record);
     ImageSurvey found = {.count = 1,
                          .size = {record.shape.h, record.shape.w},
@@ -141,7 +140,7 @@ static void look_at(const Walk *walk, size_t item, Surveyor *surveyor) {
         merge(&surveyor->found, &found);
 }
 
-// One record of each stride, at a fixed but scattered place, since classes may take turns.
+// Takes a random record from each run of `stride`, since the classes may alternate with that period.
 static void do_task(void *context, size_t thread, size_t task) {
     Walk *const walk = context;
     Surveyor *const surveyor = &walk->surveyors[thread];
@@ -154,31 +153,30 @@ static void do_task(void *context, size_t thread, size_t task) {
 }
 
 static bool shows_progress(const Walk *walk) {
-    return min_size(walk->most, walk->records) > QUIET_RECORDS;
+    return min_size(walk->most, walk->source->records) > QUIET_RECORDS;
 }
 
 static bool gather_task(void *context, size_t thread, size_t task) {
     (void)task;
     Walk *const walk = context;
     merge(walk->survey, &walk->surveyors[thread].found);
-    walk->visited = min_size(walk->visited + RECORDS_PER_TASK * walk->stride, walk->records);
+    walk->visited = min_size(walk->visited + RECORDS_PER_TASK * walk->stride, walk->source->records);
     if (shows_progress(walk))
-        log_progress("looking at the images", walk->visited, walk->records, "");
+        log_progress("looking at the images", walk->visited, walk->source->records, "");
     return true;
 }
 
-// A short spread keeps to a database's first round, since finding the others takes long.
+// A small sample comes from a database's first round alone, since loading the others takes long.
 static bool walk_through(Walk walk, Error *error) {
     bool ok = true;
     RoundRequest request = {0};
     do {
-        if (walk.list)
-            walk.round = (Round){.count = walk.list->count, .next.epoch = 1};
-        else if (!(ok = source_load_round(walk.source, &request, &walk.round, error)))
+        if (!(ok = source_load_round(walk.source, &request, &walk.round, error)))
             break;
-        walk.stride = 1 + (max_size(shows_progress(&walk) ? walk.records : walk.round.count, 1) - 1) / walk.most;
+        walk.stride =
+            1 + (max_size(shows_progress(&walk) ? walk.source->records : walk.round.count, 1) - 1) / walk.most;
         const size_t tasks = divide_up(walk.round.count, RECORDS_PER_TASK * walk.stride);
-        run_in_order(&(OrderedWork){tasks, walk.threads, do_task, gather_task, &walk});
+        run_in_order(&(OrderedWork){tasks, walk.source->threads, do_task, gather_task, &walk});
         request.at = walk.round.next;
     } while (!request.at.epoch && shows_progress(&walk));
     if (shows_progress(&walk))
@@ -191,39 +189,25 @@ static bool walk_through(Walk walk, Error *error) {
     return ok;
 }
 
-static Walk walk_of(Source *source, size_t most, Look look, ImageSurvey *survey) {
-    return (Walk){source, source->images, source->records, source->threads, most, look, .survey = survey};
+bool survey_records(Source *source, size_t most, const ImageStyle *style, ImageSurvey *survey, Error *error) {
+    return walk_through((Walk){source, most, style ? LOOK_AT_VALUES : LOOK_AT_HEADERS, style, .survey = survey}, error);
 }
 
-bool survey_headers(Source *source, size_t most, ImageSurvey *survey, Error *error) {
-    return walk_through(walk_of(source, most, LOOK_AT_HEADERS, survey), error);
-}
-
-// Past the budget, a brighter file may go unseen; its samples then pass white, but are not clipped.
-static bool find_white_level(Walk walk, Error *error) {
-    ImageSurvey *const survey = walk.survey;
+// Decodes about DECODED_DEEP_PIXELS. A brighter file may go unseen; its samples then exceed white, but are not clipped.
+bool survey_white_level(Source *source, ImageSurvey *survey, Error *error) {
+    const size_t most =
+        max_size(source->records / divide_up(survey->deep_pixels, DECODED_DEEP_PIXELS), RECORDS_PER_TASK);
     ImageSurvey samples = {0};
-    walk.look = LOOK_AT_DEEP_SAMPLES;
-    walk.survey = &samples;
-    walk.most = max_size(walk.records / divide_up(survey->deep_pixels, DECODED_DEEP_PIXELS), RECORDS_PER_TASK);
-    if (!walk_through(walk, error))
+    if (!walk_through((Walk){source, most, LOOK_AT_DEEP_SAMPLES, .survey = &samples}, error))
         return false;
     survey->white_level = fmaxf(survey->white_level, sample_range_white(samples.range));
     return true;
 }
 
-bool survey_white_level(Source *source, ImageSurvey *survey, Error *error) {
-    return find_white_level(walk_of(source, SURVEY_ALL, LOOK_AT_DEEP_SAMPLES, survey), error);
-}
-
-bool survey_values(Source *source, size_t most, const ImageStyle *style, ImageSurvey *survey, Error *error) {
-    Walk walk = walk_of(source, most, LOOK_AT_VALUES, survey);
-    walk.style = style;
-    return walk_through(walk, error);
-}
-
 bool survey_image_list(const ImageList *list, size_t threads, ImageSurvey *survey, Error *error) {
+    Source source = {&(SourceType){0}, &(DataSettings){.exif = true}, .threads = threads, .records = list->count,
+                     .images = list};
     *survey = (ImageSurvey){0};
-    const Walk walk = {.list = list, .records = list->count, .threads = threads, .most = SURVEY_ALL, .survey = survey};
-    return walk_through(walk, error) && (!survey->deep || find_white_level(walk, error));
+    return survey_records(&source, SURVEY_ALL, NULL, survey, error) &&
+           (!survey->deep || survey_white_level(&source, survey, error));
 }

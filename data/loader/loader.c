@@ -88,7 +88,7 @@ static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuff
     size_t count = 0;
     for (size_t item = 0; item < round->count; item++) {
         if (!is_in_spread(earlier + item, limit, round->set_records) ||
-            (loader->training && overlap_is_left_out(loader->overlap, loader->source, round, item)))
+            (loader->training && overlap_is_left_out(loader->overlap, round, item)))
             continue;
         const size_t other = shuffle ? random_below(shuffle_key, count, count + 1) : count;
         order[count] = other < count ? order[other] : 0;
@@ -292,14 +292,14 @@ Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
     loader->overlap = &data->overlap;
     loader->training = request->stream != STREAM_TEST;
     loader->source = data->sources[loader->training ? SET_TRAIN : SET_TEST];
-    loader->key = random_key(data->seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
+    loader->key = random_key(data->request.seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
     loader->cheap = pipeline_is_cheap(&data->pipeline);
     loader->offset = request->start.offset;
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->round_wanted, NULL);
     pthread_cond_init(&loader->job_wanted, NULL);
     pthread_cond_init(&loader->batch_done, NULL);
-    if (start(loader, data->threads, error))
+    if (start(loader, data->request.threads, error))
         return loader;
     loader_close(loader);
     return NULL;

@@ -6,15 +6,7 @@
 
 typedef struct Loader Loader;
 
-// A place in the training stream. Zeroed, it is the start.
-typedef struct {
-    uint64_t epoch, block; // where the round begins
-    uint64_t offset;       // records of the round that are used up
-    uint64_t fingerprint;  // of the round's data, to notice a change
-    uint64_t newest;       // the round holds no file changed after this time, in nanoseconds
-} DataPosition;
-
-// The form for checkpoints.
+// A position as checkpoints store it.
 typedef struct {
     char text[128];
 } DataPositionText;

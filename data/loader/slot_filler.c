@@ -1,22 +1,13 @@
 #include "data/loader/slot_filler.h"
 
 #include "base/random.h"
-#include "data/sources/chunk.h"
 #include "data/transforms/augment.h"
 
 enum { DRAW_RECORD, DRAW_STAND_IN, DRAW_SYMMETRY, DRAW_MIX_KIND, DRAW_MIX };
-enum { SYMMETRIES = 8 };
 
 void slot_filler_free(SlotFiller *filler) {
     workspace_free(&filler->workspace);
     bytes_free(&filler->pair);
-}
-
-void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to) {
-    memcpy(to->values, from->values, data_record_bytes(&layout->data));
-    *to->transform = *from->transform;
-    for (size_t i = 0; i < layout->target_count; i++)
-        memcpy(to->targets[i], from->targets[i], target_record_bytes(&layout->targets[i]));
 }
 
 static uint64_t draw(const OrderedRound *round, size_t offset, uint64_t use) {
@@ -52,30 +43,33 @@ static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size
 }
 
 static bool is_ignored(const Pipeline *pipeline, const BatchSlot *slot) {
-    for (size_t i = 0; !pipeline->label_width && i < pipeline->rule_count; i++)
-        if (pipeline->rules[i].ignores &&
-            pipeline->rules[i].ignore_label == ((const ClassLabel *)slot->targets[0])->label)
+    for (size_t i = 0; i < pipeline->targets.count; i++)
+        if (pipeline->targets.items[i].classes &&
+            pipeline_rules_ignoring(pipeline, ((const ClassLabel *)slot->targets[i])->label))
             return true;
     return false;
 }
 
-static void mix(const Pipeline *pipeline, const BatchSlot *slot, const BatchSlot *other, bool heads, uint64_t key) {
+static void mix_target(const TargetFormat *format, void *target, const void *other, float share) {
+    if (format->classes)
+        *(ClassLabel *)target = (ClassLabel){((ClassLabel *)target)->label, ((const ClassLabel *)other)->label, share};
+    float *const values = target;
+    for (size_t i = 0; i < target_floats(format); i++)
+        values[i] += share * (((const float *)other)[i] - values[i]);
+}
+
+static void mix(const Pipeline *pipeline, const BatchSlot *slot, const BatchSlot *other, bool prefers_cutmix,
+                uint64_t key) {
     const DataSettings *const settings = &pipeline->settings;
     const DataFormat *const format = &pipeline->format;
     const Rectangle view = visible_part(format, *slot->transform);
     if (is_ignored(pipeline, slot) || is_ignored(pipeline, other) || !view.h || !view.w)
         return;
-    const float share = settings->cutmix > 0 && (heads || settings->mixup == 0)
+    const float share = settings->cutmix > 0 && (prefers_cutmix || settings->mixup == 0)
                             ? mix_by_pasting(format, slot->values, other->values, view, settings->cutmix, key)
                             : mix_by_blending(format, slot->values, other->values, settings->mixup, key);
-    if (!pipeline->label_width) {
-        ClassLabel *const label = slot->targets[0];
-        label->other = ((const ClassLabel *)other->targets[0])->label;
-        label->mix = share;
-    }
-    float *const targets = slot->targets[0];
-    for (size_t i = 0; i < pipeline->label_width; i++)
-        targets[i] += share * (((const float *)other->targets[0])[i] - targets[i]);
+    for (size_t i = 0; i < pipeline->targets.count; i++)
+        mix_target(&pipeline->targets.items[i], slot->targets[i], other->targets[i], share);
 }
 
 // Offsets 2k and 2k + 1 are mixed with each other: so each is decoded once, and no batch size or rank changes a pair.
@@ -105,12 +99,10 @@ static ReadResult put_mixed(SlotFiller *filler, const OrderedRound *round, size_
 ReadResult slot_filler_put(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                            Error *error) {
     const DataSettings *const settings = &filler->pipeline->settings;
-    if (settings->format == FORMAT_LEELA) {
-        const uint32_t symmetry =
-            filler->training && settings->symmetry ? draw(round, offset, DRAW_SYMMETRY) % SYMMETRIES : 0;
-        if (offset + 2 < round->count)
-            round_expect_positions(&round->round, item_at(round, offset + 1), item_at(round, offset + 2));
-        round_put_position(&round->round, item_at(round, offset), symmetry, settings->value_for, slot);
+    if (filler->source->type->chunked) {
+        filler->source->type->put(filler->source, &round->round, (const uint32_t *)round->order.data + offset,
+                                  round->count - offset, filler->training ? draw(round, offset, DRAW_SYMMETRY) : 0,
+                                  slot);
         return READ_OK;
     }
     const bool mixed = filler->training && (settings->mixup > 0 || settings->cutmix > 0);

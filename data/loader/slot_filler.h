@@ -1,11 +1,11 @@
-// What a loader's thread does for each place in a batch: it takes a record from a shuffled round, stands in for one
-// that is skipped, and mixes it with its neighbour.
+// Fills one slot of a batch from a shuffled round: reads and prepares the record, substitutes another for one that is
+// skipped, and applies mixup or cutmix.
 #pragma once
 
 #include "data/checks/overlap.h"
 #include "data/transforms/prepare.h"
 
-// A round as a stream goes through it.
+// A round, with the order in which its records are used.
 typedef struct {
     Round round;
     Bytes order;  // uint32_t: the items, as they are used
@@ -28,4 +28,3 @@ typedef struct {
 ReadResult slot_filler_put(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                            Error *error);
 void slot_filler_free(SlotFiller *filler);
-void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to);

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "data/setup/class_note.h"
-#include "data/sources/image_list.h"
-#include "data/sources/pack_notes.h"
+#include "data/sources/class_folders.h"
+#include "data/sources/folder.h"
 
 typedef struct {
     Data *data;
@@ -40,25 +40,24 @@ static bool read_classes_file(Numbering *n, Error *error) {
     if (!path || (needless && !uses_sets(n)) || (n->request->use == DATA_FOR_SHAPES && !path_exists(path)))
         return true;
     char *text = NULL;
-    if (!needless && !data_require_path(n->section, "classes", path, error))
+    if (!needless && !require_path(n->section, "classes", path, error))
         return false;
     if (!take_names(&n->file, class_names_read(path, &text, error), &text, error))
         return needless && error->status == STATUS_INPUT;
     return !n->request->starts_run || class_names_check(&n->file, path, error);
 }
 
-// Where the training set is not open, its names still say what the weights have note.
+// Where the training set is not open, its names still say what the weights have learnt.
 static bool peek_at_training_set(Numbering *n, Error *error) {
     const DataSettings *const settings = n->settings;
     char *text = NULL;
     if (!settings->train || n->data->names.count || n->file.count || n->request->use == DATA_FOR_SHAPES)
         return true;
-    if (settings->format == FORMAT_LMDB)
-        return take_names(&n->own[SET_TRAIN], packed_class_names(settings->train, &text, error), &text, error);
-    if (settings->format == FORMAT_FOLDER && path_is_folder(settings->train))
-        return take_names(&n->own[SET_TRAIN], class_names_of_folder(settings->train, settings->test, &text, error),
-                          &text, error);
-    if (settings->format != FORMAT_FOLDER || !n->own[SET_TEST].count || !uses_sets(n))
+    const SourceType *const type = n->data->pipeline.type;
+    if (type->peek_class_names &&
+        !take_names(&n->own[SET_TRAIN], type->peek_class_names(settings, &text, error), &text, error))
+        return false;
+    if (!type->image_files || path_is_folder(settings->train) || !n->own[SET_TEST].count || !uses_sets(n))
         return true;
     ImageList list;
     Error ignored;
@@ -96,7 +95,7 @@ static bool are_numerals(const ClassNames *names) {
 }
 
 static bool is_known_set(const Numbering *n, DataSet set, const LabelMap *map) {
-    const uint64_t fingerprint = census_fingerprint(&n->data->censuses[set], n->data->sources[set], map);
+    const uint64_t fingerprint = census_fingerprint(&n->data->censuses[set], map);
     return fingerprint == n->note.fingerprints[SET_TRAIN] || fingerprint == n->note.fingerprints[SET_TEST];
 }
 
@@ -238,7 +237,7 @@ static bool map_names_to_numbers(Numbering *n, DataSet set, LabelMap *map, Error
 static bool map_named_set(Numbering *n, DataSet set, LabelMap *map, Error *error) {
     const ClassNames *const own = &n->own[set];
     const ClassNames *const names = &n->data->names;
-    const bool packed = n->settings->format == FORMAT_LMDB;
+    const bool packed = n->data->pipeline.type->database;
     if (packed && (is_known_set(n, set, NULL) || (n->settings->classes && n->note.meaning == NUMBERS_AS_STORED)))
         return true;
     if (!names->count)
@@ -331,7 +330,7 @@ static bool map_by_paths(const Numbering *n, DataSet set, const LabelMap *file_m
 // The first release read the numbers as they are. Only beside class folders do a list's paths say that this was wrong.
 static bool map_as_stored(const Numbering *n, DataSet set, const LabelMap *file_map, LabelMap *map, Error *error) {
     const Census *const census = &n->data->censuses[set];
-    const bool beside_folders = set == SET_TEST && n->settings->format == FORMAT_FOLDER && n->settings->train &&
+    const bool beside_folders = set == SET_TEST && n->data->pipeline.type->image_files && n->settings->train &&
                                 path_is_folder(n->settings->train);
     if (beside_folders && is_within(&n->folders[set], &n->data->names))
         return map_by_name(map, &n->folders[set], &n->data->names, error);
@@ -386,7 +385,7 @@ static bool map_numbered_set(Numbering *n, DataSet set, const LabelMap *file_map
 static bool map_set(Numbering *n, DataSet set, Error *error) {
     Source *const source = n->data->sources[set];
     const Census *const census = &n->data->censuses[set];
-    if (!source || source->label_width || !(n->own[set].count || n->data->names.count))
+    if (!source || !has_class_numbers(&source->targets) || !(n->own[set].count || n->data->names.count))
         return true;
     if (n->own[set].count)
         return map_named_set(n, set, &source->map, error);
@@ -449,7 +448,7 @@ static bool check_no_class_is_gone(const Numbering *n, const LabelMap *present, 
 static bool note_training_classes(Numbering *n, Error *error) {
     const Source *const train = n->data->sources[SET_TRAIN];
     const Census *const census = &n->data->censuses[SET_TRAIN];
-    if (!train || train->label_width)
+    if (!train || !has_class_numbers(&train->targets))
         return true;
     LabelMap present = {0};
     if (!map_make(&present, census->labels.count, error))
@@ -461,7 +460,7 @@ static bool note_training_classes(Numbering *n, Error *error) {
             present.labels[present.count++] = label;
     }
     qsort(present.labels, present.count, sizeof *present.labels, compare_labels);
-    const bool ok = census->failed || check_no_class_is_gone(n, &present, error);
+    const bool ok = census->fault.status || check_no_class_is_gone(n, &present, error);
     label_map_free(&n->note.classes);
     n->note.classes = present;
     return ok;
@@ -474,16 +473,16 @@ static bool number_sets(Numbering *n, Error *error) {
     for (size_t set = 0; set < SET_COUNT; set++) {
         const Source *const source = n->data->sources[set];
         if (source)
-            n->note.fingerprints[set] = census_fingerprint(&n->data->censuses[set], source, &source->map);
+            n->note.fingerprints[set] = census_fingerprint(&n->data->censuses[set], &source->map);
     }
     if (n->file.count)
         n->note.file_name = file_name_digest(n->settings->classes);
     return (n->data->class_note = class_note_text(&n->note)) || fail_memory(error);
 }
 
-bool numbering_settle(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
-    Numbering n = {.data = data, .settings = &data->pipeline.settings, .section = section, .request = request};
-    const char *const note = request->notes.learnt_classes;
+bool numbering_settle(Data *data, Error *error) {
+    Numbering n = {data, &data->pipeline.settings, data->section, .request = &data->request};
+    const char *const note = data->request.notes.learnt_classes;
     const bool ok =
         gather_names(&n, error) && choose_names(&n, error) &&
         (uses_sets(&n) ? number_sets(&n, error) : !note || (data->class_note = strdup(note)) || fail_memory(error));

@@ -5,6 +5,6 @@
 
 // Call it once the sets are open and have had their census. Fills in the names, each source's map and the note for
 // checkpoints.
-bool numbering_settle(Data *data, const ConfigSection *section, const DataRequest *request, Error *error);
+bool numbering_settle(Data *data, Error *error);
 // Whether the checkpoint's run began in the first release, or its weights come from another program.
 bool numbering_is_unrecorded(const DataRequest *request);

@@ -1,8 +1,8 @@
-// What the records themselves settle: their channels, size and depth, and the order of a mean file's channels.
+#include "data/setup/input_format.h"
+
 #include "base/file.h"
 #include "data/checks/input_mistakes.h"
 #include "data/checks/survey.h"
-#include "data/setup/state.h"
 #include "data/sources/pack_notes.h"
 #include "data/transforms/mean_image.h"
 
@@ -38,7 +38,7 @@ static bool read_pack_notes(Study *study, Error *error) {
     const DataSettings *const settings = &study->data->pipeline.settings;
     Source *const *const sources = study->data->sources;
     bool colour = settings->channels == 3 || settings->shape.c == 3;
-    for (size_t set = 0; set < SET_COUNT && settings->format == FORMAT_LMDB; set++) {
+    for (size_t set = 0; set < SET_COUNT && study->data->pipeline.type->database; set++) {
         if (sources[set] && !pack_notes_read(sources[set]->path, &study->notes[set], error))
             return false;
         colour |= study->notes[set].bgr;
@@ -70,7 +70,7 @@ static bool find_mean_image(const Study *study, Error *error) {
         return mean_image_parse(text, &pipeline->format.stored, &pipeline->mean_image, error);
     if (!path || (study->request->use == DATA_FOR_SHAPES && !path_exists(path)))
         return true;
-    if (!data_require_path(study->section, "mean_file", path, error) ||
+    if (!require_path(study->section, "mean_file", path, error) ||
         !mean_image_read(path, &pipeline->format.stored, &pipeline->mean_image, error))
         return false;
     return shape_size(pipeline->format.stored) <= MEAN_IMAGE_MAX_VALUES || !study->request->starts_run ||
@@ -80,36 +80,36 @@ static bool find_mean_image(const Study *study, Error *error) {
                        MEAN_IMAGE_MAX_VALUES, shape_name(pipeline->format.stored).text);
 }
 
-// Whether the size that the records share decides what a file of another size becomes. Image files are taken as they
-// were made, but a database's records may have been stretched on their way in.
+// Whether the records' common size should become `stretch`, so that `predict` treats a file of another size alike. A
+// database's records may have been stretched to that size when it was made; image files were not.
 static bool size_matters(const Study *study) {
     const Pipeline *const pipeline = &study->data->pipeline;
     const DataSettings *const settings = &pipeline->settings;
     if (settings->stretch.h || settings->image_size.h || !is_picture(study->first.shape))
         return false;
     if (settings->resize.h || settings->resized_crop > 0)
-        return settings->format != FORMAT_FOLDER;
+        return !pipeline->type->image_files;
     return settings->crop.h && !pipeline->mean_image;
 }
 
-// A spread settles most sets. All headers are read where that is quick, or a single file could change the outcome. In a
-// large database an odd size does not count, since it is stretched like any other.
+// A sample of the headers is enough for most sets. All are read where that is quick, or where one file could change the
+// outcome. In a large database an odd size does not count, since that record is stretched like any other.
 static bool survey_set(Study *study, Source *source, Error *error) {
     const DataSettings *const settings = source->settings;
     ImageSurvey *const survey = &study->surveys[source->set];
     const bool all_at_once = source->images && source->small;
-    const size_t spread = settings->format == FORMAT_LMDB && size_matters(study) ? MANY_RECORDS : SOME_RECORDS;
-    if (!survey_headers(source, all_at_once ? SURVEY_ALL : spread, survey, error))
+    const size_t spread = source->type->database && size_matters(study) ? MANY_RECORDS : SOME_RECORDS;
+    if (!survey_records(source, all_at_once ? SURVEY_ALL : spread, NULL, survey, error))
         return false;
     const bool colour_open = study->first.encoded && !settings->channels && !settings->shape.c &&
                              !study->surveys[SET_TRAIN].colour && !survey->colour;
-    const bool size_open = size_matters(study) && !survey->mixed_sizes && settings->format != FORMAT_IDX &&
-                           (source->images || source->small);
+    const bool size_open =
+        size_matters(study) && !survey->mixed_sizes && !source->type->one_shape && (source->images || source->small);
     const bool level_open =
         !settings->high_byte && !is_given(study, "white_level") && !study->surveys[SET_TRAIN].white_level;
     if (!all_at_once && (colour_open || size_open || (survey->deep && level_open))) {
         *survey = (ImageSurvey){0};
-        if (!survey_headers(source, SURVEY_ALL, survey, error))
+        if (!survey_records(source, SURVEY_ALL, NULL, survey, error))
             return false;
     }
     return !survey->deep || settings->high_byte || is_given(study, "white_level") ||
@@ -143,9 +143,9 @@ static void learn_size(const Study *study) {
         settings->stretch = notes->resize;
     if (!size_matters(study) || test->mixed_sizes || longest > SETTINGS_MAX_SIDE)
         return;
-    if (!first->mixed_sizes && (!test->count || (test->size.h == first->size.h && test->size.w == first->size.w)))
+    if (!first->mixed_sizes && (!test->count || pair_equal(test->size, first->size)))
         settings->stretch = first->size;
-    else if (settings->format != FORMAT_FOLDER)
+    else if (!study->source->type->image_files)
         settings->image_size = test->size;
 }
 
@@ -154,7 +154,7 @@ static bool measure_values(const Study *study, size_t most, ImageSurvey *values,
     ImageStyle style = pipeline_style(&study->data->pipeline);
     style.white = UINT8_MAX;
     *values = (ImageSurvey){0};
-    return survey_values(study->source, most, &style, values, error);
+    return survey_records(study->source, most, &style, values, error);
 }
 
 static bool learn_white_level(const Study *study, Error *error) {
@@ -184,18 +184,14 @@ static double average(const float *values, size_t count) {
     return sum / (double)count;
 }
 
-static ChannelOrder other_order(ChannelOrder order) {
-    return order == ORDER_RGB ? ORDER_BGR : ORDER_RGB;
-}
-
-// Caffe and `pack` compute a mean from BGR pixels, or from raw records as they are. A file that says otherwise by
-// plainly matching the records' colours the other way round is believed.
+// Caffe and `pack` compute a mean from BGR pixels, or from raw records as they are. The other order is taken if the
+// file's red and blue means clearly match those of the records when swapped.
 static bool find_mean_order(const Study *study, Error *error) {
     Pipeline *const pipeline = &study->data->pipeline;
     DataSettings *const settings = &pipeline->settings;
     const bool as_records =
         study->source ? !study->first.encoded && !study->notes[study->source->set].packed && !study->source->raw_is_bgr
-                      : settings->format != FORMAT_FOLDER;
+                      : !pipeline->type->image_files;
     settings->mean_order = as_records ? settings->channel_order : ORDER_BGR;
     ImageSurvey values = {0};
     if (study->source && !measure_values(study, SOME_RECORDS, &values, error))
@@ -208,7 +204,7 @@ static bool find_mean_order(const Study *study, Error *error) {
     const double misfit = fabs((reversed ? first : last) - values.sums[0] / (double)values.count) +
                           fabs((reversed ? last : first) - values.sums[2] / (double)values.count);
     if (fabs(first - last) > 0.1 * fmax(first, last) && misfit < fabs(first - last) / 3)
-        settings->mean_order = other_order(settings->mean_order);
+        settings->mean_order = settings->mean_order == ORDER_RGB ? ORDER_BGR : ORDER_RGB;
     return true;
 }
 
@@ -223,7 +219,7 @@ static bool order_mean_image(const Study *study, Error *error) {
             return false;
         pipeline->reversed_mean = pipeline->settings.mean_order != pipeline->settings.channel_order;
         if (pipeline->reversed_mean)
-            mean_image_reverse(shape, pipeline->mean_image);
+            swap_red_and_blue(pipeline->mean_image, shape_pixels(shape) * sizeof(float));
     }
     return shape_size(shape) > MEAN_IMAGE_MAX_VALUES ||
            (pipeline->mean_text = mean_image_text(shape, pipeline->mean_image)) || fail_memory(error);
@@ -248,7 +244,8 @@ static bool is_near(double a, double b) {
     return fabs(a - b) < b / 8;
 }
 
-// A normalisation is for stored samples if its mean fits only those, or else if it brings them nearer to a span of 2.
+// Decides whether `mean`, `scale` and `std` are meant for 0 to white_level (stored_units) or for 0 to 255: by which of
+// the two the mean fits, or else by which gives normalised values a range nearer to 2.
 static bool judge_units(const Study *study, Error *error) {
     Pipeline *const pipeline = &study->data->pipeline;
     DataSettings *const settings = &pipeline->settings;
@@ -274,7 +271,7 @@ static bool judge_units(const Study *study, Error *error) {
     return true;
 }
 
-// An imported net reads images as Caffe does, which may leave nothing of them.
+// An imported net drops alpha and the low byte as Caffe does, which may make images blank.
 static bool check_not_blanked(const Study *study, Error *error) {
     const Pipeline *const pipeline = &study->data->pipeline;
     const bool by_alpha = pipeline->met_alpha && pipeline->settings.alpha != ALPHA_AUTO;
@@ -283,7 +280,7 @@ static bool check_not_blanked(const Study *study, Error *error) {
         return true;
     ImageSurvey read, shown = {0};
     if (!measure_values(study, FEW_RECORDS, &read, error) ||
-        !survey_values(study->source, FEW_RECORDS, &(ImageStyle){.white = UINT8_MAX}, &shown, error))
+        !survey_records(study->source, FEW_RECORDS, &(ImageStyle){.white = UINT8_MAX}, &shown, error))
         return false;
     const char *const key = by_alpha ? "alpha" : "high_byte";
     return read.blank <= shown.blank + shown.count / 4 ||
@@ -292,12 +289,15 @@ static bool check_not_blanked(const Study *study, Error *error) {
                        read.blank - shown.blank, read.count, by_alpha ? "the alpha channel" : "the lower 8 bits");
 }
 
-// A few records clear most configs; a refusal rests on many.
+// The normalisation is checked on a few records, and on many before it is refused.
 static bool check_new_run(const Study *study, Error *error) {
     const Pipeline *const pipeline = &study->data->pipeline;
-    const Pair size = {study->first.shape.h, study->first.shape.w};
-    if (!check_target_maps(pipeline, study->section, size, study->source->label_shape, error) ||
-        !check_not_blanked(study, error))
+    for (const TargetFormat *target = pipeline->targets.items;
+         target < pipeline->targets.items + pipeline->targets.count; target++)
+        if (!target->classes &&
+            !check_target_maps(pipeline, study->section, study->data->first_size, target->shape, error))
+            return false;
+    if (!check_not_blanked(study, error))
         return false;
     const double white = pipeline_style(pipeline).white;
     ValueSpan span;
@@ -307,9 +307,11 @@ static bool check_new_run(const Study *study, Error *error) {
              check_normalisation(pipeline, study->section, span, error)));
 }
 
-bool input_format_detect(Data *data, const ConfigSection *section, const DataRequest *request, Error *error) {
+bool input_format_detect(Data *data, Error *error) {
+    const ConfigSection *const section = data->section;
+    const DataRequest *const request = &data->request;
     Pipeline *const pipeline = &data->pipeline;
-    if (pipeline->settings.format == FORMAT_LEELA)
+    if (pipeline->type->chunked)
         return pipeline_make(pipeline, section, NULL, request->use, error);
     Study study = {data, section, request, request->starts_run || !pipeline->settings.shape.c,
                    .source = data->sources[data->sources[SET_TRAIN] ? SET_TRAIN : SET_TEST]};
@@ -324,57 +326,4 @@ bool input_format_detect(Data *data, const ConfigSection *section, const DataReq
            pipeline_make(pipeline, section, study.source ? &study.first : NULL, request->use, error) &&
            judge_units(&study, error) &&
            (!(request->starts_run || request->changes_recipe) || !study.source || check_new_run(&study, error));
-}
-
-bool data_expect_maps(const Data *data, const ConfigSection *section, Shape map, Error *error) {
-    return check_target_maps(&data->pipeline, section, data->first_size, map, error);
-}
-
-static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {
-    return !matters || config_entry(config_section(config, "data"), key) ||
-           config_set(config, "data", key, value, error);
-}
-
-static bool pin_size(Config *config, const char *key, Pair size, Error *error) {
-    char text[48];
-    snprintf(text, sizeof text, "%zux%zu", size.h, size.w);
-    return pin(config, size.h > 0, key, text, error);
-}
-
-static bool pin_number(Config *config, bool matters, const char *key, double number, Error *error) {
-    char text[48];
-    snprintf(text, sizeof text, "%.10g", number);
-    return pin(config, matters, key, text, error);
-}
-
-// `alpha` and `mean_order` are pinned where the first release would read the data otherwise, which then refuses.
-bool data_pin_config(const Data *data, Config *config, Error *error) {
-    const Pipeline *const pipeline = &data->pipeline;
-    const DataSettings *const settings = &pipeline->settings;
-    const bool colour = settings->format != FORMAT_LEELA && pipeline->format.shape.c == 3;
-    const bool deep = settings->white_level > 0;
-    return pin(config, true, "shape", shape_name(pipeline->format.shape).text, error) &&
-           pin(config, colour, "channel_order", channel_order_names[settings->channel_order], error) &&
-           pin_number(config, pipeline->label_width > 0, "label_width", (double)pipeline->label_width, error) &&
-           pin_size(config, "stretch", settings->stretch, error) &&
-           pin_size(config, "image_size", settings->image_size, error) &&
-           pin(config, settings->stretch_antialias != settings->antialias, "stretch_antialias",
-               settings->stretch_antialias ? "true" : "false", error) &&
-           pin_number(config, deep || pipeline->takes_no_bytes, "white_level", settings->white_level, error) &&
-           pin(config, deep, "stored_units", settings->stored_units ? "true" : "false", error) &&
-           pin(config, pipeline->met_alpha, "alpha", alpha_names[settings->alpha], error) &&
-           pin(config, pipeline->reversed_mean, "mean_order", channel_order_names[settings->mean_order], error);
-}
-
-bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
-    const BatchSlot slot = batch_slot(layout, batch, index);
-    ClassLabel unused;
-    Bytes *const file = &data->workspace.record.stored;
-    Record record = {0};
-    if (!image_file_read(".", path, file, error) ||
-        record_from_image(&record, file->data, file->size, error) != READ_OK ||
-        prepare_record(&data->pipeline, &record, false, 0, &data->workspace,
-                       &(BatchSlot){slot.values, slot.transform, {&unused}}, error) != READ_OK)
-        return fail_within(error, "%s", path);
-    return true;
 }

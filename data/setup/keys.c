@@ -1,10 +1,7 @@
-#include "data/settings.h"
+#include "data/setup/keys.h"
 
-#include "data/data.h"
+#include "data/sources/registry.h"
 
-#include <string.h>
-
-static const char *const format_names[] = {"idx", "lmdb", "leela", "folder", NULL};
 static const char *const side_names[] = {"mover", "black", NULL};
 static const char *const fast_jpeg_names[] = {"training", "always", "never", NULL};
 const char *const alpha_names[] = {"auto", "white", "black", "drop", NULL};
@@ -13,7 +10,7 @@ const char *const channel_order_names[] = {"rgb", "bgr", NULL};
 #define KEY(member, option_kind) .name = #member, .kind = (option_kind), .offset = offsetof(DataSettings, member)
 
 const Option data_options[] = {
-    {KEY(format, OPTION_CHOICE), .choices = format_names, .required = true, .help = "The kind of source."},
+    {KEY(format, OPTION_CHOICE), .choices = source_formats, .required = true, .help = "The kind of source."},
     {KEY(shape, OPTION_SHAPE), .help = "CxHxW as the net sees it; read from the data if absent, else checked."},
     {KEY(train, OPTION_PATH), .help = "The training data."},
     {KEY(test, OPTION_PATH), .help = "The test data."},
@@ -89,55 +86,48 @@ const char *const data_input_keys[] = {
     "stretch",  "stretch_antialias", "image_size", "antialias", "fast_jpeg",   "resize",       "pad",
     "crop",     "resized_crop",      "value_for",  NULL};
 
-enum {
-    FOR_IDX = 1 << FORMAT_IDX,
-    FOR_LEELA = 1 << FORMAT_LEELA,
-    FOR_FOLDER = 1 << FORMAT_FOLDER,
-    FOR_IMAGES = FOR_IDX | 1 << FORMAT_LMDB | FOR_FOLDER,
-};
+// The keys that mean nothing for chunks. Ends with NULL.
+static const char *const record_keys[] = {"classes",
+                                          "endings",
+                                          "mean_file",
+                                          "channels",
+                                          "channel_order",
+                                          "image_size",
+                                          "resize",
+                                          "pad",
+                                          "crop",
+                                          "mirror",
+                                          "resized_crop",
+                                          "jitter",
+                                          "erase",
+                                          "mixup",
+                                          "cutmix",
+                                          "mean_order",
+                                          "exif",
+                                          "alpha",
+                                          "white_level",
+                                          "stored_units",
+                                          "high_byte",
+                                          "stretch",
+                                          "stretch_antialias",
+                                          "antialias",
+                                          "fast_jpeg",
+                                          NULL};
+
+static bool refuse_keys(const ConfigSection *section, const char *const *keys, int format, Error *error) {
+    for (; keys && *keys; keys++)
+        if (config_entry(section, *keys))
+            return fail_config(error, section, *keys, "`%s` has no meaning with format = %s; remove it", *keys,
+                               source_formats[format]);
+    return true;
+}
 
 // A key that would have no effect is refused, so that nobody believes in an augmentation that is not there.
-static bool check_keys_suit_format(const ConfigSection *section, SourceFormat format, Error *error) {
-    static const struct {
-        unsigned formats;
-        const char *keys[32];
-    } groups[] = {
-        {FOR_IDX, {"train_labels", "test_labels", "label_width"}},
-        {FOR_FOLDER, {"root"}},
-        {FOR_LEELA, {"sample", "window", "test_share", "symmetry", "value_for"}},
-        {FOR_IMAGES,
-         {"classes",
-          "endings",
-          "mean_file",
-          "channels",
-          "channel_order",
-          "image_size",
-          "resize",
-          "pad",
-          "crop",
-          "mirror",
-          "resized_crop",
-          "jitter",
-          "erase",
-          "mixup",
-          "cutmix",
-          "mean_order",
-          "exif",
-          "alpha",
-          "white_level",
-          "stored_units",
-          "high_byte",
-          "stretch",
-          "stretch_antialias",
-          "antialias",
-          "fast_jpeg"}},
-    };
-    for (size_t i = 0; i < LENGTH(groups); i++)
-        for (const char *const *key = groups[i].keys; *key; key++)
-            if (!(groups[i].formats & 1U << format) && config_entry(section, *key))
-                return fail_config(error, section, *key, "`%s` has no meaning with format = %s; remove it", *key,
-                                   format_names[format]);
-    return true;
+static bool check_keys_suit_format(const ConfigSection *section, int format, Error *error) {
+    for (int other = 0; source_types[other]; other++)
+        if (other != format && !refuse_keys(section, source_types[other]->keys, format, error))
+            return false;
+    return !source_types[format]->chunked || refuse_keys(section, record_keys, format, error);
 }
 
 static bool check_values(const ConfigSection *section, const DataSettings *settings, Error *error) {
@@ -166,7 +156,7 @@ bool settings_parse(const ConfigSection *section, DataSettings *settings, Error 
     *settings = (DataSettings){0};
     if (!options_parse(section, &(OptionGroup){data_options, settings}, 1, error))
         return false;
-    if (settings->format == FORMAT_LMDB && !config_entry(section, "channel_order"))
+    if (source_types[settings->format]->database && !config_entry(section, "channel_order"))
         settings->channel_order = ORDER_BGR;
     if (!config_entry(section, "stretch_antialias"))
         settings->stretch_antialias = settings->antialias;

@@ -1,10 +1,47 @@
-// A checkpoint of the first release gives the answers that it gave, since its config is made to ask for them.
-#include "data/data.h"
+#include "data/setup/stored_config.h"
 
 #include "base/file.h"
+#include "data/setup/keys.h"
+#include "data/setup/state.h"
 #include "data/sources/pack_notes.h"
 
-#include <stdlib.h>
+static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {
+    return !matters || config_entry(config_section(config, "data"), key) ||
+           config_set(config, "data", key, value, error);
+}
+
+static bool pin_size(Config *config, const char *key, Pair size, Error *error) {
+    char text[48];
+    snprintf(text, sizeof text, "%zux%zu", size.h, size.w);
+    return pin(config, size.h > 0, key, text, error);
+}
+
+static bool pin_number(Config *config, bool matters, const char *key, double number, Error *error) {
+    char text[48];
+    snprintf(text, sizeof text, "%.10g", number);
+    return pin(config, matters, key, text, error);
+}
+
+// `alpha` and `mean_order` are pinned where the first release would read the data differently, so that it refuses the
+// checkpoint for an unknown key.
+bool data_pin_config(const Data *data, Config *config, Error *error) {
+    const Pipeline *const pipeline = &data->pipeline;
+    const DataSettings *const settings = &pipeline->settings;
+    const bool colour = !pipeline->type->chunked && pipeline->format.shape.c == 3;
+    const bool deep = settings->white_level > 0;
+    return pin(config, true, "shape", shape_name(pipeline->format.shape).text, error) &&
+           pin(config, colour, "channel_order", channel_order_names[settings->channel_order], error) &&
+           pin_number(config, label_width(&pipeline->targets) > 0, "label_width",
+                      (double)label_width(&pipeline->targets), error) &&
+           pin_size(config, "stretch", settings->stretch, error) &&
+           pin_size(config, "image_size", settings->image_size, error) &&
+           pin(config, settings->stretch_antialias != settings->antialias, "stretch_antialias",
+               settings->stretch_antialias ? "true" : "false", error) &&
+           pin_number(config, deep || pipeline->takes_no_bytes, "white_level", settings->white_level, error) &&
+           pin(config, deep, "stored_units", settings->stored_units ? "true" : "false", error) &&
+           pin(config, pipeline->met_alpha, "alpha", alpha_names[settings->alpha], error) &&
+           pin(config, pipeline->reversed_mean, "mean_order", channel_order_names[settings->mean_order], error);
+}
 
 // NULL also if it is empty.
 static const char *value_of(const Config *config, const char *key) {
@@ -12,7 +49,7 @@ static const char *value_of(const Config *config, const char *key) {
     return value && *value ? value : NULL;
 }
 
-// Packed records were not reordered if the database was named by its data.mdb, and a mean file never was.
+// The first release did not swap the channels of a mean file, nor of a packed database that was named by its data.mdb.
 static bool keep_channel_orders(Config *config, Error *error) {
     const bool lmdb = config_chooses(config, "data", "format", "lmdb");
     const char *const database = value_of(config, "train");

@@ -243,7 +243,7 @@ static uint32_t place_of(uint32_t point, uint32_t symmetry) {
 }
 
 // A position lies anywhere in the round, and so in no cache.
-void round_expect_positions(const Round *round, size_t next, size_t after_next) {
+void round_prefetch_positions(const Round *round, size_t next, size_t after_next) {
     const Position *const positions = round->items.data;
     const char *const bytes = round->bytes.data;
     __builtin_prefetch(&positions[after_next]);

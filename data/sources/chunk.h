@@ -38,4 +38,4 @@ bool round_add_chunk(Round *round, const Chunk *chunk);
 // Planes as bits, the policy and the winner. `symmetry` is a Transform's flags: the device applies them to the planes.
 void round_put_position(const Round *round, size_t item, uint32_t symmetry, ValueSide side, const BatchSlot *slot);
 // Starts fetching the two items that will be put after this one.
-void round_expect_positions(const Round *round, size_t next, size_t after_next);
+void round_prefetch_positions(const Round *round, size_t next, size_t after_next);

@@ -1,18 +1,28 @@
 // Image files, from class folders or a list. The names stay in memory, and an epoch is one round.
-#include "data/sources/image_list.h"
+#include "data/sources/folder.h"
+
+#include "base/file.h"
+#include "data/sources/class_folders.h"
+#include "data/sources/list_file.h"
 #include "data/sources/source.h"
 
 enum { SMALL_IMAGES = 2048 };
 
-static bool folder_open(Source *source, Error *error) {
-    ImageList *const list = source->state = calloc(1, sizeof *list);
-    if (!list)
-        return fail_memory(error);
+bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error) {
+    static const ListRules new_training_set = {.is_new = true};
+    *list = (ImageList){.path = path};
+    rules = rules ? rules : &new_training_set;
+    return path_is_folder(path) ? class_folders_read(list, rules, error) : list_file_read(list, root, rules, error);
+}
+
+static bool folder_open(Source *source, const ConfigSection *section, Error *error) {
+    ImageList *const list = source->state;
     const ListRules rules = {.other_set = source->other_set,
                              .endings = source->settings->endings,
                              .is_test = source->set == SET_TEST,
                              .is_new = source->starts_run};
-    if (!image_list_read(list, source->path, source->settings->root, &rules, error))
+    if (!require_path(section, set_keys[source->set], source->path, error) ||
+        !image_list_read(list, source->path, source->settings->root, &rules, error))
         return false;
     source->images = list;
     source->records = list->count;
@@ -47,5 +57,16 @@ static void folder_locate(Source *source, uint64_t number, Error *error) {
     image_list_locate(source->state, number, error);
 }
 
-const SourceType folder_source = {
-    .open = folder_open, .close = folder_close, .read = folder_read, .locate = folder_locate};
+static bool folder_peek_class_names(const DataSettings *settings, char **names, Error *error) {
+    return !path_is_folder(settings->train) || class_names_of_folder(settings->train, settings->test, names, error);
+}
+
+const SourceType folder_source = {.targets = CLASS_LABEL,
+                                  .keys = (const char *const[]){"root", NULL},
+                                  .state_size = sizeof(ImageList),
+                                  .image_files = true,
+                                  .open = folder_open,
+                                  .close = folder_close,
+                                  .read = folder_read,
+                                  .locate = folder_locate,
+                                  .peek_class_names = folder_peek_class_names};

@@ -1,9 +1,11 @@
 // A pair of IDX files, images and labels. An epoch is one round. The images stay in memory if they are gzipped or
 // small; a large plain file is read record by record.
-#include "formats/idx.h"
+#include "data/sources/idx.h"
+
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "data/sources/source.h"
+#include "formats/idx.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,22 +69,32 @@ static bool open_file(IdxFile *file, const char *path, size_t max_held, Error *e
     return idx_check_length(&file->header, file->content.size, error) || fail_within(error, "%s", path);
 }
 
-static size_t label_width(const IdxHeader *header) {
-    return header->rank > 1 || header->type == IDX_FLOAT || header->type == IDX_DOUBLE ? header->record_values : 0;
+static Shape record_shape(const IdxHeader *header) {
+    const size_t *const dims = header->dims;
+    const Shape by_rank[] = {{1, 1, 1}, {dims[1], 1, 1}, {1, dims[1], dims[2]}, {dims[1], dims[2], dims[3]}};
+    return by_rank[header->rank - 1];
 }
 
-size_t idx_peek_label_width(const char *path) {
+// One integer for each record is a class number. Anything else is float targets: Kx1x1 from an array of NxK, and 1xHxW
+// from one of NxHxW.
+static void describe_labels(const IdxHeader *header, TargetFormat *label) {
+    label->classes = header->rank == 1 && header->type != IDX_FLOAT && header->type != IDX_DOUBLE;
+    label->shape = record_shape(header);
+}
+
+static void idx_peek_targets(const DataSettings *settings, Targets *targets) {
     IdxHeader header;
-    bool plain = false;
     Error ignored;
-    return path && read_header(path, &header, &plain, &ignored) ? label_width(&header) : 0;
+    if (settings->label_width)
+        targets->items[0] = (TargetFormat){"label", .shape = {settings->label_width, 1, 1}};
+    else if (settings->train_labels && read_header(settings->train_labels, &header, &(bool){false}, &ignored))
+        describe_labels(&header, &targets->items[0]);
 }
 
 bool idx_holds_images(const char *path) {
     IdxHeader header;
-    bool plain = false;
     Error ignored;
-    return file_type(path).kind == KIND_IDX && read_header(path, &header, &plain, &ignored) && header.rank > 1;
+    return file_type(path).kind == KIND_IDX && read_header(path, &header, &(bool){false}, &ignored) && header.rank > 1;
 }
 
 static const uint8_t *held_record(const IdxFile *file, size_t number) {
@@ -99,19 +111,29 @@ static bool read_classes(Source *source, IdxSource *idx, Error *error) {
     return true;
 }
 
-static Shape record_shape(const IdxHeader *header) {
-    const size_t *const dims = header->dims;
-    const Shape by_rank[] = {{1, 1, 1}, {dims[1], 1, 1}, {1, dims[1], dims[2]}, {dims[1], dims[2], dims[3]}};
-    return by_rank[header->rank - 1];
+static bool check_paths(const Source *source, const char *labels, const ConfigSection *section, Error *error) {
+    const char *const path = source->path, *const key = set_keys[source->set];
+    if (path_is_folder(path)) {
+        config_error(error, section, key, "%s: is a folder; name an IDX file, or set `format` to folder, lmdb or leela",
+                     path);
+        return fail_file_kind(error, path, KINDS(KIND_FOLDER), "an IDX file");
+    }
+    if (!labels && file_type(path).kind != KIND_IDX && path_exists(path)) {
+        error_set(error, STATUS_INPUT, "%s: not an IDX file; name one, or change `format`", path);
+        return fail_file_kind(error, path, KINDS(KIND_IDX) | KINDS_GZIPPED, "an IDX file");
+    }
+    if (!labels)
+        return fail_config(error, section, key, "IDX keeps labels in a file of their own; add `%s`",
+                           label_keys[source->set]);
+    return require_path(section, key, path, error) && require_path(section, label_keys[source->set], labels, error);
 }
 
-static bool idx_open(Source *source, Error *error) {
-    IdxSource *const idx = source->state = calloc(1, sizeof *idx);
-    if (!idx)
-        return fail_memory(error);
+static bool idx_open(Source *source, const ConfigSection *section, Error *error) {
+    IdxSource *const idx = source->state;
     idx->images.descriptor = -1;
     idx->label_path = source->set == SET_TRAIN ? source->settings->train_labels : source->settings->test_labels;
-    if (!open_file(&idx->images, source->path, MAX_HELD_PLAIN_BYTES, error) ||
+    if (!check_paths(source, idx->label_path, section, error) ||
+        !open_file(&idx->images, source->path, MAX_HELD_PLAIN_BYTES, error) ||
         !open_file(&idx->labels, idx->label_path, SIZE_MAX, error))
         return false;
     const size_t *const dims = idx->images.header.dims;
@@ -125,10 +147,8 @@ static bool idx_open(Source *source, Error *error) {
     idx->shape = record_shape(&idx->images.header);
     source->records = dims[0];
     source->small = idx->images.descriptor < 0;
-    source->label_width = label_width(&idx->labels.header);
-    if (source->label_width)
-        source->label_shape = record_shape(&idx->labels.header);
-    return source->label_width || read_classes(source, idx, error);
+    describe_labels(&idx->labels.header, &source->targets.items[0]);
+    return !source->targets.items[0].classes || read_classes(source, idx, error);
 }
 
 static void idx_close(Source *source) {
@@ -167,7 +187,8 @@ static ReadResult idx_read(Source *source, const Round *round, size_t item, Reco
     record->shape = idx->shape;
     record->encoding = header->type == IDX_UINT8 ? ENCODING_BYTES : ENCODING_FLOATS;
     const size_t values = record->encoding == ENCODING_FLOATS ? header->record_values : 0;
-    float *const floats = bytes_resize(&memory->floats, (values + source->label_width) * sizeof *floats);
+    const size_t targets = target_floats(&source->targets.items[0]);
+    float *const floats = bytes_resize(&memory->floats, (values + targets) * sizeof *floats);
     if (!floats) {
         (void)fail_memory(error);
         return READ_FAILED;
@@ -176,9 +197,9 @@ static ReadResult idx_read(Source *source, const Round *round, size_t item, Reco
         convert(header, record->bytes, floats);
         record->bytes = floats;
     }
-    if (source->label_width) {
+    if (targets) {
         convert(&idx->labels.header, held_record(&idx->labels, item), floats + values);
-        record->targets = floats + values;
+        record->targets[0] = floats + values;
     } else {
         record->label = idx->classes[item];
     }
@@ -190,4 +211,12 @@ static void idx_locate(Source *source, uint64_t number, Error *error) {
     error_prefix(error, "%s (labels in %s): record %zu", source->path, path_name(idx->label_path), (size_t)number);
 }
 
-const SourceType idx_source = {.open = idx_open, .close = idx_close, .read = idx_read, .locate = idx_locate};
+const SourceType idx_source = {.targets = CLASS_LABEL,
+                               .keys = (const char *const[]){"train_labels", "test_labels", "label_width", NULL},
+                               .state_size = sizeof(IdxSource),
+                               .one_shape = true,
+                               .open = idx_open,
+                               .close = idx_close,
+                               .read = idx_read,
+                               .locate = idx_locate,
+                               .peek_targets = idx_peek_targets};

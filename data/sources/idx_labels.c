@@ -2,12 +2,12 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/log.h"
-#include "data/setup/state.h"
+#include "data/sources/idx.h"
+#include "data/sources/source.h"
 
 #include <limits.h>
-#include <strings.h>
 
-// Tries the name with `.gz` added or removed, and with the rank that MNIST's names hold set to 1.
+// Tries the name with `.gz` added or removed, and with the `idx3` of MNIST's names changed to `idx1`.
 static bool find_spelling(char *path) {
     char *const rank = strstr(path_name(path), "idx");
     for (size_t attempt = 0; attempt < 4; attempt++) {
@@ -41,7 +41,7 @@ static bool find_labels(const char *images, char *labels) {
     return false;
 }
 
-// A key that comes from a file counts from that file's folder.
+// A path from the config file is relative to that file's folder, and one from a flag to the working folder.
 static bool resolve(const ConfigSection *section, const char *key, char **path, Error *error) {
     const ConfigEntry *const entry = config_entry(section, key);
     char *const folder = entry && entry->line ? path_folder(section->file) : strdup(".");
@@ -81,7 +81,6 @@ static bool follow_set(Config *config, DataSet set, Error *error) {
 }
 
 bool data_follow_labels(Config *config, Error *error) {
-    const char *const format = config_value(config_section(config, "data"), "format");
-    return !format || strcasecmp(format, "idx") != 0 ||
+    return !config_chooses(config, "data", "format", "idx") ||
            (follow_set(config, SET_TRAIN, error) && follow_set(config, SET_TEST, error));
 }

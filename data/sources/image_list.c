@@ -42,13 +42,6 @@ bool image_name_is_unread(const char *name) {
     return path_ends_with_any(name, endings, LENGTH(endings));
 }
 
-bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error) {
-    static const ListRules new_training_set = {.is_new = true};
-    *list = (ImageList){.path = path};
-    rules = rules ? rules : &new_training_set;
-    return path_is_folder(path) ? class_folders_read(list, rules, error) : list_file_read(list, root, rules, error);
-}
-
 static bool fail_image_file(int cause, Error *error) {
     const bool machine = cause == EMFILE || cause == ENFILE || cause == ENOMEM;
     error_set(error, machine ? STATUS_MACHINE : STATUS_INPUT, "cannot read: %s", strerror(cause));

@@ -4,7 +4,7 @@
 #include "data/sources/class_names.h"
 
 // A zeroed list is empty.
-typedef struct ImageList {
+typedef struct {
     const char *path; // as given to image_list_read
     char *root;
     size_t count;
@@ -24,9 +24,6 @@ typedef struct {
     bool is_new;           // what looks like a mistake is refused
 } ListRules;
 
-// A list file's paths start from `root`, or from its own folder if that is NULL. NULL `rules` are those of a new
-// training set. Free the list also after a failure.
-bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error);
 void image_list_free(ImageList *list);
 // Relative to the root, unless a list gave it as absolute.
 const char *image_list_name(const ImageList *list, size_t index);
@@ -34,12 +31,6 @@ const char *image_list_name(const ImageList *list, size_t index);
 void image_list_locate(const ImageList *list, size_t index, Error *error);
 // Replaces the content of `file`. The message names no place.
 bool image_file_read(const char *root, const char *name, Bytes *file, Error *error);
-// The class_names that image_list_read would give, without listing the images. The caller frees them.
-bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error);
-
-// The two halves of image_list_read, and what they share.
-bool class_folders_read(ImageList *list, const ListRules *rules, Error *error);
-bool list_file_read(ImageList *list, const char *root, const ListRules *rules, Error *error);
 // False if memory ran out.
 bool image_list_add(ImageList *list, const char *name);
 // Whether the name ends as pictures do that ctrain does not read, such as HEIC.

@@ -1,8 +1,6 @@
 // Leela Zero's chunks. In each epoch every chunk has a place in [0, EPOCH_PLACES), drawn from its name, so that chunks
 // which come or go move no other. A round starts at a place and reads chunks in order until its memory is full; in
 // training it runs on into the next epoch, so that no round is left with few games.
-#include "data/sources/leela.h"
-
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -15,6 +13,7 @@ enum {
     TEST_ROUND_BYTES = 4 << 20,
     THREAD_INFLATING_BYTES = 64 << 20,
     ALL_INFLATING_BYTES = 512 << 20,
+    SYMMETRIES = 8,
     ROUND_CHUNKS = 8192,      // about the most in a round
     SPREAD_CHUNKS = 64,       // the fewest that a limited test draws on
     VERDICT_CHUNKS = 256,     // enough to call a set mostly bad
@@ -183,7 +182,7 @@ static bool check_losses(const Source *source, const ChunkSurvey *survey, Error 
                       share);
 }
 
-bool leela_survey(Source *source, size_t max_files, ChunkSurvey *survey, Error *error) {
+static bool leela_survey(Source *source, size_t max_files, ChunkSurvey *survey, Error *error) {
     LeelaSource *const leela = source->state;
     pthread_mutex_lock(&leela->lock);
     bool ok = survey_chunks(source, max_files, has_surveyed, survey, error);
@@ -419,16 +418,16 @@ static void summarise(Source *source) {
              source->broadcast ? "; later ones wait for the next job" : "");
 }
 
-static bool leela_open(Source *source, Error *error) {
-    LeelaSource *const leela = source->state = calloc(1, sizeof *leela);
-    if (!leela)
-        return fail_memory(error);
+static bool leela_open(Source *source, const ConfigSection *section, Error *error) {
+    (void)section;
+    LeelaSource *const leela = source->state;
     pthread_mutex_init(&leela->lock, NULL);
     const DataSettings *const settings = source->settings;
     leela->excludes_tests = source->set == SET_TRAIN && settings->test && !settings->keep_overlap &&
                             strcmp(settings->test, source->path) != 0;
     if ((source->broadcast && !share_list(source, error)) || !find_chunks(source, 0, error))
         return false;
+    source->chunks = leela->list.count;
     summarise(source);
     return true;
 }
@@ -454,9 +453,32 @@ static void leela_close(Source *source) {
     pthread_mutex_destroy(&leela->lock);
 }
 
-size_t leela_chunk_count(const Source *source) {
-    return list_of(source)->count;
+static void leela_put(const Source *source, const Round *round, const uint32_t *items, size_t count, uint64_t draw,
+                      const BatchSlot *slot) {
+    if (count > 2)
+        round_prefetch_positions(round, items[1], items[2]);
+    round_put_position(round, items[0], source->settings->symmetry ? draw % SYMMETRIES : 0, source->settings->value_for,
+                       slot);
+}
+
+static bool leela_format(const DataSettings *settings, const ConfigSection *section, DataFormat *format, Error *error) {
+    const Shape planes = {LEELA_PLANES, LEELA_SIDE, LEELA_SIDE};
+    *format = (DataFormat){ENCODING_BITS, true, planes, planes};
+    return !settings->shape.c || shape_equal(settings->shape, planes) ||
+           fail_config(error, section, "shape",
+                       "`shape` is %s, but Leela Zero's positions are %s; correct or remove it",
+                       shape_name(settings->shape).text, shape_name(planes).text);
 }
 
 const SourceType leela_source = {
-    .open = leela_open, .close = leela_close, .load_round = leela_load_round, .fingerprint = leela_fingerprint};
+    .targets = {2, {{"policy", .shape = {LEELA_MOVES, 1, 1}}, {"winner", .shape = {1, 1, 1}}}},
+    .keys = (const char *const[]){"sample", "window", "test_share", "symmetry", "value_for", NULL},
+    .state_size = sizeof(LeelaSource),
+    .chunked = true,
+    .open = leela_open,
+    .close = leela_close,
+    .load_round = leela_load_round,
+    .put = leela_put,
+    .format = leela_format,
+    .survey = leela_survey,
+    .fingerprint = leela_fingerprint};

@@ -1,4 +1,6 @@
 // A list of images: on each line a path and a class number.
+#include "data/sources/list_file.h"
+
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/text_lines.h"

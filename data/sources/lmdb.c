@@ -1,6 +1,7 @@
 // Caffe's databases. A block is a run of records, of which only the first key is kept. If an epoch has R rounds, each
 // R neighbouring blocks give one to each round, so that every round spans the whole database even if it is sorted by
 // class. Which round gets which block is drawn anew each epoch.
+#include "base/file.h"
 #include "base/random.h"
 #include "data/sources/lmdb_file.h"
 #include "data/sources/pack_notes.h"
@@ -15,6 +16,7 @@ enum {
     MAX_BLOCKS = 1 << 18,
     READ_AHEAD_BYTES = 1 << 29, // a round up to this size is fetched into the page cache block by block
     SMALL_BYTES = 1 << 30,
+    KEY_TEXT_BYTES = 256,
 };
 
 typedef struct {
@@ -68,11 +70,10 @@ static bool open_file(const Source *source, LmdbSource *lmdb, Error *error) {
                                      source->path, (size_t)lmdb->file->records, (size_t)lmdb->records));
 }
 
-static bool lmdb_open(Source *source, Error *error) {
-    LmdbSource *const lmdb = source->state = calloc(1, sizeof *lmdb);
-    if (!lmdb)
-        return fail_memory(error);
-    if (!open_file(source, lmdb, error) || !read_notes(source, lmdb, error))
+static bool lmdb_open(Source *source, const ConfigSection *section, Error *error) {
+    LmdbSource *const lmdb = source->state;
+    if (!require_path(section, set_keys[source->set], source->path, error) || !open_file(source, lmdb, error) ||
+        !read_notes(source, lmdb, error))
         return false;
     source->records = lmdb->records;
     if (!source->records || source->records > UINT32_MAX)
@@ -152,15 +153,7 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     return true;
 }
 
-static void swap_outer_planes(uint8_t *planes, size_t plane_bytes) {
-    for (size_t i = 0; i < plane_bytes; i++) {
-        const uint8_t first = planes[i];
-        planes[i] = planes[2 * plane_bytes + i];
-        planes[2 * plane_bytes + i] = first;
-    }
-}
-
-// Those of a packed database go back to the units of its images.
+// `ctrain pack` stores deep images as floats of 0 to 255, which are scaled back to 0 to white_level.
 static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Bytes *floats, Error *error) {
     const size_t count = shape_size(datum->shape);
     float *const values = bytes_resize(floats, count * sizeof *values);
@@ -171,7 +164,7 @@ static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Bytes *floa
     for (size_t i = 0; factor > 0 && i < count; i++)
         values[i] *= factor;
     if (lmdb->swaps_red_and_blue && datum->shape.c == 3)
-        swap_outer_planes(floats->data, shape_pixels(datum->shape) * sizeof *values);
+        swap_red_and_blue(floats->data, shape_pixels(datum->shape) * sizeof *values);
     return true;
 }
 
@@ -182,14 +175,14 @@ static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *
         !lmdb_file_is_intact(lmdb->file, error) || !datum_parse(memory->stored.data, item->size, datum, error))
         return false;
     if (lmdb->swaps_red_and_blue && datum->kind == DATUM_BYTES && datum->shape.c == 3)
-        swap_outer_planes((uint8_t *)datum->data, shape_pixels(datum->shape));
+        swap_red_and_blue((void *)datum->data, shape_pixels(datum->shape));
     return datum->kind != DATUM_FLOATS || fetch_floats(lmdb, datum, &memory->floats, error);
 }
 
-// Float values lie at the start of `planes` already.
+// Makes a grey record three equal planes. Float values lie at the start of `planes` already.
 static bool repeat_plane(Record *record, Bytes *planes, Error *error) {
     const bool floats = record->encoding == ENCODING_FLOATS;
-    const size_t size = shape_pixels(record->shape) * (floats ? sizeof(float) : 1);
+    const size_t size = shape_pixels(record->shape) * encoding_bytes(record->encoding);
     uint8_t *const bytes = bytes_resize(planes, 3 * size);
     if (!bytes)
         return fail_memory(error);
@@ -217,31 +210,27 @@ static ReadResult lmdb_read(Source *source, const Round *round, size_t index, Re
     return !widens || repeat_plane(record, &memory->floats, error) ? READ_OK : READ_FAILED;
 }
 
-typedef struct {
-    char text[256];
-} KeyText;
-
 // Keys are any bytes: those that would upset a terminal are written in hex.
 static bool print_key(void *context, const LmdbEntry *entry) {
-    KeyText *const key = context;
+    char *const text = context;
     size_t used = 0;
-    for (size_t i = 0; i < entry->key_size && used + 5 < sizeof key->text; i++) {
+    for (size_t i = 0; i < entry->key_size && used + 5 < KEY_TEXT_BYTES; i++) {
         const unsigned byte = ((const uint8_t *)entry->key)[i];
-        used += (size_t)snprintf(key->text + used, 5, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
+        used += (size_t)snprintf(text + used, 5, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
     }
     return true;
 }
 
 static void lmdb_locate(Source *source, uint64_t number, Error *error) {
     LmdbSource *const lmdb = source->state;
-    KeyText key = {0};
+    char key[KEY_TEXT_BYTES] = "";
     LmdbWalk walk = walk_of_block(lmdb, number / lmdb->block_records);
     walk.count = number % lmdb->block_records + 1;
     walk.visit = print_key;
-    walk.context = &key;
+    walk.context = key;
     Error ignored;
     if (lmdb_file_walk(lmdb->file, &walk, &ignored))
-        error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key.text);
+        error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key);
     else
         error_prefix(error, "%s: record %zu", source->path, (size_t)number);
 }
@@ -250,9 +239,18 @@ static uint64_t lmdb_number(const Round *round, size_t item) {
     return ((const Item *)round->items.data)[item].number;
 }
 
-const SourceType lmdb_source = {.open = lmdb_open,
+static bool lmdb_peek_class_names(const DataSettings *settings, char **names, Error *error) {
+    return packed_class_names(settings->train, names, error);
+}
+
+const SourceType lmdb_source = {.targets = CLASS_LABEL,
+                                .state_size = sizeof(LmdbSource),
+                                .database = true,
+                                .open = lmdb_open,
                                 .close = lmdb_close,
                                 .load_round = lmdb_load_round,
                                 .read = lmdb_read,
                                 .locate = lmdb_locate,
-                                .number = lmdb_number};
+                                .number = lmdb_number,
+                                .peek_class_names = lmdb_peek_class_names,
+                                .holds_pictures = lmdb_holds_pictures};

@@ -5,7 +5,21 @@
 #include <errno.h>
 #include <unistd.h>
 
-Source *source_open(const Source *plan, Error *error) {
+const char *const set_keys[SET_COUNT] = {"train", "test"};
+const char *const label_keys[SET_COUNT] = {"train_labels", "test_labels"};
+
+// Names the key, since a config may hold several paths, and a checkpoint's cannot be edited.
+bool require_path(const ConfigSection *section, const char *key, const char *path, Error *error) {
+    if (!path || access(path, F_OK) == 0)
+        return true;
+    const char *const cause = strerror(errno);
+    if (!config_entry(section, key)->line)
+        return fail_config(error, section, key, "%s: cannot open: %s; check the path", path, cause);
+    return fail_config(error, section, key,
+                       "%s: cannot open: %s; put it there, or name another with --set data.%s=PATH", path, cause, key);
+}
+
+Source *source_open(const Source *plan, const ConfigSection *section, Error *error) {
     Source *const source = malloc(sizeof *source);
     if (!source) {
         (void)fail_memory(error);
@@ -13,7 +27,9 @@ Source *source_open(const Source *plan, Error *error) {
     }
     *source = *plan;
     pthread_mutex_init(&source->skips.lock, NULL);
-    if (!source->type->open(source, error)) {
+    source->targets = source->type->targets;
+    source->state = calloc(1, source->type->state_size);
+    if (!(source->state ? source->type->open(source, section, error) : fail_memory(error))) {
         source_close(source);
         return NULL;
     }
@@ -73,7 +89,10 @@ ReadResult source_read(Source *source, const Round *round, size_t item, RecordMe
     }
     if (record->encoding == ENCODING_FLOATS && !check_finite(record->bytes, shape_size(record->shape), "value", error))
         return READ_FAILED;
-    return check_finite(record->targets, source->label_width, "target", error) ? READ_OK : READ_FAILED;
+    for (size_t i = 0; i < source->targets.count; i++)
+        if (!check_finite(record->targets[i], target_floats(&source->targets.items[i]), "target", error))
+            return READ_FAILED;
+    return READ_OK;
 }
 
 size_t source_name_fault(Source *source, const Record *record, ReadResult result, Error *error) {
@@ -118,16 +137,18 @@ ReadResult record_from_image(Record *record, const void *bytes, size_t size, Err
     return READ_OK;
 }
 
-bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error) {
-    for (size_t done = 0; done < size;) {
-        const ssize_t got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));
-        if (got < 0 && errno != EINTR)
-            return fail_machine(error, "cannot read: %s; check the disk, then --resume", strerror(errno));
-        if (got == 0)
-            return fail_input(error, "the file was cut short while in use; restore it, then --resume");
-        done += got > 0 ? (size_t)got : 0;
+void record_ignore_orientation(Record *record) {
+    image_ignore_orientation(&record->header);
+    record->shape = (Shape){record->shape.c, record->header.size.h, record->header.size.w};
+}
+
+void swap_red_and_blue(void *planes, size_t plane_bytes) {
+    uint8_t *const bytes = planes;
+    for (size_t i = 0; i < plane_bytes; i++) {
+        const uint8_t first = bytes[i];
+        bytes[i] = bytes[2 * plane_bytes + i];
+        bytes[2 * plane_bytes + i] = first;
     }
-    return true;
 }
 
 void round_free(Round *round) {

@@ -2,9 +2,11 @@
 // read in any order, and that the loader shuffles.
 #pragma once
 
-#include "data/loader/loader.h"
+#include "data/batch_layout.h"
 #include "data/settings.h"
+#include "data/sources/image_list.h"
 #include "data/sources/skips.h"
+#include "data/types.h"
 #include "formats/image.h"
 
 #include <stdatomic.h>
@@ -19,8 +21,8 @@ typedef struct {
     const void *bytes;
     size_t size;
     ImageHeader header;
-    int32_t label;
-    const float *targets; // in place of the label, if the source has a label_width
+    int32_t label;                           // for the target that is a class number
+    const float *targets[BATCH_MAX_TARGETS]; // for the others, in the order of Source.targets
 } Record;
 
 typedef struct {
@@ -49,14 +51,16 @@ typedef struct {
     const atomic_bool *cancelled; // if set, the round will not be used; may be NULL
 } RoundRequest;
 
-// The places of one record in a batch.
+// Counts over the chunk files that were read.
 typedef struct {
-    void *values;
-    Transform *transform;
-    void *targets[BATCH_MAX_TARGETS];
-} BatchSlot;
+    size_t files, bad_files;
+    size_t empty_files, broken_files; // of the bad ones; a broken one has lost an unknown number of records
+    size_t other_side;                // of a board that is not 19x19, if one was met
+    uint64_t positions, bad_records;
+    size_t all_files; // in the set, read or not
+} ChunkSurvey;
 
-// A label past its end, or below 0, stays as it is. Zeroed, it changes none.
+// Renumbers classes: label i becomes labels[i]. One outside [0, count) stays as it is.
 typedef struct {
     int32_t *labels;
     size_t count;
@@ -70,29 +74,50 @@ static inline int32_t label_mapped(const LabelMap *map, int32_t label) {
 
 void label_map_free(LabelMap *map);
 
-// A limited test keeps the records at which number · limit / total passes a whole number.
+// Picks `limit` of `total` records, evenly spaced: those at which number · limit / total passes a whole number.
 static inline bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total) {
     return !limit || limit >= total || number * limit % total + limit >= total;
 }
 
 typedef struct Source Source;
 
-// All but open and close may run on several threads at once.
+// A `format` of [data]. Members that do not apply stay zero. All calls but open and close may run on several threads.
 typedef struct {
-    // Fills the second part of the Source. close is called even after a failure.
-    bool (*open)(Source *source, Error *error);
+    Targets targets;         // `open` may change their form and shape in the Source
+    const char *const *keys; // of [data], which every other format refuses; ends with NULL
+    size_t state_size;       // of Source.state, which starts zeroed
+    bool image_files;        // the records are the user's own image files, in class folders or a list
+    bool database;           // the records were converted from image files: BGR by default, and perhaps resized
+    bool one_shape;          // all records have the same shape
+    bool chunked;            // the paths are patterns for chunk files, whose positions never become Records
+
+    // Fills the second part of the Source. `section` is for messages. close is called even after a failure.
+    bool (*open)(Source *source, const ConfigSection *section, Error *error);
     void (*close)(Source *source);
-    // The caller has set the round up as one that starts at request->at and holds the whole epoch.
+    // The round comes set up as one that starts at request->at and holds the whole epoch. May be NULL.
     bool (*load_round)(Source *source, const RoundRequest *request, Round *round, Error *error);
-    // These two are NULL for Leela chunks, which go from a round straight to a batch. read's message names no place;
-    // locate puts the file and the record before a message.
+
+    // For records. read's message names no place; locate puts the file and the record before a message.
     ReadResult (*read)(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error);
     void (*locate)(Source *source, uint64_t number, Error *error);
     // The Record.number of a round's item, without reading it. NULL if that is the item itself.
     uint64_t (*number)(const Round *round, size_t item);
-    // See data_fingerprint. Only for a source without `read`: the others are known by their records.
-    uint64_t (*fingerprint)(Source *source);
+
+    // What can be told without opening a set. Each may be NULL. The names are as in Source; the caller frees them.
+    void (*peek_targets)(const DataSettings *settings, Targets *targets);
+    bool (*peek_class_names)(const DataSettings *settings, char **names, Error *error);
+    bool (*holds_pictures)(const char *path);
+
+    // For chunks. `put` fills the slot with items[0], and may prefetch the others of the `count` that come next.
+    // `draw` is random bits for augmentation, and 0 in a test.
+    void (*put)(const Source *source, const Round *round, const uint32_t *items, size_t count, uint64_t draw,
+                const BatchSlot *slot);
+    bool (*format)(const DataSettings *settings, const ConfigSection *section, DataFormat *format, Error *error);
+    // Reads a fixed sample of `max_files` chunks, or more if they are small, and names the bad ones. Fails if most of
+    // the set is bad, or in a new run more than `max_skipped`.
+    bool (*survey)(Source *source, size_t max_files, ChunkSurvey *survey, Error *error);
+    uint64_t (*fingerprint)(Source *source); // see data_fingerprint
 } SourceType;
 
 struct Source {
@@ -108,24 +133,24 @@ struct Source {
     bool starts_run, first_rank;
     void (*broadcast)(void *bytes, size_t size);
     Skips skips;
-    size_t allowed_skips; // half of the records until they have had their census
+    size_t allowed_skips; // half of the records, until the census applies `max_skipped`
     LabelMap map;         // from the labels that `read` gives to the net's
 
     void *state;
-    uint64_t records;               // 0 for Leela chunks
-    size_t label_width;             // 0 for class numbers
-    Shape label_shape;              // of float targets: Kx1x1 from an IDX file of NxK, and 1xHxW from one of NxHxW
-    const struct ImageList *images; // the files of a folder or list
-    const int32_t *labels;          // of all records, if they are in memory
-    bool small;                     // reading all of it takes a moment
-    const char *class_names;        // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
+    Targets targets;
+    uint64_t records;        // 0 for chunks
+    size_t chunks;           // at the start; a test set that was split off may have none
+    const ImageList *images; // the files of a folder or list
+    const int32_t *labels;   // of all records, if they are in memory
+    bool small;              // reading all of it is quick
+    const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
     char summary[512];
 };
 
-extern const SourceType idx_source, lmdb_source, folder_source, leela_source;
+extern const char *const set_keys[SET_COUNT], *const label_keys[SET_COUNT];
 
 // NULL on failure. `plan` gives the first part of the Source.
-Source *source_open(const Source *plan, Error *error);
+Source *source_open(const Source *plan, const ConfigSection *section, Error *error);
 void source_close(Source *source);
 bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error);
 // Also reads an image's header, gives the label the net's number, and refuses values that are not finite.
@@ -140,12 +165,11 @@ bool source_fail_skips(const Source *source, size_t skipped, size_t tried, Error
 
 // Makes `record` an image file's, by its header.
 ReadResult record_from_image(Record *record, const void *bytes, size_t size, Error *error);
-// All of `size` bytes at `offset` of a file that was whole when it was opened. The message names no place.
-bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error);
+void record_ignore_orientation(Record *record);
+// Swaps the first and the last of three planes.
+void swap_red_and_blue(void *planes, size_t plane_bytes);
 void round_free(Round *round);
 void record_memory_free(RecordMemory *memory);
 
-// The label_width of an IDX label file; 0 if it holds class numbers or cannot be read.
-size_t idx_peek_label_width(const char *path);
-// Whether it is an IDX file with more than one number for each record.
-bool idx_holds_images(const char *path);
+// Refuses the path of a key of [data] if nothing is there. Accepts NULL.
+bool require_path(const ConfigSection *section, const char *key, const char *path, Error *error);

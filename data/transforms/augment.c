@@ -211,7 +211,7 @@ float mix_by_pasting(const DataFormat *format, void *record, const void *other, 
     Rectangle part;
     draw_span(&draws, view.h, side_share, &part.top, &part.h);
     draw_span(&draws, view.w, side_share, &part.left, &part.w);
-    const size_t value_bytes = format->encoding == ENCODING_FLOATS ? sizeof(float) : 1;
+    const size_t value_bytes = encoding_bytes(format->encoding);
     const size_t planes = format->planar ? format->stored.c : 1;
     for (size_t plane = 0; plane < planes; plane++) {
         for (size_t y = 0; y < part.h; y++) {

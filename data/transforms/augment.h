@@ -2,8 +2,8 @@
 #pragma once
 
 #include "config/options.h"
+#include "data/batch_layout.h"
 #include "data/transforms/resize.h"
-#include "device/batch.h"
 
 // A box with a uniform share of the area in [min_share, 1], and a width of 3/4 to 4/3 of its height.
 Box draw_resized_crop(Pair size, double min_share, uint64_t key);

@@ -80,12 +80,3 @@ bool mean_image_parse(const char *text, Shape *shape, float **values, Error *err
             return fail_damaged(error);
     return true;
 }
-
-void mean_image_reverse(Shape shape, float *values) {
-    float *const last = values + (shape.c - 1) * shape_pixels(shape);
-    for (size_t i = 0; i < shape_pixels(shape); i++) {
-        const float first = values[i];
-        values[i] = last[i];
-        last[i] = first;
-    }
-}

@@ -12,5 +12,3 @@ bool mean_image_read(const char *path, Shape *shape, float **values, Error *erro
 // "CxHxW:", then the values as little-endian floats in base64, without padding. NULL if memory ran out.
 char *mean_image_text(Shape shape, const float *values);
 bool mean_image_parse(const char *text, Shape *shape, float **values, Error *error);
-// From BGR to RGB, or back.
-void mean_image_reverse(Shape shape, float *values);

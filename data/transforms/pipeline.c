@@ -1,15 +1,8 @@
 #include "data/transforms/pipeline.h"
 
-#include "data/sources/chunk.h"
 #include "data/transforms/resize.h"
 
-enum { ARRAY_ALIGNMENT = 256, CHEAP_RECORD_BYTES = 16 << 10 };
-
-ShapeName shape_name(Shape shape) {
-    ShapeName name;
-    snprintf(name.text, sizeof name.text, "%zux%zux%zu", shape.c, shape.h, shape.w);
-    return name;
-}
+enum { CHEAP_RECORD_BYTES = 16 << 10 };
 
 void pipeline_free(Pipeline *pipeline) {
     free(pipeline->mean);
@@ -58,7 +51,7 @@ static bool choose_shape(Pipeline *pipeline, const ConfigSection *section, const
     return true;
 }
 
-// What would be wrong for every record is told as a fault of the config.
+// A size that no record can fit is reported as an error in the config.
 static bool check_sizes(const Pipeline *pipeline, const ConfigSection *section, const Record *sample, Error *error) {
     const DataSettings *const settings = &pipeline->settings;
     const Shape stored = pipeline->format.stored;
@@ -93,9 +86,9 @@ static bool choose_image_format(Pipeline *pipeline, const ConfigSection *section
         return false;
     DataFormat *const format = &pipeline->format;
     format->stored = pipeline->mean_image ? format->stored : format->shape;
-    if (pipeline->predicting) // the sample has told its shape; what comes is image files
+    if (pipeline->predicting) // the sample only gave the shape: the inputs will be image files
         sample = NULL;
-    const bool decodes = sample ? sample->encoded : pipeline->predicting || settings->format == FORMAT_FOLDER;
+    const bool decodes = sample ? sample->encoded : pipeline->predicting || pipeline->type->image_files;
     const bool floats = settings->white_level > 0 || pipeline->takes_no_bytes;
     format->encoding = floats ? ENCODING_FLOATS : sample ? sample->encoding : ENCODING_BYTES;
     format->planar = !decodes && !is_scaled_on_host(settings, sample) && !settings->jitter.count;
@@ -106,15 +99,6 @@ static bool choose_image_format(Pipeline *pipeline, const ConfigSection *section
         return fail_config(error, section, "jitter", "`jitter` needs 1 or 3 channels, not %zu; remove it",
                            format->shape.c);
     return check_sizes(pipeline, section, sample, error);
-}
-
-static bool choose_board_format(Pipeline *pipeline, const ConfigSection *section, Error *error) {
-    const Shape planes = {LEELA_PLANES, LEELA_SIDE, LEELA_SIDE};
-    pipeline->format = (DataFormat){ENCODING_BITS, true, planes, planes};
-    return !pipeline->settings.shape.c || shape_equal(pipeline->settings.shape, planes) ||
-           fail_config(error, section, "shape",
-                       "`shape` is %s, but Leela Zero's positions are %s; correct or remove it",
-                       shape_name(pipeline->settings.shape).text, shape_name(planes).text);
 }
 
 static double for_channel(const Numbers *numbers, size_t channel, double absent) {
@@ -149,43 +133,18 @@ static bool make_normalisation(Pipeline *pipeline, const ConfigSection *section,
 
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error) {
     pipeline->predicting = use == DATA_FOR_PREDICT;
-    const bool chosen = pipeline->settings.format == FORMAT_LEELA
-                            ? choose_board_format(pipeline, section, error)
+    const bool chosen = pipeline->type->chunked
+                            ? pipeline->type->format(&pipeline->settings, section, &pipeline->format, error)
                             : choose_image_format(pipeline, section, sample, error);
     return chosen && make_normalisation(pipeline, section, error);
 }
 
 BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity) {
-    BatchLayout layout = {.capacity = capacity,
-                          .data = pipeline->format,
-                          .target_count = 1,
-                          .targets = {{"label", !pipeline->label_width, max_size(pipeline->label_width, 1), 0}},
-                          .mean = pipeline->mean,
-                          .scale = pipeline->scale,
-                          .mean_image = pipeline->mean_image};
-    if (pipeline->settings.format == FORMAT_LEELA) {
-        layout.target_count = 2;
-        layout.targets[0] = (TargetFormat){.name = "policy", .width = LEELA_MOVES};
-        layout.targets[1] = (TargetFormat){.name = "winner", .width = 1};
-    }
-    layout.data_offset = round_up(sizeof(StepState), ARRAY_ALIGNMENT);
-    layout.transforms_offset =
-        layout.data_offset + round_up(capacity * data_record_bytes(&layout.data), ARRAY_ALIGNMENT);
-    layout.bytes = layout.transforms_offset + round_up(capacity * sizeof(Transform), ARRAY_ALIGNMENT);
-    for (size_t i = 0; i < layout.target_count; i++) {
-        layout.targets[i].offset = layout.bytes;
-        layout.bytes += round_up(capacity * target_record_bytes(&layout.targets[i]), ARRAY_ALIGNMENT);
-    }
+    BatchLayout layout = batch_layout(&pipeline->format, &pipeline->targets, capacity);
+    layout.mean = pipeline->mean;
+    layout.scale = pipeline->scale;
+    layout.mean_image = pipeline->mean_image;
     return layout;
-}
-
-BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index) {
-    char *const bytes = batch;
-    BatchSlot slot = {.values = bytes + layout->data_offset + index * data_record_bytes(&layout->data),
-                      .transform = (Transform *)(bytes + layout->transforms_offset) + index};
-    for (size_t i = 0; i < layout->target_count; i++)
-        slot.targets[i] = bytes + layout->targets[i].offset + index * target_record_bytes(&layout->targets[i]);
-    return slot;
 }
 
 // The size that a record must have before padding, unless it is cropped.
@@ -195,7 +154,7 @@ static Pair exact_size(const Pipeline *pipeline) {
     return pipeline->mean_image ? (Pair){stored.h, stored.w} : (Pair){stored.h - 2 * pad.h, stored.w - 2 * pad.w};
 }
 
-// The smallest of the same proportions that covers the crop.
+// The smallest size with the same aspect ratio that covers the crop.
 static Pair cover(Pair size, Pair crop) {
     return size.h * crop.w <= size.w * crop.h ? (Pair){crop.h, crop.h * size.w / size.h}
                                               : (Pair){crop.w * size.h / size.w, crop.w};
@@ -212,14 +171,9 @@ ImageStyle pipeline_style(const Pipeline *pipeline) {
     return style;
 }
 
-// Whatever wrote a database has turned the files that it decoded, so there `exif` is only about encoded records.
+// The tool that wrote a database applied the orientation to the files that it decoded, so `predict` must do so too.
 bool pipeline_turns_files(const Pipeline *pipeline) {
-    return pipeline->settings.exif || (pipeline->predicting && pipeline->settings.format == FORMAT_LMDB);
-}
-
-void record_ignore_orientation(Record *record) {
-    image_ignore_orientation(&record->header);
-    record->shape = (Shape){record->shape.c, record->header.size.h, record->header.size.w};
+    return pipeline->settings.exif || (pipeline->predicting && pipeline->type->database);
 }
 
 Pair pipeline_stretched(const Pipeline *pipeline, Pair size) {
@@ -249,6 +203,13 @@ bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error)
                               label, rule->classes - 1, rule->layer, label < 0 ? "" : "give the net more outputs, ",
                               label);
     return true;
+}
+
+size_t pipeline_rules_ignoring(const Pipeline *pipeline, int32_t label) {
+    size_t count = 0;
+    for (size_t i = 0; i < pipeline->rule_count; i++)
+        count += pipeline->rules[i].ignores && pipeline->rules[i].ignore_label == label;
+    return count;
 }
 
 static bool check_record_size(const Pipeline *pipeline, Shape found, Error *error) {
@@ -288,7 +249,7 @@ bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error
         return fail_input(error, "it is %s, but the net takes %s; store all records with the same channels",
                           shape_name(found).text, shape_name(format->shape).text);
     return check_record_size(pipeline, found, error) &&
-           (record->targets || pipeline_check_label(pipeline, record->label, error));
+           (!has_class_numbers(&pipeline->targets) || pipeline_check_label(pipeline, record->label, error));
 }
 
 bool pipeline_is_cheap(const Pipeline *pipeline) {

@@ -1,24 +1,25 @@
 // How records become a batch's bytes, worked out once from the settings, the mean file and the first records.
 //
 // A record is stretched, resized, padded and cropped. The host crops as it copies, so that records of mixed sizes share
-// a batch; only with a mean image, which is subtracted before the crop, does the whole record travel and the device
-// crop it.
+// a batch; only with a mean image, which is subtracted before the crop, does the whole record go to the device, to be
+// cropped there.
 #pragma once
 
 #include "data/sources/source.h"
 
 typedef struct {
     DataSettings settings;
+    const SourceType *type;
     DataFormat format;
-    size_t label_width; // 0 for class numbers
+    Targets targets;
     float *mean, *scale;
-    float *fill;         // for erasing: the mean of each channel
-    float *mean_image;   // in the stored shape
-    char *mean_text;     // the same for a checkpoint
-    bool predicting;     // a picture of any size is made to fit
-    bool only_floats;    // the records are floats in units of their own, so bytes cannot join them
-    bool takes_no_bytes; // and some are negative, so no 8-bit file can stand for one
-    bool met_alpha, reversed_mean;
+    float *fill;                   // for erasing: the mean of each channel
+    float *mean_image;             // in the stored shape
+    char *mean_text;               // the same for a checkpoint
+    bool predicting;               // a picture of any size is made to fit
+    bool only_floats;              // the records are floats in units of their own, so bytes cannot join them
+    bool takes_no_bytes;           // and some are negative, so no 8-bit file can stand for one
+    bool met_alpha, reversed_mean; // some image has an alpha channel; the mean file's channels were swapped
     LabelRule rules[MAX_HEADS];
     size_t rule_count;
 } Pipeline;
@@ -27,28 +28,18 @@ typedef struct {
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
 void pipeline_free(Pipeline *pipeline);
 BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity);
-BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index);
 
-static inline size_t target_record_bytes(const TargetFormat *target) {
-    return target->classes ? sizeof(ClassLabel) : target->width * sizeof(float);
-}
-
-// How image files become values. Its `white` is 0 if they travel as bytes.
+// How image files become values. Its `white` is 0 if the batch holds bytes.
 ImageStyle pipeline_style(const Pipeline *pipeline);
 // Whether an orientation tag is applied.
 bool pipeline_turns_files(const Pipeline *pipeline);
-void record_ignore_orientation(Record *record);
 // A picture's size after the first stretch, and from that its size once it is resized.
 Pair pipeline_stretched(const Pipeline *pipeline, Pair size);
 Pair pipeline_resized(const Pipeline *pipeline, Pair size);
+// How many of the rules have this ignore_label.
+size_t pipeline_rules_ignoring(const Pipeline *pipeline, int32_t label);
 // The messages of these two name no place.
 bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error);
 bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error);
 // Whether a record costs so little that one thread keeps up with any device.
 bool pipeline_is_cheap(const Pipeline *pipeline);
-
-// "3x32x32"
-typedef struct {
-    char text[64];
-} ShapeName;
-ShapeName shape_name(Shape shape);

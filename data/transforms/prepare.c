@@ -42,11 +42,7 @@ Rectangle visible_part(const DataFormat *format, Transform transform) {
     return part;
 }
 
-static bool same_size(Pair a, Pair b) {
-    return a.h == b.h && a.w == b.w;
-}
-
-// A stretch that no other scaling follows is a part of the placement.
+// Draws the crop and the mirror. A stretch that no other scaling follows is folded into the result.
 static Placement place(const Pipeline *pipeline, Pair size, bool training, uint64_t key, Transform *transform) {
     const DataSettings *const settings = &pipeline->settings;
     const Shape stored = pipeline->format.stored;
@@ -78,8 +74,8 @@ static Placement place(const Pipeline *pipeline, Pair size, bool training, uint6
     return (Placement){
         {(double)part.top * down, (double)part.left * across, (double)part.h * down, (double)part.w * across},
         {(size_t)((ptrdiff_t)part.top - top), (size_t)((ptrdiff_t)part.left - left), part.h, part.w},
-        !same_size(size, resized),
-        !(same_size(size, stretched) ? settings->antialias : settings->stretch_antialias)};
+        !pair_equal(size, resized),
+        !(pair_equal(size, stretched) ? settings->antialias : settings->stretch_antialias)};
 }
 
 // The record's values are in the format's order.
@@ -92,7 +88,7 @@ static void copy_window(const DataFormat *format, const Record *record, const Pl
         return;
     }
     const size_t planes = format->planar ? in.c : 1;
-    const size_t pixel_bytes = (format->encoding == ENCODING_FLOATS ? sizeof(float) : 1) * in.c / planes;
+    const size_t pixel_bytes = encoding_bytes(format->encoding) * in.c / planes;
     const size_t top = (size_t)placement->from.top;
     const size_t left = (size_t)placement->from.left;
     for (size_t plane = 0; plane < planes; plane++)
@@ -113,12 +109,8 @@ static void transpose(const void *in, size_t rows, size_t columns, bool floats, 
     }
 }
 
-static size_t value_bytes(const DataFormat *format) {
-    return format->encoding == ENCODING_FLOATS ? sizeof(float) : 1;
-}
-
 static Pixels window_in(const DataFormat *format, const void *values, Shape whole, Rectangle part) {
-    const size_t pixel_bytes = whole.c * value_bytes(format), row_bytes = whole.w * pixel_bytes;
+    const size_t pixel_bytes = whole.c * encoding_bytes(format->encoding), row_bytes = whole.w * pixel_bytes;
     return (Pixels){(uint8_t *)values + part.top * row_bytes + part.left * pixel_bytes,
                     {whole.c, part.h, part.w},
                     row_bytes,
@@ -149,7 +141,7 @@ static bool reorder(const DataFormat *format, Record *record, bool planar, Works
     const Shape in = record->shape;
     if (record->planar == planar || in.c == 1)
         return true;
-    void *const out = bytes_resize(&workspace->reordered, shape_size(in) * value_bytes(format));
+    void *const out = bytes_resize(&workspace->reordered, shape_size(in) * encoding_bytes(format->encoding));
     if (out)
         transpose(record->bytes, planar ? shape_pixels(in) : in.c, planar ? in.c : shape_pixels(in),
                   format->encoding == ENCODING_FLOATS, out);
@@ -172,11 +164,12 @@ static bool scale(const Pipeline *pipeline, Record record, Box box, Reading read
 static bool stretch_first(const Pipeline *pipeline, Record *record, Reading reading, Workspace *workspace,
                           Error *error) {
     const Pair size = {record->shape.h, record->shape.w}, stretched = pipeline_stretched(pipeline, size);
-    if (same_size(size, stretched) ||
-        (pipeline->settings.resized_crop == 0 && same_size(stretched, pipeline_resized(pipeline, stretched))))
+    if (pair_equal(size, stretched) ||
+        (pipeline->settings.resized_crop == 0 && pair_equal(stretched, pipeline_resized(pipeline, stretched))))
         return true;
     const Shape shape = {pipeline->format.stored.c, stretched.h, stretched.w};
-    void *const values = bytes_resize(&workspace->stretched, shape_size(shape) * value_bytes(&pipeline->format));
+    void *const values =
+        bytes_resize(&workspace->stretched, shape_size(shape) * encoding_bytes(pipeline->format.encoding));
     if (!values)
         return fail_memory(error);
     const Pixels to = all_of(&pipeline->format, values, shape);
@@ -251,9 +244,11 @@ ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool t
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     if (training)
         augment(pipeline, key, slot);
-    if (record->targets)
-        memcpy(slot->targets[0], record->targets, pipeline->label_width * sizeof(float));
-    else
-        *(ClassLabel *)slot->targets[0] = (ClassLabel){record->label, record->label, 0};
+    for (size_t i = 0; i < pipeline->targets.count && slot->targets[i]; i++) {
+        if (pipeline->targets.items[i].classes)
+            *(ClassLabel *)slot->targets[i] = (ClassLabel){record->label, record->label, 0};
+        else
+            memcpy(slot->targets[i], record->targets[i], target_floats(&pipeline->targets.items[i]) * sizeof(float));
+    }
     return READ_OK;
 }

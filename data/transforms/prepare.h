@@ -10,7 +10,8 @@ typedef struct {
     Bytes converted, reordered, stretched, scaled, window;
 } Workspace;
 
-// `key` gives a training record's draws; a test takes the centre. The message names no place.
+// `key` gives a training record's draws; a test takes the centre. A slot without targets gets none. The message
+// names no place.
 ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
                           Workspace *workspace, const BatchSlot *slot, Error *error);
 void workspace_free(Workspace *workspace);

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "cpu/cpu.h"
+#include "data/batch_layout.h"
 #include "data/sources/lmdb_writer.h"
-#include "data/transforms/pipeline.h"
 #include "formats/idx.h"
 
 #include <unistd.h>

@@ -1,10 +1,11 @@
 // Reading an LMDB database while another process writes to it.
+#include "base/file.h"
 #include "data/sources/lmdb_file.h"
-#include "data/sources/source.h"
 #include "test/support/feed.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "data/sources/image_list.h"
+
+bool class_folders_read(ImageList *list, const ListRules *rules, Error *error);
+// The class_names that class_folders_read would give, without listing the images. The caller frees them.
+bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error);
