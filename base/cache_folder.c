@@ -16,10 +16,8 @@ char *cache_folder(void) {
 }
 
 void cache_folder_write(const char *path, const char *text, const char *repeat) {
-    char *folder = path && text ? path_folder(path) : NULL;
     Error error;
-    if (folder && !(folder_make(folder, &error) && file_write(path, text, strlen(text), &error)))
+    if (path && text && !(folder_make(path_above(path).text, &error) && file_write(path, text, strlen(text), &error)))
         log_info("The next run will %s again, unless CTRAIN_CACHE_DIR names a folder to write in (%s)", repeat,
                  error.message);
-    free(folder);
 }

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -32,18 +31,13 @@ void file_error(Error *error, const char *path, const char *action, int cause) {
         {EMFILE, STATUS_MACHINE, "raise the limit on open files"},
         {ENOLCK, STATUS_MACHINE, "use a file system that has locks"},
         {ENOMEM, STATUS_MACHINE, "close other programs"},
+        {0, STATUS_MACHINE, "check the disk"},
     };
-    Status status = STATUS_MACHINE;
-    const char *remedy = "check the disk";
-    for (size_t i = 0; i < LENGTH(known); i++) {
-        if (known[i].cause == cause) {
-            status = known[i].status;
-            remedy = known[i].remedy;
-        }
-    }
-    if (cause == ENOENT && strchr(path, '\\'))
-        remedy = "check the path, and write / between folders";
-    error_set(error, status, "%s: cannot %s: %s; %s", path, action, strerror(cause), remedy);
+    size_t i = 0;
+    while (known[i].cause && known[i].cause != cause)
+        i++;
+    error_set(error, known[i].status, "%s: cannot %s: %s; %s", path, action, strerror(cause),
+              cause == ENOENT && strchr(path, '\\') ? "check the path, and write / between folders" : known[i].remedy);
 }
 
 static bool check_limit(const char *path, size_t size, size_t limit, Error *error) {
@@ -201,17 +195,15 @@ static int sync_and_close(FILE *stream) {
 bool atomic_file_commit(AtomicFile *file, Error *error) {
     const int cause = sync_and_close(file->stream);
     file->stream = NULL;
-    char *folder = path_folder(file->path);
     bool ok = false;
-    if (cause || !folder)
-        file_error(error, file->path, "write", cause ? cause : ENOMEM);
+    if (cause)
+        file_error(error, file->path, "write", cause);
     else if (rename(file->temporary, file->path) != 0)
         file_error(error, file->path, "rename the new file into place", errno);
     else
-        ok = folder_sync(folder, error);
+        ok = folder_sync(path_above(file->path).text, error);
     if (!ok)
         error->status = STATUS_MACHINE; // the path was good when the file was opened
-    free(folder);
     atomic_file_abandon(file);
     return ok;
 }
@@ -268,10 +260,7 @@ bool path_exists(const char *path) {
 }
 
 bool path_exists_in(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    return name[0] == '/'
-               ? path_exists(name)
-               : (size_t)snprintf(path, sizeof path, "%s/%s", folder, name) < sizeof path && path_exists(path);
+    return path_exists(path_below(folder, name).text);
 }
 
 bool path_is_folder(const char *path) {
@@ -308,9 +297,23 @@ char *path_join(const char *folder, const char *name) {
     return asprintf(&path, "%s%s%s", folder, path_ends_with(folder, "/") ? "" : "/", name) < 0 ? NULL : path;
 }
 
-char *path_folder(const char *path) {
+PathText path_below(const char *folder, const char *name) {
+    const bool alone = name[0] == '/' || !*folder;
+    PathText path;
+    snprintf(path.text, sizeof path.text, "%s%s%s", alone ? "" : folder,
+             alone || path_ends_with(folder, "/") ? "" : "/", name);
+    return path;
+}
+
+PathText path_above(const char *path) {
     const size_t length = (size_t)(path_name(path) - path);
-    return length ? strndup(path, max_size(length - 1, 1)) : strdup(".");
+    PathText folder;
+    snprintf(folder.text, sizeof folder.text, "%.*s", length > 1 ? (int)length - 1 : 1, length ? path : ".");
+    return folder;
+}
+
+char *path_folder(const char *path) {
+    return strdup(path_above(path).text);
 }
 
 char *path_absolute(const char *path) {

@@ -5,6 +5,7 @@
 #include "base/common.h"
 #include "base/error.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 // A file's content. data[size] is a NUL, so text can be used as a string. The caller frees `data`.
@@ -58,6 +59,14 @@ bool path_ends_with(const char *path, const char *ending);
 bool path_ends_with_any(const char *path, const char *const *endings, size_t count);
 // What follows the last slash; points into `path`.
 const char *path_name(const char *path);
+
+// A path that needs no freeing. One that is too long is cut to a length that system calls still refuse.
+typedef struct {
+    char text[PATH_MAX + 1];
+} PathText;
+// As path_join and path_folder.
+PathText path_below(const char *folder, const char *name);
+PathText path_above(const char *path);
 
 // The caller frees the results of these four, which are NULL if memory ran out.
 // `name` itself if that is absolute.

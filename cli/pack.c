@@ -169,7 +169,7 @@ static bool publish(Packer *packer, Error *error) {
     const ImageList *const list = &packer->list;
     LmdbWriter *const writer = &packer->writer;
     const PackNotes notes = {.bgr = !packer->encoded && packer->channels == 3,
-                             .aliased = flags->no_antialias,
+                             .antialias = !flags->no_antialias,
                              .resize = flags->resize,
                              .white_level = packer->reading.style.white_level};
     if (!pack_notes_write(writer, &notes, list->class_names, error) || !lmdb_writer_flush(writer, error) ||

@@ -61,11 +61,9 @@ static bool is_stream(const char *file) {
 static char *resolved_path(const char *path, const char *relative_to) {
     const char *home = getenv("HOME");
     const bool at_home = home && strncmp(path, "~/", 2) == 0;
-    char *folder = at_home ? strdup(home) : path_folder(relative_to);
-    char *joined = folder ? path_join(folder, at_home ? path + 2 : path) : NULL;
+    char *joined = at_home ? path_join(home, path + 2) : path_join(path_above(relative_to).text, path);
     char *absolute = joined ? path_absolute(joined) : NULL;
     free(joined);
-    free(folder);
     return absolute;
 }
 

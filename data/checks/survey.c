@@ -54,9 +54,7 @@ static void merge(ImageSurvey *survey, const ImageSurvey *other) {
 }
 
 static bool read_head(const char *root, const char *name, Bytes *head) {
-    char *const path = path_join(root, name);
-    const int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    free(path);
+    const int descriptor = open(path_below(root, name).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return false;
     const ssize_t got = bytes_resize(head, HEAD_BYTES) ? pread(descriptor, head->data, HEAD_BYTES, 0) : -1;

@@ -27,22 +27,15 @@ static bool uses_sets(const Numbering *n) {
     return n->request->use == DATA_FOR_TRAIN || n->request->use == DATA_FOR_TEST;
 }
 
-static bool take_names(ClassNames *names, bool read, char **text, Error *error) {
-    const bool ok = read && class_names_set(names, *text, error);
-    free(*text);
-    return ok;
-}
-
 // Beside a checkpoint's names the file only says what a set's numbers mean, so it may be gone or in any state.
 static bool read_classes_file(Numbering *n, Error *error) {
     const char *const path = n->settings->classes;
     const bool needless = n->data->names.count && !n->request->starts_run;
     if (!path || (needless && !uses_sets(n)) || (n->request->use == DATA_FOR_SHAPES && !path_exists(path)))
         return true;
-    char *text = NULL;
     if (!needless && !require_path(n->section, "classes", path, error))
         return false;
-    if (!take_names(&n->file, class_names_read(path, &text, error), &text, error))
+    if (!class_names_read(path, &n->file, error))
         return needless && error->status == STATUS_INPUT;
     return !n->request->starts_run || class_names_check(&n->file, path, error);
 }
@@ -50,12 +43,10 @@ static bool read_classes_file(Numbering *n, Error *error) {
 // Where the training set is not open, its names still say what the weights have learnt.
 static bool peek_at_training_set(Numbering *n, Error *error) {
     const DataSettings *const settings = n->settings;
-    char *text = NULL;
     if (!settings->train || n->data->names.count || n->file.count || n->request->use == DATA_FOR_SHAPES)
         return true;
     const SourceType *const type = n->data->pipeline.type;
-    if (type->peek_class_names &&
-        !take_names(&n->own[SET_TRAIN], type->peek_class_names(settings, &text, error), &text, error))
+    if (type->peek_class_names && !type->peek_class_names(settings, &n->own[SET_TRAIN], error))
         return false;
     if (!type->image_files || path_is_folder(settings->train) || !n->own[SET_TEST].count || !uses_sets(n))
         return true;
@@ -194,24 +185,22 @@ static const char *find_unmapped(const Census *census, const LabelMap *map, cons
 
 static bool fail_unknown_class(const Numbering *n, const Source *source, const char *name, Error *error) {
     const ClassNames *const names = &n->data->names;
-    char *const inner = source->images && source->class_names ? path_join(source->path, name) : NULL;
-    char *text = NULL;
+    const bool is_folder = source->images && source->class_names;
+    const PathText inner = path_below(source->path, name);
     ClassNames below = {0};
     Error ignored;
-    if (inner && take_names(&below, class_names_of_folder(inner, NULL, &text, &ignored), &text, &ignored) &&
-        is_within(&below, names))
+    if (is_folder && class_names_of_folder(inner.text, NULL, &below, &ignored) && is_within(&below, names))
         error_set(error, STATUS_INPUT,
                   "%s: is one level too high: the net's classes are the folders in `%s`; name the set's own folder, "
                   "such as %s",
-                  source->path, name, inner);
+                  source->path, name, inner.text);
     else
         error_set(error, STATUS_INPUT,
                   "%s: the %s `%s` is not one of the net's classes (`%s` to `%s`); rename or remove it%s", source->path,
-                  inner ? "folder" : "class", name, names->names[0], names->names[names->count - 1],
+                  is_folder ? "folder" : "class", name, names->names[0], names->names[names->count - 1],
                   n->goes_on && source->set == SET_TRAIN ? ", or start a new run from these weights with --weights"
                                                          : "");
     class_names_free(&below);
-    free(inner);
     return false;
 }
 

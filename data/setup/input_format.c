@@ -137,7 +137,7 @@ static void learn_size(const Study *study) {
     const ImageSurvey *const first = &study->surveys[study->source->set], *const test = &study->surveys[SET_TEST];
     const PackNotes *const notes = &study->notes[study->source->set];
     if (notes->packed && !is_given(study, "stretch_antialias"))
-        settings->stretch_antialias = !notes->aliased;
+        settings->stretch_antialias = notes->antialias;
     const size_t longest = max_size(max_size(first->size.h, first->size.w), max_size(test->size.h, test->size.w));
     if (size_matters(study) && notes->resize.h && !study->notes[SET_TEST].resize.h)
         settings->stretch = notes->resize;
@@ -166,7 +166,7 @@ static bool learn_white_level(const Study *study, Error *error) {
     }
     for (size_t set = 0; set < SET_COUNT && settings->white_level == 0; set++)
         settings->white_level =
-            fmaxf(study->notes[set].white_level, settings->high_byte ? 0 : study->surveys[set].white_level);
+            fmax(study->notes[set].white_level, settings->high_byte ? 0 : study->surveys[set].white_level);
     if (!study->learns || !holds_foreign_floats(study) || !is_picture(study->first.shape))
         return true;
     ImageSurvey values;

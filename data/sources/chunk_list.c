@@ -1,6 +1,5 @@
 #include "data/sources/chunk_list.h"
 
-#include "base/file.h"
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/random.h"
@@ -8,7 +7,6 @@
 
 #include <ctype.h>
 #include <glob.h>
-#include <limits.h>
 #include <time.h>
 
 enum { FAMILIES = 256, PROVEN_MEMBERS = 16 };
@@ -17,15 +15,6 @@ static const uint64_t SECOND = 1000000000;
 
 uint64_t change_time(const struct stat *status) {
     return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
-}
-
-static uint64_t path_time(const char *path) {
-    struct stat status;
-    return path && stat(path, &status) == 0 ? change_time(&status) : 0;
-}
-
-char *chunk_list_path(const ChunkList *list, const ChunkFile *file) {
-    return path_join(list->root, chunk_list_name(list, file));
 }
 
 void chunk_list_free(ChunkList *list) {
@@ -37,7 +26,8 @@ void chunk_list_free(ChunkList *list) {
 }
 
 bool chunk_list_is_current(const ChunkList *list) {
-    return list->folder_time && list->folder_time == path_time(list->root);
+    struct stat status;
+    return list->folder_time && stat(list->root, &status) == 0 && list->folder_time == change_time(&status);
 }
 
 size_t length_without_gz(const char *name) {
@@ -57,13 +47,6 @@ static bool add_file(ChunkList *list, const char *name) {
     return bytes_append(&list->files, &file, sizeof file) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
-static FileType type_of(const ChunkList *list, const char *name) {
-    char *const path = path_join(list->root, name);
-    const FileType type = path ? file_type(path) : (FileType){KIND_UNKNOWN, false};
-    free(path);
-    return type;
-}
-
 // Games, logs and weights often lie beside the chunks. The usual names pass for now, and others by their first bytes.
 static bool may_be_chunk(const ChunkList *list, const char *name) {
     static const char *const others[] = {".sgf", ".sgf.gz", ".debug.gz", ".tar.gz", ".tgz", ".tmp", ".part"};
@@ -71,7 +54,7 @@ static bool may_be_chunk(const ChunkList *list, const char *name) {
         return false;
     const char *const dot = strrchr(name, '.');
     return (dot && dot[1] && (path_ends_with(name, ".gz") || !dot[1 + strspn(dot + 1, "0123456789")])) ||
-           file_type_in(type_of(list, name), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
+           file_type_in(file_type(path_below(list->root, name).text), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
 }
 
 static void pass_over(ChunkList *list, const char *name) {
@@ -123,7 +106,7 @@ static void drop_other_kinds(ChunkList *list) {
             families[at].family = family;
         const bool own = families[at].family == family;
         const bool trusted = own && families[at].members++ >= PROVEN_MEMBERS && !families[at].mixed;
-        if (trusted || file_type_in(type_of(list, name), KINDS(KIND_LEELA_CHUNK) | unclear)) {
+        if (trusted || file_type_in(file_type(path_below(list->root, name).text), KINDS(KIND_LEELA_CHUNK) | unclear)) {
             files[kept++] = files[i];
         } else {
             families[at].mixed |= own;
@@ -265,13 +248,11 @@ static void sort_and_drop_twins(ChunkList *list) {
 void chunk_list_measure(ChunkList *list) {
     for (size_t i = 0; !list->measured && i < list->count; i++) {
         ChunkFile *const file = &chunk_list_files(list)[i];
-        char *const path = chunk_list_path(list, file);
         struct stat status;
-        if (path && stat(path, &status) == 0) {
+        if (stat(chunk_list_path(list, file).text, &status) == 0) {
             file->changed = change_time(&status);
             file->size = (uint64_t)status.st_size;
         }
-        free(path);
     }
     list->measured = true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "base/error.h"
+#include "base/file.h"
 
 #include <sys/stat.h>
 
@@ -51,8 +51,10 @@ static inline const char *chunk_list_name(const ChunkList *list, const ChunkFile
     return (const char *)list->names.data + file->name;
 }
 
-// The caller frees it. NULL if memory ran out.
-char *chunk_list_path(const ChunkList *list, const ChunkFile *file);
+static inline PathText chunk_list_path(const ChunkList *list, const ChunkFile *file) {
+    return path_below(list->root, chunk_list_name(list, file));
+}
+
 uint64_t change_time(const struct stat *status);
 size_t length_without_gz(const char *name);
 // FNV-1a, going on from `hash`.

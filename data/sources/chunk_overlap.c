@@ -6,7 +6,6 @@
 #include "base/random.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <unistd.h>
 
 enum { TAIL_BYTES = 4096 };
@@ -17,9 +16,7 @@ static bool has_key(const KeyTable *table, uint64_t key) {
 
 // 0 if the file is empty or cannot be read.
 static uint64_t content_key(const ChunkList *list, const ChunkFile *file) {
-    char *const path = chunk_list_path(list, file);
-    const int descriptor = path && file->size ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    free(path);
+    const int descriptor = file->size ? open(chunk_list_path(list, file).text, O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor < 0)
         return 0;
     char tail[TAIL_BYTES];

@@ -59,13 +59,9 @@ static bool find_apart(const char *path, const ImageList *folders, const char *o
     bool ok = outer && inner;
     const bool same = ok && strcmp(inner, outer) == 0;
     const char *found = ok && !same && lies_in(inner, outer) ? inner + strlen(outer) + 1 : NULL;
-    for (size_t i = 0; ok && !same && !found && i < folders->count; i++) {
-        char *const folder = path_join(path, image_list_name(folders, i));
-        ok = folder != NULL;
-        if (ok && path_is_same(folder, other))
+    for (size_t i = 0; ok && !same && !found && i < folders->count; i++)
+        if (path_is_same(path_below(path, image_list_name(folders, i)).text, other))
             found = image_list_name(folders, i);
-        free(folder);
-    }
     ok = ok && (!found || (*apart = strdup(found)));
     free(outer);
     free(inner);
@@ -94,9 +90,10 @@ static bool list_classes(const char *path, const char *other_set, char **names, 
     return ok;
 }
 
-bool class_names_of_folder(const char *path, const char *other_set, char **names, Error *error) {
-    char *apart = NULL;
-    const bool ok = list_classes(path, other_set, names, &apart, error);
+bool class_names_of_folder(const char *path, const char *other_set, ClassNames *names, Error *error) {
+    char *text = NULL, *apart = NULL;
+    const bool ok = list_classes(path, other_set, &text, &apart, error) && class_names_set(names, text, error);
+    free(text);
     free(apart);
     return ok;
 }
@@ -133,13 +130,10 @@ static bool add_file(void *context, const char *name, bool folder) {
     Finder *const finder = context;
     bool readable = finder->endings ? has_listed_ending(name, finder->endings) : image_name_is_known(name);
     if (!finder->endings && !strchr(path_name(name), '.')) { // as downloads often are
-        char *const path = path_join(finder->list->root, name);
-        if (!path)
-            return false;
-        readable = file_type_in(file_type(path), KINDS_IMAGE);
-        if (!path_exists(path))
+        const PathText path = path_below(finder->list->root, name);
+        readable = file_type_in(file_type(path.text), KINDS_IMAGE);
+        if (!path_exists(path.text))
             add_stray(&finder->broken_links, name);
-        free(path);
     }
     const bool picture = readable || (!finder->endings && image_name_is_unread(name));
     const size_t top = strcspn(name, "/");

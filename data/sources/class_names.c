@@ -100,15 +100,13 @@ static bool add_name(void *context, char *line, size_t number, Error *error) {
            fail_memory(error);
 }
 
-bool class_names_read(const char *path, char **text, Error *error) {
+bool class_names_read(const char *path, ClassNames *names, Error *error) {
     NameReader reader = {.path = path};
     const bool ok =
         text_lines_read(path, wanted, add_name, &reader, error) &&
         (reader.count || fail_input(error, "%s: the file is empty; write a class name on each line", path)) &&
-        (bytes_append(&reader.text, "", 1) || fail_memory(error));
-    if (!ok)
-        bytes_free(&reader.text);
-    *text = reader.text.data;
+        (bytes_append(&reader.text, "", 1) || fail_memory(error)) && class_names_set(names, reader.text.data, error);
+    bytes_free(&reader.text);
     return ok || (error->status == STATUS_INPUT &&
                   fail_file_kind(error, path,
                                  KINDS(KIND_TEXT) | KINDS(KIND_CSV) | KINDS(KIND_EMPTY) | KINDS(KIND_UTF16), wanted));

@@ -23,7 +23,7 @@ int32_t class_names_find(const ClassNames *names, const char *name);
 // The value of a name of up to six digits after its zeros, or NO_CLASS.
 int32_t class_name_value(const char *name);
 
-// The lines of a file, as text that the caller frees.
-bool class_names_read(const char *path, char **text, Error *error);
+// Replaces the content with the lines of a file.
+bool class_names_read(const char *path, ClassNames *names, Error *error);
 // Refuses what was read from `path` if a name is there twice, or if the file is of another kind.
 bool class_names_check(const ClassNames *names, const char *path, Error *error);

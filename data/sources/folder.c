@@ -57,7 +57,7 @@ static void folder_locate(Source *source, uint64_t number, Error *error) {
     image_list_locate(source->state, number, error);
 }
 
-static bool folder_peek_class_names(const DataSettings *settings, char **names, Error *error) {
+static bool folder_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
     return !path_is_folder(settings->train) || class_names_of_folder(settings->train, settings->test, names, error);
 }
 

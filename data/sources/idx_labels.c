@@ -5,8 +5,6 @@
 #include "data/sources/idx.h"
 #include "data/sources/source.h"
 
-#include <limits.h>
-
 // Tries the name with `.gz` added or removed, and with the `idx3` of MNIST's names changed to `idx1`.
 static bool find_spelling(char *path) {
     char *const rank = strstr(path_name(path), "idx");
@@ -42,12 +40,8 @@ static bool find_labels(const char *images, char *labels) {
 }
 
 // A path from the config file is relative to that file's folder, and one from a flag to the working folder.
-static bool resolve(const ConfigSection *section, const char *key, char **path, Error *error) {
-    const ConfigEntry *const entry = config_entry(section, key);
-    char *const folder = entry && entry->line ? path_folder(section->file) : strdup(".");
-    *path = entry && folder ? path_join(folder, entry->value) : NULL;
-    free(folder);
-    return !entry || *path || fail_memory(error);
+static PathText resolve(const ConfigSection *section, const ConfigEntry *entry) {
+    return path_below(path_above(entry->line ? section->file : "").text, entry->value);
 }
 
 static bool follow_set(Config *config, DataSet set, Error *error) {
@@ -58,26 +52,19 @@ static bool follow_set(Config *config, DataSet set, Error *error) {
     if (!images || images->line || (old && !old->line) || !idx_holds_images(images->value))
         return true;
     const DataSet other = set == SET_TRAIN ? SET_TEST : SET_TRAIN;
-    char *other_images = NULL, *other_labels = NULL;
-    char found[PATH_MAX];
-    bool ok = resolve(section, set_keys[other], &other_images, error) &&
-              resolve(section, label_keys[other], &other_labels, error);
-    const bool is_other =
-        other_images && other_labels && path_is_same(images->value, other_images) &&
-        (config_entry(section, set_keys[other])->line || !config_entry(section, label_keys[other])->line);
-    const char *const labels = is_other ? other_labels : find_labels(images->value, found) ? found : NULL;
-    if (ok && labels)
-        log_info("%s: taking the labels in %s", images->value, labels);
-    if (ok && labels)
-        ok = config_set(config, "data", label_keys[set], labels, error);
-    else if (ok)
-        ok = fail_input(
+    const ConfigEntry *const other_images = config_entry(section, set_keys[other]);
+    const ConfigEntry *const other_labels = config_entry(section, label_keys[other]);
+    PathText labels;
+    if (other_images && other_labels && path_is_same(images->value, resolve(section, other_images).text) &&
+        (other_images->line || !other_labels->line))
+        labels = resolve(section, other_labels);
+    else if (!find_labels(images->value, labels.text))
+        return fail_input(
             error,
             "%s: no file of labels that belongs to these images lies beside them; name it with --set data.%s=FILE",
             images->value, label_keys[set]);
-    free(other_images);
-    free(other_labels);
-    return ok;
+    log_info("%s: taking the labels in %s", images->value, labels.text);
+    return config_set(config, "data", label_keys[set], labels.text, error);
 }
 
 bool data_follow_labels(Config *config, Error *error) {

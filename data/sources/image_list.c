@@ -65,13 +65,10 @@ static bool read_whole(int descriptor, Bytes *file, Error *error) {
 }
 
 bool image_file_read(const char *root, const char *name, Bytes *file, Error *error) {
-    char *const path = path_join(root, name);
-    if (!path)
-        return fail_memory(error);
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    const bool ok = descriptor >= 0 ? read_whole(descriptor, file, error) : fail_image_file(errno, error);
-    if (descriptor >= 0)
-        close(descriptor);
-    free(path);
+    const int descriptor = open(path_below(root, name).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return fail_image_file(errno, error);
+    const bool ok = read_whole(descriptor, file, error);
+    close(descriptor);
     return ok;
 }

@@ -75,20 +75,14 @@ static void read_candidate(void *context, size_t thread, size_t index) {
     const bool sampled = request && request->training;
     const uint64_t key = sampled ? random_bits(request->key, request->at.epoch + next->place / EPOCH_PLACES) : 0;
     const size_t sample = sampled ? reading->source->settings->sample : 1;
-    char *const path = chunk_list_path(list_of(reading->source), next->file);
-    if (path)
-        chunk_read(&reading->chunks[thread], path, sample, random_bits(key, ~next->file->hash),
-                   inflating_room(reading->source, sample));
-    reading->chunks[thread].out_of_memory |= !path;
-    free(path);
+    chunk_read(&reading->chunks[thread], chunk_list_path(list_of(reading->source), next->file).text, sample,
+               random_bits(key, ~next->file->hash), inflating_room(reading->source, sample));
 }
 
 static void name_bad_chunk(Source *source, const ChunkFile *file, const Chunk *chunk) {
-    char *const path = chunk_list_path(list_of(source), file);
     char message[2048];
-    chunk_describe_faults(chunk, path ? path : source->path, message, sizeof message);
+    chunk_describe_faults(chunk, chunk_list_path(list_of(source), file).text, message, sizeof message);
     skips_add(&source->skips, file->hash, message);
-    free(path);
 }
 
 static bool use_candidate(void *context, size_t thread, size_t index) {

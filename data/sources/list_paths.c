@@ -4,7 +4,6 @@
 #include "base/folder_walk.h"
 
 #include <ctype.h>
-#include <limits.h>
 
 enum { MAX_MISSES = 256, TRIED_IMAGES = 16, MAX_TRIED_FOLDERS = 1000 };
 
@@ -94,27 +93,23 @@ static void try_root(RootSearch *search, const char *root) {
 
 static bool try_inner_folder(void *context, const char *name, bool folder) {
     RootSearch *const search = context;
-    char path[PATH_MAX];
-    if (folder && search->tried_folders++ < MAX_TRIED_FOLDERS &&
-        (size_t)snprintf(path, sizeof path, "%s/%s", search->above, name) < sizeof path)
-        try_root(search, path);
+    if (folder && search->tried_folders++ < MAX_TRIED_FOLDERS)
+        try_root(search, path_below(search->above, name).text);
     return true;
 }
 
 // In the root, the list's folder and the working folder: each of them, the one above it, and those in it.
 static void search_root(RootSearch *search, const char *const *starts, size_t count) {
-    char path[PATH_MAX];
     for (size_t i = 0; i < count; i++) {
         try_root(search, starts[i]);
-        if ((size_t)snprintf(path, sizeof path, "%s/..", starts[i]) < sizeof path)
-            try_root(search, path);
+        try_root(search, path_below(starts[i], "..").text);
     }
     for (size_t i = 0; i < 2 * count; i++) {
+        const PathText path = path_below(starts[i % count], i < count ? "." : "..");
         Error ignored;
-        search->above = path;
+        search->above = path.text;
         search->tried_folders = 0;
-        if ((size_t)snprintf(path, sizeof path, "%s%s", starts[i % count], i < count ? "" : "/..") < sizeof path)
-            (void)folder_walk(&(FolderWalk){path, "", false, try_inner_folder, search}, &ignored);
+        (void)folder_walk(&(FolderWalk){path.text, "", false, try_inner_folder, search}, &ignored);
     }
 }
 
@@ -123,12 +118,8 @@ bool list_check_root(const ImageList *list, Error *error) {
     const size_t found = count_found(list, list->root, true);
     if (2 * found >= tried)
         return true;
-    char *const own_folder = path_folder(list->path);
-    if (!own_folder)
-        return fail_memory(error);
     RootSearch search = {.list = list, .most_found = tried / 2};
-    search_root(&search, (const char *[]){list->root, own_folder, "."}, 3);
-    free(own_folder);
+    search_root(&search, (const char *[]){list->root, path_above(list->path).text, "."}, 3);
     if (found && !search.best[0])
         return true;
     if (search.best[0])

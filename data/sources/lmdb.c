@@ -31,7 +31,7 @@ typedef struct {
     Bytes keys;
     uint32_t *key_ends; // block b's first key is keys[key_ends[b] .. key_ends[b + 1])
     uint64_t indexed;
-    char *class_names;
+    ClassNames class_names;
     bool swaps_red_and_blue;
     float white_level; // as in PackNotes
 } LmdbSource;
@@ -51,8 +51,8 @@ static bool read_notes(Source *source, LmdbSource *lmdb, Error *error) {
     if (!pack_notes_read(source->path, &notes, error) || !packed_class_names(source->path, &lmdb->class_names, error))
         return false;
     lmdb->swaps_red_and_blue = (notes.bgr || source->raw_is_bgr) && source->settings->channel_order == ORDER_RGB;
-    lmdb->white_level = notes.white_level;
-    source->class_names = lmdb->class_names;
+    lmdb->white_level = (float)notes.white_level;
+    source->class_names = lmdb->class_names.text;
     return true;
 }
 
@@ -95,13 +95,15 @@ static void lmdb_close(Source *source) {
     lmdb_file_close(lmdb->file);
     bytes_free(&lmdb->keys);
     free(lmdb->key_ends);
-    free(lmdb->class_names);
+    class_names_free(&lmdb->class_names);
 }
 
-static LmdbWalk walk_of_block(const LmdbSource *lmdb, size_t block) {
-    return (LmdbWalk){.first_key = (const char *)lmdb->keys.data + lmdb->key_ends[block],
-                      .key_size = lmdb->key_ends[block + 1] - lmdb->key_ends[block],
-                      .count = min_size(lmdb->block_records, lmdb->records - block * lmdb->block_records)};
+// Visits the first `count` records of a block.
+static bool walk_block(const LmdbSource *lmdb, size_t block, size_t count, LmdbVisitor *visit, void *context,
+                       Error *error) {
+    const uint32_t *const ends = lmdb->key_ends + block;
+    const LmdbWalk walk = {(const char *)lmdb->keys.data + ends[0], ends[1] - ends[0], count, visit, context};
+    return lmdb_file_walk(lmdb->file, &walk, error);
 }
 
 typedef struct {
@@ -135,14 +137,12 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
         const size_t block = request->shuffle ? group * lmdb->rounds + turn : index * groups + group;
         if (block >= lmdb->blocks)
             continue;
-        LmdbWalk walk = walk_of_block(lmdb, block);
-        walk.visit = collect_entry;
-        walk.context = &collector;
         collector.number = (uint32_t)(block * lmdb->block_records);
-        if (!lmdb_file_walk(lmdb->file, &walk, error))
+        const size_t count = min_size(lmdb->block_records, lmdb->records - collector.number);
+        if (!walk_block(lmdb, block, count, collect_entry, &collector, error))
             return false;
         if (request->shuffle)
-            read_ahead(lmdb, collector.next - walk.count, collector.next - 1);
+            read_ahead(lmdb, collector.next - count, collector.next - 1);
     }
     lmdb_file_rest(lmdb->file);
     round->count = (size_t)(collector.next - items);
@@ -224,12 +224,8 @@ static bool print_key(void *context, const LmdbEntry *entry) {
 static void lmdb_locate(Source *source, uint64_t number, Error *error) {
     LmdbSource *const lmdb = source->state;
     char key[KEY_TEXT_BYTES] = "";
-    LmdbWalk walk = walk_of_block(lmdb, number / lmdb->block_records);
-    walk.count = number % lmdb->block_records + 1;
-    walk.visit = print_key;
-    walk.context = key;
     Error ignored;
-    if (lmdb_file_walk(lmdb->file, &walk, &ignored))
+    if (walk_block(lmdb, number / lmdb->block_records, number % lmdb->block_records + 1, print_key, key, &ignored))
         error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key);
     else
         error_prefix(error, "%s: record %zu", source->path, (size_t)number);
@@ -239,7 +235,7 @@ static uint64_t lmdb_number(const Round *round, size_t item) {
     return ((const Item *)round->items.data)[item].number;
 }
 
-static bool lmdb_peek_class_names(const DataSettings *settings, char **names, Error *error) {
+static bool lmdb_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
     return packed_class_names(settings->train, names, error);
 }
 

@@ -1,10 +1,8 @@
 #include "data/sources/lmdb_file.h"
 
-#include "base/file.h"
 #include "base/file_kind.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -60,19 +58,16 @@ static bool has_beside(const char *path, const char *ending, struct stat *status
 
 // A database of one file has its lock in NAME-lock, and may be called data.mdb too.
 static bool is_data_of_folder(const char *path) {
-    char lock[PATH_MAX + 16];
-    snprintf(lock, sizeof lock, "%.*s" LMDB_LOCK_FILE, (int)(path_name(path) - path), path);
     return strcmp(path_name(path), LMDB_DATA_FILE) == 0 && !path_is_folder(path) &&
-           (path_exists(lock) || !has_beside(path, "-lock", &(struct stat){0}));
+           (path_exists_in(path_above(path).text, LMDB_LOCK_FILE) || !has_beside(path, "-lock", &(struct stat){0}));
 }
 
-char *lmdb_place(const char *path) {
-    char *const real = path_resolve(path);
-    if (!real || (!is_data_of_folder(real) && !is_data_of_folder(path)))
-        return real;
-    char *const folder = path_folder(is_data_of_folder(path) ? path : real);
-    free(real);
-    return folder;
+PathText lmdb_place(const char *path) {
+    char resolved[PATH_MAX];
+    const char *const real = realpath(path, resolved) ? resolved : path;
+    if (is_data_of_folder(path) || is_data_of_folder(real))
+        return path_above(is_data_of_folder(path) ? path : real);
+    return path_below("", real);
 }
 
 // Gives the status of the data file.
@@ -222,10 +217,7 @@ static LmdbFile *open_new(const char *path, const struct stat *identity, Error *
         (LmdbFile){.path = strdup(path), .identity = *identity, .next = open_files, .lock = PTHREAD_MUTEX_INITIALIZER};
     catch_fault(SIGBUS, &earlier_bus);
     catch_fault(SIGSEGV, &earlier_segv);
-    char *const place = lmdb_place(path);
-    const bool ok = place && file->path ? guarded(open_cursor, file, place, error) : fail_memory(error);
-    free(place);
-    if (ok)
+    if (file->path ? guarded(open_cursor, file, lmdb_place(path).text, error) : fail_memory(error))
         return open_files = file;
     free_file(file);
     return NULL;

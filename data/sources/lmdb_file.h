@@ -2,8 +2,7 @@
 // on; values come by pread. So a database of any size adds next to nothing to the process's memory.
 #pragma once
 
-#include "base/common.h"
-#include "base/error.h"
+#include "base/file.h"
 
 #include <lmdb.h>
 #include <pthread.h>
@@ -38,18 +37,18 @@ typedef struct {
     uint64_t offset; // of the value in the file
     size_t size;
 } LmdbEntry;
+typedef bool LmdbVisitor(void *context, const LmdbEntry *entry); // false if memory ran out
 
 typedef struct {
     const void *first_key; // NULL starts at the first record
     size_t key_size;
     uint64_t count;
-    bool (*visit)(void *context, const LmdbEntry *entry); // false if memory ran out
+    LmdbVisitor *visit;
     void *context;
 } LmdbWalk;
 
 // What LMDB must open for `path`: the folder, also if `path` is the data.mdb in it, or else a database of one file.
-// The caller frees it. NULL if memory ran out.
-char *lmdb_place(const char *path);
+PathText lmdb_place(const char *path);
 
 // NULL on failure. A database that is open already is shared: opening it again would undo its locks.
 LmdbFile *lmdb_file_open(const char *path, Error *error);

@@ -38,20 +38,18 @@ bool lmdb_writer_check(const char *path, Error *error) {
 // its own. A process in another container may have this one's number.
 static bool make_temporary(LmdbWriter *writer, Error *error) {
     writer->inside = path_is_folder(writer->path);
-    char *const parent = writer->inside ? strdup(writer->path) : path_folder(writer->path);
-    bool ok = parent ? folder_make(parent, error) : fail_memory(error);
+    const PathText above = path_above(writer->path);
+    const char *const parent = writer->inside ? writer->path : above.text;
+    bool ok = folder_make(parent, error);
     for (long number = getpid(); ok && !writer->temporary; number++) {
-        char *temporary = NULL;
-        if (asprintf(&temporary, "%s/.%.200s.%ld.tmp", parent, path_name(writer->path), number) < 0) {
-            ok = fail_memory(error);
-        } else if (mkdir(temporary, 0777) == 0) {
-            writer->temporary = temporary;
-        } else {
+        char temporary[PATH_MAX + NAME_MAX];
+        snprintf(temporary, sizeof temporary, "%.*s/.%.200s.%ld.tmp", PATH_MAX, parent, path_name(writer->path),
+                 number);
+        if (mkdir(temporary, 0777) == 0)
+            ok = (writer->temporary = strdup(temporary)) || fail_memory(error);
+        else
             ok = errno == EEXIST || fail_file(error, writer->path, "create", errno);
-            free(temporary);
-        }
     }
-    free(parent);
     return ok;
 }
 
@@ -95,10 +93,7 @@ bool lmdb_writer_put(LmdbWriter *writer, const char *key, const void *value, siz
 }
 
 bool lmdb_writer_add_file(LmdbWriter *writer, const char *name, const void *data, size_t size, Error *error) {
-    char *const path = path_join(writer->temporary, name);
-    const bool ok = path ? file_write(path, data, size, error) : fail_memory(error);
-    free(path);
-    return ok;
+    return file_write(path_below(writer->temporary, name).text, data, size, error);
 }
 
 bool lmdb_writer_flush(LmdbWriter *writer, Error *error) {
@@ -130,12 +125,8 @@ bool lmdb_writer_publish(LmdbWriter *writer, Error *error) {
     if (!lmdb_writer_check(writer->path, error))
         return false;
     const int cause = writer->inside ? move_files_up(writer) : rename(writer->temporary, writer->path) ? errno : 0;
-    if (cause)
-        return fail_file(error, writer->path, "create", cause);
-    char *const parent = path_folder(writer->temporary);
-    const bool ok = parent ? folder_sync(parent, error) : fail_memory(error);
-    free(parent);
-    return ok;
+    return cause ? fail_file(error, writer->path, "create", cause)
+                 : folder_sync(path_above(writer->temporary).text, error);
 }
 
 static void remove_temporary(const char *path) {

@@ -2,20 +2,21 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "data/sources/class_names.h"
 #include "data/sources/lmdb_writer.h"
 
 typedef struct {
-    bool packed;       // there are notes; without them all else is zero
-    bool bgr;          // raw records are colour, in BGR order
-    bool aliased;      // resized as OpenCV does
-    Pair resize;       // what every image was stretched to; 0 if none, or not known
-    float white_level; // of images with over 8 bits, which are stored as floats of 0 to 255; else 0
+    bool packed;        // there are notes
+    bool bgr;           // raw records are colour, in BGR order
+    bool antialias;     // otherwise resized as OpenCV does
+    Pair resize;        // what every image was stretched to; 0 if none, or not known
+    double white_level; // of images with over 8 bits, which are stored as floats of 0 to 255; else 0
 } PackNotes;
 
 // `database` is a folder or its data file. Any other path has no notes.
 bool pack_notes_read(const char *database, PackNotes *notes, Error *error);
-// Each name ends with '\n'. NULL if there are none. The caller frees them.
-bool packed_class_names(const char *database, char **names, Error *error);
+// Leaves `names` alone if the database has none.
+bool packed_class_names(const char *database, ClassNames *names, Error *error);
 // Whether the records are known to be pictures: they have the BGR mark, or the first is an image file. False if the
 // database cannot be read.
 bool lmdb_holds_pictures(const char *database);

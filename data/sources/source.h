@@ -104,9 +104,9 @@ typedef struct {
     // The Record.number of a round's item, without reading it. NULL if that is the item itself.
     uint64_t (*number)(const Round *round, size_t item);
 
-    // What can be told without opening a set. Each may be NULL. The names are as in Source; the caller frees them.
+    // What can be told without opening a set. Each may be NULL.
     void (*peek_targets)(const DataSettings *settings, Targets *targets);
-    bool (*peek_class_names)(const DataSettings *settings, char **names, Error *error);
+    bool (*peek_class_names)(const DataSettings *settings, ClassNames *names, Error *error);
     bool (*holds_pictures)(const char *path);
 
     // For chunks. `put` fills the slot with items[0], and may prefetch the others of the `count` that come next.
