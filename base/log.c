@@ -53,11 +53,16 @@ static void escape_controls(const char *text, char *shown, size_t size) {
     shown[used] = '\0';
 }
 
+// Quiet drops the lines without a prefix.
 static void print_line(const char *prefix, const char *raw) {
     char text[2 * LONGEST_MESSAGE];
     escape_controls(raw, text, sizeof text);
-    erase_bar();
-    fprintf(stderr, "%s%s\n%s", prefix, text, state.bar);
+    pthread_mutex_lock(&lock);
+    if (*prefix || !state.quiet) {
+        erase_bar();
+        fprintf(stderr, "%s%s\n%s", prefix, text, state.bar);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 static void print_message(const char *prefix, const char *format, va_list arguments) {
@@ -75,26 +80,19 @@ void log_set_quiet(bool quiet) {
 void log_info(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    pthread_mutex_lock(&lock);
-    if (!state.quiet)
-        print_message("", format, arguments);
-    pthread_mutex_unlock(&lock);
+    print_message("", format, arguments);
     va_end(arguments);
 }
 
 void log_warning(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    pthread_mutex_lock(&lock);
     print_message("warning: ", format, arguments);
-    pthread_mutex_unlock(&lock);
     va_end(arguments);
 }
 
 void log_error(const Error *error) {
-    pthread_mutex_lock(&lock);
     print_line("ctrain: error: ", error->message);
-    pthread_mutex_unlock(&lock);
 }
 
 static const Task *enter_task(const char *name, uint64_t done, double now) {

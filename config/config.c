@@ -316,11 +316,8 @@ static bool read_value(const char *key, Span text, char *value, Error *error) {
     return true;
 }
 
-static bool read_entry(Reader *reader, const char *written_key) {
+static bool read_entry(Reader *reader, const char *key) {
     Error *error = reader->error;
-    char key[CONFIG_MAX_NAME + 1];
-    if (!take_key(span_of(written_key), key, error))
-        return false;
     if (reader->config->section_count == 0)
         return fail_input(error, "%s stands before any section; put a header such as [train] above it", key);
     ConfigSection *section = &reader->config->sections[reader->config->section_count - 1];

@@ -63,5 +63,3 @@ bool option_parse_value(const Option *option, const char *text, void *values, Er
 bool option_check_list(const ConfigSection *section, const char *key, bool whole, Error *error);
 // Makes the section's OPTION_PATH values absolute: against the file's folder, or the working folder if a flag set them.
 bool options_resolve_paths(Config *config, const char *section, const Option *options, Error *error);
-// A Markdown table of keys, defaults and help.
-void options_print(FILE *out, const Option *options);

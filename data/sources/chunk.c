@@ -126,15 +126,15 @@ static void read_records(Chunk *chunk, LeelaReader reader, size_t sample, uint64
 }
 
 // What precedes a cut is sound, but after a wrong checksum no record can be trusted.
-static void judge_stream(Chunk *chunk, ChunkEnding ending) {
-    if (ending == CHUNK_NO_MEMORY) {
+static void judge_stream(Chunk *chunk, int ending) {
+    if (ending == Z_MEM_ERROR) {
         chunk->out_of_memory = true;
-    } else if (ending == CHUNK_CUT) {
+    } else if (ending == Z_BUF_ERROR) {
         note_fault(chunk, "the end, as the gzip stream is cut short", "");
-    } else if (ending != CHUNK_SOUND) {
+    } else if (ending != Z_OK) {
         const size_t records = chunk->count + chunk_bad_records(chunk);
         note_fault(chunk, "the whole file, as ",
-                   ending == CHUNK_UNREADABLE ? "reading it failed" : "its gzip stream is damaged");
+                   ending == Z_ERRNO ? "reading it failed" : "its gzip stream is damaged");
         memset(chunk->bad, 0, sizeof chunk->bad);
         chunk->lost = max_size(records, 1);
         chunk->count = chunk->passed = chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
@@ -144,7 +144,7 @@ static void judge_stream(Chunk *chunk, ChunkEnding ending) {
     }
 }
 
-static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
+static int read_file(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
     *chunk =
         (Chunk){.positions = chunk->positions, .boards = chunk->boards, .moves = chunk->moves, .stream = chunk->stream};
     chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
@@ -157,10 +157,10 @@ static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint
     }
     if (descriptor < 0) {
         note_fault(chunk, "the file, which cannot be opened: ", strerror(cause));
-        return CHUNK_UNREADABLE;
+        return Z_ERRNO;
     }
     LeelaReader reader;
-    ChunkEnding ending = CHUNK_NO_MEMORY;
+    int ending = Z_MEM_ERROR;
     if (chunk_stream_open(&chunk->stream, descriptor, room, &reader)) {
         read_records(chunk, reader, sample, key);
         ending = chunk_stream_close(&chunk->stream);
@@ -171,7 +171,7 @@ static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint
 
 // A damaged chunk's loss is counted as far as zlib gets, so that the count does not depend on `room`.
 void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
-    if (read_file(chunk, path, sample, key, room) == CHUNK_DAMAGED && room)
+    if (read_file(chunk, path, sample, key, room) == Z_DATA_ERROR && room)
         read_file(chunk, path, sample, key, 0);
 }
 

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 enum { GZIP_FIXED_HEADER = 10, GZIP_HAS_NAME = 8 };
 
@@ -112,23 +111,12 @@ bool chunk_stream_refill(ChunkStream *stream, LeelaReader *reader) {
     return reader->end - reader->at == CHUNK_WINDOW_BYTES;
 }
 
-ChunkEnding chunk_stream_close(ChunkStream *stream) {
+int chunk_stream_close(ChunkStream *stream) {
     int code = stream->damaged ? Z_DATA_ERROR : Z_OK;
     if (stream->file) {
         gzerror(stream->file, &code);
         gzclose(stream->file);
         stream->file = NULL;
     }
-    switch (code) {
-    case Z_OK:
-        return CHUNK_SOUND;
-    case Z_BUF_ERROR:
-        return CHUNK_CUT;
-    case Z_ERRNO:
-        return CHUNK_UNREADABLE;
-    case Z_MEM_ERROR:
-        return CHUNK_NO_MEMORY;
-    default:
-        return CHUNK_DAMAGED;
-    }
+    return code;
 }

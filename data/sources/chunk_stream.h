@@ -5,13 +5,13 @@
 #include "base/bytes.h"
 #include "formats/leela_chunk.h"
 
-enum { CHUNK_WINDOW_BYTES = 256 << 10 };
+#include <zlib.h>
 
-typedef enum { CHUNK_SOUND, CHUNK_CUT, CHUNK_DAMAGED, CHUNK_UNREADABLE, CHUNK_NO_MEMORY } ChunkEnding;
+enum { CHUNK_WINDOW_BYTES = 256 << 10 };
 
 // Zeroed it is closed; opening a used one reuses its memory.
 typedef struct {
-    struct gzFile_s *file; // NULL if the chunk was inflated whole
+    gzFile file; // NULL if the chunk was inflated whole
     Bytes window;
     uint8_t *whole;
     size_t whole_size, mapped;
@@ -24,5 +24,6 @@ typedef struct {
 bool chunk_stream_open(ChunkStream *stream, int descriptor, size_t room, LeelaReader *reader);
 // Moves the window on to the first unread byte. False once the file has no more.
 bool chunk_stream_refill(ChunkStream *stream, LeelaReader *reader);
-ChunkEnding chunk_stream_close(ChunkStream *stream);
+// Z_OK, Z_BUF_ERROR for a file that is cut short, Z_DATA_ERROR for a damaged one, Z_ERRNO or Z_MEM_ERROR.
+int chunk_stream_close(ChunkStream *stream);
 void chunk_stream_free(ChunkStream *stream);

@@ -47,7 +47,6 @@ static ReadResult folder_read(Source *source, const Round *round, size_t item, R
                               Error *error) {
     (void)round;
     const ImageList *const list = source->state;
-    record->label = source->labels[item];
     if (!image_file_read(list->root, image_list_name(list, item), &memory->stored, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     return record_from_image(record, memory->stored.data, memory->stored.size, error);

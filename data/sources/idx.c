@@ -200,8 +200,6 @@ static ReadResult idx_read(Source *source, const Round *round, size_t item, Reco
     if (targets) {
         convert(&idx->labels.header, held_record(&idx->labels, item), floats + values);
         record->targets[0] = floats + values;
-    } else {
-        record->label = idx->classes[item];
     }
     return READ_OK;
 }

@@ -77,7 +77,7 @@ static bool check_finite(const float *values, size_t count, const char *what, Er
 
 ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error) {
-    *record = (Record){.number = item, .planar = true};
+    *record = (Record){.number = item, .planar = true, .label = source->labels ? source->labels[item] : 0};
     const ReadResult result = source->type->read(source, round, item, memory, record, error);
     if (result != READ_OK)
         return result;

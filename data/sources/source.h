@@ -141,7 +141,7 @@ struct Source {
     uint64_t records;        // 0 for chunks
     size_t chunks;           // at the start; a test set that was split off may have none
     const ImageList *images; // the files of a folder or list
-    const int32_t *labels;   // of all records, if they are in memory
+    const int32_t *labels;   // of all records, if they are in memory; `read` then need not give them
     bool small;              // reading all of it is quick
     const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
     char summary[512];

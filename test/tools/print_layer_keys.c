@@ -1,5 +1,6 @@
 // Prints the end of docs/layers.md, from "## Types" on, out of the registry and the option tables.
 #include "net/type.h"
+#include "test/support/option_table.h"
 
 static void print_type(size_t index) {
     const LayerType *type = layer_types[index];

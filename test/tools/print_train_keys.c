@@ -1,4 +1,5 @@
 // Prints the table of [train] keys that docs/config.md holds.
+#include "test/support/option_table.h"
 #include "trainer/train_options.h"
 
 int main(void) {
