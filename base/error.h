@@ -1,7 +1,7 @@
 // The error value that failing functions fill. Only main.c prints it and exits.
 #pragma once
 
-#include <stdbool.h>
+#include "base/common.h"
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

@@ -2,7 +2,6 @@
 // STATUS_INPUT; a disk that fails or is full gives STATUS_MACHINE.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 #include <limits.h>

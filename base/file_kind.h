@@ -2,7 +2,6 @@
 // and where that belongs. This is for messages: whether a file is sound is for its own reader to say.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 // Each kind, its name in messages, and what to do with such a file (file_kind.c defines the remedies that recur).

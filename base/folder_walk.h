@@ -1,7 +1,6 @@
 // Listing folders one entry at a time, so that a million names cost only what the caller keeps.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 typedef struct {

@@ -1,7 +1,6 @@
 #include "base/log.h"
 
 #include "base/clock.h"
-#include "base/common.h"
 
 #include <inttypes.h>
 #include <pthread.h>

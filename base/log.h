@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#include <stdint.h>
-
 // Quiet keeps only warnings and errors.
 void log_set_quiet(bool quiet);
 void log_info(const char *format, ...) PRINTF_LIKE(1);

@@ -21,14 +21,6 @@ typedef struct {
     char stored[BLOCK_BYTES], converted[2 * BLOCK_BYTES];
 } Reader;
 
-// Cuts off the outer ones of `characters`, in place.
-static char *text_trim(char *text, const char *characters) {
-    text += strspn(text, characters);
-    for (size_t length = strlen(text); length && strchr(characters, text[length - 1]);)
-        text[--length] = '\0';
-    return text;
-}
-
 static bool fail_not_text(const Reader *reader, Error *error) {
     error_set(error, STATUS_INPUT, "%s:%zu: not plain text, so not %s; name a text file saved as UTF-8", reader->path,
               reader->number + 1, reader->wanted);
@@ -37,10 +29,12 @@ static bool fail_not_text(const Reader *reader, Error *error) {
 
 // A byte-order mark may start any line, since lists are often joined with cat.
 static bool end_line(Reader *reader, Error *error) {
+    while (reader->length && strchr(" \t", reader->line[reader->length - 1]))
+        reader->length--;
     reader->line[reader->length] = '\0';
     char *const line = reader->line + text_bom_length(reader->line, reader->length);
     reader->length = 0;
-    return reader->visit(reader->context, text_trim(line, " \t"), ++reader->number, error);
+    return reader->visit(reader->context, line + strspn(line, " \t"), ++reader->number, error);
 }
 
 static bool split_block(Reader *reader, const char *bytes, size_t size, Error *error) {

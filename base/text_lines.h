@@ -1,7 +1,6 @@
 // A text file as people save it, line by line: UTF-8 or UTF-16, with LF, CRLF or CR. Other bytes pass as they are.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 // Gets each line without its outer spaces and tabs, and may change it. Lines count from 1.

@@ -1,7 +1,6 @@
 // Threads that leave SIGINT, SIGTERM and the like to the main one.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 #include <pthread.h>

@@ -1,7 +1,6 @@
 // An INI file in memory: sections in order, each with its entries and their lines. options.h gives them meaning.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 enum {

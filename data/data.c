@@ -6,8 +6,7 @@
 #include "base/threads.h"
 #include "data/checks/audit.h"
 #include "data/checks/input_mistakes.h"
-#include "data/setup/class_numbering.h"
-#include "data/setup/input_format.h"
+#include "data/setup/setup.h"
 #include "data/sources/registry.h"
 
 enum { CHECKED_CHUNKS = 8, COUNTED_CHUNKS = 256 };

@@ -1,6 +1,6 @@
 #include "data/description.h"
 
-#include "data/setup/state.h"
+#include "data/setup/setup.h"
 
 #include <stdarg.h>
 

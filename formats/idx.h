@@ -1,7 +1,6 @@
 // IDX, the format of MNIST: a header and one big-endian array. Messages name no file: the caller prefixes it.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 typedef enum {

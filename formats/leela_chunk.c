@@ -26,21 +26,8 @@ typedef struct {
 // Signed, so that bytes beyond ASCII compare as less than any character.
 typedef int8_t Characters __attribute__((vector_size(16), aligned(1), may_alias));
 
-const char *leela_fault_text(LeelaFault fault) {
-    static const char *const texts[LEELA_FAULT_COUNT] = {
-        [LEELA_SOUND] = "sound",
-        [LEELA_BAD_CUT] = "cut short",
-        [LEELA_BAD_LINES] = "with a line missing or out of place",
-        [LEELA_BAD_PLANE] = "with a plane that is not 90 hex digits and a 0 or 1",
-        [LEELA_BAD_SIDE] = "with a side to move that is not 0 or 1",
-        [LEELA_BAD_POLICY_COUNT] = "without 362 probabilities",
-        [LEELA_BAD_PROBABILITY] = "with a probability that is negative or no finite number",
-        [LEELA_BAD_POLICY_SUM] = "with probabilities that do not sum to 1",
-        [LEELA_BAD_WINNER] = "with a winner that is neither side",
-        [LEELA_BAD_VERSION] = "with an unknown version",
-    };
-    return texts[fault];
-}
+#define FAULT_TEXT(fault, text) text,
+const char *const leela_fault_texts[] = {LEELA_FAULTS(FAULT_TEXT)};
 
 LeelaReader leela_reader(const uint8_t *bytes, size_t size) {
     return (LeelaReader){bytes + text_bom_length(bytes, size), bytes + size,

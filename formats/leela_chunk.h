@@ -24,19 +24,21 @@ typedef struct {
     bool white_to_move, won;          // won: by the player to move
 } LeelaRecord;
 
-typedef enum {
-    LEELA_SOUND,
-    LEELA_BAD_CUT,
-    LEELA_BAD_LINES,
-    LEELA_BAD_PLANE,
-    LEELA_BAD_SIDE,
-    LEELA_BAD_POLICY_COUNT,
-    LEELA_BAD_PROBABILITY,
-    LEELA_BAD_POLICY_SUM,
-    LEELA_BAD_WINNER,
-    LEELA_BAD_VERSION,
-    LEELA_FAULT_COUNT,
-} LeelaFault;
+// What a record may be, and how a message goes on after a count of such records.
+#define LEELA_FAULTS(X)                                                                 \
+    X(LEELA_SOUND, "sound")                                                             \
+    X(LEELA_BAD_CUT, "cut short")                                                       \
+    X(LEELA_BAD_LINES, "with a line missing or out of place")                           \
+    X(LEELA_BAD_PLANE, "with a plane that is not 90 hex digits and a 0 or 1")           \
+    X(LEELA_BAD_SIDE, "with a side to move that is not 0 or 1")                         \
+    X(LEELA_BAD_POLICY_COUNT, "without 362 probabilities")                              \
+    X(LEELA_BAD_PROBABILITY, "with a probability that is negative or no finite number") \
+    X(LEELA_BAD_POLICY_SUM, "with probabilities that do not sum to 1")                  \
+    X(LEELA_BAD_WINNER, "with a winner that is neither side")                           \
+    X(LEELA_BAD_VERSION, "with an unknown version")
+
+#define FAULT_ENUMERATOR(fault, text) fault,
+typedef enum { LEELA_FAULTS(FAULT_ENUMERATOR) LEELA_FAULT_COUNT } LeelaFault;
 
 // The unread bytes of a chunk. Unless they reach its end, there must be LEELA_LOOKAHEAD of them before each call.
 typedef struct {
@@ -56,5 +58,4 @@ void leela_skip_record(LeelaReader *reader);
 size_t leela_chunk_side(const uint8_t *bytes, size_t size);
 // The side of the board that has this many moves, pass included; 0 if none has.
 size_t leela_side_of(size_t moves);
-// Reads on after a count: "3 with a bad plane".
-const char *leela_fault_text(LeelaFault fault);
+extern const char *const leela_fault_texts[LEELA_FAULT_COUNT];

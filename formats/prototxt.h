@@ -1,7 +1,6 @@
 // Protocol Buffers' text format, as Caffe's .prototxt files use it, without a schema.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 // Fields lie in the file's order, each message followed by all that it holds. `a: [1, 2]` is two fields named a.

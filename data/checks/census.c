@@ -182,11 +182,11 @@ static bool check_names_suffice(const Census *census, const Pipeline *pipeline, 
         return true;
     const char *const path = census->source->path;
     if (labels.lowest >= 1 && (size_t)labels.highest == names)
-        return fail_input(error,
-                          "%s: the labels run from %d to %d, but labels start at 0, so the %zu class names stand for 0 "
-                          "to %zu; subtract 1 "
-                          "from each label, or put a name for 0 on a new first line of a `classes` file",
-                          path, labels.lowest, labels.highest, names, names - 1);
+        return fail_input(
+            error,
+            "%s: the labels run from %d to %d, but labels start at 0, so the %zu class names stand for 0 to %zu; "
+            "subtract 1 from each label, or put a name for 0 on a new first line of a `classes` file",
+            path, labels.lowest, labels.highest, names, names - 1);
     return fail_input(
         error,
         "%s: label %d has no name, as the %zu class names stand for 0 to %zu; correct the label, or give `classes` a "

@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "data/loader/slot_filler.h"
-#include "data/setup/state.h"
+#include "data/setup/setup.h"
 
 #include <inttypes.h>
 
@@ -66,11 +66,9 @@ DataPositionText data_position_text(DataPosition position) {
 }
 
 bool data_position_parse(const char *text, DataPosition *position, Error *error) {
-    uint64_t numbers[5];
-    char *end = (char *)text;
-    for (size_t i = 0; i < LENGTH(numbers); i++)
-        numbers[i] = strtoull(end, &end, 10);
-    *position = (DataPosition){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
+    *position = (DataPosition){0};
+    sscanf(text, "%" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64, &position->epoch, &position->block,
+           &position->offset, &position->fingerprint, &position->newest);
     return strcmp(data_position_text(*position).text, text) == 0 ||
            fail_input(error, "`%.130s` is no position in the data; start from these weights with --weights", text);
 }

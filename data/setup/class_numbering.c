@@ -1,9 +1,8 @@
-#include "data/setup/class_numbering.h"
-
+// One number for each class. The net's classes are settled once, and each set's labels are mapped onto them.
 #include "base/file.h"
 #include "base/log.h"
 #include "data/setup/class_note.h"
-#include "data/sources/class_folders.h"
+#include "data/setup/setup.h"
 #include "data/sources/folder.h"
 
 typedef struct {
@@ -210,11 +209,11 @@ static bool map_names_to_numbers(Numbering *n, DataSet set, LabelMap *map, Error
     if (is_within(own, &n->folders[SET_TRAIN]))
         return map_by_name(map, own, &n->folders[SET_TRAIN], error);
     if (!are_numerals(own))
-        return fail_input(error,
-                          "%s: its classes have names, such as `%s`, but the net's training data has only numbers, and "
-                          "nothing says which "
-                          "is which; add `classes` to [data], a file with the names in the order of those numbers",
-                          n->data->sources[set]->path, own->names[0]);
+        return fail_input(
+            error,
+            "%s: its classes have names, such as `%s`, but the net's training data has only numbers, and nothing says "
+            "which is which; add `classes` to [data], a file with the names in the order of those numbers",
+            n->data->sources[set]->path, own->names[0]);
     if (!map_make(map, own->count, error))
         return false;
     for (size_t i = 0; i < own->count; i++)
@@ -293,9 +292,8 @@ static bool map_by_value(const Numbering *n, DataSet set, LabelMap *map, Error *
     return (!names_fit && places_fit && rising) ||
            fail_input(error,
                       "%s: the net's classes are folders named `%s` to `%s`, and it cannot be told whether this set's "
-                      "labels are those "
-                      "names or count from 0; give it as class folders, or add `classes` to [data], a file with the "
-                      "folders' names in the order of its labels",
+                      "labels are those names or count from 0; give it as class folders, or add `classes` to [data], a "
+                      "file with the folders' names in the order of its labels",
                       n->data->sources[set]->path, names->names[0], names->names[names->count - 1]);
 }
 
@@ -342,12 +340,11 @@ static bool map_by_changed_file(const Numbering *n, DataSet set, const LabelMap 
     const Source *const source = n->data->sources[set];
     if (!is_file_meant(n) && find_difference(census, file_map, &n->note.file_map) &&
         !find_unmapped(census, file_map, &n->file))
-        return fail_input(
-            error,
-            "%s has changed since the checkpoint, and %s is not the data that the net has seen, so it cannot be told "
-            "which order its "
-            "labels follow; add --set data.classes= if it is the old one, or --set data.classes=%s if it is the new",
-            n->settings->classes, source->path, n->settings->classes);
+        return fail_input(error,
+                          "%s has changed since the checkpoint, and %s is not the data that the net has seen, so it "
+                          "cannot be told which order its labels follow; add --set data.classes= if it is the old one, "
+                          "or --set data.classes=%s if it is the new",
+                          n->settings->classes, source->path, n->settings->classes);
     const char *const unknown = find_unmapped(census, file_map, &n->file);
     return unknown ? fail_unknown_class(n, source, unknown, error) : map_copy(map, file_map, error);
 }
@@ -426,12 +423,12 @@ static bool check_no_class_is_gone(const Numbering *n, const LabelMap *present, 
     }
     char number[16];
     snprintf(number, sizeof number, "%d", example);
-    return !gone || fail_input(error,
-                               "%s: has no records of %zu of the %zu classes that the run has learnt, such as `%s`, so "
-                               "the net would forget them; "
-                               "restore them, or start a new run from these weights with --weights",
-                               train->path, gone, n->note.classes.count,
-                               (size_t)example < names->count ? names->names[example] : number);
+    return !gone ||
+           fail_input(error,
+                      "%s: has no records of %zu of the %zu classes that the run has learnt, such as `%s`, so the net "
+                      "would forget them; restore them, or start a new run from these weights with --weights",
+                      train->path, gone, n->note.classes.count,
+                      (size_t)example < names->count ? names->names[example] : number);
 }
 
 static bool note_training_classes(Numbering *n, Error *error) {

@@ -1,8 +1,8 @@
-#include "data/setup/input_format.h"
-
+// Finds what the config leaves open from the records: their channels, size and depth, and a mean file's channel order.
 #include "base/file.h"
 #include "data/checks/input_mistakes.h"
 #include "data/checks/survey.h"
+#include "data/setup/setup.h"
 #include "data/sources/pack_notes.h"
 #include "data/transforms/mean_image.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "data/setup/keys.h"
-#include "data/setup/state.h"
+#include "data/setup/setup.h"
 #include "data/sources/pack_notes.h"
 
 static bool pin(Config *config, bool matters, const char *key, const char *value, Error *error) {

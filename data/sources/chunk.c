@@ -181,7 +181,7 @@ void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, siz
     for (size_t fault = LEELA_SOUND + 1; fault < LEELA_FAULT_COUNT; fault++)
         if (chunk->bad[fault])
             used += (size_t)snprintf(reasons + used, sizeof reasons - used, "%s%zu %s", used ? ", " : "",
-                                     chunk->bad[fault], leela_fault_text((LeelaFault)fault));
+                                     chunk->bad[fault], leela_fault_texts[fault]);
     const size_t bad = chunk_bad_records(chunk) - chunk->lost;
     if (bad)
         snprintf(text, size, "%s: skipped %zu of %zu records, from record %zu on (%s)%s%s", path, bad,

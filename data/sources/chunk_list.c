@@ -18,8 +18,6 @@ uint64_t change_time(const struct stat *status) {
 }
 
 void chunk_list_free(ChunkList *list) {
-    free(list->root);
-    free(list->other);
     bytes_free(&list->names);
     bytes_free(&list->files);
     *list = (ChunkList){0};
@@ -27,7 +25,7 @@ void chunk_list_free(ChunkList *list) {
 
 bool chunk_list_is_current(const ChunkList *list) {
     struct stat status;
-    return list->folder_time && stat(list->root, &status) == 0 && list->folder_time == change_time(&status);
+    return list->folder_time && stat(list->root.text, &status) == 0 && list->folder_time == change_time(&status);
 }
 
 size_t length_without_gz(const char *name) {
@@ -54,13 +52,13 @@ static bool may_be_chunk(const ChunkList *list, const char *name) {
         return false;
     const char *const dot = strrchr(name, '.');
     return (dot && dot[1] && (path_ends_with(name, ".gz") || !dot[1 + strspn(dot + 1, "0123456789")])) ||
-           file_type_in(file_type(path_below(list->root, name).text), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
+           file_type_in(file_type(path_below(list->root.text, name).text), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
 }
 
 static void pass_over(ChunkList *list, const char *name) {
     list->others++;
-    if (!list->other)
-        list->other = path_join(list->root, name);
+    if (!*list->other.text)
+        list->other = path_below(list->root.text, name);
 }
 
 static bool add_if_chunk(void *context, const char *name, bool folder) {
@@ -106,7 +104,8 @@ static void drop_other_kinds(ChunkList *list) {
             families[at].family = family;
         const bool own = families[at].family == family;
         const bool trusted = own && families[at].members++ >= PROVEN_MEMBERS && !families[at].mixed;
-        if (trusted || file_type_in(file_type(path_below(list->root, name).text), KINDS(KIND_LEELA_CHUNK) | unclear)) {
+        if (trusted ||
+            file_type_in(file_type(path_below(list->root.text, name).text), KINDS(KIND_LEELA_CHUNK) | unclear)) {
             files[kept++] = files[i];
         } else {
             families[at].mixed |= own;
@@ -116,18 +115,14 @@ static void drop_other_kinds(ChunkList *list) {
     list->count = kept;
 }
 
-// Takes over `root`. The list must have no chunks.
-static bool set_root(ChunkList *list, char *root, Error *error) {
-    free(list->root);
-    list->root = root;
-    list->others = 0;
-    list->folder_time = 0;
-    return root || fail_memory(error);
+// The list must have no chunks.
+static void set_root(ChunkList *list, const char *root, size_t length) {
+    snprintf(list->root.text, sizeof list->root.text, "%.*s", (int)min_size(length, PATH_MAX), root);
+    list->others = list->folder_time = 0;
 }
 
-static bool find_in_folder(ChunkList *list, char *root, const char *prefix, Error *error) {
-    if (!set_root(list, root, error))
-        return false;
+static bool find_in_folder(ChunkList *list, const char *root, const char *prefix, Error *error) {
+    set_root(list, root, SIZE_MAX);
     // Times are coarse: a folder that changed just now may change again and keep its time. A folder walk leaves no
     // trace of an empty sub-folder, which the link count shows.
     struct stat status;
@@ -142,8 +137,7 @@ static bool find_in_folder(ChunkList *list, char *root, const char *prefix, Erro
 static bool find_by_glob(ChunkList *list, const char *pattern, Error *error) {
     const char *const slash = memrchr(pattern, '/', strcspn(pattern, "*?[{"));
     const size_t skipped = slash ? (size_t)(slash + 1 - pattern) : 0;
-    if (!set_root(list, slash ? strndup(pattern, skipped) : strdup("."), error))
-        return false;
+    set_root(list, slash ? pattern : ".", slash ? skipped : 1);
     bool ok = true;
     static const char *const endings[] = {"", "*", "/*"};
     for (size_t i = 0; ok && !list->count && i < LENGTH(endings); i++) {
@@ -160,12 +154,14 @@ static bool find_by_glob(ChunkList *list, const char *pattern, Error *error) {
 
 static bool find_as_written(ChunkList *list, const char *pattern, Error *error) {
     const bool folder = path_is_folder(pattern);
-    if (path_exists(pattern) && !folder)
-        return set_root(list, path_folder(pattern), error) &&
-               (add_file(list, path_name(pattern)) || fail_memory(error));
-    if (folder && !find_in_folder(list, strdup(pattern), "", error))
+    if (path_exists(pattern) && !folder) {
+        set_root(list, path_above(pattern).text, SIZE_MAX);
+        return add_file(list, path_name(pattern)) || fail_memory(error);
+    }
+    if (folder && !find_in_folder(list, pattern, "", error))
         return false;
-    if (!list->count && *path_name(pattern) && !find_in_folder(list, path_folder(pattern), path_name(pattern), error))
+    if (!list->count && *path_name(pattern) &&
+        !find_in_folder(list, path_above(pattern).text, path_name(pattern), error))
         return false;
     return list->count || !strpbrk(pattern, "*?[{") || find_by_glob(list, pattern, error);
 }
@@ -275,9 +271,9 @@ void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff) {
 // Where the pattern names something of another kind, that says more than a list of names.
 static bool fail_no_chunks(const ChunkList *list, const char *pattern, Error *error) {
     const bool database = file_type_in(file_type(pattern), KINDS(KIND_LMDB) | KINDS(KIND_LEVELDB));
-    if (!database && !list->other)
+    if (!database && !*list->other.text)
         return fail_nothing_found(pattern, error);
-    const char *const other = database ? pattern : list->other;
+    const char *const other = database ? pattern : list->other.text;
     const FileType type = file_type(other);
     if (type.kind == KIND_LEELA_CHUNK || type.kind == KIND_EMPTY) // passed over for its name
         return fail_nothing_found(pattern, error);
@@ -302,26 +298,24 @@ bool chunk_list_find(ChunkList *list, const char *pattern, Error *error) {
 
 bool chunk_list_copy(ChunkList *copy, const ChunkList *list) {
     *copy = *list;
-    copy->other = NULL;
     copy->names = copy->files = (Bytes){0};
-    return (copy->root = strdup(list->root)) && bytes_append(&copy->names, list->names.data, list->names.size) &&
+    return bytes_append(&copy->names, list->names.data, list->names.size) &&
            bytes_append(&copy->files, list->files.data, list->count * sizeof(ChunkFile));
 }
 
 bool chunk_list_share(ChunkList *list, const char *pattern, void (*broadcast)(void *bytes, size_t size)) {
-    const bool prefix = list->root && strncmp(pattern, list->root, strlen(list->root)) == 0; // else the root is "."
+    const bool prefix = strncmp(pattern, list->root.text, strlen(list->root.text)) == 0; // else the root is "."
     struct {
         size_t count, name_bytes;
         size_t past_root; // bytes of the pattern
-    } head = {list->count, list->names.size, prefix ? strlen(pattern) - strlen(list->root) : SIZE_MAX};
+    } head = {list->count, list->names.size, prefix ? strlen(pattern) - strlen(list->root.text) : SIZE_MAX};
     broadcast(&head, sizeof head);
     if (!head.count)
         return true;
-    if (!list->root)
-        list->root =
-            head.past_root < strlen(pattern) ? strndup(pattern, strlen(pattern) - head.past_root) : strdup(".");
-    if (!list->root || !bytes_resize(&list->files, head.count * sizeof(ChunkFile)) ||
-        !bytes_resize(&list->names, head.name_bytes))
+    const bool in_pattern = head.past_root < strlen(pattern);
+    if (!*list->root.text)
+        set_root(list, in_pattern ? pattern : ".", in_pattern ? strlen(pattern) - head.past_root : 1);
+    if (!bytes_resize(&list->files, head.count * sizeof(ChunkFile)) || !bytes_resize(&list->names, head.name_bytes))
         return false;
     broadcast(list->files.data, list->files.size);
     broadcast(list->names.data, list->names.size);

@@ -15,12 +15,12 @@ typedef struct {
 
 // A zeroed list is empty.
 typedef struct {
-    char *root;
+    PathText root;
     Bytes names; // relative to the root
     Bytes files; // ChunkFile, in order of hash
     size_t count;
-    size_t others; // files that were passed over, as they are no chunks
-    char *other;   // the path of one of them, or NULL
+    size_t others;  // files that were passed over, as they are no chunks
+    PathText other; // the path of one of them, or ""
     bool measured;
     uint64_t newest;      // of `changed`
     uint64_t folder_time; // while the root keeps this time no chunk has come or gone; 0 if that cannot be told
@@ -37,6 +37,9 @@ void chunk_list_sort_by_name(ChunkList *list);
 void chunk_list_measure(ChunkList *list);
 // Leaves out chunks changed after `cutoff`, and then all but the newest `window`. For each, 0 keeps all.
 void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff);
+// Removes from `list` the chunks that `others` has too: the same file by any path, its twin with or without ".gz", or a
+// copy. Measures both lists. False if memory ran out.
+bool chunk_list_subtract(ChunkList *list, ChunkList *others);
 // False if memory ran out. Free the copy also then.
 bool chunk_list_copy(ChunkList *copy, const ChunkList *list);
 // A collective: rank 0 gives its list, measured or else zeroed, and the others get it in their zeroed one, with the
@@ -52,7 +55,7 @@ static inline const char *chunk_list_name(const ChunkList *list, const ChunkFile
 }
 
 static inline PathText chunk_list_path(const ChunkList *list, const ChunkFile *file) {
-    return path_below(list->root, chunk_list_name(list, file));
+    return path_below(list->root.text, chunk_list_name(list, file));
 }
 
 uint64_t change_time(const struct stat *status);

@@ -1,9 +1,8 @@
-// A copy is known by its size and its last bytes, which in a gzip file hold the checksum of all the rest. Only files
-// whose size occurs in both lists are read.
-#include "data/sources/chunk_overlap.h"
-
+// Finds the chunks that two lists share. A copy is known by its size and its last bytes, which in a gzip file hold the
+// checksum of all the rest. Only files whose size occurs in both lists are read.
 #include "base/key_table.h"
 #include "base/random.h"
+#include "data/sources/chunk_list.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -28,7 +27,7 @@ static uint64_t content_key(const ChunkList *list, const ChunkFile *file) {
 
 static uint64_t root_key(const ChunkList *list) {
     char real[PATH_MAX];
-    const char *const root = realpath(list->root, real) ? real : list->root;
+    const char *const root = realpath(list->root.text, real) ? real : list->root.text;
     return hash_bytes(hash_bytes(0, root, strlen(root)), "/", 1);
 }
 

@@ -1,10 +1,9 @@
 // A folder with a folder for each class: which of its files count, and whether it is the level that was meant.
-#include "data/sources/class_folders.h"
-
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
+#include "data/sources/folder.h"
 #include "formats/image.h"
 
 #include <ctype.h>
@@ -21,7 +20,7 @@ typedef struct {
 typedef struct {
     ImageList *list;
     const char *endings;
-    char *apart; // where the other set lies, relative to the root; or NULL
+    PathText apart; // where the other set lies, relative to the root; or ""
     size_t images_apart;
     ImageList unread;
     Strays loose, others, broken_links;
@@ -50,36 +49,31 @@ static bool add_class_folder(void *context, const char *name, bool folder) {
     return !folder || strcmp(name, "__MACOSX") == 0 || image_list_add(context, name);
 }
 
-// Sets *apart if `other` lies within `path`, or is what one of its class folders leads to.
-static bool find_apart(const char *path, const ImageList *folders, const char *other, char **apart) {
-    if (!other || !path_is_folder(other))
-        return true;
-    char *const outer = path_resolve(path);
-    char *const inner = path_resolve(other);
-    bool ok = outer && inner;
-    const bool same = ok && strcmp(inner, outer) == 0;
-    const char *found = ok && !same && lies_in(inner, outer) ? inner + strlen(outer) + 1 : NULL;
-    for (size_t i = 0; ok && !same && !found && i < folders->count; i++)
+// Where `other` lies within `path`, or which of its class folders is a link to it; "" if neither.
+static PathText find_apart(const char *path, const ImageList *folders, const char *other) {
+    char outer[PATH_MAX], inner[PATH_MAX];
+    if (!other || !path_is_folder(other) || !realpath(path, outer) || !realpath(other, inner) ||
+        strcmp(inner, outer) == 0)
+        return (PathText){""};
+    const char *found = lies_in(inner, outer) ? inner + strlen(outer) + 1 : "";
+    for (size_t i = 0; !*found && i < folders->count; i++)
         if (path_is_same(path_below(path, image_list_name(folders, i)).text, other))
             found = image_list_name(folders, i);
-    ok = ok && (!found || (*apart = strdup(found)));
-    free(outer);
-    free(inner);
-    return ok;
+    return path_below("", found);
 }
 
 // The folder that holds the other set is no class. *names is "" if there are none.
-static bool list_classes(const char *path, const char *other_set, char **names, char **apart, Error *error) {
+static bool list_classes(const char *path, const char *other_set, char **names, PathText *apart, Error *error) {
     ImageList folders = {0};
     Bytes text = {0};
     bool ok = folder_walk(&(FolderWalk){path, "", false, add_class_folder, &folders}, error);
     sort_names(&folders);
-    ok = ok && (find_apart(path, &folders, other_set, apart) || fail_memory(error));
+    *apart = find_apart(path, &folders, other_set);
     for (size_t i = 0; ok && i < folders.count; i++) {
         const char *const name = image_list_name(&folders, i);
         if (strchr(name, '\n'))
             ok = fail_input(error, "%s: a class folder's name holds a line break; rename it", path);
-        else if (!*apart || !lies_in(*apart, name))
+        else if (!lies_in(apart->text, name))
             ok = (bytes_append(&text, name, strlen(name)) && bytes_append(&text, "\n", 1)) || fail_memory(error);
     }
     image_list_free(&folders);
@@ -91,10 +85,9 @@ static bool list_classes(const char *path, const char *other_set, char **names, 
 }
 
 bool class_names_of_folder(const char *path, const char *other_set, ClassNames *names, Error *error) {
-    char *text = NULL, *apart = NULL;
-    const bool ok = list_classes(path, other_set, &text, &apart, error) && class_names_set(names, text, error);
+    char *text = NULL;
+    const bool ok = list_classes(path, other_set, &text, &(PathText){""}, error) && class_names_set(names, text, error);
     free(text);
-    free(apart);
     return ok;
 }
 
@@ -137,11 +130,11 @@ static bool add_file(void *context, const char *name, bool folder) {
     }
     const bool picture = readable || (!finder->endings && image_name_is_unread(name));
     const size_t top = strcspn(name, "/");
-    if (finder->apart && lies_in(name, finder->apart))
+    if (lies_in(name, finder->apart.text))
         finder->images_apart += picture;
     else if (!picture)
         add_stray(&finder->others, name);
-    else if (!name[top] || lies_in(name, "__MACOSX") || (finder->apart && strncmp(name, finder->apart, top + 1) == 0))
+    else if (!name[top] || lies_in(name, "__MACOSX") || strncmp(name, finder->apart.text, top + 1) == 0)
         add_stray(&finder->loose, name);
     else
         return image_list_add(readable ? finder->list : &finder->unread, name);
@@ -246,7 +239,7 @@ static bool check_not_too_low(const Finder *finder, const ListRules *rules, Erro
         return fail_input(
             error,
             "%s: is one level too high: all its images lie in `%s`, the other set; name a folder of class folders",
-            list->path, finder->apart);
+            list->path, finder->apart.text);
     error_set(error, STATUS_INPUT,
               "%s: holds no images%s%s; put each class's images in a folder of its name, or name a list file",
               list->path, finder->others.count ? ", only files such as " : "", finder->others.names[0]);
@@ -283,9 +276,9 @@ bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
                     ((contents = calloc(classes.count + 1, sizeof *contents)) || fail_memory(error)) &&
                     label_by_folder(list, &classes, contents, error) &&
                     (!rules->is_new || check_not_too_high(list, &classes, contents, rules->is_test, error));
-    if (ok && finder.apart)
+    if (ok && *finder.apart.text)
         log_warning("%s: left out %zu images in `%s`, which is the %s set", list->path, finder.images_apart,
-                    finder.apart, rules->is_test ? "training" : "test");
+                    finder.apart.text, rules->is_test ? "training" : "test");
     if (ok) {
         warn_of_strays(list->path, &finder.loose, "image", "in no class's folder");
         warn_of_strays(list->path, &finder.others, "file", "of other kinds");
@@ -293,6 +286,5 @@ bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
     free(contents);
     class_names_free(&classes);
     image_list_free(&finder.unread);
-    free(finder.apart);
     return ok;
 }

@@ -2,8 +2,6 @@
 #include "data/sources/folder.h"
 
 #include "base/file.h"
-#include "data/sources/class_folders.h"
-#include "data/sources/list_file.h"
 #include "data/sources/source.h"
 
 enum { SMALL_IMAGES = 2048 };

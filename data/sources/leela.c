@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "data/sources/chunk.h"
-#include "data/sources/chunk_overlap.h"
+#include "data/sources/chunk_list.h"
 
 enum {
     TRAINING_ROUND_BYTES = 48 << 20,

@@ -1,9 +1,8 @@
 // A list of images: on each line a path and a class number.
-#include "data/sources/list_file.h"
-
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/text_lines.h"
+#include "data/sources/folder.h"
 #include "data/sources/list_paths.h"
 #include "formats/image.h"
 
@@ -190,46 +189,39 @@ static const char *folder_of(const char *name, size_t *length) {
     return start;
 }
 
-// Fills `firsts` with an image of each label, as index + 1. False unless labels and folders go together one to one.
-static bool match_folders(const ImageList *list, Bytes *firsts, KeyTable *folders) {
+// Fills `firsts` with the index of each label's first image. Returns the highest label + 1, or 0 unless labels and
+// folders match one to one: two tables then number them alike.
+static size_t match_folders(const ImageList *list, KeyTable *firsts, KeyTable *folders) {
     const int32_t *const labels = list->labels.data;
+    size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         if (labels[i] < 0)
             continue;
         const size_t label = (size_t)labels[i];
-        size_t length = 0, first_length = 0;
+        size_t length = 0;
         const char *const folder = folder_of(image_list_name(list, i), &length);
-        if (!length || label >= MAX_FOLDER_LABEL)
-            return false;
-        while (firsts->size <= label * sizeof(size_t))
-            if (!bytes_append(firsts, &(size_t){0}, sizeof(size_t)))
-                return false;
-        size_t *const first = (size_t *)firsts->data + label;
-        const size_t known = folders->count;
-        if (!*first && key_table_add(folders, digest_bytes(0, folder, length)) != known)
-            return false;
-        *first = *first ? *first : i + 1;
-        const char *const first_folder = folder_of(image_list_name(list, *first - 1), &first_length);
-        if (length != first_length || memcmp(folder, first_folder, length) != 0)
-            return false;
+        if (!length || label >= MAX_FOLDER_LABEL || !key_table_value(firsts, label, &i, sizeof i) ||
+            key_table_add(folders, digest_bytes(0, folder, length)) != key_table_find(firsts, label))
+            return 0;
+        count = max_size(count, label + 1);
     }
-    return folders->count > 0;
+    return count;
 }
 
 static bool find_folder_names(ImageList *list, Error *error) {
-    Bytes firsts = {0};
     Bytes text = {0};
-    KeyTable folders = {0};
-    const size_t count = match_folders(list, &firsts, &folders) ? firsts.size / sizeof(size_t) : 0;
+    KeyTable firsts = {0}, folders = {0};
+    const size_t count = match_folders(list, &firsts, &folders);
     bool ok = true;
     for (size_t label = 0; ok && label < count; label++) {
-        const size_t first = ((const size_t *)firsts.data)[label];
+        const size_t *const images = firsts.values.data, number = key_table_find(&firsts, label);
         size_t length = 0;
-        const char *const folder = first ? folder_of(image_list_name(list, first - 1), &length) : "";
+        const char *const folder =
+            number == KEY_ABSENT ? "" : folder_of(image_list_name(list, images[number]), &length);
         ok = bytes_append(&text, folder, length) && bytes_append(&text, "\n", label + 1 < count ? 1 : 2);
     }
     list->folder_names = text.data;
-    bytes_free(&firsts);
+    key_table_free(&firsts);
     key_table_free(&folders);
     return ok || fail_memory(error);
 }

@@ -235,6 +235,24 @@ static uint64_t lmdb_number(const Round *round, size_t item) {
     return ((const Item *)round->items.data)[item].number;
 }
 
+// True if the database has the BGR mark of `ctrain pack`, or its first record is an image file.
+static bool lmdb_holds_pictures(const char *path) {
+    Error ignored;
+    PackNotes notes;
+    if (pack_notes_read(path, &notes, &ignored) && notes.bgr)
+        return true;
+    const LmdbSource lmdb = {.file = lmdb_file_open(path, &ignored)};
+    Item first = {0};
+    const LmdbWalk walk = {.count = 1, .visit = collect_entry, .context = &(Collector){&first, 0}};
+    RecordMemory memory = {0};
+    Datum datum;
+    const bool encoded = lmdb.file && lmdb_file_walk(lmdb.file, &walk, &ignored) &&
+                         fetch_datum(&lmdb, &first, &memory, &datum, &ignored) && datum.kind == DATUM_ENCODED;
+    record_memory_free(&memory);
+    lmdb_file_close(lmdb.file);
+    return encoded;
+}
+
 static bool lmdb_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
     return packed_class_names(settings->train, names, error);
 }

@@ -1,7 +1,6 @@
 // A new LMDB database, which appears under its name only once all of it is on the disk.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
 #include <lmdb.h>

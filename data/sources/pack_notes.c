@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "config/options.h"
 #include "data/sources/lmdb_file.h"
-#include "formats/datum.h"
 
 #define CLASSES_FILE "classes.txt"
 #define BGR_FILE "channels-bgr" // empty
@@ -44,28 +43,6 @@ bool pack_notes_read(const char *database, PackNotes *notes, Error *error) {
 bool packed_class_names(const char *database, ClassNames *names, Error *error) {
     const PathText path = path_below(lmdb_place(database).text, CLASSES_FILE);
     return !path_exists(path.text) || class_names_read(path.text, names, error);
-}
-
-static bool keep_entry(void *context, const LmdbEntry *entry) {
-    *(LmdbEntry *)context = *entry;
-    return true;
-}
-
-bool lmdb_holds_pictures(const char *database) {
-    Error ignored;
-    PackNotes notes;
-    if (pack_notes_read(database, &notes, &ignored) && notes.bgr)
-        return true;
-    LmdbFile *const file = lmdb_file_open(database, &ignored);
-    LmdbEntry first = {0};
-    const LmdbWalk walk = {.count = 1, .visit = keep_entry, .context = &first};
-    void *const bytes = file && lmdb_file_walk(file, &walk, &ignored) ? malloc(first.size + 1) : NULL;
-    Datum datum;
-    const bool encoded = bytes && read_exactly(file->descriptor, bytes, first.size, first.offset, &ignored) &&
-                         datum_parse(bytes, first.size, &datum, &ignored) && datum.kind == DATUM_ENCODED;
-    free(bytes);
-    lmdb_file_close(file);
-    return encoded;
 }
 
 bool pack_notes_write(LmdbWriter *writer, const PackNotes *notes, const char *class_names, Error *error) {

@@ -17,9 +17,6 @@ typedef struct {
 bool pack_notes_read(const char *database, PackNotes *notes, Error *error);
 // Leaves `names` alone if the database has none.
 bool packed_class_names(const char *database, ClassNames *names, Error *error);
-// Whether the records are known to be pictures: they have the BGR mark, or the first is an image file. False if the
-// database cannot be read.
-bool lmdb_holds_pictures(const char *database);
 
 // `class_names` may be NULL.
 bool pack_notes_write(LmdbWriter *writer, const PackNotes *notes, const char *class_names, Error *error);

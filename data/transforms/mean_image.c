@@ -40,28 +40,17 @@ char *mean_image_text(Shape shape, const float *values) {
     return text;
 }
 
-// Returns what follows the shape, or NULL.
-static const char *parse_shape(const char *text, Shape *shape) {
-    size_t sides[3], room = MEAN_IMAGE_MAX_VALUES;
-    for (size_t i = 0; i < LENGTH(sides); i++) {
-        char *end = NULL;
-        sides[i] = strtoul(text, &end, 10);
-        if (!sides[i] || sides[i] > room || *end != "xx:"[i])
-            return NULL;
-        room /= sides[i];
-        text = end + 1;
-    }
-    *shape = (Shape){sides[0], sides[1], sides[2]};
-    return text;
-}
-
 static bool fail_damaged(Error *error) {
     return fail_input(error, "the checkpoint's mean image is damaged; use another checkpoint, or copy this one again");
 }
 
 bool mean_image_parse(const char *text, Shape *shape, float **values, Error *error) {
-    const char *in = parse_shape(text, shape);
-    if (!in || strspn(in, digits) != count_digits(*shape) || in[count_digits(*shape)])
+    int start = 0;
+    const bool fits = sscanf(text, "%9zux%9zux%9zu:%n", &shape->c, &shape->h, &shape->w, &start) == 3 && start &&
+                      shape->c && shape->h && shape->w &&
+                      (double)shape->c * (double)shape->h * (double)shape->w <= MEAN_IMAGE_MAX_VALUES;
+    const char *in = text + start;
+    if (!fits || strspn(in, digits) != count_digits(*shape) || in[count_digits(*shape)])
         return fail_damaged(error);
     *values = calloc(shape_size(*shape), sizeof **values);
     if (!*values)

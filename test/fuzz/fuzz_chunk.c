@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (fault == LEELA_SOUND)
             require_sound(&record);
         else
-            require(*leela_fault_text(fault));
+            require(*leela_fault_texts[fault]);
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-// All that data_open sets up, for the files of data/ alone.
+// All that data_open sets up, and its steps in input_format.c and class_numbering.c. Private to data/.
 #pragma once
 
 #include "data/checks/census.h"
@@ -18,3 +18,11 @@ struct Data {
     Pair first_size;     // of the first record, as stored
     Workspace workspace;
 };
+
+// Call it once the sets are open. Completes the pipeline.
+bool input_format_detect(Data *data, Error *error);
+// Call it once the sets are open and have had their census. Fills in the names, each source's map and the note for
+// checkpoints.
+bool numbering_settle(Data *data, Error *error);
+// Whether the checkpoint's run began in the first release, or its weights come from another program.
+bool numbering_is_unrecorded(const DataRequest *request);
