@@ -22,3 +22,9 @@ void error_prefix(Error *error, const char *format, ...) {
     const int room = (int)(sizeof error->message - used);
     snprintf(error->message + used, (size_t)room, ": %.*s", room > 3 ? room - 3 : 0, cause.message);
 }
+
+void *allocated_or_fail(void *memory, Error *error) {
+    if (!memory)
+        (void)fail_memory(error);
+    return memory;
+}

@@ -22,3 +22,6 @@ void error_prefix(Error *error, const char *format, ...) PRINTF_LIKE(2);
 #define fail_machine(error, ...) (error_set(error, STATUS_MACHINE, __VA_ARGS__), false)
 #define fail_memory(error) fail_machine(error, "out of memory; close other programs or use a smaller batch")
 #define fail_within(error, ...) (error_prefix(error, __VA_ARGS__), false)
+
+// Passes on the result of an allocation, and fills in the error if it is NULL.
+void *allocated_or_fail(void *memory, Error *error);

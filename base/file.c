@@ -228,10 +228,8 @@ bool file_is_temporary(const char *name) {
 }
 
 bool folder_make(const char *path, Error *error) {
-    char *part = strdup(path);
-    if (!part)
-        return fail_memory(error);
-    int cause = *path ? 0 : ENOENT;
+    char part[PATH_MAX];
+    int cause = !*path ? ENOENT : (size_t)snprintf(part, sizeof part, "%s", path) < sizeof part ? 0 : ENAMETOOLONG;
     for (size_t end = 1; !cause && path[end - 1]; end++) {
         if (path[end] && path[end] != '/')
             continue;
@@ -241,7 +239,6 @@ bool folder_make(const char *path, Error *error) {
             cause = refusal == EEXIST ? ENOTDIR : refusal;
         part[end] = path[end];
     }
-    free(part);
     return !cause || fail_file(error, path, "make the folder", cause);
 }
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <iconv.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { BLOCK_BYTES = 1 << 15, MAX_LINE_BYTES = 1 << 14 };
@@ -85,17 +84,12 @@ static bool read_blocks(Reader *reader, FILE *file, Error *error) {
 }
 
 bool text_lines_read(const char *path, const char *wanted, LineVisitor *visit, void *context, Error *error) {
-    Reader *const reader = malloc(sizeof *reader);
-    if (!reader)
-        return fail_memory(error);
-    *reader = (Reader){.path = path, .wanted = wanted, .visit = visit, .context = context};
     FILE *const file = fopen(path, "rbe");
-    const bool ok = file ? read_blocks(reader, file, error) &&
-                               (!ferror(file) || fail_file(error, path, "read", errno)) &&
-                               (!reader->length || end_line(reader, error))
-                         : fail_file(error, path, "open", errno);
-    if (file)
-        fclose(file);
-    free(reader);
+    if (!file)
+        return fail_file(error, path, "open", errno);
+    Reader reader = {.path = path, .wanted = wanted, .visit = visit, .context = context};
+    const bool ok = read_blocks(&reader, file, error) && (!ferror(file) || fail_file(error, path, "read", errno)) &&
+                    (!reader.length || end_line(&reader, error));
+    fclose(file);
     return ok;
 }

@@ -10,16 +10,6 @@ typedef struct {
     TargetFormat items[BATCH_MAX_TARGETS];
 } Targets;
 
-// The one target of a classification data set.
-#define CLASS_LABEL                                            \
-    {                                                          \
-        1, {                                                   \
-            {                                                  \
-                "label", .classes = true, .shape = { 1, 1, 1 } \
-            }                                                  \
-        }                                                      \
-    }
-
 // The places of one record in a batch.
 typedef struct {
     void *values;

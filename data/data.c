@@ -141,11 +141,9 @@ static bool open_all(Data *data, const Config *config, Error *error) {
 }
 
 Data *data_open(const Config *config, const DataRequest *request, Error *error) {
-    Data *const data = calloc(1, sizeof *data);
-    if (!data) {
-        (void)fail_memory(error);
+    Data *const data = allocated_or_fail(calloc(1, sizeof *data), error);
+    if (!data)
         return NULL;
-    }
     pthread_mutex_init(&data->overlap.lock, NULL);
     data->request = *request;
     data->request.threads = min_size(max_size(request->threads, 1), MAX_DATA_THREADS);
@@ -173,7 +171,11 @@ void data_close(Data *data) {
 }
 
 BatchLayout data_layout(const Data *data, size_t capacity) {
-    return pipeline_layout(&data->pipeline, capacity);
+    BatchLayout layout = batch_layout(&data->pipeline.format, &data->pipeline.targets, capacity);
+    layout.mean = data->pipeline.mean;
+    layout.scale = data->pipeline.scale;
+    layout.mean_image = data->pipeline.mean_image;
+    return layout;
 }
 
 bool data_has_set(const Data *data, DataSet set) {

@@ -120,10 +120,9 @@ static TextField *add_field(Parser *parser, const char *name) {
                   parser->file, parser->line, MAX_FIELDS);
         return NULL;
     }
-    if (!(parser->fields = bytes_resize(&parser->memory, (parser->count + 1) * sizeof(TextField)))) {
-        (void)fail_memory(parser->error);
+    parser->fields = bytes_resize(&parser->memory, (parser->count + 1) * sizeof(TextField));
+    if (!allocated_or_fail(parser->fields, parser->error))
         return NULL;
-    }
     parser->fields[parser->count] = (TextField){.name = name, .file = parser->file, .line = parser->line};
     return &parser->fields[parser->count++];
 }

@@ -11,7 +11,6 @@ typedef struct {
 
 typedef struct {
     Census *census;
-    Source *source;
     Overlap *overlap;
     bool has_values;
     size_t labelled, label_changes; // the latter from one record to the next
@@ -47,7 +46,7 @@ static void add_to_summary(Counter *counter, const ScannedRecord *seen) {
     if (seen->has_values)
         widen(&summary->least_value, &summary->greatest_value, seen->values, !counter->has_values);
     counter->has_values |= seen->has_values;
-    if (!counter->source->labels)
+    if (!counter->census->source->labels)
         count_label(counter, seen->label);
 }
 
@@ -74,14 +73,14 @@ static bool see_record(void *context, const ScannedRecord *seen) {
     add_to_summary(counter, seen);
     if (!add_to_tally(census, seen->label, seen->number, random_bits(seen->digest.whole, seen->target_digest)))
         return false;
-    if (counter->source == counter->overlap->train)
+    if (census->source == counter->overlap->train)
         census->shared += overlap_has(counter->overlap, seen->digest);
-    return counter->source != counter->overlap->test || overlap_add(counter->overlap, seen->digest);
+    return census->source != counter->overlap->test || overlap_add(counter->overlap, seen->digest);
 }
 
-// Labels that are in memory all count, whichever records are read.
+// Labels that are in memory are all tallied, even if only a sample of the records is read.
 static bool tally_known_labels(Counter *counter) {
-    const Source *const source = counter->source;
+    const Source *const source = counter->census->source;
     for (size_t i = 0; source->labels && i < source->records; i++) {
         count_label(counter, source->labels[i]);
         if (!add_to_tally(counter->census, source->labels[i], i, source->small ? 0 : random_mix(i)))
@@ -98,10 +97,10 @@ static size_t skips_to_refuse(const Source *source, size_t stride) {
     return stride == 1 ? allowed + 1 : (size_t)(expected + 4 * sqrt(expected)) + 3;
 }
 
-// Where the first look leaves doubt, more images are decoded. A set that is just over its limit may still pass; the
-// loader then stops the run when it has met too many.
+// Estimates the number of bad images, and decodes more if that is over half of the limit. A set that is just over its
+// limit may still pass; the loader then stops the run when it has met too many.
 static bool judge_skips(const Pipeline *pipeline, Counter *counter, size_t stride, Error *error) {
-    Source *const source = counter->source;
+    Source *const source = counter->census->source;
     const SkipCount drawn = counter->drawn;
     const double unseen =
         drawn.skipped ? (double)drawn.skipped / (double)drawn.tried * (double)(counter->all.tried - drawn.tried) : 0;
@@ -134,7 +133,7 @@ bool census_take(Census *census, const Pipeline *pipeline, Overlap *overlap, Err
     Source *const source = census->source;
     if (!source)
         return true;
-    Counter counter = {.census = census, .source = source, .overlap = overlap};
+    Counter counter = {.census = census, .overlap = overlap};
     const ScanRequest request = {.stride = source->small ? 1 : divide_up(source->records, SPREAD_RECORDS),
                                  .decoded_pixels = DECODED_PIXELS,
                                  .see = see_record,

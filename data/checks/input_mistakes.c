@@ -8,17 +8,13 @@ typedef struct {
     char text[96];
 } NumbersText;
 
-// Of the first three.
+// The first three numbers, each times `factor`.
 static NumbersText times(const Numbers *numbers, double factor) {
     NumbersText result = {0};
     for (size_t i = 0, used = 0; i < min_size(numbers->count, 3); i++)
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%.6g%s", i ? ", " : "",
                                  numbers->values[i] * factor, i == 2 && numbers->count > 3 ? ", ..." : "");
     return result;
-}
-
-static const char *mean_key(const Pipeline *pipeline) {
-    return pipeline->mean_image ? "mean_file" : "mean";
 }
 
 // The message ends with the keys that bring the mean, and the `std` if there is one, into the records' units.
@@ -36,7 +32,7 @@ static bool fail_mean(const Pipeline *pipeline, const ConfigSection *section, Va
             snprintf(remedy + used, sizeof remedy - (size_t)used, " and scale = %.6g", settings->scale / factor);
     }
     return fail_config(
-        error, section, mean_key(pipeline),
+        error, section, pipeline->mean_image ? "mean_file" : "mean",
         "the mean is %.6g, but is taken from records that span %.6g to %.6g, before `scale` and `std`; %s",
         pipeline->fill[0], span.least, span.most, remedy);
 }
@@ -74,7 +70,7 @@ bool check_normalisation(const Pipeline *pipeline, const ConfigSection *section,
         least_gain = fmin(least_gain, fabs((double)pipeline->scale[c]));
         most_gain = fmax(most_gain, fabs((double)pipeline->scale[c]));
     }
-    const bool has_black = span.least >= -span.most / 16; // no share of white is meant for signed values
+    const bool has_black = span.least >= -span.most / 16; // signed values have no black and white
     if (has_black && least_mean > 0 && most_mean < 1 && largest > SURELY_NO_FRACTION && span.mean > 8 * most_mean)
         return fail_mean(pipeline, section, span, white, error);
     if (least_mean > 2 * white && least_mean > 4 * largest) {
@@ -89,7 +85,7 @@ bool check_normalisation(const Pipeline *pipeline, const ConfigSection *section,
     return true;
 }
 
-// Stretching and padding are the same for every record, so that a net can allow for them.
+// The key of a transform that moves or crops pixels, or NULL. Stretching and padding are fixed, and do not count.
 static const char *find_moving_key(const Pipeline *pipeline, Pair size) {
     const DataSettings *const settings = &pipeline->settings;
     const Shape shape = pipeline->format.shape;

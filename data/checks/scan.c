@@ -64,13 +64,6 @@ static bool is_drawn(const Scan *scan, const Record *record) {
     return random_uniform(0, record->number) * visited < fmax(affordable, MIN_DECODED_IMAGES);
 }
 
-static ReadResult decode(const Pipeline *pipeline, const Record *record, Image *image, Error *error) {
-    const ImageRequest request = {.channels = pipeline->format.shape.c, .shrink = 8};
-    if (image_decode(record->bytes, record->size, &record->header, &request, image, error))
-        return READ_OK;
-    return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
-}
-
 static Range range_of_floats(const float *values, size_t count) {
     float least = values[0], greatest = values[0];
 #pragma omp simd reduction(min : least) reduction(max : greatest)
@@ -131,7 +124,10 @@ static ReadResult examine(const Scan *scan, const Record *record, Image *image, 
         return READ_OK;
     const bool cut = looks_cut(record);
     seen->drawn = !cut && is_drawn(scan, record);
-    return cut || seen->drawn ? decode(scan->pipeline, record, image, error) : READ_OK;
+    const ImageRequest request = {.channels = scan->pipeline->format.shape.c, .shrink = 8};
+    if (!(cut || seen->drawn) || image_decode(record->bytes, record->size, &record->header, &request, image, error))
+        return READ_OK;
+    return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
 }
 
 // Takes a random record from each run of `stride`, since a fixed offset would miss a pattern with that period.

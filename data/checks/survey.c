@@ -1,13 +1,11 @@
 #include "data/checks/survey.h"
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "data/transforms/prepare.h"
 
-#include <fcntl.h>
 #include <math.h>
-#include <unistd.h>
 
 enum {
     HEAD_BYTES = 16 << 10,
@@ -19,8 +17,7 @@ enum {
 typedef enum { LOOK_AT_HEADERS, LOOK_AT_DEEP_SAMPLES, LOOK_AT_VALUES } Look;
 
 typedef struct {
-    RecordMemory memory;
-    Image image;
+    Workspace workspace;
     ImageSurvey found; // in its task
 } Surveyor;
 
@@ -53,16 +50,6 @@ static void merge(ImageSurvey *survey, const ImageSurvey *other) {
         survey->sums[c] += other->sums[c];
 }
 
-static bool read_head(const char *root, const char *name, Bytes *head) {
-    const int descriptor = open(path_below(root, name).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return false;
-    const ssize_t got = bytes_resize(head, HEAD_BYTES) ? pread(descriptor, head->data, HEAD_BYTES, 0) : -1;
-    close(descriptor);
-    head->size = got > 0 ? (size_t)got : 0;
-    return got > 0;
-}
-
 // Most headers lie in a file's first bytes; for the others, and for pixels, all of it is read.
 static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Record *record) {
     Error ignored;
@@ -71,7 +58,7 @@ static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Rec
         return source_read(walk->source, &walk->round, item, memory, record, &ignored) == READ_OK;
     const char *const name = image_list_name(list, item);
     Bytes *const file = &memory->stored;
-    if (walk->look != LOOK_AT_VALUES && read_head(list->root, name, file) &&
+    if (walk->look != LOOK_AT_VALUES && image_file_read_start(list->root, name, HEAD_BYTES, file, &ignored) &&
         record_from_image(record, file->data, file->size, &ignored) == READ_OK &&
         (walk->look == LOOK_AT_HEADERS || !record->header.deep))
         return true;
@@ -120,7 +107,7 @@ static bool look_at_pixels(const Walk *walk, const Record *record, Image *image,
 
 static void look_at(const Walk *walk, size_t item, Surveyor *surveyor) {
     Record record = {0};
-    if (!read_record(walk, item, &surveyor->memory, &record))
+    if (!read_record(walk, item, &surveyor->workspace.record, &record))
         return;
     ImageHeader *const header = &record.header;
     if (record.encoded && !walk->source->settings->exif)
@@ -134,7 +121,7 @@ static void look_at(const Walk *walk, size_t item, Surveyor *surveyor) {
                          .white_level = header->stated_white};
     const bool needs_pixels =
         walk->look == LOOK_AT_VALUES || (walk->look == LOOK_AT_DEEP_SAMPLES && header->deep && !header->stated_white);
-    if (!needs_pixels || look_at_pixels(walk, &record, &surveyor->image, &found))
+    if (!needs_pixels || look_at_pixels(walk, &record, &surveyor->workspace.image, &found))
         merge(&surveyor->found, &found);
 }
 
@@ -179,10 +166,8 @@ static bool walk_through(Walk walk, Error *error) {
     } while (!request.at.epoch && shows_progress(&walk));
     if (shows_progress(&walk))
         log_progress_end();
-    for (size_t i = 0; i < LENGTH(walk.surveyors); i++) {
-        record_memory_free(&walk.surveyors[i].memory);
-        image_free(&walk.surveyors[i].image);
-    }
+    for (size_t i = 0; i < LENGTH(walk.surveyors); i++)
+        workspace_free(&walk.surveyors[i].workspace);
     round_free(&walk.round);
     return ok;
 }

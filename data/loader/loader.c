@@ -21,11 +21,10 @@ typedef struct {
 
 typedef struct {
     LoadedBatch batch;
-    size_t pending; // jobs under way
-    bool *skipped;  // for each place in the share
-    bool failed;
+    size_t pending;   // jobs under way
+    bool *skipped;    // for each place in the share
     size_t failed_at; // the earliest place with a fault, so that the threads' timing does not choose the message
-    Error error;
+    Error error;      // its status is STATUS_OK if there is no fault
 } BufferSlot;
 
 typedef struct {
@@ -75,7 +74,7 @@ bool data_position_parse(const char *text, DataPosition *position, Error *error)
 
 static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
     const Round *const round = &ordered->round;
-    // With room to spare: growing for a slightly larger round would leave the old copy behind.
+    // Rounded up, since a realloc for a slightly larger round would leave the old block in the heap.
     uint32_t *const order = bytes_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
     if (!order)
         return fail_memory(error);
@@ -122,7 +121,7 @@ static bool load_round(Loader *loader, RoundCursor *cursor, RoundSlot *slot) {
            fail_input(&slot->error, "%s: no sound records are left; restore the data", loader->source->path);
 }
 
-// The next round takes the slot of the one before the last, once that is dealt out and its jobs are done.
+// Round r reuses the slot of round r - 2, once all of that round's jobs are handed out and done.
 static bool has_room_for_round(const Loader *loader) {
     return loader->loaded < loader->current + 2 && !loader->rounds[loader->loaded % 2].users;
 }
@@ -153,9 +152,8 @@ static void *load_rounds(void *argument) {
 }
 
 static void note_failure(BufferSlot *buffer, size_t index, const Error *error) {
-    if (buffer->failed && buffer->failed_at <= index)
+    if (buffer->error.status && buffer->failed_at <= index)
         return;
-    buffer->failed = true;
     buffer->failed_at = index;
     buffer->error = *error;
 }
@@ -187,7 +185,7 @@ static void leave_round(Loader *loader, BufferSlot *buffer, const RoundSlot *slo
     pthread_cond_signal(&loader->batch_done);
 }
 
-// Moves on through the stream, past other ranks' shares. False if there is nothing to do for now.
+// Hands out the next run of this rank's records, skipping other ranks' shares. False if there is none for now.
 static bool deal_job(Loader *loader, Job *job) {
     const LoaderRequest *const request = &loader->request;
     const size_t share_end = request->first + request->count;
@@ -280,11 +278,9 @@ static bool start(Loader *loader, size_t threads, Error *error) {
 }
 
 Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
-    Loader *const loader = calloc(1, sizeof *loader);
-    if (!loader) {
-        (void)fail_memory(error);
+    Loader *const loader = allocated_or_fail(calloc(1, sizeof *loader), error);
+    if (!loader)
         return NULL;
-    }
     loader->request = *request;
     loader->pipeline = &data->pipeline;
     loader->overlap = &data->overlap;
@@ -332,7 +328,7 @@ bool loader_next(Loader *loader, LoadedBatch *batch, Error *error) {
         pthread_cond_wait(&loader->batch_done, &loader->lock);
     }
     const bool over = loader->taken == loader->dealt;
-    const bool failed = !over && buffer->failed;
+    const bool failed = !over && buffer->error.status;
     *batch = over || failed ? (LoadedBatch){0} : buffer->batch;
     if (batch->bytes) {
         buffer->batch.valid = buffer->batch.skipped = 0;

@@ -14,17 +14,14 @@ static uint64_t draw(const OrderedRound *round, size_t offset, uint64_t use) {
     return random_bits(random_bits(round->key, offset), use);
 }
 
-static size_t item_at(const OrderedRound *round, size_t offset) {
-    return ((const uint32_t *)round->order.data)[offset];
-}
-
 // In training, another record of the round stands in for one that is skipped or in the test set, so that all others
 // keep their places.
 static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                              Error *error) {
     const size_t stand_in = draw(round, offset, DRAW_STAND_IN) % round->count;
     for (size_t attempt = 0; attempt <= round->count; attempt++) {
-        const size_t item = item_at(round, attempt ? (stand_in + attempt) % round->count : offset);
+        const size_t item =
+            ((const uint32_t *)round->order.data)[attempt ? (stand_in + attempt) % round->count : offset];
         Record record;
         ReadResult result = source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
         if (result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
@@ -75,11 +72,9 @@ static void mix(const Pipeline *pipeline, const BatchSlot *slot, const BatchSlot
 // Offsets 2k and 2k + 1 are mixed with each other: so each is decoded once, and no batch size or rank changes a pair.
 static ReadResult put_mixed(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
                             Error *error) {
-    const BatchLayout layout = pipeline_layout(filler->pipeline, 2);
-    if (!bytes_resize(&filler->pair, layout.bytes)) {
-        (void)fail_memory(error);
+    const BatchLayout layout = batch_layout(&filler->pipeline->format, &filler->pipeline->targets, 2);
+    if (!allocated_or_fail(bytes_resize(&filler->pair, layout.bytes), error))
         return READ_FAILED;
-    }
     const BatchSlot pair[2] = {batch_slot(&layout, filler->pair.data, 0), batch_slot(&layout, filler->pair.data, 1)};
     const size_t even = offset & ~(size_t)1;
     const uint64_t pair_key = random_bits(round->key, even);

@@ -5,7 +5,7 @@
 
 // What a bare number in a list, an IDX file or a database stands for.
 typedef enum {
-    NUMBERS_ARE_PLACES = 'p', // a place among the net's classes, or a line of the `classes` file
+    NUMBERS_ARE_PLACES = 'p', // an index among the net's classes, or a line of the `classes` file
     NUMBERS_ARE_NAMES = 'n',  // the classes were folders: if their names are numbers, the folder of that name
     NUMBERS_AS_STORED = 's',  // the run began in the first release, which never renumbered
 } NumberMeaning;

@@ -11,7 +11,7 @@ typedef struct {
     const ConfigSection *section;
     const DataRequest *request;
     ClassNote note;  // the checkpoint's, and then this command's
-    bool goes_on;    // the net has learnt its numbers in an earlier command
+    bool goes_on;    // the net was trained with its class numbers in an earlier command
     ClassNames file; // what the `classes` file says now
     // The names of each set's labels, as it stores them, and for a list those of its images' folders.
     ClassNames own[SET_COUNT], folders[SET_COUNT];
@@ -26,7 +26,7 @@ static bool uses_sets(const Numbering *n) {
     return n->request->use == DATA_FOR_TRAIN || n->request->use == DATA_FOR_TEST;
 }
 
-// Beside a checkpoint's names the file only says what a set's numbers mean, so it may be gone or in any state.
+// If the checkpoint has names, the file only says what a set's labels mean, so a missing or bad file is no error.
 static bool read_classes_file(Numbering *n, Error *error) {
     const char *const path = n->settings->classes;
     const bool needless = n->data->names.count && !n->request->starts_run;
@@ -39,7 +39,7 @@ static bool read_classes_file(Numbering *n, Error *error) {
     return !n->request->starts_run || class_names_check(&n->file, path, error);
 }
 
-// Where the training set is not open, its names still say what the weights have learnt.
+// Reads the training set's class names when that set is not open, since they give the order of the net's outputs.
 static bool peek_at_training_set(Numbering *n, Error *error) {
     const DataSettings *const settings = n->settings;
     if (!settings->train || n->data->names.count || n->file.count || n->request->use == DATA_FOR_SHAPES)
@@ -99,7 +99,7 @@ static bool fits_checkpoint(const Numbering *n) {
             (is_known_set(n, SET_TRAIN, NULL) || is_known_set(n, SET_TRAIN, &n->note.file_map)));
 }
 
-// Without a checkpoint's names: the file's, the training set's, or for want of any training numbers the test set's.
+// The net's names if the checkpoint has none: the `classes` file's, else the training set's, else the test set's.
 static const ClassNames *first_names(const Numbering *n) {
     const bool learnt_numbers = n->goes_on && n->note.meaning != NUMBERS_AS_STORED;
     const ClassNames *const listed = &n->folders[SET_TRAIN];
@@ -140,14 +140,13 @@ static bool map_make(LabelMap *map, size_t count, Error *error) {
 }
 
 static bool map_copy(LabelMap *map, const LabelMap *from, Error *error) {
-    if (!map_make(map, from->count, error))
-        return false;
-    for (size_t i = 0; i < from->count; i++)
+    const bool ok = map_make(map, from->count, error);
+    for (size_t i = 0; ok && i < from->count; i++)
         map->labels[i] = from->labels[i];
-    return true;
+    return ok;
 }
 
-// A name that is there twice, as the first release allowed, keeps its place.
+// A name that occurs twice, as the first release allowed, keeps its index.
 static bool map_by_name(LabelMap *map, const ClassNames *from, const ClassNames *to, Error *error) {
     if (!map_make(map, from->count, error))
         return false;
@@ -203,7 +202,7 @@ static bool fail_unknown_class(const Numbering *n, const Source *source, const c
     return false;
 }
 
-// The net has only numbers. Folders get them from the training list's paths, or from their own names.
+// For a net without class names: a folder gets its label in the training list, or else the number that is its name.
 static bool map_names_to_numbers(Numbering *n, DataSet set, LabelMap *map, Error *error) {
     const ClassNames *const own = &n->own[set];
     if (is_within(own, &n->folders[SET_TRAIN]))
@@ -249,7 +248,7 @@ static bool is_file_meant(const Numbering *n) {
            (n->note.meaning != NUMBERS_AS_STORED && file_name_digest(n->settings->classes) != n->note.file_name);
 }
 
-// In the run's own file, a new name on the line of one that is gone is that class renamed.
+// In the run's own file, an unknown name on the line of a name that has gone counts as that class, renamed.
 static bool map_by_file(const Numbering *n, LabelMap *map, Error *error) {
     const ClassNames *const names = &n->data->names;
     if (!map_by_name(map, &n->file, names, error))
@@ -264,8 +263,8 @@ static bool map_by_file(const Numbering *n, LabelMap *map, Error *error) {
     return true;
 }
 
-// The net's classes are folders such as 0, 1, 10, 11, 2. A label is taken for a folder's name, or else for a place
-// among them. Folders 1 to 3 beside labels 1 and 2 may be read either way.
+// For classes that are folders named 0, 1, 10, 11, 2: a label is read as a folder's name, or else as an index among
+// the folders. If both readings fit and differ, as with folders 1 to 3 and labels 1 and 2, the set is refused.
 static bool map_by_value(const Numbering *n, DataSet set, LabelMap *map, Error *error) {
     const ClassNames *const names = &n->data->names;
     const Census *const census = &n->data->censuses[set];
@@ -314,7 +313,7 @@ static bool map_by_paths(const Numbering *n, DataSet set, const LabelMap *file_m
     return false;
 }
 
-// The first release read the numbers as they are. Only beside class folders do a list's paths say that this was wrong.
+// A run from the first release keeps its labels as stored, unless a test list's paths name the training set's folders.
 static bool map_as_stored(const Numbering *n, DataSet set, const LabelMap *file_map, LabelMap *map, Error *error) {
     const Census *const census = &n->data->censuses[set];
     const bool beside_folders = set == SET_TEST && n->data->pipeline.type->image_files && n->settings->train &&
@@ -349,7 +348,7 @@ static bool map_by_changed_file(const Numbering *n, DataSet set, const LabelMap 
     return unknown ? fail_unknown_class(n, source, unknown, error) : map_copy(map, file_map, error);
 }
 
-// From the surest sign to the weakest: records that the net has seen, a list's paths, the file, the folders' names.
+// Maps a set without names by the best evidence: a known fingerprint, a list's paths, the `classes` file, folder names.
 static bool map_numbered_set(Numbering *n, DataSet set, const LabelMap *file_map, LabelMap *map, Error *error) {
     const ClassNames *const names = &n->data->names;
     if (n->note.meaning == NUMBERS_AS_STORED)
@@ -386,7 +385,7 @@ static bool map_set(Numbering *n, DataSet set, Error *error) {
     return ok;
 }
 
-// Two lists without names, of which each was numbered in the order in which its folders happened to be listed.
+// Refuses training and test lists that give the same folder different labels.
 static bool check_lists_agree(const Numbering *n, Error *error) {
     const ClassNames *const test = &n->folders[SET_TEST];
     const bool compared = n->request->starts_run && !n->data->names.count && test->keys.count > 1 &&
@@ -406,7 +405,7 @@ static int compare_labels(const void *a, const void *b) {
     return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
 }
 
-// Of a large database only a spread is seen, so there its names must do, or else nothing is known to be missing.
+// Refuses a resume whose training set has lost a class. A large database is only sampled, so there its names decide.
 static bool check_no_class_is_gone(const Numbering *n, const LabelMap *present, Error *error) {
     const Source *const train = n->data->sources[SET_TRAIN];
     const ClassNames *const names = &n->data->names;

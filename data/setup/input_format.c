@@ -33,7 +33,7 @@ static bool holds_foreign_floats(const Study *study) {
     return study->source && study->first.encoding == ENCODING_FLOATS && !study->notes[study->source->set].packed;
 }
 
-// `pack` judges each set alone, so a grey one may stand beside a colour one or meet a net that takes colour.
+// `pack` chooses grey or colour for each set alone, so a grey set gets three channels if the net or the other has them.
 static bool read_pack_notes(Study *study, Error *error) {
     const DataSettings *const settings = &study->data->pipeline.settings;
     Source *const *const sources = study->data->sources;
@@ -130,8 +130,8 @@ static bool survey_sets(Study *study, Error *error) {
     return true;
 }
 
-// A size that all records share holds for every record and file. If only the test set of a database has one, `predict`
-// takes that.
+// A size that all records share becomes `stretch`. If only a database's test set has one, it becomes `image_size`,
+// which only `predict` uses.
 static void learn_size(const Study *study) {
     DataSettings *const settings = &study->data->pipeline.settings;
     const ImageSurvey *const first = &study->surveys[study->source->set], *const test = &study->surveys[SET_TEST];
@@ -208,7 +208,7 @@ static bool find_mean_order(const Study *study, Error *error) {
     return true;
 }
 
-// A checkpoint's is in the net's order already.
+// Puts the mean image into the net's channel order, in which a checkpoint's already is.
 static bool order_mean_image(const Study *study, Error *error) {
     Pipeline *const pipeline = &study->data->pipeline;
     if (!pipeline->mean_image)
@@ -225,7 +225,7 @@ static bool order_mean_image(const Study *study, Error *error) {
            (pipeline->mean_text = mean_image_text(shape, pipeline->mean_image)) || fail_memory(error);
 }
 
-// In the units in which white is `white`, if the pipeline has a white level.
+// The records' range and mean; scaled so that white is `white`, if the pipeline has a white level.
 static bool measure_span(const Study *study, size_t most, double white, ValueSpan *span, Error *error) {
     const Pipeline *const pipeline = &study->data->pipeline;
     ImageSurvey values;

@@ -21,8 +21,8 @@ struct Data {
 
 // Call it once the sets are open. Completes the pipeline.
 bool input_format_detect(Data *data, Error *error);
-// Call it once the sets are open and have had their census. Fills in the names, each source's map and the note for
-// checkpoints.
+// Call it once the sets are open and have had their census. Fills in the class names, each source's map and the
+// checkpoint's class note.
 bool numbering_settle(Data *data, Error *error);
 // Whether the checkpoint's run began in the first release, or its weights come from another program.
 bool numbering_is_unrecorded(const DataRequest *request);

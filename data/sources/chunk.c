@@ -125,7 +125,7 @@ static void read_records(Chunk *chunk, LeelaReader reader, size_t sample, uint64
     }
 }
 
-// What precedes a cut is sound, but after a wrong checksum no record can be trusted.
+// The records before a truncation are kept, but a wrong checksum discards all of them.
 static void judge_stream(Chunk *chunk, int ending) {
     if (ending == Z_MEM_ERROR) {
         chunk->out_of_memory = true;
@@ -232,7 +232,7 @@ static void put_planes(const Board *newest, bool white_to_move, uint8_t *out) {
     memcpy(out, bits, (LEELA_PLANES * LEELA_POINTS + 7) / 8);
 }
 
-// Where the net sees a stored point: a Transform's steps, backwards.
+// The index of a stored point after the symmetry: the inverse of the Transform's mapping.
 static uint32_t place_of(uint32_t point, uint32_t symmetry) {
     if (point == LEELA_POINTS)
         return point;
@@ -242,7 +242,7 @@ static uint32_t place_of(uint32_t point, uint32_t symmetry) {
            (symmetry & TRANSFORM_FLIP_X ? LEELA_SIDE - 1 - x : x);
 }
 
-// A position lies anywhere in the round, and so in no cache.
+// Shuffled positions are scattered over the round, so each would miss the cache.
 void round_prefetch_positions(const Round *round, size_t next, size_t after_next) {
     const Position *const positions = round->items.data;
     const char *const bytes = round->bytes.data;

@@ -45,7 +45,7 @@ static bool add_file(ChunkList *list, const char *name) {
     return bytes_append(&list->files, &file, sizeof file) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
-// Games, logs and weights often lie beside the chunks. The usual names pass for now, and others by their first bytes.
+// Games, logs and weights often lie beside the chunks. Usual chunk names pass; others are told by their first bytes.
 static bool may_be_chunk(const ChunkList *list, const char *name) {
     static const char *const others[] = {".sgf", ".sgf.gz", ".debug.gz", ".tar.gz", ".tgz", ".tmp", ".part"};
     if (path_ends_with_any(name, others, LENGTH(others)) || strstr(path_name(name), ".debug.txt."))
@@ -123,8 +123,8 @@ static void set_root(ChunkList *list, const char *root, size_t length) {
 
 static bool find_in_folder(ChunkList *list, const char *root, const char *prefix, Error *error) {
     set_root(list, root, SIZE_MAX);
-    // Times are coarse: a folder that changed just now may change again and keep its time. A folder walk leaves no
-    // trace of an empty sub-folder, which the link count shows.
+    // The folder's mtime shows changes only if it is over 2 s old, as mtimes are coarse, and if there is no sub-folder
+    // (st_nlink is 2), since files that arrive in one leave it alone.
     struct stat status;
     if (stat(root, &status) != 0 || !S_ISDIR(status.st_mode))
         return true;
@@ -268,7 +268,7 @@ void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff) {
     qsort(files, list->count, sizeof *files, compare_hashes);
 }
 
-// Where the pattern names something of another kind, that says more than a list of names.
+// If the pattern names a file of another kind, the message gives that kind in place of the names nearby.
 static bool fail_no_chunks(const ChunkList *list, const char *pattern, Error *error) {
     const bool database = file_type_in(file_type(pattern), KINDS(KIND_LMDB) | KINDS(KIND_LEVELDB));
     if (!database && !*list->other.text)

@@ -1,7 +1,8 @@
 #include "data/sources/chunk_stream.h"
 
+#include "base/file.h"
 #include <libdeflate.h>
-#include <limits.h>
+
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,10 +41,6 @@ static bool map_at_least(ChunkStream *stream, size_t size) {
     return true;
 }
 
-static bool read_at(int descriptor, void *bytes, size_t size, size_t offset) {
-    return pread(descriptor, bytes, size, (off_t)offset) == (ssize_t)size;
-}
-
 // Of a gzip header as leelaz, gzip and Python write it, with at most a name; 0 for anything else.
 static size_t header_size(int descriptor) {
     uint8_t head[GZIP_FIXED_HEADER + NAME_MAX + 1];
@@ -62,12 +59,13 @@ static bool inflate_whole(ChunkStream *stream, int descriptor, size_t room) {
     const size_t header = room ? header_size(descriptor) : 0;
     struct stat status;
     GzipTrailer trailer;
+    Error ignored;
     if (!header || fstat(descriptor, &status) != 0 || (size_t)status.st_size < header + sizeof trailer)
         return false;
     const size_t packed = (size_t)status.st_size - header - sizeof trailer;
-    if (!read_at(descriptor, &trailer, sizeof trailer, header + packed) || trailer.size + packed > room ||
-        !map_at_least(stream, trailer.size + packed) ||
-        !read_at(descriptor, stream->whole + trailer.size, packed, header))
+    if (!read_exactly(descriptor, &trailer, sizeof trailer, header + packed, &ignored) ||
+        trailer.size + packed > room || !map_at_least(stream, trailer.size + packed) ||
+        !read_exactly(descriptor, stream->whole + trailer.size, packed, header, &ignored))
         return false;
     stream->whole_size = trailer.size;
     stream->stored_checksum = trailer.checksum;

@@ -146,7 +146,7 @@ static uint64_t stem_key(const char *name) {
     return digest_bytes(0, name, dot ? (size_t)(strrchr(dot, '.') - name) : strlen(name));
 }
 
-// They join the list, to be counted as skipped; but not one that has a converted copy beside it.
+// Images of unsupported formats join the list, to be counted as skipped, unless a converted copy lies beside them.
 static bool add_unread(Finder *finder) {
     KeyTable stems = {0};
     bool ok = true;
@@ -196,7 +196,7 @@ static bool has_word(const char *name, const char *const *words) {
     return false;
 }
 
-// `train` alone may well be a class. Beside `test` it is a set, if it holds only folders or there is nothing else.
+// Refuses a folder of sets. `train` is taken for a set only beside `test`, or if it is the only folder.
 static bool check_not_too_high(const ImageList *list, const ClassNames *classes, const ClassContent *contents,
                                bool is_test, Error *error) {
     static const char *const training_words[] = {"train", "training", NULL};

@@ -112,7 +112,7 @@ bool class_names_read(const char *path, ClassNames *names, Error *error) {
                                  KINDS(KIND_TEXT) | KINDS(KIND_CSV) | KINDS(KIND_EMPTY) | KINDS(KIND_UTF16), wanted));
 }
 
-// Any text reads as names, and a name may look like anything: so a guess at the kind needs the file's ending too.
+// Class names may look like any kind of text, so most kinds are refused only if the file's ending agrees.
 static bool is_other_kind(const char *path, FileKind kind) {
     static const char *const endings[KIND_COUNT] = {
         [KIND_LFS_POINTER] = "", [KIND_HTML] = "",       [KIND_IMAGE_LIST] = "",        [KIND_XML] = ".xml",

@@ -58,7 +58,7 @@ static bool folder_peek_class_names(const DataSettings *settings, ClassNames *na
     return !path_is_folder(settings->train) || class_names_of_folder(settings->train, settings->test, names, error);
 }
 
-const SourceType folder_source = {.targets = CLASS_LABEL,
+const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
                                   .keys = (const char *const[]){"root", NULL},
                                   .state_size = sizeof(ImageList),
                                   .image_files = true,

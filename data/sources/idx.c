@@ -188,11 +188,9 @@ static ReadResult idx_read(Source *source, const Round *round, size_t item, Reco
     record->encoding = header->type == IDX_UINT8 ? ENCODING_BYTES : ENCODING_FLOATS;
     const size_t values = record->encoding == ENCODING_FLOATS ? header->record_values : 0;
     const size_t targets = target_floats(&source->targets.items[0]);
-    float *const floats = bytes_resize(&memory->floats, (values + targets) * sizeof *floats);
-    if (!floats) {
-        (void)fail_memory(error);
+    float *const floats = allocated_or_fail(bytes_resize(&memory->floats, (values + targets) * sizeof *floats), error);
+    if (!floats)
         return READ_FAILED;
-    }
     if (values) {
         convert(header, record->bytes, floats);
         record->bytes = floats;
@@ -209,7 +207,7 @@ static void idx_locate(Source *source, uint64_t number, Error *error) {
     error_prefix(error, "%s (labels in %s): record %zu", source->path, path_name(idx->label_path), (size_t)number);
 }
 
-const SourceType idx_source = {.targets = CLASS_LABEL,
+const SourceType idx_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
                                .keys = (const char *const[]){"train_labels", "test_labels", "label_width", NULL},
                                .state_size = sizeof(IdxSource),
                                .one_shape = true,

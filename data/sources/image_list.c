@@ -48,27 +48,32 @@ static bool fail_image_file(int cause, Error *error) {
     return false;
 }
 
-static bool read_whole(int descriptor, Bytes *file, Error *error) {
+static bool read_start(int descriptor, size_t most, Bytes *file, Error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return fail_image_file(errno, error);
     if (!S_ISREG(status.st_mode))
         return fail_input(error, S_ISDIR(status.st_mode) ? "a folder, not an image file; name the files in it"
                                                          : "a pipe or device, not an image file; save it as a file");
-    if (status.st_size > IMAGE_MAX_FILE_BYTES)
+    const size_t size = min_size((size_t)status.st_size, most);
+    if (size > IMAGE_MAX_FILE_BYTES)
         return fail_input(error, "the file is larger than the limit of %s", bytes_format(IMAGE_MAX_FILE_BYTES).text);
-    if (!bytes_resize(file, (size_t)status.st_size))
+    if (!bytes_resize(file, size))
         return fail_memory(error);
     const ssize_t got = read(descriptor, file->data, file->size);
     file->size = got < 0 ? 0 : (size_t)got;
     return got >= 0 || fail_image_file(errno, error);
 }
 
-bool image_file_read(const char *root, const char *name, Bytes *file, Error *error) {
+bool image_file_read_start(const char *root, const char *name, size_t most, Bytes *file, Error *error) {
     const int descriptor = open(path_below(root, name).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return fail_image_file(errno, error);
-    const bool ok = read_whole(descriptor, file, error);
+    const bool ok = read_start(descriptor, most, file, error);
     close(descriptor);
     return ok;
+}
+
+bool image_file_read(const char *root, const char *name, Bytes *file, Error *error) {
+    return image_file_read_start(root, name, SIZE_MAX, file, error);
 }

@@ -29,8 +29,9 @@ void image_list_free(ImageList *list);
 const char *image_list_name(const ImageList *list, size_t index);
 // Puts the image's path, and its line in a list file, before the message.
 void image_list_locate(const ImageList *list, size_t index, Error *error);
-// Replaces the content of `file`. The message names no place.
+// Both replace the content of `file`, the second by at most `most` bytes. The message names no place.
 bool image_file_read(const char *root, const char *name, Bytes *file, Error *error);
+bool image_file_read_start(const char *root, const char *name, size_t most, Bytes *file, Error *error);
 // False if memory ran out.
 bool image_list_add(ImageList *list, const char *name);
 // Whether the name ends as pictures do that ctrain does not read, such as HEIC.

@@ -1,6 +1,6 @@
-// Leela Zero's chunks. In each epoch every chunk has a place in [0, EPOCH_PLACES), drawn from its name, so that chunks
-// which come or go move no other. A round starts at a place and reads chunks in order until its memory is full; in
-// training it runs on into the next epoch, so that no round is left with few games.
+// Leela Zero's chunks. In each epoch a chunk gets a sort key, its place in [0, EPOCH_PLACES), hashed from its name, so
+// adding or removing chunks moves no other. A round starts at a place and reads chunks in order until its memory is
+// full. In training it continues into the next epoch, so that the last round does not hold only a few games.
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -41,35 +41,35 @@ typedef struct {
 } Candidate;
 
 // Reading chunks in order, on the source's threads, until `enough` says so.
-typedef struct Reading {
+typedef struct ChunkPass {
     Source *source;
     Bytes candidates;
     const RoundRequest *request; // NULL in a survey
     Round *round;
-    bool (*enough)(const struct Reading *reading);
+    bool (*enough)(const struct ChunkPass *reading);
     ChunkSurvey survey;
     size_t passed;
     size_t wanted;            // chunks, in a survey
     const ChunkFile *altered; // since the ranks shared their list
     bool out_of_memory;
     Chunk chunks[MAX_DATA_THREADS];
-} Reading;
+} ChunkPass;
 
 static ChunkList *list_of(const Source *source) {
     return &((LeelaSource *)source->state)->list;
 }
 
-static const Candidate *candidate(const Reading *reading, size_t index) {
+static const Candidate *candidate(const ChunkPass *reading, size_t index) {
     return (const Candidate *)reading->candidates.data + index;
 }
 
-// Inflating takes most of the time only where records are passed over, so only there is it given memory.
+// Memory for inflating a chunk whole. It pays only with `sample` above 1, where inflating takes most of the time.
 static size_t inflating_room(const Source *source, size_t sample) {
     return sample > 1 ? min_size(THREAD_INFLATING_BYTES, ALL_INFLATING_BYTES / source->threads) : 0;
 }
 
 static void read_candidate(void *context, size_t thread, size_t index) {
-    Reading *const reading = context;
+    ChunkPass *const reading = context;
     const Candidate *const next = candidate(reading, index);
     const RoundRequest *const request = reading->request;
     const bool sampled = request && request->training;
@@ -86,7 +86,7 @@ static void name_bad_chunk(Source *source, const ChunkFile *file, const Chunk *c
 }
 
 static bool use_candidate(void *context, size_t thread, size_t index) {
-    Reading *const reading = context;
+    ChunkPass *const reading = context;
     const Chunk *const chunk = &reading->chunks[thread];
     const ChunkFile *const file = candidate(reading, index)->file;
     Round *const round = reading->round;
@@ -115,7 +115,7 @@ static bool use_candidate(void *context, size_t thread, size_t index) {
     return !reading->enough(reading);
 }
 
-static bool read_candidates(Reading *reading, Error *error) {
+static bool read_candidates(ChunkPass *reading, Error *error) {
     const size_t count = reading->candidates.size / sizeof(Candidate);
     reading->survey.all_files = list_of(reading->source)->count;
     run_in_order(&(OrderedWork){count, reading->source->threads, read_candidate, use_candidate, reading});
@@ -129,10 +129,10 @@ static bool read_candidates(Reading *reading, Error *error) {
     return !reading->out_of_memory || fail_memory(error);
 }
 
-// The first chunks of the list, which in order of hash are a fair spread.
-static bool survey_chunks(Source *source, size_t count, bool (*enough)(const Reading *), ChunkSurvey *survey,
+// Reads the first chunks of the list, which is sorted by hash, so that they are a random sample.
+static bool survey_chunks(Source *source, size_t count, bool (*enough)(const ChunkPass *), ChunkSurvey *survey,
                           Error *error) {
-    Reading reading = {.source = source, .enough = enough, .wanted = count};
+    ChunkPass reading = {.source = source, .enough = enough, .wanted = count};
     const ChunkList *const list = list_of(source);
     bool ok = true;
     for (size_t i = 0; ok && i < min_size(max_size(count, VERDICT_CHUNKS), list->count); i++)
@@ -143,7 +143,7 @@ static bool survey_chunks(Source *source, size_t count, bool (*enough)(const Rea
     return ok;
 }
 
-static bool has_surveyed(const Reading *reading) {
+static bool has_surveyed(const ChunkPass *reading) {
     if (reading->candidates.size > VERDICT_CHUNKS * sizeof(Candidate))
         log_progress("reading chunks", reading->survey.files, reading->survey.all_files, "");
     return reading->survey.files >= reading->wanted && reading->survey.positions >= SURVEY_POSITIONS;
@@ -160,8 +160,7 @@ static bool fail_mostly_bad(const Source *source, const ChunkSurvey *survey, Err
                       source->path, (size_t)survey->positions, (size_t)survey->bad_records, survey->files);
 }
 
-// The rule for images, applied to records and to chunks. Two of each may always be bad, and an empty chunk loses
-// nothing.
+// Holds both bad records and broken chunks to `max_skipped`. Two of each are always allowed; empty chunks do not count.
 static bool check_losses(const Source *source, const ChunkSurvey *survey, Error *error) {
     const size_t bad = survey->bad_records - survey->empty_files;
     const double share = source->settings->max_skipped;
@@ -191,7 +190,7 @@ static bool leela_survey(Source *source, size_t max_files, ChunkSurvey *survey, 
            (!source->starts_run || check_losses(source, survey, error));
 }
 
-// A chunk's side depends on its name alone: not on the seed, nor on the other chunks, unless none is left to train on.
+// The training/test split, by a hash of the chunk's name alone. If all would be held out, all are for training.
 static void keep_own_side(const Source *source, ChunkList *list) {
     ChunkFile *const files = chunk_list_files(list);
     const uint64_t key = random_key(0, "split");
@@ -209,7 +208,7 @@ static void keep_own_side(const Source *source, ChunkList *list) {
         list->count = 0;
 }
 
-// The very same chunks may serve for both, which is decided at the start.
+// Removes the test chunks from `list`, unless the two sets have exactly the same chunks when the run starts.
 static bool leave_out_tests(Source *source, ChunkList *list, Error *error) {
     LeelaSource *const leela = source->state;
     const size_t all = list->count;
@@ -243,32 +242,27 @@ static bool is_current(const LeelaSource *leela) {
                                                    (!leela->excludes_tests || chunk_list_is_current(&leela->tests))));
 }
 
-// After a failure the old list stays.
+// The old list stays after a failure, and if the window has moved on to chunks of which none is held out for tests.
 static bool find_chunks(Source *source, uint64_t cutoff, Error *error) {
     const DataSettings *const settings = source->settings;
-    const bool windowed = source->set == SET_TRAIN || !settings->test;
-    ChunkList list;
-    if (!list_all(source, &list, error)) {
-        chunk_list_free(&list);
-        return false;
+    ChunkList list, *const current = list_of(source);
+    const bool ok = list_all(source, &list, error);
+    if (ok) {
+        ((LeelaSource *)source->state)->cut = cutoff != 0;
+        chunk_list_choose(&list, source->set == SET_TRAIN || !settings->test ? settings->window : 0, cutoff);
+        if (!settings->test)
+            keep_own_side(source, &list);
+        if (!settings->shuffle)
+            chunk_list_sort_by_name(&list);
     }
-    ((LeelaSource *)source->state)->cut = cutoff != 0;
-    chunk_list_choose(&list, windowed ? settings->window : 0, cutoff);
-    if (!settings->test)
-        keep_own_side(source, &list);
-    if (!settings->shuffle)
-        chunk_list_sort_by_name(&list);
-    // A window may move on to chunks of which none is held out. The last test set then stays.
-    if (!list.count && list_of(source)->count) {
-        chunk_list_free(&list);
-        return true;
-    }
-    chunk_list_free(list_of(source));
-    *list_of(source) = list;
-    return true;
+    const bool replaces = ok && (list.count || !current->count);
+    chunk_list_free(replaces ? current : &list);
+    if (replaces)
+        *current = list;
+    return ok;
 }
 
-static bool covers_limit(const Reading *reading) {
+static bool covers_limit(const ChunkPass *reading) {
     return reading->survey.files >= SPREAD_CHUNKS && reading->survey.positions >= reading->source->settings->test_limit;
 }
 
@@ -290,7 +284,7 @@ static bool narrow_to_limit(Source *source, Error *error) {
 }
 
 // Lists the chunks with places from the round's start to `end`, in order, and counts those of the epoch before them.
-static bool list_candidates(Reading *reading, size_t count, uint64_t end, size_t *earlier) {
+static bool list_candidates(ChunkPass *reading, size_t count, uint64_t end, size_t *earlier) {
     const RoundRequest *const request = reading->request;
     const ChunkFile *const files = chunk_list_files(list_of(reading->source));
     for (uint64_t lap = 0; lap * EPOCH_PLACES < end; lap++) {
@@ -316,13 +310,13 @@ static size_t round_budget(const RoundRequest *request) {
     return request->training ? TRAINING_ROUND_BYTES : TEST_ROUND_BYTES;
 }
 
-static bool round_is_full(const Reading *reading) {
+static bool round_is_full(const ChunkPass *reading) {
     const RoundRequest *const request = reading->request;
     return reading->round->bytes.size + reading->round->items.size >= round_budget(request) ||
            (request->cancelled && atomic_load(request->cancelled));
 }
 
-// Untouched pages cost nothing, while growing by steps would leave copies behind.
+// Reserves the whole budget at once: untouched pages cost nothing, while reallocs would leave old blocks in the heap.
 static bool empty_round(Round *round, size_t budget) {
     const bool ok = bytes_resize(&round->bytes, budget + budget / 4) && bytes_resize(&round->items, budget / 8);
     round->bytes.size = round->items.size = round->count = 0;
@@ -339,7 +333,7 @@ static bool fill_round(Source *source, const RoundRequest *request, Round *round
     round->start.newest = leela->list.newest;
     round->set_records = limited ? leela->limited_positions : 0;
 
-    Reading reading = {.source = source, .request = request, .round = round, .enough = round_is_full};
+    ChunkPass reading = {.source = source, .request = request, .round = round, .enough = round_is_full};
     size_t earlier = 0;
     const bool ok = empty_round(round, round_budget(request)) && list_candidates(&reading, count, end, &earlier)
                         ? read_candidates(&reading, error)

@@ -11,8 +11,8 @@ static bool has_drive(const char *path) {
     return isalpha((unsigned char)path[0]) && path[1] == ':' && path[2] == '/';
 }
 
-// Folders are cut off a path of this system only up to one with the root's name. Otherwise a file that is missing
-// could be taken from another set, in which the same names are used.
+// Whether the root may replace the first `cut` bytes of an absolute path. They must usually end with the root's own
+// name, since otherwise a missing file could be taken from another set that uses the same file names.
 static bool may_cut(const ListPaths *paths, const char *path, size_t cut) {
     if (cut == strspn(path, "/") || (has_drive(path) && (cut == 3 || paths->root_given)))
         return true;

@@ -257,7 +257,7 @@ static bool lmdb_peek_class_names(const DataSettings *settings, ClassNames *name
     return packed_class_names(settings->train, names, error);
 }
 
-const SourceType lmdb_source = {.targets = CLASS_LABEL,
+const SourceType lmdb_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
                                 .state_size = sizeof(LmdbSource),
                                 .database = true,
                                 .open = lmdb_open,

@@ -40,13 +40,13 @@ static void catch_fault(int signal_number, struct sigaction *earlier) {
 }
 
 static bool fail_damaged(const LmdbFile *file, Error *error) {
-    return fail_input(error, "%s: the database is cut short or damaged; copy or make it again", file->path);
+    return fail_input(error, "%s: the database is cut short or damaged; copy or make it again", file->path.text);
 }
 
 static bool fail_lmdb(const LmdbFile *file, int code, Error *error) {
     if (code > 0)
-        return fail_file(error, file->path, "open the database", code);
-    return fail_input(error, "%s: %s; name a database made by `ctrain pack` or Caffe's tools", file->path,
+        return fail_file(error, file->path.text, "open the database", code);
+    return fail_input(error, "%s: %s; name a database made by `ctrain pack` or Caffe's tools", file->path.text,
                       mdb_strerror(code));
 }
 
@@ -128,7 +128,7 @@ static int open_environment(LmdbFile *file, const char *place, unsigned flags) {
     return code;
 }
 
-// Both kinds of database have entries that are not one record to a key.
+// Refuses named sub-databases and MDB_DUPSORT, in which a key does not stand for one record.
 static bool check_is_plain(LmdbFile *file, MDB_dbi database, Error *error) {
     unsigned flags = 0;
     mdb_dbi_flags(file->transaction, database, &flags);
@@ -140,7 +140,7 @@ static bool check_is_plain(LmdbFile *file, MDB_dbi database, Error *error) {
     const bool nested = name[0] && mdb_dbi_open(file->transaction, name, 0, &named) == 0;
     return (!nested && !(flags & MDB_DUPSORT)) ||
            fail_input(error, "%s: it holds %s; write one Datum for each key into the main database, as Caffe does",
-                      file->path, nested ? "named databases" : "several values for a key (MDB_DUPSORT)");
+                      file->path.text, nested ? "named databases" : "several values for a key (MDB_DUPSORT)");
 }
 
 static bool open_cursor(LmdbFile *file, const void *place, Error *error) {
@@ -163,7 +163,7 @@ static bool open_cursor(LmdbFile *file, const void *place, Error *error) {
     mdb_env_info(file->environment, &map);
     mdb_env_get_fd(file->environment, &file->descriptor);
     if (fstat(file->descriptor, &status) != 0)
-        return fail_file(error, file->path, "read", errno);
+        return fail_file(error, file->path.text, "read", errno);
     file->records = counts.ms_entries;
     // A writer may have made the file as long as its map.
     file->file_bytes = min_size((size_t)status.st_size, (map.me_last_pgno + 1) * counts.ms_psize);
@@ -203,21 +203,18 @@ static void free_file(LmdbFile *file) {
         mdb_env_close(file->environment);
     }
     pthread_mutex_destroy(&file->lock);
-    free(file->path);
     free(file);
 }
 
 static LmdbFile *open_new(const char *path, const struct stat *identity, Error *error) {
-    LmdbFile *const file = malloc(sizeof *file);
-    if (!file) {
-        (void)fail_memory(error);
+    LmdbFile *const file = allocated_or_fail(malloc(sizeof *file), error);
+    if (!file)
         return NULL;
-    }
-    *file =
-        (LmdbFile){.path = strdup(path), .identity = *identity, .next = open_files, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *file = (LmdbFile){
+        .path = path_below("", path), .identity = *identity, .next = open_files, .lock = PTHREAD_MUTEX_INITIALIZER};
     catch_fault(SIGBUS, &earlier_bus);
     catch_fault(SIGSEGV, &earlier_segv);
-    if (file->path ? guarded(open_cursor, file, lmdb_place(path).text, error) : fail_memory(error))
+    if (guarded(open_cursor, file, lmdb_place(path).text, error))
         return open_files = file;
     free_file(file);
     return NULL;
@@ -329,5 +326,5 @@ bool lmdb_file_walk(LmdbFile *file, const LmdbWalk *walk, Error *error) {
     pthread_mutex_lock(&file->lock);
     const bool ok = guarded(walk_records, file, walk, error);
     pthread_mutex_unlock(&file->lock);
-    return lmdb_file_is_intact(file, error) ? ok : fail_within(error, "%s", file->path);
+    return lmdb_file_is_intact(file, error) ? ok : fail_within(error, "%s", file->path.text);
 }

@@ -13,7 +13,7 @@
 
 // One transaction lasts as long as the file is open, which keeps a writer from using its pages again.
 typedef struct LmdbFile {
-    char *path;
+    PathText path;
     struct stat identity;  // of the data file
     struct LmdbFile *next; // of those that are open
     size_t users;

@@ -6,7 +6,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -101,24 +100,22 @@ bool lmdb_writer_flush(LmdbWriter *writer, Error *error) {
            folder_sync(writer->temporary, error);
 }
 
+static int move_up(const LmdbWriter *writer, const char *name) {
+    return rename(path_below(writer->temporary, name).text, path_below(writer->path, name).text) == 0 ? 0 : errno;
+}
+
 // Moves the temporary folder's files up into the folder that holds it, data.mdb last. Gives 0 or an errno.
 static int move_files_up(const LmdbWriter *writer) {
     DIR *const from = opendir(writer->temporary);
     if (!from)
         return errno;
-    const int to = openat(dirfd(from), "..", O_PATH | O_CLOEXEC);
-    int cause = to < 0 ? errno : 0;
-    for (const struct dirent *entry; !cause && (entry = readdir(from));) {
-        const char *const name = entry->d_name;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, LMDB_DATA_FILE) != 0)
-            cause = renameat(dirfd(from), name, to, name) == 0 ? 0 : errno;
-    }
-    if (!cause && renameat(dirfd(from), LMDB_DATA_FILE, to, LMDB_DATA_FILE) != 0)
-        cause = errno;
-    if (to >= 0)
-        close(to);
+    int cause = 0;
+    for (const struct dirent *entry; !cause && (entry = readdir(from));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+            strcmp(entry->d_name, LMDB_DATA_FILE) != 0)
+            cause = move_up(writer, entry->d_name);
     closedir(from);
-    return cause;
+    return cause ? cause : move_up(writer, LMDB_DATA_FILE);
 }
 
 bool lmdb_writer_publish(LmdbWriter *writer, Error *error) {

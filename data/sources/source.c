@@ -20,11 +20,9 @@ bool require_path(const ConfigSection *section, const char *key, const char *pat
 }
 
 Source *source_open(const Source *plan, const ConfigSection *section, Error *error) {
-    Source *const source = malloc(sizeof *source);
-    if (!source) {
-        (void)fail_memory(error);
+    Source *const source = allocated_or_fail(malloc(sizeof *source), error);
+    if (!source)
         return NULL;
-    }
     *source = *plan;
     pthread_mutex_init(&source->skips.lock, NULL);
     source->targets = source->type->targets;

@@ -139,14 +139,6 @@ bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Recor
     return chosen && make_normalisation(pipeline, section, error);
 }
 
-BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity) {
-    BatchLayout layout = batch_layout(&pipeline->format, &pipeline->targets, capacity);
-    layout.mean = pipeline->mean;
-    layout.scale = pipeline->scale;
-    layout.mean_image = pipeline->mean_image;
-    return layout;
-}
-
 // The size that a record must have before padding, unless it is cropped.
 static Pair exact_size(const Pipeline *pipeline) {
     const Shape stored = pipeline->format.stored;

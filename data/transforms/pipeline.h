@@ -1,8 +1,7 @@
 // How records become a batch's bytes, worked out once from the settings, the mean file and the first records.
 //
 // A record is stretched, resized, padded and cropped. The host crops as it copies, so that records of mixed sizes share
-// a batch; only with a mean image, which is subtracted before the crop, does the whole record go to the device, to be
-// cropped there.
+// a batch; only with a mean image, which is subtracted before the crop, does the device do the cropping.
 #pragma once
 
 #include "data/sources/source.h"
@@ -27,7 +26,6 @@ typedef struct {
 // `sample` is the source's first readable record; NULL if no data was opened, and then the settings have a shape.
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
 void pipeline_free(Pipeline *pipeline);
-BatchLayout pipeline_layout(const Pipeline *pipeline, size_t capacity);
 
 // How image files become values. Its `white` is 0 if the batch holds bytes.
 ImageStyle pipeline_style(const Pipeline *pipeline);

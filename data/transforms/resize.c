@@ -17,7 +17,7 @@ Pair scale_shorter_side(Pair size, size_t side) {
     return size.h <= size.w ? (Pair){side, side * size.w / size.h} : (Pair){side * size.h / size.w, side};
 }
 
-// The filter is a triangle that reaches this far to each side.
+// The radius of the anti-aliasing triangle filter, in input pixels.
 static double reach(double extent, size_t outputs) {
     return fmax(extent / (double)outputs, 1);
 }

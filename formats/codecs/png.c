@@ -78,19 +78,16 @@ static bool read_pixels(png_structp png, png_infop info, const ImageRequest *req
            image_from_raster(&(Raster){.samples = samples, .shape = shape, .type = type}, request, image, error);
 }
 
-static bool read_pixels_trapped(png_structp png, png_infop info, const ImageRequest *request, Image *image,
-                                Error *error) {
-    if (setjmp(png_jmpbuf(png)))
-        return false;
-    return read_pixels(png, info, request, image, error);
-}
-
 static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
     (void)header;
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, escape, ignore_warning);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &file, read_input);
-    const bool ok = info ? read_pixels_trapped(png, info, request, image, error) : fail_memory(error);
+    volatile bool ok = false;
+    if (!info)
+        (void)fail_memory(error);
+    else if (!setjmp(png_jmpbuf(png)))
+        ok = read_pixels(png, info, request, image, error);
     png_destroy_read_struct(&png, &info, NULL);
     return ok;
 }

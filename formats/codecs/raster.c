@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-// Each use has a constant type, so that no loop asks for it.
+// Always inlined with a constant SampleType, so that no loop branches on it.
 #define FOR_EACH_TYPE static inline __attribute__((always_inline))
 
 enum { NEAR_WHITE = 224, WIDENED_BYTE = 257, TWELVE_BITS = 4095 };
@@ -44,7 +44,7 @@ static bool has_alpha(const Raster *raster) {
     return raster->shape.c % 2 == 0;
 }
 
-// One dark picture says little about its scale, so it is brightened only if it would keep under 16 levels.
+// One dark image says little about its bit depth, so it counts as 16-bit unless all its samples fit into 12 bits.
 static float find_white_level(const Raster *raster, const ImageStyle *style, Image *image) {
     if (raster->stated_white > 0 || style->white_level > 0)
         return raster->stated_white > 0 ? raster->stated_white : style->white_level;

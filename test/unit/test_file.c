@@ -122,6 +122,12 @@ static void paths_are_taken_apart_and_joined(void **state) {
     assert_path(path_absolute("/a/./.b//../c./."), "/a/.b/../c.");
     assert_path(path_absolute("/a/"), "/a/");
     assert_path(path_absolute("/."), "/");
+    assert_string_equal(path_below("a", "b").text, "a/b");
+    assert_string_equal(path_below("a", "/b").text, "/b");
+    char slashes[PATH_MAX] = ""; // any start of it names the root
+    memset(slashes, '/', PATH_MAX - 1);
+    assert_true(path_exists(slashes));
+    assert_false(path_exists_in(slashes, "missing"));
 }
 
 static void sizes_are_read_and_written(void **state) {

@@ -1,6 +1,7 @@
 // The stream of records from IDX, LMDB and folders: its order, and what may not change it.
 #include "base/file.h"
 #include "base/random.h"
+#include "data/sources/registry.h"
 #include "formats/idx.h"
 #include "formats/image.h"
 #include "test/support/feed.h"
@@ -199,6 +200,15 @@ static void data_that_vanishes_ends_the_stream_with_its_name(void **state) {
     assert_contains(error.message, "db: ");
 }
 
+static void each_target_of_the_sources_is_listed_once(void **state) {
+    (void)state;
+    const char *const *const names = source_target_names();
+    assert_string_equal(names[0], "label");
+    assert_string_equal(names[1], "policy");
+    assert_string_equal(names[2], "winner");
+    assert_null(names[3]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FEED_TEST(each_epoch_has_every_record_in_a_new_order),
@@ -209,6 +219,7 @@ int main(void) {
         FEED_TEST(a_bad_image_moves_no_other),
         FEED_TEST(a_slow_image_may_outlast_the_next_epoch),
         FEED_TEST(data_that_vanishes_ends_the_stream_with_its_name),
+        cmocka_unit_test(each_target_of_the_sources_is_listed_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
