@@ -2,9 +2,9 @@
 // STATUS_INPUT; a disk that fails or is full gives STATUS_MACHINE.
 #pragma once
 
-#include "base/common.h"
 #include "base/error.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 // A file's content. data[size] is a NUL, so text can be used as a string. The caller frees `data`.
@@ -21,6 +21,9 @@ void file_error(Error *error, const char *path, const char *action, int cause);
 bool file_read(const char *path, size_t limit, FileContent *content, Error *error);
 // Gzipped or plain, whatever the name. `limit` applies to the inflated size. A cut or damaged stream is an error.
 bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Error *error);
+
+// All of `size` bytes at `offset` of a file that was whole when it was opened. The message names no path.
+bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error);
 
 // A file that appears under its name only once all of it is on the disk; until then the old one stays as it was.
 // The new file has the old one's permissions. A link of that name is replaced, and what it led to is left alone.
@@ -50,10 +53,19 @@ bool path_exists_in(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 // Whether both lead to one file or folder.
 bool path_is_same(const char *one, const char *other);
-// Ignores letter case.
+// Both ignore letter case.
 bool path_ends_with(const char *path, const char *ending);
+bool path_ends_with_any(const char *path, const char *const *endings, size_t count);
 // What follows the last slash; points into `path`.
 const char *path_name(const char *path);
+
+// A path that needs no freeing. One that is too long is cut to a length that system calls still refuse.
+typedef struct {
+    char text[PATH_MAX + 1];
+} PathText;
+// As path_join and path_folder.
+PathText path_below(const char *folder, const char *name);
+PathText path_above(const char *path);
 
 // The caller frees the results of these four, which are NULL if memory ran out.
 // `name` itself if that is absolute.

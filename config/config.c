@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/log.h"
+#include "base/text.h"
 
 #include <ctype.h>
 #include <ini.h>
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +39,7 @@ static const char *span_find(Span span, const char *characters) {
 // The length of the blank at the start or the end of the text, or 0. Text pasted from pages brings the no-break
 // space, and editors the byte-order mark.
 static size_t blank_length(Span span, bool at_end) {
-    static const char *const blanks[] = {" ", "\t", "\f", "\v", "\xC2\xA0", "\xEF\xBB\xBF"};
+    static const char *const blanks[] = {" ", "\t", "\f", "\v", "\xC2\xA0", UTF8_BOM};
     for (size_t i = 0; i < LENGTH(blanks); i++) {
         const size_t length = strlen(blanks[i]);
         if (length <= span_length(span) && memcmp(at_end ? span.end - length : span.start, blanks[i], length) == 0)
@@ -89,12 +89,12 @@ const ConfigSection *config_section(const Config *config, const char *name) {
     return find_section(config, name);
 }
 
-bool config_is_layer(const ConfigSection *section) {
-    return !is_settings_name(section->name);
-}
-
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key) {
     return find_entry(section, key);
+}
+
+bool config_is_layer(const ConfigSection *section) {
+    return !is_settings_name(section->name);
 }
 
 const char *config_value(const ConfigSection *section, const char *key) {
@@ -123,11 +123,8 @@ static bool take_name(Span span, const char *what, const char *forbidden, char n
         if (iscntrl((unsigned char)*at) || strchr(forbidden, *at))
             return fail_input(error, "the %s \"%s\" holds a control character or one of %s; remove that", what, name,
                               forbidden);
-    json_t *as_json = json_string(name);
-    if (!as_json)
-        return fail_input(error, "the %s \"%s\" is not UTF-8 text; save the file as UTF-8", what, name);
-    json_decref(as_json);
-    return true;
+    return text_is_utf8(name, length) ||
+           fail_input(error, "the %s \"%s\" is not UTF-8 text; save the file as UTF-8", what, name);
 }
 
 static bool take_section_name(Span span, char name[CONFIG_MAX_NAME + 1], Error *error) {
@@ -165,6 +162,11 @@ static bool add_section(Config *config, const char *name, size_t line, Error *er
     return true;
 }
 
+static void free_entry(const ConfigEntry *entry) {
+    free(entry->key);
+    free(entry->value);
+}
+
 // Replaces or adds.
 static bool put_entry(ConfigSection *section, const char *key, const char *value, size_t line, Error *error) {
     ConfigEntry *entry = find_entry(section, key);
@@ -178,16 +180,13 @@ static bool put_entry(ConfigSection *section, const char *key, const char *value
     }
     const ConfigEntry fresh = {strdup(key), strdup(value), line};
     if (!fresh.key || !fresh.value) {
-        free(fresh.key);
-        free(fresh.value);
+        free_entry(&fresh);
         return fail_memory(error);
     }
-    if (entry) {
-        free(entry->key);
-        free(entry->value);
-    } else {
+    if (entry)
+        free_entry(entry);
+    else
         entry = &section->entries[section->entry_count++];
-    }
     *entry = fresh;
     return true;
 }
@@ -208,8 +207,7 @@ void config_remove(Config *config, const char *section, const char *key) {
     ConfigEntry *entry = find_entry(found, key);
     if (!entry)
         return;
-    free(entry->key);
-    free(entry->value);
+    free_entry(entry);
     found->entry_count--;
     memmove(entry, entry + 1, (found->entry_count - (size_t)(entry - found->entries)) * sizeof *entry);
 }
@@ -217,10 +215,8 @@ void config_remove(Config *config, const char *section, const char *key) {
 void config_free(Config *config) {
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];
-        for (size_t j = 0; j < section->entry_count; j++) {
-            free(section->entries[j].key);
-            free(section->entries[j].value);
-        }
+        for (size_t j = 0; j < section->entry_count; j++)
+            free_entry(&section->entries[j]);
         free(section->entries);
         free(section->name);
     }
@@ -229,8 +225,8 @@ void config_free(Config *config) {
     *config = (Config){0};
 }
 
-// inih cuts long lines, reports no section headers or line numbers, and takes an indented line for a continuation.
-// So this reader takes whole lines, deals with headers and values itself, and shows inih only "key =".
+// inih cuts lines at 200 bytes, reports no section headers or line numbers, knows no quotes, and takes an indented line
+// for a continuation. So this reader takes whole lines, parses headers and values itself, and gives inih only "key =".
 typedef struct {
     Config *config;
     Span rest;
@@ -320,11 +316,8 @@ static bool read_value(const char *key, Span text, char *value, Error *error) {
     return true;
 }
 
-static bool read_entry(Reader *reader, const char *written_key) {
+static bool read_entry(Reader *reader, const char *key) {
     Error *error = reader->error;
-    char key[CONFIG_MAX_NAME + 1];
-    if (!take_key(span_of(written_key), key, error))
-        return false;
     if (reader->config->section_count == 0)
         return fail_input(error, "%s stands before any section; put a header such as [train] above it", key);
     ConfigSection *section = &reader->config->sections[reader->config->section_count - 1];

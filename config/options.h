@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "config/close_name.h"
 #include "config/config.h"
 
 #include <stdio.h>
@@ -62,9 +63,3 @@ bool option_parse_value(const Option *option, const char *text, void *values, Er
 bool option_check_list(const ConfigSection *section, const char *key, bool whole, Error *error);
 // Makes the section's OPTION_PATH values absolute: against the file's folder, or the working folder if a flag set them.
 bool options_resolve_paths(Config *config, const char *section, const Option *options, Error *error);
-// A Markdown table of keys, defaults and help.
-void options_print(FILE *out, const Option *options);
-
-// For "did you mean": the candidate that `word` is a typo, a prefix, a plural, another spelling or another trainer's
-// name of. NULL if none is that close.
-const char *close_name(const char *word, const char *const *candidates, size_t count);

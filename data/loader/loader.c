@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "data/internal.h"
-#include "data/loader/filler.h"
-#include "data/threads.h"
+#include "base/threads.h"
+#include "data/loader/slot_filler.h"
+#include "data/setup/setup.h"
 
 #include <inttypes.h>
 
@@ -21,11 +21,10 @@ typedef struct {
 
 typedef struct {
     LoadedBatch batch;
-    size_t pending; // jobs under way
-    bool *skipped;  // for each place in the share
-    bool failed;
+    size_t pending;   // jobs under way
+    bool *skipped;    // for each place in the share
     size_t failed_at; // the earliest place with a fault, so that the threads' timing does not choose the message
-    Error error;
+    Error error;      // its status is STATUS_OK if there is no fault
 } BufferSlot;
 
 typedef struct {
@@ -36,7 +35,7 @@ typedef struct {
 
 struct Loader {
     LoaderRequest request;
-    const Recipe *recipe;
+    const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
     uint64_t key;
@@ -66,29 +65,27 @@ DataPositionText data_position_text(DataPosition position) {
 }
 
 bool data_position_parse(const char *text, DataPosition *position, Error *error) {
-    uint64_t numbers[5];
-    char *end = (char *)text;
-    for (size_t i = 0; i < LENGTH(numbers); i++)
-        numbers[i] = strtoull(end, &end, 10);
-    *position = (DataPosition){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
+    *position = (DataPosition){0};
+    sscanf(text, "%" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64, &position->epoch, &position->block,
+           &position->offset, &position->fingerprint, &position->newest);
     return strcmp(data_position_text(*position).text, text) == 0 ||
            fail_input(error, "`%.130s` is no position in the data; start from these weights with --weights", text);
 }
 
 static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuffle, uint64_t earlier, Error *error) {
     const Round *const round = &ordered->round;
-    // With room to spare: growing for a slightly larger round would leave the old copy behind.
-    uint32_t *const order = buffer_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
+    // Rounded up, since a realloc for a slightly larger round would leave the old block in the heap.
+    uint32_t *const order = bytes_resize(&ordered->order, round_up(round->count, ORDER_STEP) * sizeof *order);
     if (!order)
         return fail_memory(error);
     const uint64_t key = random_bits(random_bits(~loader->key, round->start.epoch), round->start.block);
-    const uint64_t limit = loader->training ? 0 : loader->recipe->settings.test_limit;
+    const uint64_t limit = loader->training ? 0 : loader->pipeline->settings.test_limit;
     ordered->key = random_bits(key, 0);
     const uint64_t shuffle_key = random_bits(key, 1);
     size_t count = 0;
     for (size_t item = 0; item < round->count; item++) {
         if (!is_in_spread(earlier + item, limit, round->set_records) ||
-            (loader->training && overlap_is_left_out(loader->overlap, loader->source, round, item)))
+            (loader->training && overlap_is_left_out(loader->overlap, round, item)))
             continue;
         const size_t other = shuffle ? random_below(shuffle_key, count, count + 1) : count;
         order[count] = other < count ? order[other] : 0;
@@ -124,7 +121,7 @@ static bool load_round(Loader *loader, RoundCursor *cursor, RoundSlot *slot) {
            fail_input(&slot->error, "%s: no sound records are left; restore the data", loader->source->path);
 }
 
-// The next round takes the slot of the one before the last, once that is dealt out and its jobs are done.
+// Round r reuses the slot of round r - 2, once all of that round's jobs are handed out and done.
 static bool has_room_for_round(const Loader *loader) {
     return loader->loaded < loader->current + 2 && !loader->rounds[loader->loaded % 2].users;
 }
@@ -133,7 +130,7 @@ static void *load_rounds(void *argument) {
     Loader *const loader = argument;
     RoundCursor cursor = {.request = {.at = loader->request.start,
                                       .training = loader->training,
-                                      .shuffle = loader->training && loader->recipe->settings.shuffle,
+                                      .shuffle = loader->training && loader->pipeline->settings.shuffle,
                                       .key = loader->key,
                                       .cancelled = &loader->closing}};
     pthread_mutex_lock(&loader->lock);
@@ -155,9 +152,8 @@ static void *load_rounds(void *argument) {
 }
 
 static void note_failure(BufferSlot *buffer, size_t index, const Error *error) {
-    if (buffer->failed && buffer->failed_at <= index)
+    if (buffer->error.status && buffer->failed_at <= index)
         return;
-    buffer->failed = true;
     buffer->failed_at = index;
     buffer->error = *error;
 }
@@ -189,7 +185,7 @@ static void leave_round(Loader *loader, BufferSlot *buffer, const RoundSlot *slo
     pthread_cond_signal(&loader->batch_done);
 }
 
-// Moves on through the stream, past other ranks' shares. False if there is nothing to do for now.
+// Hands out the next run of this rank's records, skipping other ranks' shares. False if there is none for now.
 static bool deal_job(Loader *loader, Job *job) {
     const LoaderRequest *const request = &loader->request;
     const size_t share_end = request->first + request->count;
@@ -226,10 +222,10 @@ static bool deal_job(Loader *loader, Job *job) {
 }
 
 // Returns the number of records that went in before a fault.
-static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Error *error) {
+static size_t run_job(const Loader *loader, const Job *job, SlotFiller *filler, Error *error) {
     for (size_t i = 0; i < job->count; i++) {
         const BatchSlot slot = batch_slot(&loader->request.layout, job->buffer->batch.bytes, job->index + i);
-        const ReadResult result = filler_put(filler, &job->round->ordered, job->offset + i, &slot, error);
+        const ReadResult result = slot_filler_put(filler, &job->round->ordered, job->offset + i, &slot, error);
         if (result == READ_FAILED)
             return i;
         job->buffer->skipped[job->index + i] = result == READ_SKIPPED;
@@ -239,8 +235,10 @@ static size_t run_job(const Loader *loader, const Job *job, Filler *filler, Erro
 
 static void *fill_batches(void *argument) {
     Loader *const loader = argument;
-    Filler filler = {
-        .recipe = loader->recipe, .source = loader->source, .overlap = loader->overlap, .training = loader->training};
+    SlotFiller filler = {.pipeline = loader->pipeline,
+                         .source = loader->source,
+                         .overlap = loader->overlap,
+                         .training = loader->training};
     pthread_mutex_lock(&loader->lock);
     while (!atomic_load(&loader->closing)) {
         Job job;
@@ -260,7 +258,7 @@ static void *fill_batches(void *argument) {
             pthread_cond_signal(&loader->round_wanted);
     }
     pthread_mutex_unlock(&loader->lock);
-    filler_free(&filler);
+    slot_filler_free(&filler);
     return NULL;
 }
 
@@ -280,24 +278,22 @@ static bool start(Loader *loader, size_t threads, Error *error) {
 }
 
 Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
-    Loader *const loader = calloc(1, sizeof *loader);
-    if (!loader) {
-        (void)fail_memory(error);
+    Loader *const loader = allocated_or_fail(calloc(1, sizeof *loader), error);
+    if (!loader)
         return NULL;
-    }
     loader->request = *request;
-    loader->recipe = &data->recipe;
+    loader->pipeline = &data->pipeline;
     loader->overlap = &data->overlap;
     loader->training = request->stream != STREAM_TEST;
     loader->source = data->sources[loader->training ? SET_TRAIN : SET_TEST];
-    loader->key = random_key(data->seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
-    loader->cheap = recipe_is_cheap(&data->recipe);
+    loader->key = random_key(data->request.seed, request->stream == STREAM_STATISTICS ? "statistics" : "data");
+    loader->cheap = pipeline_is_cheap(&data->pipeline);
     loader->offset = request->start.offset;
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->round_wanted, NULL);
     pthread_cond_init(&loader->job_wanted, NULL);
     pthread_cond_init(&loader->batch_done, NULL);
-    if (start(loader, data->threads, error))
+    if (start(loader, data->request.threads, error))
         return loader;
     loader_close(loader);
     return NULL;
@@ -332,7 +328,7 @@ bool loader_next(Loader *loader, LoadedBatch *batch, Error *error) {
         pthread_cond_wait(&loader->batch_done, &loader->lock);
     }
     const bool over = loader->taken == loader->dealt;
-    const bool failed = !over && buffer->failed;
+    const bool failed = !over && buffer->error.status;
     *batch = over || failed ? (LoadedBatch){0} : buffer->batch;
     if (batch->bytes) {
         buffer->batch.valid = buffer->batch.skipped = 0;
@@ -369,7 +365,7 @@ void loader_close(Loader *loader) {
         pthread_join(loader->threads[i], NULL);
     for (size_t i = 0; i < LENGTH(loader->rounds); i++) {
         round_free(&loader->rounds[i].ordered.round);
-        buffer_free(&loader->rounds[i].ordered.order);
+        bytes_free(&loader->rounds[i].ordered.order);
     }
     for (size_t i = 0; i < LENGTH(loader->buffers); i++)
         free(loader->buffers[i].skipped);

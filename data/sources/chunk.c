@@ -26,13 +26,13 @@ typedef struct {
 } Position;
 
 void chunk_free(Chunk *chunk) {
-    buffer_free(&chunk->positions);
-    buffer_free(&chunk->boards);
-    buffer_free(&chunk->moves);
+    bytes_free(&chunk->positions);
+    bytes_free(&chunk->boards);
+    bytes_free(&chunk->moves);
     chunk_stream_free(&chunk->stream);
 }
 
-static bool add_boards(Buffer *pool, const LeelaRecord *record) {
+static bool add_boards(Bytes *pool, const LeelaRecord *record) {
     Board history[LEELA_AGES]; // oldest first
     for (size_t age = 0; age < LEELA_AGES; age++)
         for (size_t colour = 0; colour < 2; colour++)
@@ -40,7 +40,7 @@ static bool add_boards(Buffer *pool, const LeelaRecord *record) {
     size_t shared = pool->size ? (LEELA_AGES - 1) * sizeof(Board) : 0;
     while (shared && memcmp((char *)pool->data + pool->size - shared, history, shared) != 0)
         shared -= sizeof(Board);
-    return buffer_append(pool, (char *)history + shared, sizeof history - shared);
+    return bytes_append(pool, (char *)history + shared, sizeof history - shared);
 }
 
 // Lists the moves that have visits, and counts them. Most have none, so it passes runs of zeros at once.
@@ -67,8 +67,8 @@ static bool add_record(Chunk *chunk, const LeelaRecord *record) {
     const Position position = {(uint32_t)(chunk->boards.size - sizeof(Board)), (uint32_t)chunk->moves.size, count,
                                record->white_to_move, record->won};
     chunk->count++;
-    return buffer_append(&chunk->moves, moves, count * sizeof *moves) &&
-           buffer_append(&chunk->positions, &position, sizeof position);
+    return bytes_append(&chunk->moves, moves, count * sizeof *moves) &&
+           bytes_append(&chunk->positions, &position, sizeof position);
 }
 
 size_t chunk_bad_records(const Chunk *chunk) {
@@ -125,16 +125,16 @@ static void read_records(Chunk *chunk, LeelaReader reader, size_t sample, uint64
     }
 }
 
-// What precedes a cut is sound, but after a wrong checksum no record can be trusted.
-static void judge_stream(Chunk *chunk, ChunkEnding ending) {
-    if (ending == CHUNK_NO_MEMORY) {
+// The records before a truncation are kept, but a wrong checksum discards all of them.
+static void judge_stream(Chunk *chunk, int ending) {
+    if (ending == Z_MEM_ERROR) {
         chunk->out_of_memory = true;
-    } else if (ending == CHUNK_CUT) {
+    } else if (ending == Z_BUF_ERROR) {
         note_fault(chunk, "the end, as the gzip stream is cut short", "");
-    } else if (ending != CHUNK_SOUND) {
+    } else if (ending != Z_OK) {
         const size_t records = chunk->count + chunk_bad_records(chunk);
         note_fault(chunk, "the whole file, as ",
-                   ending == CHUNK_UNREADABLE ? "reading it failed" : "its gzip stream is damaged");
+                   ending == Z_ERRNO ? "reading it failed" : "its gzip stream is damaged");
         memset(chunk->bad, 0, sizeof chunk->bad);
         chunk->lost = max_size(records, 1);
         chunk->count = chunk->passed = chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
@@ -144,7 +144,7 @@ static void judge_stream(Chunk *chunk, ChunkEnding ending) {
     }
 }
 
-static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
+static int read_file(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
     *chunk =
         (Chunk){.positions = chunk->positions, .boards = chunk->boards, .moves = chunk->moves, .stream = chunk->stream};
     chunk->positions.size = chunk->boards.size = chunk->moves.size = 0;
@@ -157,10 +157,10 @@ static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint
     }
     if (descriptor < 0) {
         note_fault(chunk, "the file, which cannot be opened: ", strerror(cause));
-        return CHUNK_UNREADABLE;
+        return Z_ERRNO;
     }
     LeelaReader reader;
-    ChunkEnding ending = CHUNK_NO_MEMORY;
+    int ending = Z_MEM_ERROR;
     if (chunk_stream_open(&chunk->stream, descriptor, room, &reader)) {
         read_records(chunk, reader, sample, key);
         ending = chunk_stream_close(&chunk->stream);
@@ -171,7 +171,7 @@ static ChunkEnding read_file(Chunk *chunk, const char *path, size_t sample, uint
 
 // A damaged chunk's loss is counted as far as zlib gets, so that the count does not depend on `room`.
 void chunk_read(Chunk *chunk, const char *path, size_t sample, uint64_t key, size_t room) {
-    if (read_file(chunk, path, sample, key, room) == CHUNK_DAMAGED && room)
+    if (read_file(chunk, path, sample, key, room) == Z_DATA_ERROR && room)
         read_file(chunk, path, sample, key, 0);
 }
 
@@ -181,7 +181,7 @@ void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, siz
     for (size_t fault = LEELA_SOUND + 1; fault < LEELA_FAULT_COUNT; fault++)
         if (chunk->bad[fault])
             used += (size_t)snprintf(reasons + used, sizeof reasons - used, "%s%zu %s", used ? ", " : "",
-                                     chunk->bad[fault], leela_fault_text((LeelaFault)fault));
+                                     chunk->bad[fault], leela_fault_texts[fault]);
     const size_t bad = chunk_bad_records(chunk) - chunk->lost;
     if (bad)
         snprintf(text, size, "%s: skipped %zu of %zu records, from record %zu on (%s)%s%s", path, bad,
@@ -193,9 +193,9 @@ void chunk_describe_faults(const Chunk *chunk, const char *path, char *text, siz
 bool round_add_chunk(Round *round, const Chunk *chunk) {
     const size_t boards = round->bytes.size;
     const size_t moves = boards + chunk->boards.size;
-    if (!buffer_append(&round->bytes, chunk->boards.data, chunk->boards.size) ||
-        !buffer_append(&round->bytes, chunk->moves.data, chunk->moves.size) ||
-        !buffer_resize(&round->items, (round->count + chunk->count) * sizeof(Position)))
+    if (!bytes_append(&round->bytes, chunk->boards.data, chunk->boards.size) ||
+        !bytes_append(&round->bytes, chunk->moves.data, chunk->moves.size) ||
+        !bytes_resize(&round->items, (round->count + chunk->count) * sizeof(Position)))
         return false;
     Position *const positions = (Position *)round->items.data + round->count;
     for (size_t i = 0; i < chunk->count; i++) {
@@ -232,7 +232,7 @@ static void put_planes(const Board *newest, bool white_to_move, uint8_t *out) {
     memcpy(out, bits, (LEELA_PLANES * LEELA_POINTS + 7) / 8);
 }
 
-// Where the net sees a stored point: a Transform's steps, backwards.
+// The index of a stored point after the symmetry: the inverse of the Transform's mapping.
 static uint32_t place_of(uint32_t point, uint32_t symmetry) {
     if (point == LEELA_POINTS)
         return point;
@@ -242,8 +242,8 @@ static uint32_t place_of(uint32_t point, uint32_t symmetry) {
            (symmetry & TRANSFORM_FLIP_X ? LEELA_SIDE - 1 - x : x);
 }
 
-// A position lies anywhere in the round, and so in no cache.
-void round_expect_positions(const Round *round, size_t next, size_t after_next) {
+// Shuffled positions are scattered over the round, so each would miss the cache.
+void round_prefetch_positions(const Round *round, size_t next, size_t after_next) {
     const Position *const positions = round->items.data;
     const char *const bytes = round->bytes.data;
     __builtin_prefetch(&positions[after_next]);

@@ -1,14 +1,12 @@
 #include "data/sources/chunk_list.h"
 
-#include "base/file.h"
 #include "base/file_kind.h"
+#include "base/folder_walk.h"
 #include "base/random.h"
-#include "config/options.h"
-#include "data/sources/folder_walk.h"
+#include "config/close_name.h"
 
 #include <ctype.h>
 #include <glob.h>
-#include <limits.h>
 #include <time.h>
 
 enum { FAMILIES = 256, PROVEN_MEMBERS = 16 };
@@ -19,25 +17,15 @@ uint64_t change_time(const struct stat *status) {
     return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
 }
 
-static uint64_t path_time(const char *path) {
-    struct stat status;
-    return path && stat(path, &status) == 0 ? change_time(&status) : 0;
-}
-
-char *chunk_list_path(const ChunkList *list, const ChunkFile *file) {
-    return path_join(list->root, chunk_list_name(list, file));
-}
-
 void chunk_list_free(ChunkList *list) {
-    free(list->root);
-    free(list->other);
-    buffer_free(&list->names);
-    buffer_free(&list->files);
+    bytes_free(&list->names);
+    bytes_free(&list->files);
     *list = (ChunkList){0};
 }
 
 bool chunk_list_is_current(const ChunkList *list) {
-    return list->folder_time && list->folder_time == path_time(list->root);
+    struct stat status;
+    return list->folder_time && stat(list->root.text, &status) == 0 && list->folder_time == change_time(&status);
 }
 
 size_t length_without_gz(const char *name) {
@@ -54,33 +42,23 @@ static bool add_file(ChunkList *list, const char *name) {
     const ChunkFile file = {.hash = random_bits(hash_bytes(0, name, length_without_gz(name)), 0),
                             .name = list->names.size};
     list->count++;
-    return buffer_append(&list->files, &file, sizeof file) && buffer_append(&list->names, name, strlen(name) + 1);
+    return bytes_append(&list->files, &file, sizeof file) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
-static FileType type_of(const ChunkList *list, const char *name) {
-    char *const path = path_join(list->root, name);
-    const FileType type = path ? file_type(path) : (FileType){KIND_UNKNOWN, false};
-    free(path);
-    return type;
-}
-
-// Games, logs and weights often lie beside the chunks. The usual names pass for now, and others by their first bytes.
+// Games, logs and weights often lie beside the chunks. Usual chunk names pass; others are told by their first bytes.
 static bool may_be_chunk(const ChunkList *list, const char *name) {
     static const char *const others[] = {".sgf", ".sgf.gz", ".debug.gz", ".tar.gz", ".tgz", ".tmp", ".part"};
-    for (size_t i = 0; i < LENGTH(others); i++)
-        if (path_ends_with(name, others[i]))
-            return false;
-    if (strstr(path_name(name), ".debug.txt."))
+    if (path_ends_with_any(name, others, LENGTH(others)) || strstr(path_name(name), ".debug.txt."))
         return false;
     const char *const dot = strrchr(name, '.');
     return (dot && dot[1] && (path_ends_with(name, ".gz") || !dot[1 + strspn(dot + 1, "0123456789")])) ||
-           file_type_in(type_of(list, name), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
+           file_type_in(file_type(path_below(list->root.text, name).text), KINDS(KIND_LEELA_CHUNK) | KINDS_GZIPPED);
 }
 
 static void pass_over(ChunkList *list, const char *name) {
     list->others++;
-    if (!list->other)
-        list->other = path_join(list->root, name);
+    if (!*list->other.text)
+        list->other = path_below(list->root.text, name);
 }
 
 static bool add_if_chunk(void *context, const char *name, bool folder) {
@@ -126,7 +104,8 @@ static void drop_other_kinds(ChunkList *list) {
             families[at].family = family;
         const bool own = families[at].family == family;
         const bool trusted = own && families[at].members++ >= PROVEN_MEMBERS && !families[at].mixed;
-        if (trusted || file_type_in(type_of(list, name), KINDS(KIND_LEELA_CHUNK) | unclear)) {
+        if (trusted ||
+            file_type_in(file_type(path_below(list->root.text, name).text), KINDS(KIND_LEELA_CHUNK) | unclear)) {
             files[kept++] = files[i];
         } else {
             families[at].mixed |= own;
@@ -136,20 +115,16 @@ static void drop_other_kinds(ChunkList *list) {
     list->count = kept;
 }
 
-// Takes over `root`. The list must have no chunks.
-static bool set_root(ChunkList *list, char *root, Error *error) {
-    free(list->root);
-    list->root = root;
-    list->others = 0;
-    list->folder_time = 0;
-    return root || fail_memory(error);
+// The list must have no chunks.
+static void set_root(ChunkList *list, const char *root, size_t length) {
+    snprintf(list->root.text, sizeof list->root.text, "%.*s", (int)min_size(length, PATH_MAX), root);
+    list->others = list->folder_time = 0;
 }
 
-static bool find_in_folder(ChunkList *list, char *root, const char *prefix, Error *error) {
-    if (!set_root(list, root, error))
-        return false;
-    // Times are coarse: a folder that changed just now may change again and keep its time. A folder walk leaves no
-    // trace of an empty sub-folder, which the link count shows.
+static bool find_in_folder(ChunkList *list, const char *root, const char *prefix, Error *error) {
+    set_root(list, root, SIZE_MAX);
+    // The folder's mtime shows changes only if it is over 2 s old, as mtimes are coarse, and if there is no sub-folder
+    // (st_nlink is 2), since files that arrive in one leave it alone.
     struct stat status;
     if (stat(root, &status) != 0 || !S_ISDIR(status.st_mode))
         return true;
@@ -162,8 +137,7 @@ static bool find_in_folder(ChunkList *list, char *root, const char *prefix, Erro
 static bool find_by_glob(ChunkList *list, const char *pattern, Error *error) {
     const char *const slash = memrchr(pattern, '/', strcspn(pattern, "*?[{"));
     const size_t skipped = slash ? (size_t)(slash + 1 - pattern) : 0;
-    if (!set_root(list, slash ? strndup(pattern, skipped) : strdup("."), error))
-        return false;
+    set_root(list, slash ? pattern : ".", slash ? skipped : 1);
     bool ok = true;
     static const char *const endings[] = {"", "*", "/*"};
     for (size_t i = 0; ok && !list->count && i < LENGTH(endings); i++) {
@@ -180,12 +154,14 @@ static bool find_by_glob(ChunkList *list, const char *pattern, Error *error) {
 
 static bool find_as_written(ChunkList *list, const char *pattern, Error *error) {
     const bool folder = path_is_folder(pattern);
-    if (path_exists(pattern) && !folder)
-        return set_root(list, path_folder(pattern), error) &&
-               (add_file(list, path_name(pattern)) || fail_memory(error));
-    if (folder && !find_in_folder(list, strdup(pattern), "", error))
+    if (path_exists(pattern) && !folder) {
+        set_root(list, path_above(pattern).text, SIZE_MAX);
+        return add_file(list, path_name(pattern)) || fail_memory(error);
+    }
+    if (folder && !find_in_folder(list, pattern, "", error))
         return false;
-    if (!list->count && *path_name(pattern) && !find_in_folder(list, path_folder(pattern), path_name(pattern), error))
+    if (!list->count && *path_name(pattern) &&
+        !find_in_folder(list, path_above(pattern).text, path_name(pattern), error))
         return false;
     return list->count || !strpbrk(pattern, "*?[{") || find_by_glob(list, pattern, error);
 }
@@ -268,13 +244,11 @@ static void sort_and_drop_twins(ChunkList *list) {
 void chunk_list_measure(ChunkList *list) {
     for (size_t i = 0; !list->measured && i < list->count; i++) {
         ChunkFile *const file = &chunk_list_files(list)[i];
-        char *const path = chunk_list_path(list, file);
         struct stat status;
-        if (path && stat(path, &status) == 0) {
+        if (stat(chunk_list_path(list, file).text, &status) == 0) {
             file->changed = change_time(&status);
             file->size = (uint64_t)status.st_size;
         }
-        free(path);
     }
     list->measured = true;
 }
@@ -294,12 +268,12 @@ void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff) {
     qsort(files, list->count, sizeof *files, compare_hashes);
 }
 
-// Where the pattern names something of another kind, that says more than a list of names.
+// If the pattern names a file of another kind, the message gives that kind in place of the names nearby.
 static bool fail_no_chunks(const ChunkList *list, const char *pattern, Error *error) {
     const bool database = file_type_in(file_type(pattern), KINDS(KIND_LMDB) | KINDS(KIND_LEVELDB));
-    if (!database && !list->other)
+    if (!database && !*list->other.text)
         return fail_nothing_found(pattern, error);
-    const char *const other = database ? pattern : list->other;
+    const char *const other = database ? pattern : list->other.text;
     const FileType type = file_type(other);
     if (type.kind == KIND_LEELA_CHUNK || type.kind == KIND_EMPTY) // passed over for its name
         return fail_nothing_found(pattern, error);
@@ -324,26 +298,24 @@ bool chunk_list_find(ChunkList *list, const char *pattern, Error *error) {
 
 bool chunk_list_copy(ChunkList *copy, const ChunkList *list) {
     *copy = *list;
-    copy->other = NULL;
-    copy->names = copy->files = (Buffer){0};
-    return (copy->root = strdup(list->root)) && buffer_append(&copy->names, list->names.data, list->names.size) &&
-           buffer_append(&copy->files, list->files.data, list->count * sizeof(ChunkFile));
+    copy->names = copy->files = (Bytes){0};
+    return bytes_append(&copy->names, list->names.data, list->names.size) &&
+           bytes_append(&copy->files, list->files.data, list->count * sizeof(ChunkFile));
 }
 
 bool chunk_list_share(ChunkList *list, const char *pattern, void (*broadcast)(void *bytes, size_t size)) {
-    const bool prefix = list->root && strncmp(pattern, list->root, strlen(list->root)) == 0; // else the root is "."
+    const bool prefix = strncmp(pattern, list->root.text, strlen(list->root.text)) == 0; // else the root is "."
     struct {
         size_t count, name_bytes;
         size_t past_root; // bytes of the pattern
-    } head = {list->count, list->names.size, prefix ? strlen(pattern) - strlen(list->root) : SIZE_MAX};
+    } head = {list->count, list->names.size, prefix ? strlen(pattern) - strlen(list->root.text) : SIZE_MAX};
     broadcast(&head, sizeof head);
     if (!head.count)
         return true;
-    if (!list->root)
-        list->root =
-            head.past_root < strlen(pattern) ? strndup(pattern, strlen(pattern) - head.past_root) : strdup(".");
-    if (!list->root || !buffer_resize(&list->files, head.count * sizeof(ChunkFile)) ||
-        !buffer_resize(&list->names, head.name_bytes))
+    const bool in_pattern = head.past_root < strlen(pattern);
+    if (!*list->root.text)
+        set_root(list, in_pattern ? pattern : ".", in_pattern ? strlen(pattern) - head.past_root : 1);
+    if (!bytes_resize(&list->files, head.count * sizeof(ChunkFile)) || !bytes_resize(&list->names, head.name_bytes))
         return false;
     broadcast(list->files.data, list->files.size);
     broadcast(list->names.data, list->names.size);

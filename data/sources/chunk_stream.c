@@ -1,11 +1,11 @@
 #include "data/sources/chunk_stream.h"
 
+#include "base/file.h"
 #include <libdeflate.h>
-#include <limits.h>
+
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 enum { GZIP_FIXED_HEADER = 10, GZIP_HAS_NAME = 8 };
 
@@ -22,7 +22,7 @@ static void unmap(ChunkStream *stream) {
 
 void chunk_stream_free(ChunkStream *stream) {
     unmap(stream);
-    buffer_free(&stream->window);
+    bytes_free(&stream->window);
 }
 
 // Not from malloc, which would keep blocks of this size after they are freed.
@@ -39,10 +39,6 @@ static bool map_at_least(ChunkStream *stream, size_t size) {
     stream->whole = memory;
     stream->mapped = rounded;
     return true;
-}
-
-static bool read_at(int descriptor, void *bytes, size_t size, size_t offset) {
-    return pread(descriptor, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
 // Of a gzip header as leelaz, gzip and Python write it, with at most a name; 0 for anything else.
@@ -63,12 +59,13 @@ static bool inflate_whole(ChunkStream *stream, int descriptor, size_t room) {
     const size_t header = room ? header_size(descriptor) : 0;
     struct stat status;
     GzipTrailer trailer;
+    Error ignored;
     if (!header || fstat(descriptor, &status) != 0 || (size_t)status.st_size < header + sizeof trailer)
         return false;
     const size_t packed = (size_t)status.st_size - header - sizeof trailer;
-    if (!read_at(descriptor, &trailer, sizeof trailer, header + packed) || trailer.size + packed > room ||
-        !map_at_least(stream, trailer.size + packed) ||
-        !read_at(descriptor, stream->whole + trailer.size, packed, header))
+    if (!read_exactly(descriptor, &trailer, sizeof trailer, header + packed, &ignored) ||
+        trailer.size + packed > room || !map_at_least(stream, trailer.size + packed) ||
+        !read_exactly(descriptor, stream->whole + trailer.size, packed, header, &ignored))
         return false;
     stream->whole_size = trailer.size;
     stream->stored_checksum = trailer.checksum;
@@ -86,7 +83,7 @@ static bool inflate_whole(ChunkStream *stream, int descriptor, size_t room) {
 bool chunk_stream_open(ChunkStream *stream, int descriptor, size_t room, LeelaReader *reader) {
     stream->damaged = false;
     const bool whole = inflate_whole(stream, descriptor, room);
-    stream->file = !whole && buffer_resize(&stream->window, CHUNK_WINDOW_BYTES) ? gzdopen(descriptor, "rb") : NULL;
+    stream->file = !whole && bytes_resize(&stream->window, CHUNK_WINDOW_BYTES) ? gzdopen(descriptor, "rb") : NULL;
     if (!stream->file)
         close(descriptor);
     const uint8_t *const start = whole ? stream->whole : stream->window.data;
@@ -112,23 +109,12 @@ bool chunk_stream_refill(ChunkStream *stream, LeelaReader *reader) {
     return reader->end - reader->at == CHUNK_WINDOW_BYTES;
 }
 
-ChunkEnding chunk_stream_close(ChunkStream *stream) {
+int chunk_stream_close(ChunkStream *stream) {
     int code = stream->damaged ? Z_DATA_ERROR : Z_OK;
     if (stream->file) {
         gzerror(stream->file, &code);
         gzclose(stream->file);
         stream->file = NULL;
     }
-    switch (code) {
-    case Z_OK:
-        return CHUNK_SOUND;
-    case Z_BUF_ERROR:
-        return CHUNK_CUT;
-    case Z_ERRNO:
-        return CHUNK_UNREADABLE;
-    case Z_MEM_ERROR:
-        return CHUNK_NO_MEMORY;
-    default:
-        return CHUNK_DAMAGED;
-    }
+    return code;
 }

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
-#include "data/text_lines.h"
+#include "base/text_lines.h"
 #include "formats/image.h"
 
 enum { WHOLE_NAME, SHORT_FORM, MAX_DIGITS = 6, MAX_TEXT_BYTES = 64 << 20 };
@@ -25,11 +25,10 @@ static bool short_form_key(const char *name, uint64_t *key) {
 
 // A short form that two classes share finds neither.
 static bool add_key(ClassNames *names, uint64_t key, int32_t label, bool first_wins) {
-    const size_t before = names->keys.count;
-    const size_t number = key_table_add(&names->keys, key);
-    if (number < before && !first_wins)
-        ((int32_t *)names->labels.data)[number] = NO_CLASS;
-    return number < before || (number == before && buffer_append(&names->labels, &label, sizeof label));
+    int32_t *const stored = key_table_value(&names->keys, key, &label, sizeof label);
+    if (stored && *stored != label && !first_wins)
+        *stored = NO_CLASS;
+    return stored != NULL;
 }
 
 bool class_names_set(ClassNames *names, const char *text, Error *error) {
@@ -60,13 +59,12 @@ void class_names_free(ClassNames *names) {
     free(names->strings);
     free((void *)names->names);
     key_table_free(&names->keys);
-    buffer_free(&names->labels);
     *names = (ClassNames){0};
 }
 
 static int32_t label_of_key(const ClassNames *names, uint64_t key) {
     const size_t number = key_table_find(&names->keys, key);
-    return number == KEY_ABSENT ? NO_CLASS : ((const int32_t *)names->labels.data)[number];
+    return number == KEY_ABSENT ? NO_CLASS : ((const int32_t *)names->keys.values.data)[number];
 }
 
 static bool is_one_word(const char *name) {
@@ -84,7 +82,7 @@ int32_t class_names_find(const ClassNames *names, const char *name) {
 
 typedef struct {
     const char *path;
-    Buffer text;
+    Bytes text;
     size_t count;
 } NameReader;
 
@@ -98,25 +96,23 @@ static bool add_name(void *context, char *line, size_t number, Error *error) {
     if (reader->text.size > MAX_TEXT_BYTES)
         return fail_input(error, "%s: holds over %s of names; name a file with a class name on each line", reader->path,
                           bytes_format(MAX_TEXT_BYTES).text);
-    return (buffer_append(&reader->text, line, strlen(line)) && buffer_append(&reader->text, "\n", 1)) ||
+    return (bytes_append(&reader->text, line, strlen(line)) && bytes_append(&reader->text, "\n", 1)) ||
            fail_memory(error);
 }
 
-bool class_names_read(const char *path, char **text, Error *error) {
+bool class_names_read(const char *path, ClassNames *names, Error *error) {
     NameReader reader = {.path = path};
     const bool ok =
         text_lines_read(path, wanted, add_name, &reader, error) &&
         (reader.count || fail_input(error, "%s: the file is empty; write a class name on each line", path)) &&
-        (buffer_append(&reader.text, "", 1) || fail_memory(error));
-    if (!ok)
-        buffer_free(&reader.text);
-    *text = reader.text.data;
+        (bytes_append(&reader.text, "", 1) || fail_memory(error)) && class_names_set(names, reader.text.data, error);
+    bytes_free(&reader.text);
     return ok || (error->status == STATUS_INPUT &&
                   fail_file_kind(error, path,
                                  KINDS(KIND_TEXT) | KINDS(KIND_CSV) | KINDS(KIND_EMPTY) | KINDS(KIND_UTF16), wanted));
 }
 
-// Any text reads as names, and a name may look like anything: so a guess at the kind needs the file's ending too.
+// Class names may look like any kind of text, so most kinds are refused only if the file's ending agrees.
 static bool is_other_kind(const char *path, FileKind kind) {
     static const char *const endings[KIND_COUNT] = {
         [KIND_LFS_POINTER] = "", [KIND_HTML] = "",       [KIND_IMAGE_LIST] = "",        [KIND_XML] = ".xml",

@@ -1,8 +1,9 @@
 // A list of images: on each line a path and a class number.
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/text_lines.h"
+#include "data/sources/folder.h"
 #include "data/sources/list_paths.h"
-#include "data/text_lines.h"
 #include "formats/image.h"
 
 #include <math.h>
@@ -17,7 +18,7 @@ typedef struct {
     ImageList *list;
     bool is_new;
     ListPaths paths;
-    Buffer copy;      // of the line, to cut up
+    Bytes copy;       // of the line, to cut up
     bool started;     // a line has named an image, so no header follows
     bool indexed;     // the header starts with an empty cell, as above a data frame's row numbers
     bool label_first; // the header says so: otherwise a leading number may be a row's
@@ -107,8 +108,8 @@ static bool add_record(ListReader *reader, const char *written, int32_t label, s
     if (number > UINT32_MAX)
         return fail_input(error, "%s: has over %u lines; split it", list->path, UINT32_MAX);
     const char *const name = list_paths_resolve(&reader->paths, written);
-    return (name && image_list_add(list, name) && buffer_append(&list->labels, &label, sizeof label) &&
-            buffer_append(&list->lines, &(uint32_t){(uint32_t)number}, sizeof(uint32_t))) ||
+    return (name && image_list_add(list, name) && bytes_append(&list->labels, &label, sizeof label) &&
+            bytes_append(&list->lines, &(uint32_t){(uint32_t)number}, sizeof(uint32_t))) ||
            fail_memory(error);
 }
 
@@ -148,7 +149,7 @@ static bool read_line(void *context, char *line, size_t number, Error *error) {
     if (!line[strspn(line, separators)])
         return true;
     reader->copy.size = 0;
-    if (!buffer_append(&reader->copy, line, strlen(line) + 1))
+    if (!bytes_append(&reader->copy, line, strlen(line) + 1))
         return fail_memory(error);
     int32_t label = 0;
     char *path = cut_label(reader->copy.data, &label);
@@ -188,46 +189,39 @@ static const char *folder_of(const char *name, size_t *length) {
     return start;
 }
 
-// Fills `firsts` with an image of each label, as index + 1. False unless labels and folders go together one to one.
-static bool match_folders(const ImageList *list, Buffer *firsts, KeyTable *folders) {
+// Fills `firsts` with the index of each label's first image. Returns the highest label + 1, or 0 unless labels and
+// folders match one to one: two tables then number them alike.
+static size_t match_folders(const ImageList *list, KeyTable *firsts, KeyTable *folders) {
     const int32_t *const labels = list->labels.data;
+    size_t count = 0;
     for (size_t i = 0; i < list->count; i++) {
         if (labels[i] < 0)
             continue;
         const size_t label = (size_t)labels[i];
-        size_t length = 0, first_length = 0;
+        size_t length = 0;
         const char *const folder = folder_of(image_list_name(list, i), &length);
-        if (!length || label >= MAX_FOLDER_LABEL)
-            return false;
-        while (firsts->size <= label * sizeof(size_t))
-            if (!buffer_append(firsts, &(size_t){0}, sizeof(size_t)))
-                return false;
-        size_t *const first = (size_t *)firsts->data + label;
-        const size_t known = folders->count;
-        if (!*first && key_table_add(folders, digest_bytes(0, folder, length)) != known)
-            return false;
-        *first = *first ? *first : i + 1;
-        const char *const first_folder = folder_of(image_list_name(list, *first - 1), &first_length);
-        if (length != first_length || memcmp(folder, first_folder, length) != 0)
-            return false;
+        if (!length || label >= MAX_FOLDER_LABEL || !key_table_value(firsts, label, &i, sizeof i) ||
+            key_table_add(folders, digest_bytes(0, folder, length)) != key_table_find(firsts, label))
+            return 0;
+        count = max_size(count, label + 1);
     }
-    return folders->count > 0;
+    return count;
 }
 
 static bool find_folder_names(ImageList *list, Error *error) {
-    Buffer firsts = {0};
-    Buffer text = {0};
-    KeyTable folders = {0};
-    const size_t count = match_folders(list, &firsts, &folders) ? firsts.size / sizeof(size_t) : 0;
+    Bytes text = {0};
+    KeyTable firsts = {0}, folders = {0};
+    const size_t count = match_folders(list, &firsts, &folders);
     bool ok = true;
     for (size_t label = 0; ok && label < count; label++) {
-        const size_t first = ((const size_t *)firsts.data)[label];
+        const size_t *const images = firsts.values.data, number = key_table_find(&firsts, label);
         size_t length = 0;
-        const char *const folder = first ? folder_of(image_list_name(list, first - 1), &length) : "";
-        ok = buffer_append(&text, folder, length) && buffer_append(&text, "\n", label + 1 < count ? 1 : 2);
+        const char *const folder =
+            number == KEY_ABSENT ? "" : folder_of(image_list_name(list, images[number]), &length);
+        ok = bytes_append(&text, folder, length) && bytes_append(&text, "\n", label + 1 < count ? 1 : 2);
     }
     list->folder_names = text.data;
-    buffer_free(&firsts);
+    key_table_free(&firsts);
     key_table_free(&folders);
     return ok || fail_memory(error);
 }
@@ -246,7 +240,7 @@ bool list_file_read(ImageList *list, const char *root, const ListRules *rules, E
         text_lines_read(list->path, wanted, read_line, &reader, error) && check_leading_lines(&reader, error) &&
         (list->count || fail_input(error, "%s: the list is empty; write lines such as `cat.jpg 0`", list->path));
     list_paths_free(&reader.paths);
-    buffer_free(&reader.copy);
+    bytes_free(&reader.copy);
     if (parsed && list_check_root(list, error))
         return find_folder_names(list, error);
     const bool is_list = parsed && image_name_is_known(image_list_name(list, 0));

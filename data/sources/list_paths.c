@@ -1,10 +1,9 @@
 #include "data/sources/list_paths.h"
 
 #include "base/file.h"
-#include "data/sources/folder_walk.h"
+#include "base/folder_walk.h"
 
 #include <ctype.h>
-#include <limits.h>
 
 enum { MAX_MISSES = 256, TRIED_IMAGES = 16, MAX_TRIED_FOLDERS = 1000 };
 
@@ -12,8 +11,8 @@ static bool has_drive(const char *path) {
     return isalpha((unsigned char)path[0]) && path[1] == ':' && path[2] == '/';
 }
 
-// Folders are cut off a path of this system only up to one with the root's name. Otherwise a file that is missing
-// could be taken from another set, in which the same names are used.
+// Whether the root may replace the first `cut` bytes of an absolute path. They must usually end with the root's own
+// name, since otherwise a missing file could be taken from another set that uses the same file names.
 static bool may_cut(const ListPaths *paths, const char *path, size_t cut) {
     if (cut == strspn(path, "/") || (has_drive(path) && (cut == 3 || paths->root_given)))
         return true;
@@ -41,21 +40,19 @@ static const char *place_absolute(ListPaths *paths, const char *path) {
     const uint64_t key = digest_bytes(0, path, (size_t)(path_name(path) - path));
     const size_t known = key_table_find(&paths->folders, key);
     if (known != KEY_ABSENT)
-        return path + ((const size_t *)paths->cuts.data)[known];
+        return path + ((const size_t *)paths->folders.values.data)[known];
     const size_t cut = paths->folders.count || paths->misses < MAX_MISSES ? find_cut(paths, path) : SIZE_MAX;
     paths->misses += cut == SIZE_MAX;
     if (cut == SIZE_MAX)
         return path;
-    return key_table_add(&paths->folders, key) != KEY_ABSENT && buffer_append(&paths->cuts, &cut, sizeof cut)
-               ? path + cut
-               : NULL;
+    return key_table_value(&paths->folders, key, &cut, sizeof cut) ? path + cut : NULL;
 }
 
 const char *list_paths_resolve(ListPaths *paths, const char *written) {
     const char *const home =
         strncmp(written, "~/", 2) == 0 && !path_exists_in(paths->root, "~") ? getenv("HOME") : NULL;
     const char *const rest = written + (home != NULL);
-    char *const path = buffer_resize(&paths->result, (home ? strlen(home) : 0) + strlen(rest) + 1);
+    char *const path = bytes_resize(&paths->result, (home ? strlen(home) : 0) + strlen(rest) + 1);
     if (!path)
         return NULL;
     snprintf(path, paths->result.size, "%s%s", home ? home : "", rest);
@@ -68,8 +65,7 @@ const char *list_paths_resolve(ListPaths *paths, const char *written) {
 
 void list_paths_free(ListPaths *paths) {
     key_table_free(&paths->folders);
-    buffer_free(&paths->cuts);
-    buffer_free(&paths->result);
+    bytes_free(&paths->result);
 }
 
 typedef struct {
@@ -97,27 +93,23 @@ static void try_root(RootSearch *search, const char *root) {
 
 static bool try_inner_folder(void *context, const char *name, bool folder) {
     RootSearch *const search = context;
-    char path[PATH_MAX];
-    if (folder && search->tried_folders++ < MAX_TRIED_FOLDERS &&
-        (size_t)snprintf(path, sizeof path, "%s/%s", search->above, name) < sizeof path)
-        try_root(search, path);
+    if (folder && search->tried_folders++ < MAX_TRIED_FOLDERS)
+        try_root(search, path_below(search->above, name).text);
     return true;
 }
 
 // In the root, the list's folder and the working folder: each of them, the one above it, and those in it.
 static void search_root(RootSearch *search, const char *const *starts, size_t count) {
-    char path[PATH_MAX];
     for (size_t i = 0; i < count; i++) {
         try_root(search, starts[i]);
-        if ((size_t)snprintf(path, sizeof path, "%s/..", starts[i]) < sizeof path)
-            try_root(search, path);
+        try_root(search, path_below(starts[i], "..").text);
     }
     for (size_t i = 0; i < 2 * count; i++) {
+        const PathText path = path_below(starts[i % count], i < count ? "." : "..");
         Error ignored;
-        search->above = path;
+        search->above = path.text;
         search->tried_folders = 0;
-        if ((size_t)snprintf(path, sizeof path, "%s%s", starts[i % count], i < count ? "" : "/..") < sizeof path)
-            (void)folder_walk(&(FolderWalk){path, "", false, try_inner_folder, search}, &ignored);
+        (void)folder_walk(&(FolderWalk){path.text, "", false, try_inner_folder, search}, &ignored);
     }
 }
 
@@ -126,12 +118,8 @@ bool list_check_root(const ImageList *list, Error *error) {
     const size_t found = count_found(list, list->root, true);
     if (2 * found >= tried)
         return true;
-    char *const own_folder = path_folder(list->path);
-    if (!own_folder)
-        return fail_memory(error);
     RootSearch search = {.list = list, .most_found = tried / 2};
-    search_root(&search, (const char *[]){list->root, own_folder, "."}, 3);
-    free(own_folder);
+    search_root(&search, (const char *[]){list->root, path_above(list->path).text, "."}, 3);
     if (found && !search.best[0])
         return true;
     if (search.best[0])

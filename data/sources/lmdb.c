@@ -1,6 +1,7 @@
 // Caffe's databases. A block is a run of records, of which only the first key is kept. If an epoch has R rounds, each
 // R neighbouring blocks give one to each round, so that every round spans the whole database even if it is sorted by
 // class. Which round gets which block is drawn anew each epoch.
+#include "base/file.h"
 #include "base/random.h"
 #include "data/sources/lmdb_file.h"
 #include "data/sources/pack_notes.h"
@@ -15,6 +16,7 @@ enum {
     MAX_BLOCKS = 1 << 18,
     READ_AHEAD_BYTES = 1 << 29, // a round up to this size is fetched into the page cache block by block
     SMALL_BYTES = 1 << 30,
+    KEY_TEXT_BYTES = 256,
 };
 
 typedef struct {
@@ -26,10 +28,10 @@ typedef struct {
     LmdbFile *file;
     uint64_t records;
     size_t block_records, blocks, rounds;
-    Buffer keys;
+    Bytes keys;
     uint32_t *key_ends; // block b's first key is keys[key_ends[b] .. key_ends[b + 1])
     uint64_t indexed;
-    char *class_names;
+    ClassNames class_names;
     bool swaps_red_and_blue;
     float white_level; // as in PackNotes
 } LmdbSource;
@@ -40,7 +42,7 @@ static bool index_entry(void *context, const LmdbEntry *entry) {
     if (number % lmdb->block_records)
         return true;
     lmdb->key_ends[number / lmdb->block_records + 1] = (uint32_t)(lmdb->keys.size + entry->key_size);
-    return buffer_append(&lmdb->keys, entry->key, entry->key_size);
+    return bytes_append(&lmdb->keys, entry->key, entry->key_size);
 }
 
 // Only in a database from `ctrain pack` are the classes and the order of raw channels known.
@@ -49,8 +51,8 @@ static bool read_notes(Source *source, LmdbSource *lmdb, Error *error) {
     if (!pack_notes_read(source->path, &notes, error) || !packed_class_names(source->path, &lmdb->class_names, error))
         return false;
     lmdb->swaps_red_and_blue = (notes.bgr || source->raw_is_bgr) && source->settings->channel_order == ORDER_RGB;
-    lmdb->white_level = notes.white_level;
-    source->class_names = lmdb->class_names;
+    lmdb->white_level = (float)notes.white_level;
+    source->class_names = lmdb->class_names.text;
     return true;
 }
 
@@ -68,11 +70,10 @@ static bool open_file(const Source *source, LmdbSource *lmdb, Error *error) {
                                      source->path, (size_t)lmdb->file->records, (size_t)lmdb->records));
 }
 
-static bool lmdb_open(Source *source, Error *error) {
-    LmdbSource *const lmdb = source->state = calloc(1, sizeof *lmdb);
-    if (!lmdb)
-        return fail_memory(error);
-    if (!open_file(source, lmdb, error) || !read_notes(source, lmdb, error))
+static bool lmdb_open(Source *source, const ConfigSection *section, Error *error) {
+    LmdbSource *const lmdb = source->state;
+    if (!require_path(section, set_keys[source->set], source->path, error) || !open_file(source, lmdb, error) ||
+        !read_notes(source, lmdb, error))
         return false;
     source->records = lmdb->records;
     if (!source->records || source->records > UINT32_MAX)
@@ -92,15 +93,17 @@ static bool lmdb_open(Source *source, Error *error) {
 static void lmdb_close(Source *source) {
     LmdbSource *const lmdb = source->state;
     lmdb_file_close(lmdb->file);
-    buffer_free(&lmdb->keys);
+    bytes_free(&lmdb->keys);
     free(lmdb->key_ends);
-    free(lmdb->class_names);
+    class_names_free(&lmdb->class_names);
 }
 
-static LmdbWalk walk_of_block(const LmdbSource *lmdb, size_t block) {
-    return (LmdbWalk){.first_key = (const char *)lmdb->keys.data + lmdb->key_ends[block],
-                      .key_size = lmdb->key_ends[block + 1] - lmdb->key_ends[block],
-                      .count = min_size(lmdb->block_records, lmdb->records - block * lmdb->block_records)};
+// Visits the first `count` records of a block.
+static bool walk_block(const LmdbSource *lmdb, size_t block, size_t count, LmdbVisitor *visit, void *context,
+                       Error *error) {
+    const uint32_t *const ends = lmdb->key_ends + block;
+    const LmdbWalk walk = {(const char *)lmdb->keys.data + ends[0], ends[1] - ends[0], count, visit, context};
+    return lmdb_file_walk(lmdb->file, &walk, error);
 }
 
 typedef struct {
@@ -124,7 +127,7 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     LmdbSource *const lmdb = source->state;
     const size_t index = request->at.block % lmdb->rounds;
     const size_t groups = divide_up(lmdb->blocks, lmdb->rounds);
-    Item *const items = buffer_resize(&round->items, groups * lmdb->block_records * sizeof *items);
+    Item *const items = bytes_resize(&round->items, groups * lmdb->block_records * sizeof *items);
     if (!items)
         return fail_memory(error);
     const uint64_t key = random_bits(request->key, request->at.epoch);
@@ -134,14 +137,12 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
         const size_t block = request->shuffle ? group * lmdb->rounds + turn : index * groups + group;
         if (block >= lmdb->blocks)
             continue;
-        LmdbWalk walk = walk_of_block(lmdb, block);
-        walk.visit = collect_entry;
-        walk.context = &collector;
         collector.number = (uint32_t)(block * lmdb->block_records);
-        if (!lmdb_file_walk(lmdb->file, &walk, error))
+        const size_t count = min_size(lmdb->block_records, lmdb->records - collector.number);
+        if (!walk_block(lmdb, block, count, collect_entry, &collector, error))
             return false;
         if (request->shuffle)
-            read_ahead(lmdb, collector.next - walk.count, collector.next - 1);
+            read_ahead(lmdb, collector.next - count, collector.next - 1);
     }
     lmdb_file_rest(lmdb->file);
     round->count = (size_t)(collector.next - items);
@@ -152,18 +153,10 @@ static bool lmdb_load_round(Source *source, const RoundRequest *request, Round *
     return true;
 }
 
-static void swap_outer_planes(uint8_t *planes, size_t plane_bytes) {
-    for (size_t i = 0; i < plane_bytes; i++) {
-        const uint8_t first = planes[i];
-        planes[i] = planes[2 * plane_bytes + i];
-        planes[2 * plane_bytes + i] = first;
-    }
-}
-
-// Those of a packed database go back to the units of its images.
-static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Buffer *floats, Error *error) {
+// `ctrain pack` stores deep images as floats of 0 to 255, which are scaled back to 0 to white_level.
+static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Bytes *floats, Error *error) {
     const size_t count = shape_size(datum->shape);
-    float *const values = buffer_resize(floats, count * sizeof *values);
+    float *const values = bytes_resize(floats, count * sizeof *values);
     if (!values)
         return fail_memory(error);
     datum_floats(datum, values);
@@ -171,26 +164,26 @@ static bool fetch_floats(const LmdbSource *lmdb, const Datum *datum, Buffer *flo
     for (size_t i = 0; factor > 0 && i < count; i++)
         values[i] *= factor;
     if (lmdb->swaps_red_and_blue && datum->shape.c == 3)
-        swap_outer_planes(floats->data, shape_pixels(datum->shape) * sizeof *values);
+        swap_red_and_blue(floats->data, shape_pixels(datum->shape) * sizeof *values);
     return true;
 }
 
 static bool fetch_datum(const LmdbSource *lmdb, const Item *item, RecordMemory *memory, Datum *datum, Error *error) {
-    if (!buffer_resize(&memory->stored, item->size))
+    if (!bytes_resize(&memory->stored, item->size))
         return fail_memory(error);
     if (!read_exactly(lmdb->file->descriptor, memory->stored.data, item->size, item->offset, error) ||
         !lmdb_file_is_intact(lmdb->file, error) || !datum_parse(memory->stored.data, item->size, datum, error))
         return false;
     if (lmdb->swaps_red_and_blue && datum->kind == DATUM_BYTES && datum->shape.c == 3)
-        swap_outer_planes((uint8_t *)datum->data, shape_pixels(datum->shape));
+        swap_red_and_blue((void *)datum->data, shape_pixels(datum->shape));
     return datum->kind != DATUM_FLOATS || fetch_floats(lmdb, datum, &memory->floats, error);
 }
 
-// Float values lie at the start of `planes` already.
-static bool repeat_plane(Record *record, Buffer *planes, Error *error) {
+// Makes a grey record three equal planes. Float values lie at the start of `planes` already.
+static bool repeat_plane(Record *record, Bytes *planes, Error *error) {
     const bool floats = record->encoding == ENCODING_FLOATS;
-    const size_t size = shape_pixels(record->shape) * (floats ? sizeof(float) : 1);
-    uint8_t *const bytes = buffer_resize(planes, 3 * size);
+    const size_t size = shape_pixels(record->shape) * encoding_bytes(record->encoding);
+    uint8_t *const bytes = bytes_resize(planes, 3 * size);
     if (!bytes)
         return fail_memory(error);
     for (size_t plane = floats; plane < 3; plane++)
@@ -217,31 +210,23 @@ static ReadResult lmdb_read(Source *source, const Round *round, size_t index, Re
     return !widens || repeat_plane(record, &memory->floats, error) ? READ_OK : READ_FAILED;
 }
 
-typedef struct {
-    char text[256];
-} KeyText;
-
 // Keys are any bytes: those that would upset a terminal are written in hex.
 static bool print_key(void *context, const LmdbEntry *entry) {
-    KeyText *const key = context;
+    char *const text = context;
     size_t used = 0;
-    for (size_t i = 0; i < entry->key_size && used + 5 < sizeof key->text; i++) {
+    for (size_t i = 0; i < entry->key_size && used + 5 < KEY_TEXT_BYTES; i++) {
         const unsigned byte = ((const uint8_t *)entry->key)[i];
-        used += (size_t)snprintf(key->text + used, 5, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
+        used += (size_t)snprintf(text + used, 5, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
     }
     return true;
 }
 
 static void lmdb_locate(Source *source, uint64_t number, Error *error) {
     LmdbSource *const lmdb = source->state;
-    KeyText key = {0};
-    LmdbWalk walk = walk_of_block(lmdb, number / lmdb->block_records);
-    walk.count = number % lmdb->block_records + 1;
-    walk.visit = print_key;
-    walk.context = &key;
+    char key[KEY_TEXT_BYTES] = "";
     Error ignored;
-    if (lmdb_file_walk(lmdb->file, &walk, &ignored))
-        error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key.text);
+    if (walk_block(lmdb, number / lmdb->block_records, number % lmdb->block_records + 1, print_key, key, &ignored))
+        error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key);
     else
         error_prefix(error, "%s: record %zu", source->path, (size_t)number);
 }
@@ -250,9 +235,36 @@ static uint64_t lmdb_number(const Round *round, size_t item) {
     return ((const Item *)round->items.data)[item].number;
 }
 
-const SourceType lmdb_source = {.open = lmdb_open,
+// True if the database has the BGR mark of `ctrain pack`, or its first record is an image file.
+static bool lmdb_holds_pictures(const char *path) {
+    Error ignored;
+    PackNotes notes;
+    if (pack_notes_read(path, &notes, &ignored) && notes.bgr)
+        return true;
+    const LmdbSource lmdb = {.file = lmdb_file_open(path, &ignored)};
+    Item first = {0};
+    const LmdbWalk walk = {.count = 1, .visit = collect_entry, .context = &(Collector){&first, 0}};
+    RecordMemory memory = {0};
+    Datum datum;
+    const bool encoded = lmdb.file && lmdb_file_walk(lmdb.file, &walk, &ignored) &&
+                         fetch_datum(&lmdb, &first, &memory, &datum, &ignored) && datum.kind == DATUM_ENCODED;
+    record_memory_free(&memory);
+    lmdb_file_close(lmdb.file);
+    return encoded;
+}
+
+static bool lmdb_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
+    return packed_class_names(settings->train, names, error);
+}
+
+const SourceType lmdb_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
+                                .state_size = sizeof(LmdbSource),
+                                .database = true,
+                                .open = lmdb_open,
                                 .close = lmdb_close,
                                 .load_round = lmdb_load_round,
                                 .read = lmdb_read,
                                 .locate = lmdb_locate,
-                                .number = lmdb_number};
+                                .number = lmdb_number,
+                                .peek_class_names = lmdb_peek_class_names,
+                                .holds_pictures = lmdb_holds_pictures};

@@ -15,11 +15,11 @@ typedef struct {
 void workspace_free(Workspace *workspace) {
     record_memory_free(&workspace->record);
     image_free(&workspace->image);
-    buffer_free(&workspace->converted);
-    buffer_free(&workspace->reordered);
-    buffer_free(&workspace->stretched);
-    buffer_free(&workspace->scaled);
-    buffer_free(&workspace->window);
+    bytes_free(&workspace->converted);
+    bytes_free(&workspace->reordered);
+    bytes_free(&workspace->stretched);
+    bytes_free(&workspace->scaled);
+    bytes_free(&workspace->window);
 }
 
 // Where a window starts on one axis: from -pad to size + pad - window.
@@ -42,15 +42,11 @@ Rectangle visible_part(const DataFormat *format, Transform transform) {
     return part;
 }
 
-static bool same_size(Pair a, Pair b) {
-    return a.h == b.h && a.w == b.w;
-}
-
-// A stretch that no other scaling follows is a part of the placement.
-static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t key, Transform *transform) {
-    const DataSettings *const settings = &recipe->settings;
-    const Shape stored = recipe->format.stored;
-    const Shape shape = recipe->format.shape;
+// Draws the crop and the mirror. A stretch that no other scaling follows is folded into the result.
+static Placement place(const Pipeline *pipeline, Pair size, bool training, uint64_t key, Transform *transform) {
+    const DataSettings *const settings = &pipeline->settings;
+    const Shape stored = pipeline->format.stored;
+    const Shape shape = pipeline->format.shape;
     *transform =
         (Transform){.flags = training && settings->mirror && random_below(key, DRAW_MIRROR, 2) ? TRANSFORM_FLIP_X : 0};
     if (training && settings->resized_crop > 0)
@@ -59,12 +55,12 @@ static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t 
                            true,
                            !settings->antialias};
 
-    const Pair stretched = recipe_stretched(recipe, size), resized = recipe_resized(recipe, stretched);
-    const Pair cropped = recipe->mean_image ? (Pair){stored.h, stored.w} : resized;
+    const Pair stretched = pipeline_stretched(pipeline, size), resized = pipeline_resized(pipeline, stretched);
+    const Pair cropped = pipeline->mean_image ? (Pair){stored.h, stored.w} : resized;
     const bool random = training && settings->crop.h;
     ptrdiff_t top = window_start(cropped.h, settings->pad.h, shape.h, random, random_bits(key, DRAW_TOP));
     ptrdiff_t left = window_start(cropped.w, settings->pad.w, shape.w, random, random_bits(key, DRAW_LEFT));
-    if (recipe->mean_image) {
+    if (pipeline->mean_image) {
         transform->top = (int32_t)top;
         transform->left = (int32_t)left;
         top = (ptrdiff_t)(resized.h - stored.h) / 2;
@@ -78,8 +74,8 @@ static Placement place(const Recipe *recipe, Pair size, bool training, uint64_t 
     return (Placement){
         {(double)part.top * down, (double)part.left * across, (double)part.h * down, (double)part.w * across},
         {(size_t)((ptrdiff_t)part.top - top), (size_t)((ptrdiff_t)part.left - left), part.h, part.w},
-        !same_size(size, resized),
-        !(same_size(size, stretched) ? settings->antialias : settings->stretch_antialias)};
+        !pair_equal(size, resized),
+        !(pair_equal(size, stretched) ? settings->antialias : settings->stretch_antialias)};
 }
 
 // The record's values are in the format's order.
@@ -92,7 +88,7 @@ static void copy_window(const DataFormat *format, const Record *record, const Pl
         return;
     }
     const size_t planes = format->planar ? in.c : 1;
-    const size_t pixel_bytes = (format->encoding == ENCODING_FLOATS ? sizeof(float) : 1) * in.c / planes;
+    const size_t pixel_bytes = encoding_bytes(format->encoding) * in.c / planes;
     const size_t top = (size_t)placement->from.top;
     const size_t left = (size_t)placement->from.left;
     for (size_t plane = 0; plane < planes; plane++)
@@ -113,12 +109,8 @@ static void transpose(const void *in, size_t rows, size_t columns, bool floats, 
     }
 }
 
-static size_t value_bytes(const DataFormat *format) {
-    return format->encoding == ENCODING_FLOATS ? sizeof(float) : 1;
-}
-
 static Pixels window_in(const DataFormat *format, const void *values, Shape whole, Rectangle part) {
-    const size_t pixel_bytes = whole.c * value_bytes(format), row_bytes = whole.w * pixel_bytes;
+    const size_t pixel_bytes = whole.c * encoding_bytes(format->encoding), row_bytes = whole.w * pixel_bytes;
     return (Pixels){(uint8_t *)values + part.top * row_bytes + part.left * pixel_bytes,
                     {whole.c, part.h, part.w},
                     row_bytes,
@@ -130,14 +122,14 @@ static Pixels all_of(const DataFormat *format, const void *values, Shape shape) 
 }
 
 // Brings raw values into the units in which image files arrive.
-static bool convert_raw(const Recipe *recipe, Record *record, Workspace *workspace) {
-    const ImageStyle style = recipe_style(recipe);
+static bool convert_raw(const Pipeline *pipeline, Record *record, Workspace *workspace) {
+    const ImageStyle style = pipeline_style(pipeline);
     const bool floats = record->encoding == ENCODING_FLOATS;
     if (style.white == 0 || (floats && style.white == style.white_level))
         return true;
     const float gain = style.white / (floats ? style.white_level : UINT8_MAX);
     const size_t count = shape_size(record->shape);
-    float *const out = buffer_resize(&workspace->converted, count * sizeof *out);
+    float *const out = bytes_resize(&workspace->converted, count * sizeof *out);
     for (size_t i = 0; out && i < count; i++)
         out[i] = gain * (floats ? ((const float *)record->bytes)[i] : (float)((const uint8_t *)record->bytes)[i]);
     record->bytes = out;
@@ -149,7 +141,7 @@ static bool reorder(const DataFormat *format, Record *record, bool planar, Works
     const Shape in = record->shape;
     if (record->planar == planar || in.c == 1)
         return true;
-    void *const out = buffer_resize(&workspace->reordered, shape_size(in) * value_bytes(format));
+    void *const out = bytes_resize(&workspace->reordered, shape_size(in) * encoding_bytes(format->encoding));
     if (out)
         transpose(record->bytes, planar ? shape_pixels(in) : in.c, planar ? in.c : shape_pixels(in),
                   format->encoding == ENCODING_FLOATS, out);
@@ -158,29 +150,31 @@ static bool reorder(const DataFormat *format, Record *record, bool planar, Works
     return out != NULL;
 }
 
-static bool scale(const Recipe *recipe, Record record, Box box, Reading reading, const Pixels *to, Workspace *workspace,
-                  Error *error) {
+static bool scale(const Pipeline *pipeline, Record record, Box box, Reading reading, const Pixels *to,
+                  Workspace *workspace, Error *error) {
     if (record.encoded)
         return resize_image(record.bytes, record.size, &record.header, &reading, box, to, &workspace->image, error);
-    if (!reorder(&recipe->format, &record, false, workspace))
+    if (!reorder(&pipeline->format, &record, false, workspace))
         return fail_memory(error);
-    const Pixels from = all_of(&recipe->format, record.bytes, record.shape);
+    const Pixels from = all_of(&pipeline->format, record.bytes, record.shape);
     return resize_pixels(&from, box, reading.aliased, to, &workspace->window) || fail_memory(error);
 }
 
 // Before another scaling, a stretch is done in full and rounded, as it was for the records of a database.
-static bool stretch_first(const Recipe *recipe, Record *record, Reading reading, Workspace *workspace, Error *error) {
-    const Pair size = {record->shape.h, record->shape.w}, stretched = recipe_stretched(recipe, size);
-    if (same_size(size, stretched) ||
-        (recipe->settings.resized_crop == 0 && same_size(stretched, recipe_resized(recipe, stretched))))
+static bool stretch_first(const Pipeline *pipeline, Record *record, Reading reading, Workspace *workspace,
+                          Error *error) {
+    const Pair size = {record->shape.h, record->shape.w}, stretched = pipeline_stretched(pipeline, size);
+    if (pair_equal(size, stretched) ||
+        (pipeline->settings.resized_crop == 0 && pair_equal(stretched, pipeline_resized(pipeline, stretched))))
         return true;
-    const Shape shape = {recipe->format.stored.c, stretched.h, stretched.w};
-    void *const values = buffer_resize(&workspace->stretched, shape_size(shape) * value_bytes(&recipe->format));
+    const Shape shape = {pipeline->format.stored.c, stretched.h, stretched.w};
+    void *const values =
+        bytes_resize(&workspace->stretched, shape_size(shape) * encoding_bytes(pipeline->format.encoding));
     if (!values)
         return fail_memory(error);
-    const Pixels to = all_of(&recipe->format, values, shape);
-    reading.aliased = !recipe->settings.stretch_antialias;
-    if (!scale(recipe, *record, (Box){0, 0, (double)size.h, (double)size.w}, reading, &to, workspace, error))
+    const Pixels to = all_of(&pipeline->format, values, shape);
+    reading.aliased = !pipeline->settings.stretch_antialias;
+    if (!scale(pipeline, *record, (Box){0, 0, (double)size.h, (double)size.w}, reading, &to, workspace, error))
         return false;
     record->shape = shape;
     record->bytes = values;
@@ -188,9 +182,9 @@ static bool stretch_first(const Recipe *recipe, Record *record, Reading reading,
     return true;
 }
 
-static bool fill_placement(const Recipe *recipe, Record record, const Placement *placement, Reading reading,
+static bool fill_placement(const Pipeline *pipeline, Record record, const Placement *placement, Reading reading,
                            Workspace *workspace, uint8_t *out, Error *error) {
-    const DataFormat *const format = &recipe->format;
+    const DataFormat *const format = &pipeline->format;
     if (!record.encoded && !placement->scaled) {
         if (!reorder(format, &record, format->planar, workspace))
             return fail_memory(error);
@@ -198,61 +192,63 @@ static bool fill_placement(const Recipe *recipe, Record record, const Placement 
         return true;
     }
     // A database may mix records that are only copied, and so make the batch planar, with others.
-    uint8_t *const pixels = format->planar ? buffer_resize(&workspace->scaled, data_record_bytes(format)) : out;
+    uint8_t *const pixels = format->planar ? bytes_resize(&workspace->scaled, data_record_bytes(format)) : out;
     if (!pixels)
         return fail_memory(error);
     if (pixels != out)
         memset(pixels, 0, data_record_bytes(format));
     const Pixels to = window_in(format, pixels, format->stored, placement->to);
     reading.aliased = placement->aliased;
-    if (!scale(recipe, record, placement->from, reading, &to, workspace, error))
+    if (!scale(pipeline, record, placement->from, reading, &to, workspace, error))
         return false;
     if (pixels != out)
         transpose(pixels, shape_pixels(format->stored), format->stored.c, to.floats, out);
     return true;
 }
 
-static bool put_pixels(const Recipe *recipe, Record record, bool training, uint64_t key, Workspace *workspace,
+static bool put_pixels(const Pipeline *pipeline, Record record, bool training, uint64_t key, Workspace *workspace,
                        const BatchSlot *slot, Error *error) {
-    const DataFormat *const format = &recipe->format;
-    const FastJpeg fast = recipe->settings.fast_jpeg;
-    const Reading reading = {recipe_style(recipe),
+    const DataFormat *const format = &pipeline->format;
+    const FastJpeg fast = pipeline->settings.fast_jpeg;
+    const Reading reading = {pipeline_style(pipeline),
                              .may_shrink = fast == FAST_JPEG_ALWAYS || (fast == FAST_JPEG_TRAINING && training)};
-    if (record.encoded && !recipe_turns_files(recipe))
+    if (record.encoded && !pipeline_turns_files(pipeline))
         record_ignore_orientation(&record);
-    if (!record.encoded && !convert_raw(recipe, &record, workspace))
+    if (!record.encoded && !convert_raw(pipeline, &record, workspace))
         return fail_memory(error);
-    if (!stretch_first(recipe, &record, reading, workspace, error))
+    if (!stretch_first(pipeline, &record, reading, workspace, error))
         return false;
-    const Placement placement = place(recipe, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
+    const Placement placement = place(pipeline, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
     if (placement.to.h < format->stored.h || placement.to.w < format->stored.w)
         memset(slot->values, 0, data_record_bytes(format));
     return !placement.to.h || !placement.to.w ||
-           fill_placement(recipe, record, &placement, reading, workspace, slot->values, error);
+           fill_placement(pipeline, record, &placement, reading, workspace, slot->values, error);
 }
 
-static void augment(const Recipe *recipe, uint64_t key, const BatchSlot *slot) {
-    const DataSettings *const settings = &recipe->settings;
-    const DataFormat *const format = &recipe->format;
+static void augment(const Pipeline *pipeline, uint64_t key, const BatchSlot *slot) {
+    const DataSettings *const settings = &pipeline->settings;
+    const DataFormat *const format = &pipeline->format;
     if (settings->jitter.count)
-        jitter_colours(slot->values, format->stored, recipe_style(recipe), &settings->jitter,
+        jitter_colours(slot->values, format->stored, pipeline_style(pipeline), &settings->jitter,
                        random_bits(key, DRAW_JITTER));
     if (settings->erase > 0 && random_uniform(key, DRAW_ERASE) < settings->erase)
-        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), recipe->fill,
+        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), pipeline->fill,
                         random_bits(key, DRAW_ERASED_PART));
 }
 
-ReadResult prepare_record(const Recipe *recipe, const Record *record, bool training, uint64_t key, Workspace *workspace,
-                          const BatchSlot *slot, Error *error) {
-    if (!recipe_check_record(recipe, record, error))
+ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
+                          Workspace *workspace, const BatchSlot *slot, Error *error) {
+    if (!pipeline_check_record(pipeline, record, error))
         return READ_FAILED;
-    if (!put_pixels(recipe, *record, training, key, workspace, slot, error))
+    if (!put_pixels(pipeline, *record, training, key, workspace, slot, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     if (training)
-        augment(recipe, key, slot);
-    if (record->targets)
-        memcpy(slot->targets[0], record->targets, recipe->label_width * sizeof(float));
-    else
-        *(ClassLabel *)slot->targets[0] = (ClassLabel){record->label, record->label, 0};
+        augment(pipeline, key, slot);
+    for (size_t i = 0; i < pipeline->targets.count && slot->targets[i]; i++) {
+        if (pipeline->targets.items[i].classes)
+            *(ClassLabel *)slot->targets[i] = (ClassLabel){record->label, record->label, 0};
+        else
+            memcpy(slot->targets[i], record->targets[i], target_floats(&pipeline->targets.items[i]) * sizeof(float));
+    }
     return READ_OK;
 }

@@ -1,8 +1,8 @@
 #include "test/support/feed.h"
 
 #include "base/file.h"
+#include "data/batch_layout.h"
 #include "data/sources/lmdb_writer.h"
-#include "data/transforms/recipe.h"
 #include "device/reference/reference.h"
 #include "formats/idx.h"
 

@@ -1,0 +1,30 @@
+// Fills one slot of a batch from a shuffled round: reads and prepares the record, substitutes another for one that is
+// skipped, and applies mixup or cutmix.
+#pragma once
+
+#include "data/checks/overlap.h"
+#include "data/transforms/prepare.h"
+
+// A round, with the order in which its records are used.
+typedef struct {
+    Round round;
+    Bytes order;  // uint32_t: the items, as they are used
+    size_t count; // of them
+    uint64_t key; // of the round's draws
+} OrderedRound;
+
+// Zero all but the first four members.
+typedef struct {
+    const Pipeline *pipeline;
+    Source *source;
+    Overlap *overlap;
+    bool training;
+    Workspace workspace;
+    Bytes pair; // a batch of the two records that were mixed last
+    uint64_t pair_key;
+} SlotFiller;
+
+// Fills the slot with the record at `offset` of the order. Only a test gives READ_SKIPPED.
+ReadResult slot_filler_put(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
+                           Error *error);
+void slot_filler_free(SlotFiller *filler);

@@ -1,0 +1,28 @@
+// All that data_open sets up, and its steps in input_format.c and class_numbering.c. Private to data/.
+#pragma once
+
+#include "data/checks/census.h"
+#include "data/transforms/prepare.h"
+
+struct Data {
+    DataRequest request;          // its notes last only through data_open
+    const ConfigSection *section; // likewise
+    Pipeline pipeline;
+    Source *sources[SET_COUNT];
+    char *paths[8]; // the settings point at these copies
+    Census censuses[SET_COUNT];
+    Overlap overlap;
+    ClassNames names;    // the net's
+    char *class_note;    // as text
+    bool holds_pictures; // which Caffe would deliver as BGR
+    Pair first_size;     // of the first record, as stored
+    Workspace workspace;
+};
+
+// Call it once the sets are open. Completes the pipeline.
+bool input_format_detect(Data *data, Error *error);
+// Call it once the sets are open and have had their census. Fills in the class names, each source's map and the
+// checkpoint's class note.
+bool numbering_settle(Data *data, Error *error);
+// Whether the checkpoint's run began in the first release, or its weights come from another program.
+bool numbering_is_unrecorded(const DataRequest *request);
