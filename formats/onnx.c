@@ -103,15 +103,15 @@ void onnx_node_float(ProtoWriter *writer, const char *name, float value) {
     proto_end(writer, attribute);
 }
 
-void onnx_node_integer(ProtoWriter *writer, const char *name, size_t value) {
+void onnx_node_integer(ProtoWriter *writer, const char *name, int64_t value) {
     const size_t attribute = begin_attribute(writer, name, KIND_INTEGER);
-    proto_put_integer(writer, ATTRIBUTE_INTEGER, (int64_t)value);
+    proto_put_integer(writer, ATTRIBUTE_INTEGER, value);
     proto_end(writer, attribute);
 }
 
-void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const size_t *values) {
+void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const int64_t *values) {
     const size_t attribute = begin_attribute(writer, name, KIND_INTEGERS);
     for (size_t i = 0; i < count; i++)
-        proto_put_integer(writer, ATTRIBUTE_INTEGERS, (int64_t)values[i]);
+        proto_put_integer(writer, ATTRIBUTE_INTEGERS, values[i]);
     proto_end(writer, attribute);
 }

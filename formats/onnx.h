@@ -18,5 +18,5 @@ void onnx_put_integers(ProtoWriter *writer, const char *name, size_t count, cons
 size_t onnx_begin_node(ProtoWriter *writer, const char *operation, const char *output);
 void onnx_node_input(ProtoWriter *writer, const char *name);
 void onnx_node_float(ProtoWriter *writer, const char *name, float value);
-void onnx_node_integer(ProtoWriter *writer, const char *name, size_t value);
-void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const size_t *values);
+void onnx_node_integer(ProtoWriter *writer, const char *name, int64_t value);
+void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const int64_t *values);

@@ -1,5 +1,7 @@
 #include "interop/channel_swap.h"
 
+#include "layers/registry.h"
+
 #include <stdlib.h>
 
 static size_t source_of(const ChannelSwap *swap, size_t layer, size_t channel) {
@@ -7,7 +9,7 @@ static size_t source_of(const ChannelSwap *swap, size_t layer, size_t channel) {
 }
 
 static bool mixes_all_channels(const Layer *layer) {
-    return layer->kind == LAYER_DENSE || (layer->kind == LAYER_CONV && layer->conv.shape.groups == 1);
+    return layer_conv(layer) && layer_conv(layer)->shape.groups == 1;
 }
 
 static bool reads_moved_channels(const ChannelSwap *swap, const Layer *layer) {
@@ -21,19 +23,21 @@ static bool reads_moved_channels(const ChannelSwap *swap, const Layer *layer) {
 static bool hand_on(const ChannelSwap *swap, const Layer *layer, size_t *sources) {
     const Layer *layers = swap->net->layers;
     const size_t channels = layers[layer->inputs[0]].shape.c;
-    if (layer->kind == LAYER_CONCAT) {
+    if (layer->type == &concat_type) {
         for (size_t i = 0, first = 0; i < layer->input_count; first += layers[layer->inputs[i++]].shape.c)
             for (size_t c = 0; c < layers[layer->inputs[i]].shape.c; c++)
                 sources[first + c] = first + source_of(swap, layer->inputs[i], c);
         return true;
     }
-    bool possible = layer->kind != LAYER_CONV || layer->conv.shape.groups == channels;
+    const bool across = layer->type == &lrn_type && !layer_is(layer, TRAIT_SYMMETRIC);
+    bool possible =
+        layer_conv(layer) ? layer_conv(layer)->shape.groups == channels : across || layer_is(layer, TRAIT_SYMMETRIC);
     const size_t each = layer->shape.c / channels; // outputs of an input channel
     for (size_t c = 0; possible && c < layer->shape.c; c++) {
         sources[c] = source_of(swap, layer->inputs[0], c / each) * each + c % each;
         for (size_t i = 1; i < layer->input_count; i++)
             possible = possible && sources[c] == source_of(swap, layer->inputs[i], c);
-        if (layer->kind == LAYER_LRN && !layer->lrn.within) // neighbours must stay neighbours
+        if (across) // neighbours must stay neighbours
             possible = sources[c] == channels - 1 - c;
     }
     return possible;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "data/data.h"
-#include "interop/tensor_dims.h"
+#include "formats/dims.h"
 #include "net/net.h"
+
+#include <string.h>
 
 typedef struct {
     const Net *net;
@@ -13,8 +15,14 @@ typedef struct {
     float *values; // each tensor in file order, at its offset; an exporter may change them
 } Model;
 
+static inline Dims tensor_dims(const NetTensor *tensor) {
+    Dims dims = {.rank = tensor->rank};
+    memcpy(dims.sizes, tensor->dims, tensor->rank * sizeof tensor->dims[0]);
+    return dims;
+}
+
 // NULL if the layer has no such tensor.
-static inline const float *model_values(const Model *model, const Layer *layer, TensorRole role) {
+static inline const float *model_values(const Model *model, const Layer *layer, size_t role) {
     const NetTensor *tensor = layer_tensor(model->net, layer, role);
     return tensor ? model->values + tensor->offset : NULL;
 }

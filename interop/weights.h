@@ -1,36 +1,47 @@
-// Any weights file (safetensors, .caffemodel, Leela Zero's) as named fp32 tensors in PyTorch's order.
+// An open weights file of any format, as named fp32 tensors in PyTorch's order.
 #pragma once
 
-#include "config/config.h"
+#include "base/file.h"
+#include "formats/caffe_model.h"
 #include "formats/safetensors.h"
 #include "net/net.h"
 
 typedef enum { WEIGHTS_SAFETENSORS, WEIGHTS_CAFFE, WEIGHTS_LEELAZ } WeightsKind;
 
-// Judges by content. Any other file is refused with what it seems to be: a solver state, HDF5, a pickle, a config...
-bool weights_kind(const char *path, WeightsKind *kind, Error *error);
-
-// Call on the config (zeroed if there is none) before flags are applied. Leela Zero's files imply settings: the whole
-// net if the config is empty, and `value_for = black` for version 2. Other kinds change nothing.
-bool weights_complete_config(const char *path, Config *config, Error *error);
+// Where a tensor's values are. With none of the pointers, every value is `factor`.
+typedef struct {
+    const SafeTensor *stored;
+    const CaffeBlob *blob; // times `factor`
+    const float *values;
+    float factor;
+} WeightsOrigin;
 
 typedef struct {
     const char *name; // the net's name for it, or, where it has no place in the net, a name from the file
     Dims dims;        // may differ from those of the net's tensor of that name
+    WeightsOrigin origin;
 } WeightsTensor;
 
 typedef struct {
     WeightsKind kind;
+    char *path;
     WeightsTensor *tensors; // without a checkpoint's `optimizer.*` and PyTorch's `*.num_batches_tracked`
-    size_t count;
-    const Safetensors *safetensors; // for its metadata and other tensors; NULL for the other kinds
-    struct WeightsSource *source;
-    const char *caffe_name; // of a .caffemodel's net; else NULL
+    size_t count, capacity;
+    Safetensors *safetensors; // for its metadata and other tensors; NULL for the other kinds
+    const char *stated_order; // "rgb" or "bgr" if ctrain exported this .caffemodel; otherwise NULL
+
+    // What the origins point into.
+    FILE *stream;
+    FileContent content;
+    CaffeModel caffe;
 } Weights;
 
-// The net gives names to the tensors of formats that have none. A Leela Zero file of another size than the net's is
-// refused. After a failure there is nothing to close. A checkpoint's checksum is the caller's to verify.
-bool weights_open(Weights *weights, const char *path, const Net *net, Error *error);
+// Lists the tensor "PREFIX.SUFFIX", or "PREFIX" if the suffix is NULL.
+bool weights_add(Weights *weights, const char *prefix, const char *suffix, Dims dims, WeightsOrigin origin,
+                 Error *error);
+// Lists a layer's tensor under PyTorch's name for the role, whether or not the layer has it.
+bool weights_add_role(Weights *weights, const Layer *layer, size_t role, Dims dims, WeightsOrigin origin, Error *error);
+
 // NULL if absent.
 const WeightsTensor *weights_find(const Weights *weights, const char *name);
 // Fills dims_count(&tensor->dims) values, and refuses any that is not finite.

@@ -16,18 +16,11 @@ static bool expand(Builder *builder, const void *values) {
     return builder_expand_plain(builder, values);
 }
 
-Buffer add_tensors(Step *step, Shape shape, Buffer a, Buffer b) {
-    const Buffer y = step_tensor(step, shape, a, b);
-    const AddOp op = {step_count(step, shape), step_address(step, a), step_address(step, b), step_address(step, y)};
-    STEP_CALL(step, add, &op);
-    return y;
-}
-
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
     Buffer sum = step_value(step, layer->inputs[0]);
     for (size_t i = 1; i < layer->input_count; i++)
-        sum = add_tensors(step, layer->shape, sum, step_value(step, layer->inputs[i]));
+        sum = step_add(step, layer->shape, sum, step_value(step, layer->inputs[i]));
     return sum;
 }
 
@@ -37,12 +30,21 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
         step_give_gradient(step, layer->inputs[i], dy, true);
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    for (size_t i = 1; i < layer->input_count; i++)
+        fputs("Add(", formula);
+    fputs("x", formula);
+    for (size_t i = 1; i < layer->input_count; i++)
+        fprintf(formula, ", x%zu)", i);
+}
+
 const LayerType add_type = {
     .name = "add",
     .help = "The sum of two or more inputs of one shape.",
-    .kind = LAYER_ADD,
+    .traits = TRAIT_SUM | TRAIT_SYMMETRIC | TRAIT_PER_PIXEL,
     .many_inputs = true,
     .expand = expand,
     .forward = forward,
     .backward = backward,
+    .onnx = onnx,
 };

@@ -1,10 +1,13 @@
 // y = gamma · (x - mean) / sqrt(variance + epsilon) + beta for each channel, with whatever its fusion adds.
-#include "net/builder.h"
+#include "layers/batch_norm.h"
+
+#include "layers/registry.h"
 #include "net/step.h"
+#include "net/weights.h"
 
 static const char *const affine_words[] = {"both", "shift", "scale", "none", NULL};
 
-const Option norm_options[] = {
+static const Option norm_options[] = {
     {"epsilon", OPTION_REAL, offsetof(NormOptions, epsilon), "1e-5", 1e-30, MAX_REAL, .help = "Added to the variance."},
     {"update_rate", OPTION_REAL, offsetof(NormOptions, update_rate), "0.1", 0, 1,
      .help = "A batch's share in the running statistics; PyTorch's `momentum`."},
@@ -21,28 +24,35 @@ const Option norm_options[] = {
     {0},
 };
 
-bool add_norm(Builder *builder, const char *suffix, const NormOptions *norm) {
-    const size_t input = builder->type == &batch_norm_type ? builder->inputs[0] : builder_last(builder);
+const SharedKeys norm_keys = {"Batch norm", norm_options, sizeof(NormOptions), NULL};
+
+bool add_norm(Builder *builder, const char *suffix, size_t input, const NormOptions *norm) {
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
     Layer *layer = builder_add(builder, &batch_norm_type, suffix, &input, 1, builder_shape(builder, input));
-    if (!layer)
+    if (!layer || !builder_set_settings(builder, norm, sizeof *norm))
         return false;
-    layer->norm = (NormSettings){(float)norm->epsilon, (float)norm->update_rate, norm->frozen};
+    layer->traits |= norm->frozen ? 0 : TRAIT_BATCH_STATISTICS;
+    BUILDER_FINGERPRINT(builder, (float)norm->epsilon);
     const NetTensor gamma = {.role = TENSOR_WEIGHT,
                              .rank = 1,
                              .dims = {layer->shape.c},
-                             .lr_mult = (float)builder->rates.lr_mult,
+                             .lr_mult = (float)rates->lr_mult,
                              .decay_mult = (float)norm->gamma_decay_mult,
                              .filler = {.centre = (float)norm->gamma_init}};
     if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SCALE) && !builder_add_tensor(builder, gamma))
         return false;
     if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SHIFT) &&
-        !add_bias(builder, (Filler){.centre = (float)builder->rates.bias_init}))
+        !add_bias(builder, (Filler){.centre = (float)rates->bias_init}))
         return false;
-    const TensorRole last = norm->debias ? TENSOR_RUNNING_WEIGHT : TENSOR_RUNNING_VARIANCE;
-    for (TensorRole role = TENSOR_RUNNING_MEAN; role <= last; role++) {
-        const Filler filler = {.centre = role == TENSOR_RUNNING_VARIANCE ? 1 : 0};
-        if (!builder_add_tensor(builder,
-                                (NetTensor){.role = role, .rank = 1, .dims = {layer->shape.c}, .filler = filler}))
+    const size_t last = norm->debias ? TENSOR_RUNNING_WEIGHT : TENSOR_RUNNING_VARIANCE;
+    for (size_t role = TENSOR_RUNNING_MEAN; role <= last; role++) {
+        const NetTensor statistic = {.role = role,
+                                     .rank = 1,
+                                     .dims = {layer->shape.c},
+                                     .statistic = true,
+                                     .training_only = role == TENSOR_RUNNING_WEIGHT,
+                                     .filler.centre = role == TENSOR_RUNNING_VARIANCE ? 1 : 0};
+        if (!builder_add_tensor(builder, statistic))
             return false;
     }
     return true;
@@ -50,11 +60,13 @@ bool add_norm(Builder *builder, const char *suffix, const NormOptions *norm) {
 
 static bool expand(Builder *builder, const void *values) {
     (void)values;
+    NormOptions *norm = builder_keys(builder, &norm_keys);
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
     if (builder_has(builder, "decay_mult") && builder_has(builder, "gamma_decay_mult"))
         return fail_key(builder, "gamma_decay_mult", "here `decay_mult` and `gamma_decay_mult` are the same; keep one");
     if (builder_has(builder, "decay_mult"))
-        builder->norm.gamma_decay_mult = builder->rates.decay_mult;
-    return add_norm(builder, "", &builder->norm);
+        norm->gamma_decay_mult = rates->decay_mult;
+    return add_norm(builder, "", builder->inputs[0], norm);
 }
 
 static Buffer new_coefficients(Step *step, const Layer *layer) {
@@ -64,11 +76,12 @@ static Buffer new_coefficients(Step *step, const Layer *layer) {
 // Without `moments`, from the running statistics. It takes addresses.
 static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments, const float *input_bias,
                                  Buffer coefficients) {
+    const NormOptions *norm = layer->settings;
     const float share_so_far = (float)step->records / (float)(step->measured_before + step->first + step->records);
     return (NormPrepareOp){.channels = layer->shape.c,
                            .count = step->records * shape_pixels(layer->shape),
-                           .epsilon = layer->norm.epsilon,
-                           .update_rate = step->measuring ? share_so_far : layer->norm.update_rate,
+                           .epsilon = (float)norm->epsilon,
+                           .update_rate = step->measuring ? share_so_far : (float)norm->update_rate,
                            .moments = step_address(step, moments),
                            .gamma = step_weights(step, layer, TENSOR_WEIGHT),
                            .beta = step_weights(step, layer, TENSOR_BIAS),
@@ -86,13 +99,13 @@ static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const floa
     return coefficients;
 }
 
-Buffer norm_fold(Step *step, const Layer *norm, const float *bias) {
+static Buffer fold(Step *step, const Layer *norm, const float *bias) {
     return prepare(step, norm, NO_BUFFER, bias);
 }
 
 // NO_BUFFER where the running statistics serve.
 static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
-    if (!step->training || layer->norm.frozen)
+    if (!step->training || norm_settings(layer)->frozen)
         return NO_BUFFER;
     LayerState *input = step_state(step, layer->inputs[0]);
     if (input->moments == NO_BUFFER) {
@@ -175,7 +188,7 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
                                .signs = step_address(step, signs),
                                .coefficients = step_address(step, step_state(step, step_index(step, layer))->kept),
                                .activation = fusion->activation,
-                               .frozen = layer->norm.frozen,
+                               .frozen = norm_settings(layer)->frozen,
                                .accumulate = step->accumulate,
                                .dx = step_address(step, dx),
                                .dresidual = step_address(step, dresidual),
@@ -187,15 +200,23 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], dx, false);
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    fprintf(formula, "BatchNormalization(x, weight|1, bias|0, running_mean, running_var, epsilon=%.9e)",
+            (float)norm_settings(layer)->epsilon);
+}
+
 const LayerType batch_norm_type = {
     .name = "batch_norm",
     .help = "Normalises each channel: by the micro-batch's statistics in training, by the running ones in tests. "
             "Tensors: `weight` (gamma), `bias` (beta), `running_mean`, `running_var`, and with `debias` "
             "`running_weight`.",
-    .kind = LAYER_BATCH_NORM,
-    .takes = {[KEYS_RATES] = true, [KEYS_NORM] = true},
+    .traits = TRAIT_AFFINE | TRAIT_EPILOGUE | TRAIT_CHEAP | TRAIT_SYMMETRIC | TRAIT_PER_PIXEL,
+    .shared_keys = {&rate_keys, &norm_keys},
+    .tensors = {"weight", "bias", "running_mean", "running_var", "running_weight"},
     .expand = expand,
     .forward = forward,
-    .defer = defer,
     .backward = backward,
+    .onnx = onnx,
+    .defer = defer,
+    .fold = fold,
 };

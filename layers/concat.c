@@ -58,12 +58,20 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     }
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    fputs("Concat(", formula);
+    for (size_t i = 0; i < layer->input_count; i++)
+        fprintf(formula, "x%zu, ", i);
+    fputs("axis=1)", formula);
+}
+
 const LayerType concat_type = {
     .name = "concat",
     .help = "Joins two or more inputs of one height and width along their channels.",
-    .kind = LAYER_CONCAT,
+    .traits = TRAIT_PER_PIXEL,
     .many_inputs = true,
     .expand = expand,
     .forward = forward,
     .backward = backward,
+    .onnx = onnx,
 };

@@ -1,8 +1,10 @@
 // y = x ⋆ weights + bias, with whatever its fusion adds.
 #include "layers/conv.h"
 
-#include "net/builder.h"
+#include "layers/batch_norm.h"
+#include "layers/registry.h"
 #include "net/step.h"
+#include "net/weights.h"
 
 #include <strings.h>
 
@@ -27,13 +29,16 @@ static const Option options[] = {
 
 bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char *algorithm) {
     Layer *layer = &builder->net->layers[builder_last(builder)];
-    layer->conv = (ConvSettings){*shape, strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
+    const InitOptions *init = builder_keys(builder, &init_keys);
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
+    const ConvSettings settings = {*shape, strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
+    BUILDER_FINGERPRINT(builder, shape->kernel.h, shape->kernel.w, shape->stride.h, shape->stride.w, shape->pad.h,
+                        shape->pad.w, shape->dilation.h, shape->dilation.w, shape->groups);
     layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
-    if (builder->init.kind == INIT_IDENTITY)
+    if (init->kind == INIT_IDENTITY)
         builder->net->tensors[layer->tensors[TENSOR_WEIGHT]].filler.identity_outputs = shape->out.c / shape->groups;
-    const Filler filler = {
-        .normal = true, .centre = (float)builder->rates.bias_init, .spread = (float)builder->init.bias_std};
-    return !bias || add_bias(builder, filler);
+    const Filler filler = {.normal = true, .centre = (float)rates->bias_init, .spread = (float)init->bias_std};
+    return builder_set_settings(builder, &settings, sizeof settings) && (!bias || add_bias(builder, filler));
 }
 
 bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *conv) {
@@ -62,29 +67,21 @@ static bool expand(Builder *builder, const void *values) {
     ConvOptions conv = *(const ConvOptions *)values;
     if (!builder_has(builder, "bias"))
         conv.bias = !conv.batch_norm;
-    for (const Option *option = norm_options; !conv.batch_norm && option->name; option++)
+    for (const Option *option = norm_keys.options; !conv.batch_norm && option->name; option++)
         builder_warn_unused(builder, option->name, "`batch_norm = true`");
     if (!add_conv(builder, "", builder->inputs[0], &conv))
         return false;
-    if (conv.bias) // it is not beta's too
-        builder->rates.bias_init = 0;
-    return !conv.batch_norm || add_norm(builder, ".bn", &builder->norm);
+    if (conv.bias) // `bias_init` is then the bias's, and beta starts at 0
+        ((RateOptions *)builder_keys(builder, &rate_keys))->bias_init = 0;
+    return !conv.batch_norm || add_norm(builder, ".bn", builder_last(builder), builder_keys(builder, &norm_keys));
 }
 
-bool conv_runs_pass(const Net *net, const Layer *layer, ConvPass pass) {
-    if (!layer_is_conv(layer))
-        return false;
-    if (pass == PASS_DATA_GRADIENT)
-        return layer->needs_gradient && net->layers[layer->inputs[0]].needs_gradient;
-    return pass == PASS_FORWARD || layer_learns(net, layer);
-}
-
-static Site *sites_of(const Step *step, const Layer *layer, ConvPass pass) {
-    return program_sites(step->program, step_index(step, layer), pass);
+static ConvCall *calls_of(const Step *step, const Layer *layer, ConvPass pass) {
+    return program_calls(step->program, step_index(step, layer), pass);
 }
 
 static Buffer new_workspace(Step *step, const Layer *layer, ConvPass pass) {
-    return step_bytes(step, sites_workspace(sites_of(step, layer, pass)));
+    return step_bytes(step, calls_workspace(calls_of(step, layer, pass)));
 }
 
 // What every pass starts with.
@@ -95,15 +92,15 @@ typedef struct {
 } Setting;
 
 static Setting setting_of(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
-    Site *sites = sites_of(step, layer, pass);
-    Setting setting = {layer->conv.shape, 0, step_address(step, workspace)};
+    ConvCall *calls = calls_of(step, layer, pass);
+    Setting setting = {layer_conv(layer)->shape, 0, step_address(step, workspace)};
     setting.shape.batch = step->records;
     for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++) {
-        sites[size].call = step->program->arena.calls;
-        sites[size].accumulates = accumulates;
+        calls[size].time = step->program->arena.calls;
+        calls[size].accumulates = accumulates;
     }
     if (!step->tracing)
-        setting.algorithm = sites[step->records != step->program->sizes[0]].chosen->id;
+        setting.algorithm = calls[step->records != step->program->sizes[0]].chosen->id;
     return setting;
 }
 
@@ -112,12 +109,13 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
     const size_t channels = layer->shape.c;
     const Buffer x = step_value(step, layer->inputs[0]), residual = step_value(step, fusion->residual);
     const float *bias = step_weights(step, layer, TENSOR_BIAS);
-    const Buffer folded =
-        fusion->norm == NET_NONE ? NO_BUFFER : norm_fold(step, &step->net->layers[fusion->norm], bias);
+    const Layer *norm = fusion->norm == NET_NONE ? NULL : &step->net->layers[fusion->norm];
+    const Buffer folded = norm ? norm->type->fold(step, norm, bias) : NO_BUFFER;
     const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER),
                  preactivation = step_preactivation(step, fusion);
     const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
-    const float *coefficients = step_address(step, folded);
+    const Deferred output = {y, folded, bias, fusion->activation};
+    const Affine affine = step_affine(step, output, channels);
     const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
     ConvForwardOp op = {.shape = setting.shape,
                         .algorithm = setting.algorithm,
@@ -130,13 +128,13 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
                         .narrow_weights = step_narrow_weights(step, layer),
                         .preactivation = step_address(step, preactivation)};
     if (finishes) {
-        op.scale = coefficients ? coefficients + NORM_SCALE * channels : NULL;
-        op.bias = coefficients ? coefficients + NORM_SHIFT * channels : bias;
+        op.scale = affine.scale;
+        op.bias = affine.shift;
         op.activation = fusion->activation;
     }
     STEP_CALL(step, conv_forward, &op);
     step_state(step, fusion->tail)->moments = moments;
-    return (Deferred){y, folded, bias, fusion->activation};
+    return output;
 }
 
 Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
@@ -161,14 +159,14 @@ static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
 
 // One workspace for both gradients, if their algorithms copy dy into the same form; otherwise NO_BUFFER.
 static Buffer shared_workspace(Step *step, const Layer *layer) {
-    const Site *first = sites_of(step, layer, PASS_WEIGHT_GRADIENT),
-               *second = sites_of(step, layer, PASS_DATA_GRADIENT);
+    const ConvCall *first = calls_of(step, layer, PASS_WEIGHT_GRADIENT),
+                   *second = calls_of(step, layer, PASS_DATA_GRADIENT);
     for (size_t size = 0; size < program_size_count(step->program); size++) {
         const ConvAlgorithm *a = first[size].chosen, *b = second[size].chosen;
         if (!a || !b || !a->dy_form || a->dy_form != b->dy_form)
             return NO_BUFFER;
     }
-    return step_bytes(step, max_size(sites_workspace(first), sites_workspace(second)));
+    return step_bytes(step, max_size(calls_workspace(first), calls_workspace(second)));
 }
 
 static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy, Buffer shared) {
@@ -190,7 +188,8 @@ static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion
 static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shared) {
     const LayerState *input = step_state(step, layer->inputs[0]);
     const bool accumulate = input->gradient != NO_BUFFER && !input->gradient_is_shared;
-    const Buffer dx = accumulate ? input->gradient : step_tensor(step, layer->conv.shape.in, NO_BUFFER, NO_BUFFER);
+    const Buffer dx =
+        accumulate ? input->gradient : step_tensor(step, layer_conv(layer)->shape.in, NO_BUFFER, NO_BUFFER);
     const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
     const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
     const ConvDataGradientOp op = {.shape = setting.shape,
@@ -210,24 +209,35 @@ static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shar
 // The weight gradient comes first: it is often the input's last use, which makes room for the data gradient.
 void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
     if (!fusion->pool_masks)
-        dy = activation_gradient(step, fusion->activation, fusion->tail, dy);
+        dy = step_activation_gradient(step, fusion->activation, fusion->tail, dy);
     const Buffer shared = shared_workspace(step, layer);
-    if (conv_runs_pass(step->net, layer, PASS_WEIGHT_GRADIENT))
+    if (layer_runs_pass(step->net, layer, PASS_WEIGHT_GRADIENT))
         weight_gradient(step, layer, fusion, dy, shared);
-    if (conv_runs_pass(step->net, layer, PASS_DATA_GRADIENT))
+    if (layer_runs_pass(step->net, layer, PASS_DATA_GRADIENT))
         data_gradient(step, layer, dy, shared);
     step_give_gradient(step, fusion->residual, dy, step_state(step, fusion->tail)->gradient_is_shared);
+}
+
+static void onnx(const Layer *layer, FILE *formula) {
+    const ConvShape *s = &layer_conv(layer)->shape;
+    fprintf(formula,
+            "Conv(x, weight, bias, kernel_shape=[%zu, %zu], strides=[%zu, %zu], pads=[%zu, %zu, %zu, %zu], "
+            "dilations=[%zu, %zu], group=%zu)",
+            s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->pad.h, s->pad.w, s->dilation.h,
+            s->dilation.w, s->groups);
 }
 
 const LayerType conv_type = {
     .name = "conv",
     .help = "Cross-correlation with zero padding. Tensors: `weight` [filters, channels / groups, h, w] and `bias`.",
-    .kind = LAYER_CONV,
+    .traits = TRAIT_CONVOLUTION | TRAIT_EPILOGUE,
     .options = options,
     .options_bytes = sizeof(ConvOptions),
-    .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true, [KEYS_NORM] = true},
+    .shared_keys = {&init_keys, &rate_keys, &norm_keys},
+    .tensors = {"weight", "bias"},
     .expand = expand,
     .forward = conv_forward_pass,
     .defer = conv_deferred_pass,
     .backward = conv_backward_pass,
+    .onnx = onnx,
 };

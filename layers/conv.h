@@ -1,14 +1,25 @@
 // What convolutions and dense layers share.
 #pragma once
 
-#include "net/type.h"
+#include "net/builder.h"
 
-static inline bool layer_is_conv(const Layer *layer) {
-    return layer->kind == LAYER_CONV || layer->kind == LAYER_DENSE;
-}
+typedef struct {
+    size_t filters, groups;
+    Pair kernel, stride, pad, dilation;
+    bool bias, batch_norm;
+    const char *algorithm;
+} ConvOptions;
 
-// In training. False for other layers.
-bool conv_runs_pass(const Net *net, const Layer *layer, ConvPass pass);
+#define ALGORITHM_OPTION(Options)                                                                           \
+    {                                                                                                       \
+        "algorithm", OPTION_TEXT, offsetof(Options, algorithm), "auto",                                     \
+            .help = "A family such as `direct`, `im2col` or `winograd`, or a full name from `ctrain time`." \
+    }
+
+// For a type that takes init_keys and rate_keys.
+bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *options);
+// Completes the last layer, a convolution or a dense layer that has its weights.
+bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char *algorithm);
 
 Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion);
 Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion);

@@ -17,4 +17,4 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     return y;
 }
 
-const LayerType data_type = {.name = "data", .kind = LAYER_DATA, .forward = forward};
+const LayerType data_type = {.name = "data", .traits = TRAIT_CHEAP, .forward = forward};

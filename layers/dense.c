@@ -1,6 +1,6 @@
 // y = weights · x + bias. It runs as a 1×1 convolution on 1×1 images whose channels are all the input's values.
 #include "layers/conv.h"
-#include "net/builder.h"
+#include "net/weights.h"
 
 typedef struct {
     size_t units;
@@ -29,15 +29,22 @@ static bool expand(Builder *builder, const void *values) {
            finish_conv(builder, &shape, dense->bias, dense->algorithm);
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    (void)layer;
+    fputs("Gemm(x, weight, bias, transB=1)", formula);
+}
+
 const LayerType dense_type = {
     .name = "dense",
     .help = "A fully connected layer over its input in C,H,W order. Tensors: `weight` [units, inputs] and `bias`.",
-    .kind = LAYER_DENSE,
+    .traits = TRAIT_CONVOLUTION | TRAIT_EPILOGUE | TRAIT_FLATTENS,
     .options = options,
     .options_bytes = sizeof(DenseOptions),
-    .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true},
+    .shared_keys = {&init_keys, &rate_keys},
+    .tensors = {"weight", "bias"},
     .expand = expand,
     .forward = conv_forward_pass,
     .defer = conv_deferred_pass,
     .backward = conv_backward_pass,
+    .onnx = onnx,
 };

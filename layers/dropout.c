@@ -13,22 +13,19 @@ static const Option options[] = {
 };
 
 static bool expand(Builder *builder, const void *values) {
-    const float rate = (float)((const DropoutOptions *)values)->rate;
-    if (rate >= 1)
+    if ((float)((const DropoutOptions *)values)->rate >= 1)
         return fail_key(builder, "rate", "a `rate` of 1 would zero everything; it is the share to drop, such as 0.5");
-    Layer *layer = builder_add_own(builder, builder_shape(builder, builder->inputs[0]));
-    if (layer)
-        layer->dropout_rate = rate;
-    return layer != NULL;
+    return builder_expand_plain(builder, values);
 }
 
 static Buffer drop(Step *step, const Layer *layer, Buffer x) {
+    const DropoutOptions *dropout = layer->settings;
     const Buffer y = step_tensor(step, layer->shape, x, NO_BUFFER);
     const DropoutOp op = {.batch = step->records,
                           .size = shape_size(layer->shape),
                           .first = step->first,
-                          .key = random_key(step->program->plan->schedule->seed, layer->name),
-                          .rate = step->measuring ? 0 : layer->dropout_rate, // those statistics are for inference
+                          .key = random_key(step->seed, layer->name),
+                          .rate = step->measuring ? 0 : (float)dropout->rate, // those statistics are for inference
                           .state = step_records(step, 0, 0),
                           .x = step_address(step, x),
                           .y = step_address(step, y)};
@@ -47,13 +44,19 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], drop(step, layer, dy), false);
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    (void)layer;
+    fputs("x", formula);
+}
+
 const LayerType dropout_type = {
     .name = "dropout",
     .help = "In training, zeroes random values and divides the others by 1 − rate. In tests it does nothing.",
-    .kind = LAYER_DROPOUT,
+    .traits = TRAIT_IDENTITY_IN_TESTS | TRAIT_SYMMETRIC | TRAIT_PER_PIXEL,
     .options = options,
     .options_bytes = sizeof(DropoutOptions),
     .expand = expand,
     .forward = forward,
     .backward = backward,
+    .onnx = onnx,
 };

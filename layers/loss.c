@@ -1,13 +1,8 @@
-// The three losses. Each finds its gradient in the forward pass, along with its figure.
-#include "net/builder.h"
+// The losses. Each finds its gradient in the forward pass, along with its figure.
+#include "layers/loss.h"
+
+#include "net/heads.h"
 #include "net/step.h"
-
-typedef enum { MEAN_OVER_BATCH, MEAN_OVER_MICRO_BATCH } MeanOver;
-
-typedef struct {
-    double weight, smoothing;
-    MeanOver mean_over;
-} LossOptions;
 
 static const char *const mean_words[] = {"batch", "micro_batch", NULL};
 
@@ -32,9 +27,8 @@ static bool expand(Builder *builder, const void *values) {
     Layer *layer = add_head(builder);
     if (!layer)
         return false;
-    layer->head.loss = kind;
+    layer->head.link = kind == LOSS_SOFTMAX ? LINK_SOFTMAX : kind == LOSS_SIGMOID ? LINK_SIGMOID : LINK_IDENTITY;
     layer->head.weight = (float)loss->weight;
-    layer->head.smoothing = (float)loss->smoothing;
     layer->head.own_mean = loss->mean_over == MEAN_OVER_MICRO_BATCH;
     return true;
 }
@@ -43,10 +37,11 @@ static bool expand(Builder *builder, const void *values) {
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     const Buffer dx =
         step_needs_gradient(step, fusion->tail) ? step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER) : NO_BUFFER;
+    const LossOptions *loss = layer->settings;
     const Head head = step_head(step, layer);
     const LossOp op = {.head = head,
-                       .kind = layer->head.loss,
-                       .smoothing = layer->head.smoothing,
+                       .kind = (LossKind)layer->type->variant,
+                       .smoothing = (float)loss->smoothing,
                        .index = layer->head.index,
                        .dx = step_address(step, dx),
                        .own_mean = layer->head.own_mean && step->training};
@@ -59,11 +54,11 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], step_value(step, fusion->tail), false);
 }
 
-#define LOSS_TYPE(type_name, loss_kind, table, meaning)                                                            \
-    {                                                                                                              \
-        .name = (type_name), .help = (meaning), .kind = LAYER_LOSS, .variant = (loss_kind), .options = (table),    \
-        .options_bytes = sizeof(LossOptions), .takes = {[KEYS_HEAD] = true}, .expand = expand, .forward = forward, \
-        .backward = backward                                                                                       \
+#define LOSS_TYPE(type_name, loss_kind, table, meaning)                                                           \
+    {                                                                                                             \
+        .name = (type_name), .help = (meaning), .traits = TRAIT_LOSS, .variant = (loss_kind), .options = (table), \
+        .options_bytes = sizeof(LossOptions), .shared_keys = {&head_keys}, .expand = expand, .forward = forward,  \
+        .backward = backward                                                                                      \
     }
 
 const LayerType softmax_loss_type =

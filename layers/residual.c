@@ -1,5 +1,8 @@
 // ResNet's blocks, expanded into convolutions, norms, sums and activations under torchvision's names.
-#include "net/builder.h"
+#include "layers/batch_norm.h"
+#include "layers/conv.h"
+#include "layers/registry.h"
+#include "net/weights.h"
 
 typedef enum { STYLE_BASIC, STYLE_BOTTLENECK } Style;
 
@@ -58,12 +61,12 @@ static bool add_unit_conv(Builder *builder, const ResidualOptions *residual, Suf
 }
 
 static bool add_block_activation(Builder *builder, const ResidualOptions *residual, Suffix suffix) {
-    return residual->activation == ACTIVATION_NONE ||
-           add_activation(builder, suffix.text, section_activation(builder, residual->activation));
+    return builder_add_activation(builder, suffix.text, builder_last(builder), residual->activation);
 }
 
 static bool add_block(Builder *builder, const ResidualOptions *residual, size_t block, size_t input) {
     static const char *const names[][3] = {{"conv1", "bn1", "relu1"}, {"conv2", "bn2", "relu2"}, {"conv3", "bn3"}};
+    const NormOptions *keys = builder_keys(builder, &norm_keys);
     const size_t filters = residual->filters, stride = block ? 1 : residual->stride;
     const Unit basic[] = {{filters, 3, stride}, {filters, 3, 1}};
     const Unit bottleneck[] = {{filters, 1, 1}, {filters, 3, stride}, {EXPANSION * filters, 1, 1}};
@@ -75,16 +78,16 @@ static bool add_block(Builder *builder, const ResidualOptions *residual, size_t 
     const Unit shortcut = {units[depth - 1].filters, 1, stride};
     if (stride != 1 || builder_shape(builder, input).c != shortcut.filters) {
         if (!add_unit_conv(builder, residual, suffix_of(block, "downsample.0"), input, shortcut) ||
-            !add_norm(builder, suffix_of(block, "downsample.1").text, &builder->norm))
+            !add_norm(builder, suffix_of(block, "downsample.1").text, builder_last(builder), keys))
             return false;
         terms[1] = builder_last(builder);
     }
     for (size_t i = 0; i < depth; i++) {
-        NormOptions norm = builder->norm;
+        NormOptions norm = *keys;
         if (residual->zero_init && i == depth - 1)
             norm.gamma_init = 0;
         if (!add_unit_conv(builder, residual, suffix_of(block, names[i][0]), terms[0], units[i]) ||
-            !add_norm(builder, suffix_of(block, names[i][1]).text, &norm) ||
+            !add_norm(builder, suffix_of(block, names[i][1]).text, builder_last(builder), &norm) ||
             (i < depth - 1 && !add_block_activation(builder, residual, suffix_of(block, names[i][2]))))
             return false;
         terms[0] = builder_last(builder);
@@ -96,7 +99,8 @@ static bool add_block(Builder *builder, const ResidualOptions *residual, size_t 
 
 static bool expand(Builder *builder, const void *values) {
     const ResidualOptions *residual = values;
-    if (residual->zero_init && (builder->norm.affine == AFFINE_SHIFT || builder->norm.affine == AFFINE_NONE))
+    const NormOptions *norm = builder_keys(builder, &norm_keys);
+    if (residual->zero_init && (norm->affine == AFFINE_SHIFT || norm->affine == AFFINE_NONE))
         builder_warn_unused(builder, "zero_init", "a gamma");
     const ActivationKind added = builder->activation.kind;
     if (added != ACTIVATION_NONE && added != ACTIVATION_RELU && !builder_has(builder, "block_activation"))
@@ -116,9 +120,8 @@ const LayerType residual_type = {
         "ResNet blocks: convolutions with batch norm and ReLU, plus the block's input. Where the shape changes, the "
         "shortcut is a 1x1 convolution with batch norm. Tensors have torchvision's names, such as "
         "`NAME.0.conv1.weight`, `NAME.0.bn1.bias` and `NAME.0.downsample.0.weight`.",
-    .kind = LAYER_ADD,
     .options = options,
     .options_bytes = sizeof(ResidualOptions),
-    .takes = {[KEYS_INIT] = true, [KEYS_RATES] = true, [KEYS_NORM] = true},
+    .shared_keys = {&init_keys, &rate_keys, &norm_keys},
     .expand = expand,
 };

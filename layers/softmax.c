@@ -22,11 +22,19 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], dx, false);
 }
 
+static void onnx(const Layer *layer, FILE *formula) {
+    (void)layer;
+    fputs("Softmax(x, axis=1)", formula);
+}
+
 const LayerType softmax_type = {
     .name = "softmax",
     .help = "Turns the channels of each pixel into probabilities. `softmax_loss` has its own and needs none before it.",
-    .kind = LAYER_SOFTMAX,
+    .traits = TRAIT_SYMMETRIC | TRAIT_PER_PIXEL,
+    .low = 0,
+    .high = 1,
     .expand = builder_expand_plain,
     .forward = forward,
     .backward = backward,
+    .onnx = onnx,
 };

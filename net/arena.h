@@ -2,7 +2,7 @@
 // Time is the number of a device call within one micro-batch.
 #pragma once
 
-#include "net/type.h"
+#include "net/layer.h"
 
 typedef struct {
     size_t bytes, offset;

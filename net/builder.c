@@ -1,19 +1,28 @@
 #include "net/builder.h"
 
+#include "base/random.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 const char *const pad_words[] = {"same", NULL};
+const char *const activation_words[] = {ACTIVATION_NAMES};
 
-void builder_warn(const Builder *builder, const char *key, const char *text) {
-    config_warning(builder->section, key, "%s", text);
+void *builder_keys(const Builder *builder, const SharedKeys *table) {
+    for (size_t i = 0; i < LAYER_MAX_SHARED_KEYS; i++)
+        if (builder->type->shared_keys[i] == table)
+            return builder->shared_keys[i];
+    assert(!"the type must list the table in its shared_keys");
+    return NULL;
 }
 
 Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride) {
     if (pad.h != OPTION_PAIR_WORD)
         return pad;
     if ((span.h % 2 == 0 && stride.h == 1) || (span.w % 2 == 0 && stride.w == 1))
-        builder_warn(builder, "pad", "with an even kernel, `same` makes the output one smaller; use an odd kernel");
+        config_warning(builder->section, "pad",
+                       "with an even kernel, `same` makes the output one smaller; use an odd kernel");
     return (Pair){(span.h - 1) / 2, (span.w - 1) / 2};
 }
 
@@ -77,9 +86,8 @@ Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, 
         return NULL;
     Layer *layer = &builder->net->layers[builder->net->layer_count++];
     const Freshness stated = builder->common.fresh ? FRESH_TRUE : FRESH_FALSE;
-    *layer = (Layer){.kind = type->kind,
-                     .type = type,
-                     .type_name = type->name,
+    *layer = (Layer){.type = type,
+                     .traits = type->traits,
                      .name = strdup(name),
                      .section = builder->section,
                      .fresh = config_entry(builder->section, "fresh") ? stated : FRESH_UNSTATED,
@@ -92,13 +100,49 @@ Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, 
     }
     for (size_t i = 0; i < count; i++)
         layer->inputs[i] = inputs[i];
-    for (size_t role = 0; role < TENSOR_ROLES; role++)
+    for (size_t role = 0; role < LAYER_MAX_TENSORS; role++)
         layer->tensors[role] = NET_NONE;
     return layer;
 }
 
+bool builder_set_settings(Builder *builder, const void *settings, size_t bytes) {
+    Layer *layer = &builder->net->layers[builder_last(builder)];
+    free(layer->settings);
+    layer->settings = malloc(bytes + 1);
+    return layer->settings ? memcpy(layer->settings, settings, bytes) != NULL : fail_memory(builder->error);
+}
+
+void builder_fingerprint(Builder *builder, const void *data, size_t bytes) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < bytes; i++)
+        hash = random_bits(hash, ((const uint8_t *)data)[i]);
+    builder->net->layers[builder_last(builder)].fingerprint = hash;
+}
+
 Layer *builder_add_own(Builder *builder, Shape shape) {
-    return builder_add(builder, builder->type, "", builder->inputs, builder->input_count, shape);
+    const LayerType *type = builder->type;
+    Layer *layer = builder_add(builder, type, "", builder->inputs, builder->input_count, shape);
+    if (!layer || !builder_set_settings(builder, builder->own_keys, type->options_bytes))
+        return NULL;
+    for (const Option *option = type->options; option && option->name; option++)
+        if (option->kind == OPTION_TEXT || option->kind == OPTION_PATH) // its address says nothing
+            memset((char *)layer->settings + option->offset, 0, sizeof(const char *));
+    builder_fingerprint(builder, layer->settings, type->options_bytes);
+    memcpy(layer->settings, builder->own_keys, type->options_bytes);
+    return layer;
+}
+
+bool builder_add_activation(Builder *builder, const char *suffix, size_t input, ActivationKind kind) {
+    if (kind == ACTIVATION_NONE)
+        return true;
+    const LayerType *const *type = builder->registry->types;
+    while (strcmp((*type)->name, activation_words[kind]) != 0)
+        type++;
+    const Activation activation = {kind, kind == ACTIVATION_LEAKY_RELU ? (float)builder->activation.slope : 0};
+    if (!builder_add(builder, *type, suffix, &input, 1, builder_shape(builder, input)))
+        return false;
+    BUILDER_FINGERPRINT(builder, activation.slope);
+    return builder_set_settings(builder, &activation, sizeof activation);
 }
 
 bool builder_expand_plain(Builder *builder, const void *options) {
@@ -118,7 +162,8 @@ bool builder_add_tensor(Builder *builder, NetTensor tensor) {
     tensor.layer = builder_last(builder);
     tensor.pixels = max_size(tensor.pixels, 1);
     Layer *layer = &net->layers[tensor.layer];
-    if (asprintf(&tensor.name, "%s.%s", layer->name, tensor_role_names[tensor.role]) < 0)
+    assert(layer->type->tensors[tensor.role] && "the type must name the tensor");
+    if (asprintf(&tensor.name, "%s.%s", layer->name, layer->type->tensors[tensor.role]) < 0)
         return fail_memory(builder->error);
     layer->tensors[tensor.role] = net->tensor_count;
     net->tensors[net->tensor_count++] = tensor;

@@ -1,7 +1,7 @@
 // What a type's `expand` works with: the section, its shared keys, and functions that append layers and tensors.
 #pragma once
 
-#include "net/type.h"
+#include "net/net.h"
 
 // Bounds on keys, so that no product of sizes overflows.
 enum { MAX_CHANNELS = 1 << 24, MAX_SIDE = 1 << 15 };
@@ -17,38 +17,12 @@ typedef struct {
     double slope;
 } ActivationOptions;
 
-typedef enum { INIT_HE, INIT_XAVIER, INIT_GAUSSIAN, INIT_UNIFORM, INIT_CONSTANT, INIT_LEELA, INIT_IDENTITY } InitKind;
-typedef enum { FAN_IN, FAN_OUT, FAN_AVERAGE } FanKind;
-
-typedef struct {
-    InitKind kind;
-    FanKind fan;
-    double mean, std, min, max, bias_std;
-} InitOptions;
-
-typedef struct {
-    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init;
-} RateOptions;
-
-typedef enum { AFFINE_BOTH, AFFINE_SHIFT, AFFINE_SCALE, AFFINE_NONE } AffineKind;
-
-typedef struct {
-    double epsilon, update_rate, gamma_init, gamma_decay_mult;
-    AffineKind affine;
-    bool frozen, debias;
-} NormOptions;
-
-typedef struct {
-    const char *target;
-    int64_t ignore_label;
-} HeadOptions;
-
-extern const Option activation_options[], init_options[], rate_options[], norm_options[], head_options[];
 // The words that a `pad` key takes, and the names of the ActivationKinds.
 extern const char *const pad_words[], *const activation_words[];
 
 struct Builder {
     Net *net;
+    const LayerRegistry *registry;
     const Config *config;
     const ConfigSection *section;
     const LayerType *type;
@@ -56,10 +30,7 @@ struct Builder {
     size_t inputs[NET_MAX_INPUTS], input_count;
     CommonOptions common;
     ActivationOptions activation;
-    InitOptions init;
-    RateOptions rates;
-    NormOptions norm;
-    HeadOptions head;
+    void *own_keys, *shared_keys[LAYER_MAX_SHARED_KEYS]; // their values
 };
 
 #define fail_key(builder, ...) fail_config((builder)->error, (builder)->section, __VA_ARGS__)
@@ -78,7 +49,8 @@ static inline size_t builder_last(const Builder *builder) {
     return builder->net->layer_count - 1;
 }
 
-void builder_warn(const Builder *builder, const char *key, const char *text);
+// The values of one of the type's shared_keys.
+void *builder_keys(const Builder *builder, const SharedKeys *table);
 // The `pad` key as numbers, for a window that covers `span`.
 Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride);
 // Warns if the section sets `key` although `needs` does not hold.
@@ -89,45 +61,20 @@ bool builder_find(Builder *builder, const char *key, const char *name, size_t *l
 // Appends the layer SECTION + suffix. NULL on failure.
 Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, const size_t *inputs, size_t count,
                    Shape shape);
-// Appends the section's own layer, which reads the section's inputs.
+// Appends the section's own layer, which reads the section's inputs. Its settings are a copy of the values of the
+// type's own keys, and all of those but texts go into its fingerprint.
 Layer *builder_add_own(Builder *builder, Shape shape);
-// An `expand` for a type without keys that keeps its input's shape.
+// An `expand` for a type that keeps its input's shape and has nothing to check.
 bool builder_expand_plain(Builder *builder, const void *options);
-// Gives the last layer a tensor, of which the caller has set the role, the shape, the multipliers and the filler.
+// Appends nothing for ACTIVATION_NONE. A leaky ReLU gets the section's `slope`.
+bool builder_add_activation(Builder *builder, const char *suffix, size_t input, ActivationKind kind);
+
+// These three work on the last layer.
+// Gives it a copy of other settings.
+bool builder_set_settings(Builder *builder, const void *settings, size_t bytes);
+// Makes its fingerprint of just these numbers.
+#define BUILDER_FINGERPRINT(builder, ...) \
+    builder_fingerprint(builder, (const double[]){__VA_ARGS__}, sizeof((const double[]){__VA_ARGS__}))
+void builder_fingerprint(Builder *builder, const void *data, size_t bytes);
+// Gives it a tensor, of which the caller has set the role, the shape, the multipliers and the filler.
 bool builder_add_tensor(Builder *builder, NetTensor tensor);
-
-// Parts that sections are made of, each from the file that owns its keys.
-
-// To the last layer: weights of rank 4 or 2, with the section's start values and multipliers.
-bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels);
-// To the last layer: a bias or a beta.
-bool add_bias(Builder *builder, Filler filler);
-bool check_init_options(Builder *builder);
-
-typedef struct {
-    size_t filters, groups;
-    Pair kernel, stride, pad, dilation;
-    bool bias, batch_norm;
-    const char *algorithm;
-} ConvOptions;
-
-#define ALGORITHM_OPTION(Options)                                                                           \
-    {                                                                                                       \
-        "algorithm", OPTION_TEXT, offsetof(Options, algorithm), "auto",                                     \
-            .help = "A family such as `direct`, `im2col` or `winograd`, or a full name from `ctrain time`." \
-    }
-
-bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *options);
-// Completes the last layer, a convolution or a dense layer that has its weights.
-bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char *algorithm);
-// These two read the last layer.
-bool add_norm(Builder *builder, const char *suffix, const NormOptions *options);
-bool add_activation(Builder *builder, const char *suffix, Activation activation);
-// With the section's `slope`.
-Activation section_activation(const Builder *builder, ActivationKind kind);
-// The section's `activation` key.
-bool add_section_activation(Builder *builder);
-// The section's own layer as a loss or a metric, with its target. NULL on failure.
-Layer *add_head(Builder *builder);
-// Once all heads are known.
-void settle_targets(Net *net);

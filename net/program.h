@@ -1,23 +1,22 @@
-// All that is decided about one phase, training or inference, and the plan's private state.
+// All that is decided about one phase, training or inference. plan/ fills it in, and a step reads it.
 #pragma once
 
+#include "device/device.h"
 #include "net/arena.h"
-#include "plan/fusion.h"
-#include "plan/plan.h"
-#include "plan/tuner/tuner.h"
+#include "net/net.h"
 
 // Micro-batches come in at most two sizes, which differ by one record. The larger ones run first.
 enum { MICRO_SIZES = 2 };
 
 // One pass of one convolution at one size.
 typedef struct {
-    ConvProblem *problem; // NULL if it does not run
-    uint32_t allowed;     // a bit for each candidate that the config, the flags and a resumed run's choices admit
-    size_t budget;        // of workspace
+    struct ConvProblem *problem; // the tuner's notes; NULL if the pass does not run
+    uint32_t allowed; // a bit for each candidate that the config, the flags and a resumed run's choices admit
+    size_t budget;    // of workspace
     const ConvAlgorithm *chosen;
-    uint32_t call;    // in the arena's time
+    uint32_t time;    // the call's number in the arena
     bool accumulates; // it may add to its result
-} Site;
+} ConvCall;
 
 // What a step remembers of a layer.
 typedef struct {
@@ -31,65 +30,48 @@ typedef struct {
 } LayerState;
 
 typedef struct {
-    const Plan *plan;
+    size_t layer;
+    char *values; // on the device, for a whole test batch
+} Output;
+
+typedef struct {
+    const Net *net;
+    Device *device;
     Phase phase;
     BatchLayout layout; // with device addresses for the means and scales, once the plan is allocated
     size_t micro_batches, sizes[MICRO_SIZES];
     Fusion *fusions;
     bool *recomputed; // for each layer: its output is not kept for the backward pass
-    Site *sites;      // [layer][pass][size]
+    ConvCall *calls;  // [layer][pass][size]
     LayerState *states;
     Arena arena;
+    Output *outputs; // layers whose values the caller will read
+    size_t output_count;
+    bool counts_confusion;
+    uint32_t *confusion; // on the device
 } Program;
 
-// The tallies of the two phases, and a set for what nobody reads.
-enum { TALLIES_UNREAD = PHASE_COUNT, TALLY_SETS };
-
-typedef struct {
-    size_t layer;
-    char *values; // on the device, for a whole test batch
-} Output;
-
-struct Schedule {
-    Program programs[PHASE_COUNT]; // `plan` is NULL in one that was not asked for
-    ConvProblems problems;
-    uint64_t seed;
-    Output *outputs;
-    size_t output_count;
-    float *staging; // on the host: room to reorder part of a tensor, or one record of an output
-    size_t staging_floats;
-    // On the device:
-    char *memory, *arena;
-    Tally *tallies; // [TALLY_SETS][MAX_HEADS]
-    uint32_t *confusion;
-    bool lacks_room; // planning failed, and might not without the narrow weights
-    Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
-};
-
-static inline size_t program_site_count(const Program *program) {
-    return program->plan->net->layer_count * PASS_COUNT * MICRO_SIZES;
+static inline size_t program_call_count(const Program *program) {
+    return program->net->layer_count * PASS_COUNT * MICRO_SIZES;
 }
 
 static inline size_t program_size_count(const Program *program) {
     return program->sizes[0] == program->sizes[1] ? 1 : MICRO_SIZES;
 }
 
-// The first of the pass's MICRO_SIZES sites.
-static inline Site *program_sites(const Program *program, size_t layer, ConvPass pass) {
-    return &program->sites[(layer * PASS_COUNT + pass) * MICRO_SIZES];
+// The first of the pass's MICRO_SIZES calls.
+static inline ConvCall *program_calls(const Program *program, size_t layer, ConvPass pass) {
+    return &program->calls[(layer * PASS_COUNT + pass) * MICRO_SIZES];
 }
 
-static inline const Layer *site_layer(const Program *program, const Site *site) {
-    return &program->plan->net->layers[(size_t)(site - program->sites) / ((size_t)PASS_COUNT * MICRO_SIZES)];
+static inline const Layer *call_layer(const Program *program, const ConvCall *call) {
+    return &program->net->layers[(size_t)(call - program->calls) / ((size_t)PASS_COUNT * MICRO_SIZES)];
 }
 
-// Of the buffer that a pass's sites share.
-static inline size_t sites_workspace(const Site sites[MICRO_SIZES]) {
+// Of the buffer that a pass's calls share.
+static inline size_t calls_workspace(const ConvCall calls[MICRO_SIZES]) {
     size_t bytes = 0;
     for (size_t size = 0; size < MICRO_SIZES; size++)
-        bytes = max_size(bytes, sites[size].chosen ? sites[size].chosen->workspace_bytes : 0);
+        bytes = max_size(bytes, calls[size].chosen ? calls[size].chosen->workspace_bytes : 0);
     return round_up(bytes, DEVICE_ALIGNMENT);
 }
-
-// Walks through a micro-batch without the device, and measures the arena. Observers are metrics and outputs.
-bool program_trace(Program *program, bool observers, Error *error);

@@ -27,7 +27,7 @@ void *step_address(Step *step, Buffer buffer) {
     if (buffer == NO_BUFFER)
         return NULL;
     if (!step->tracing)
-        return step->program->plan->schedule->arena + step->program->arena.buffers[buffer].offset;
+        return step->arena + step->program->arena.buffers[buffer].offset;
     arena_touch(&step->program->arena, buffer);
     return NULL;
 }
@@ -46,7 +46,7 @@ Buffer step_value(Step *step, size_t layer) {
     if (state->value == NO_BUFFER) {
         // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is. So does an
         // activation that is computed again from its stored input.
-        const Fusion alone = fusion_alone(step->net, layer);
+        const Fusion alone = fusion_alone(step->net->layers, layer);
         const Fusion *chain = step_chain(step, layer);
         const Fusion *fusion = chain->tail == layer && !(state->dropped && chain->keeps_preactivation) ? chain : &alone;
         const Layer *anchor = &step->net->layers[fusion->anchor];
@@ -77,36 +77,56 @@ Buffer step_saved(Step *step, Activation activation, size_t layer) {
     return step_value(step, activation_need(activation) == NEEDS_INPUT ? step->net->layers[layer].inputs[0] : layer);
 }
 
+Affine step_affine(Step *step, Deferred deferred, size_t channels) {
+    const float *rows = step_address(step, deferred.coefficients);
+    return rows ? (Affine){rows + NORM_SCALE * channels, rows + NORM_SHIFT * channels} : (Affine){NULL, deferred.bias};
+}
+
+Buffer step_add(Step *step, Shape shape, Buffer a, Buffer b) {
+    const Buffer y = step_tensor(step, shape, a, b);
+    const AddOp op = {step_count(step, shape), step_address(step, a), step_address(step, b), step_address(step, y)};
+    STEP_CALL(step, add, &op);
+    return y;
+}
+
+Buffer step_activation_gradient(Step *step, Activation activation, size_t layer, Buffer dy) {
+    if (activation.kind == ACTIVATION_NONE)
+        return dy;
+    const Layer *own = &step->net->layers[layer];
+    const Buffer saved = step_saved(step, activation, layer);
+    const Buffer dx = step_tensor(step, own->shape, dy, NO_BUFFER);
+    const ActivateBackwardOp op = {.activation = activation,
+                                   .count = step_count(step, own->shape),
+                                   .saved = step_address(step, saved),
+                                   .dy = step_address(step, dy),
+                                   .dx = step_address(step, dx)};
+    STEP_CALL(step, activate_backward, &op);
+    return dx;
+}
+
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared) {
     if (!step_needs_gradient(step, layer))
         return;
     LayerState *state = step_state(step, layer);
     state->gradient_is_shared = shared && state->gradient == NO_BUFFER;
     if (state->gradient != NO_BUFFER)
-        gradient = add_tensors(step, step->net->layers[layer].shape, state->gradient, gradient);
+        gradient = step_add(step, step->net->layers[layer].shape, state->gradient, gradient);
     state->gradient = gradient;
 }
 
-static float *tensor_address(const Step *step, Block block, size_t tensor) {
-    if (step->tracing || tensor == NET_NONE)
-        return NULL;
-    return step->program->plan->blocks[block] + step->net->tensors[tensor].offset;
-}
-
-float *step_weights(const Step *step, const Layer *layer, TensorRole role) {
-    return tensor_address(step, step->weights, layer->tensors[role]);
+float *step_weights(const Step *step, const Layer *layer, size_t role) {
+    const NetTensor *tensor = layer_tensor(step->net, layer, role);
+    return tensor && step->weights ? step->weights + tensor->offset : NULL;
 }
 
 const void *step_narrow_weights(const Step *step, const Layer *layer) {
-    const char *narrow = step->program->plan->narrow_weights;
     const size_t offset = layer_tensor(step->net, layer, TENSOR_WEIGHT)->offset;
-    return narrow && !step->tracing ? narrow + offset * step->device->element_bytes : NULL;
+    return step->narrow_weights ? step->narrow_weights + offset * step->device->element_bytes : NULL;
 }
 
-float *step_weight_gradient(const Step *step, const Layer *layer, TensorRole role) {
-    const size_t tensor = layer->tensors[role];
-    return tensor != NET_NONE && step->net->tensors[tensor].trainable ? tensor_address(step, BLOCK_GRADIENTS, tensor)
-                                                                      : NULL;
+float *step_weight_gradient(const Step *step, const Layer *layer, size_t role) {
+    const NetTensor *tensor = layer_tensor(step->net, layer, role);
+    return tensor && tensor->trainable && step->gradients ? step->gradients + tensor->offset : NULL;
 }
 
 const void *step_records(const Step *step, size_t offset, size_t record_bytes) {

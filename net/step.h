@@ -23,7 +23,10 @@ struct Step {
     const char *batch;     // NULL while tracing
     size_t first, records; // the micro-batch
     bool accumulate;       // it is not the first, so it adds to the parameters' gradients
-    Block weights;
+    char *arena;
+    float *weights, *gradients; // the parameter blocks
+    const char *narrow_weights; // the weights in the device's element type, or NULL
+    uint64_t seed;
     Tally *tallies;
     bool measuring;         // only the forward pass runs, to measure batch-norm statistics
     size_t measured_before; // records, in earlier batches
@@ -53,12 +56,21 @@ Deferred step_deferred(Step *step, size_t layer);
 Buffer step_preactivation(Step *step, const Fusion *fusion);
 // What the backward pass needs of an activation whose output is that of `layer`.
 Buffer step_saved(Step *step, Activation activation, size_t layer);
+typedef struct {
+    const float *scale, *shift; // for each channel, or NULL
+} Affine;
+// What is left to do to a deferred output, before its activation. It takes addresses.
+Affine step_affine(Step *step, Deferred deferred, size_t channels);
+// A new tensor a + b.
+Buffer step_add(Step *step, Shape shape, Buffer a, Buffer b);
+// The gradient before an activation whose output is that of `layer`.
+Buffer step_activation_gradient(Step *step, Activation activation, size_t layer, Buffer dy);
 // Adds to the gradient of a layer's output, if that is needed. `shared` if another layer gets the same buffer.
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared);
 
 // NULL if the layer has no such tensor; the gradient also if it is not trainable.
-float *step_weights(const Step *step, const Layer *layer, TensorRole role);
-float *step_weight_gradient(const Step *step, const Layer *layer, TensorRole role);
+float *step_weights(const Step *step, const Layer *layer, size_t role);
+float *step_weight_gradient(const Step *step, const Layer *layer, size_t role);
 // The layer's weights in the plan's narrow copy; NULL without one.
 const void *step_narrow_weights(const Step *step, const Layer *layer);
 // An address in the batch, for this micro-batch's part of an array.
@@ -86,13 +98,3 @@ static inline bool step_needs_gradient(const Step *step, size_t layer) {
 static inline size_t step_count(const Step *step, Shape shape) {
     return step->records * shape_size(shape);
 }
-
-// Passes that several types use, each from the file of the type that owns it.
-
-Buffer add_tensors(Step *step, Shape shape, Buffer a, Buffer b);
-// The gradient before an activation whose output is that of `layer`.
-Buffer activation_gradient(Step *step, Activation activation, size_t layer, Buffer dy);
-// A norm's coefficients from its running statistics, to fold into a convolution with this bias.
-Buffer norm_fold(Step *step, const Layer *norm, const float *bias);
-// Counts the classifier's confusion matrix.
-void count_confusion(Step *step);

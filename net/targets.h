@@ -9,3 +9,11 @@ const TargetFormat *target_format(const Net *net, const Layer *head, const Batch
 bool check_data_shape(const Net *net, const BatchLayout *layout, Error *error);
 // The same name in static storage, or "" if no head can ask for it.
 const char *target_lasting_name(const char *name);
+
+// Whether such batches suit the net: the shape, and each target's presence and width. plan_create checks this too.
+bool net_check_layout(const Net *net, const BatchLayout *layout, Error *error);
+// For each head, how many of the first `valid` records of a batch in host memory are not ignored; with
+// `own_mean`, all of them.
+// Training sets StepState.loss_scales[i] = the head's weight / max(counts[i], 1), with counts summed over ranks.
+void net_count_records(const Net *net, const BatchLayout *layout, const void *batch, size_t valid,
+                       uint64_t counts[MAX_HEADS]);

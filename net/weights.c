@@ -1,11 +1,11 @@
-// Start values and multipliers of weights and biases.
+#include "net/weights.h"
+
 #include "base/random.h"
-#include "net/builder.h"
 
 static const char *const init_words[] = {"he", "xavier", "gaussian", "uniform", "constant", "leela", "identity", NULL};
 static const char *const fan_words[] = {"in", "out", "average", NULL};
 
-const Option init_options[] = {
+static const Option init_options[] = {
     {"init", OPTION_CHOICE, offsetof(InitOptions, kind), "he", .choices = init_words,
      .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` what Leela Zero draws. "
              "With `identity`, each output starts as the input of the same number in its group, or as 0."},
@@ -23,7 +23,7 @@ const Option init_options[] = {
     {0},
 };
 
-const Option rate_options[] = {
+static const Option rate_options[] = {
     {"lr_mult", OPTION_REAL, offsetof(RateOptions, lr_mult), "1", 0, MAX_REAL,
      .help = "Multiplies the learning rate of weights and gammas; 0 freezes the layer and skips its gradient work."},
     {"decay_mult", OPTION_REAL, offsetof(RateOptions, decay_mult), "1", 0, MAX_REAL,
@@ -37,8 +37,8 @@ const Option rate_options[] = {
     {0},
 };
 
-bool check_init_options(Builder *builder) {
-    const InitOptions *init = &builder->init;
+static bool check_init_options(Builder *builder) {
+    const InitOptions *init = builder_keys(builder, &init_keys);
     if (init->kind != INIT_HE && init->kind != INIT_XAVIER)
         builder_warn_unused(builder, "init_fan", "`init = he` or `xavier`");
     if (init->kind != INIT_GAUSSIAN)
@@ -55,21 +55,24 @@ bool check_init_options(Builder *builder) {
     return true;
 }
 
-static double fan_of(const Builder *builder, const NetTensor *tensor) {
+const SharedKeys init_keys = {"Start values", init_options, sizeof(InitOptions), check_init_options};
+const SharedKeys rate_keys = {"Multipliers", rate_options, sizeof(RateOptions), NULL};
+
+static double fan_of(const Builder *builder, const InitOptions *init, const NetTensor *tensor) {
     const double window = tensor->rank == 4 ? (double)tensor->dims[2] * (double)tensor->dims[3] : 1;
     const double fans[] = {[FAN_IN] = window * (double)tensor->dims[1], [FAN_OUT] = window * (double)tensor->dims[0]};
-    const FanKind usual = builder->init.kind == INIT_XAVIER ? FAN_AVERAGE : FAN_IN;
-    const FanKind kind = builder_has(builder, "init_fan") ? builder->init.fan : usual;
+    const FanKind usual = init->kind == INIT_XAVIER ? FAN_AVERAGE : FAN_IN;
+    const FanKind kind = builder_has(builder, "init_fan") ? init->fan : usual;
     return kind == FAN_AVERAGE ? (fans[FAN_IN] + fans[FAN_OUT]) / 2 : fans[kind];
 }
 
 static Filler filler_of(const Builder *builder, const NetTensor *tensor) {
-    const InitOptions *init = &builder->init;
+    const InitOptions *init = builder_keys(builder, &init_keys);
     switch (init->kind) {
     case INIT_HE:
-        return (Filler){.normal = true, .spread = (float)sqrt(2 / fan_of(builder, tensor))};
+        return (Filler){.normal = true, .spread = (float)sqrt(2 / fan_of(builder, init, tensor))};
     case INIT_XAVIER:
-        return (Filler){.spread = (float)sqrt(3 / fan_of(builder, tensor))};
+        return (Filler){.spread = (float)sqrt(3 / fan_of(builder, init, tensor))};
     case INIT_GAUSSIAN:
         return (Filler){.normal = true, .centre = (float)init->mean, .spread = (float)init->std};
     case INIT_UNIFORM:
@@ -84,11 +87,12 @@ static Filler filler_of(const Builder *builder, const NetTensor *tensor) {
 }
 
 bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels) {
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
     NetTensor tensor = {.role = TENSOR_WEIGHT,
                         .rank = rank,
                         .pixels = pixels,
-                        .lr_mult = (float)builder->rates.lr_mult,
-                        .decay_mult = (float)builder->rates.decay_mult};
+                        .lr_mult = (float)rates->lr_mult,
+                        .decay_mult = (float)rates->decay_mult};
     for (size_t i = 0; i < rank; i++)
         tensor.dims[i] = dims[i];
     tensor.filler = filler_of(builder, &tensor);
@@ -96,7 +100,7 @@ bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixel
 }
 
 bool add_bias(Builder *builder, Filler filler) {
-    const RateOptions *rates = &builder->rates;
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
     const bool frozen = rates->lr_mult == 0 && !builder_has(builder, "bias_lr_mult");
     return builder_add_tensor(builder, (NetTensor){.role = TENSOR_BIAS,
                                                    .rank = 1,

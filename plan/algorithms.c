@@ -1,17 +1,15 @@
 #include "plan/algorithms.h"
 
-#include "layers/conv.h"
-
 #include <string.h>
 #include <strings.h>
 
-// Over those that run, as `site`.
-#define FOR_EACH_SITE(program)                                                                         \
-    for (Site *site = (program)->sites; site < (program)->sites + program_site_count(program); site++) \
-        if (site->problem)
+// Over those that run, as `call`.
+#define FOR_EACH_CALL(program)                                                                             \
+    for (ConvCall *call = (program)->calls; call < (program)->calls + program_call_count(program); call++) \
+        if (call->problem)
 
-void sites_clear(Program *program) {
-    memset(program->sites, 0, program_site_count(program) * sizeof(Site));
+void algorithms_clear(Program *program) {
+    memset(program->calls, 0, program_call_count(program) * sizeof(ConvCall));
 }
 
 // Those whose full name or family is `name`.
@@ -40,14 +38,14 @@ static uint32_t last_resorts(const ConvProblem *problem) {
     return set;
 }
 
-// A wish that would leave nothing is not granted.
-static uint32_t narrowed(uint32_t set, uint32_t wish) {
-    return set & wish ? set & wish : set;
+// The preferred candidates in the set, or the whole set if it has none of them.
+static uint32_t preferring(uint32_t set, uint32_t preferred) {
+    return set & preferred ? set & preferred : set;
 }
 
-static const ConvAlgorithm *least_workspace(const Site *site) {
-    const ConvProblem *problem = site->problem;
-    const uint32_t set = narrowed(site->allowed, ~problem->wrong);
+static const ConvAlgorithm *least_workspace(const ConvCall *call) {
+    const ConvProblem *problem = call->problem;
+    const uint32_t set = preferring(call->allowed, ~problem->wrong);
     const ConvAlgorithm *least = NULL;
     for (size_t i = 0; i < problem->count; i++)
         if (set_has(set, i) && (!least || problem->candidates[i].workspace_bytes < least->workspace_bytes))
@@ -55,123 +53,126 @@ static const ConvAlgorithm *least_workspace(const Site *site) {
     return least;
 }
 
-static bool list_site(Program *program, Site *site, size_t records, ConvPass pass, bool deterministic, Error *error) {
-    Device *device = program->plan->device;
-    const Layer *layer = site_layer(program, site);
-    ConvShape shape = layer->conv.shape;
+static bool list_call(Program *program, ConvProblems *problems, ConvCall *call, size_t records, ConvPass pass,
+                      bool deterministic, Error *error) {
+    Device *device = program->device;
+    const Layer *layer = call_layer(program, call);
+    ConvShape shape = layer_conv(layer)->shape;
     shape.batch = records;
-    site->problem = problems_find(&program->plan->schedule->problems, device, &shape, pass, error);
-    if (!site->problem)
+    call->problem = problems_find(problems, device, &shape, pass, error);
+    if (!call->problem)
         return false;
-    for (size_t i = 0; i < site->problem->count; i++)
-        site->allowed |= !deterministic || site->problem->candidates[i].deterministic ? candidate_bit(i) : 0;
-    site->allowed &= ~site->problem->wrong;
-    if (!site->allowed)
+    for (size_t i = 0; i < call->problem->count; i++)
+        call->allowed |= !deterministic || call->problem->candidates[i].deterministic ? candidate_bit(i) : 0;
+    call->allowed &= ~call->problem->wrong;
+    if (!call->allowed)
         return device->runtime.synchronize(device, error) &&
                fail_machine(error, "%s has no working algorithm for the %s pass of %s; use another device",
                             device->name, conv_pass_names[pass], layer->name);
-    site->allowed = narrowed(site->allowed, candidates_named(site->problem, layer->conv.algorithm));
+    call->allowed = preferring(call->allowed, candidates_named(call->problem, layer_conv(layer)->algorithm));
     return true;
 }
 
-bool sites_list(Program *program, bool deterministic, Choices *choices, bool *pinned, Error *error) {
-    const Net *net = program->plan->net;
-    sites_clear(program);
+bool algorithms_list(Program *program, ConvProblems *problems, bool deterministic, Choices *choices, bool *pinned,
+                     Error *error) {
+    const Net *net = program->net;
+    algorithms_clear(program);
     for (size_t i = 0; i < net->layer_count; i++)
         for (ConvPass pass = 0; pass < (program->phase == PHASE_TRAIN ? PASS_COUNT : 1); pass++) {
-            Site *sites = program_sites(program, i, pass);
-            for (size_t size = 0; conv_runs_pass(net, &net->layers[i], pass) && size < program_size_count(program);
+            ConvCall *calls = program_calls(program, i, pass);
+            for (size_t size = 0; layer_runs_pass(net, &net->layers[i], pass) && size < program_size_count(program);
                  size++)
-                if (!list_site(program, &sites[size], program->sizes[size], pass, deterministic, error))
+                if (!list_call(program, problems, &calls[size], program->sizes[size], pass, deterministic, error))
                     return false;
         }
-    FOR_EACH_SITE(program) {
-        const uint32_t stored = *pinned ? choices_candidate(choices, program, site) : 0;
-        *pinned &= (site->allowed & stored) != 0;
-        site->allowed = narrowed(narrowed(site->allowed, stored), ~last_resorts(site->problem));
-        site->chosen = least_workspace(site);
+    FOR_EACH_CALL(program) {
+        const uint32_t stored = *pinned ? choices_candidate(choices, program, call) : 0;
+        *pinned &= (call->allowed & stored) != 0;
+        call->allowed = preferring(preferring(call->allowed, stored), ~last_resorts(call->problem));
+        call->chosen = least_workspace(call);
     }
     return true;
 }
 
-void sites_set_budgets(Program *program, size_t room) {
-    FOR_EACH_SITE(program) {
-        const Site *pass = site - (size_t)(site - program->sites) % MICRO_SIZES;
-        const size_t others = program->arena.live[site->call] - sites_workspace(pass);
-        site->budget = room > others ? room - others : 0;
+void algorithms_set_budgets(Program *program, size_t room) {
+    FOR_EACH_CALL(program) {
+        const ConvCall *pass = call - (size_t)(call - program->calls) % MICRO_SIZES;
+        const size_t others = program->arena.live[call->time] - calls_workspace(pass);
+        call->budget = room > others ? room - others : 0;
     }
 }
 
 // A host applies an epilogue, or adds to a result, at the same small cost in every algorithm.
-static void describe_use(const Program *program, const Site *site) {
-    const Net *net = program->plan->net;
-    const Layer *layer = site_layer(program, site);
+static void describe_use(const Program *program, const ConvCall *call) {
+    const Net *net = program->net;
+    const Layer *layer = call_layer(program, call);
     const Fusion *fusion = &program->fusions[layer - net->layers];
-    ConvProblem *problem = site->problem;
+    ConvProblem *problem = call->problem;
     problem->name = layer->name;
     problem->moments |= fusion->moments;
-    if (program->plan->device->is_host)
+    if (program->device->is_host)
         return;
     problem->epilogue |= !fusion->deferred && (fusion->tail != fusion->anchor || layer_tensor(net, layer, TENSOR_BIAS));
-    if (site->accumulates && !problem->accumulates)
+    if (call->accumulates && !problem->accumulates)
         problem->tried = 0;
-    problem->accumulates |= site->accumulates;
+    problem->accumulates |= call->accumulates;
 }
 
-void sites_ask_tuner(const Program *program) {
-    FOR_EACH_SITE(program) {
-        describe_use(program, site);
-        const uint32_t fitting = site->allowed & candidates_within(site->problem, site->budget);
+void algorithms_ask_tuner(const Program *program) {
+    FOR_EACH_CALL(program) {
+        describe_use(program, call);
+        const uint32_t fitting = call->allowed & candidates_within(call->problem, call->budget);
         if (!set_has_several(fitting))
             continue;
-        site->problem->wanted |= fitting;
-        site->problem->uses++;
+        call->problem->wanted |= fitting;
+        call->problem->uses++;
     }
 }
 
-void sites_tell_choices(const Program *program) {
-    FOR_EACH_SITE(program) {
-        site->problem->chosen |= candidate_bit((size_t)(site->chosen - site->problem->candidates));
+void algorithms_tell_choices(const Program *program) {
+    FOR_EACH_CALL(program) {
+        call->problem->chosen |= candidate_bit((size_t)(call->chosen - call->problem->candidates));
     }
 }
 
 // Whether a candidate outside the set is faster than the chosen one or, for all that is known, might be.
-static bool has_lost(const Site *site, uint32_t set, bool deterministic) {
-    const ConvProblem *problem = site->problem;
-    const size_t chosen = (size_t)(site->chosen - problem->candidates);
+static bool has_lost(const ConvCall *call, uint32_t set, bool deterministic) {
+    const ConvProblem *problem = call->problem;
+    const size_t chosen = (size_t)(call->chosen - problem->candidates);
     for (size_t i = 0; i < problem->count; i++) {
         const bool timed = !deterministic && problem->seconds[i] > 0 && problem->seconds[chosen] > 0;
-        if (set_has(site->allowed & ~set & ~problem->wrong, i) &&
+        if (set_has(call->allowed & ~set & ~problem->wrong, i) &&
             (timed ? problem->seconds[i] < problem->seconds[chosen] : i < chosen))
             return true;
     }
     return false;
 }
 
-size_t sites_choose(Program *program, size_t slack, bool deterministic) {
+size_t algorithms_choose(Program *program, size_t slack, bool deterministic) {
     size_t losses = 0;
-    FOR_EACH_SITE(program) {
-        const ConvAlgorithm *least = least_workspace(site);
-        const size_t budget = max_size(site->budget > slack ? site->budget - slack : 0, least->workspace_bytes);
-        const uint32_t set = site->allowed & candidates_within(site->problem, budget);
+    FOR_EACH_CALL(program) {
+        const ConvAlgorithm *least = least_workspace(call);
+        const size_t budget = max_size(call->budget > slack ? call->budget - slack : 0, least->workspace_bytes);
+        const uint32_t set = call->allowed & candidates_within(call->problem, budget);
         const ConvAlgorithm *best =
-            problem_best(site->problem, narrowed(set & ~site->problem->wrong, ~site->problem->unrecordable));
-        site->chosen = best ? best : least;
-        losses += has_lost(site, set, deterministic);
+            problem_best(call->problem, preferring(set & ~call->problem->wrong, ~call->problem->unrecordable));
+        call->chosen = best ? best : least;
+        losses += has_lost(call, set, deterministic);
     }
     return losses;
 }
 
-void sites_warn_unknown(const Program *program) {
-    const Site *site = program->sites, *end = site + program_site_count(program);
-    while (site < end) {
-        const Layer *layer = site_layer(program, site);
+void algorithms_warn_unknown(const Program *program) {
+    const ConvCall *call = program->calls, *end = call + program_call_count(program);
+    while (call < end) {
+        const Layer *layer = call_layer(program, call);
+        const char *algorithm = layer_conv(layer) ? layer_conv(layer)->algorithm : NULL;
         const ConvProblem *example = NULL;
         bool known = false;
-        for (; site < end && site_layer(program, site)->section == layer->section; site++)
-            if (site->problem && layer->conv.algorithm) { // a section with convolutions starts with one
-                example = example ? example : site->problem;
-                known |= candidates_named(site->problem, layer->conv.algorithm) != 0;
+        for (; call < end && call_layer(program, call)->section == layer->section; call++)
+            if (call->problem && algorithm) { // a section with convolutions starts with one
+                example = example ? example : call->problem;
+                known |= candidates_named(call->problem, algorithm) != 0;
             }
         if (!example || known)
             continue;
@@ -180,7 +181,7 @@ void sites_warn_unknown(const Program *program) {
             snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", i ? ", " : "",
                      example->candidates[i].name);
         config_warning(layer->section, "algorithm",
-                       "no pass has the algorithm `%s` here, so it is ignored; the forward pass has %s",
-                       layer->conv.algorithm, names);
+                       "no pass has the algorithm `%s` here, so it is ignored; the forward pass has %s", algorithm,
+                       names);
     }
 }

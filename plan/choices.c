@@ -18,10 +18,10 @@ static Label program_label(const Program *program) {
     return label;
 }
 
-static Label site_label(const Program *program, const Site *site) {
+static Label call_label(const Program *program, const ConvCall *call) {
     Label label;
-    snprintf(label.text, sizeof label.text, "\n%s %zu %s %s: ", phase_names[program->phase], site->problem->shape.batch,
-             conv_pass_names[site->problem->pass], site_layer(program, site)->name);
+    snprintf(label.text, sizeof label.text, "\n%s %zu %s %s: ", phase_names[program->phase], call->problem->shape.batch,
+             conv_pass_names[call->problem->pass], call_layer(program, call)->name);
     return label;
 }
 
@@ -33,13 +33,13 @@ char *plan_choices(const Plan *plan) {
         return NULL;
     fprintf(out, "device %s", plan->device->identity);
     for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
-        const Program *program = &plan->schedule->programs[phase];
-        if (!program->plan)
+        const Program *program = &plan->state->programs[phase];
+        if (!program->net)
             continue;
         fprintf(out, "%s%zu", program_label(program).text, program->micro_batches);
-        for (const Site *site = program->sites; site < program->sites + program_site_count(program); site++)
-            if (site->problem)
-                fprintf(out, "%s%s", site_label(program, site).text, site->chosen->name);
+        for (const ConvCall *call = program->calls; call < program->calls + program_call_count(program); call++)
+            if (call->problem)
+                fprintf(out, "%s%s", call_label(program, call).text, call->chosen->name);
     }
     fputc('\n', out);
     return memstream_finish(out, &text);
@@ -86,10 +86,10 @@ size_t choices_micro_batches(Choices *choices, const Program *program) {
     return count <= program->layout.capacity ? count : 0;
 }
 
-uint32_t choices_candidate(Choices *choices, const Program *program, const Site *site) {
-    const char *name = find(choices, site_label(program, site));
-    for (size_t i = 0; i < site->problem->count; i++)
-        if (line_is(name, site->problem->candidates[i].name))
+uint32_t choices_candidate(Choices *choices, const Program *program, const ConvCall *call) {
+    const char *name = find(choices, call_label(program, call));
+    for (size_t i = 0; i < call->problem->count; i++)
+        if (line_is(name, call->problem->candidates[i].name))
             return candidate_bit(i);
     return 0;
 }

@@ -5,7 +5,7 @@
 // and the same for `test`.
 #pragma once
 
-#include "net/program.h"
+#include "plan/state.h"
 
 typedef struct {
     const char *text; // NULL if there are none
@@ -16,5 +16,5 @@ typedef struct {
 Choices choices_open(const char *text, const Device *device);
 // 0 if the text has no such phase and batch size.
 size_t choices_micro_batches(Choices *choices, const Program *program);
-// The set that holds the site's stored candidate; empty if there is none.
-uint32_t choices_candidate(Choices *choices, const Program *program, const Site *site);
+// The set that holds the call's stored candidate; empty if there is none.
+uint32_t choices_candidate(Choices *choices, const Program *program, const ConvCall *call);

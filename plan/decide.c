@@ -24,7 +24,7 @@ static BytesText cap_text(const PlanRequest *request) {
 static bool refuse(const Plan *plan, const PlanRequest *request, const char *remedy, Error *error) {
     size_t arena = 0;
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-        arena = max_size(arena, plan->schedule->programs[phase].arena.bytes);
+        arena = max_size(arena, plan->state->programs[phase].arena.bytes);
     const PlanMemory *memory = &plan->memory;
     const size_t blocks = memory->total - memory->other, rest = memory->other + request->outside_bytes;
     return fail_machine(
@@ -55,8 +55,8 @@ static bool run_stage(Plan *plan, const PlanRequest *request, Fit fits[PHASE_COU
                       const char *remedy, Error *error) {
     bool all_fit = !request->byte_limit || plan->memory.total <= request->byte_limit;
     for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
-        Program *program = &plan->schedule->programs[phase];
-        if (!program->plan)
+        Program *program = &plan->state->programs[phase];
+        if (!program->net)
             continue;
         if (!stage(program, &fits[phase], error))
             return false;
@@ -64,7 +64,7 @@ static bool run_stage(Plan *plan, const PlanRequest *request, Fit fits[PHASE_COU
         if (phase == PHASE_TRAIN)
             fits[PHASE_TEST].comfort = max_size(program->arena.bytes, SMALL_ARENA_BYTES);
     }
-    plan->schedule->lacks_room = !all_fit;
+    plan->state->lacks_room = !all_fit;
     if (fits[PHASE_TRAIN].finer)
         return refuse_finer_split(plan, request, fits[PHASE_TRAIN].finer, error);
     return all_fit || refuse(plan, request, remedy, error);
@@ -72,10 +72,10 @@ static bool run_stage(Plan *plan, const PlanRequest *request, Fit fits[PHASE_COU
 
 static void report(const Plan *plan, const PlanRequest *request, const Fit fits[PHASE_COUNT]) {
     const Phase phase = request->train ? PHASE_TRAIN : PHASE_TEST;
-    const Program *program = &plan->schedule->programs[phase];
+    const Program *program = &plan->state->programs[phase];
     const Fit *fit = &fits[phase];
     const BytesText limit = cap_text(request);
-    sites_warn_unknown(program);
+    algorithms_warn_unknown(program);
     if (request->choices && !fit->pinned)
         log_warning("the checkpoint's algorithms are for another %s, so they were chosen anew; rounding will differ",
                     fit->choices.text ? "batch size, memory limit or `algorithm`" : "device, library or thread count");
@@ -96,8 +96,8 @@ static void report(const Plan *plan, const PlanRequest *request, const Fit fits[
 
 static void for_each_program(const Plan *plan, void (*visit)(const Program *)) {
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-        if (plan->schedule->programs[phase].plan)
-            visit(&plan->schedule->programs[phase]);
+        if (plan->state->programs[phase].net)
+            visit(&plan->state->programs[phase]);
 }
 
 // True if the limit has shrunk.
@@ -113,9 +113,9 @@ static bool follow_overhead(Device *device, PlanRequest *request, size_t *overhe
 
 static bool narrow_weights_crowd(const Plan *plan, const PlanRequest *request, const Fit fits[PHASE_COUNT]) {
     const Fit *fit = &fits[request->train ? PHASE_TRAIN : PHASE_TEST];
-    const bool split = fit->squeezed || (!request->micro_batches && fit->pinned &&
-                                         plan->schedule->programs[PHASE_TRAIN].micro_batches > 1);
-    return plan->schedule->problems.narrow && split &&
+    const bool split = fit->squeezed ||
+                       (!request->micro_batches && fit->pinned && plan->state->programs[PHASE_TRAIN].micro_batches > 1);
+    return plan->state->problems.narrow && split &&
            plan->net->block_floats * plan->device->element_bytes > fit->room / NARROW_WEIGHTS_PARTS;
 }
 
@@ -128,26 +128,27 @@ static bool split_batches(Plan *plan, const PlanRequest *request, Fit fits[PHASE
     const size_t room = limit > plan->memory.total ? limit - plan->memory.total : 0;
     fits[PHASE_TRAIN] = fits[PHASE_TEST] = (Fit){.room = room,
                                                  .comfort = room,
+                                                 .problems = &plan->state->problems,
                                                  .deterministic = request->deterministic,
                                                  .choices = choices_open(request->choices, plan->device)};
     fits[PHASE_TRAIN].micro_batches = request->micro_batches;
     fits[PHASE_TRAIN].split = request->split;
     if (!run_stage(plan, request, fits, fit_micro_batches, remedy_for(request), error))
         return false;
-    plan->schedule->lacks_room = narrow_weights_crowd(plan, request, fits);
-    return !plan->schedule->lacks_room || refuse(plan, request, remedy_for(request), error);
+    plan->state->lacks_room = narrow_weights_crowd(plan, request, fits);
+    return !plan->state->lacks_room || refuse(plan, request, remedy_for(request), error);
 }
 
 // `settled` stays false if all must be decided again: in less room, or without an algorithm that has failed.
 static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit fits[PHASE_COUNT], bool *settled,
                         Error *error) {
     Device *device = plan->device;
-    ConvProblems *problems = &plan->schedule->problems;
+    ConvProblems *problems = &plan->state->problems;
     if (!split_batches(plan, request, fits, error))
         return false;
     if (follow_overhead(device, request, overhead))
         return true;
-    for_each_program(plan, sites_ask_tuner);
+    for_each_program(plan, algorithms_ask_tuner);
     const size_t limit = device->is_host ? 0 : request->byte_limit;
     if (!request->deterministic && !problems_tune(problems, device, limit, !request->estimate, error))
         return false;
@@ -157,7 +158,7 @@ static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit 
         return false;
     for (size_t i = 0; i < problems->count; i++)
         problems->items[i]->chosen = 0;
-    for_each_program(plan, sites_tell_choices);
+    for_each_program(plan, algorithms_tell_choices);
     bool sound = true;
     if (!request->estimate && !problems_rehearse(problems, device, limit, &sound, error))
         return false;
@@ -172,12 +173,12 @@ bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *erro
             return false;
     if (!run_stage(plan, request, fits, fit_observers,
                    "raise `micro_batches`, or remove metrics on inner layers, which need copies of their own", error)) {
-        plan->schedule->lacks_room = false; // or a metric could cost the narrow weights, and so change an algorithm
+        plan->state->lacks_room = false; // or a metric could cost the narrow weights, and so change an algorithm
         return false;
     }
     for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
-        plan->micro_batches[phase] = plan->schedule->programs[phase].micro_batches;
-        plan->memory.arena = max_size(plan->memory.arena, plan->schedule->programs[phase].arena.bytes);
+        plan->micro_batches[phase] = plan->state->programs[phase].micro_batches;
+        plan->memory.arena = max_size(plan->memory.arena, plan->state->programs[phase].arena.bytes);
     }
     plan->memory.total += plan->memory.arena;
     report(plan, request, fits);

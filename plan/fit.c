@@ -1,11 +1,12 @@
 #include "plan/fit.h"
 
 #include "plan/algorithms.h"
+#include "plan/walk.h"
 
 #include <string.h>
 
 // Computing the norms' outputs again costs a few percent of a step. A host does it unasked if it saves this much, as
-// its memory is everyone's. A card has its cap for a budget, and does it only to stay within that.
+// its memory is everyone's. A GPU does it only to stay within its memory cap.
 enum { WORTHWHILE_BYTES = 64 << 20, WORTHWHILE_PERCENT = 10 };
 
 // An arena of about the size of a host's caches shares no memory between buffers: then each part is always written by
@@ -20,7 +21,7 @@ static void set_micro_batches(Program *program, size_t count) {
 
 // So that no tensor passes TENSOR_MAX_ELEMENTS.
 static size_t fewest_possible(const Program *program) {
-    const Net *net = program->plan->net;
+    const Net *net = program->net;
     size_t largest = shape_size(program->layout.data.stored);
     for (size_t i = 0; i < net->layer_count; i++)
         largest = max_size(largest, shape_size(net->layers[i].shape));
@@ -31,7 +32,7 @@ static size_t fewest_possible(const Program *program) {
 // Later ones come first, because they wait least.
 static void keep_what_is_free(Program *program) {
     Arena *arena = &program->arena;
-    for (size_t i = program->plan->net->layer_count; i-- > 0;) {
+    for (size_t i = program->net->layer_count; i-- > 0;) {
         const LayerState *state = &program->states[i];
         if (!program->recomputed[i] || state->value == NO_BUFFER)
             continue;
@@ -45,20 +46,19 @@ static void keep_what_is_free(Program *program) {
     }
 }
 
-// Traces with the data and the outputs of batch norms kept, or computed again from the batch and the norms' inputs,
-// which are kept in any case.
+// Traces with some outputs kept, or else computed again from inputs that are kept in any case: those of cheap layers,
+// and of activations whose backward pass needs their input.
 static bool trace_keeping(Program *program, bool keep, Error *error) {
-    const Net *net = program->plan->net;
+    const Net *net = program->net;
     memset(program->recomputed, 0, net->layer_count * sizeof(bool));
     if (keep || program->phase != PHASE_TRAIN)
         return program_trace(program, false, error);
-    program->recomputed[0] = true;
     for (size_t i = 0; i < net->layer_count; i++) {
         const Fusion *chain = &program->fusions[i];
         if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
             program->recomputed[chain->tail] = net->layers[chain->tail].needs_gradient;
-        else if (chain->anchor == i && net->layers[i].kind == LAYER_BATCH_NORM)
-            program->recomputed[chain->tail] = net->layers[i].needs_gradient;
+        else if (chain->anchor == i && layer_is(&net->layers[i], TRAIT_CHEAP))
+            program->recomputed[chain->tail] = i == 0 || net->layers[i].needs_gradient;
     }
     if (!program_trace(program, false, error))
         return false;
@@ -76,14 +76,14 @@ static bool pack(Program *program, Fit *fit, size_t room, Error *error) {
 // Leaves the program traced and packed with the least workspaces.
 static bool try_micro_batches(Program *program, Fit *fit, size_t count, size_t room, Error *error) {
     set_micro_batches(program, count);
-    if (!sites_list(program, fit->deterministic, &fit->choices, &fit->pinned, error))
+    if (!algorithms_list(program, fit->problems, fit->deterministic, &fit->choices, &fit->pinned, error))
         return false;
     return trace_keeping(program, false, error) && pack(program, fit, room, error);
 }
 
 // Without asking the device for algorithms, which can be slow: the fewest that might fit, were there no workspaces.
 static bool lower_bound(Program *program, size_t room, size_t *count, Error *error) {
-    sites_clear(program);
+    algorithms_clear(program);
     size_t high = program->layout.capacity;
     for (size_t middle = *count; *count < high; middle = (*count + high) / 2) {
         set_micro_batches(program, middle);
@@ -126,7 +126,7 @@ static bool settle_count(Program *program, Fit *fit, Error *error) {
         return fail_input(error,
                           "%s: a tensor is too large for fewer than %zu micro-batches, but %s; set `micro_batches = "
                           "%zu` in [train] to split it all the same, or use smaller images",
-                          program->plan->net->layers[1].section->file, least, fit->split.reason, least);
+                          program->net->layers[1].section->file, least, fit->split.reason, least);
     const size_t stored = choices_micro_batches(&fit->choices, program);
     fit->pinned = stored >= least && stored <= most;
     if (fit->pinned && !try_micro_batches(program, fit, stored, fit->room, error))
@@ -148,7 +148,7 @@ static bool settle_count(Program *program, Fit *fit, Error *error) {
 bool fit_micro_batches(Program *program, Fit *fit, Error *error) {
     if (!settle_count(program, fit, error))
         return false;
-    sites_set_budgets(program, fit->room);
+    algorithms_set_budgets(program, fit->room);
     return true;
 }
 
@@ -158,15 +158,15 @@ static bool reconsider_keeping(Program *program, Fit *fit, Error *error) {
     if (!trace_keeping(program, true, error) || !pack(program, fit, fit->room, error))
         return false;
     const size_t keeping = program->arena.bytes;
-    const bool worthwhile = program->plan->device->is_host &&
-                            keeping >= saving + max_size(WORTHWHILE_BYTES, keeping / 100 * WORTHWHILE_PERCENT);
+    const bool worthwhile =
+        program->device->is_host && keeping >= saving + max_size(WORTHWHILE_BYTES, keeping / 100 * WORTHWHILE_PERCENT);
     return (fit->fits && !worthwhile) || (trace_keeping(program, false, error) && pack(program, fit, fit->room, error));
 }
 
 bool fit_algorithms(Program *program, Fit *fit, Error *error) {
     // Budgets take no account of gaps between buffers, so they shrink until the packing fits.
     for (size_t slack = 0;; slack = max_size(2 * slack, program->arena.bytes - fit->room)) {
-        fit->losses = sites_choose(program, slack, fit->deterministic);
+        fit->losses = algorithms_choose(program, slack, fit->deterministic);
         if (!trace_keeping(program, false, error) || !pack(program, fit, fit->room, error))
             return false;
         if (fit->fits)
@@ -179,7 +179,7 @@ bool fit_algorithms(Program *program, Fit *fit, Error *error) {
 bool fit_observers(Program *program, Fit *fit, Error *error) {
     if (!program_trace(program, true, error) || !pack(program, fit, fit->room, error))
         return false;
-    if (program->plan->device->is_host && program->arena.bytes >= SPREAD_LEAST_BYTES)
+    if (program->device->is_host && program->arena.bytes >= SPREAD_LEAST_BYTES)
         arena_spread(&program->arena, min_size(fit->room, SPREAD_MOST_BYTES));
     return true;
 }

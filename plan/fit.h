@@ -12,6 +12,7 @@ typedef struct {
     SplitBounds split;    // on that fewest
     bool deterministic;
     Choices choices;
+    ConvProblems *problems;
 
     // Results.
     bool fits;     // if not, Program.arena.bytes is the least that would

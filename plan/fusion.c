@@ -1,7 +1,5 @@
 #include "plan/fusion.h"
 
-#include "layers/conv.h"
-
 #include <stdlib.h>
 
 typedef struct {
@@ -15,29 +13,22 @@ typedef struct {
     Fusion *fusions;
 } Fuser;
 
-Fusion fusion_alone(const Net *net, size_t layer) {
-    Fusion fusion = {.anchor = layer, .tail = layer, .norm = NET_NONE, .residual = NET_NONE};
-    if (net->layers[layer].kind == LAYER_ACTIVATION)
-        fusion.activation = net->layers[layer].activation;
-    return fusion;
-}
-
 static void count_readers(const Net *net, Readers *readers) {
     for (size_t i = 0; i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
-        for (size_t k = 0; layer->kind != LAYER_ACCURACY && k < layer->input_count; k++)
+        for (size_t k = 0; !layer_is(layer, TRAIT_METRIC) && k < layer->input_count; k++)
             readers[layer->inputs[k]] = (Readers){readers[layer->inputs[k]].count + 1, i};
-        if (layer->kind == LAYER_LOSS && layer->head.target_layer != NET_NONE)
+        if (layer_is(layer, TRAIT_LOSS) && layer->head.target_layer != NET_NONE)
             readers[layer->head.target_layer] = (Readers){readers[layer->head.target_layer].count + 1, i};
     }
 }
 
-// The only reader of the chain's output, if it is of this kind and in no chain yet.
-static const Layer *next_link(const Fuser *fuser, const Fusion *fusion, LayerKind kind) {
+// The only reader of the chain's output, if it has the trait and in no chain yet.
+static const Layer *next_link(const Fuser *fuser, const Fusion *fusion, Trait trait) {
     const Readers readers = fuser->readers[fusion->tail];
     const Layer *reader = &fuser->net->layers[readers.last];
-    return readers.count == 1 && reader->kind == kind && fuser->fusions[readers.last].anchor == readers.last ? reader
-                                                                                                             : NULL;
+    return readers.count == 1 && layer_is(reader, trait) && fuser->fusions[readers.last].anchor == readers.last ? reader
+                                                                                                                : NULL;
 }
 
 static void extend(const Fuser *fuser, Fusion *fusion) {
@@ -45,20 +36,21 @@ static void extend(const Fuser *fuser, Fusion *fusion) {
     fuser->fusions[fusion->tail].anchor = fusion->anchor;
 }
 
-static void grow_chain(const Fuser *fuser, Fusion *fusion, bool from_conv) {
-    const Layer *norm = from_conv ? next_link(fuser, fusion, LAYER_BATCH_NORM) : NULL;
-    if (norm && (!fuser->training || (norm->norm.frozen && !norm->needs_gradient))) {
+static void grow_chain(const Fuser *fuser, Fusion *fusion) {
+    const bool from_conv = layer_is(&fuser->net->layers[fusion->anchor], TRAIT_CONVOLUTION);
+    const Layer *norm = from_conv ? next_link(fuser, fusion, TRAIT_AFFINE) : NULL;
+    if (norm && (!fuser->training || (!layer_is(norm, TRAIT_BATCH_STATISTICS) && !norm->needs_gradient))) {
         extend(fuser, fusion);
         fusion->norm = fusion->tail;
     }
-    const Layer *add = next_link(fuser, fusion, LAYER_ADD);
+    const Layer *add = next_link(fuser, fusion, TRAIT_SUM);
     if (add && add->input_count == 2) {
         fusion->residual = add->inputs[add->inputs[0] == fusion->tail];
         extend(fuser, fusion);
     }
-    const Layer *activation = next_link(fuser, fusion, LAYER_ACTIVATION);
+    const Layer *activation = next_link(fuser, fusion, TRAIT_ACTIVATION);
     if (activation) {
-        fusion->activation = activation->activation;
+        fusion->activation = layer_activation(activation);
         fusion->keeps_preactivation = fuser->training && activation->needs_gradient &&
                                       activation_need(fusion->activation) == NEEDS_INPUT &&
                                       (from_conv || fusion->residual != NET_NONE);
@@ -72,10 +64,10 @@ static void link_to_input(const Fuser *fuser, size_t index) {
     const size_t input = layer->inputs[0];
     Fusion *before = &fuser->fusions[fuser->fusions[input].anchor];
     const Layer *producer = &fuser->net->layers[before->anchor];
-    if (layer->kind == LAYER_BATCH_NORM && !layer->norm.frozen && layer_is_conv(producer))
+    if (layer_is(layer, TRAIT_BATCH_STATISTICS) && layer_is(producer, TRAIT_CONVOLUTION))
         before->moments = true;
     // A batch norm's backward pass finds the sign for itself.
-    if (layer->kind == LAYER_MAX_POOL && fuser->readers[input].count == 1 && producer->kind != LAYER_BATCH_NORM &&
+    if (layer_is(layer, TRAIT_MAXIMUM) && fuser->readers[input].count == 1 && !layer_is(producer, TRAIT_AFFINE) &&
         activation_is_relu_like(before->activation)) {
         before->pool_masks = true;
         fuser->fusions[index].mask = before->activation;
@@ -89,13 +81,13 @@ static bool can_defer(const Fuser *fuser, const Fusion *chain) {
         return false;
     const Layer *producer = &net->layers[chain->anchor];
     const Fusion *reader = &fuser->fusions[fuser->fusions[readers.last].anchor];
-    const LayerKind reader_kind = net->layers[reader->anchor].kind;
-    if (reader_kind == LAYER_BATCH_NORM)
-        return reader->residual == chain->tail && producer->kind == LAYER_BATCH_NORM &&
+    if (layer_is(&net->layers[reader->anchor], TRAIT_AFFINE))
+        return reader->residual == chain->tail && layer_is(producer, TRAIT_AFFINE) &&
                chain->activation.kind == ACTIVATION_NONE;
-    return reader_kind == LAYER_MAX_POOL && pool_can_mask(&net->layers[reader->anchor].pool) &&
-           (producer->kind == LAYER_BATCH_NORM || (layer_is_conv(producer) && !fuser->free_epilogues &&
-                                                   (!fuser->training || activation_is_relu_like(chain->activation))));
+    // In training, only a ReLU's backward pass can do without the convolution's finished output.
+    const bool conv_gains = !fuser->free_epilogues && (!fuser->training || activation_is_relu_like(chain->activation));
+    return layer_is(&net->layers[reader->anchor], TRAIT_FINISHES_INPUT) &&
+           (layer_is(producer, TRAIT_AFFINE) || (layer_is(producer, TRAIT_CONVOLUTION) && conv_gains));
 }
 
 Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
@@ -108,11 +100,10 @@ Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
     }
     count_readers(net, fuser.readers);
     for (size_t i = 0; i < net->layer_count; i++)
-        fuser.fusions[i] = fusion_alone(net, i);
+        fuser.fusions[i] = fusion_alone(net->layers, i);
     for (size_t i = 1; i < net->layer_count; i++) {
-        const Layer *layer = &net->layers[i];
-        if (fuser.fusions[i].anchor == i && (layer_is_conv(layer) || layer->kind == LAYER_BATCH_NORM))
-            grow_chain(&fuser, &fuser.fusions[i], layer_is_conv(layer));
+        if (fuser.fusions[i].anchor == i && layer_is(&net->layers[i], TRAIT_EPILOGUE))
+            grow_chain(&fuser, &fuser.fusions[i]);
         if (training)
             link_to_input(&fuser, i);
     }

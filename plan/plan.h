@@ -46,9 +46,7 @@ typedef struct {
 // statistics included; the others have Net.trainable_floats.
 typedef enum { BLOCK_WEIGHTS, BLOCK_GRADIENTS, BLOCK_STATE_A, BLOCK_STATE_B, BLOCK_AVERAGE, BLOCK_COUNT } Block;
 
-typedef enum { PHASE_TRAIN, PHASE_TEST, PHASE_COUNT } Phase;
-
-typedef struct Schedule Schedule;
+typedef struct PlanState PlanState;
 
 // Read-only to callers. Pointers other than the first two and the last are device addresses.
 typedef struct {
@@ -63,7 +61,7 @@ typedef struct {
     const Segment *segments;  // Net.segments
     void *reserved;           // zeroed, and aligned to DEVICE_ALIGNMENT
     size_t confusion_classes; // 0 if there is no confusion matrix
-    Schedule *schedule;
+    PlanState *state;
 } Plan;
 
 // Plans, tunes and allocates. Under byte_limit it gives up workspace and then the single pass, and says so; what
@@ -110,10 +108,6 @@ void plan_clear_tallies(Plan *plan, Phase phase);
 void plan_read_confusion(Plan *plan, uint32_t *counts);
 // What PlanRequest.outputs[index] yielded for the first `records` of the last plan_infer, as [record][C][H][W].
 void plan_read_output(Plan *plan, size_t index, size_t records, float *values);
-
-typedef struct {
-    double forward, backward;
-} LayerSeconds;
 
 // As plan_train, or plan_infer with the live weights, but waits after each layer and adds its time to
 // seconds[Net.layer_count]. Layer 0 is the unpacking of the batch.

@@ -1,6 +1,7 @@
 // Tensors, tallies and outputs between a plan's device and the host, in the order that files use.
-#include "net/program.h"
+#include "net/weights.h"
 #include "plan/elements.h"
+#include "plan/state.h"
 
 // to[row][j][i] = from[row][i][j], for i < major and j < minor.
 static void transpose(float *to, const float *from, size_t rows, size_t major, size_t minor) {
@@ -17,16 +18,16 @@ static size_t row_floats(const NetTensor *tensor) {
 // Whole rows that fit half of the staging room.
 static size_t piece_floats(const Plan *plan, const NetTensor *tensor, size_t first) {
     const size_t row = row_floats(tensor);
-    return min_size(plan->schedule->staging_floats / 2 / row * row, tensor->count - first);
+    return min_size(plan->state->staging_floats / 2 / row * row, tensor->count - first);
 }
 
 // It uses the first half of the staging room.
 static void write_piece(Plan *plan, Block block, const NetTensor *tensor, size_t first, const float *values) {
     const size_t row = row_floats(tensor), count = piece_floats(plan, tensor, first);
-    plan->schedule->narrowed = BLOCK_COUNT;
+    plan->state->narrowed = BLOCK_COUNT;
     if (tensor->pixels > 1) {
-        transpose(plan->schedule->staging, values, count / row, row / tensor->pixels, tensor->pixels);
-        values = plan->schedule->staging;
+        transpose(plan->state->staging, values, count / row, row / tensor->pixels, tensor->pixels);
+        values = plan->state->staging;
     }
     plan->device->runtime.upload(plan->device, plan->blocks[block] + tensor->offset + first, values,
                                  count * sizeof(float));
@@ -38,7 +39,7 @@ void plan_write_tensor(Plan *plan, Block block, const NetTensor *tensor, const f
 }
 
 void plan_initialise(Plan *plan, uint64_t seed) {
-    float *values = plan->schedule->staging + plan->schedule->staging_floats / 2;
+    float *values = plan->state->staging + plan->state->staging_floats / 2;
     for (const NetTensor *tensor = plan->net->tensors; tensor < plan->net->tensors + plan->net->tensor_count; tensor++)
         for (size_t first = 0; first < tensor->count; first += piece_floats(plan, tensor, first)) {
             net_fill_tensor(tensor, seed, first, piece_floats(plan, tensor, first), values);
@@ -47,24 +48,24 @@ void plan_initialise(Plan *plan, uint64_t seed) {
 }
 
 void plan_reset_average(Plan *plan) {
-    if (plan->schedule->narrowed == BLOCK_AVERAGE)
-        plan->schedule->narrowed = BLOCK_COUNT;
+    if (plan->state->narrowed == BLOCK_AVERAGE)
+        plan->state->narrowed = BLOCK_COUNT;
     plan->device->runtime.copy(plan->device, plan->blocks[BLOCK_AVERAGE], plan->blocks[BLOCK_WEIGHTS],
                                plan->net->block_floats * sizeof(float));
 }
 
 void plan_use_weights(Plan *plan, Block weights) {
-    if (plan->narrow_weights && plan->schedule->narrowed != weights)
+    if (plan->narrow_weights && plan->state->narrowed != weights)
         plan->device->operations.narrow(
             plan->device, &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
-    plan->schedule->narrowed = weights;
+    plan->state->narrowed = weights;
 }
 
 void plan_read_tensor(Plan *plan, Block block, const NetTensor *tensor, float *values) {
     const size_t row = row_floats(tensor);
     for (size_t first = 0; first < tensor->count; first += piece_floats(plan, tensor, first)) {
         const size_t count = piece_floats(plan, tensor, first);
-        float *to = tensor->pixels > 1 ? plan->schedule->staging : values + first;
+        float *to = tensor->pixels > 1 ? plan->state->staging : values + first;
         plan->device->runtime.download(plan->device, to, plan->blocks[block] + tensor->offset + first,
                                        count * sizeof(float));
         if (tensor->pixels > 1)
@@ -73,12 +74,12 @@ void plan_read_tensor(Plan *plan, Block block, const NetTensor *tensor, float *v
 }
 
 void plan_read_output(Plan *plan, size_t index, size_t records, float *values) {
-    const Output *output = &plan->schedule->outputs[index];
+    const Output *output = &plan->state->programs[PHASE_TEST].outputs[index];
     const Shape shape = plan->net->layers[output->layer].shape;
     const size_t size = shape_size(shape), element_bytes = plan->device->element_bytes;
-    float *staging = plan->schedule->staging;
+    float *staging = plan->state->staging;
     for (size_t first = 0; first < records;) {
-        const size_t count = min_size(plan->schedule->staging_floats / size, records - first);
+        const size_t count = min_size(plan->state->staging_floats / size, records - first);
         plan->device->runtime.download(plan->device, staging, output->values + first * size * element_bytes,
                                        count * size * element_bytes);
         elements_to_floats(staging, count * size, element_bytes);
@@ -88,7 +89,7 @@ void plan_read_output(Plan *plan, size_t index, size_t records, float *values) {
 }
 
 static Tally *tallies_of(const Plan *plan, Phase phase) {
-    return plan->schedule->tallies + (size_t)phase * MAX_HEADS;
+    return plan->state->tallies + (size_t)phase * MAX_HEADS;
 }
 
 static size_t confusion_bytes(const Plan *plan) {
@@ -106,10 +107,11 @@ void plan_write_tallies(Plan *plan, Phase phase, const Tally tallies[MAX_HEADS])
 void plan_clear_tallies(Plan *plan, Phase phase) {
     plan->device->runtime.zero(plan->device, tallies_of(plan, phase), MAX_HEADS * sizeof(Tally));
     if (phase == PHASE_TEST && plan->confusion_classes)
-        plan->device->runtime.zero(plan->device, plan->schedule->confusion, confusion_bytes(plan));
+        plan->device->runtime.zero(plan->device, plan->state->programs[PHASE_TEST].confusion, confusion_bytes(plan));
 }
 
 void plan_read_confusion(Plan *plan, uint32_t *counts) {
     if (plan->confusion_classes)
-        plan->device->runtime.download(plan->device, counts, plan->schedule->confusion, confusion_bytes(plan));
+        plan->device->runtime.download(plan->device, counts, plan->state->programs[PHASE_TEST].confusion,
+                                       confusion_bytes(plan));
 }

@@ -1,6 +1,8 @@
-// The order of a step: micro-batch by micro-batch, forward through the layers and back.
+#include "plan/walk.h"
+
 #include "base/clock.h"
 #include "net/step.h"
+#include "plan/state.h"
 
 #include <string.h>
 
@@ -33,23 +35,30 @@ static void copy_output(Step *step, const Output *output) {
                                    step->records * record_bytes);
 }
 
+static void count_confusion(Step *step) {
+    const Head head = step_head(step, &step->net->layers[step->net->classifier]);
+    AccuracyOp op = {.head = head, .top_k = 1, .confusion = step->program->confusion};
+    op.head.tally = step->tracing ? NULL : step->tallies + (size_t)(TALLIES_UNREAD - PHASE_TEST) * MAX_HEADS;
+    STEP_CALL(step, accuracy, &op);
+}
+
 // Observers run as early as they can, wherever the file has them, so that they keep no tensor alive.
 static void observe(Step *step, size_t after) {
     const Net *net = step->net;
-    const Plan *plan = step->program->plan;
+    const Program *program = step->program;
     step->observing = true;
     for (size_t i = 0; runs_heads(step) && i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->kind != LAYER_LOSS && head_is_ready_after(head) == after) {
+        if (!layer_is(head, TRAIT_LOSS) && head_is_ready_after(head) == after) {
             head->type->forward(step, head, &step->program->fusions[net->heads[i]]);
             lap(step, net->heads[i], false);
         }
     }
-    if (!step->training && runs_heads(step) && plan->confusion_classes && after == net->classifier)
+    if (program->counts_confusion && runs_heads(step) && after == net->classifier)
         count_confusion(step);
-    for (size_t i = 0; !step->training && i < plan->schedule->output_count; i++)
-        if (plan->schedule->outputs[i].layer == after)
-            copy_output(step, &plan->schedule->outputs[i]);
+    for (size_t i = 0; i < program->output_count; i++)
+        if (program->outputs[i].layer == after)
+            copy_output(step, &program->outputs[i]);
     step->observing = false;
 }
 
@@ -63,7 +72,7 @@ static void walk_forward(Step *step) {
     for (size_t i = 0; i < step->net->layer_count; i++) {
         const Layer *layer = &step->net->layers[i];
         const Fusion *chain = chain_ending(step, i);
-        if (chain && (!layer_is_head(layer) || (layer->kind == LAYER_LOSS && runs_heads(step)))) {
+        if (chain && (!layer_is_head(layer) || (layer_is(layer, TRAIT_LOSS) && runs_heads(step)))) {
             step_deferred(step, i);
             lap(step, chain->anchor, false);
         }
@@ -97,20 +106,25 @@ static void walk_micro_batch(Step *step) {
         walk_backward(step);
 }
 
-static Step step_of(const Plan *plan, Phase phase, const void *batch) {
-    return (Step){.net = plan->net,
-                  .device = plan->device,
-                  .program = &plan->schedule->programs[phase],
-                  .training = phase == PHASE_TRAIN,
+static Step step_of(Program *program, const void *batch) {
+    return (Step){.net = program->net,
+                  .device = program->device,
+                  .program = program,
+                  .training = program->phase == PHASE_TRAIN,
                   .tracing = !batch,
                   .observers = true,
-                  .batch = batch,
-                  .weights = BLOCK_WEIGHTS,
-                  .tallies = batch ? plan->schedule->tallies + (size_t)phase * MAX_HEADS : NULL};
+                  .batch = batch};
 }
 
-static void walk_batch(Plan *plan, Step *step) {
-    plan_use_weights(plan, step->weights);
+static void walk_batch(Plan *plan, Step *step, Block weights) {
+    plan_use_weights(plan, weights);
+    step->arena = plan->state->arena;
+    step->weights = plan->blocks[weights];
+    step->gradients = plan->blocks[BLOCK_GRADIENTS];
+    step->narrow_weights = plan->narrow_weights;
+    step->seed = plan->state->seed;
+    step->tallies =
+        plan->state->tallies + (size_t)(step->measuring ? TALLIES_UNREAD : step->program->phase) * MAX_HEADS;
     const Program *program = step->program;
     for (size_t i = 0; i < program->micro_batches; i++) {
         step->records = program->sizes[i >= program->layout.capacity % program->micro_batches];
@@ -121,7 +135,7 @@ static void walk_batch(Plan *plan, Step *step) {
 }
 
 bool program_trace(Program *program, bool observers, Error *error) {
-    Step step = step_of(program->plan, program->phase, NULL);
+    Step step = step_of(program, NULL);
     step.observers = observers;
     step.records = program->sizes[0];
     arena_clear(&program->arena);
@@ -130,14 +144,13 @@ bool program_trace(Program *program, bool observers, Error *error) {
 }
 
 void plan_train(Plan *plan, const void *batch) {
-    Step step = step_of(plan, PHASE_TRAIN, batch);
-    walk_batch(plan, &step);
+    Step step = step_of(&plan->state->programs[PHASE_TRAIN], batch);
+    walk_batch(plan, &step, BLOCK_WEIGHTS);
 }
 
 void plan_infer(Plan *plan, const void *batch, Block weights) {
-    Step step = step_of(plan, PHASE_TEST, batch);
-    step.weights = weights;
-    walk_batch(plan, &step);
+    Step step = step_of(&plan->state->programs[PHASE_TEST], batch);
+    walk_batch(plan, &step, weights);
 }
 
 void plan_measure_statistics(Plan *plan, const void *batch, size_t number) {
@@ -147,20 +160,18 @@ void plan_measure_statistics(Plan *plan, const void *batch, size_t number) {
                                    plan->blocks[BLOCK_WEIGHTS] + net->trainable_floats,
                                    (net->block_floats - net->trainable_floats) * sizeof(float));
     if (number == 0)
-        plan->schedule->narrowed = BLOCK_COUNT;
-    Step step = step_of(plan, PHASE_TRAIN, batch);
-    step.weights = BLOCK_AVERAGE;
-    step.tallies = plan->schedule->tallies + (size_t)TALLIES_UNREAD * MAX_HEADS;
+        plan->state->narrowed = BLOCK_COUNT;
+    Step step = step_of(&plan->state->programs[PHASE_TRAIN], batch);
     step.measuring = true;
     step.measured_before = number * step.program->layout.capacity;
-    walk_batch(plan, &step);
+    walk_batch(plan, &step, BLOCK_AVERAGE);
 }
 
 void plan_profile(Plan *plan, Phase phase, const void *batch, LayerSeconds *seconds) {
-    Step step = step_of(plan, phase, batch);
+    Step step = step_of(&plan->state->programs[phase], batch);
     Error later;
     plan->device->runtime.synchronize(plan->device, &later);
     step.seconds = seconds;
     step.clock = clock_seconds();
-    walk_batch(plan, &step);
+    walk_batch(plan, &step, BLOCK_WEIGHTS);
 }

@@ -1,7 +1,7 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
-#include "interop/tensor_dims.h"
+#include "interop/model.h"
 #include "trainer/checksum.h"
 #include "trainer/config_changes.h"
 #include "trainer/process.h"

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "layers/batch_norm.h"
 #include "trainer/signals.h"
 
 #include <stdlib.h>

@@ -121,7 +121,7 @@ FiguresText metrics_text(const Net *net, const Tally *tallies) {
         if (tallies[i].count == 0 || (net->loss_count == 1 && layer->head.weight == 1))
             continue;
         const size_t used = strlen(result.text);
-        snprintf(result.text + used, sizeof result.text - used, layer->kind == LAYER_LOSS ? ", %s %.5g" : ", %s %.4f",
+        snprintf(result.text + used, sizeof result.text - used, layer_is(layer, TRAIT_LOSS) ? ", %s %.5g" : ", %s %.4f",
                  layer->name, metrics_figure(&tallies[i]));
     }
     return result;

@@ -4,7 +4,10 @@
 #include "trainer/metrics.h"
 #include "trainer/ranks.h"
 
+#include "layers/accuracy.h"
+#include "layers/registry.h"
 #include <ctype.h>
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +18,9 @@ static size_t default_head(const Net *net) {
     size_t best_place = SIZE_MAX;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *layer = &net->layers[net->heads[i]];
-        if (layer->kind != LAYER_ACCURACY)
+        if (layer->type != &accuracy_type)
             continue;
-        const size_t place = layer->head.top_k + (layer->inputs[0] == net->output ? 0 : TENSOR_MAX_ELEMENTS);
+        const size_t place = accuracy_top_k(layer) + (layer->inputs[0] == net->output ? 0 : TENSOR_MAX_ELEMENTS);
         if (place < best_place) {
             best = i;
             best_place = place;
@@ -28,7 +31,8 @@ static size_t default_head(const Net *net) {
 
 static Monitor monitor_of(const Net *net, size_t head, bool averaged) {
     const Layer *layer = head == NET_NONE ? NULL : &net->layers[net->heads[head]];
-    return (Monitor){layer ? layer->name : "loss", head, averaged, .rises = layer && layer->kind == LAYER_ACCURACY};
+    return (Monitor){layer ? layer->name : "loss", head, averaged,
+                     .rises = layer && layer_is(layer, TRAIT_HIGHER_IS_BETTER)};
 }
 
 bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "gpu/gpu.h"
+#include "net/targets.h"
 #include "trainer/device_step.h"
 #include "trainer/optimizer.h"
 

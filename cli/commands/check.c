@@ -18,7 +18,7 @@ static void print_layers(const Net *net) {
             snprintf(parameters, sizeof parameters, "%zu", layer_parameter_count(net, layer));
         if (layer->flops > 0)
             snprintf(flops, sizeof flops, "%.3f", layer->flops / 1e6);
-        printf("%-*s  %-12s %-*s", width, layer->name, layer->type_name, layer->input_count ? 14 : 0, shape);
+        printf("%-*s  %-12s %-*s", width, layer->name, layer->type->name, layer->input_count ? 14 : 0, shape);
         if (layer->input_count)
             printf(" %11s %10s", parameters, flops);
         for (size_t i = 0; i < layer->input_count; i++)

@@ -1,47 +1,34 @@
 // ctrain export
-#include "interop/onnx/export.h"
 #include "base/file.h"
 #include "cli/output_file.h"
 #include "cli/setup/setup.h"
-#include "interop/caffe/weights.h"
-#include "interop/leela/leela.h"
+#include "interop/format.h"
 
 #include <stdlib.h>
 
-typedef struct {
-    const char *name;
-    const char *ending; // of a file name that implies the format, or NULL
-    DataUse use;        // DATA_FOR_PREDICT if the file holds the input's normalisation, and so needs the mean image
-    bool (*write)(const Model *, const char *path, Error *);
-} ExportFormat;
+static const InteropFormat safetensors_format = {"safetensors", ".safetensors", true, .export = checkpoint_export};
+static const InteropFormat *const formats[] = {&leela_format, &caffe_format, &onnx_format, &safetensors_format};
 
-static const ExportFormat formats[] = {
-    {"leelaz", NULL, DATA_FOR_SHAPES, leela_export},
-    {"caffe", ".caffemodel", DATA_FOR_SHAPES, caffe_export},
-    {"onnx", ".onnx", DATA_FOR_PREDICT, onnx_export},
-    {"safetensors", ".safetensors", DATA_FOR_PREDICT, checkpoint_export},
-};
-
-static bool write_model(Setup *setup, const ExportFormat *format, Error *error) {
+static bool write_model(Setup *setup, const InteropFormat *format, Error *error) {
     const Session *session = &setup->session;
     float *values = calloc(session->net.block_floats + 1, sizeof(float));
     char *target = path_resolve(setup->flags->out);
     const BatchLayout layout = data_layout(session->data, 1);
     const Model model = {&session->net, &session->config, &layout, session->data, values};
     const bool done = ((values && target) || fail_memory(error)) &&
-                      weights_file_read(&setup->weights, NULL, values, error) && format->write(&model, target, error);
+                      weights_file_read(&setup->weights, NULL, values, error) && format->export(&model, target, error);
     free(target);
     free(values);
     return done;
 }
 
 // By --format, or else by the ending of --out. `format` stays NULL if neither tells.
-static bool choose_format(const Flags *flags, const ExportFormat **format, Error *error) {
+static bool choose_format(const Flags *flags, const InteropFormat **format, Error *error) {
     const char *names[LENGTH(formats) + 1] = {0};
     for (size_t i = 0; i < LENGTH(formats); i++) {
-        names[i] = formats[i].name;
-        if (flags->out && formats[i].ending && path_ends_with(flags->out, formats[i].ending))
-            *format = &formats[i];
+        names[i] = formats[i]->name;
+        if (flags->out && formats[i]->ending && path_ends_with(flags->out, formats[i]->ending))
+            *format = formats[i];
     }
     if (!flags->format)
         return true;
@@ -49,12 +36,12 @@ static bool choose_format(const Flags *flags, const ExportFormat **format, Error
     const Option option = {.name = "format", .kind = OPTION_CHOICE, .choices = names};
     if (!option_parse_value(&option, flags->format, &index, error))
         return fail_within(error, "--format");
-    *format = &formats[index];
+    *format = formats[index];
     return true;
 }
 
 static bool command_export(const Flags *flags, Error *error) {
-    const ExportFormat *format = NULL;
+    const InteropFormat *format = NULL;
     if (!choose_format(flags, &format, error))
         return false;
     if (!flags->weights || !flags->out)
@@ -66,7 +53,8 @@ static bool command_export(const Flags *flags, Error *error) {
     if (!format)
         return fail_input(error, "export needs a format; add --format leelaz, caffe, onnx or safetensors");
     Setup setup = {0};
-    const bool done = output_file_check(&output, error) && setup_open(&setup, flags, format->use, error) &&
+    const bool done = output_file_check(&output, error) &&
+                      setup_open(&setup, flags, format->normalises ? DATA_FOR_PREDICT : DATA_FOR_SHAPES, error) &&
                       output_file_spares_data(&output, &setup.session.config, error) &&
                       write_model(&setup, format, error);
     setup_close(&setup);

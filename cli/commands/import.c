@@ -1,11 +1,12 @@
 // ctrain import
-#include "interop/caffe/import.h"
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "cli/flags.h"
 #include "cli/output_file.h"
-#include "interop/leela/leela.h"
-#include "interop/weights.h"
+#include "interop/format.h"
+#include "interop/weights_file.h"
+#include "layers/registry.h"
+#include "net/build.h"
 #include "trainer/train_options.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ static bool verify(const char *text, Error *error) {
     Net net = {0};
     const bool sound = train_options_parse(&train, &config, true, error) &&
                        (!shape_text || (option_parse_value(&shape_option, shape_text, &shape, error) &&
-                                        net_build(&net, &config, shape, error)));
+                                        net_build(&net, &layer_registry, &config, shape, error)));
     net_free(&net);
     config_free(&config);
     return sound;
@@ -31,7 +32,7 @@ static bool verify(const char *text, Error *error) {
 
 static char *import_prototxt(const char *path, const char *out, Error *error) {
     char *folder = path_folder(out ? out : ".");
-    char *text = folder || fail_memory(error) ? caffe_import(path, folder, error) : NULL;
+    char *text = folder || fail_memory(error) ? caffe_format.import(path, folder, error) : NULL;
     free(folder);
     if (!text || verify(text, error))
         return text;
@@ -46,7 +47,7 @@ static char *import_file(const char *path, const char *out, Error *error) {
     if (!weights_kind(path, &kind, &not_weights))
         return import_prototxt(path, out, error);
     if (kind == WEIGHTS_LEELAZ)
-        return leela_import(path, error);
+        return leela_format.import(path, ".", error);
     error_set(error, STATUS_INPUT, "%s: %s weights need no import; give them with --weights%s", path,
               kind == WEIGHTS_CAFFE ? "Caffe's" : "safetensors",
               kind == WEIGHTS_CAFFE ? ", and import the prototxt" : "");

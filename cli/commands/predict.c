@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/print.h"
 #include "cli/setup/setup.h"
+#include "layers/registry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -31,7 +32,7 @@ typedef struct {
 static const Layer *loss_of(const Net *net, size_t layer) {
     for (size_t i = net->head_count; i-- > 0;) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->kind == LAYER_LOSS && head->inputs[0] == layer)
+        if (layer_is(head, TRAIT_LOSS) && head->inputs[0] == layer)
             return head;
     }
     return NULL;
@@ -42,15 +43,15 @@ static OutputKind output_kind(const Net *net) {
     const Layer *output = &net->layers[net->output];
     if (net->classifier != NET_NONE)
         return OUTPUT_LOGITS;
-    if (output->kind == LAYER_SOFTMAX && shape_pixels(output->shape) == 1)
+    if (output->type == &softmax_type && shape_pixels(output->shape) == 1)
         return OUTPUT_PROBABILITIES;
     const bool single = shape_size(output->shape) == 1;
     const Layer *loss = loss_of(net, net->output);
     if (loss)
-        return loss->head.loss != LOSS_SIGMOID ? OUTPUT_VALUES : single ? OUTPUT_BINARY_LOGIT : OUTPUT_SEPARATE_LOGITS;
-    const bool sigmoid = output->kind == LAYER_ACTIVATION && output->activation.kind == ACTIVATION_SIGMOID;
+        return loss->head.link != LINK_SIGMOID ? OUTPUT_VALUES : single ? OUTPUT_BINARY_LOGIT : OUTPUT_SEPARATE_LOGITS;
+    const bool sigmoid = layer_activation(output).kind == ACTIVATION_SIGMOID;
     loss = sigmoid ? loss_of(net, output->inputs[0]) : NULL;
-    if (!loss || loss->head.loss != LOSS_SIGMOID)
+    if (!loss || loss->head.link != LINK_SIGMOID)
         return OUTPUT_VALUES;
     return single ? OUTPUT_BINARY_PROBABILITY : OUTPUT_PROBABILITIES;
 }

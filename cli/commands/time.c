@@ -132,7 +132,7 @@ static json_t *layer_json(const Timing *timing, size_t index) {
     const Plan *plan = timing->setup.runner.plan;
     const Layer *layers = plan->net->layers;
     const size_t host = plan_fused_into(plan, timing->phase, index);
-    return json_pack("{ss ss sf sf ss* ss* ss* ss*}", "name", layers[index].name, "type", layers[index].type_name,
+    return json_pack("{ss ss sf sf ss* ss* ss* ss*}", "name", layers[index].name, "type", layers[index].type->name,
                      "forward_seconds", timing->layers[index].forward, "backward_seconds",
                      timing->layers[index].backward, "algorithm",
                      plan_algorithm(plan, timing->phase, index, PASS_FORWARD), "data_gradient_algorithm",
@@ -166,7 +166,7 @@ static void print_layer(const Timing *timing, size_t index, int width) {
     const Plan *plan = timing->setup.runner.plan;
     const Layer *layer = &plan->net->layers[index];
     const size_t host = plan_fused_into(plan, timing->phase, index);
-    printf("%-*s  %-12s", width, layer->name, layer->type_name);
+    printf("%-*s  %-12s", width, layer->name, layer->type->name);
     if (host != index) {
         printf(" %10s %11s  fused into %s\n", "", "", plan->net->layers[host].name);
         return;

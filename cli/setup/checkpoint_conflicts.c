@@ -4,6 +4,8 @@
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"
 #include "data/data.h"
+#include "layers/registry.h"
+#include "net/build.h"
 #include "trainer/config_changes.h"
 
 #include <stdlib.h>
@@ -32,54 +34,20 @@ bool conflicts_in_input(const Config *config, const Config *stored, const Flags 
     return true;
 }
 
-static uint64_t with_pair(uint64_t hash, Pair pair) {
-    return random_bits(random_bits(hash, pair.h), pair.w);
-}
-
-static uint64_t with_real(uint64_t hash, float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return random_bits(hash, bits);
-}
-
-// Adds the settings that affect inference to the hash.
-static uint64_t with_settings(uint64_t hash, const Layer *layer) {
-    const ConvShape *conv = &layer->conv.shape;
-    const LrnShape *lrn = &layer->lrn;
-    switch (layer->kind) {
-    case LAYER_CONV:
-        hash = with_pair(with_pair(hash, conv->kernel), conv->stride);
-        return random_bits(with_pair(with_pair(hash, conv->pad), conv->dilation), conv->groups);
-    case LAYER_MAX_POOL:
-    case LAYER_AVG_POOL:
-        hash = with_pair(with_pair(hash, layer->pool.kernel), layer->pool.pad);
-        return shape_pixels(layer->shape) == 1 ? hash : with_pair(hash, layer->pool.stride);
-    case LAYER_BATCH_NORM:
-        return with_real(hash, layer->norm.epsilon);
-    case LAYER_LRN:
-        hash = with_real(with_real(with_real(hash, lrn->alpha), lrn->beta), lrn->k);
-        return with_pair(hash, (Pair){lrn->size, lrn->within});
-    case LAYER_ACTIVATION:
-        return with_real(hash, layer->activation.kind == ACTIVATION_LEAKY_RELU ? layer->activation.slope : 0);
-    default:
-        return hash;
-    }
-}
-
 // For each layer, a hash of the function that leads from the data to its output. The caller frees them.
 static uint64_t *hash_layers(const Net *net) {
     uint64_t *hashes = calloc(net->layer_count, sizeof *hashes);
     for (size_t i = 1; hashes && i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
-        uint64_t hash = with_settings(random_key(layer->shape.c, layer->type_name), layer);
-        hash = with_pair(hash, (Pair){layer->shape.h, layer->shape.w});
-        for (TensorRole role = 0; role <= TENSOR_RUNNING_VARIANCE; role++)
-            if (layer_tensor(net, layer, role))
+        uint64_t hash = random_key(layer->fingerprint, layer->type->name);
+        hash = random_bits(random_bits(random_bits(hash, layer->shape.c), layer->shape.h), layer->shape.w);
+        for (size_t role = 0; role < LAYER_MAX_TENSORS; role++)
+            if (layer_tensor(net, layer, role) && !layer_tensor(net, layer, role)->training_only)
                 hash = random_key(hash, layer_tensor(net, layer, role)->name);
         for (size_t k = 0; k < layer->input_count; k++) // the order of a sum's terms does not count
-            hash = layer->kind == LAYER_ADD ? hash + random_mix(hashes[layer->inputs[k]])
-                                            : random_bits(hash, hashes[layer->inputs[k]]);
-        hashes[i] = layer->kind == LAYER_DROPOUT ? hashes[layer->inputs[0]] : hash;
+            hash = layer_is(layer, TRAIT_SUM) ? hash + random_mix(hashes[layer->inputs[k]])
+                                              : random_bits(hash, hashes[layer->inputs[k]]);
+        hashes[i] = layer_is(layer, TRAIT_IDENTITY_IN_TESTS) ? hashes[layer->inputs[0]] : hash;
     }
     return hashes;
 }
@@ -125,9 +93,9 @@ static bool compare_nets(const Net *net, const Net *trained, const Config *store
     bool ok = (hashes && known) || fail_memory(error);
     for (size_t i = 1; ok && i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
-        const bool has_tensors = layer->tensors[TENSOR_WEIGHT] != NET_NONE || layer->kind == LAYER_BATCH_NORM;
-        const bool bound = has_tensors || layer->kind == LAYER_LOSS || config_section(stored, layer->section->name);
-        if (bound && layer->kind != LAYER_ACCURACY && layer->kind != LAYER_DROPOUT &&
+        const bool has_tensors = layer->tensors[TENSOR_WEIGHT] != NET_NONE || layer_is(layer, TRAIT_AFFINE);
+        const bool bound = has_tensors || layer_is(layer, TRAIT_LOSS) || config_section(stored, layer->section->name);
+        if (bound && !layer_is(layer, TRAIT_METRIC) && !layer_is(layer, TRAIT_IDENTITY_IN_TESTS) &&
             !is_among(hashes[i], known, trained->layer_count))
             ok = fail_layer(net, layer, stored, error);
     }
@@ -142,7 +110,7 @@ bool conflicts_in_layers(const Net *net, const Config *config, Config *stored, c
     if (config_same_layers(stored, config))
         return true;
     Net trained;
-    if (!net_build(&trained, stored, net->layers[0].shape, error))
+    if (!net_build(&trained, &layer_registry, stored, net->layers[0].shape, error))
         return false;
     const bool ok = compare_nets(net, &trained, stored, error);
     net_free(&trained);

@@ -6,7 +6,9 @@
 #include "cli/setup/overrides.h"
 #include "cli/setup/resumed_flags.h"
 #include "interop/weights.h"
-#include "net/type.h"
+#include "interop/weights_file.h"
+#include "layers/registry.h"
+#include "net/section.h"
 #include "trainer/config_changes.h"
 #include "trainer/folder/run_folder.h"
 
@@ -181,7 +183,7 @@ static bool check_sections(const Config *config, Error *error) {
             continue;
         if (section->line == 0 && !config_entry(section, "type"))
             return fail_made_by_flag(config, section, error);
-        if (!layer_type_of(section, error))
+        if (!section_type(&layer_registry, section, error))
             return false;
     }
     return true;

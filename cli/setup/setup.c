@@ -6,6 +6,9 @@
 #include "cli/setup/device_choice.h"
 #include "cli/setup/final_config.h"
 #include "cli/setup/overrides.h"
+#include "layers/registry.h"
+#include "net/build.h"
+#include "net/targets.h"
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
 
@@ -77,7 +80,8 @@ static bool open_data_and_net(Session *session, const Flags *flags, DataUse use,
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
     session->data = data_open(config, &request, error);
-    return session->data && net_build(&session->net, config, data_layout(session->data, 1).data.shape, error);
+    return session->data &&
+           net_build(&session->net, &layer_registry, config, data_layout(session->data, 1).data.shape, error);
 }
 
 // Images are decoded to the channels that the weights have, unless the config says otherwise.
@@ -155,7 +159,7 @@ bool setup_expect_labels(Setup *setup, Error *error) {
     const BatchLayout layout = data_layout(session->data, 1);
     if (!net_check_layout(net, &layout, error))
         return false;
-    LabelRule rules[NET_MAX_TARGETS];
+    LabelRule rules[MAX_HEADS];
     size_t count = 0;
     for (const NetTarget *target = net->targets; target < net->targets + net->target_count; target++)
         if (target->class_count > 0 && strcmp(target->name, "label") == 0)

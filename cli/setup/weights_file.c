@@ -1,7 +1,7 @@
 #include "cli/setup/weights_file.h"
 
 #include "base/log.h"
-#include "interop/caffe/weights.h"
+#include "interop/weights_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +28,7 @@ static const char *stated_order(const Session *session, const Weights *weights) 
     if (session->checkpoint.path)
         return config_value(config_section(&session->stored, "data"), "channel_order");
     if (weights->kind == WEIGHTS_CAFFE)
-        return caffe_stated_order(weights->caffe_name);
+        return weights->stated_order;
     const char *text = weights->safetensors ? safetensors_metadata(weights->safetensors, "config") : NULL;
     Config config;
     Error foreign;
@@ -46,7 +46,7 @@ static const char *usual_order(const Session *session, const Weights *weights) {
     if (!data_notes(session->data).caffe_order)
         return NULL;
     if (weights->kind == WEIGHTS_CAFFE)
-        return weights->caffe_name ? "bgr" : NULL;
+        return weights->caffe.name ? "bgr" : NULL;
     return session->order_given ? NULL : "rgb";
 }
 

@@ -1,8 +1,8 @@
 #include "cli/setup/weights_match.h"
 
 #include "base/log.h"
-#include "interop/tensor_dims.h"
-#include "layers/conv.h"
+#include "interop/model.h"
+#include "layers/batch_norm.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,19 +86,19 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
 
 // The tensor that decides whether the layer counts as loaded, or NULL. A missing bias, gamma or beta changes little.
 static const NetTensor *main_tensor(const Net *net, const Layer *layer) {
-    return layer_tensor(net, layer, layer_is_conv(layer) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
+    return layer_tensor(net, layer, layer_is(layer, TRAIT_CONVOLUTION) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
 }
 
 static bool is_loaded(const WeightsMatch *match, const Layer *layer) {
     const NetTensor *tensor = main_tensor(match->net, layer);
     // A batch norm that is not frozen measures its statistics again, so a loaded gamma is enough.
     const NetTensor *gamma = layer_tensor(match->net, layer, TENSOR_WEIGHT);
-    const bool measures = layer->kind == LAYER_BATCH_NORM && !layer->norm.frozen;
+    const bool measures = layer_is(layer, TRAIT_BATCH_STATISTICS);
     return tensor && (weights_match(match, tensor) || (measures && gamma && weights_match(match, gamma)));
 }
 
 static bool is_frozen(const Net *net, const Layer *layer) {
-    return layer_is_conv(layer) && layer_tensor(net, layer, TENSOR_WEIGHT)->lr_mult == 0;
+    return layer_is(layer, TRAIT_CONVOLUTION) && layer_tensor(net, layer, TENSOR_WEIGHT)->lr_mult == 0;
 }
 
 // `fresh = false` overrules an `init`.
@@ -110,7 +110,7 @@ static bool has_own_init(const Layer *layer) {
 static bool init_marks_new_layers(const WeightsMatch *match) {
     const Net *net = match->net;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
-        if (layer_is_conv(layer) && is_loaded(match, layer) && !config_entry(layer->section, "init"))
+        if (layer_is(layer, TRAIT_CONVOLUTION) && is_loaded(match, layer) && !config_entry(layer->section, "init"))
             return true;
     return false;
 }
@@ -144,7 +144,7 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
     const Layer *first = NULL;
     const Layer *misnamed = NULL;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
-        loaded += layer_is_conv(layer) && is_loaded(match, layer);
+        loaded += layer_is(layer, TRAIT_CONVOLUTION) && is_loaded(match, layer);
         if (!main_tensor(net, layer) || is_loaded(match, layer) || layer->fresh == FRESH_TRUE ||
             (init_marks && has_own_init(layer)))
             continue;
@@ -153,8 +153,8 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
         if (feeds[layer - net->layers])
             return fail_fresh(match, layer, "would start from new values and spoil the loaded layers after it", error);
         first = first ? first : layer;
-        fresh += layer_is_conv(layer);
-        if (layer_is_conv(layer) && file_has_unused_twin(match, main_tensor(net, layer)) && twins++ == 0)
+        fresh += layer_is(layer, TRAIT_CONVOLUTION);
+        if (layer_is(layer, TRAIT_CONVOLUTION) && file_has_unused_twin(match, main_tensor(net, layer)) && twins++ == 0)
             misnamed = layer;
     }
     // Caffe's users rename a head of one or two layers to train it from scratch. More than that suggests wrong names.
@@ -173,7 +173,7 @@ bool weights_match_check_fresh(const WeightsMatch *match, Error *error) {
     for (size_t i = net->layer_count; i-- > 0;)
         for (size_t k = 0; k < net->layers[i].input_count; k++)
             feeds[net->layers[i].inputs[k]] |=
-                feeds[i] || (layer_is_conv(&net->layers[i]) && is_loaded(match, &net->layers[i]));
+                feeds[i] || (layer_is(&net->layers[i], TRAIT_CONVOLUTION) && is_loaded(match, &net->layers[i]));
     const bool ok = check_fresh_layers(match, feeds, error);
     free(feeds);
     return ok;
@@ -193,7 +193,7 @@ size_t weights_match_channels(const WeightsMatch *match) {
     const size_t channels = net->layers[0].shape.c;
     const size_t other = channels == 1 ? 3 : 1;
     const Layer *layer = net->layers;
-    while (layer < net->layers + net->layer_count && !layer_is_conv(layer))
+    while (layer < net->layers + net->layer_count && !layer_is(layer, TRAIT_CONVOLUTION))
         layer++;
     if (layer == net->layers + net->layer_count || (match->starts_run && layer->fresh == FRESH_TRUE))
         return 0;

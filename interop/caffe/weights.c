@@ -1,10 +1,12 @@
 // A convolution or dense layer is one Caffe layer: weights, bias. A batch norm is two: BatchNorm (the sum of means,
 // the sum of variances, and the weight that both are divided by) and Scale (gamma, beta).
-#include "interop/caffe/weights.h"
-
 #include "base/file.h"
 #include "base/log.h"
+#include "interop/caffe/import.h"
 #include "interop/channel_swap.h"
+#include "interop/format.h"
+#include "layers/batch_norm.h"
+#include "layers/registry.h"
 
 #include <stdlib.h>
 
@@ -30,7 +32,7 @@ static CaffeName caffe_name(const Layer *layer, bool scale) {
 }
 
 static bool has_weights(const Layer *layer) {
-    return layer->kind == LAYER_CONV || layer->kind == LAYER_DENSE || layer->kind == LAYER_BATCH_NORM;
+    return layer->type == &conv_type || layer->type == &dense_type || layer->type == &batch_norm_type;
 }
 
 typedef struct {
@@ -49,7 +51,7 @@ static Dims blob_dims(const CaffeBlob *blob, size_t rank) {
     return dims;
 }
 
-static bool list_blob(Listing *listing, const Layer *layer, TensorRole role, const CaffeBlob *blob, float factor) {
+static bool list_blob(Listing *listing, const Layer *layer, size_t role, const CaffeBlob *blob, float factor) {
     const NetTensor *tensor = layer_tensor(listing->net, layer, role);
     return weights_add_role(listing->weights, layer, role, blob_dims(blob, tensor ? tensor->rank : 1),
                             (WeightsOrigin){.blob = blob, .factor = factor}, listing->error);
@@ -86,7 +88,7 @@ static bool list_statistics(Listing *listing, const Layer *layer) {
 }
 
 static bool list_layer(Listing *listing, const Layer *layer) {
-    const bool norm = layer->kind == LAYER_BATCH_NORM;
+    const bool norm = layer->type == &batch_norm_type;
     const CaffeLayer *found = take_layer(listing, caffe_name(layer, norm), 1, 2);
     for (size_t i = 0; found && i < found->blob_count; i++)
         if (!list_blob(listing, layer, i ? TENSOR_BIAS : TENSOR_WEIGHT, &found->blobs[i], 1))
@@ -108,7 +110,14 @@ static bool list_rest(Listing *listing, const CaffeLayer *layer) {
     return true;
 }
 
-bool caffe_list_weights(Weights *weights, const CaffeModel *file, const Net *net, Error *error) {
+static bool list_weights(Weights *weights, const Net *net, Error *error) {
+    CaffeModel *file = &weights->caffe;
+    if (!file_read(weights->path, INT32_MAX, &weights->content, error))
+        return false;
+    if (!caffe_model_parse(weights->content.data, weights->content.size, file, error))
+        return fail_within(error, "%s", weights->path);
+    if (file->name && strncmp(file->name, NAME_START, strlen(NAME_START)) == 0)
+        weights->stated_order = strcmp(file->name + strlen(NAME_START), "rgb") == 0 ? "rgb" : "bgr";
     Listing listing = {weights, file, net, calloc(file->layer_count, sizeof(bool)), error};
     bool done = listing.taken || fail_memory(error);
     for (size_t i = 0; done && i < net->layer_count; i++)
@@ -116,7 +125,7 @@ bool caffe_list_weights(Weights *weights, const CaffeModel *file, const Net *net
     for (size_t i = 0; done && i < file->layer_count; i++)
         done = listing.taken[i] || list_rest(&listing, &file->layers[i]);
     free(listing.taken);
-    return done;
+    return done || fail_within(error, "%s", weights->path);
 }
 
 // `values` times `factor`, or just the factor if they are NULL.
@@ -143,14 +152,14 @@ static void put_statistics(ProtoWriter *writer, const Model *model, const Layer 
 }
 
 static void put_layer(ProtoWriter *writer, const Model *model, const Layer *layer) {
-    const bool norm = layer->kind == LAYER_BATCH_NORM;
+    const bool norm = layer->type == &batch_norm_type;
     if (norm)
         put_statistics(writer, model, layer);
     const NetTensor *weight = layer_tensor(model->net, layer, TENSOR_WEIGHT);
     const float *bias = model_values(model, layer, TENSOR_BIAS);
     if (!weight && !bias)
         return;
-    const char *type = layer->kind == LAYER_CONV ? "Convolution" : "InnerProduct";
+    const char *type = layer->type == &conv_type ? "Convolution" : "InnerProduct";
     const size_t start = caffe_model_begin_layer(writer, caffe_name(layer, norm).text, norm ? "Scale" : type);
     if (weight) {
         const Dims dims = tensor_dims(weight);
@@ -161,12 +170,6 @@ static void put_layer(ProtoWriter *writer, const Model *model, const Layer *laye
     if (bias)
         put_channels(writer, layer->shape.c, bias, 1);
     proto_end(writer, start);
-}
-
-const char *caffe_stated_order(const char *net_name) {
-    if (!net_name || strncmp(net_name, NAME_START, strlen(NAME_START)) != 0)
-        return NULL;
-    return strcmp(net_name + strlen(NAME_START), "rgb") == 0 ? "rgb" : "bgr";
 }
 
 static bool write_model(const Model *model, const char *order, const char *path, Error *error) {
@@ -193,8 +196,11 @@ static bool write_model(const Model *model, const char *order, const char *path,
 }
 
 // Caffe's image layers deliver BGR, so a net that was trained on RGB images is reordered for that.
-bool caffe_export(const Model *model, const char *path, Error *error) {
+static bool export(const Model *model, const char *path, Error *error) {
     const Net *net = model->net;
+    for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
+        if (!has_weights(&net->layers[tensor->layer]))
+            return fail_input(error, "%s has no place in a .caffemodel; export to another format", tensor->name);
     const char *order =
         net->layers[0].shape.c == 3 ? config_value(config_section(model->config, "data"), "channel_order") : NULL;
     if (!order || strcasecmp(order, "bgr") == 0 || !data_notes(model->data).caffe_order)
@@ -209,3 +215,5 @@ bool caffe_export(const Model *model, const char *path, Error *error) {
     log_info("the weights are reordered for Caffe's BGR images, so its mean_value lines go blue, green, red");
     return write_model(model, "bgr", path, error);
 }
+
+const InteropFormat caffe_format = {"caffe", ".caffemodel", false, caffe_import, list_weights, export};

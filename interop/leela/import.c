@@ -1,7 +1,7 @@
-// The config that a Leela Zero weights file implies.
-#include "interop/leela/leela.h"
+#include "interop/leela/import.h"
 
 #include "base/file.h"
+#include "formats/leelaz.h"
 
 #include <stdlib.h>
 
@@ -33,7 +33,8 @@ static void print_config(FILE *out, const LeelazNet *net) {
             net->blocks ? "tower" : "stem");
 }
 
-char *leela_import(const char *path, Error *error) {
+char *leela_import(const char *path, const char *folder, Error *error) {
+    (void)folder;
     LeelazNet net;
     if (!leelaz_read(path, &net, error))
         return NULL;

@@ -1,5 +1,9 @@
-// Finds the engine's stages in a net, and moves weights between the two.
-#include "interop/leela/leela.h"
+// A net's tensors from and to the Leela Zero engine's weights, matched by the net's structure, not by names.
+#include "formats/leelaz.h"
+#include "interop/format.h"
+#include "interop/leela/import.h"
+#include "layers/batch_norm.h"
+#include "layers/registry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -28,7 +32,7 @@ static const Layer *input_of(const Net *net, const Layer *layer, size_t index) {
     do {
         layer = &net->layers[layer->inputs[index]];
         index = 0;
-    } while (layer->kind == LAYER_DROPOUT);
+    } while (layer_is(layer, TRAIT_IDENTITY_IN_TESTS));
     return layer;
 }
 
@@ -39,21 +43,17 @@ static void require(Walk *walk, const Layer *layer, bool fits, const char *wante
     }
 }
 
-static bool is_activation(const Layer *layer, ActivationKind kind) {
-    return layer->kind == LAYER_ACTIVATION && layer->activation.kind == kind;
-}
-
 // Each of the next functions passes what it is named for, and returns the layer before that.
 static const Layer *pass_relu(Walk *walk, const Layer *layer) {
-    require(walk, layer, is_activation(layer, ACTIVATION_RELU), "a ReLU");
+    require(walk, layer, layer_activation(layer).kind == ACTIVATION_RELU, "a ReLU");
     return input_of(walk->net, layer, 0);
 }
 
-static const Layer *pass_stage(Walk *walk, const Layer *layer, LayerKind kind) {
-    const Layer *norm = kind == LAYER_CONV && layer->kind == LAYER_BATCH_NORM ? layer : NULL;
+static const Layer *pass_stage(Walk *walk, const Layer *layer, const LayerType *type) {
+    const Layer *norm = type == &conv_type && layer->type == &batch_norm_type ? layer : NULL;
     if (norm)
         layer = input_of(walk->net, layer, 0);
-    require(walk, layer, layer->kind == kind, kind == LAYER_CONV ? "a convolution" : "a dense layer");
+    require(walk, layer, layer->type == type, type == &conv_type ? "a convolution" : "a dense layer");
     require(walk, layer, walk->count < MAX_STAGES, "the data, after at most 256 blocks");
     if (!walk->misfit)
         walk->stages[walk->count++] = (Stage){layer, norm};
@@ -61,27 +61,27 @@ static const Layer *pass_stage(Walk *walk, const Layer *layer, LayerKind kind) {
 }
 
 static const Layer *pass_head(Walk *walk, const Layer *layer) {
-    return pass_stage(walk, pass_relu(walk, pass_stage(walk, layer, LAYER_DENSE)), LAYER_CONV);
+    return pass_stage(walk, pass_relu(walk, pass_stage(walk, layer, &dense_type)), &conv_type);
 }
 
 static const Layer *pass_block(Walk *walk, const Layer *sum) {
     require(walk, sum, sum->input_count == 2, "a sum of two inputs");
     const Layer *first = input_of(walk->net, sum, 0), *second = input_of(walk->net, sum, 1);
     const Layer *skip = first < second ? first : second, *branch = first < second ? second : first;
-    const Layer *start = pass_stage(walk, pass_relu(walk, pass_stage(walk, branch, LAYER_CONV)), LAYER_CONV);
+    const Layer *start = pass_stage(walk, pass_relu(walk, pass_stage(walk, branch, &conv_type)), &conv_type);
     require(walk, sum, start == skip, "the sum of a block's input and its second convolution");
     return start;
 }
 
 static void walk_net(Walk *walk, const Layer *policy, const Layer *value) {
-    const Layer *hidden = pass_relu(walk, pass_stage(walk, input_of(walk->net, value, 0), LAYER_DENSE));
+    const Layer *hidden = pass_relu(walk, pass_stage(walk, input_of(walk->net, value, 0), &dense_type));
     const Layer *tower = pass_head(walk, hidden);
     require(walk, policy, pass_head(walk, policy) == tower, "a head on the same tower as the value's");
     const Layer *layer = pass_relu(walk, tower);
-    while (layer->kind == LAYER_ADD && !walk->misfit)
+    while (layer_is(layer, TRAIT_SUM) && !walk->misfit)
         layer = pass_relu(walk, pass_block(walk, layer));
-    layer = pass_stage(walk, layer, LAYER_CONV);
-    require(walk, layer, layer->kind == LAYER_DATA, "the data");
+    layer = pass_stage(walk, layer, &conv_type);
+    require(walk, layer, layer->type == &data_type, "the data");
 }
 
 static const Stage *stage_at(const Walk *walk, size_t index) {
@@ -93,8 +93,8 @@ static bool check_stage(const Net *net, const Layer *layer, const Dims *wanted, 
     if (!dims_equal(&dims, wanted))
         return fail_config(error, layer->section, NULL, "%s has weights of shape %s where Leela Zero has %s; change it",
                            layer->name, dims_format(&dims).text, dims_format(wanted).text);
-    const ConvShape *conv = &layer->conv.shape;
-    if (layer->kind == LAYER_CONV &&
+    const ConvShape *conv = &layer_conv(layer)->shape;
+    if (layer->type == &conv_type &&
         (conv->stride.h * conv->stride.w * conv->dilation.h * conv->dilation.w != 1 || conv->out.h != LEELA_SIDE ||
          conv->out.w != LEELA_SIDE || conv->in.h != LEELA_SIDE || conv->in.w != LEELA_SIDE))
         return fail_config(
@@ -108,9 +108,9 @@ static bool match(Walk *walk, const Net *net, LeelazNet *size, Error *error) {
     *walk = (Walk){.net = net};
     const Layer *policy = NULL, *value = NULL;
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
-        if (layer->kind == LAYER_DENSE && layer->shape.c == LEELA_MOVES)
+        if (layer->type == &dense_type && layer->shape.c == LEELA_MOVES)
             policy = layer;
-        if (is_activation(layer, ACTIVATION_TANH) && shape_size(layer->shape) == 1)
+        if (layer_activation(layer).kind == ACTIVATION_TANH && shape_size(layer->shape) == 1)
             value = layer;
     }
     if (!policy || !value)
@@ -123,7 +123,7 @@ static bool match(Walk *walk, const Net *net, LeelazNet *size, Error *error) {
         return fail_input(error,
                           "the config is no Leela Zero net: it has %s (%s) where the engine has %s; compare "
                           "it with configs/leela-6x128.ini",
-                          walk->misfit->name, walk->misfit->type_name, walk->wanted);
+                          walk->misfit->name, walk->misfit->type->name, walk->wanted);
     *size = (LeelazNet){.blocks = (walk->count - 6) / 2, .filters = stage_at(walk, 0)->linear->shape.c};
     for (size_t i = 0; i < walk->count; i++) {
         const LeelazStage stage = leelaz_stage(size, i);
@@ -149,13 +149,13 @@ static void convert_unit(const LeelazNet *file, const LeelazStage *stored, const
         if (norm->tensors[TENSOR_BIAS] == NET_NONE)
             mean[c] -= bias[c];
         bias[c] = (float)(bias[c] / deviation);
-        variance[c] += (float)LEELAZ_EPSILON - norm->norm.epsilon;
+        variance[c] += (float)LEELAZ_EPSILON - (float)norm_settings(norm)->epsilon;
     }
 }
 
 static bool list_stage(Weights *weights, const LeelazNet *file, size_t index, const Stage *stage, Error *error) {
     const LeelazStage stored = leelaz_stage(file, index);
-    if (stage->linear->kind == LAYER_CONV)
+    if (stage->linear->type == &conv_type)
         convert_unit(file, &stored, stage->norm);
     const Dims channels = {1, {stored.dims.sizes[0]}};
     const WeightsOrigin kernel = {.values = leelaz_tensor(file, &stored, LEELAZ_WEIGHTS)};
@@ -172,13 +172,14 @@ static bool list_stage(Weights *weights, const LeelazNet *file, size_t index, co
     };
     for (size_t role = 0; role < LENGTH(origins); role++)
         if (stage->norm->tensors[role] != NET_NONE &&
-            !weights_add_role(weights, stage->norm, (TensorRole)role, channels, origins[role], error))
+            !weights_add_role(weights, stage->norm, role, channels, origins[role], error))
             return false;
     return stage->linear->tensors[TENSOR_BIAS] == NET_NONE ||
            weights_add_role(weights, stage->linear, TENSOR_BIAS, channels, (WeightsOrigin){.factor = 0}, error);
 }
 
-bool leela_list_weights(Weights *weights, LeelazNet *file, const Net *net, Error *error) {
+// It changes the values to the net's conventions. The listed tensors point into them.
+static bool list_stages(Weights *weights, LeelazNet *file, const Net *net, Error *error) {
     Walk walk;
     LeelazNet size;
     if (!match(&walk, net, &size, error))
@@ -194,7 +195,14 @@ bool leela_list_weights(Weights *weights, LeelazNet *file, const Net *net, Error
     return true;
 }
 
-static double channel_value(const Model *model, const Layer *layer, TensorRole role, size_t channel, double absent) {
+static bool list_weights(Weights *weights, const Net *net, Error *error) {
+    LeelazNet file = {0};
+    const bool read = leelaz_read(weights->path, &file, error);
+    weights->content.data = (char *)file.values;
+    return read && (list_stages(weights, &file, net, error) || fail_within(error, "%s", weights->path));
+}
+
+static double channel_value(const Model *model, const Layer *layer, size_t role, size_t channel, double absent) {
     const float *values = layer ? model_values(model, layer, role) : NULL;
     return values ? values[channel] : absent;
 }
@@ -207,12 +215,12 @@ static void export_stage(const Model *model, const Stage *stage, const LeelazNet
     for (size_t c = 0; c < channels; c++) {
         const double input_bias = channel_value(model, stage->linear, TENSOR_BIAS, c, 0);
         bias[c] = (float)input_bias;
-        if (stage->linear->kind == LAYER_DENSE)
+        if (stage->linear->type == &dense_type)
             continue;
         const double variance = channel_value(model, stage->norm, TENSOR_RUNNING_VARIANCE, c, 1);
         const double deviation = sqrt(variance + (float)LEELAZ_EPSILON);
         const double gain = channel_value(model, stage->norm, TENSOR_WEIGHT, c, 1) * deviation /
-                            sqrt(variance + (stage->norm ? stage->norm->norm.epsilon : 0));
+                            sqrt(variance + (stage->norm ? (float)norm_settings(stage->norm)->epsilon : 0));
         for (size_t i = c * row; i < (c + 1) * row; i++)
             weights[i] = (float)(weights[i] * gain);
         bias[c] = (float)(channel_value(model, stage->norm, TENSOR_BIAS, c, 0) * deviation);
@@ -222,7 +230,7 @@ static void export_stage(const Model *model, const Stage *stage, const LeelazNet
     }
 }
 
-bool leela_export(const Model *model, const char *path, Error *error) {
+static bool export(const Model *model, const char *path, Error *error) {
     Walk walk;
     LeelazNet file;
     if (!match(&walk, model->net, &file, error))
@@ -249,3 +257,5 @@ bool leela_export(const Model *model, const char *path, Error *error) {
     free(file.values);
     return done;
 }
+
+const InteropFormat leela_format = {"leelaz", NULL, false, leela_import, list_weights, export};

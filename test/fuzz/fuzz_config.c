@@ -1,6 +1,8 @@
 // INI text, each value as every kind of option, and the net that it describes.
 #include "base/file.h"
 #include "config/options.h"
+#include "layers/registry.h"
+#include "net/build.h"
 #include "net/net.h"
 #include "test/fuzz/fuzz.h"
 
@@ -43,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t i = 0; values && i < values->entry_count; i++)
         parse_as_every_kind(values->entries[i].value);
     Net net;
-    if (accepted(net_build(&net, &config, (Shape){3, 19, 19}, &error), &error))
+    if (accepted(net_build(&net, &layer_registry, &config, (Shape){3, 19, 19}, &error), &error))
         net_free(&net);
     config_free(&config);
     return 0;

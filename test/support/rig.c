@@ -2,6 +2,9 @@
 
 #include "base/random.h"
 #include "device/reference/reference.h"
+#include "layers/registry.h"
+#include "net/build.h"
+#include "net/targets.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,7 +62,7 @@ bool rig_try(Rig *rig, const char *text, RigOptions options) {
         *bar = '\n';
     const bool parsed = config_parse(&rig->config, ini, strlen(ini), "net.ini", &rig->error);
     free(ini);
-    if (!parsed || !net_build(&rig->net, &rig->config, rig->layout.data.shape, &rig->error))
+    if (!parsed || !net_build(&rig->net, &layer_registry, &rig->config, rig->layout.data.shape, &rig->error))
         return false;
     options.request.train = options.test_only ? NULL : &rig->layout;
     options.request.test = &rig->layout;

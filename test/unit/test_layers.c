@@ -1,7 +1,7 @@
 // Each layer type's gradients, what its keys do, and what the builder refuses.
 #include "base/log.h"
 #include "cpu/cpu.h"
-#include "net/type.h"
+#include "layers/registry.h"
 #include "test/support/rig.h"
 
 #include <math.h>
@@ -59,13 +59,14 @@ static bool is_sample_of(const char *sample, const LayerType *type) {
 }
 
 static void check_type(const LayerType *type, Device *device) {
+    const bool is_head = type->traits & (TRAIT_LOSS | TRAIT_METRIC);
     size_t checked = 0;
     for (size_t i = 0; i < LENGTH(samples); i++) {
         if (!is_sample_of(samples[i], type))
             continue;
         char text[512];
         snprintf(text, sizeof text, "[other]|" CONV "|[before]|%s|[subject]|%s%s",
-                 type->takes[KEYS_HEAD] ? "type=dense|units=3" : CONV, samples[i], type->takes[KEYS_HEAD] ? "" : HEAD);
+                 is_head ? "type=dense|units=3" : CONV, samples[i], is_head ? "" : HEAD);
         Rig rig;
         rig_open(&rig, text, (RigOptions){.device = device, .request.deterministic = true});
         rig_check_gradients(&rig, 12);
@@ -74,6 +75,8 @@ static void check_type(const LayerType *type, Device *device) {
     }
     if (!checked)
         fail_msg("the type %s has no entry in `samples`", type->name);
+    if (!is_head && type->forward && !type->onnx)
+        fail_msg("the type %s has no `onnx` hook", type->name);
 }
 
 static void every_type_matches_finite_differences(void **state) {
@@ -81,9 +84,9 @@ static void every_type_matches_finite_differences(void **state) {
     Error error;
     Device *cpu = cpu_open(1, &error);
     assert_non_null(cpu);
-    for (size_t i = 0; i < layer_type_count; i++) {
-        check_type(layer_types[i], NULL);
-        check_type(layer_types[i], cpu);
+    for (size_t i = 0; i < layer_registry.count; i++) {
+        check_type(layer_registry.types[i], NULL);
+        check_type(layer_registry.types[i], cpu);
     }
     cpu->runtime.close(cpu);
 }

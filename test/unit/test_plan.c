@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "cpu/cpu.h"
 #include "device/reference/reference.h"
-#include "net/program.h"
+#include "plan/state.h"
 #include "test/support/rig.h"
 
 #include <stdlib.h>
@@ -201,7 +201,7 @@ static void open_stem_and_block(Rig *rig, const char *stem, Form form, RigOption
 static size_t deferred_count(const Rig *rig) {
     size_t count = 0;
     for (size_t i = 0; i < rig->net.layer_count; i++)
-        count += rig->plan->schedule->programs[PHASE_TRAIN].fusions[i].deferred;
+        count += rig->plan->state->programs[PHASE_TRAIN].fusions[i].deferred;
     return count;
 }
 
@@ -226,7 +226,7 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
             open_stem_and_block(&other, stem, form, options);
             assert_int_equal(deferred_count(&plain), i % 2 || strstr(stem, "batch_norm") ? 2 : 1);
             assert_int_equal(deferred_count(&other), form == SEPARATED ? 0 : deferred_count(&plain));
-            const LayerState *sum = &plain.plan->schedule->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum.relu")];
+            const LayerState *sum = &plain.plan->state->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum.relu")];
             assert_int_not_equal(sum->signs, NO_BUFFER);
             assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
             rig_close(&plain);
@@ -331,16 +331,16 @@ static void assert_no_overlap(const Plan *plan, const Arena *arena) {
 
 // Gives every buffer memory of its own, full of NaNs. The caller frees it.
 static void *share_nothing(Rig *rig) {
-    Schedule *schedule = rig->plan->schedule;
+    PlanState *state = rig->plan->state;
     size_t bytes = 0;
-    for (Program *program = schedule->programs; program < schedule->programs + PHASE_COUNT; program++)
+    for (Program *program = state->programs; program < state->programs + PHASE_COUNT; program++)
         for (Buffer i = 1; i < program->arena.count; i++) {
             program->arena.buffers[i].offset = bytes;
             bytes += program->arena.buffers[i].bytes;
         }
-    schedule->arena = aligned_alloc(DEVICE_ALIGNMENT, max_size(bytes, DEVICE_ALIGNMENT));
-    assert_non_null(schedule->arena);
-    return memset(schedule->arena, 0xff, bytes);
+    state->arena = aligned_alloc(DEVICE_ALIGNMENT, max_size(bytes, DEVICE_ALIGNMENT));
+    assert_non_null(state->arena);
+    return memset(state->arena, 0xff, bytes);
 }
 
 static void live_buffers_never_overlap(void **state) {
@@ -351,7 +351,7 @@ static void live_buffers_never_overlap(void **state) {
         open_graph(&packed, seed, form, options);
         open_graph(&spread, seed, form, options);
         for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-            assert_no_overlap(packed.plan, &packed.plan->schedule->programs[phase].arena);
+            assert_no_overlap(packed.plan, &packed.plan->state->programs[phase].arena);
         void *memory = share_nothing(&spread);
         assert_same_results(&packed, &spread, 0);
         free(memory);
@@ -370,7 +370,7 @@ static void computing_again_to_save_memory_changes_no_bit(void **state) {
         const PlanRequest request = {.micro_batches = 1, .byte_limit = roomy.plan->memory.total - 1};
         if (rig_try(&tight, text, (RigOptions){.request = request}) && tight.plan->micro_batches[PHASE_TEST] == 1) {
             assert_true(tight.plan->memory.total <= request.byte_limit);
-            assert_no_overlap(tight.plan, &tight.plan->schedule->programs[PHASE_TRAIN].arena);
+            assert_no_overlap(tight.plan, &tight.plan->state->programs[PHASE_TRAIN].arena);
             rig_start(&tight);
             assert_same_results(&roomy, &tight, 0);
             saved++;

@@ -1,6 +1,7 @@
 // Targets that do not suit the loss or metric that reads them.
 #include "trainer/checks/checks.h"
 
+#include "layers/registry.h"
 #include "net/bounds.h"
 #include "net/targets.h"
 
@@ -47,21 +48,21 @@ static bool check_reach(const Net *net, const Layer *head, const Values *values,
     return fail_config(
         error, head->section, NULL,
         "%s runs from %g to %g, but the `%s` of [%s] yields only %g to %g; remove that, or scale the targets",
-        values->name, values->least, values->greatest, bounds.cause->type_name, layer_section_name(bounds.cause),
+        values->name, values->least, values->greatest, bounds.cause->type->name, layer_section_name(bounds.cause),
         bounds.low, bounds.high);
 }
 
 static bool check_values(const Net *net, const Layer *head, const Values *values, Error *error) {
-    if (head->kind == LAYER_ACCURACY)
+    if (head->type == &accuracy_type)
         return check_accuracy_values(head, values, error);
-    if (head->head.loss == LOSS_MSE)
+    if (head->head.link == LINK_IDENTITY)
         return check_reach(net, head, values, error);
     if (values->least < -SLACK || values->greatest > 1 + SLACK)
         return fail_config(
             error, head->section, NULL,
             "needs targets from 0 to 1, but %s runs from %g to %g; scale it to that range, or use `mse_loss`",
             values->name, values->least, values->greatest);
-    if (head->head.loss == LOSS_SIGMOID || isnan(values->least_sum) || are_probabilities(values))
+    if (head->head.link == LINK_SIGMOID || isnan(values->least_sum) || are_probabilities(values))
         return true;
     return fail_config(error, head->section, NULL,
                        "needs targets that add up to 1 in each record, but those of %s add up to between %g and %g; "
@@ -81,7 +82,7 @@ static bool check_class_count(const Session *session, const Layer *loss, size_t 
             "reads the %zux%zux%zu map of [%s] as %zu classes, but the labels are 0 to %zu; add a `dense` layer with "
             "%zu units, or pool %zu channels to 1x1 with `global = true`",
             loss->shape.c, loss->shape.h, loss->shape.w, input, scores, classes - 1, classes, classes);
-    if (named > 0 && scores > named && loss->head.loss == LOSS_SOFTMAX)
+    if (named > 0 && scores > named && loss->head.link == LINK_SOFTMAX)
         config_warning(loss->section, NULL,
                        "reads %zu scores for %zu classes; the net learns all the same, but [%s] needs only %zu", scores,
                        named, input, named);
@@ -91,7 +92,7 @@ static bool check_class_count(const Session *session, const Layer *loss, size_t 
 static bool check_classes(const Session *session, const Layer *head, Error *error) {
     const LabelSummary train = data_label_summary(session->data, SET_TRAIN);
     const LabelSummary test = data_label_summary(session->data, SET_TEST);
-    if (head->kind != LAYER_LOSS)
+    if (!layer_is(head, TRAIT_LOSS))
         return true;
     if (train.complete && train.records > 0 && train.distinct == 0)
         return fail_config(error, head->section, "ignore_label",
@@ -104,7 +105,7 @@ static bool check_classes(const Session *session, const Layer *head, Error *erro
             train.records, (int)train.lowest);
     if (train.distinct == 0)
         return true;
-    if (head->head.loss == LOSS_MSE && shape_size(head->shape) == 1)
+    if (head->head.link == LINK_IDENTITY && shape_size(head->shape) == 1)
         return check_reach(&session->net, head, &(Values){"`label`", train.lowest, train.highest, NAN, NAN, false},
                            error);
     const int32_t highest = test.highest > train.highest ? test.highest : train.highest;
@@ -148,15 +149,15 @@ static bool check_layer_target(const Session *session, const Layer *head, const 
     if (target == 0) {
         const Values values = data_values(session->data, layout);
         const bool known = data_label_summary(session->data, SET_TRAIN).greatest_value != 0;
-        return (!known && head->kind == LAYER_LOSS) || check_values(net, head, &values, error);
+        return (!known && layer_is(head, TRAIT_LOSS)) || check_values(net, head, &values, error);
     }
     const Bounds bounds = layer_bounds(net, target);
-    if (head->kind == LAYER_ACCURACY || head->head.loss == LOSS_MSE || (bounds.low >= 0 && bounds.high <= 1))
+    if (layer_is(head, TRAIT_METRIC) || head->head.link == LINK_IDENTITY || (bounds.low >= 0 && bounds.high <= 1))
         return true;
     return fail_config(
         error, head->section, "target",
         "needs probabilities as its target, but [%s] yields free scores; compare with a `%s` layer after it",
-        layer_section_name(&net->layers[target]), head->head.loss == LOSS_SOFTMAX ? "softmax" : "sigmoid");
+        layer_section_name(&net->layers[target]), head->head.link == LINK_SOFTMAX ? "softmax" : "sigmoid");
 }
 
 static bool check_targets(const Session *session, const Layer *head, const BatchLayout *layout, Error *error) {
@@ -179,14 +180,14 @@ bool mistakes_in_labels(const Session *session, Error *error) {
     const BatchLayout layout = data_layout(session->data, 1);
     for (size_t i = 0; i < net->head_count && layout.target_count == 1 && !layout.targets[0].classes; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->kind == LAYER_LOSS && head->head.target != NET_NONE &&
+        if (layer_is(head, TRAIT_LOSS) && head->head.target != NET_NONE &&
             !data_expect_maps(session->data, config_section(&session->config, "data"), head->shape, error))
             return false;
     }
     // A loss's fault is the likelier cause, so losses come first.
-    for (LayerKind kind = LAYER_LOSS; kind <= LAYER_ACCURACY; kind++)
+    for (unsigned trait = TRAIT_LOSS; trait <= TRAIT_METRIC; trait *= 2)
         for (size_t i = 0; i < net->head_count; i++)
-            if (net->layers[net->heads[i]].kind == kind &&
+            if (layer_is(&net->layers[net->heads[i]], trait) &&
                 !check_targets(session, &net->layers[net->heads[i]], &layout, error))
                 return false;
     return true;

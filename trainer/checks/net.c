@@ -2,7 +2,10 @@
 #include "trainer/checks/checks.h"
 
 #include "base/file_kind.h"
-#include "layers/conv.h"
+#include "layers/accuracy.h"
+#include "layers/batch_norm.h"
+#include "layers/loss.h"
+#include "layers/registry.h"
 #include "net/bounds.h"
 #include "trainer/ranks.h"
 
@@ -14,8 +17,8 @@
 // A softmax or sigmoid loss needs unbounded logits. A pooled ReLU is allowed: nets without a dense layer end that way.
 static bool check_scores(const Net *net, const Layer *loss, Error *error) {
     const Bounds bounds = layer_bounds(net, loss->inputs[0]);
-    const bool softmax = loss->head.loss == LOSS_SOFTMAX;
-    if (loss->head.loss == LOSS_MSE || !bounds.cause || (softmax && bounds.pooled && isinf(bounds.high)))
+    const bool softmax = loss->head.link == LINK_SOFTMAX;
+    if (loss->head.link == LINK_IDENTITY || !bounds.cause || (softmax && bounds.pooled && isinf(bounds.high)))
         return true;
     const Layer *cause = bounds.cause;
     const char *own = softmax ? "softmax" : "sigmoid", *section = layer_section_name(cause);
@@ -28,7 +31,7 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
     else
         snprintf(remedy, sizeof remedy, "remove `activation` from [%s]", section);
     return fail_config(error, loss->section, NULL,
-                       "has its own %s and needs free scores, but reads the `%s` of [%s]; %s", own, cause->type_name,
+                       "has its own %s and needs free scores, but reads the `%s` of [%s]; %s", own, cause->type->name,
                        section, remedy);
 }
 
@@ -36,7 +39,7 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
 static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
     const Net *net = &session->net;
     const size_t scores = shape_size(loss->shape), named = data_class_name_count(session->data);
-    if (scores >= named || loss->head.loss != LOSS_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
+    if (scores >= named || loss->head.link != LINK_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
         return true;
     return fail_config(error, loss->section, NULL,
                        "reads %zu scores, but the data has %zu classes (`%s` to `%s`); make [%s] yield %zu", scores,
@@ -45,14 +48,14 @@ static bool check_every_class_has_a_score(const Session *session, const Layer *l
 }
 
 static bool check_loss(const Session *session, const Layer *loss, Error *error) {
-    if (loss->head.smoothing >= 1)
+    if (loss->type == &softmax_loss_type && (float)((const LossOptions *)loss->settings)->smoothing >= 1)
         return fail_config(error, loss->section, "label_smoothing",
                            "a `label_smoothing` of 1 leaves nothing of the label; use a share such as 0.1");
     return check_scores(&session->net, loss, error) && check_every_class_has_a_score(session, loss, error);
 }
 
 static bool is_always_right(const Layer *accuracy) {
-    return accuracy->head.top_k >= shape_size(accuracy->shape);
+    return accuracy_top_k(accuracy) >= shape_size(accuracy->shape);
 }
 
 // A top-5 that is always right is only a warning beside a top-1, as when a stock net is given few classes.
@@ -63,7 +66,7 @@ static bool check_top_k(const Session *session, const Layer *accuracy, Error *er
     const char *monitor = session->train.monitor ? session->train.monitor : "";
     for (size_t i = 0; i < net->head_count && strcmp(monitor, accuracy->name) != 0; i++) {
         const Layer *other = &net->layers[net->heads[i]];
-        if (other->kind == LAYER_ACCURACY && other->inputs[0] == accuracy->inputs[0] && !is_always_right(other)) {
+        if (other->type == &accuracy_type && other->inputs[0] == accuracy->inputs[0] && !is_always_right(other)) {
             config_warning(accuracy->section, "top_k", "counts all %zu classes, so it is always 1; read [%s] instead",
                            shape_size(accuracy->shape), other->name);
             return true;
@@ -71,14 +74,16 @@ static bool check_top_k(const Session *session, const Layer *accuracy, Error *er
     }
     return fail_config(error, accuracy->section, "top_k",
                        "with `top_k = %zu` and %zu classes every answer is right; use a `top_k` below %zu",
-                       accuracy->head.top_k, shape_size(accuracy->shape), shape_size(accuracy->shape));
+                       accuracy_top_k(accuracy), shape_size(accuracy->shape), shape_size(accuracy->shape));
 }
 
 static bool check_head(const Session *session, const Layer *head, Error *error) {
     if (strcmp(head->name, "skipped") == 0 || strcmp(head->name, "test_id") == 0)
         return fail_config(error, head->section, NULL,
                            "cannot name a loss or metric, as a test's results use that name; rename it");
-    return head->kind == LAYER_LOSS ? check_loss(session, head, error) : check_top_k(session, head, error);
+    if (head->type == &accuracy_type)
+        return check_top_k(session, head, error);
+    return !layer_is(head, TRAIT_LOSS) || check_loss(session, head, error);
 }
 
 // Whether only global average pools read the norm. With one record in the batch, they then always yield beta.
@@ -86,14 +91,14 @@ static bool is_only_averaged(const Net *net, const Layer *norm) {
     for (const Layer *layer = norm + 1; layer < net->layers + net->layer_count; layer++)
         for (size_t k = 0; k < layer->input_count; k++)
             if (&net->layers[layer->inputs[k]] == norm &&
-                (layer->kind != LAYER_AVG_POOL || shape_pixels(layer->shape) > 1))
+                (layer->type != &avg_pool_type || shape_pixels(layer->shape) > 1))
                 return false;
     return true;
 }
 
 static bool check_norm(const Session *session, const Layer *norm, Error *error) {
     const TrainOptions *train = &session->train;
-    if (norm->norm.update_rate == 0 && !layer_tensor(&session->net, norm, TENSOR_RUNNING_WEIGHT) &&
+    if (norm_settings(norm)->update_rate == 0 && !layer_tensor(&session->net, norm, TENSOR_RUNNING_WEIGHT) &&
         !session->weights_path)
         return fail_config(error, norm->section, "update_rate",
                            "with `update_rate = 0` tests never get the statistics that training uses; try 0.1");
@@ -116,10 +121,10 @@ static bool check_norm(const Session *session, const Layer *norm, Error *error) 
 static bool check_layer(const Session *session, const Layer *layer, Error *error) {
     if (layer_is_head(layer))
         return check_head(session, layer, error);
-    if (layer->kind == LAYER_SOFTMAX && layer->shape.c == 1)
+    if (layer->type == &softmax_type && layer->shape.c == 1)
         return fail_config(error, layer->section, NULL,
                            "takes the softmax of one channel, which is always 1; use `sigmoid`, or more channels");
-    return layer->kind != LAYER_BATCH_NORM || layer->norm.frozen || check_norm(session, layer, error);
+    return layer->type != &batch_norm_type || norm_settings(layer)->frozen || check_norm(session, layer, error);
 }
 
 // What the layers after a layer do with its output.
@@ -141,14 +146,14 @@ static bool starts_constant(const Net *net, const Layer *layer) {
 static void trace_downstream(const Net *net, Downstream *downstream) {
     for (size_t i = net->layer_count; i-- > 1;) {
         const Layer *layer = &net->layers[i];
-        if (layer->kind == LAYER_LOSS && layer->head.target_layer != NET_NONE)
+        if (layer_is(layer, TRAIT_LOSS) && layer->head.target_layer != NET_NONE)
             downstream[layer->head.target_layer].is_target = true;
-        const bool differs =
-            layer_is_conv(layer) ? !starts_constant(net, layer) : layer->kind == LAYER_LOSS || downstream[i].differs;
+        const bool differs = layer_is(layer, TRAIT_CONVOLUTION) ? !starts_constant(net, layer)
+                                                                : layer_is(layer, TRAIT_LOSS) || downstream[i].differs;
         for (size_t k = 0; k < layer->input_count; k++) {
             downstream[layer->inputs[k]].is_target |= downstream[i].is_target;
             // In a sum, the other term tells the channels apart.
-            downstream[layer->inputs[k]].differs |= differs || layer->kind == LAYER_ADD;
+            downstream[layer->inputs[k]].differs |= differs || layer_is(layer, TRAIT_SUM);
         }
     }
 }
@@ -175,8 +180,7 @@ static const Layer *find_zeroing_layer(const Net *net, const Layer *relu) {
             return NULL;
         if (weight && is_constant(weight) && weight->filler.centre == 0)
             return layer;
-        if (layer->kind != LAYER_BATCH_NORM && layer->kind != LAYER_DROPOUT && layer->kind != LAYER_MAX_POOL &&
-            layer->kind != LAYER_AVG_POOL)
+        if (!layer_is(layer, TRAIT_AFFINE | TRAIT_IDENTITY_IN_TESTS | TRAIT_POOL))
             return NULL;
     }
 }
@@ -187,18 +191,18 @@ static bool check_initial_values(const Net *net, const Downstream *downstream, E
     for (size_t i = 1; i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
         const NetTensor *bias = layer_tensor(net, layer, TENSOR_BIAS);
-        if (layer_is_conv(layer) && layer_learns(net, layer) && starts_constant(net, layer) && layer->shape.c > 1 &&
-            !downstream[i].differs && (!bias || is_constant(bias)))
+        if (layer_is(layer, TRAIT_CONVOLUTION) && layer_learns(net, layer) && starts_constant(net, layer) &&
+            layer->shape.c > 1 && !downstream[i].differs && (!bias || is_constant(bias)))
             return fail_config(error, layer->section, "init",
                                "starts with equal weights, as does the layer after it, so its %zu outputs would stay "
                                "alike; use `init = he`, or give --weights",
                                layer->shape.c);
-        const bool is_relu = layer->kind == LAYER_ACTIVATION && layer->activation.kind == ACTIVATION_RELU;
+        const bool is_relu = layer_activation(layer).kind == ACTIVATION_RELU;
         const Layer *zeroing = is_relu && layer->needs_gradient ? find_zeroing_layer(net, layer) : NULL;
         if (zeroing)
-            return fail_config(error, zeroing->section, layer_is_conv(zeroing) ? "init" : "gamma_init",
+            return fail_config(error, zeroing->section, layer_is(zeroing, TRAIT_CONVOLUTION) ? "init" : "gamma_init",
                                "starts at 0 before a ReLU, which then passes no gradient; use `%s`, or give --weights",
-                               layer_is_conv(zeroing) ? "init = he" : "gamma_init = 1");
+                               layer_is(zeroing, TRAIT_CONVOLUTION) ? "init = he" : "gamma_init = 1");
     }
     return true;
 }

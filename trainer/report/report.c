@@ -34,8 +34,8 @@ static void list_figures(Page *page) {
     add_figure(page, "loss", "loss", UNIT_LOSS);
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->kind == LAYER_ACCURACY || net->loss_count > 1)
-            add_figure(page, head->name, head->name, head->kind == LAYER_ACCURACY ? UNIT_SHARE : UNIT_LOSS);
+        if (layer_is(head, TRAIT_METRIC) || net->loss_count > 1)
+            add_figure(page, head->name, head->name, layer_is(head, TRAIT_METRIC) ? UNIT_SHARE : UNIT_LOSS);
     }
     add_figure(page, "learning_rate", "learning rate", UNIT_PLAIN);
     add_figure(page, "samples_per_second", "samples a second", UNIT_PLAIN);

@@ -1,0 +1,150 @@
+#include "interop/onnx/formula.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { MAX_INTEGERS = 8 }; // in a list
+
+typedef struct {
+    OnnxGraph *graph;
+    const char *next;
+    const OnnxName *inputs;
+    size_t input_count;
+} Parser;
+
+// No section's name holds a bracket, so these differ from the outputs' names.
+static OnnxName new_name(OnnxGraph *graph) {
+    OnnxName name;
+    snprintf(name.text, sizeof name.text, "%s[%zu]", graph->layer->name, graph->names++);
+    return name;
+}
+
+OnnxName onnx_constant(OnnxGraph *graph, Dims dims, const float *values) {
+    const OnnxName name = new_name(graph);
+    onnx_put_floats(&graph->writer, name.text, &dims, values);
+    return name;
+}
+
+static bool accept(Parser *parser, const char *text) {
+    const bool found = strncmp(parser->next, text, strlen(text)) == 0;
+    parser->next += found ? strlen(text) : 0;
+    return found;
+}
+
+static size_t word_length(const char *text) {
+    return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+}
+
+static OnnxName take_word(Parser *parser) {
+    OnnxName word;
+    snprintf(word.text, sizeof word.text, "%.*s", (int)word_length(parser->next), parser->next);
+    parser->next += strlen(word.text);
+    return word;
+}
+
+static double take_number(Parser *parser) {
+    char *end = NULL;
+    const double number = strtod(parser->next, &end);
+    parser->graph->malformed |= end == parser->next;
+    parser->next = end;
+    return number;
+}
+
+// After the opening bracket.
+static size_t take_list(Parser *parser, int64_t values[MAX_INTEGERS]) {
+    size_t count = 0;
+    do
+        values[count++] = (int64_t)take_number(parser);
+    while (count < MAX_INTEGERS && accept(parser, ", "));
+    parser->graph->malformed |= !accept(parser, "]");
+    return count;
+}
+
+static void put_attribute(Parser *parser) {
+    ProtoWriter *writer = &parser->graph->writer;
+    const OnnxName name = take_word(parser);
+    int64_t list[MAX_INTEGERS];
+    parser->graph->malformed |= !accept(parser, "=");
+    if (accept(parser, "["))
+        onnx_node_integers(writer, name.text, take_list(parser, list), list);
+    else if (parser->next[strspn(parser->next, "-0123456789")] == '.')
+        onnx_node_float(writer, name.text, (float)take_number(parser));
+    else
+        onnx_node_integer(writer, name.text, (int64_t)take_number(parser));
+}
+
+static OnnxName put_tensor(Parser *parser, const char *word) {
+    OnnxGraph *graph = parser->graph;
+    const Layer *layer = graph->layer;
+    const float absent = accept(parser, "|") ? (float)take_number(parser) : NAN;
+    size_t role = 0;
+    while (role < LAYER_MAX_TENSORS && (!layer->type->tensors[role] || strcmp(layer->type->tensors[role], word) != 0))
+        role++;
+    graph->malformed |= role == LAYER_MAX_TENSORS;
+    const NetTensor *tensor = graph->malformed ? NULL : layer_tensor(graph->model->net, layer, role);
+    OnnxName name = {""};
+    if (tensor) {
+        const Dims dims = tensor_dims(tensor);
+        snprintf(name.text, sizeof name.text, "%s", tensor->name);
+        onnx_put_floats(&graph->writer, name.text, &dims, graph->model->values + tensor->offset);
+    } else if (!isnan(absent)) {
+        float *values = malloc(layer->shape.c * sizeof *values);
+        for (size_t c = 0; values && c < layer->shape.c; c++)
+            values[c] = absent;
+        if (values)
+            name = onnx_constant(graph, (Dims){1, {layer->shape.c}}, values);
+        graph->writer.failed |= !values;
+        free(values);
+    }
+    return name;
+}
+
+static OnnxName put_term(Parser *parser);
+
+// After the opening parenthesis.
+static OnnxName put_node(Parser *parser, const char *operation) {
+    OnnxGraph *graph = parser->graph;
+    OnnxName inputs[NET_MAX_INPUTS];
+    size_t count = 0;
+    bool more = true;
+    for (; more && count < LENGTH(inputs) && parser->next[word_length(parser->next)] != '=';
+         more = accept(parser, ", ")) {
+        inputs[count] = put_term(parser);
+        count += inputs[count].text[0] != '\0';
+    }
+    const OnnxName output = new_name(graph);
+    const size_t node = onnx_begin_node(&graph->writer, operation, output.text);
+    for (size_t i = 0; i < count; i++)
+        onnx_node_input(&graph->writer, inputs[i].text);
+    for (; more; more = accept(parser, ", "))
+        put_attribute(parser);
+    graph->malformed |= !accept(parser, ")");
+    proto_end(&graph->writer, node);
+    return output;
+}
+
+static OnnxName put_term(Parser *parser) {
+    if (accept(parser, "[")) {
+        int64_t list[MAX_INTEGERS];
+        const OnnxName name = new_name(parser->graph);
+        onnx_put_integers(&parser->graph->writer, name.text, take_list(parser, list), list);
+        return name;
+    }
+    if (!isalpha((unsigned char)*parser->next))
+        return onnx_constant(parser->graph, (Dims){0}, &(float){(float)take_number(parser)});
+    const OnnxName word = take_word(parser);
+    if (accept(parser, "("))
+        return put_node(parser, word.text);
+    char *end = NULL;
+    const size_t input = strtoul(word.text + 1, &end, 10);
+    return word.text[0] == 'x' && !*end && input < parser->input_count ? parser->inputs[input]
+                                                                       : put_tensor(parser, word.text);
+}
+
+OnnxName onnx_formula(OnnxGraph *graph, const char *formula, const OnnxName *inputs, size_t input_count) {
+    Parser parser = {graph, formula, inputs, input_count};
+    const OnnxName result = put_term(&parser);
+    graph->malformed |= *parser.next != '\0';
+    return result;
+}

@@ -1,0 +1,30 @@
+// The list of layer types, in the order of the manual.
+#pragma once
+
+#include "net/layer.h"
+
+// A new type adds its line here. ACTIVATIONS stands for the rows of device/activations.h.
+#define LAYER_TYPES(X, ACTIVATION) \
+    X(conv_type)                   \
+    X(dense_type)                  \
+    X(max_pool_type)               \
+    X(avg_pool_type)               \
+    X(batch_norm_type)             \
+    X(lrn_type)                    \
+    X(dropout_type)                \
+    ACTIVATIONS(ACTIVATION)        \
+    X(add_type)                    \
+    X(concat_type)                 \
+    X(softmax_type)                \
+    X(residual_type)               \
+    X(softmax_loss_type)           \
+    X(mse_loss_type)               \
+    X(sigmoid_loss_type)           \
+    X(accuracy_type)
+
+#define DECLARE_TYPE(type) extern const LayerType type;
+#define DECLARE_ACTIVATION(KIND, ...) DECLARE_TYPE(KIND##_type)
+LAYER_TYPES(DECLARE_TYPE, DECLARE_ACTIVATION)
+extern const LayerType data_type;
+
+extern const LayerRegistry layer_registry;

@@ -1,0 +1,99 @@
+#include "net/build.h"
+
+#include "net/heads.h"
+#include "net/section.h"
+
+#include <stdlib.h>
+
+static bool expand_sections(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
+    if (!shape_size(input) || (double)input.c * (double)input.h * (double)input.w > (double)TENSOR_MAX_ELEMENTS)
+        return fail_input(error, "%s: the input's shape is " SHAPE_FORMAT "; it must have 1 to %zu values",
+                          config->file, SHAPE_SIDES(input), TENSOR_MAX_ELEMENTS);
+    if (!builder_add(&(Builder){.net = net, .error = error}, registry->data, "", NULL, 0, input))
+        return false;
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = &config->sections[i];
+        if (config_is_layer(section) &&
+            !section_expand(
+                &(Builder){.net = net, .registry = registry, .config = config, .section = section, .error = error}))
+            return false;
+    }
+    if (net->layer_count == 1)
+        return fail_input(error, "%s: there are no layers; add a section for each, with a `type`", config->file);
+    return true;
+}
+
+// A gradient is needed between a tensor that learns and a loss.
+static void mark_gradients(Net *net) {
+    for (size_t i = net->layer_count; i-- > 0;) { // first: whether it leads to a loss
+        Layer *layer = &net->layers[i];
+        layer->needs_gradient |= layer_is(layer, TRAIT_LOSS);
+        for (size_t k = 0; layer->needs_gradient && k < layer->input_count; k++)
+            net->layers[layer->inputs[k]].needs_gradient = true;
+    }
+    for (size_t i = 0; i < net->tensor_count; i++) {
+        NetTensor *tensor = &net->tensors[i];
+        tensor->trainable = tensor->lr_mult > 0 && net->layers[tensor->layer].needs_gradient;
+    }
+    for (size_t i = 0; i < net->layer_count; i++) {
+        Layer *layer = &net->layers[i];
+        bool learns = layer_learns(net, layer);
+        for (size_t k = 0; k < layer->input_count; k++)
+            learns |= net->layers[layer->inputs[k]].needs_gradient;
+        layer->needs_gradient &= learns;
+    }
+}
+
+static void place_tensors(Net *net, bool trainable) {
+    for (size_t i = 0; i < net->tensor_count; i++) {
+        NetTensor *tensor = &net->tensors[i];
+        if (tensor->trainable != trainable)
+            continue;
+        const size_t floats = round_up(tensor->count, PARAMETER_ALIGNMENT);
+        tensor->offset = net->block_floats;
+        net->block_floats += floats;
+        if (!trainable)
+            continue;
+        Segment *last = &net->segments[net->segment_count ? net->segment_count - 1 : 0];
+        if (net->segment_count && last->lr_mult == tensor->lr_mult && last->decay_mult == tensor->decay_mult)
+            last->count += floats;
+        else
+            net->segments[net->segment_count++] =
+                (Segment){tensor->offset, floats, tensor->lr_mult, tensor->decay_mult};
+        net->trainable_floats = net->block_floats;
+    }
+}
+
+static void summarise(Net *net) {
+    net->classifier = NET_NONE;
+    for (size_t i = 0; i < net->layer_count; i++) {
+        const Layer *layer = &net->layers[i];
+        net->parameter_count += layer_parameter_count(net, layer);
+        net->flops += layer->flops;
+        for (ConvPass pass = 0; pass < PASS_COUNT; pass++)
+            net->training_flops += layer_runs_pass(net, layer, pass) ? layer->flops : 0;
+        net->has_batch_statistics |= layer_is(layer, TRAIT_BATCH_STATISTICS);
+        if (layer->head.link == LINK_SOFTMAX &&
+            (net->classifier == NET_NONE || layer->head.weight >= net->layers[net->classifier].head.weight))
+            net->classifier = i;
+    }
+    net->output = net->classifier == NET_NONE ? net_last_tensor_layer(net) : net->layers[net->classifier].inputs[0];
+}
+
+bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
+    // Sized for the largest net, so that pointers stay good while it grows; pages that are not reached cost nothing.
+    *net = (Net){.layers = calloc(NET_MAX_LAYERS, sizeof(Layer)),
+                 .tensors = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(NetTensor)),
+                 .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment))};
+    const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
+    if (!allocated || !expand_sections(net, registry, config, input, error)) {
+        net_free(net);
+        return false;
+    }
+    settle_targets(net);
+    mark_gradients(net);
+    place_tensors(net, true);
+    place_tensors(net, false);
+    summarise(net);
+    return true;
+}

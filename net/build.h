@@ -1,0 +1,8 @@
+// From a config's sections to the array of layers and the parameter block.
+#pragma once
+
+#include "net/net.h"
+
+// Every section but [train] and [data] is a layer. The config must outlive the net, unchanged.
+// After a failure there is nothing to free.
+bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error);

@@ -1,0 +1,132 @@
+#include "net/heads.h"
+
+#include "data/sources/registry.h"
+#include "net/targets.h"
+
+#include <string.h>
+
+typedef struct {
+    const char *target;
+    int64_t ignore_label;
+} HeadOptions;
+
+static const Option head_options[] = {
+    {"target", OPTION_TEXT, offsetof(HeadOptions, target), "label",
+     .help =
+         "`label`, `policy` or `winner` from the data; or `data` or an earlier layer, which is then held constant."},
+    {"ignore_label", OPTION_INTEGER, offsetof(HeadOptions, ignore_label), NULL, INT32_MIN, INT32_MAX,
+     .help = "Records with this class number do not count."},
+    {0},
+};
+
+const SharedKeys head_keys = {"Target", head_options, sizeof(HeadOptions), NULL};
+
+static size_t find_or_add_target(Net *net, const char *name) {
+    for (size_t i = 0; i < net->target_count; i++)
+        if (strcmp(net->targets[i].name, name) == 0)
+            return i;
+    net->targets[net->target_count] = (NetTarget){.name = name, .layer = net->layer_count};
+    return net->target_count++;
+}
+
+// Whether H,W,C order is also C,H,W order.
+static bool is_flat(Shape shape) {
+    return shape.c == 1 || shape_pixels(shape) == 1;
+}
+
+static bool refuse_target(Builder *builder, const char *name) {
+    const char *const *known = source_target_names();
+    char list[256] = "";
+    size_t count = 0;
+    for (; known[count]; count++)
+        snprintf(list + strlen(list), sizeof list - strlen(list), "`%s`, ", known[count]);
+    const char *close = close_name(name, known, count);
+    return close ? fail_key(builder, "target", "unknown target `%s`; did you mean `%s`?", name, close)
+                 : fail_key(builder, "target", "unknown target `%s`; name %s`data` or an earlier layer", name, list);
+}
+
+// A layer comes first, so that a new kind of target changes the meaning of no config.
+static bool find_target(Builder *builder, const char *name, Shape shape, HeadSettings *head) {
+    const bool is_layer = net_find_section(builder->net, name) != NET_NONE;
+    if (!is_layer && *target_lasting_name(name)) {
+        head->target = find_or_add_target(builder->net, target_lasting_name(name));
+        return true;
+    }
+    if (!is_layer && !config_section(builder->config, name))
+        return refuse_target(builder, name);
+    if (!builder_find(builder, "target", name, &head->target_layer))
+        return false;
+    const Shape other = builder_shape(builder, head->target_layer);
+    if (!shape_equal(shape, other) && !(shape_size(shape) == shape_size(other) && is_flat(shape) && is_flat(other)))
+        return fail_key(builder, "target",
+                        "compares " SHAPE_FORMAT " values with the " SHAPE_FORMAT " of `%s`; make them agree",
+                        SHAPE_SIDES(shape), SHAPE_SIDES(other), name);
+    return true;
+}
+
+Layer *add_head(Builder *builder) {
+    Net *net = builder->net;
+    const HeadOptions *keys = builder_keys(builder, &head_keys);
+    const Shape shape = builder_shape(builder, builder->inputs[0]);
+    HeadSettings head = {.index = net->head_count,
+                         .target = NET_NONE,
+                         .target_layer = NET_NONE,
+                         .ignores = builder_has(builder, "ignore_label"),
+                         .ignore_label = (int32_t)keys->ignore_label};
+    if (net->head_count == MAX_HEADS) {
+        (void)fail_key(builder, NULL, "takes the net past %d losses and metrics; use fewer", MAX_HEADS);
+        return NULL;
+    }
+    Layer *layer = find_target(builder, keys->target, shape, &head) ? builder_add_own(builder, shape) : NULL;
+    if (!layer)
+        return NULL;
+    layer->head = head;
+    layer->fingerprint = 0; // its keys change no prediction
+    net->heads[net->head_count++] = builder_last(builder);
+    net->loss_count += layer_is(layer, TRAIT_LOSS);
+    return layer;
+}
+
+// To a loss with one output a class is a number: any for a regression, 0 or 1 for the sigmoid.
+static size_t class_count_of(const Layer *layer) {
+    const size_t width = shape_size(layer->shape);
+    if (width > 1 || !layer_is(layer, TRAIT_LOSS))
+        return width;
+    return layer->head.link == LINK_IDENTITY ? 0 : 2;
+}
+
+// A metric can do nothing with a label that is no class, so it ignores what a loss on its target lets in.
+static void inherit_ignored_label(const Net *net, HeadSettings *metric) {
+    for (size_t i = 0; i < net->head_count && !metric->ignores; i++) {
+        const Layer *loss = &net->layers[net->heads[i]];
+        const int32_t label = loss->head.ignore_label;
+        if (layer_is(loss, TRAIT_LOSS) && loss->head.target == metric->target && loss->head.ignores &&
+            (label < 0 || (size_t)label >= class_count_of(loss))) {
+            metric->ignores = true;
+            metric->ignore_label = label;
+        }
+    }
+}
+
+void settle_targets(Net *net) {
+    for (size_t i = 0; i < net->head_count; i++) {
+        Layer *layer = &net->layers[net->heads[i]];
+        HeadSettings *head = &layer->head;
+        if (head->target == NET_NONE)
+            continue;
+        if (!layer_is(layer, TRAIT_LOSS))
+            inherit_ignored_label(net, head);
+        NetTarget *target = &net->targets[head->target];
+        if (target->layer == net->heads[i]) {
+            target->width = shape_size(layer->shape);
+            target->ignores = head->ignores;
+            target->ignore_label = head->ignore_label;
+        }
+        const size_t classes = class_count_of(layer);
+        if (classes && (!target->class_count || classes < target->class_count))
+            target->class_count = classes;
+        target->ignores &= head->ignores && head->ignore_label == target->ignore_label;
+        target->classes |=
+            strcmp(target->name, "label") == 0 && (!layer_is(layer, TRAIT_LOSS) || head->link == LINK_SOFTMAX);
+    }
+}

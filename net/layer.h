@@ -1,0 +1,186 @@
+// A layer, and the descriptor of its type. docs/architecture.md tells how to add a type.
+#pragma once
+
+#include "config/options.h"
+#include "device/operations.h"
+
+#include <stdio.h>
+
+enum {
+    NET_MAX_LAYERS = 4096,          // after expansion
+    NET_MAX_INPUTS = 64,            // of one layer
+    NET_MAX_NAME = CONFIG_MAX_NAME, // bytes in a section's name
+    LAYER_MAX_TENSORS = 6,
+    LAYER_MAX_SHARED_KEYS = 4,
+};
+#define NET_NONE SIZE_MAX // in place of a layer's, a tensor's or a target's index
+
+// What the planner, the checks and the exporters may assume of a layer. A type that claims none is merely not fused.
+typedef enum {
+    TRAIT_LOSS = 1 << 0,             // its `expand` calls add_head
+    TRAIT_METRIC = 1 << 1,           // the same, but it only reads
+    TRAIT_HIGHER_IS_BETTER = 1 << 2, // of a metric
+
+    // For fusion. The layers in a chain do not run their own hooks, so these are promises about the arithmetic.
+    TRAIT_CONVOLUTION = 1 << 3,      // its settings are ConvSettings, and its algorithms are tuned
+    TRAIT_EPILOGUE = 1 << 4,         // its hooks also do the sum and the activation that their Fusion names
+    TRAIT_AFFINE = 1 << 5,           // x · scale + shift for each channel; it has `fold` and `defer`
+    TRAIT_BATCH_STATISTICS = 1 << 6, // in training, those come from its input's mean and variance
+    TRAIT_SUM = 1 << 7,              // the sum of its inputs
+    TRAIT_ACTIVATION = 1 << 8,       // its settings are an Activation
+    TRAIT_MAXIMUM = 1 << 9,          // a max pool, whose backward pass applies Fusion.mask
+    TRAIT_FINISHES_INPUT = 1 << 10,  // it reads its input with step_deferred
+    TRAIT_CHEAP = 1 << 11,           // to save memory, `forward` may run again for the backward pass
+
+    TRAIT_IDENTITY_IN_TESTS = 1 << 12,
+    TRAIT_POOL = 1 << 13,      // each output is the mean or the maximum of some inputs of its channel
+    TRAIT_SYMMETRIC = 1 << 14, // reordering its input's channels, and its tensors with them, reorders the output's
+    TRAIT_PER_PIXEL = 1 << 15, // pixels do not interact, so its ONNX formula takes [N, C] as well as [N, C, H, W]
+    TRAIT_FLATTENS = 1 << 16,  // it reads its input as one vector, and its ONNX formula takes [N, C]
+} Trait;
+
+// The places of a layer's tensors. A type may name further ones. A batch norm's gamma and beta are these two.
+enum { TENSOR_WEIGHT, TENSOR_BIAS };
+
+typedef struct {
+    ConvShape shape;       // with a batch of 0; a dense layer has 1×1 images with all its inputs as channels
+    const char *algorithm; // NULL for the tuner's choice
+} ConvSettings;
+
+// What a loss applies to its input to get a prediction of the target.
+typedef enum { LINK_IDENTITY, LINK_SOFTMAX, LINK_SIGMOID } Link;
+
+// What losses and metrics, the heads of a net, have in common.
+typedef struct {
+    size_t index;        // in Net.heads, StepState.loss_scales and the tallies
+    size_t target;       // in Net.targets; NET_NONE if the head compares with a layer, which gets no gradient from it
+    size_t target_layer; // that layer, or NET_NONE
+    bool ignores;
+    int32_t ignore_label;
+    Link link;
+    float weight;  // 0 for a metric
+    bool own_mean; // in training, each micro-batch takes the mean of its own records that count
+} HeadSettings;
+
+// What a section's key `fresh` says.
+typedef enum { FRESH_UNSTATED, FRESH_FALSE, FRESH_TRUE } Freshness;
+
+typedef struct LayerType LayerType;
+
+typedef struct {
+    const LayerType *type;
+    unsigned traits;              // its type's, and any that its `expand` has added
+    void *settings;               // its type's own; see builder_add_own
+    uint64_t fingerprint;         // of those settings that change its output in a test
+    char *name;                   // unique, and the prefix of its tensors: "conv1.bn", "layer1.0.downsample.0"
+    const ConfigSection *section; // that it came from; NULL for the data
+    Freshness fresh;
+    size_t *inputs, input_count;       // earlier layers
+    Shape shape;                       // of its output; of its input for a head
+    size_t tensors[LAYER_MAX_TENSORS]; // in Net.tensors; NET_NONE where it has none
+    double flops;                      // of one record's forward pass, for convolutions; 2 per multiply-add
+    bool needs_gradient;               // it leads to a loss, and it or a layer before it learns
+    HeadSettings head;
+} Layer;
+
+// A hook's first argument: see net/builder.h and net/step.h.
+typedef struct Builder Builder;
+typedef struct Step Step;
+
+// A piece of the arena, numbered in the order in which a step asks for them.
+typedef uint32_t Buffer;
+enum { NO_BUFFER = 0 };
+
+// An output whose last steps are left to its reader: activation(x · scale + shift), channel by channel.
+typedef struct {
+    Buffer x;
+    Buffer coefficients; // NORM_ROWS rows, which hold the scale and shift; or NO_BUFFER
+    const float *bias;   // without those, the shift; or NULL
+    Activation activation;
+} Deferred;
+
+// A chain of layers that run as one kernel. Each layer has one, but only `anchor` has a meaning where that is another
+// layer. A type without traits is always alone, and may ignore its Fusion.
+typedef struct {
+    size_t anchor;         // the first layer of the chain, whose hooks do the work of all
+    size_t tail;           // the last; the chain runs when its turn comes
+    size_t norm, residual; // the affine layer folded in, and the layer added; or NET_NONE
+    Activation activation; // applied last
+    // The backward pass needs the activation's input and cannot compute it, so the chain stores that too. It becomes
+    // the value of the layer before the activation.
+    bool keeps_preactivation;
+    bool moments; // a convolution also measures its output for a batch norm
+    // When only a max pool reads a ReLU's output, the pool takes over the ReLU's backward pass. It works on the pooled
+    // tensors, so that the large one need not be kept.
+    bool pool_masks; // of the chain before the pool
+    Activation mask; // of the pool
+    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, or a batch
+    // norm whose residual it is.
+    bool deferred;
+} Fusion;
+
+// Keys that several types share. builder_keys gives their values.
+typedef struct {
+    const char *title;
+    const Option *options;
+    size_t bytes;             // of the struct that they fill
+    bool (*check)(Builder *); // or NULL
+} SharedKeys;
+
+struct LayerType {
+    const char *name, *help;
+    unsigned traits;
+    int variant;           // tells apart types that share their hooks
+    const Option *options; // its own keys, or NULL
+    size_t options_bytes;  // of the struct that they fill
+    const SharedKeys *shared_keys[LAYER_MAX_SHARED_KEYS];
+    const char *tensors[LAYER_MAX_TENSORS]; // by place, as PyTorch names them: "weight", "bias"
+    bool many_inputs;
+    double low, high; // the range of its output; both 0 if there is none
+
+    // Checks the section and appends its layers, the last of which is the section's output.
+    bool (*expand)(Builder *, const void *options);
+    // Returns the output of the last layer in the fusion.
+    Buffer (*forward)(Step *, const Layer *, const Fusion *);
+    // From the gradient of that output: writes the gradients of the layer's tensors, and hands its inputs theirs.
+    void (*backward)(Step *, const Layer *, const Fusion *, Buffer dy);
+    // Prints what it computes in a test, as interop/onnx/formula.h describes. Without it, the export is refused.
+    void (*onnx)(const Layer *, FILE *formula);
+    // In place of `forward`, for a chain that is `deferred`.
+    Deferred (*defer)(Step *, const Layer *, const Fusion *);
+    // An affine layer's NORM_ROWS coefficients, to fold into a convolution with this bias.
+    Buffer (*fold)(Step *, const Layer *, const float *bias);
+};
+
+typedef struct {
+    const LayerType *const *types; // all that a section can be
+    size_t count;
+    const LayerType *data; // of layer 0
+} LayerRegistry;
+
+// Whether it has any of the traits.
+static inline bool layer_is(const Layer *layer, unsigned traits) {
+    return (layer->traits & traits) != 0;
+}
+
+static inline bool layer_is_head(const Layer *layer) {
+    return layer_is(layer, TRAIT_LOSS | TRAIT_METRIC);
+}
+
+static inline const ConvSettings *layer_conv(const Layer *layer) {
+    return layer_is(layer, TRAIT_CONVOLUTION) ? layer->settings : NULL;
+}
+
+// ACTIVATION_NONE for a layer of another type.
+static inline Activation layer_activation(const Layer *layer) {
+    return layer_is(layer, TRAIT_ACTIVATION) ? *(const Activation *)layer->settings : (Activation){ACTIVATION_NONE, 0};
+}
+
+// What the user calls it.
+static inline const char *layer_section_name(const Layer *layer) {
+    return layer->section ? layer->section->name : layer->name;
+}
+
+static inline Fusion fusion_alone(const Layer *layers, size_t layer) {
+    return (Fusion){layer, layer, NET_NONE, NET_NONE, .activation = layer_activation(&layers[layer])};
+}

@@ -1,0 +1,29 @@
+// A layer's weights and biases: their keys, their initial values and their multipliers.
+#pragma once
+
+#include "net/builder.h"
+
+typedef enum { INIT_HE, INIT_XAVIER, INIT_GAUSSIAN, INIT_UNIFORM, INIT_CONSTANT, INIT_LEELA, INIT_IDENTITY } InitKind;
+typedef enum { FAN_IN, FAN_OUT, FAN_AVERAGE } FanKind;
+
+typedef struct {
+    InitKind kind;
+    FanKind fan;
+    double mean, std, min, max, bias_std;
+} InitOptions;
+
+typedef struct {
+    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init;
+} RateOptions;
+
+// They fill InitOptions and RateOptions.
+extern const SharedKeys init_keys, rate_keys;
+
+// These give the last layer a tensor with the section's multipliers, so its type takes rate_keys.
+// Weights of rank 4 or 2, for a type that takes init_keys too. `pixels` is as in NetTensor.
+bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels);
+// A bias or a beta: one value for each channel.
+bool add_bias(Builder *builder, Filler filler);
+
+// Initial values in file order, which depend only on the seed and the tensor's name: count of them, from `first` on.
+void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values);

@@ -1,0 +1,22 @@
+// The private part of a plan.
+#pragma once
+
+#include "net/program.h"
+#include "plan/plan.h"
+#include "plan/tuner/tuner.h"
+
+// The tallies of the two phases, and a set for what nobody reads.
+enum { TALLIES_UNREAD = PHASE_COUNT, TALLY_SETS };
+
+struct PlanState {
+    Program programs[PHASE_COUNT]; // `net` is NULL in one that was not asked for
+    ConvProblems problems;
+    uint64_t seed;
+    float *staging; // on the host: room to reorder part of a tensor, or one record of an output
+    size_t staging_floats;
+    // On the device:
+    char *memory, *arena;
+    Tally *tallies;  // [TALLY_SETS][MAX_HEADS]
+    bool lacks_room; // planning failed, and might not without the narrow weights
+    Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
+};
