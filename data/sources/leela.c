@@ -242,24 +242,29 @@ static bool is_current(const LeelaSource *leela) {
                                                    (!leela->excludes_tests || chunk_list_is_current(&leela->tests))));
 }
 
-// The old list stays after a failure, and if the window has moved on to chunks of which none is held out for tests.
+// After a failure the old list stays.
 static bool find_chunks(Source *source, uint64_t cutoff, Error *error) {
     const DataSettings *const settings = source->settings;
-    ChunkList list, *const current = list_of(source);
-    const bool ok = list_all(source, &list, error);
-    if (ok) {
-        ((LeelaSource *)source->state)->cut = cutoff != 0;
-        chunk_list_choose(&list, source->set == SET_TRAIN || !settings->test ? settings->window : 0, cutoff);
-        if (!settings->test)
-            keep_own_side(source, &list);
-        if (!settings->shuffle)
-            chunk_list_sort_by_name(&list);
+    const bool windowed = source->set == SET_TRAIN || !settings->test;
+    ChunkList list;
+    if (!list_all(source, &list, error)) {
+        chunk_list_free(&list);
+        return false;
     }
-    const bool replaces = ok && (list.count || !current->count);
-    chunk_list_free(replaces ? current : &list);
-    if (replaces)
-        *current = list;
-    return ok;
+    ((LeelaSource *)source->state)->cut = cutoff != 0;
+    chunk_list_choose(&list, windowed ? settings->window : 0, cutoff);
+    if (!settings->test)
+        keep_own_side(source, &list);
+    if (!settings->shuffle)
+        chunk_list_sort_by_name(&list);
+    // A window may move on to chunks of which none is held out. The last test set then stays.
+    if (!list.count && list_of(source)->count) {
+        chunk_list_free(&list);
+        return true;
+    }
+    chunk_list_free(list_of(source));
+    *list_of(source) = list;
+    return true;
 }
 
 static bool covers_limit(const ChunkPass *reading) {

@@ -43,13 +43,6 @@ static bool fail_damaged(const LmdbFile *file, Error *error) {
     return fail_input(error, "%s: the database is cut short or damaged; copy or make it again", file->path.text);
 }
 
-static bool fail_lmdb(const LmdbFile *file, int code, Error *error) {
-    if (code > 0)
-        return fail_file(error, file->path.text, "open the database", code);
-    return fail_input(error, "%s: %s; name a database made by `ctrain pack` or Caffe's tools", file->path.text,
-                      mdb_strerror(code));
-}
-
 static bool has_beside(const char *path, const char *ending, struct stat *status) {
     char other[PATH_MAX + 16];
     snprintf(other, sizeof other, "%s%s", path, ending);
@@ -155,7 +148,9 @@ static bool open_cursor(LmdbFile *file, const void *place, Error *error) {
     MDB_dbi database = 0;
     if (code || (code = mdb_dbi_open(file->transaction, NULL, 0, &database)) ||
         (code = mdb_cursor_open(file->transaction, database, &file->cursor)))
-        return fail_lmdb(file, code, error);
+        return code > 0 ? fail_file(error, file->path.text, "open the database", code)
+                        : fail_input(error, "%s: %s; name a database made by `ctrain pack` or Caffe's tools",
+                                     file->path.text, mdb_strerror(code));
     MDB_stat counts;
     MDB_envinfo map;
     struct stat status;
