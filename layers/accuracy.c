@@ -34,8 +34,8 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
 
 const LayerType accuracy_type = {
     .name = "accuracy",
-    .help = "The share of records whose label has one of the `top_k` highest scores. Against probabilities, the "
-            "largest is the label.",
+    .help = "The fraction of samples whose label is among the `top_k` highest scores. If the target is a distribution, "
+            "its most likely class is the label.",
     .traits = TRAIT_METRIC | TRAIT_HIGHER_IS_BETTER,
     .options = options,
     .options_bytes = sizeof(AccuracyOptions),

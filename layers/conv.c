@@ -17,7 +17,7 @@ static const Option options[] = {
     {"pad", OPTION_PAIR, offsetof(ConvOptions, pad), "0", 0, MAX_SIDE,
      "Zeros on each side; `same` is dilation · (kernel − 1) / 2, rounded down.", .choices = pad_words},
     {"dilation", OPTION_PAIR, offsetof(ConvOptions, dilation), "1", 1, MAX_SIDE,
-     .help = "The step between a window's taps."},
+     .help = "The spacing between kernel elements."},
     {"groups", OPTION_SIZE, offsetof(ConvOptions, groups), "1", 1, MAX_CHANNELS,
      .help = "Splits the input and output channels into this many separate convolutions."},
     {"batch_norm", OPTION_BOOL, offsetof(ConvOptions, batch_norm), "false",

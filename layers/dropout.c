@@ -8,7 +8,8 @@ typedef struct {
 } DropoutOptions;
 
 static const Option options[] = {
-    {"rate", OPTION_REAL, offsetof(DropoutOptions, rate), "0.5", 0, 1, .help = "The share that is zeroed, below 1."},
+    {"rate", OPTION_REAL, offsetof(DropoutOptions, rate), "0.5", 0, 1,
+     .help = "The probability of zeroing a value, below 1."},
     {0},
 };
 

@@ -9,8 +9,8 @@ static const char *const mean_words[] = {"batch", "micro_batch", NULL};
 // The first two are the softmax loss's alone.
 static const Option options[] = {
     {"mean_over", OPTION_CHOICE, offsetof(LossOptions, mean_over), "batch", .choices = mean_words,
-     .help =
-         "With `micro_batch`, as in Caffe, micro-batches weigh the same however many records `ignore_label` takes."},
+     .help = "What the loss is averaged over. With `micro_batch`, as in Caffe, micro-batches weigh the same however "
+             "many labels are ignored."},
     {"label_smoothing", OPTION_REAL, offsetof(LossOptions, smoothing), "0", 0, 1,
      .help = "The share of the target that is spread over all classes."},
     {"weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss."},

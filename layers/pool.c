@@ -149,7 +149,9 @@ static void onnx(const Layer *layer, FILE *formula) {
         .backward = backward, .onnx = onnx                                                              \
     }
 
-const LayerType max_pool_type = POOL_TYPE(
-    "max_pool", TRAIT_MAXIMUM, "The largest value in each window. Padding never wins; the first of equals does.");
-const LayerType avg_pool_type =
-    POOL_TYPE("avg_pool", 0, "The mean of each window. Padding counts as zeros; an overhang does not count.");
+const LayerType max_pool_type =
+    POOL_TYPE("max_pool", TRAIT_MAXIMUM,
+              "The largest value in each window. Padding is ignored, and a tie goes to the first value.");
+const LayerType avg_pool_type = POOL_TYPE(
+    "avg_pool", 0,
+    "The mean of each window. Padding counts as zeros; the part of a window beyond the padding does not count.");

@@ -19,15 +19,16 @@ enum { EXPANSION = 4 }; // of a bottleneck's output over its `filters`
 static const char *const style_words[] = {"basic", "bottleneck", NULL};
 
 static const Option options[] = {
-    {"blocks", OPTION_SIZE, offsetof(ResidualOptions, blocks), "1", 1, NET_MAX_LAYERS, .help = "How many, in a row."},
+    {"blocks", OPTION_SIZE, offsetof(ResidualOptions, blocks), "1", 1, NET_MAX_LAYERS, .help = "The number of blocks."},
     {"filters", OPTION_SIZE, offsetof(ResidualOptions, filters), NULL, 1, MAX_CHANNELS,
-     "Of the 3x3 convolutions. A bottleneck yields four times as many channels.", .required = true},
+     "Output channels of the 3x3 convolutions. A bottleneck block outputs four times as many.", .required = true},
     {"stride", OPTION_SIZE, offsetof(ResidualOptions, stride), "1", 1, MAX_SIDE,
-     .help = "Of the first block's first 3x3 convolution and of its shortcut."},
+     .help = "The stride of the first block's first 3x3 convolution and of its shortcut."},
     {"style", OPTION_CHOICE, offsetof(ResidualOptions, style), "basic", .choices = style_words,
      .help = "`basic` is 3x3, 3x3; `bottleneck` is 1x1, 3x3, 1x1."},
     {"block_activation", OPTION_CHOICE, offsetof(ResidualOptions, activation), "relu", .choices = activation_words,
-     .help = "Inside each block and after its sum. The section's `activation` comes on top of the last of these."},
+     .help = "The activation inside each block and after its addition. The section's `activation` is applied after the "
+             "last block, in addition."},
     {"zero_init", OPTION_BOOL, offsetof(ResidualOptions, zero_init), "false",
      .help = "Each block's last gamma starts at 0, so that the block starts as its shortcut."},
     ALGORITHM_OPTION(ResidualOptions),

@@ -15,7 +15,7 @@ static const Option head_options[] = {
      .help =
          "`label`, `policy` or `winner` from the data; or `data` or an earlier layer, which is then held constant."},
     {"ignore_label", OPTION_INTEGER, offsetof(HeadOptions, ignore_label), NULL, INT32_MIN, INT32_MAX,
-     .help = "Records with this class number do not count."},
+     .help = "Samples with this class number do not count."},
     {0},
 };
 

@@ -10,7 +10,7 @@ static const Option common_options[] = {
     {"input", OPTION_TEXT, offsetof(CommonOptions, input),
      .help = "Earlier layers or `data`, with commas. Without it, the nearest earlier layer that is no loss or metric."},
     {"fresh", OPTION_BOOL, offsetof(CommonOptions, fresh),
-     .help = "`true`: with `--weights`, the layer starts from new values, whatever the file holds. `false`: a new run "
+     .help = "`true`: with `--weights`, the layer is initialised anew, whatever the file holds. `false`: a new run "
              "needs `--weights`."},
     {"caffe_name", OPTION_TEXT, offsetof(CommonOptions, caffe_name),
      .help = "The layer's name in `.caffemodel` files, where that differs."},

@@ -7,19 +7,21 @@ static const char *const fan_words[] = {"in", "out", "average", NULL};
 
 static const Option init_options[] = {
     {"init", OPTION_CHOICE, offsetof(InitOptions, kind), "he", .choices = init_words,
-     .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` what Leela Zero draws. "
-             "With `identity`, each output starts as the input of the same number in its group, or as 0."},
+     .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` Leela Zero's "
+             "initialisation. With `identity`, output channel i of each group copies its input channel i, or is 0 if "
+             "there is none."},
     {"init_fan", OPTION_CHOICE, offsetof(InitOptions, fan), .choices = fan_words,
-     .help = "Which fan: without it, `in` for `he` and `average` for `xavier`."},
+     .help = "Whether to use fan-in, fan-out or their average: by default `in` for `he` and `average` for `xavier`."},
     {"init_mean", OPTION_REAL, offsetof(InitOptions, mean), "0", -MAX_REAL, MAX_REAL,
      .help = "The mean of `gaussian`, or the `constant`."},
-    {"init_std", OPTION_REAL, offsetof(InitOptions, std), "0.01", 0, MAX_REAL, .help = "The deviation of `gaussian`."},
+    {"init_std", OPTION_REAL, offsetof(InitOptions, std), "0.01", 0, MAX_REAL,
+     .help = "The standard deviation of `gaussian`."},
     {"init_min", OPTION_REAL, offsetof(InitOptions, min), "0", -MAX_REAL, MAX_REAL,
      .help = "The lower end of `uniform`."},
     {"init_max", OPTION_REAL, offsetof(InitOptions, max), "1", -MAX_REAL, MAX_REAL,
      .help = "The upper end of `uniform`."},
     {"bias_init_std", OPTION_REAL, offsetof(InitOptions, bias_std), "0", 0, MAX_REAL,
-     .help = "The deviation of the biases around `bias_init`."},
+     .help = "The standard deviation of the initial biases around `bias_init`."},
     {0},
 };
 
@@ -33,7 +35,7 @@ static const Option rate_options[] = {
     {"bias_decay_mult", OPTION_REAL, offsetof(RateOptions, bias_decay_mult), "0", 0, MAX_REAL,
      .help = "Multiplies the weight decay of biases and betas."},
     {"bias_init", OPTION_REAL, offsetof(RateOptions, bias_init), "0", -MAX_REAL, MAX_REAL,
-     .help = "The start value of the bias or, where there is none, of beta."},
+     .help = "The initial value of the bias or, where there is none, of beta."},
     {0},
 };
 
@@ -55,7 +57,7 @@ static bool check_init_options(Builder *builder) {
     return true;
 }
 
-const SharedKeys init_keys = {"Start values", init_options, sizeof(InitOptions), check_init_options};
+const SharedKeys init_keys = {"Initialisation", init_options, sizeof(InitOptions), check_init_options};
 const SharedKeys rate_keys = {"Multipliers", rate_options, sizeof(RateOptions), NULL};
 
 static double fan_of(const Builder *builder, const InitOptions *init, const NetTensor *tensor) {

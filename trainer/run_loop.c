@@ -4,8 +4,9 @@
 #include "base/log.h"
 #include "trainer/evaluate.h"
 #include "trainer/folder/run_checkpoints.h"
-#include "trainer/optimizer.h"
+#include "trainer/optimizers/update.h"
 #include "trainer/run_best.h"
+#include "trainer/schedule.h"
 #include "trainer/signals.h"
 
 #include <inttypes.h>
@@ -86,7 +87,7 @@ static Measurement measure_training(const Run *run) {
     return (Measurement){.phase = PHASE_TRAIN,
                          .tallies = run->state.tallies,
                          .samples_per_second = samples_per_second(run),
-                         .learning_rate = optimizer_rate(&run->session->train, run->length, run->state.step - 1),
+                         .learning_rate = schedule_rate(&run->session->train, run->length, run->state.step - 1),
                          .samples = run->session->train.batch_size};
 }
 

@@ -7,7 +7,7 @@
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
 #include "trainer/folder/run_checkpoints.h"
-#include "trainer/optimizer.h"
+#include "trainer/optimizers/update.h"
 #include "trainer/run_best.h"
 #include "trainer/run_loop.h"
 

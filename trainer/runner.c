@@ -4,7 +4,7 @@
 #include "gpu/gpu.h"
 #include "net/targets.h"
 #include "trainer/device_step.h"
-#include "trainer/optimizer.h"
+#include "trainer/optimizers/update.h"
 
 #include <math.h>
 #include <string.h>

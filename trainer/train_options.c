@@ -1,9 +1,10 @@
 #include "trainer/train_options.h"
 
+#include "trainer/optimizers/registry.h"
+
 #include <math.h>
 #include <string.h>
 
-static const char *const optimizers[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
 static const char *const styles[] = {"pytorch", "caffe", NULL};
 static const char *const averages[] = {"none", "ema", "swa", NULL};
 static const char *const schedules[] = {"constant", "step",   "multistep", "exp", "inv",
@@ -17,53 +18,56 @@ enum { DEFAULT_BATCH_SIZE = 32 }; // for nets that are only timed, tested or ask
 
 const Option train_options[] = {
     {KEY(batch_size, OPTION_SIZE), NULL, 1, MAX_BATCH_SIZE,
-     .help = "Records in one step, over all ranks. Training needs it."},
+     .help = "Samples in one step, over all MPI ranks. Required for training."},
     {KEY(test_batch_size, OPTION_SIZE), NULL, 1, MAX_BATCH_SIZE,
-     .help = "Records in a test's batch; `batch_size` if absent."},
+     .help = "Samples in a test batch; `batch_size` if absent."},
     {KEY(micro_batches, OPTION_SIZE), NULL, 1, MAX_BATCH_SIZE,
-     .help = "Passes that a rank's batch is split into. If absent, the fewest that fit, but never so many that a batch "
-             "norm sees under 8 records."},
+     .help = "Parts that each rank's batch is split into, accumulating gradients. If absent, the fewest that fit in "
+             "memory, with at least 8 samples each for batch norm."},
     {SPAN(steps), .help = "Length of the run. Without it or `epochs`, the run goes on until stopped."},
     {KEY(epochs, OPTION_REAL), NULL, 1e-9, 1e9,
      .help = "Length of the run in passes over the data, rounded up to a whole step."},
-    {KEY(seed, OPTION_SIZE), "1", .help = "Of start values, shuffling, augmentation and dropout."},
+    {KEY(seed, OPTION_SIZE), "1", .help = "The random seed for initialisation, shuffling, augmentation and dropout."},
     {KEY(learning_rate, OPTION_REAL), NULL, 0, ANY_FLOAT,
-     .help = "The rate that suits this file's `batch_size`. Training needs it."},
-    {KEY(optimizer, OPTION_CHOICE), "sgd", .choices = optimizers, .help = "The update rule."},
+     .help = "The learning rate for this file's `batch_size`. Required for training."},
+    {KEY(optimizer, OPTION_CHOICE), "sgd", .choices = optimizer_names, .help = "The update rule."},
     {KEY(update_style, OPTION_CHOICE), "pytorch", .choices = styles,
-     .help = "With `caffe`, SGD's momentum holds the rate, and Adam adds `epsilon` to the uncorrected root."},
-    {KEY(momentum, OPTION_REAL), "0.9", 0, BELOW_ONE, .help = "Of `sgd` and `rmsprop`."},
+     .help = "With `caffe`, SGD applies the learning rate before momentum, and Adam adds `epsilon` before bias "
+             "correction."},
+    {KEY(momentum, OPTION_REAL), "0.9", 0, BELOW_ONE, .help = "The momentum of `sgd` and `rmsprop`."},
     {KEY(nesterov, OPTION_BOOL), "false", .help = "Nesterov's momentum, for `sgd`."},
     {KEY(beta1, OPTION_REAL), "0.9", 0, BELOW_ONE, .help = "Decay of Adam's first moment."},
     {KEY(beta2, OPTION_REAL), NULL, 0, BELOW_ONE,
-     .help = "Decay of the second moment; if absent, 0.999 for Adam and 0.99 for `rmsprop`."},
-    {KEY(epsilon, OPTION_REAL), "1e-8", 1e-30, ANY_FLOAT, .help = "Added to the root of the second moment."},
+     .help = "Decay of the second moment. Its default depends on the optimiser."},
+    {KEY(epsilon, OPTION_REAL), NULL, 1e-30, ANY_FLOAT,
+     .help = "Keeps the update's divisor above 0. Its default depends on the optimiser."},
     {KEY(weight_decay, OPTION_REAL), "0", 0, ANY_FLOAT,
-     .help = "On convolution and dense weights, unless a layer says otherwise."},
+     .help = "Applies to convolution and dense weights, unless a layer's multipliers say otherwise."},
     {KEY(clip_norm, OPTION_REAL), "0", 0, ANY_FLOAT,
      .help = "Scales the whole batch's mean gradient down to this norm; 0 for no clipping."},
-    {KEY(schedule, OPTION_CHOICE), "constant", .choices = schedules, .help = "How the rate changes."},
+    {KEY(schedule, OPTION_CHOICE), "constant", .choices = schedules, .help = "How the learning rate changes."},
     {KEY(gamma, OPTION_REAL), NULL, 0, ANY_FLOAT,
-     .help = "The factor of `step` and `multistep`, 0.1 if absent; `exp` and `inv` need it."},
+     .help = "The schedule's decay factor: 0.1 if absent for `step` and `multistep`; required for `exp` and `inv`."},
     {KEY(power, OPTION_REAL), "1", 0, 1000, .help = "The exponent of `inv` and `poly`."},
-    {SPAN(step_size), .help = "Steps between the changes of `step`."},
+    {SPAN(step_size), .help = "Steps between learning-rate changes in the `step` schedule."},
     {SPAN(milestones), .help = "The steps at which `multistep` changes the rate."},
     {SPAN(warmup_steps), "0", .help = "The rate rises linearly over these first steps."},
-    {KEY(average, OPTION_CHOICE), "none", .choices = averages,
-     .help = "Keeps an average of the weights beside the live ones."},
-    {SPAN(average_start), "0", .help = "No earlier step's weights enter the average."},
+    {KEY(average, OPTION_CHOICE), "none", .choices = averages, .help = "Also keeps an average of the weights."},
+    {SPAN(average_start), "0", .help = "The step at which averaging begins."},
     {SPAN(average_every), .help = "Steps between updates of the average; if absent, 1 for `ema` and 100 for `swa`."},
-    {KEY(average_decay, OPTION_REAL), "0.999", 0, BELOW_ONE, .help = "The share of itself that `ema` keeps."},
+    {KEY(average_decay, OPTION_REAL), "0.999", 0, BELOW_ONE,
+     .help = "The decay of `ema`: the old average's weight in each update."},
     {KEY(average_limit, OPTION_SIZE), "16", 0, MAX_STEPS,
-     .help = "In `swa`, the old average counts as at most this many nets; 0 for a plain mean."},
+     .help = "In `swa`, the old average weighs at most this many times the new weights; 0 for a plain mean."},
     {KEY(average_refresh, OPTION_SIZE), "50", 1, 1e6,
      .help = "Batches on which the average's batch-norm statistics are measured."},
-    {SPAN(log_every), "100", .help = "Steps between train lines."},
+    {SPAN(log_every), "100", .help = "Steps between training log lines."},
     {SPAN(test_every), .help = "Steps between tests; about an epoch if absent. 0 tests only at the end."},
-    {SPAN(checkpoint_every), "10m", .help = "Steps or a time between checkpoints; 0 for none between."},
+    {SPAN(checkpoint_every), "10m", .help = "Steps or time between periodic checkpoints; 0 turns them off."},
     {KEY(keep, OPTION_SIZE), "3", 0, 1e9, .help = "Newest checkpoints kept beside the best; 0 keeps all."},
     {KEY(monitor, OPTION_TEXT), NULL,
-     .help = "The figure that picks the best test: `loss` or a layer's name, maybe after `averaged.`. If absent, the "
+     .help = "The metric that picks the best checkpoint: `loss` or a layer's name, optionally prefixed with "
+             "`averaged.`. If absent, the "
              "classifier's accuracy, or else the loss."},
     {KEY(patience, OPTION_SIZE), "0", 0, 1e9,
      .help = "Ends the run after this many tests without a new best; 0 never does."},
@@ -177,46 +181,46 @@ bool train_options_parse(TrainOptions *options, const Config *config, bool train
     if (!options->test_batch_size)
         options->test_batch_size = options->batch_size;
     if (options->beta2 < 0)
-        options->beta2 = options->optimizer == OPTIMIZER_RMSPROP ? 0.99 : 0.999;
+        options->beta2 = optimizers[options->optimizer].beta2;
+    if (options->epsilon == 0)
+        options->epsilon = optimizers[options->optimizer].epsilon;
     return !training ||
            (require(config, "batch_size", "training", "64", error) &&
             require(config, "learning_rate", "training", "0.01", error) && check_schedule(options, config, error));
 }
 
-#define BIT(choice) (1U << (choice))
-
 // A choice that is spelt out gets only a warning, since one --set may switch it in a file that is left as it is.
 bool train_options_check_idle(const TrainOptions *options, const Config *config, bool starts_run, Error *error) {
     const struct Choice {
         const char *key, *name;
-        unsigned bit;
-    } optimizer = {"optimizer", optimizers[options->optimizer], BIT(options->optimizer)},
-      schedule = {"schedule", schedules[options->schedule], BIT(options->schedule)},
-      average = {"average", averages[options->average], BIT(options->average)};
+    } optimizer = {"optimizer", optimizer_names[options->optimizer]},
+      schedule = {"schedule", schedules[options->schedule]}, average = {"average", averages[options->average]};
+    const char *read = optimizers[options->optimizer].keys;
+    const ScheduleKind kind = options->schedule;
     const struct {
         const char *key;
         const struct Choice *choice;
-        unsigned readers;
+        bool is_read;
     } keys[] = {
-        {"momentum", &optimizer, BIT(OPTIMIZER_SGD) | BIT(OPTIMIZER_RMSPROP)},
-        {"nesterov", &optimizer, BIT(OPTIMIZER_SGD)},
-        {"beta1", &optimizer, BIT(OPTIMIZER_ADAM) | BIT(OPTIMIZER_ADAMW)},
-        {"beta2", &optimizer, ~BIT(OPTIMIZER_SGD)},
-        {"epsilon", &optimizer, ~BIT(OPTIMIZER_SGD)},
-        {"gamma", &schedule, BIT(SCHEDULE_STEP) | BIT(SCHEDULE_MULTISTEP) | BIT(SCHEDULE_EXP) | BIT(SCHEDULE_INV)},
-        {"power", &schedule, BIT(SCHEDULE_INV) | BIT(SCHEDULE_POLY)},
-        {"step_size", &schedule, BIT(SCHEDULE_STEP)},
-        {"milestones", &schedule, BIT(SCHEDULE_MULTISTEP)},
-        {"average_start", &average, ~BIT(AVERAGE_NONE)},
-        {"average_every", &average, ~BIT(AVERAGE_NONE)},
-        {"average_refresh", &average, ~BIT(AVERAGE_NONE)},
-        {"average_decay", &average, BIT(AVERAGE_EMA)},
-        {"average_limit", &average, BIT(AVERAGE_SWA)},
+        {"momentum", &optimizer, strstr(read, "momentum")},
+        {"nesterov", &optimizer, strstr(read, "nesterov")},
+        {"beta1", &optimizer, strstr(read, "beta1")},
+        {"beta2", &optimizer, strstr(read, "beta2")},
+        {"epsilon", &optimizer, strstr(read, "epsilon")},
+        {"gamma", &schedule, kind >= SCHEDULE_STEP && kind <= SCHEDULE_INV},
+        {"power", &schedule, kind == SCHEDULE_INV || kind == SCHEDULE_POLY},
+        {"step_size", &schedule, kind == SCHEDULE_STEP},
+        {"milestones", &schedule, kind == SCHEDULE_MULTISTEP},
+        {"average_start", &average, options->average != AVERAGE_NONE},
+        {"average_every", &average, options->average != AVERAGE_NONE},
+        {"average_refresh", &average, options->average != AVERAGE_NONE},
+        {"average_decay", &average, options->average == AVERAGE_EMA},
+        {"average_limit", &average, options->average == AVERAGE_SWA},
     };
     const ConfigSection *section = config_section(config, "train");
     for (size_t i = 0; i < LENGTH(keys); i++) {
         const struct Choice *choice = keys[i].choice;
-        if (!config_entry(section, keys[i].key) || keys[i].readers & choice->bit)
+        if (!config_entry(section, keys[i].key) || keys[i].is_read)
             continue;
         if (starts_run && !config_entry(section, choice->key))
             return fail_config(error, section, keys[i].key,

@@ -3,7 +3,6 @@
 
 #include "trainer/span.h"
 
-typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_RMSPROP } Optimizer;
 typedef enum { STYLE_PYTORCH, STYLE_CAFFE } UpdateStyle;
 typedef enum { AVERAGE_NONE, AVERAGE_EMA, AVERAGE_SWA } Averaging;
 typedef enum {
@@ -28,7 +27,7 @@ typedef struct {
     double epochs;
     size_t seed;
 
-    Optimizer optimizer;
+    int optimizer; // in `optimizers`
     UpdateStyle update_style;
     double learning_rate, momentum, beta1, beta2, epsilon, weight_decay, clip_norm;
     bool nesterov;

@@ -64,7 +64,7 @@ static bool command_export(const Flags *flags, Error *error) {
 }
 
 const Command export_command = {.name = "export",
-                                .usage = "[-c NET.ini] -w WEIGHTS --format leelaz|caffe|onnx -o FILE",
+                                .usage = "[-c NET.ini] -w WEIGHTS -o FILE [--format FORMAT]",
                                 .summary = "Write the weights for another program",
                                 .flags = NET_FLAGS "weights-order average out force data format",
                                 .run = command_export,

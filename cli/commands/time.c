@@ -6,7 +6,7 @@
 #include "cli/setup/setup.h"
 #include "trainer/checks/checks.h"
 #include "trainer/metrics.h"
-#include "trainer/optimizer.h"
+#include "trainer/optimizers/update.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "trainer/optimizer.h"
+#include "trainer/schedule.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -70,7 +70,7 @@ static bool check_decay(const Session *session, RunLength length, Error *error) 
     options.warmup = (Span){0};
     // A factor of 0.01 after a quarter of the run is 1e-8 at its end.
     const bool by_epochs = options.schedule == SCHEDULE_EXP && options.epochs > 1;
-    if (optimizer_rate(&options, length, step) >= (by_epochs ? 1e-2 : dead_factor))
+    if (schedule_rate(&options, length, step) >= (by_epochs ? 1e-2 : dead_factor))
         return true;
     char effect[80];
     snprintf(effect, sizeof effect, "the rate would be gone by step %" PRIu64, step);

@@ -1,11 +1,9 @@
-// What the [train] options mean for one step: the rate, the update rule and the average.
+// What the [train] options mean for the update of one step, and for the state that it keeps.
 #pragma once
 
 #include "trainer/checkpoint.h"
 #include "trainer/run_length.h"
 
-// The rate of the step that follows `step` done ones.
-double optimizer_rate(const TrainOptions *options, RunLength length, uint64_t step);
 // The scalars of the next step, without those that depend on its batch.
 StepState optimizer_step_state(const TrainOptions *options, RunLength length, const RunState *state);
 

@@ -1,0 +1,23 @@
+#include "trainer/optimizers/registry.h"
+
+#include <stddef.h>
+
+#define STATE(name) "optimizer." name "."
+
+// X(name, the members of its Optimizer)
+// clang-format off
+#define OPTIMIZERS(X) \
+    X("sgd", .method = {UPDATE_SGD, {STATE("momentum_buffer")}}, \
+      .caffe_method = {UPDATE_SGD_CAFFE, {STATE("history")}}, .keys = "momentum nesterov") \
+    X("adam", .method = {UPDATE_ADAM, {STATE("exp_avg"), STATE("exp_avg_sq")}}, \
+      .keys = "beta1 beta2 epsilon", .beta2 = 0.999, .epsilon = 1e-8, .corrects_bias = true) \
+    X("adamw", .method = {UPDATE_ADAMW, {STATE("exp_avg"), STATE("exp_avg_sq")}}, \
+      .keys = "beta1 beta2 epsilon", .beta2 = 0.999, .epsilon = 1e-8, .corrects_bias = true) \
+    X("rmsprop", .method = {UPDATE_RMSPROP, {STATE("velocity"), STATE("square_avg")}}, \
+      .keys = "momentum beta2 epsilon", .beta2 = 0.99, .epsilon = 1e-8)
+// clang-format on
+
+#define NAME(name, ...) name,
+const char *const optimizer_names[] = {OPTIMIZERS(NAME) NULL};
+#define DESCRIPTOR(name, ...) {__VA_ARGS__},
+const Optimizer optimizers[] = {OPTIMIZERS(DESCRIPTOR)};
