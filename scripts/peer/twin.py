@@ -19,7 +19,14 @@ Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
 LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss"}
-ACTIVATIONS = {"relu", "leaky_relu", "tanh", "sigmoid", "gelu", "silu"}
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+}
 
 
 def read_config(path: str | os.PathLike[str]) -> Config:
@@ -46,16 +53,9 @@ def padding(section: Section, kernel: Pair, dilation: Pair = (1, 1)) -> Pair:
 
 
 def activation(name: str, section: Section, inplace: bool) -> nn.Module:
-    modules: dict[str, nn.Module] = {
-        "none": nn.Identity(),
-        "relu": nn.ReLU(inplace),
-        "leaky_relu": nn.LeakyReLU(section.getfloat("slope", 0.01), inplace),
-        "tanh": nn.Tanh(),
-        "sigmoid": nn.Sigmoid(),
-        "gelu": nn.GELU(),
-        "silu": nn.SiLU(),
-    }
-    return modules[name]
+    if name == "leaky_relu":
+        return nn.LeakyReLU(section.getfloat("slope", 0.01), inplace)
+    return nn.ReLU(inplace) if name == "relu" else (ACTIVATIONS | {"none": nn.Identity})[name]()
 
 
 def batch_norm(section: Section, channels: int, flat: bool = False) -> nn.Module:
