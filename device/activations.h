@@ -42,8 +42,15 @@ typedef enum {
     X(SILU, "silu", "x · sigmoid(x).", -0.28, INFINITY, NEEDS_INPUT, \
       x * sigmoid(x), \
       dy * sigmoid(x) * (1 + x * (1 - sigmoid(x))), \
-      "Mul(x, Sigmoid(x))")
+      "Mul(x, Sigmoid(x))") \
+    X(RELU6, "relu6", "min(max(x, 0), 6).", 0, 6, NEEDS_OUTPUT, \
+      CLAMP(x, 0, 6), \
+      IF_ABOVE(y, 0, IF_ABOVE(6, y, dy, 0), 0), \
+      "Clip(x, 0.0, 6.0)")
 // clang-format on
+
+// It lets a NaN through.
+#define CLAMP(x, low, high) IF_ABOVE(x, high, high, IF_ABOVE(low, x, low, x))
 
 #define ACTIVATION_KIND(KIND, ...) ACTIVATION_##KIND,
 typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } ActivationKind;

@@ -11,6 +11,10 @@ static double normal_cdf(double x) {
     return 0.5 * erfc(-x * M_SQRT1_2);
 }
 
+static double relu6(double x) {
+    return x < 0 ? 0 : x > 6 ? 6 : x;
+}
+
 double reference_activation(Activation activation, double x) {
     switch (activation.kind) {
     case ACTIVATION_NONE:
@@ -28,6 +32,8 @@ double reference_activation(Activation activation, double x) {
         return x * normal_cdf(x);
     case ACTIVATION_SILU:
         return x * sigmoid(x);
+    case ACTIVATION_RELU6:
+        return relu6(x);
     }
     return x;
 }
@@ -49,6 +55,8 @@ double reference_derivative(Activation activation, double saved) {
         return normal_cdf(saved) + saved * exp(-0.5 * saved * saved) / sqrt(2 * M_PI);
     case ACTIVATION_SILU:
         return sigmoid(saved) * (1 + saved * (1 - sigmoid(saved)));
+    case ACTIVATION_RELU6:
+        return saved > 0 && saved < 6;
     }
     return 1;
 }

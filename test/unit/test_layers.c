@@ -39,6 +39,7 @@ static const char *const samples[] = {
     "type=sigmoid|[drop]|type=dropout",
     "type=gelu",
     "type=silu",
+    "type=relu6",
     "type=add|input=before,other|activation=relu",
     "type=add|input=before,other,before,data",
     "type=concat|input=before,data,other,before",
