@@ -46,7 +46,11 @@ typedef enum {
     X(RELU6, "relu6", "min(max(x, 0), 6).", 0, 6, NEEDS_OUTPUT, \
       CLAMP(x, 0, 6), \
       IF_ABOVE(y, 0, IF_ABOVE(6, y, dy, 0), 0), \
-      "Clip(x, 0.0, 6.0)")
+      "Clip(x, 0.0, 6.0)") \
+    X(HARD_SIGMOID, "hard_sigmoid", "relu6(x + 3) / 6.", 0, 1, NEEDS_OUTPUT, \
+      CLAMP(x + 3, 0, 6) * (1.0F / 6), \
+      IF_ABOVE(y, 0, IF_ABOVE(1, y, dy * (1.0F / 6), 0), 0), \
+      "HardSigmoid(x, alpha=0.166666667, beta=0.5)")
 // clang-format on
 
 // It lets a NaN through.

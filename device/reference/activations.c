@@ -34,6 +34,8 @@ double reference_activation(Activation activation, double x) {
         return x * sigmoid(x);
     case ACTIVATION_RELU6:
         return relu6(x);
+    case ACTIVATION_HARD_SIGMOID:
+        return relu6(x + 3) / 6;
     }
     return x;
 }
@@ -57,6 +59,8 @@ double reference_derivative(Activation activation, double saved) {
         return sigmoid(saved) * (1 + saved * (1 - sigmoid(saved)));
     case ACTIVATION_RELU6:
         return saved > 0 && saved < 6;
+    case ACTIVATION_HARD_SIGMOID:
+        return saved > 0 && saved < 1 ? 1.0 / 6 : 0;
     }
     return 1;
 }

@@ -27,6 +27,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
     "relu6": nn.ReLU6,
+    "hard_sigmoid": nn.Hardsigmoid,
 }
 
 

@@ -40,6 +40,7 @@ static const char *const samples[] = {
     "type=gelu",
     "type=silu",
     "type=relu6",
+    "type=hard_sigmoid",
     "type=add|input=before,other|activation=relu",
     "type=add|input=before,other,before,data",
     "type=concat|input=before,data,other,before",
