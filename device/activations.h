@@ -50,7 +50,11 @@ typedef enum {
     X(HARD_SIGMOID, "hard_sigmoid", "relu6(x + 3) / 6.", 0, 1, NEEDS_OUTPUT, \
       CLAMP(x + 3, 0, 6) * (1.0F / 6), \
       IF_ABOVE(y, 0, IF_ABOVE(1, y, dy * (1.0F / 6), 0), 0), \
-      "HardSigmoid(x, alpha=0.166666667, beta=0.5)")
+      "HardSigmoid(x, alpha=0.166666667, beta=0.5)") \
+    X(HARD_SWISH, "hard_swish", "x · hard_sigmoid(x).", -0.375, INFINITY, NEEDS_INPUT, \
+      x * (CLAMP(x + 3, 0, 6) * (1.0F / 6)), \
+      IF_ABOVE(x, -3, IF_ABOVE(3, x, dy * (x * (1.0F / 3) + 0.5F), dy), 0), \
+      "Mul(x, HardSigmoid(x, alpha=0.166666667, beta=0.5))")
 // clang-format on
 
 // It lets a NaN through.

@@ -36,6 +36,8 @@ double reference_activation(Activation activation, double x) {
         return relu6(x);
     case ACTIVATION_HARD_SIGMOID:
         return relu6(x + 3) / 6;
+    case ACTIVATION_HARD_SWISH:
+        return x * relu6(x + 3) / 6;
     }
     return x;
 }
@@ -61,6 +63,8 @@ double reference_derivative(Activation activation, double saved) {
         return saved > 0 && saved < 6;
     case ACTIVATION_HARD_SIGMOID:
         return saved > 0 && saved < 1 ? 1.0 / 6 : 0;
+    case ACTIVATION_HARD_SWISH:
+        return saved <= -3 ? 0 : saved >= 3 ? 1 : saved / 3 + 0.5;
     }
     return 1;
 }

@@ -28,6 +28,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "silu": nn.SiLU,
     "relu6": nn.ReLU6,
     "hard_sigmoid": nn.Hardsigmoid,
+    "hard_swish": nn.Hardswish,
 }
 
 

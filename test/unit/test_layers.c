@@ -41,6 +41,7 @@ static const char *const samples[] = {
     "type=silu",
     "type=relu6",
     "type=hard_sigmoid",
+    "type=hard_swish",
     "type=add|input=before,other|activation=relu",
     "type=add|input=before,other,before,data",
     "type=concat|input=before,data,other,before",
