@@ -54,11 +54,18 @@ typedef enum {
     X(HARD_SWISH, "hard_swish", "x · hard_sigmoid(x).", -0.375, INFINITY, NEEDS_INPUT, \
       x * (CLAMP(x + 3, 0, 6) * (1.0F / 6)), \
       IF_ABOVE(x, -3, IF_ABOVE(3, x, dy * (x * (1.0F / 3) + 0.5F), dy), 0), \
-      "Mul(x, HardSigmoid(x, alpha=0.166666667, beta=0.5))")
+      "Mul(x, HardSigmoid(x, alpha=0.166666667, beta=0.5))") \
+    X(MISH, "mish", "x · tanh(log(1 + exp(x))).", -0.31, INFINITY, NEEDS_INPUT, \
+      x * TANH_OF_SOFTPLUS(sigmoid(x)), \
+      dy * MISH_SLOPE(x, sigmoid(x), TANH_OF_SOFTPLUS(sigmoid(x))), \
+      "Mul(x, Tanh(Softplus(x)))")
 // clang-format on
 
 // It lets a NaN through.
 #define CLAMP(x, low, high) IF_ABOVE(x, high, high, IF_ABOVE(low, x, low, x))
+// From s = sigmoid(x), which cannot overflow as exp(x) can; t is the result.
+#define TANH_OF_SOFTPLUS(s) ((s) * (2 - (s)) / (2 - (s) * (2 - (s))))
+#define MISH_SLOPE(x, s, t) ((t) + (x) * (s) * (1 - (t) * (t)))
 
 #define ACTIVATION_KIND(KIND, ...) ACTIVATION_##KIND,
 typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } ActivationKind;

@@ -38,6 +38,8 @@ double reference_activation(Activation activation, double x) {
         return relu6(x + 3) / 6;
     case ACTIVATION_HARD_SWISH:
         return x * relu6(x + 3) / 6;
+    case ACTIVATION_MISH:
+        return x * tanh(log1p(exp(x)));
     }
     return x;
 }
@@ -65,6 +67,8 @@ double reference_derivative(Activation activation, double saved) {
         return saved > 0 && saved < 1 ? 1.0 / 6 : 0;
     case ACTIVATION_HARD_SWISH:
         return saved <= -3 ? 0 : saved >= 3 ? 1 : saved / 3 + 0.5;
+    case ACTIVATION_MISH:
+        return tanh(log1p(exp(saved))) + saved * sigmoid(saved) / pow(cosh(log1p(exp(saved))), 2);
     }
     return 1;
 }

@@ -42,6 +42,7 @@ static const char *const samples[] = {
     "type=relu6",
     "type=hard_sigmoid",
     "type=hard_swish",
+    "type=mish",
     "type=add|input=before,other|activation=relu",
     "type=add|input=before,other,before,data",
     "type=concat|input=before,data,other,before",
