@@ -58,7 +58,11 @@ typedef enum {
     X(MISH, "mish", "x · tanh(log(1 + exp(x))).", -0.31, INFINITY, NEEDS_INPUT, \
       x * TANH_OF_SOFTPLUS(sigmoid(x)), \
       dy * MISH_SLOPE(x, sigmoid(x), TANH_OF_SOFTPLUS(sigmoid(x))), \
-      "Mul(x, Tanh(Softplus(x)))")
+      "Mul(x, Tanh(Softplus(x)))") \
+    X(ELU, "elu", "x if x > 0, else exp(x) − 1.", -1, INFINITY, NEEDS_OUTPUT, \
+      IF_ABOVE(x, 0, x, EXP_MINUS_ONE(hyperbolic_tangent(0.5F * x))), \
+      IF_ABOVE(y, 0, dy, dy * (y + 1)), \
+      "Elu(x)")
 // clang-format on
 
 // It lets a NaN through.
@@ -66,6 +70,8 @@ typedef enum {
 // From s = sigmoid(x), which cannot overflow as exp(x) can; t is the result.
 #define TANH_OF_SOFTPLUS(s) ((s) * (2 - (s)) / (2 - (s) * (2 - (s))))
 #define MISH_SLOPE(x, s, t) ((t) + (x) * (s) * (1 - (t) * (t)))
+// From t = tanh(x / 2), which keeps its digits near 0.
+#define EXP_MINUS_ONE(t) (2 * (t) / (1 - (t)))
 
 #define ACTIVATION_KIND(KIND, ...) ACTIVATION_##KIND,
 typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } ActivationKind;

@@ -40,6 +40,8 @@ double reference_activation(Activation activation, double x) {
         return x * relu6(x + 3) / 6;
     case ACTIVATION_MISH:
         return x * tanh(log1p(exp(x)));
+    case ACTIVATION_ELU:
+        return x > 0 ? x : expm1(x);
     }
     return x;
 }
@@ -69,6 +71,8 @@ double reference_derivative(Activation activation, double saved) {
         return saved <= -3 ? 0 : saved >= 3 ? 1 : saved / 3 + 0.5;
     case ACTIVATION_MISH:
         return tanh(log1p(exp(saved))) + saved * sigmoid(saved) / pow(cosh(log1p(exp(saved))), 2);
+    case ACTIVATION_ELU:
+        return saved > 0 ? 1 : saved + 1;
     }
     return 1;
 }

@@ -43,6 +43,7 @@ static const char *const samples[] = {
     "type=hard_sigmoid",
     "type=hard_swish",
     "type=mish",
+    "type=elu",
     "type=add|input=before,other|activation=relu",
     "type=add|input=before,other,before,data",
     "type=concat|input=before,data,other,before",
