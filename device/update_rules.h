@@ -28,7 +28,11 @@
       g = multiply_add(decay, w, g); \
       b = multiply_add(beta2, b, (1 - beta2) * g * g); \
       a = multiply_add(momentum, a, g / (square_root(b) + epsilon)); \
-      w -= rate * a)
+      w -= rate * a) \
+    X(ADAGRAD, \
+      g = multiply_add(decay, w, g); \
+      a = multiply_add(g, g, a); \
+      w -= rate * g / (square_root(a) + epsilon))
 
 #define ADAM_UPDATE \
     a = multiply_add(momentum, a, (1 - momentum) * g); \

@@ -28,6 +28,10 @@ static double descent(const UpdateOp *op, size_t i, double g, double rate) {
         a = m * a + g / (sqrt(b) + epsilon);
         step = rate * a;
         break;
+    case UPDATE_ADAGRAD:
+        a += g * g;
+        step = rate * g / (sqrt(a) + epsilon);
+        break;
     case UPDATE_RULE_COUNT:
         break;
     }

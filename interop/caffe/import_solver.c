@@ -12,11 +12,11 @@ static SolverType take_solver_type(Translation *t, TextField *solver) {
     const char *name =
         take_text(t, solver, "type", names[take_choice(t, solver, "solver_type", old_names, SOLVER_SGD)]);
     for (size_t type = 0; type < LENGTH(names); type++)
-        if (strcmp(name, names[type]) == 0 && type != SOLVER_ADAGRAD && type != SOLVER_ADADELTA)
+        if (strcmp(name, names[type]) == 0 && type != SOLVER_ADADELTA)
             return (SolverType)type;
     const TextField *place = take(t, solver, "type");
     refuse(t, place ? place : take(t, solver, "solver_type"),
-           "ctrain has no solver %s; use SGD, Nesterov, Adam or RMSProp", name);
+           "ctrain has no solver %s; use SGD, Nesterov, Adam, AdaGrad or RMSProp", name);
     return SOLVER_SGD;
 }
 
@@ -24,14 +24,23 @@ static void translate_optimizer(Translation *t, TextField *solver) {
     const SolverType type = take_solver_type(t, solver);
     const double momentum = take_real(t, solver, "momentum", 0), delta = take_real(t, solver, "delta", 1e-8);
     const double momentum2 = take_real(t, solver, "momentum2", 0.999), decay = take_real(t, solver, "rms_decay", 0.99);
-    if (type == SOLVER_ADAM || type == SOLVER_RMSPROP) {
-        put(t, "train", "optimizer", type == SOLVER_ADAM ? "adam" : "rmsprop");
-        put(t, "train", "beta2", "%.9g", type == SOLVER_ADAM ? momentum2 : decay);
+    const struct {
+        const char *optimizer, *momentum_key; // the key that takes Caffe's `momentum`, if any
+        double beta2;                         // -1 if it has no such key of its own
+    } keys[] = {
+        [SOLVER_SGD] = {NULL, "momentum", -1},        [SOLVER_NESTEROV] = {NULL, "momentum", -1},
+        [SOLVER_ADAGRAD] = {"adagrad", NULL, -1},     [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
+        [SOLVER_ADAM] = {"adam", "beta1", momentum2},
+    };
+    if (keys[type].optimizer) {
+        put(t, "train", "optimizer", "%s", keys[type].optimizer);
+        put_real(t, "train", "beta2", keys[type].beta2, -1);
         put(t, "train", "epsilon", "%.9g", delta);
     }
-    if (type == SOLVER_RMSPROP)
+    if (type == SOLVER_RMSPROP || type == SOLVER_ADAGRAD) // Caffe refuses any other
         take_only(t, solver, "momentum", 0);
-    put(t, "train", type == SOLVER_ADAM ? "beta1" : "momentum", "%.9g", momentum);
+    if (keys[type].momentum_key)
+        put(t, "train", keys[type].momentum_key, "%.9g", momentum);
     if (type == SOLVER_NESTEROV)
         put(t, "train", "nesterov", "true");
     put(t, "train", "update_style", "caffe");

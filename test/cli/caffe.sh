@@ -19,6 +19,7 @@ test_pools_and_lrn_train_as_in_caffe() { matches_record windows; }
 test_branches_and_weighted_losses_train_as_in_caffe() { matches_record branches; }
 test_batch_norm_trains_as_in_caffe() { matches_record batch_norm; }
 test_summed_losses_train_as_in_caffe() { matches_record regression; }
+test_adagrad_trains_as_in_caffe() { matches_record adagrad; }
 
 test_ignored_labels_under_iter_size_and_ties_count_as_in_caffe() {
   matches_record ignored
@@ -116,7 +117,8 @@ test_what_ctrain_lacks_is_refused_by_name_and_line() {
   refused 's/"step"/"sigmoid"/' windows.prototxt bad:2: sigmoid
   refused 's/^base_lr/regularization_type: "L1" &/' windows.prototxt bad:2: L1
   refused "\$d" windows.prototxt bad:4: "never closed"
-  refused 's/"Adam"/"AdaGrad"/' batch_norm.prototxt bad:2: AdaGrad
+  refused 's/"Adam"/"Lion"/' batch_norm.prototxt bad:2: Lion
+  refused 's/"Adam"/"AdaGrad"/' batch_norm.prototxt bad:2: momentum
   refused 's/top: "sum"/& eltwise_param { coeff: [1, -1] }/' batch_norm.prototxt bad:22: coeff
   refused 's/bottom: "scale2"/bottom: "bn2"/' batch_norm.prototxt bad:22: "between them"
   refused 's/name: "relu1"/& include { phase: TRAIN }/' batch_norm.prototxt bad:15: "one phase"

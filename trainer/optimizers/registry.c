@@ -14,7 +14,8 @@
     X("adamw", .method = {UPDATE_ADAMW, {STATE("exp_avg"), STATE("exp_avg_sq")}}, \
       .keys = "beta1 beta2 epsilon", .beta2 = 0.999, .epsilon = 1e-8, .corrects_bias = true) \
     X("rmsprop", .method = {UPDATE_RMSPROP, {STATE("velocity"), STATE("square_avg")}}, \
-      .keys = "momentum beta2 epsilon", .beta2 = 0.99, .epsilon = 1e-8)
+      .keys = "momentum beta2 epsilon", .beta2 = 0.99, .epsilon = 1e-8) \
+    X("adagrad", .method = {UPDATE_ADAGRAD, {STATE("sum")}}, .keys = "epsilon", .epsilon = 1e-10)
 // clang-format on
 
 #define NAME(name, ...) name,
