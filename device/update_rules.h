@@ -32,7 +32,13 @@
     X(ADAGRAD, \
       g = multiply_add(decay, w, g); \
       a = multiply_add(g, g, a); \
-      w -= rate * g / (square_root(a) + epsilon))
+      w -= rate * g / (square_root(a) + epsilon)) \
+    X(ADADELTA, \
+      g = multiply_add(decay, w, g); \
+      b = multiply_add(beta2, b, (1 - beta2) * g * g); \
+      g *= square_root((a + epsilon) / (b + epsilon)); \
+      a = multiply_add(beta2, a, (1 - beta2) * g * g); \
+      w -= rate * g)
 
 #define ADAM_UPDATE \
     a = multiply_add(momentum, a, (1 - momentum) * g); \

@@ -32,6 +32,12 @@ static double descent(const UpdateOp *op, size_t i, double g, double rate) {
         a += g * g;
         step = rate * g / (sqrt(a) + epsilon);
         break;
+    case UPDATE_ADADELTA:
+        b = beta2 * b + (1 - beta2) * g * g;
+        step = g * sqrt(a + epsilon) / sqrt(b + epsilon);
+        a = beta2 * a + (1 - beta2) * step * step;
+        step *= rate;
+        break;
     case UPDATE_RULE_COUNT:
         break;
     }

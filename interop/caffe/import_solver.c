@@ -12,11 +12,11 @@ static SolverType take_solver_type(Translation *t, TextField *solver) {
     const char *name =
         take_text(t, solver, "type", names[take_choice(t, solver, "solver_type", old_names, SOLVER_SGD)]);
     for (size_t type = 0; type < LENGTH(names); type++)
-        if (strcmp(name, names[type]) == 0 && type != SOLVER_ADADELTA)
+        if (strcmp(name, names[type]) == 0)
             return (SolverType)type;
     const TextField *place = take(t, solver, "type");
     refuse(t, place ? place : take(t, solver, "solver_type"),
-           "ctrain has no solver %s; use SGD, Nesterov, Adam, AdaGrad or RMSProp", name);
+           "ctrain has no solver %s; use SGD, Nesterov, Adam, AdaGrad, AdaDelta or RMSProp", name);
     return SOLVER_SGD;
 }
 
@@ -28,9 +28,9 @@ static void translate_optimizer(Translation *t, TextField *solver) {
         const char *optimizer, *momentum_key; // the key that takes Caffe's `momentum`, if any
         double beta2;                         // -1 if it has no such key of its own
     } keys[] = {
-        [SOLVER_SGD] = {NULL, "momentum", -1},        [SOLVER_NESTEROV] = {NULL, "momentum", -1},
-        [SOLVER_ADAGRAD] = {"adagrad", NULL, -1},     [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
-        [SOLVER_ADAM] = {"adam", "beta1", momentum2},
+        [SOLVER_SGD] = {NULL, "momentum", -1},         [SOLVER_NESTEROV] = {NULL, "momentum", -1},
+        [SOLVER_ADAGRAD] = {"adagrad", NULL, -1},      [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
+        [SOLVER_ADADELTA] = {"adadelta", "beta2", -1}, [SOLVER_ADAM] = {"adam", "beta1", momentum2},
     };
     if (keys[type].optimizer) {
         put(t, "train", "optimizer", "%s", keys[type].optimizer);

@@ -283,5 +283,8 @@ def optimizer_for(twin: nn.Module, config: Config, **options: Any) -> torch.opti
         return torch.optim.RMSprop(groups, rate, train.getfloat("beta2", 0.99), epsilon, momentum=momentum, **options)
     if kind == "adagrad":
         return torch.optim.Adagrad(groups, rate, eps=train.getfloat("epsilon", 1e-10), **options)
+    if kind == "adadelta":
+        rho, epsilon = train.getfloat("beta2", 0.9), train.getfloat("epsilon", 1e-6)
+        return torch.optim.Adadelta(groups, rate, rho, epsilon, **options)
     betas = train.getfloat("beta1", 0.9), train.getfloat("beta2", 0.999)
     return {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[kind](groups, rate, betas, epsilon, **options)

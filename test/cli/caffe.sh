@@ -19,6 +19,7 @@ test_pools_and_lrn_train_as_in_caffe() { matches_record windows; }
 test_branches_and_weighted_losses_train_as_in_caffe() { matches_record branches; }
 test_batch_norm_trains_as_in_caffe() { matches_record batch_norm; }
 test_summed_losses_train_as_in_caffe() { matches_record regression; }
+test_adadelta_trains_as_in_caffe() { matches_record adadelta; }
 test_adagrad_trains_as_in_caffe() { matches_record adagrad; }
 
 test_ignored_labels_under_iter_size_and_ties_count_as_in_caffe() {

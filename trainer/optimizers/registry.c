@@ -15,7 +15,9 @@
       .keys = "beta1 beta2 epsilon", .beta2 = 0.999, .epsilon = 1e-8, .corrects_bias = true) \
     X("rmsprop", .method = {UPDATE_RMSPROP, {STATE("velocity"), STATE("square_avg")}}, \
       .keys = "momentum beta2 epsilon", .beta2 = 0.99, .epsilon = 1e-8) \
-    X("adagrad", .method = {UPDATE_ADAGRAD, {STATE("sum")}}, .keys = "epsilon", .epsilon = 1e-10)
+    X("adagrad", .method = {UPDATE_ADAGRAD, {STATE("sum")}}, .keys = "epsilon", .epsilon = 1e-10) \
+    X("adadelta", .method = {UPDATE_ADADELTA, {STATE("acc_delta"), STATE("square_avg")}}, \
+      .keys = "beta2 epsilon", .beta2 = 0.9, .epsilon = 1e-6)
 // clang-format on
 
 #define NAME(name, ...) name,
