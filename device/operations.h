@@ -307,7 +307,7 @@ typedef struct {
 } Tally;
 
 // What a head compares with; exactly one is set, and starts at this micro-batch's first record. A class is the vector
-// with 1 - mix at `label` plus mix at `other`; but to the MSE and sigmoid losses with one output, it is the number
+// with 1 - mix at `label` plus mix at `other`; but to a loss other than the softmax with one output, it is the number
 // (1 - mix) · label + mix · other.
 typedef struct {
     const ClassLabel *classes;
@@ -335,7 +335,19 @@ typedef enum {
     LOSS_SOFTMAX, // -Σ t' · log softmax(x), t' = (1 - smoothing) · t + smoothing / K; Σ t need not be 1
     LOSS_MSE,     // Σ (x - t)² / K
     LOSS_SIGMOID, // Σ (max(x, 0) - x·t + log(1 + exp(-|x|))) / K
+    LOSS_L1,      // Σ |x - t| / K
 } LossKind;
+
+// For the losses from LOSS_L1 on: what one value adds to the sum for d = x - t, and the derivative of that.
+typedef struct {
+    float value, slope;
+} Penalty;
+
+SHARED_INLINE Penalty distance_penalty(float d) {
+    const float sign = d > 0.0F ? 1.0F : d < 0.0F ? -1.0F : d;
+    const Penalty penalty = {d * sign, sign};
+    return penalty;
+}
 
 // dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
 // With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by

@@ -68,3 +68,5 @@ const LayerType mse_loss_type =
     LOSS_TYPE("mse_loss", LOSS_MSE, options + 2, "The mean of (x − target)² over all values.");
 const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, options + 2,
                                               "The mean binary cross-entropy of sigmoid(x) over all values.");
+const LayerType l1_loss_type =
+    LOSS_TYPE("l1_loss", LOSS_L1, options + 2, "The mean of abs(x − target) over all values.");

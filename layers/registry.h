@@ -20,6 +20,7 @@
     X(softmax_loss_type)           \
     X(mse_loss_type)               \
     X(sigmoid_loss_type)           \
+    X(l1_loss_type)                \
     X(accuracy_type)
 
 #define DECLARE_TYPE(type) extern const LayerType type;

@@ -113,6 +113,16 @@ static double sigmoid_term(const Record *r) {
     return sum / (double)r->size;
 }
 
+static double distance_term(const Record *r) {
+    double sum = 0;
+    for (size_t i = 0; i < r->size; i++) {
+        const Penalty penalty = distance_penalty(r->x[i] - r->target[i]);
+        sum += penalty.value;
+        r->gradient[i] = penalty.slope / (float)r->size;
+    }
+    return sum / (double)r->size;
+}
+
 static float record_weight(const LossOp *op) {
     size_t counted = 0;
     for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
@@ -133,9 +143,10 @@ static void loss_rows(const void *context, Range records, size_t thread) {
             continue;
         }
         const Record record = read_record(head, n, thread, op->kind != LOSS_SOFTMAX);
-        const double term = op->kind == LOSS_SOFTMAX ? softmax_term(&record, op->smoothing)
-                            : op->kind == LOSS_MSE   ? mse_term(&record)
-                                                     : sigmoid_term(&record);
+        const double term = op->kind == LOSS_SOFTMAX   ? softmax_term(&record, op->smoothing)
+                            : op->kind == LOSS_MSE     ? mse_term(&record)
+                            : op->kind == LOSS_SIGMOID ? sigmoid_term(&record)
+                                                       : distance_term(&record);
         ((Outcome *)head->scratch)[n].term = term * weight;
         for (size_t pixel = 0; dx && pixel < pixels; pixel++)
             for (size_t c = 0; c < head->shape.c; c++)

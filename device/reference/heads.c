@@ -101,6 +101,20 @@ static double softmax_term(const LossOp *op, size_t n) {
     return term;
 }
 
+static double value_term(const LossOp *op, double x, double t, double *slope) {
+    const double d = x - t;
+    if (op->kind == LOSS_SIGMOID) {
+        *slope = 1 / (1 + exp(-x)) - t;
+        return fmax(x, 0) - x * t + log1p(exp(-fabs(x)));
+    }
+    if (op->kind == LOSS_MSE) {
+        *slope = 2 * d;
+        return d * d;
+    }
+    *slope = (d > 0) - (d < 0);
+    return fabs(d);
+}
+
 static double elementwise_term(const LossOp *op, size_t n) {
     const Head *head = &op->head;
     const size_t width = shape_size(head->shape);
@@ -110,9 +124,9 @@ static double elementwise_term(const LossOp *op, size_t n) {
         const double x = score(head, n, j);
         const double t =
             number ? (1.0 - number->mix) * number->label + (double)number->mix * number->other : target(head, n, j);
-        const bool squared = op->kind == LOSS_MSE;
-        term += squared ? (x - t) * (x - t) : fmax(x, 0) - x * t + log1p(exp(-fabs(x)));
-        set_gradient(op, n, j, (squared ? 2 * (x - t) : 1 / (1 + exp(-x)) - t) / (double)width);
+        double slope = 0;
+        term += value_term(op, x, t, &slope);
+        set_gradient(op, n, j, slope / (double)width);
     }
     return term / (double)width;
 }

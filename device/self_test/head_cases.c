@@ -85,7 +85,7 @@ static void draw_head(Trial *trial, Head *head, const float *x, size_t classes, 
 }
 
 void case_loss(Trial *trial) {
-    static const char *const names[] = {"softmax", "mse", "sigmoid"};
+    static const char *const names[] = {"softmax", "mse", "sigmoid", "l1"};
     LossOp op = {.kind = trial->index % LENGTH(names), .index = draw(trial, 0, MAX_HEADS - 1)};
     draw_head_shape(trial, &op.head);
     const size_t width = shape_size(op.head.shape), count = op.head.batch * width;

@@ -143,6 +143,14 @@ DEVICE_FUNCTION float softmax_loss(const LossArguments *a, uint32_t n, float sca
     return team_sum(term, head->team);
 }
 
+DEVICE_FUNCTION Penalty penalty_of(const LossArguments *a, float x, float t) {
+    const Penalty squared = {(x - t) * (x - t), 2.0F * (x - t)};
+    if (a->kind != LOSS_SIGMOID)
+        return a->kind == LOSS_MSE ? squared : distance_penalty(x - t);
+    const Penalty entropy = {fmaxf(x, 0.0F) - x * t + log1pf(expf(-fabsf(x))), sigmoid(x) - t};
+    return entropy;
+}
+
 DEVICE_FUNCTION float mean_loss(const LossArguments *a, uint32_t n, float scale) {
     const HeadArguments *head = &a->shared;
     const uint32_t size = record_size(head);
@@ -153,9 +161,9 @@ DEVICE_FUNCTION float mean_loss(const LossArguments *a, uint32_t n, float scale)
         const float t = number
                             ? (1.0F - number[n].mix) * (float)number[n].label + number[n].mix * (float)number[n].other
                             : target_of(head, n, k);
-        const bool squared = a->kind == LOSS_MSE;
-        term += squared ? (x - t) * (x - t) : fmaxf(x, 0.0F) - x * t + log1pf(expf(-fabsf(x)));
-        store_gradient(a, n, k, scale / (float)size * (squared ? 2.0F * (x - t) : sigmoid(x) - t));
+        const Penalty penalty = penalty_of(a, x, t);
+        term += penalty.value;
+        store_gradient(a, n, k, scale / (float)size * penalty.slope);
     }
     return team_sum(term, head->team) / (float)size;
 }

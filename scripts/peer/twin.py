@@ -18,7 +18,7 @@ Section = configparser.SectionProxy
 Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
-LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss"}
+LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss"}
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -210,6 +210,8 @@ class Loss(NamedTuple):
         target = target.reshape(x.shape).to(x.dtype)
         if self.kind == "mse_loss":
             return functional.mse_loss(x, target)
+        if self.kind == "l1_loss":
+            return functional.l1_loss(x, target)
         return functional.binary_cross_entropy_with_logits(x, target)
 
 

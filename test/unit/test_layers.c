@@ -55,6 +55,8 @@ static const char *const samples[] = {
     "type=mse_loss|weight=0.5",
     "type=mse_loss|target=policy",
     "type=sigmoid_loss|target=policy|weight=3",
+    "type=l1_loss|weight=0.5",
+    "type=l1_loss|target=policy",
     "type=accuracy|top_k=2|[cross_entropy]|type=softmax_loss",
 };
 
