@@ -336,6 +336,7 @@ typedef enum {
     LOSS_MSE,     // Σ (x - t)² / K
     LOSS_SIGMOID, // Σ (max(x, 0) - x·t + log(1 + exp(-|x|))) / K
     LOSS_L1,      // Σ |x - t| / K
+    LOSS_HUBER,   // Σ h(x - t) / K, where h(d) = d² / 2 up to |d| = delta, and delta · (|d| - delta / 2) beyond
 } LossKind;
 
 // For the losses from LOSS_L1 on: what one value adds to the sum for d = x - t, and the derivative of that.
@@ -343,10 +344,11 @@ typedef struct {
     float value, slope;
 } Penalty;
 
-SHARED_INLINE Penalty distance_penalty(float d) {
+SHARED_INLINE Penalty distance_penalty(LossKind kind, float delta, float d) {
     const float sign = d > 0.0F ? 1.0F : d < 0.0F ? -1.0F : d;
-    const Penalty penalty = {d * sign, sign};
-    return penalty;
+    const float clipped = d > delta ? delta : d < -delta ? -delta : d;
+    const Penalty l1 = {d * sign, sign}, huber = {clipped * (d - 0.5F * clipped), clipped};
+    return kind == LOSS_L1 ? l1 : huber;
 }
 
 // dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
@@ -355,7 +357,7 @@ SHARED_INLINE Penalty distance_penalty(float d) {
 typedef struct {
     Head head;
     LossKind kind;
-    float smoothing;
+    float smoothing, delta;
     size_t index;
     void *dx;
     bool own_mean;

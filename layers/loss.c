@@ -6,6 +6,9 @@
 
 static const char *const mean_words[] = {"batch", "micro_batch", NULL};
 
+#define WEIGHT_OPTION \
+    { "weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss." }
+
 // The first two are the softmax loss's alone.
 static const Option options[] = {
     {"mean_over", OPTION_CHOICE, offsetof(LossOptions, mean_over), "batch", .choices = mean_words,
@@ -13,7 +16,14 @@ static const Option options[] = {
              "many labels are ignored."},
     {"label_smoothing", OPTION_REAL, offsetof(LossOptions, smoothing), "0", 0, 1,
      .help = "The share of the target that is spread over all classes."},
-    {"weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss."},
+    WEIGHT_OPTION,
+    {0},
+};
+
+static const Option huber_options[] = {
+    {"delta", OPTION_REAL, offsetof(LossOptions, delta), "1", 1e-30, MAX_REAL,
+     .help = "The error at which the square gives way to a straight line."},
+    WEIGHT_OPTION,
     {0},
 };
 
@@ -42,6 +52,7 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     const LossOp op = {.head = head,
                        .kind = (LossKind)layer->type->variant,
                        .smoothing = (float)loss->smoothing,
+                       .delta = (float)loss->delta,
                        .index = layer->head.index,
                        .dx = step_address(step, dx),
                        .own_mean = layer->head.own_mean && step->training};
@@ -70,3 +81,6 @@ const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, opti
                                               "The mean binary cross-entropy of sigmoid(x) over all values.");
 const LayerType l1_loss_type =
     LOSS_TYPE("l1_loss", LOSS_L1, options + 2, "The mean of abs(x − target) over all values.");
+const LayerType huber_loss_type =
+    LOSS_TYPE("huber_loss", LOSS_HUBER, huber_options,
+              "With d = abs(x − target), the mean of d² / 2 up to `delta`, and of `delta` · (d − `delta` / 2) beyond.");

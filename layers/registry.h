@@ -21,6 +21,7 @@
     X(mse_loss_type)               \
     X(sigmoid_loss_type)           \
     X(l1_loss_type)                \
+    X(huber_loss_type)             \
     X(accuracy_type)
 
 #define DECLARE_TYPE(type) extern const LayerType type;

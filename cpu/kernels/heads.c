@@ -113,10 +113,10 @@ static double sigmoid_term(const Record *r) {
     return sum / (double)r->size;
 }
 
-static double distance_term(const Record *r) {
+static double distance_term(const Record *r, const LossOp *op) {
     double sum = 0;
     for (size_t i = 0; i < r->size; i++) {
-        const Penalty penalty = distance_penalty(r->x[i] - r->target[i]);
+        const Penalty penalty = distance_penalty(op->kind, op->delta, r->x[i] - r->target[i]);
         sum += penalty.value;
         r->gradient[i] = penalty.slope / (float)r->size;
     }
@@ -146,7 +146,7 @@ static void loss_rows(const void *context, Range records, size_t thread) {
         const double term = op->kind == LOSS_SOFTMAX   ? softmax_term(&record, op->smoothing)
                             : op->kind == LOSS_MSE     ? mse_term(&record)
                             : op->kind == LOSS_SIGMOID ? sigmoid_term(&record)
-                                                       : distance_term(&record);
+                                                       : distance_term(&record, op);
         ((Outcome *)head->scratch)[n].term = term * weight;
         for (size_t pixel = 0; dx && pixel < pixels; pixel++)
             for (size_t c = 0; c < head->shape.c; c++)

@@ -111,8 +111,13 @@ static double value_term(const LossOp *op, double x, double t, double *slope) {
         *slope = 2 * d;
         return d * d;
     }
-    *slope = (d > 0) - (d < 0);
-    return fabs(d);
+    const double sign = (d > 0) - (d < 0), delta = op->delta;
+    if (op->kind == LOSS_L1) {
+        *slope = sign;
+        return fabs(d);
+    }
+    *slope = fabs(d) <= delta ? d : delta * sign;
+    return fabs(d) <= delta ? d * d / 2 : delta * (fabs(d) - delta / 2);
 }
 
 static double elementwise_term(const LossOp *op, size_t n) {

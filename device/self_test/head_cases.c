@@ -85,12 +85,13 @@ static void draw_head(Trial *trial, Head *head, const float *x, size_t classes, 
 }
 
 void case_loss(Trial *trial) {
-    static const char *const names[] = {"softmax", "mse", "sigmoid", "l1"};
+    static const char *const names[] = {"softmax", "mse", "sigmoid", "l1", "huber"};
     LossOp op = {.kind = trial->index % LENGTH(names), .index = draw(trial, 0, MAX_HEADS - 1)};
     draw_head_shape(trial, &op.head);
     const size_t width = shape_size(op.head.shape), count = op.head.batch * width;
     const bool softmax = op.kind == LOSS_SOFTMAX, diverged = one_in(trial, 6);
     op.smoothing = softmax && one_in(trial, 2) ? draw_real(trial, 0.05F, 0.3F) : 0;
+    op.delta = draw_real(trial, 0.2F, 2);
     op.own_mean = trial->index % 2 == 1;
     describe(trial, "%s, smoothing %g, own mean %d", names[op.kind], op.smoothing, op.own_mean);
     float *x = draw_scores(trial, count);

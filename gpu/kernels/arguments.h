@@ -161,7 +161,7 @@ typedef struct {
 typedef struct {
     HeadArguments shared;
     LossKind kind;
-    float smoothing;
+    float smoothing, delta;
     uint32_t index;
     void *dx;
     bool own_mean;

@@ -146,7 +146,7 @@ DEVICE_FUNCTION float softmax_loss(const LossArguments *a, uint32_t n, float sca
 DEVICE_FUNCTION Penalty penalty_of(const LossArguments *a, float x, float t) {
     const Penalty squared = {(x - t) * (x - t), 2.0F * (x - t)};
     if (a->kind != LOSS_SIGMOID)
-        return a->kind == LOSS_MSE ? squared : distance_penalty(x - t);
+        return a->kind == LOSS_MSE ? squared : distance_penalty(a->kind, a->delta, x - t);
     const Penalty entropy = {fmaxf(x, 0.0F) - x * t + log1pf(expf(-fabsf(x))), sigmoid(x) - t};
     return entropy;
 }

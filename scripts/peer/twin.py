@@ -18,7 +18,7 @@ Section = configparser.SectionProxy
 Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
-LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss"}
+LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss", "huber_loss"}
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -191,6 +191,7 @@ class Loss(NamedTuple):
     weight: float
     smoothing: float
     ignored: int
+    delta: float
 
     @staticmethod
     def from_section(section: Section, source: str) -> "Loss":
@@ -201,6 +202,7 @@ class Loss(NamedTuple):
             section.getfloat("weight", 1.0),
             section.getfloat("label_smoothing", 0.0),
             section.getint("ignore_label", -100),
+            section.getfloat("delta", 1.0),
         )
 
     def value(self, x: Tensor, target: Tensor) -> Tensor:
@@ -212,6 +214,8 @@ class Loss(NamedTuple):
             return functional.mse_loss(x, target)
         if self.kind == "l1_loss":
             return functional.l1_loss(x, target)
+        if self.kind == "huber_loss":
+            return functional.huber_loss(x, target, delta=self.delta)
         return functional.binary_cross_entropy_with_logits(x, target)
 
 

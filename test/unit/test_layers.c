@@ -57,6 +57,8 @@ static const char *const samples[] = {
     "type=sigmoid_loss|target=policy|weight=3",
     "type=l1_loss|weight=0.5",
     "type=l1_loss|target=policy",
+    "type=huber_loss|weight=0.5",
+    "type=huber_loss|target=policy|delta=0.3",
     "type=accuracy|top_k=2|[cross_entropy]|type=softmax_loss",
 };
 
