@@ -61,7 +61,7 @@ MPI_SOURCES := $(shell grep -ls CTRAIN_MPI main.c $(SOURCES))
 MPI_CFLAGS = -DCTRAIN_MPI $(call pkg_cflags,mpi-c)
 PROGRAM := $(BUILD)/ctrain$(if $(filter 1,$(MPI)),-mpi)
 
-.PHONY: all ctrain help quickstart test test-programs check lint tidy format bench dist install uninstall deb \
+.PHONY: all ctrain help quickstart test test-programs check lint tidy format docs bench dist install uninstall deb \
 	clean FORCE
 
 all: $(if $(filter release,$(VARIANT)),ctrain,$(PROGRAM))
@@ -144,6 +144,9 @@ $(MPI_SOURCES:%.c=$(BUILD)/%.tidy): TIDY_FLAGS = $(MPI_CFLAGS)
 
 format: ## Rewrites the sources in the project's format
 	scripts/lint.sh --fix
+
+docs: $(patsubst %,$(BUILD)/test/tools/print_%_keys,layer data train) ## Rewrites the manual's tables of keys
+	scripts/update-docs.sh $(BUILD)/test/tools
 
 bench: ## Installs PyTorch and compares speeds
 	scripts/bench.sh

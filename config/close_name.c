@@ -47,11 +47,13 @@ static bool is_foreign_name(const char *word, const char *candidate) {
         const char *ours, *theirs[5];
     } names[] = {
         {"batch_norm", {"bn"}},
+        {"beta2", {"rho", "rms_decay", "momentum2"}},
         {"clip_norm", {"clip_gradients", "grad_clip", "max_norm"}},
         {"config", {"solver", "model"}},
         {"dense", {"linear", "fc", "InnerProduct", "fully_connected"}},
         {"device", {"gpu", "cpu", "cuda"}},
         {"filters", {"out_channels", "channels", "num_output"}},
+        {"huber_loss", {"smooth_l1_loss", "SmoothL1Loss"}},
         {"input", {"bottom"}},
         {"learning_rate", {"lr", "base_lr"}},
         {"learning-rate", {"lr"}},

@@ -31,7 +31,7 @@ typedef struct Convolutions Convolutions;
 
 typedef struct {
     Device device; // first, so that a Device * is a Gpu *
-    GpuCard card;
+    GpuInfo card;
     size_t index;
     CUdevice handle;
     CUcontext context;
@@ -86,7 +86,7 @@ bool gpu_check(Gpu *gpu, CUresult result, const char *call);
 #define DRIVER(gpu, function, ...) (!(gpu)->failed && gpu_check(gpu, driver.function(__VA_ARGS__), #function))
 
 // survey.c
-bool card_describe(size_t index, CUdevice *handle, GpuCard *card, Error *error);
+bool card_describe(size_t index, CUdevice *handle, GpuInfo *card, Error *error);
 void *card_monitor(CUdevice handle);
 
 // memory.c
@@ -112,6 +112,7 @@ void queue_close(Gpu *gpu);
 bool queue_wait(Gpu *gpu, CUevent event);
 // Waits until nothing queued can touch memory any more, also after a failure.
 void queue_drain(Gpu *gpu);
+void group_leave(Gpu *gpu);
 
 // graphs.c
 void graphs_offer(DeviceRuntime *runtime);
@@ -122,8 +123,3 @@ ListAlgorithms gpu_conv_algorithms;
 DEVICE_SCRATCHES(DECLARE_GPU_SCRATCH)
 #define DECLARE_GPU_OPERATION(name, Arguments) void gpu_##name(Device *, const Arguments *);
 DEVICE_OPERATIONS(DECLARE_GPU_OPERATION)
-
-// group.c
-// False, and a failure of the device, if NCCL has lost another rank.
-bool group_is_sound(Gpu *gpu);
-void group_leave(Gpu *gpu);

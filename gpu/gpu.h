@@ -54,7 +54,7 @@ typedef struct {
     GpuEcc ecc;
     bool ecc_takes_memory; // as on GDDR GPUs
     bool has_bf16;
-} GpuCard;
+} GpuInfo;
 
 typedef struct {
     const char *name;
@@ -69,7 +69,7 @@ typedef struct {
     char toolkit[16]; // the CUDA version of this build; empty without the GPU side
     size_t library_count, card_count;
     GpuLibrary libraries[GPU_MAX_LIBRARIES];
-    GpuCard cards[GPU_MAX_CARDS];
+    GpuInfo cards[GPU_MAX_CARDS];
 } GpuSurvey;
 
 // Reads only; never changes a GPU's settings.

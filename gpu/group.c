@@ -53,17 +53,3 @@ bool gpu_group_join(Device *device, const GpuGroupId *id, size_t rank, size_t ra
     memory_note_startup(gpu, before);
     return connected;
 }
-
-bool group_is_sound(Gpu *gpu) {
-    int state = 0;
-    const int result = nccl.ncclCommGetAsyncError(gpu->group, &state);
-    return (!result && !state) ||
-           gpu_fail(gpu, "NCCL lost a link to another rank", nccl.ncclGetErrorString(result ? result : state));
-}
-
-// After a failure the other ranks may never finish a sum, which ncclCommDestroy would wait for.
-void group_leave(Gpu *gpu) {
-    if (gpu->group)
-        (gpu->failed ? nccl.ncclCommAbort : nccl.ncclCommDestroy)(gpu->group);
-    gpu->group = NULL;
-}

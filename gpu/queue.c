@@ -25,6 +25,21 @@ bool gpu_check(Gpu *gpu, CUresult result, const char *call) {
     return result == CUDA_SUCCESS || gpu_fail(gpu, call, driver_message(result));
 }
 
+// False, and a failure of the device, if NCCL has lost another rank.
+static bool group_is_sound(Gpu *gpu) {
+    int state = 0;
+    const int result = nccl.ncclCommGetAsyncError(gpu->group, &state);
+    return (!result && !state) ||
+           gpu_fail(gpu, "NCCL lost a link to another rank", nccl.ncclGetErrorString(result ? result : state));
+}
+
+// After a failure the other ranks may never finish a sum, which ncclCommDestroy would wait for.
+void group_leave(Gpu *gpu) {
+    if (gpu->group)
+        (gpu->failed ? nccl.ncclCommAbort : nccl.ncclCommDestroy)(gpu->group);
+    gpu->group = NULL;
+}
+
 // An all-reduce never ends if its link has failed, so with several ranks a wait polls NCCL for errors.
 bool queue_wait(Gpu *gpu, CUevent event) {
     const struct timespec pause = {.tv_nsec = 50000};

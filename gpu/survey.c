@@ -28,7 +28,7 @@ void *card_monitor(CUdevice handle) {
 }
 
 // A query that a GPU does not support leaves its figure as it was.
-static void describe_settings(void *monitor, GpuCard *card) {
+static void describe_settings(void *monitor, GpuInfo *card) {
     NvmlMemory memory = {0};
     nvml.nvmlDeviceGetMemoryInfo(monitor, &memory);
     card->free_bytes = memory.free;
@@ -48,8 +48,8 @@ static void describe_settings(void *monitor, GpuCard *card) {
         card->ecc = current ? GPU_ECC_ON : GPU_ECC_OFF;
 }
 
-bool card_describe(size_t index, CUdevice *handle, GpuCard *card, Error *error) {
-    *card = (GpuCard){0};
+bool card_describe(size_t index, CUdevice *handle, GpuInfo *card, Error *error) {
+    *card = (GpuInfo){0};
     CUresult result = driver.cuDeviceGet(handle, (int)index);
     if (result == CUDA_SUCCESS)
         result = driver.cuDeviceGetName(card->name, sizeof card->name, *handle);

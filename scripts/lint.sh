@@ -46,6 +46,7 @@ install_python_tools() {
 if [ ${#c[@]} -gt 0 ]; then
   ! $fix || clang-format -i "${c[@]}"
   check clang-format clang-format --dry-run --Werror "${c[@]}"
+  check includes scripts/check-includes.sh
 fi
 if [ ${#shell[@]} -gt 0 ]; then
   check shellcheck shellcheck --external-sources "${shell[@]}"

@@ -14,7 +14,7 @@
 static const char *const ecc_words[] = {[GPU_ECC_UNKNOWN] = NULL, [GPU_ECC_OFF] = "off", [GPU_ECC_ON] = "on"};
 
 // An array of texts on settings that cost speed or memory. Those are the owner's to change, so they are only named.
-static json_t *hints_for(const GpuCard *gpu) {
+static json_t *hints_for(const GpuInfo *gpu) {
     json_t *hints = json_array();
     if (gpu->clock_mhz && gpu->clock_mhz < gpu->max_clock_mhz)
         json_array_append_new(
@@ -69,7 +69,7 @@ static void print_clock(const char *name, unsigned mhz, unsigned highest) {
 }
 
 static void print_gpu(const Inventory *inventory, size_t index) {
-    const GpuCard *gpu = &inventory->gpus.cards[index];
+    const GpuInfo *gpu = &inventory->gpus.cards[index];
     printf("\ncuda:%zu: %s\n", index, gpu->name);
     printf("  %-14s%d.%d, %zu multiprocessors, %s\n", "capability", gpu->capability / 10, gpu->capability % 10,
            gpu->multiprocessors, gpu->has_bf16 ? "fp32, tf32 and bf16" : "fp32 only");
@@ -109,7 +109,7 @@ static json_t *text_json(bool present, const char *text) {
 }
 
 static json_t *gpu_json(const Inventory *inventory, size_t index) {
-    const GpuCard *gpu = &inventory->gpus.cards[index];
+    const GpuInfo *gpu = &inventory->gpus.cards[index];
     return json_pack("{ss sb so? si sb sI sI si si si si ss? so}", "name", gpu->name, "usable",
                      inventory->usable[index], "problem",
                      text_json(!inventory->usable[index], inventory->problems[index].message), "capability",

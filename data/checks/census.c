@@ -32,7 +32,7 @@ static void count_label(Counter *counter, int32_t label) {
     counter->last_label = label;
 }
 
-static void widen(float *least, float *greatest, Range range, bool first) {
+static void widen(float *least, float *greatest, ScanRange range, bool first) {
     *least = first ? range.least : fminf(*least, range.least);
     *greatest = first ? range.greatest : fmaxf(*greatest, range.greatest);
 }
@@ -41,7 +41,7 @@ static void add_to_summary(Counter *counter, const ScannedRecord *seen) {
     LabelSummary *const summary = &counter->census->summary;
     const bool first = counter->labelled == 0;
     widen(&summary->least, &summary->greatest, seen->targets, first);
-    widen(&summary->least_sum, &summary->greatest_sum, (Range){seen->target_sum, seen->target_sum}, first);
+    widen(&summary->least_sum, &summary->greatest_sum, (ScanRange){seen->target_sum, seen->target_sum}, first);
     summary->tied_records += seen->tied;
     if (seen->has_values)
         widen(&summary->least_value, &summary->greatest_value, seen->values, !counter->has_values);

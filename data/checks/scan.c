@@ -64,19 +64,19 @@ static bool is_drawn(const Scan *scan, const Record *record) {
     return random_uniform(0, record->number) * visited < fmax(affordable, MIN_DECODED_IMAGES);
 }
 
-static Range range_of_floats(const float *values, size_t count) {
+static ScanRange range_of_floats(const float *values, size_t count) {
     float least = values[0], greatest = values[0];
 #pragma omp simd reduction(min : least) reduction(max : greatest)
     for (size_t i = 0; i < count; i++) {
         least = values[i] < least ? values[i] : least;
         greatest = values[i] > greatest ? values[i] : greatest;
     }
-    return (Range){least, greatest};
+    return (ScanRange){least, greatest};
 }
 
-static Range range_of_values(const Record *record) {
+static ScanRange range_of_values(const Record *record) {
     if (record->encoded)
-        return (Range){0, UINT8_MAX};
+        return (ScanRange){0, UINT8_MAX};
     const size_t count = shape_size(record->shape);
     if (record->encoding == ENCODING_FLOATS)
         return range_of_floats(record->bytes, count);
@@ -87,7 +87,7 @@ static Range range_of_values(const Record *record) {
         least = bytes[i] < least ? bytes[i] : least;
         greatest = bytes[i] > greatest ? bytes[i] : greatest;
     }
-    return (Range){least, greatest};
+    return (ScanRange){least, greatest};
 }
 
 static void describe_targets(const float *targets, size_t width, ScannedRecord *seen) {

@@ -7,7 +7,7 @@ enum { SPREAD_RECORDS = 1024 };
 
 typedef struct {
     float least, greatest;
-} Range;
+} ScanRange;
 
 typedef struct {
     uint64_t quick; // of 64 bytes from the middle; 0 for a record so small that two may be equal by chance
@@ -23,12 +23,12 @@ typedef struct {
     bool drawn;         // picked at random to be decoded
     int32_t label;
     RecordDigest digest;
-    Range targets; // these three are of the first float target
+    ScanRange targets; // these three are of the first float target
     float target_sum;
     bool tied; // the greatest target, above 0, is there more than once
     uint64_t target_digest;
     bool has_values; // true for a sample of about SPREAD_RECORDS
-    Range values;
+    ScanRange values;
 } ScannedRecord;
 
 typedef struct {

@@ -50,7 +50,7 @@ static Score *score_of(Run *run, const char *algorithm) {
     return &run->scores[run->score_count++];
 }
 
-static void record(Run *run, const Trial *trial, const Verdict *verdict) {
+static void record(Run *run, const Trial *trial, const Comparison *verdict) {
     Score *score = score_of(run, trial->chosen.name);
     score->checks++;
     score->error = fmax(score->error, verdict->error);
@@ -77,7 +77,7 @@ static bool check(Run *run, Trial *setting, const Trial *expected, size_t *check
         ok = fail_machine(error, "%s refuses to run every algorithm", run->device->name);
     } else if (ok && !actual.refused && !(run->options->brief && actual.fault)) { // a poor list is no wrong result
         ++*checks;
-        Verdict verdict = trial_compare(expected, &actual, false);
+        Comparison verdict = trial_compare(expected, &actual, false);
         const bool deterministic = !actual.algorithm_count || actual.chosen.deterministic;
         if (!verdict.fault[0] && deterministic && actual.index % REPEAT_EVERY == 0) {
             ok = trial_run(&again, run->operation->run, error);

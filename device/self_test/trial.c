@@ -235,7 +235,7 @@ static double value_at(const Trial *trial, const TrialBuffer *buffer, size_t i) 
     }
 }
 
-static void compare_output(const Trial *expected, const Trial *actual, size_t index, Verdict *verdict) {
+static void compare_output(const Trial *expected, const Trial *actual, size_t index, Comparison *verdict) {
     const TrialBuffer *want = &expected->buffers[index], *got = &actual->buffers[index];
     const Bound bound = got->bound;
     const size_t count = got->type == TYPE_TALLY ? 3 : got->bytes / element_bytes(actual, got->type);
@@ -273,9 +273,9 @@ static const char *damage(const TrialBuffer *buffer) {
     return NULL;
 }
 
-Verdict trial_compare(const Trial *expected, const Trial *actual, bool exact) {
+Comparison trial_compare(const Trial *expected, const Trial *actual, bool exact) {
     assert(expected->buffer_count == actual->buffer_count);
-    Verdict verdict = {0};
+    Comparison verdict = {0};
     if (actual->fault)
         snprintf(verdict.fault, sizeof verdict.fault, "%s", actual->fault);
     for (size_t i = 0; i < actual->buffer_count && !verdict.fault[0]; i++) {

@@ -69,10 +69,10 @@ void trial_free(Trial *trial);
 typedef struct {
     double error;    // the largest among the outputs, as a share of what its bound allows
     char fault[240]; // empty if all is well
-} Verdict;
+} Comparison;
 
 // With `exact`, outputs must have the same bits.
-Verdict trial_compare(const Trial *expected, const Trial *actual, bool exact);
+Comparison trial_compare(const Trial *expected, const Trial *actual, bool exact);
 
 // What follows is for the cases.
 

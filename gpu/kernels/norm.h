@@ -67,8 +67,8 @@ DEVICE_FUNCTION void affine_rows(const AffineArguments *a, Column column, Pack s
         column.channel / a->x_channels * columns->rows * a->x_channels + column.channel % a->x_channels;
     const uint32_t size = relu_like ? group_rows(adds ? 2 : 1, lanes) : SHORT_GROUP_ROWS;
     EACH_ROW_GROUP(group, size, column, columns) {
-        Words x[LOADS_AT_ONCE] = {{{0}}};
-        Words residual[LOADS_AT_ONCE] = {{{0}}};
+        RawPack x[LOADS_AT_ONCE] = {{{0}}};
+        RawPack residual[LOADS_AT_ONCE] = {{{0}}};
         EACH_ROW(r, row, group, size, column, columns, false) {
             x[r] = fetch(a->x, x_first + row * a->x_channels, lanes);
             if (adds)
@@ -141,7 +141,7 @@ DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lane
     Pack squares = pack_of(0.0F);
     const uint32_t size = group_rows(1, lanes);
     EACH_ROW_GROUP(group, size, column, columns) {
-        Words words[LOADS_AT_ONCE] = {{{0}}};
+        RawPack words[LOADS_AT_ONCE] = {{{0}}};
         EACH_ROW(r, row, group, size, column, columns, true)
             words[r] = fetch(a->x, row * columns->channels + column.channel, lanes);
         EACH_ROW(r, row, group, size, column, columns, true) {
@@ -166,7 +166,7 @@ DEVICE_FUNCTION Pack coefficient(const NormBackwardArguments *a, size_t row, Col
 
 // What the backward pass reads of one row.
 typedef struct {
-    Words x, dy;
+    RawPack x, dy;
     uint32_t signs;
 } BackwardRow;
 

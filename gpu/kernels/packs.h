@@ -49,10 +49,10 @@ DEVICE_FUNCTION void store_one(void *tensor, size_t index, float value, bool bf1
 // registers.
 typedef struct {
     uint32_t at[PACK];
-} Words;
+} RawPack;
 
-DEVICE_FUNCTION Words fetch(const void *tensor, size_t index, Lanes lanes) {
-    Words words = {{0}};
+DEVICE_FUNCTION RawPack fetch(const void *tensor, size_t index, Lanes lanes) {
+    RawPack words = {{0}};
     if (lanes.width == 1) {
         words.at[0] = lanes.bf16 ? ((const uint16_t *)tensor)[index] : bits_of_float(((const float *)tensor)[index]);
         return words;
@@ -60,12 +60,12 @@ DEVICE_FUNCTION Words fetch(const void *tensor, size_t index, Lanes lanes) {
     const uint4 *first = (const uint4 *)((const char *)tensor + index * (lanes.bf16 ? 2 : 4));
     const uint4 low = first[0];
     const uint4 high = lanes.bf16 ? low : first[1];
-    const Words both = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+    const RawPack both = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
     return both;
 }
 
 // The loop has a fixed length, or nvcc unrolls it in part before it knows the width, and the pack leaves the registers.
-DEVICE_FUNCTION Pack widen(Words words, Lanes lanes) {
+DEVICE_FUNCTION Pack widen(RawPack words, Lanes lanes) {
     Pack pack;
     UNROLL
     for (uint32_t i = 0; i < PACK; i++) {
@@ -159,14 +159,14 @@ DEVICE_FUNCTION bool arrives_last(uint32_t *counter, uint32_t blocks) {
     return last;
 }
 
-typedef enum { REDUCE_SUM, REDUCE_MAX } Reduction;
+typedef enum { REDUCE_SUM, REDUCE_MAX } TeamReduction;
 
-DEVICE_FUNCTION double combine(double a, double b, Reduction reduction) {
+DEVICE_FUNCTION double combine(double a, double b, TeamReduction reduction) {
     return reduction == REDUCE_SUM ? a + b : fmax(a, b);
 }
 
 // Gives each member of a team, which is one thread or the whole block, the sum or the largest of their values.
-DEVICE_FUNCTION double team_reduce(double value, Reduction reduction, uint32_t team) {
+DEVICE_FUNCTION double team_reduce(double value, TeamReduction reduction, uint32_t team) {
     enum { SIDE = 16 }; // SIDE² is BLOCK_THREADS
     BLOCK_SHARED double values[BLOCK_THREADS];
     BLOCK_SHARED double sides[SIDE];

@@ -8,25 +8,25 @@
 typedef struct {
     uint32_t start, first, end;
     uint32_t counted; // its length with the padding, but without the overhang
-} Span;
+} Window;
 
-DEVICE_FUNCTION Span span_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size) {
+DEVICE_FUNCTION Window span_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size) {
     const uint32_t start = output * (uint32_t)stride;
     const uint32_t end = start + (uint32_t)kernel;
-    const Span span = {start, excess(start, (uint32_t)pad), lesser(end - (uint32_t)pad, (uint32_t)size),
-                       lesser(end, (uint32_t)(size + 2 * pad)) - start};
+    const Window span = {start, excess(start, (uint32_t)pad), lesser(end - (uint32_t)pad, (uint32_t)size),
+                         lesser(end, (uint32_t)(size + 2 * pad)) - start};
     return span;
 }
 
-DEVICE_FUNCTION Span row_span(const PoolShape *shape, uint32_t y) {
+DEVICE_FUNCTION Window row_span(const PoolShape *shape, uint32_t y) {
     return span_of(y, shape->kernel.h, shape->stride.h, shape->pad.h, shape->in.h);
 }
 
-DEVICE_FUNCTION Span column_span(const PoolShape *shape, uint32_t x) {
+DEVICE_FUNCTION Window column_span(const PoolShape *shape, uint32_t x) {
     return span_of(x, shape->kernel.w, shape->stride.w, shape->pad.w, shape->in.w);
 }
 
-DEVICE_FUNCTION uint32_t window_place(const PoolShape *shape, Span rows, Span columns, uint32_t y, uint32_t x) {
+DEVICE_FUNCTION uint32_t window_place(const PoolShape *shape, Window rows, Window columns, uint32_t y, uint32_t x) {
     return (y + (uint32_t)shape->pad.h - rows.start) * (uint32_t)shape->kernel.w +
            (x + (uint32_t)shape->pad.w - columns.start);
 }
@@ -63,8 +63,8 @@ DEVICE_FUNCTION void pool_kernel(const PoolArguments *a, Lanes lanes) {
         const Place out = place_of(index, &a->extent);
         const Pack scale = load_channels(op->scale, out.c, 1.0F, lanes);
         const Pack shift = load_channels(op->shift, out.c, 0.0F, lanes);
-        const Span rows = row_span(shape, out.y);
-        const Span columns = column_span(shape, out.x);
+        const Window rows = row_span(shape, out.y);
+        const Window columns = column_span(shape, out.x);
         const float share = 1.0F / (float)(rows.counted * columns.counted);
         Pack result = pack_of(shape->average ? 0.0F : -INFINITY);
         Winners winners = {{0}};
@@ -117,8 +117,8 @@ DEVICE_FUNCTION Pack gather_gradient(const PoolBackwardArguments *a, Place in, L
         for (uint32_t x = first_window(padded_x, shape->kernel.w, a->stride_w); x < end_x; x++) {
             const uint32_t source = index_in(shape->out, in.n, y, x, in.c);
             const Pack dy = load(a->op.dy, source, lanes);
-            const Span rows = row_span(shape, y);
-            const Span columns = column_span(shape, x);
+            const Window rows = row_span(shape, y);
+            const Window columns = column_span(shape, x);
             if (shape->average) {
                 const float share = 1.0F / (float)(rows.counted * columns.counted);
                 EACH_LANE(i, lanes)

@@ -43,6 +43,23 @@ test_micro_batches_and_adam_reach_the_cpus_weights() {
   assert_same_training cpu gpu 1e-3
 }
 
+# The derivative of mish needs its input, and that of elu its output.
+test_other_activations_losses_and_optimisers_reach_the_cpus_weights() {
+  local activation
+  for activation in mish elu; do
+    rm -rf start cpu gpu
+    use_stand_ins
+    write_residual_net
+    sed -i "s/= relu/= $activation/; s/^type = residual/&\nblock_activation = $activation/" net.ini
+    sed -i '/^momentum/d; /^nesterov/d' net.ini
+    printf '%s\n' '[extra]' 'type = dense' 'units = 4' '[robust]' 'type = huber_loss' 'delta = 0.3' >>net.ini
+    trains start "${ON_CPU[@]}" --steps 0
+    trains cpu "${ON_CPU[@]}" --set train.optimizer=adadelta --learning-rate 1
+    trains gpu "${ON_GPU[@]}" --set train.optimizer=adadelta --learning-rate 1
+    assert_same_training cpu gpu 1e-3
+  done
+}
+
 # Rounding moves inputs across the kinks of ReLU and max pooling, and then the runs part, so weights are compared on
 # a net without kinks. Batch norm goes too: it makes an earlier bias's gradient a small difference of large sums.
 test_bf16_is_the_default_and_follows_the_cpu() {
