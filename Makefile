@@ -67,7 +67,7 @@ PROGRAM := $(BUILD)/ctrain$(if $(filter 1,$(MPI)),-mpi)
 all: $(if $(filter release,$(VARIANT)),ctrain,$(PROGRAM))
 
 help: ## Lists these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
 
 ctrain: $(PROGRAM) ## The default. MPI=1 adds MPI, CUDA=0 leaves out the GPU side
 	@cmp -s $< $@ || install $< $@
@@ -124,7 +124,7 @@ test: ## Installs missing packages, builds, and runs all tests. VARIANT=asan add
 	@$(MAKE) $(PARALLEL) all test-programs $(BUILD)/ctrain-mpi
 	@$(MAKE) check
 
-test-programs: $(BUILD)/ctrain $(UNIT_TESTS) $(TEST_TOOLS)
+test-programs: $(BUILD)/ctrain $(UNIT_TESTS) $(TEST_TOOLS) ## Builds all that test/run.sh needs
 
 check: test-programs ## Runs all tests with what is installed
 	@BUILD=$(BUILD) test/run.sh $(UNIT_TESTS) $(wildcard test/cli/*.sh test/gpu/*.sh)

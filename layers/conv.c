@@ -151,9 +151,7 @@ static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
     if (weights->trainable)
         return NO_BUFFER;
     const Buffer spare = step_bytes(step, weights->count * sizeof(float));
-    void *address = step_address(step, spare);
-    if (step_next_call(step))
-        step->device->runtime.zero(step->device, address, weights->count * sizeof(float));
+    step_zero(step, spare, weights->count * sizeof(float));
     return spare;
 }
 

@@ -124,9 +124,13 @@ Layer *builder_add_own(Builder *builder, Shape shape) {
     Layer *layer = builder_add(builder, type, "", builder->inputs, builder->input_count, shape);
     if (!layer || !builder_set_settings(builder, builder->own_keys, type->options_bytes))
         return NULL;
-    for (const Option *option = type->options; option && option->name; option++)
+    for (const Option *option = type->options; option && option->name; option++) {
+        void *value = (char *)layer->settings + option->offset;
         if (option->kind == OPTION_TEXT || option->kind == OPTION_PATH) // its address says nothing
-            memset((char *)layer->settings + option->offset, 0, sizeof(const char *));
+            *(const char **)value = NULL;
+        if (option->kind == OPTION_REAL) // devices compute with floats
+            *(double *)value = (float)*(double *)value;
+    }
     builder_fingerprint(builder, layer->settings, type->options_bytes);
     memcpy(layer->settings, builder->own_keys, type->options_bytes);
     return layer;
@@ -162,7 +166,7 @@ bool builder_add_tensor(Builder *builder, NetTensor tensor) {
     tensor.layer = builder_last(builder);
     tensor.pixels = max_size(tensor.pixels, 1);
     Layer *layer = &net->layers[tensor.layer];
-    assert(layer->type->tensors[tensor.role] && "the type must name the tensor");
+    assert(layer->type->tensors[tensor.role] && "LayerType.tensors has no name at this role's place");
     if (asprintf(&tensor.name, "%s.%s", layer->name, layer->type->tensors[tensor.role]) < 0)
         return fail_memory(builder->error);
     layer->tensors[tensor.role] = net->tensor_count;

@@ -109,7 +109,8 @@ typedef struct {
     // The backward pass needs the activation's input and cannot compute it, so the chain stores that too. It becomes
     // the value of the layer before the activation.
     bool keeps_preactivation;
-    bool moments; // a convolution also measures its output for a batch norm
+    bool activates_apart; // such a chain's activation is a call of its own, since both tensors at once lack room
+    bool moments;         // a convolution also measures its output for a batch norm
     // When only a max pool reads a ReLU's output, the pool takes over the ReLU's backward pass. It works on the pooled
     // tensors, so that the large one need not be kept.
     bool pool_masks; // of the chain before the pool
@@ -134,7 +135,7 @@ struct LayerType {
     const Option *options; // its own keys, or NULL
     size_t options_bytes;  // of the struct that they fill
     const SharedKeys *shared_keys[LAYER_MAX_SHARED_KEYS];
-    const char *tensors[LAYER_MAX_TENSORS]; // by place, as PyTorch names them: "weight", "bias"
+    const char *tensors[LAYER_MAX_TENSORS]; // names by place, as in {[TENSOR_BIAS] = "bias"}
     bool many_inputs;
     double low, high; // the range of its output; both 0 if there is none
 

@@ -3,6 +3,8 @@
 
 #include "net/targets.h"
 
+#include <assert.h>
+
 bool step_next_call(Step *step) {
     if (step->tracing)
         step->program->arena.calls++;
@@ -12,6 +14,7 @@ bool step_next_call(Step *step) {
 static Buffer new_buffer(Step *step, size_t bytes, Buffer over_a, Buffer over_b) {
     if (step->tracing)
         return arena_add(&step->program->arena, bytes, over_a, over_b, step->observing);
+    assert(step->next_buffer + 1 < step->program->arena.count && "a hook asks for other buffers than when traced");
     return ++step->next_buffer;
 }
 
@@ -39,20 +42,30 @@ void *step_scratch(Step *step, ScratchBytes *size, Shape shape) {
     return step_address(step, step_bytes(step, bytes));
 }
 
+static Buffer run_chain(Step *step, Fusion chain) {
+    const Layer *anchor = &step->net->layers[chain.anchor];
+    return step_state(step, chain.tail)->value = anchor->type->forward(step, anchor, &chain);
+}
+
 Buffer step_value(Step *step, size_t layer) {
     if (layer == NET_NONE)
         return NO_BUFFER;
-    LayerState *state = step_state(step, layer);
-    if (state->value == NO_BUFFER) {
-        // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is. So does an
-        // activation that is computed again from its stored input.
-        const Fusion alone = fusion_alone(step->net->layers, layer);
-        const Fusion *chain = step_chain(step, layer);
-        const Fusion *fusion = chain->tail == layer && !(state->dropped && chain->keeps_preactivation) ? chain : &alone;
-        const Layer *anchor = &step->net->layers[fusion->anchor];
-        state->value = anchor->type->forward(step, anchor, fusion);
-    }
-    return state->value;
+    const LayerState *state = step_state(step, layer);
+    if (state->value != NO_BUFFER)
+        return state->value;
+    const Fusion *chain = step_chain(step, layer);
+    const Layer *layers = step->net->layers;
+    // Inside a chain, a layer runs alone to give an observer a copy, and the chain stays as it is. So does an
+    // activation that is computed again from its stored input.
+    if (chain->tail != layer || (state->dropped && chain->keeps_preactivation))
+        return run_chain(step, fusion_alone(layers, layer));
+    if (!chain->activates_apart)
+        return run_chain(step, *chain);
+    run_chain(step, (Fusion){.anchor = chain->anchor,
+                             .tail = layers[layer].inputs[0],
+                             .norm = chain->norm,
+                             .residual = chain->residual});
+    return run_chain(step, fusion_alone(layers, layer));
 }
 
 Deferred step_deferred(Step *step, size_t layer) {
@@ -75,6 +88,12 @@ Buffer step_preactivation(Step *step, const Fusion *fusion) {
 
 Buffer step_saved(Step *step, Activation activation, size_t layer) {
     return step_value(step, activation_need(activation) == NEEDS_INPUT ? step->net->layers[layer].inputs[0] : layer);
+}
+
+void step_zero(Step *step, Buffer buffer, size_t bytes) {
+    void *address = step_address(step, buffer);
+    if (step_next_call(step))
+        step->device->runtime.zero(step->device, address, bytes);
 }
 
 Affine step_affine(Step *step, Deferred deferred, size_t channels) {
@@ -108,6 +127,7 @@ void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared) 
     if (!step_needs_gradient(step, layer))
         return;
     LayerState *state = step_state(step, layer);
+    shared |= gradient == step->incoming->gradient && step->incoming->gradient_is_shared;
     state->gradient_is_shared = shared && state->gradient == NO_BUFFER;
     if (state->gradient != NO_BUFFER)
         gradient = step_add(step, step->net->layers[layer].shape, state->gradient, gradient);

@@ -4,8 +4,8 @@
 // arena notes which call uses which buffer. In a real step they ask for the same buffers in the same order and get
 // their addresses. So what they ask for may depend on the net and the fusion, but not on the batch or on an address.
 //
-// Each result gets a new buffer. Where an operation may run in place the layer says so, and the arena does it if the
-// input is not used again.
+// Each result gets a new buffer, which starts with any content. Where an operation may run in place the layer says so,
+// and the arena does it if the input is not used again.
 #pragma once
 
 #include "net/program.h"
@@ -19,6 +19,7 @@ struct Step {
     bool observers; // metrics and outputs run
     bool observing; // and one is running now
     Buffer next_buffer;
+    const LayerState *incoming; // holds the dy of the `backward` that is running
 
     const char *batch;     // NULL while tracing
     size_t first, records; // the micro-batch
@@ -61,14 +62,17 @@ typedef struct {
 } Affine;
 // What is left to do to a deferred output, before its activation. It takes addresses.
 Affine step_affine(Step *step, Deferred deferred, size_t channels);
+void step_zero(Step *step, Buffer buffer, size_t bytes);
 // A new tensor a + b.
 Buffer step_add(Step *step, Shape shape, Buffer a, Buffer b);
 // The gradient before an activation whose output is that of `layer`.
 Buffer step_activation_gradient(Step *step, Activation activation, size_t layer, Buffer dy);
-// Adds to the gradient of a layer's output, if that is needed. `shared` if another layer gets the same buffer.
+// Adds to the gradient of a layer's output, if that is needed. `shared` if the caller gives the same buffer to
+// another layer too.
 void step_give_gradient(Step *step, size_t layer, Buffer gradient, bool shared);
 
-// NULL if the layer has no such tensor; the gradient also if it is not trainable.
+// NULL if the layer has no such tensor; the gradient also if it is not trainable. Both are NULL while tracing, so
+// branch on layer_learns or NetTensor.trainable instead. With `accumulate`, add to the gradient.
 float *step_weights(const Step *step, const Layer *layer, size_t role);
 float *step_weight_gradient(const Step *step, const Layer *layer, size_t role);
 // The layer's weights in the plan's narrow copy; NULL without one.

@@ -22,7 +22,7 @@ extern const SharedKeys init_keys, rate_keys;
 // These give the last layer a tensor with the section's multipliers, so its type takes rate_keys.
 // Weights of rank 4 or 2, for a type that takes init_keys too. `pixels` is as in NetTensor.
 bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels);
-// A bias or a beta: one value for each channel.
+// A bias or a beta: one value for each channel. The caller puts `bias_init` into the Filler (net/net.h).
 bool add_bias(Builder *builder, Filler filler);
 
 // Initial values in file order, which depend only on the seed and the tensor's name: count of them, from `first` on.

@@ -46,23 +46,40 @@ static void keep_what_is_free(Program *program) {
     }
 }
 
+// Lets each convolution write its activation's output beside the input, if there is room for that below the peak.
+static void fuse_what_is_free(Program *program) {
+    Arena *arena = &program->arena;
+    for (size_t i = 0; i < program->net->layer_count; i++) {
+        Fusion *chain = &program->fusions[i];
+        if (!chain->activates_apart)
+            continue;
+        size_t *live = &arena->live[program_calls(program, i, PASS_FORWARD)->time];
+        const size_t bytes = arena->buffers[program->states[chain->tail].dropped].bytes;
+        chain->activates_apart = *live + bytes > arena->peak;
+        *live += chain->activates_apart ? 0 : bytes;
+    }
+}
+
 // Traces with some outputs kept, or else computed again from inputs that are kept in any case: those of cheap layers,
 // and of activations whose backward pass needs their input.
 static bool trace_keeping(Program *program, bool keep, Error *error) {
     const Net *net = program->net;
+    const bool saves = !keep && program->phase == PHASE_TRAIN;
     memset(program->recomputed, 0, net->layer_count * sizeof(bool));
-    if (keep || program->phase != PHASE_TRAIN)
-        return program_trace(program, false, error);
     for (size_t i = 0; i < net->layer_count; i++) {
-        const Fusion *chain = &program->fusions[i];
+        Fusion *chain = &program->fusions[i];
+        chain->activates_apart = saves && chain->keeps_preactivation && layer_is(&net->layers[i], TRAIT_CONVOLUTION);
         if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
-            program->recomputed[chain->tail] = net->layers[chain->tail].needs_gradient;
+            program->recomputed[chain->tail] = saves && net->layers[chain->tail].needs_gradient;
         else if (chain->anchor == i && layer_is(&net->layers[i], TRAIT_CHEAP))
-            program->recomputed[chain->tail] = i == 0 || net->layers[i].needs_gradient;
+            program->recomputed[chain->tail] = saves && (i == 0 || net->layers[i].needs_gradient);
     }
+    if (!saves)
+        return program_trace(program, false, error);
     if (!program_trace(program, false, error))
         return false;
     keep_what_is_free(program);
+    fuse_what_is_free(program);
     return program_trace(program, false, error);
 }
 

@@ -64,7 +64,9 @@ static void link_to_input(const Fuser *fuser, size_t index) {
     const size_t input = layer->inputs[0];
     Fusion *before = &fuser->fusions[fuser->fusions[input].anchor];
     const Layer *producer = &fuser->net->layers[before->anchor];
-    if (layer_is(layer, TRAIT_BATCH_STATISTICS) && layer_is(producer, TRAIT_CONVOLUTION))
+    // After other activations the norm measures its input itself. That order of summing is part of a run's bits.
+    if (layer_is(layer, TRAIT_BATCH_STATISTICS) && layer_is(producer, TRAIT_CONVOLUTION) &&
+        activation_is_relu_like(before->activation))
         before->moments = true;
     // A batch norm's backward pass finds the sign for itself.
     if (layer_is(layer, TRAIT_MAXIMUM) && fuser->readers[input].count == 1 && !layer_is(producer, TRAIT_AFFINE) &&

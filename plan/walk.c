@@ -93,7 +93,8 @@ static void walk_backward(Step *step) {
         if (!chain || !step_needs_gradient(step, i))
             continue;
         const Layer *anchor = &step->net->layers[chain->anchor];
-        anchor->type->backward(step, anchor, chain, step_state(step, i)->gradient);
+        step->incoming = step_state(step, i);
+        anchor->type->backward(step, anchor, chain, step->incoming->gradient);
         lap(step, chain->anchor, true);
     }
 }

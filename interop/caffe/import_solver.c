@@ -2,6 +2,7 @@
 #include "interop/caffe/translation.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 typedef enum { SOLVER_SGD, SOLVER_NESTEROV, SOLVER_ADAGRAD, SOLVER_RMSPROP, SOLVER_ADADELTA, SOLVER_ADAM } SolverType;
@@ -26,15 +27,16 @@ static void translate_optimizer(Translation *t, TextField *solver) {
     const double momentum2 = take_real(t, solver, "momentum2", 0.999), decay = take_real(t, solver, "rms_decay", 0.99);
     const struct {
         const char *optimizer, *momentum_key; // the key that takes Caffe's `momentum`, if any
-        double beta2;                         // -1 if it has no such key of its own
+        double beta2;                         // NAN if it has no such key of its own
     } keys[] = {
-        [SOLVER_SGD] = {NULL, "momentum", -1},         [SOLVER_NESTEROV] = {NULL, "momentum", -1},
-        [SOLVER_ADAGRAD] = {"adagrad", NULL, -1},      [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
-        [SOLVER_ADADELTA] = {"adadelta", "beta2", -1}, [SOLVER_ADAM] = {"adam", "beta1", momentum2},
+        [SOLVER_SGD] = {NULL, "momentum", NAN},         [SOLVER_NESTEROV] = {NULL, "momentum", NAN},
+        [SOLVER_ADAGRAD] = {"adagrad", NULL, NAN},      [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
+        [SOLVER_ADADELTA] = {"adadelta", "beta2", NAN}, [SOLVER_ADAM] = {"adam", "beta1", momentum2},
     };
     if (keys[type].optimizer) {
         put(t, "train", "optimizer", "%s", keys[type].optimizer);
-        put_real(t, "train", "beta2", keys[type].beta2, -1);
+        if (!isnan(keys[type].beta2))
+            put(t, "train", "beta2", "%.9g", keys[type].beta2);
         put(t, "train", "epsilon", "%.9g", delta);
     }
     if (type == SOLVER_RMSPROP || type == SOLVER_ADAGRAD) // Caffe refuses any other

@@ -5,6 +5,9 @@
 //   weight|1                       the same, or else that number for each channel
 //   0.5   [2, 3]                   a constant: one float, or a list of integers
 // An attribute is `name=` and a float, which has a point, an integer, or a list of integers. Commas have one space.
+//
+// An input is [N, C, H, W]. With TRAIT_FLATTENS it is [N, C], and with TRAIT_PER_PIXEL it may be either. A tensor has
+// its shape in files, so a bias is [C]: to add it to an image, write `Add(x, Reshape(bias, [-1, 1, 1]))`.
 #pragma once
 
 #include "formats/onnx.h"

@@ -118,6 +118,7 @@ test_what_ctrain_lacks_is_refused_by_name_and_line() {
   refused 's/"step"/"sigmoid"/' windows.prototxt bad:2: sigmoid
   refused 's/^base_lr/regularization_type: "L1" &/' windows.prototxt bad:2: L1
   refused "\$d" windows.prototxt bad:4: "never closed"
+  refused 's/rms_decay: 0.9/rms_decay: -1/' regression.prototxt beta2
   refused 's/"Adam"/"Lion"/' batch_norm.prototxt bad:2: Lion
   refused 's/"Adam"/"AdaGrad"/' batch_norm.prototxt bad:2: momentum
   refused 's/top: "sum"/& eltwise_param { coeff: [1, -1] }/' batch_norm.prototxt bad:22: coeff

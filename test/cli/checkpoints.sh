@@ -91,6 +91,15 @@ END
   [ "$(answers "${asked[@]}")" != "$own" ] || fail '--set had no effect'
 }
 
+test_keys_that_give_the_same_float_do_not_conflict() {
+  tiny_config | sed 's/^\[fc1\]/[local]\ntype = lrn\n\n&/' >net.ini
+  succeeds "$CTRAIN" -c net.ini -o run --steps 1 --deterministic
+  sed 's/^type = lrn/&\nalpha = 9.99999975e-05/' net.ini >same.ini
+  succeeds "$CTRAIN" test -c same.ini -w run/last.safetensors --deterministic
+  sed 's/^type = lrn/&\nalpha = 2e-4/' net.ini >other.ini
+  fails_with 2 alpha "$CTRAIN" test -c other.ini -w run/last.safetensors --deterministic
+}
+
 test_fine_tuning_inherits_the_normalisation() {
   trained_net resize=8x8 mean=120,110,100 std=60,50,40 channel_order=bgr
   local own

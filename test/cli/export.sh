@@ -15,6 +15,18 @@ test_the_export_is_the_file_that_onnx_runtime_ran() {
   assert_json errors.json 'length == 4 and max < 1e-4'
 }
 
+test_the_file_that_onnx_runtime_ran_has_every_type() {
+  local type types
+  # shellcheck disable=SC2016
+  types=$("$TOOLS/print_layer_keys" | awk -F '`' '/^### `/ { name = $2; all[name] } /^Shared keys: Target/ { delete all[name] }
+    END { for (name in all) print name }')
+  [ -n "$types" ] || fail 'no types are listed'
+  for type in $types; do
+    grep -qxE "(type|activation) = $type" "$FIXTURE/every_layer.ini" ||
+      fail "add $type to $FIXTURE/every_layer.ini, and run scripts/peer/exports.py onnx --nets --record"
+  done
+}
+
 test_a_checkpoint_exports_without_its_data() {
   cp -r "$ROOT"/test/fixtures/caffe/{images,mean.binaryproto,windows.prototxt} .
   succeeds "$CTRAIN" import windows.prototxt -o net.ini

@@ -151,6 +151,7 @@ test_start_values_from_which_nothing_is_learnt() {
   refused '4 outputs would stay alike' "$hidden|init=constant|init_mean=0.1|activation=tanh|$SCORES|init=constant|$XENT"
   refused '4 outputs would stay alike' "$hidden|init=gaussian|init_std=0|$SCORES|init=constant|$XENT"
   refused '[hidden] starts at 0 before a ReLU' "$hidden|init=constant|activation=relu|$SCORES|$XENT"
+  refused '[hidden] starts at 0 before a ReLU' "$hidden|init=constant|activation=relu6|$SCORES|$XENT"
   refused 'gamma_init = 1' "$hidden|[norm]|type=batch_norm|gamma_init=0|activation=relu|$SCORES|$XENT"
   accepted "$hidden|activation=relu|$SCORES|init=constant|$XENT"
   accepted "[blocks]|type=residual|filters=2|zero_init=true|$SCORES|$XENT"

@@ -62,7 +62,8 @@ bool rig_try(Rig *rig, const char *text, RigOptions options) {
         *bar = '\n';
     const bool parsed = config_parse(&rig->config, ini, strlen(ini), "net.ini", &rig->error);
     free(ini);
-    if (!parsed || !net_build(&rig->net, &layer_registry, &rig->config, rig->layout.data.shape, &rig->error))
+    if (!parsed || !net_build(&rig->net, options.registry ? options.registry : &layer_registry, &rig->config,
+                              rig->layout.data.shape, &rig->error))
         return false;
     options.request.train = options.test_only ? NULL : &rig->layout;
     options.request.test = &rig->layout;

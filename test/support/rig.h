@@ -8,11 +8,12 @@ enum { RIG_CLASSES = 3 };
 
 // Zeroed members take the defaults in brackets.
 typedef struct {
-    Device *device;      // a host; the caller keeps it [a reference device of the rig's own]
-    Shape shape;         // [3x5x4]
-    size_t records;      // [5]
-    bool test_only;      // no training is planned
-    PlanRequest request; // the rig sets its layouts
+    Device *device;                // a host; the caller keeps it [a reference device of the rig's own]
+    Shape shape;                   // [3x5x4]
+    size_t records;                // [5]
+    bool test_only;                // no training is planned
+    const LayerRegistry *registry; // [the product's]
+    PlanRequest request;           // the rig sets its layouts
 } RigOptions;
 
 typedef struct {

@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "cpu/cpu.h"
 #include "layers/registry.h"
+#include "net/step.h"
+#include "net/weights.h"
 #include "test/support/rig.h"
 
 #include <math.h>
@@ -67,19 +69,33 @@ static bool is_sample_of(const char *sample, const LayerType *type) {
     return strcspn(name, "|") == strlen(type->name) && strncmp(name, type->name, strlen(type->name)) == 0;
 }
 
+static bool takes_rates(const LayerType *type) {
+    for (size_t i = 0; i < LAYER_MAX_SHARED_KEYS; i++)
+        if (type->shared_keys[i] == &rate_keys)
+            return true;
+    return false;
+}
+
 static void check_type(const LayerType *type, Device *device) {
     const bool is_head = type->traits & (TRAIT_LOSS | TRAIT_METRIC);
     size_t checked = 0;
     for (size_t i = 0; i < LENGTH(samples); i++) {
         if (!is_sample_of(samples[i], type))
             continue;
-        char text[512];
-        snprintf(text, sizeof text, "[other]|" CONV "|[before]|%s|[subject]|%s%s",
-                 is_head ? "type=dense|units=3" : CONV, samples[i], is_head ? "" : HEAD);
-        Rig rig;
-        rig_open(&rig, text, (RigOptions){.device = device, .request.deterministic = true});
-        rig_check_gradients(&rig, 12);
-        rig_close(&rig);
+        // Each runs as it is, in two micro-batches, and, if it has tensors, with those frozen.
+        const bool can_freeze = takes_rates(type) && !strstr(samples[i], "lr_mult");
+        for (size_t form = 0; form < 2U + can_freeze; form++) {
+            char text[512];
+            snprintf(text, sizeof text, "[other]|" CONV "|[before]|%s|[subject]%s|%s%s",
+                     is_head ? "type=dense|units=3" : CONV, form == 2 ? "|lr_mult=0" : "", samples[i],
+                     is_head ? "" : HEAD);
+            Rig rig;
+            rig_open(
+                &rig, text,
+                (RigOptions){.device = device, .request = {.deterministic = true, .micro_batches = form == 1 ? 2 : 1}});
+            rig_check_gradients(&rig, 12);
+            rig_close(&rig);
+        }
         checked++;
     }
     if (!checked)
@@ -98,6 +114,32 @@ static void every_type_matches_finite_differences(void **state) {
         check_type(layer_registry.types[i], cpu);
     }
     cpu->runtime.close(cpu);
+}
+
+static Buffer hand_on_input(Step *step, const Layer *layer, const Fusion *fusion) {
+    (void)fusion;
+    return step_value(step, layer->inputs[0]);
+}
+
+static void hand_on_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+    (void)fusion;
+    step_give_gradient(step, layer->inputs[0], dy, false);
+}
+
+// [sum] gives [same] and [early] one buffer. Were it not known as shared in [stem], [late] would add to it in place.
+static void a_new_type_may_hand_on_a_shared_gradient(void **state) {
+    (void)state;
+    const LayerType identity = {
+        .name = "identity", .expand = builder_expand_plain, .forward = hand_on_input, .backward = hand_on_gradient};
+    const LayerType *const types[] = {&identity, &conv_type, &dense_type, &add_type, &softmax_loss_type};
+    const LayerRegistry registry = {types, LENGTH(types), &data_type};
+    Rig rig;
+    rig_open(&rig,
+             "[early]|" CONV "|[stem]|" CONV "|input=data|[late]|" CONV "|[same]|type=identity|input=stem"
+             "|[sum]|type=add|input=same,early,late" HEAD,
+             (RigOptions){.registry = &registry});
+    rig_check_gradients(&rig, 12);
+    rig_close(&rig);
 }
 
 static void uneven_micro_batches_with_ignored_labels_give_the_whole_gradient(void **state) {
@@ -360,6 +402,7 @@ int main(void) {
     log_set_quiet(true);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_matches_finite_differences),
+        cmocka_unit_test(a_new_type_may_hand_on_a_shared_gradient),
         cmocka_unit_test(uneven_micro_batches_with_ignored_labels_give_the_whole_gradient),
         cmocka_unit_test(a_batch_of_ignored_labels_has_no_gradient),
         cmocka_unit_test(a_layer_as_target_is_held_constant),

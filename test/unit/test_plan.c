@@ -314,6 +314,43 @@ static void every_activation_fits_about_the_memory_of_relu(void **state) {
     }
 }
 
+// The convolution's input and workspace are gone by the time the activation runs alone.
+static void fusing_an_activation_does_not_raise_the_least_memory(void **state) {
+    static const char *const nets[] = {"[c]|type=conv|filters=20|kernel=3|pad=1|[apart]|type=dropout|rate=0|[a]|type="
+                                       "gelu|[mean]|type=avg_pool|global=true|[end]|type=softmax_loss",
+                                       "[c]|type=conv|filters=20|kernel=3|pad=1|[a]|type=gelu|[mean]|type=avg_pool|"
+                                       "global=true|[end]|type=softmax_loss"};
+    RigOptions options = {
+        .device = *state, .shape = {3, 32, 32}, .request = {.micro_batches = 1, .deterministic = true}};
+    Rig apart, fused;
+    rig_open(&apart, nets[0], options);
+    options.request.byte_limit = apart.plan->memory.total - 1; // so that it recomputes the data
+    rig_close(&apart);
+    rig_open(&apart, nets[0], options);
+    options.request.byte_limit = apart.plan->memory.total;
+    rig_open(&fused, nets[1], options);
+    assert_true(fused.plan->state->programs[PHASE_TRAIN].fusions[1].activates_apart);
+    assert_same_results(&apart, &fused, 0);
+    rig_close(&apart);
+    rig_close(&fused);
+}
+
+// A resumed run of an earlier release relies on this order of summing.
+static void a_norm_after_a_smooth_activation_has_the_bits_of_separate_layers(void **state) {
+    const RigOptions options = {.device = *state, .shape = {8, 16, 16}, .request.deterministic = true};
+    Rig apart, fused;
+    rig_open(&apart,
+             "[c]|type=conv|filters=8|kernel=3|[apart]|type=dropout|rate=0|[a]|type=tanh|[n]|type=batch_norm|[end]|"
+             "type=softmax_loss",
+             options);
+    rig_open(&fused, "[c]|type=conv|filters=8|kernel=3|[a]|type=tanh|[n]|type=batch_norm|[end]|type=softmax_loss",
+             options);
+    assert_true(rig_train(&apart) == rig_train(&fused));
+    rig_assert_same(&apart, &fused, BLOCK_GRADIENTS, 0);
+    rig_close(&apart);
+    rig_close(&fused);
+}
+
 // Buffers that are alive at once may meet only where one replaces the other whole, in the call that links them.
 static void assert_no_overlap(const Plan *plan, const Arena *arena) {
     for (Buffer i = 1; i < arena->count; i++) {
@@ -531,6 +568,8 @@ int main(void) {
         cmocka_unit_test(a_reader_that_finishes_its_input_gives_the_same_results),
         cmocka_unit_test(every_activation_is_fused_where_relu_is),
         cmocka_unit_test(every_activation_fits_about_the_memory_of_relu),
+        cmocka_unit_test(fusing_an_activation_does_not_raise_the_least_memory),
+        cmocka_unit_test(a_norm_after_a_smooth_activation_has_the_bits_of_separate_layers),
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(computing_again_to_save_memory_changes_no_bit),
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),

@@ -197,7 +197,8 @@ static bool check_initial_values(const Net *net, const Downstream *downstream, E
                                "starts with equal weights, as does the layer after it, so its %zu outputs would stay "
                                "alike; use `init = he`, or give --weights",
                                layer->shape.c);
-        const bool is_relu = layer_activation(layer).kind == ACTIVATION_RELU;
+        const ActivationKind kind = layer_activation(layer).kind;
+        const bool is_relu = kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6;
         const Layer *zeroing = is_relu && layer->needs_gradient ? find_zeroing_layer(net, layer) : NULL;
         if (zeroing)
             return fail_config(error, zeroing->section, layer_is(zeroing, TRAIT_CONVOLUTION) ? "init" : "gamma_init",

@@ -65,7 +65,9 @@ CUresult cuDriverGetVersion(int *driverVersion) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char **pStr) {
-    *pStr = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "planted fault";
+    *pStr = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory"
+            : error == CUDA_ERROR_NOT_FOUND   ? "the stand-ins lack this kernel; run `make test-programs`"
+                                              : "planted fault";
     return CUDA_SUCCESS;
 }
 
