@@ -177,9 +177,11 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     const Buffer x = step_value(step, layer->inputs[0]);
     const Buffer saved =
         hides_preactivation(fusion) && !signs ? step_saved(step, fusion->activation, fusion->tail) : NO_BUFFER;
-    const Buffer dresidual =
-        step_needs_gradient(step, fusion->residual) ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
-    const Buffer dx = step_needs_gradient(step, layer->inputs[0]) ? step_tensor(step, layer->shape, dy, x) : NO_BUFFER;
+    const bool needs_dx = step_needs_gradient(step, layer->inputs[0]),
+               stores_g = !activation_is_relu_like(fusion->activation);
+    const bool needs_g = step_needs_gradient(step, fusion->residual) || (stores_g && !needs_dx);
+    const Buffer dresidual = needs_g ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
+    const Buffer dx = needs_dx ? step_tensor(step, layer->shape, dy, needs_g || !stores_g ? x : NO_BUFFER) : NO_BUFFER;
     const NormBackwardOp op = {.batch = step->records,
                                .shape = layer->shape,
                                .x = step_address(step, x),

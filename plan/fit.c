@@ -60,21 +60,28 @@ static void fuse_what_is_free(Program *program) {
     }
 }
 
-// Traces with some outputs kept, or else computed again from inputs that are kept in any case: those of cheap layers,
-// and of activations whose backward pass needs their input.
-static bool trace_keeping(Program *program, bool keep, Error *error) {
+// Which outputs the backward pass computes again, from inputs that are kept in any case.
+typedef enum {
+    RECOMPUTE_NONE,
+    RECOMPUTE_CHEAP, // those of chains that start with a cheap layer
+    RECOMPUTE_ALL,   // also those of activations whose input is stored, which costs a pass that ReLU does not have
+} Recompute;
+
+static bool trace_recomputing(Program *program, Recompute recompute, Error *error) {
     const Net *net = program->net;
-    const bool saves = !keep && program->phase == PHASE_TRAIN;
+    recompute = program->phase == PHASE_TRAIN ? recompute : RECOMPUTE_NONE;
     memset(program->recomputed, 0, net->layer_count * sizeof(bool));
     for (size_t i = 0; i < net->layer_count; i++) {
         Fusion *chain = &program->fusions[i];
-        chain->activates_apart = saves && chain->keeps_preactivation && layer_is(&net->layers[i], TRAIT_CONVOLUTION);
-        if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
-            program->recomputed[chain->tail] = saves && net->layers[chain->tail].needs_gradient;
-        else if (chain->anchor == i && layer_is(&net->layers[i], TRAIT_CHEAP))
-            program->recomputed[chain->tail] = saves && (i == 0 || net->layers[i].needs_gradient);
+        const Layer *layer = &net->layers[i];
+        chain->activates_apart =
+            recompute == RECOMPUTE_ALL && chain->keeps_preactivation && layer_is(layer, TRAIT_CONVOLUTION);
+        if (chain->anchor == i && layer_is(layer, TRAIT_CHEAP) && (i == 0 || layer->needs_gradient))
+            program->recomputed[chain->tail] = recompute >= RECOMPUTE_CHEAP;
+        else if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
+            program->recomputed[chain->tail] = recompute == RECOMPUTE_ALL && net->layers[chain->tail].needs_gradient;
     }
-    if (!saves)
+    if (recompute == RECOMPUTE_NONE)
         return program_trace(program, false, error);
     if (!program_trace(program, false, error))
         return false;
@@ -95,7 +102,7 @@ static bool try_micro_batches(Program *program, Fit *fit, size_t count, size_t r
     set_micro_batches(program, count);
     if (!algorithms_list(program, fit->problems, fit->deterministic, &fit->choices, &fit->pinned, error))
         return false;
-    return trace_keeping(program, false, error) && pack(program, fit, room, error);
+    return trace_recomputing(program, RECOMPUTE_ALL, error) && pack(program, fit, room, error);
 }
 
 // Without asking the device for algorithms, which can be slow: the fewest that might fit, were there no workspaces.
@@ -104,7 +111,7 @@ static bool lower_bound(Program *program, size_t room, size_t *count, Error *err
     size_t high = program->layout.capacity;
     for (size_t middle = *count; *count < high; middle = (*count + high) / 2) {
         set_micro_batches(program, middle);
-        if (!trace_keeping(program, false, error))
+        if (!trace_recomputing(program, RECOMPUTE_ALL, error))
             return false;
         if (program->arena.peak <= room)
             high = middle;
@@ -169,22 +176,29 @@ bool fit_micro_batches(Program *program, Fit *fit, Error *error) {
     return true;
 }
 
-// With the algorithms chosen, goes back to keeping everything if that fits and the saving is not worth its time.
+static bool try_recomputing(Program *program, Fit *fit, Recompute recompute, Error *error) {
+    return trace_recomputing(program, recompute, error) && pack(program, fit, fit->room, error);
+}
+
+// With the algorithms chosen, recomputes less where that fits and the saving is not worth its time.
 static bool reconsider_keeping(Program *program, Fit *fit, Error *error) {
+    if (!try_recomputing(program, fit, RECOMPUTE_CHEAP, error))
+        return false;
+    const Recompute fallback = fit->fits ? RECOMPUTE_CHEAP : RECOMPUTE_ALL;
     const size_t saving = program->arena.bytes;
-    if (!trace_keeping(program, true, error) || !pack(program, fit, fit->room, error))
+    if (!try_recomputing(program, fit, RECOMPUTE_NONE, error))
         return false;
     const size_t keeping = program->arena.bytes;
     const bool worthwhile =
         program->device->is_host && keeping >= saving + max_size(WORTHWHILE_BYTES, keeping / 100 * WORTHWHILE_PERCENT);
-    return (fit->fits && !worthwhile) || (trace_keeping(program, false, error) && pack(program, fit, fit->room, error));
+    return (fit->fits && !worthwhile) || try_recomputing(program, fit, fallback, error);
 }
 
 bool fit_algorithms(Program *program, Fit *fit, Error *error) {
     // Budgets take no account of gaps between buffers, so they shrink until the packing fits.
     for (size_t slack = 0;; slack = max_size(2 * slack, program->arena.bytes - fit->room)) {
         fit->losses = algorithms_choose(program, slack, fit->deterministic);
-        if (!trace_keeping(program, false, error) || !pack(program, fit, fit->room, error))
+        if (!try_recomputing(program, fit, RECOMPUTE_ALL, error))
             return false;
         if (fit->fits)
             return program->phase != PHASE_TRAIN || reconsider_keeping(program, fit, error);

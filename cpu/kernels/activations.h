@@ -20,15 +20,11 @@ INLINE Vec activation_value(Activation activation, Vec x) {
     }
 }
 
-// `saved` is as in ActivateBackwardOp.
-INLINE Vec activation_gradient(Activation activation, Vec saved, Vec dy) {
-    const Vec slope = splat(activation_slope(activation)), x = saved, y = saved;
-#define GRADIENT_CASE(KIND, name, help, low, high, need, value, gradient, onnx) \
-    case ACTIVATION_##KIND:                                                     \
-        return gradient;
-    switch (activation.kind) {
-        ACTIVATIONS(GRADIENT_CASE)
-    default:
-        return dy;
-    }
-}
+// The same on arrays, which is faster: each function has a loop of its own. y may be x.
+// With `streaming`, y is whole aligned vectors, and is written as by `stream`.
+// Meanwhile `count` floats from `next` are prefetched, so that the caller's next loads need not wait for memory.
+void activate_floats(Activation activation, const float *x, float *y, size_t count, bool streaming, const float *next)
+    PER_LEVEL(activate_floats);
+// As in ActivateBackwardOp.
+void activate_floats_backward(Activation activation, const float *saved, const float *dy, float *dx, size_t count,
+                              const float *next) PER_LEVEL(activate_floats_backward);

@@ -3,15 +3,14 @@
 #include "cpu/kernels/activations.h"
 
 void sweep_complete(const SweepJob *job, size_t part, size_t offset, size_t pixels, Range channels) {
-    const Activation activation = job->activation;
-    float *const result = job->result, *const preactivation = job->preactivation;
-    for (size_t pixel = 0; activation.kind != ACTIVATION_NONE && pixel < pixels; pixel++)
-        for (size_t c = channels.first; c < range_end(channels); c += LANES) {
-            const size_t at = offset + pixel * job->sweep.result.c + c, left = range_end(channels) - c;
-            const Vec x = load_up_to(result + at, left);
-            if (preactivation)
-                store_up_to(preactivation + at, x, left);
-            store_up_to(result + at, activation_value(activation, x), left);
-        }
-    channel_sums_add(job->sums, part, result + offset, pixels, channels);
+    const size_t stride = job->sweep.result.c;
+    const bool whole = channels.count == stride; // the pixels are then one run
+    const size_t runs = whole ? 1 : pixels, count = whole ? pixels * stride : channels.count;
+    for (size_t run = 0; job->activation.kind != ACTIVATION_NONE && run < runs; run++) {
+        const size_t at = offset + run * stride + channels.first;
+        if (job->preactivation)
+            copy_floats(job->preactivation + at, job->result + at, count);
+        activate_floats(job->activation, job->result + at, job->result + at, count, false, job->result + at);
+    }
+    channel_sums_add(job->sums, part, job->result + offset, pixels, channels);
 }

@@ -8,15 +8,28 @@ enum { CHUNK_PIXELS = 128 };
 // A tensor this many times the threads' own caches is taken to outgrow the shared one too.
 enum { STREAM_CACHES = 6 };
 
+// An activation that is not ReLU-like works on pieces of about so many floats, which stay in the nearest cache.
+enum { PIECE_FLOATS = 1024 };
+
+static size_t piece_pixels(size_t channels) {
+    return max_size(PIECE_FLOATS / channels, 1);
+}
+
 static size_t padded(size_t channels) {
     return round_up(channels, LINE_FLOATS);
 }
 
-// The sums, then two rows of floats for each thread and two for all.
+// Two rows of sums, and a piece.
+static size_t thread_floats(size_t channels) {
+    return 2 * padded(channels) + max_size(padded(channels), PIECE_FLOATS);
+}
+
+// The sums, two rows of floats for all threads, and each thread's own.
 size_t sums_scratch(Device *device, size_t batch, Shape shape) {
     (void)batch;
     const Cpu *cpu = cpu_of(device);
-    return (channel_sums_floats(cpu, shape.c) + 2 * (cpu->threads + 1) * padded(shape.c)) * sizeof(float);
+    return (channel_sums_floats(cpu, shape.c) + 2 * padded(shape.c) + cpu->threads * thread_floats(shape.c)) *
+           sizeof(float);
 }
 
 void moments(Device *device, const MomentsOp *op) {
@@ -86,36 +99,44 @@ typedef struct {
     bool streaming;
 } Apply;
 
-// `relu_like`, here and below, is a constant, so that the loop for those activations has no switch.
-INLINE void apply(const Apply *job, Range pixels, const bool relu_like) {
-    const NormApplyOp op = job->op;
-    const bool streaming = job->streaming;
-    const size_t channels = op.shape.c;
-    const float *x = op.x, *residual = op.residual;
-    const Vec slope = splat(activation_slope(op.activation));
-    for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
+// Writes the pixels from `to` on. The slope is 1 for an activation that is not ReLU-like.
+INLINE void apply(const NormApplyOp *op, Range pixels, float *to, bool streaming) {
+    const size_t channels = op->shape.c;
+    const float *x = op->x, *residual = op->residual;
+    const Vec slope = splat(activation_slope(op->activation));
+    for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels;
+         pixel += channels, to += channels) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
-            Vec y = normalise(load_up_to(x + pixel + c, left), op.coefficients, channels, c);
+            Vec y = normalise(load_up_to(x + pixel + c, left), op->coefficients, channels, c);
             if (residual) {
                 const Vec term = load_up_to(residual + pixel + c, left);
-                y += op.residual_coefficients ? normalise(term, op.residual_coefficients, channels, c) : term;
+                y += op->residual_coefficients ? normalise(term, op->residual_coefficients, channels, c) : term;
             }
-            if (relu_like && op.signs)
-                store_signs(op.signs, pixel + c, sign_bits(y));
-            if (!relu_like && op.preactivation)
-                put((float *)op.preactivation + pixel + c, y, left, streaming);
-            y = relu_like ? leaky_relu(y, slope) : activation_value(op.activation, y);
-            put((float *)op.y + pixel + c, y, left, streaming);
+            if (op->signs)
+                store_signs(op->signs, pixel + c, sign_bits(y));
+            put(to + c, leaky_relu(y, slope), left, streaming);
         }
     }
-    end_streaming();
 }
 
 static void apply_rows(const void *context, Range pixels, size_t thread) {
     (void)thread;
-    const Apply *job = context;
-    activation_is_relu_like(job->op.activation) ? apply(job, pixels, true) : apply(job, pixels, false);
+    const NormApplyOp op = ((const Apply *)context)->op;
+    const bool streaming = ((const Apply *)context)->streaming, relu_like = activation_is_relu_like(op.activation);
+    const size_t channels = op.shape.c, step = piece_pixels(channels);
+    if (relu_like)
+        apply(&op, pixels, (float *)op.y + pixels.first * channels, streaming);
+    _Alignas(Vec) float buffer[PIECE_FLOATS];
+    for (size_t first = pixels.first; !relu_like && first < range_end(pixels); first += step) {
+        const Range piece = range_from(first, step, range_end(pixels));
+        float *y = (float *)op.y + first * channels, *spare = channels <= PIECE_FLOATS ? buffer : y;
+        float *input = op.preactivation ? (float *)op.preactivation + first * channels : spare;
+        apply(&op, piece, input, false);
+        activate_floats(op.activation, input, y, piece.count * channels, streaming && input != y,
+                        (const float *)op.x + range_end(piece) * channels);
+    }
+    end_streaming();
 }
 
 void norm_apply(Device *device, const NormApplyOp *op) {
@@ -134,30 +155,27 @@ typedef struct {
     float *rows;      // the scratch after the sums
 } Backward;
 
-// g = dy · activation'
-INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope, const bool relu_like) {
+// g = dy · activation', for a ReLU-like one.
+INLINE Vec gated(const NormBackwardOp *op, Vec x, size_t at, size_t c, Vec slope) {
     const size_t left = op->shape.c - c;
     const Vec dy = load_up_to((const float *)op->dy + at, left);
     if (op->activation.kind == ACTIVATION_NONE)
         return dy;
-    if (relu_like && op->signs)
+    if (op->signs)
         return if_bit(load_signs(op->signs, at), dy, dy * slope);
-    Vec saved =
+    const Vec sign =
         op->saved ? load_up_to((const float *)op->saved + at, left) : normalise(x, op->coefficients, op->shape.c, c);
-    if (!relu_like && !op->saved && activation_need(op->activation) == NEEDS_OUTPUT)
-        saved = activation_value(op->activation, saved);
-    return relu_like ? leaky_relu_gradient(saved, dy, slope) : activation_gradient(op->activation, saved, dy);
+    return leaky_relu_gradient(sign, dy, slope);
 }
 
-INLINE void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, float *products, const bool relu_like) {
+static void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, float *products) {
     const NormBackwardOp op = *shared;
     const size_t channels = op.shape.c;
     const Vec slope = splat(activation_slope(op.activation));
     for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
-            const Vec x = load_up_to((const float *)op.x + pixel + c, left),
-                      g = gated(&op, x, pixel + c, c, slope, relu_like);
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
             const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
             store(sums + c, load(sums + c) + g);
             store(products + c, multiply_add(g, centred, load(products + c)));
@@ -167,19 +185,39 @@ INLINE void sum_chunk(const NormBackwardOp *shared, Range pixels, float *sums, f
     }
 }
 
+// For any other activation: writes g to dresidual, and sums that.
+static void gate_and_sum(const NormBackwardOp *op, Range pixels, float *sums, float *products, float *buffer) {
+    const size_t channels = op->shape.c, step = piece_pixels(channels);
+    const NormApplyOp forward = {.shape = op->shape, .x = op->x, .coefficients = op->coefficients};
+    const NormBackwardOp of_g = {.shape = op->shape, .x = op->x, .dy = op->dresidual, .coefficients = op->coefficients};
+    for (size_t first = pixels.first; first < range_end(pixels); first += step) {
+        const Range piece = range_from(first, step, range_end(pixels));
+        const size_t at = first * channels, count = piece.count * channels;
+        if (!op->saved)
+            apply(&forward, piece, buffer, false);
+        if (!op->saved && activation_need(op->activation) == NEEDS_OUTPUT)
+            activate_floats(op->activation, buffer, buffer, count, false, buffer);
+        activate_floats_backward(op->activation, op->saved ? (const float *)op->saved + at : buffer,
+                                 (const float *)op->dy + at, (float *)op->dresidual + at, count,
+                                 (const float *)op->x + at + count);
+        sum_chunk(&of_g, piece, sums, products);
+    }
+}
+
 static void sum_task(const void *context, size_t task, size_t thread) {
     const Backward *job = context;
     const size_t channels = job->op.shape.c;
-    float *sums = job->rows + 2 * (thread + 1) * padded(channels), *products = sums + padded(channels);
+    float *sums = job->rows + 2 * padded(channels) + thread * thread_floats(channels),
+          *products = sums + padded(channels);
     double *totals = channel_sums_part(job->sums, task);
     const Range share = range_part(job->pixels, job->tasks, task);
     for (size_t first = share.first; first < range_end(share); first += CHUNK_PIXELS) {
         zero_floats(sums, 2 * padded(channels));
         const Range chunk = range_from(first, CHUNK_PIXELS, range_end(share));
         if (activation_is_relu_like(job->op.activation))
-            sum_chunk(&job->op, chunk, sums, products, true);
+            sum_chunk(&job->op, chunk, sums, products);
         else
-            sum_chunk(&job->op, chunk, sums, products, false);
+            gate_and_sum(&job->op, chunk, sums, products, products + padded(channels));
         for (size_t c = 0; c < channels; c++) {
             totals[c] += sums[c];
             totals[channels + c] += products[c];
@@ -188,7 +226,9 @@ static void sum_task(const void *context, size_t task, size_t thread) {
 }
 
 // dx = scale · (g - offset - (x - mean) · tilt)
-INLINE void gradient(const Backward *job, Range pixels, const bool relu_like) {
+static void gradient_rows(const void *context, Range pixels, size_t thread) {
+    (void)thread;
+    const Backward *job = context;
     const NormBackwardOp op = job->op;
     const size_t channels = op.shape.c;
     const float *offset = job->rows, *tilt = offset + padded(channels);
@@ -196,20 +236,13 @@ INLINE void gradient(const Backward *job, Range pixels, const bool relu_like) {
     for (size_t pixel = pixels.first * channels; pixel < range_end(pixels) * channels; pixel += channels) {
         for (size_t c = 0; c < channels; c += LANES) {
             const size_t left = channels - c;
-            const Vec x = load_up_to((const float *)op.x + pixel + c, left),
-                      g = gated(&op, x, pixel + c, c, slope, relu_like);
+            const Vec x = load_up_to((const float *)op.x + pixel + c, left), g = gated(&op, x, pixel + c, c, slope);
             const Vec centred = x - load_up_to(op.coefficients + NORM_MEAN * channels + c, left);
             const Vec dx = multiply_add(-centred, load(tilt + c), g - load(offset + c));
             store_up_to((float *)op.dx + pixel + c, dx * load_up_to(op.coefficients + NORM_SCALE * channels + c, left),
                         left);
         }
     }
-}
-
-static void gradient_rows(const void *context, Range pixels, size_t thread) {
-    (void)thread;
-    const Backward *job = context;
-    activation_is_relu_like(job->op.activation) ? gradient(job, pixels, true) : gradient(job, pixels, false);
 }
 
 void norm_backward(Device *device, const NormBackwardOp *op) {
@@ -219,6 +252,8 @@ void norm_backward(Device *device, const NormBackwardOp *op) {
                     .pixels = op->batch * shape_pixels(op->shape),
                     .sums = channel_sums_start(cpu, op->scratch, channels),
                     .rows = (float *)op->scratch + channel_sums_floats(cpu, channels)};
+    if (!op->dresidual && !activation_is_relu_like(op->activation))
+        job.op.dresidual = op->dx; // storing g costs less than computing such a derivative twice
     job.tasks = light_task_count(cpu, job.pixels, channels);
     workers_run(cpu->workers, job.tasks, sum_task, &job);
     channel_sums_gather(cpu, job.sums);
@@ -236,8 +271,8 @@ void norm_backward(Device *device, const NormBackwardOp *op) {
             job.rows[padded(channels) + c] = (float)(dgamma * inverse / (double)job.pixels);
         }
     }
-    if (op->dresidual) { // it already holds g
-        job.op.dy = op->dresidual;
+    if (job.op.dresidual) { // it already holds g
+        job.op.dy = job.op.dresidual;
         job.op.activation.kind = ACTIVATION_NONE;
     }
     if (op->dx)

@@ -3,65 +3,49 @@
 #include "cpu/kernels/activations.h"
 #include "cpu/kernels/operations.h"
 
-// y = f(a, b), over `count` floats.
-typedef struct {
-    size_t count, tasks;
-    const float *a, *b;
-    float *y;
-    Activation activation;
-} Elements;
+enum { AHEAD_FLOATS = 512 };
 
-INLINE void map(const Elements *elements, size_t task, Vec (*f)(Activation, Vec a, Vec b)) {
-    const Elements e = *elements;
-    const Range vectors = range_part(divide_up(e.count, LANES), e.tasks, task);
-    for (size_t i = vectors.first * LANES; i < range_end(vectors) * LANES; i += LANES) {
-        const size_t left = e.count - i;
-        store_up_to(e.y + i, f(e.activation, load_up_to(e.a + i, left), load_up_to(e.b + i, left)), left);
-    }
+// The floats of an array that some of its vectors hold.
+static Range floats_of(Range vectors, size_t count) {
+    return range_from(vectors.first * LANES, vectors.count * LANES, count);
 }
 
-static void run(Device *device, Task task, Elements elements) {
-    elements.tasks = light_task_count(cpu_of(device), elements.count, 1);
-    workers_run(cpu_of(device)->workers, elements.tasks, task, &elements);
-}
-
-INLINE Vec activated(Activation activation, Vec x, Vec unused) {
-    (void)unused;
-    return activation_value(activation, x);
-}
-
-INLINE Vec sum(Activation unused, Vec a, Vec b) {
-    (void)unused;
-    return a + b;
-}
-
-static void activate_task(const void *context, size_t task, size_t thread) {
+static void activate_rows(const void *context, Range vectors, size_t thread) {
     (void)thread;
-    map(context, task, activated);
-}
-
-static void activate_backward_task(const void *context, size_t task, size_t thread) {
-    (void)thread;
-    map(context, task, activation_gradient);
-}
-
-static void add_task(const void *context, size_t task, size_t thread) {
-    (void)thread;
-    map(context, task, sum);
+    const ActivateOp *op = context;
+    const Range part = floats_of(vectors, op->count);
+    const float *x = (const float *)op->x + part.first;
+    activate_floats(op->activation, x, (float *)op->y + part.first, part.count, false, x + AHEAD_FLOATS);
 }
 
 void activate(Device *device, const ActivateOp *op) {
-    run(device, activate_task,
-        (Elements){.count = op->count, .a = op->x, .b = op->x, .y = op->y, .activation = op->activation});
+    run_rows(cpu_of(device), divide_up(op->count, LANES), LANES, activate_rows, op);
+}
+
+static void activate_backward_rows(const void *context, Range vectors, size_t thread) {
+    (void)thread;
+    const ActivateBackwardOp *op = context;
+    const Range part = floats_of(vectors, op->count);
+    const float *saved = (const float *)op->saved + part.first, *dy = (const float *)op->dy + part.first;
+    activate_floats_backward(op->activation, saved, dy, (float *)op->dx + part.first, part.count, saved + AHEAD_FLOATS);
 }
 
 void activate_backward(Device *device, const ActivateBackwardOp *op) {
-    run(device, activate_backward_task,
-        (Elements){.count = op->count, .a = op->saved, .b = op->dy, .y = op->dx, .activation = op->activation});
+    run_rows(cpu_of(device), divide_up(op->count, LANES), LANES, activate_backward_rows, op);
+}
+
+static void add_rows(const void *context, Range vectors, size_t thread) {
+    (void)thread;
+    const AddOp op = *(const AddOp *)context;
+    for (size_t i = vectors.first * LANES; i < range_end(vectors) * LANES; i += LANES) {
+        const size_t left = op.count - i;
+        store_up_to((float *)op.y + i,
+                    load_up_to((const float *)op.a + i, left) + load_up_to((const float *)op.b + i, left), left);
+    }
 }
 
 void add(Device *device, const AddOp *op) {
-    run(device, add_task, (Elements){.count = op->count, .a = op->a, .b = op->b, .y = op->y});
+    run_rows(cpu_of(device), divide_up(op->count, LANES), LANES, add_rows, op);
 }
 
 static void dropout_rows(const void *context, Range records, size_t thread) {

@@ -164,10 +164,11 @@ void case_norm_backward(Trial *trial) {
     } else if (hidden) {
         op.saved = put_saved(trial, op.activation, count);
     }
-    if (had_residual && !one_in(trial, 5))
+    const bool stores_g = !activation_is_relu_like(op.activation), has_dx = !one_in(trial, 6);
+    if ((had_residual && !one_in(trial, 5)) || (stores_g && !has_dx))
         op.dresidual = put_result(trial, "dresidual", one_in(trial, 2) ? op.dy : NULL, count);
-    const void *const aliases[] = {NULL, op.x, op.dresidual == op.dy ? NULL : op.dy};
-    if (!one_in(trial, 6))
+    const void *const aliases[] = {NULL, stores_g && !op.dresidual ? NULL : op.x, op.dresidual == op.dy ? NULL : op.dy};
+    if (has_dx)
         op.dx = put_result(trial, "dx", aliases[trial->index % LENGTH(aliases)], count);
     op.dgamma = put_channel_sums(trial, "dgamma", &op);
     op.dbeta = put_channel_sums(trial, "dbeta", &op);

@@ -240,7 +240,8 @@ DEVICE_FUNCTION void norm_sums_kernel(const NormBackwardArguments *a, Lanes lane
     store_total(a->means, columns->channels + c, dgamma / columns->rows, false);
 }
 
-DEVICE_FUNCTION void norm_backward_rows(const NormBackwardArguments *a, bool relu_like, Lanes lanes) {
+// Its activation is ReLU-like: norm_sums has applied any other.
+DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes lanes) {
     const Columns *columns = &a->columns;
     const Column column = column_of(columns, lanes);
     const Pack mean = coefficient(a, NORM_MEAN, column, lanes);
@@ -251,7 +252,7 @@ DEVICE_FUNCTION void norm_backward_rows(const NormBackwardArguments *a, bool rel
     Pack tilt = coefficient(a, NORM_INVERSE_DEVIATION, column, lanes);
     EACH_LANE(i, lanes)
         tilt.at[i] *= mean_gu.at[i];
-    const uint32_t size = relu_like ? group_rows(2, lanes) : SHORT_GROUP_ROWS;
+    const uint32_t size = group_rows(2, lanes);
     EACH_ROW_GROUP(group, size, column, columns) {
         BackwardRow rows[LOADS_AT_ONCE / 2] = {{{{0}}, {{0}}, 0}};
         EACH_ROW(r, row, group, size, column, columns, false)
@@ -259,17 +260,10 @@ DEVICE_FUNCTION void norm_backward_rows(const NormBackwardArguments *a, bool rel
         EACH_ROW(r, row, group, size, column, columns, false) {
             const uint32_t index = row * columns->channels + column.channel;
             const Pack x = widen(rows[r].x, lanes);
-            Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, relu_like, lanes);
+            Pack g = gradient_of(&a->op, &rows[r], index, scale, shift, true, lanes);
             EACH_LANE(i, lanes)
                 g.at[i] = scale.at[i] * (g.at[i] - mean_g.at[i] - (x.at[i] - mean.at[i]) * tilt.at[i]);
             store(a->op.dx, index, g, lanes);
         }
     }
-}
-
-DEVICE_FUNCTION void norm_backward_kernel(const NormBackwardArguments *a, Lanes lanes) {
-    if (activation_is_relu_like(a->op.activation))
-        norm_backward_rows(a, true, lanes);
-    else
-        norm_backward_rows(a, false, lanes);
 }
