@@ -89,7 +89,7 @@ typedef struct {
 // y = activation(conv(x, weights) · scale[k] + bias[k] + residual). scale, bias and residual may each be NULL.
 // `moments`, unless NULL, gets what MomentsOp would compute from y.
 // `preactivation`, here and below, is NULL or gets the input of an activation that is not ReLU-like. ActivateOp makes
-// of it the very same y.
+// of it the very same y, since such an input is rounded to the element type in any case.
 typedef struct {
     ConvShape shape;
     uint32_t algorithm;

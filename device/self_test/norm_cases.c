@@ -112,6 +112,9 @@ void case_norm_apply(Trial *trial) {
         op.signs = put_output(trial, "signs", TYPE_BYTE, NULL, count / 8);
     const void *const aliases[] = {NULL, op.x, op.residual};
     op.y = put_result(trial, "y", aliases[draw(trial, 0, LENGTH(aliases) - 1)], count);
+    if (trial->coarse &&
+        !activation_is_relu_like(op.activation)) // its input is rounded too, and its slope is up to 1.5
+        bound_of(trial, op.y)->tolerance *= 2;
     trial->device->operations.norm_apply(trial->device, &op);
 }
 
