@@ -76,7 +76,7 @@ char *plan_choices(const Plan *plan);
 // larger where that does not come out even. 0 if the text does not say.
 size_t plan_choices_split(const char *choices, size_t records);
 
-// Gives every tensor of BLOCK_WEIGHTS its start values.
+// Gives every tensor of BLOCK_WEIGHTS its initial values.
 void plan_initialise(Plan *plan, uint64_t seed);
 // One tensor's values in file order, to or from a block that has it. They wait for the device.
 void plan_write_tensor(Plan *plan, Block block, const NetTensor *tensor, const float *values);

@@ -8,9 +8,9 @@ void sweep_complete(const SweepJob *job, size_t part, size_t offset, size_t pixe
     const size_t runs = whole ? 1 : pixels, count = whole ? pixels * stride : channels.count;
     for (size_t run = 0; job->activation.kind != ACTIVATION_NONE && run < runs; run++) {
         const size_t at = offset + run * stride + channels.first;
-        if (job->preactivation)
-            copy_floats(job->preactivation + at, job->result + at, count);
-        activate_floats(job->activation, job->result + at, job->result + at, count, false, job->result + at);
+        float *y = job->activated + at;
+        activate_floats(job->activation, job->result + at, y, count, false, y + (whole ? AHEAD_FLOATS : 4 * stride));
     }
-    channel_sums_add(job->sums, part, job->result + offset, pixels, channels);
+    if (job->sums.all)
+        channel_sums_add(job->sums, part, job->activated + offset, pixels, channels);
 }

@@ -18,7 +18,7 @@ typedef struct {
     ChannelSums sums; // of the finished result
     float *workspace;
     Activation activation; // applied by sweep_complete; none if it is ReLU-like, as `finish` does those
-    float *preactivation;  // as in ConvForwardOp
+    float *activated;      // gets its output; this may be `result`
 } SweepJob;
 
 // An algorithm calls this on each part of the result that it has finished, while that is in the cache: some channels

@@ -84,12 +84,12 @@ void conv_forward(Device *device, const ConvForwardOp *op) {
         .variant = variant_of(op->algorithm),
         .source = op->x,
         .weights = op->weights,
-        .result = op->y,
+        .result = op->preactivation ? op->preactivation : op->y,
         .finish = {op->scale, op->bias, op->residual, activation_slope(op->activation)},
         .sums = channel_sums_start(cpu, op->moments ? op->workspace : NULL, shape->out.c),
         .workspace = (float *)op->workspace + sums_floats(cpu, shape),
         .activation = activation_is_relu_like(op->activation) ? (Activation){0} : op->activation,
-        .preactivation = op->preactivation,
+        .activated = op->y,
     };
     family_of(op->algorithm)->sweep(&job);
     channel_sums_to_moments(cpu, job.sums, shape->batch * shape_pixels(shape->out), op->moments);

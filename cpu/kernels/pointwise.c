@@ -3,8 +3,6 @@
 #include "cpu/kernels/activations.h"
 #include "cpu/kernels/operations.h"
 
-enum { AHEAD_FLOATS = 512 };
-
 // The floats of an array that some of its vectors hold.
 static Range floats_of(Range vectors, size_t count) {
     return range_from(vectors.first * LANES, vectors.count * LANES, count);

@@ -137,8 +137,6 @@ INLINE void gather_line(const PoolBackwardOp *op, const bool average, size_t lin
     }
 }
 
-enum { AHEAD_FLOATS = 1024 };
-
 // Max pooling whose windows lie edge to edge: a line of dx is each window's gradient at its winner, and else zero.
 static void route_line(const PoolBackwardOp *op, size_t line) {
     const PoolShape *s = &op->shape;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Slips that are legal get a warning, and the same command without the slip gets none.
+# Doubtful settings that are legal get a warning, and the same command without them gets none.
 # shellcheck disable=SC2016 # backquotes are the messages' own
 # shellcheck source=test/support/data.sh
 source "$ROOT/test/support/data.sh"
