@@ -125,6 +125,15 @@ bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Erro
     return read_file(path, true, limit, content, error);
 }
 
+size_t file_read_start(const char *path, char *start, size_t size) {
+    FILE *file = fopen(path, "rbe");
+    const size_t count = file ? fread(start, 1, size - 1, file) : 0;
+    start[count] = '\0';
+    if (file)
+        fclose(file);
+    return count;
+}
+
 bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error) {
     for (size_t done = 0; done < size;) {
         const ssize_t got = pread(file, (char *)bytes + done, size - done, (off_t)(offset + done));

@@ -21,6 +21,8 @@ void file_error(Error *error, const char *path, const char *action, int cause);
 bool file_read(const char *path, size_t limit, FileContent *content, Error *error);
 // Gzipped or plain, whatever the name. `limit` applies to the inflated size. A cut or damaged stream is an error.
 bool file_read_gunzip(const char *path, size_t limit, FileContent *content, Error *error);
+// Reads up to `size` - 1 bytes, and adds a NUL. Returns their number, which is 0 if the file cannot be read.
+size_t file_read_start(const char *path, char *start, size_t size);
 
 // All of `size` bytes at `offset` of a file that was whole when it was opened. The message names no path.
 bool read_exactly(int file, void *bytes, size_t size, uint64_t offset, Error *error);

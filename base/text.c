@@ -5,6 +5,12 @@
 #include <jansson.h>
 #include <string.h>
 
+bool name_is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
 size_t text_bom_length(const void *text, size_t size) {
     return size >= strlen(UTF8_BOM) && memcmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
 }

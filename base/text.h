@@ -11,3 +11,6 @@ bool text_is_utf8(const char *text, size_t length);
 // A copy that is valid UTF-8. In each line that is not, the bytes past ASCII are written as \xE9, so that different
 // names stay different. The caller frees it. NULL if memory ran out.
 char *text_as_utf8(const char *text);
+
+// `names` ends with NULL.
+bool name_is_among(const char *name, const char *const *names);

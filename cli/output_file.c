@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "trainer/checkpoint.h"
-#include "trainer/process.h"
 
 #include <limits.h>
 #include <string.h>
@@ -46,7 +45,7 @@ static Signature stored_signature(const char *path) {
     char hidden[PATH_MAX];
     hidden_path(path, hidden);
     if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) <= 0)
-        read_file_start(hidden, signature.text, sizeof signature.text);
+        file_read_start(hidden, signature.text, sizeof signature.text);
     return signature;
 }
 

@@ -107,11 +107,9 @@ Device *cpu_open(size_t threads, Error *error) {
     Level level;
     if (!choose_level(&level, error))
         return NULL;
-    Cpu *cpu = calloc(1, sizeof *cpu);
-    if (!cpu) {
-        (void)fail_memory(error);
+    Cpu *cpu = allocated_or_fail(calloc(1, sizeof *cpu), error);
+    if (!cpu)
         return NULL;
-    }
     cpu->threads = threads ? threads : cpu_usable_cores();
     cpu->cache_floats = cache_bytes() / sizeof(float);
     cpu->task_sums = calloc(TASKS_PER_THREAD * cpu->threads, sizeof *cpu->task_sums);

@@ -29,11 +29,10 @@ static size_t available_bytes(Device *device) {
 
 static void *allocate(Device *device, size_t bytes, Error *error) {
     Gpu *gpu = gpu_of(device);
-    Allocation *allocations = realloc(gpu->allocations, (gpu->allocation_count + 1) * sizeof *allocations);
-    if (!allocations) {
-        (void)fail_memory(error);
+    Allocation *allocations =
+        allocated_or_fail(realloc(gpu->allocations, (gpu->allocation_count + 1) * sizeof *allocations), error);
+    if (!allocations)
         return NULL;
-    }
     gpu->allocations = allocations;
     CUdeviceptr pointer = 0;
     const CUresult result = driver.cuMemAlloc(&pointer, max_size(bytes, 1));

@@ -106,11 +106,9 @@ GpuSignature gpu_signature(Device *device) {
 }
 
 Device *gpu_open(const GpuOptions *options, Error *error) {
-    Gpu *gpu = calloc(1, sizeof *gpu);
-    if (!gpu) {
-        (void)fail_memory(error);
+    Gpu *gpu = allocated_or_fail(calloc(1, sizeof *gpu), error);
+    if (!gpu)
         return NULL;
-    }
     const char *graphs = getenv("CTRAIN_GPU_GRAPHS");
     gpu->graphs = !graphs || strcmp(graphs, "0") != 0;
     gpu->index = options->index;

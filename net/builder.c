@@ -109,7 +109,10 @@ bool builder_set_settings(Builder *builder, const void *settings, size_t bytes) 
     Layer *layer = &builder->net->layers[builder_last(builder)];
     free(layer->settings);
     layer->settings = malloc(bytes + 1);
-    return layer->settings ? memcpy(layer->settings, settings, bytes) != NULL : fail_memory(builder->error);
+    if (!layer->settings)
+        return fail_memory(builder->error);
+    memcpy(layer->settings, settings, bytes);
+    return true;
 }
 
 void builder_fingerprint(Builder *builder, const void *data, size_t bytes) {

@@ -1,10 +1,9 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "interop/model.h"
 #include "trainer/checksum.h"
-#include "trainer/config_changes.h"
-#include "trainer/process.h"
 
 #include <errno.h>
 #include <math.h>
@@ -269,7 +268,7 @@ Verdict checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) 
 // By the first bytes alone, since a file that is cut short or damaged may still be of use to its owner.
 bool checkpoint_recognise(const char *path) {
     char start[256];
-    const size_t size = read_file_start(path, start, sizeof start);
+    const size_t size = file_read_start(path, start, sizeof start);
     return safetensors_recognise(start, size) && memmem(start, size, FORMAT_KEY, strlen(FORMAT_KEY));
 }
 

@@ -9,12 +9,6 @@
 
 #define REMEDY "; undo that, or start a new run from the checkpoint with --weights and another --out"
 
-bool name_is_among(const char *name, const char *const *names) {
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names != NULL;
-}
-
 // Spaces do not count, nor the spelling of a number, nor letter case outside the names of layers and files.
 bool config_same_text(const char *key, const char *a, const char *b) {
     if (!a || !b)

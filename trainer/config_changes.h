@@ -17,8 +17,5 @@ bool config_same_value(const Config *a, const Config *b, const char *section, co
 // For sorting: if the section has the key, moves it behind the first `placed` entries and counts it among them.
 void config_place_key(const ConfigSection *section, const char *key, size_t *placed);
 
-// `names` ends with NULL.
-bool name_is_among(const char *name, const char *const *names);
-
 // A hash of all sections but [data], whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

@@ -1,5 +1,6 @@
 #include "trainer/launcher.h"
 
+#include "base/file.h"
 #include "trainer/process.h"
 
 #include <stdio.h>
@@ -19,7 +20,7 @@ static bool is_alone_under_slurm(void) {
     const long process = number_in("SLURM_TASK_PID"); // the one that Slurm started: this one or an ancestor
     char path[64], parent[256]; // its parent's title: "slurmstepd: [JOB.STEP]", unless a container hides that
     snprintf(path, sizeof path, "/proc/%ld/cmdline", (long)process_stat(process, STAT_PARENT));
-    read_file_start(path, parent, sizeof parent);
+    file_read_start(path, parent, sizeof parent);
     if (strstr(parent, ".batch]"))
         return true;
     // A step that is started from such a shell inherits SLURM_PTY_PORT, but its tasks have no terminal.

@@ -1,5 +1,6 @@
 #include "trainer/metrics.h"
-#include "trainer/process.h"
+
+#include "base/file.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -50,7 +51,7 @@ static bool put_figures(json_t *object, const Net *net, const Tally *tallies) {
 // 0 where the system does not tell.
 static uint64_t resident_bytes(void) {
     char text[128]; // pages: "SIZE RESIDENT ..."
-    read_file_start("/proc/self/statm", text, sizeof text);
+    file_read_start("/proc/self/statm", text, sizeof text);
     const char *second = strchr(text, ' ');
     return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
 }

@@ -1,4 +1,4 @@
-// What /proc says of processes, and the reader of small files that this takes.
+// What /proc says of processes.
 #pragma once
 
 #include "base/common.h"
@@ -8,5 +8,3 @@ typedef enum { STAT_PARENT = 4, STAT_TERMINAL = 7, STAT_START_TIME = 22 } StatFi
 
 // 0 if the process has ended, is a zombie, or is hidden.
 uint64_t process_stat(long pid, StatField field);
-// Reads up to `size` - 1 bytes, and adds a NUL. Returns their number, which is 0 if the file cannot be read.
-size_t read_file_start(const char *path, char *start, size_t size);

@@ -1,6 +1,7 @@
 #include "cli/setup/inheritance.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/setup/overrides.h"
 #include "data/data.h"
 #include "trainer/config_changes.h"

@@ -14,11 +14,9 @@ static size_t no_scratch(Device *device, size_t batch, Shape shape) {
 #define OPERATION_ENTRY(name, Arguments) .name = reference_##name,
 
 Device *reference_open(Error *error) {
-    Device *device = malloc(sizeof *device);
-    if (!device) {
-        (void)fail_memory(error);
+    Device *device = allocated_or_fail(malloc(sizeof *device), error);
+    if (!device)
         return NULL;
-    }
     *device = (Device){
         .operations = {reference_conv_algorithms, DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)},
         .runtime = host_runtime,

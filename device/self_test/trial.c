@@ -68,11 +68,9 @@ void describe(Trial *trial, const char *format, ...) {
 
 void *host_memory(Trial *trial, size_t count, size_t size) {
     assert(trial->block_count < TRIAL_MAX_BLOCKS);
-    void *memory = calloc(max_size(count, 1), size);
-    if (!memory) {
-        (void)fail_memory(trial->error);
+    void *memory = allocated_or_fail(calloc(max_size(count, 1), size), trial->error);
+    if (!memory)
         longjmp(trial->out_of_memory, 1);
-    }
     trial->blocks[trial->block_count++] = memory;
     return memory;
 }

@@ -46,7 +46,5 @@ char *leela_import(const char *path, const char *folder, Error *error) {
         print_config(out, &net);
         text = memstream_finish(out, &text);
     }
-    if (!text)
-        (void)fail_memory(error);
-    return text;
+    return allocated_or_fail(text, error);
 }

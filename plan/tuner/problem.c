@@ -14,11 +14,9 @@ ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvSha
     ConvProblem **items = realloc(problems->items, (problems->count + 1) * sizeof(ConvProblem *));
     if (items)
         problems->items = items;
-    ConvProblem *problem = items ? calloc(1, sizeof *problem) : NULL;
-    if (!problem) {
-        (void)fail_memory(error);
+    ConvProblem *problem = allocated_or_fail(items ? calloc(1, sizeof *problem) : NULL, error);
+    if (!problem)
         return NULL;
-    }
     problems->items[problems->count++] = problem;
     problem->shape = *shape;
     problem->pass = pass;

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "trainer/config_changes.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

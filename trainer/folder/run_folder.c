@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "trainer/config_changes.h"
+#include "base/text.h"
 #include "trainer/metrics.h"
 
 #include <dirent.h>

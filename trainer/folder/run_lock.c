@@ -29,7 +29,7 @@ static uint64_t machine_key(void) {
     char boot[64];
     char host[HOST_NAME_MAX + 1] = "";
     struct stat space;
-    read_file_start("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    file_read_start("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     gethostname(host, sizeof host - 1);
     return random_key(random_key(stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0, boot), host);
 }

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "formats/tensorboard.h"
 #include "trainer/metrics.h"
-#include "trainer/process.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -87,7 +86,7 @@ static void read_history(Page *page) {
 
 bool report_make_room(const RunFolder *folder, bool resuming, Error *error) {
     char start[16384];
-    const size_t size = read_file_start(run_folder_file(folder, REPORT_NAME).text, start, sizeof start);
+    const size_t size = file_read_start(run_folder_file(folder, REPORT_NAME).text, start, sizeof start);
     return (resuming && memmem(start, size, PAGE_TITLE_END, strlen(PAGE_TITLE_END))) ||
            run_folder_set_aside(folder, REPORT_NAME, "kept", error);
 }
