@@ -178,7 +178,8 @@ typedef struct {
 // If the forward pass had a residual and an activation, either `signs` or `saved` is given, the latter as for
 // ActivateBackwardOp; otherwise the activation's input is computed from x.
 // Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
-// An activation that is not ReLU-like needs a place for g: dresidual, or else a dx that is not x.
+// An activation that is not ReLU-like needs dresidual, since storing g costs less than computing it twice. That may
+// be dx, unless dx is x, and then holds only dx afterwards.
 typedef struct {
     size_t batch;
     Shape shape;

@@ -93,16 +93,14 @@ void gpu_norm_backward(Device *device, const NormBackwardOp *op) {
     const size_t channels = op->shape.c;
     NormBackwardArguments arguments = {
         .summing = summing_in(gpu, op->scratch, channels), .op = *op, .means = op->frozen ? NULL : op->scratch};
-    if (!op->dresidual && !activation_is_relu_like(op->activation))
-        arguments.op.dresidual = op->dx;
-    if (op->dgamma || op->dbeta || arguments.op.dresidual || (op->dx && arguments.means)) {
+    if (op->dgamma || op->dbeta || op->dresidual || (op->dx && arguments.means)) {
         arguments.columns = columns_for(gpu, KERNEL_norm_sums_fp32, rows, channels);
         launch_norm_sums(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);
     }
     if (!op->dx)
         return;
-    if (arguments.op.dresidual) {
-        arguments.op.dy = arguments.op.dresidual;
+    if (op->dresidual) {
+        arguments.op.dy = op->dresidual;
         arguments.op.saved = NULL;
         arguments.op.signs = NULL;
         arguments.op.activation = (Activation){ACTIVATION_NONE, 0.0F};

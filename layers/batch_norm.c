@@ -193,7 +193,7 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
                                .frozen = norm_settings(layer)->frozen,
                                .accumulate = step->accumulate,
                                .dx = step_address(step, dx),
-                               .dresidual = step_address(step, dresidual),
+                               .dresidual = step_address(step, stores_g && !needs_g ? dx : dresidual),
                                .dgamma = step_weight_gradient(step, layer, TENSOR_WEIGHT),
                                .dbeta = step_weight_gradient(step, layer, TENSOR_BIAS),
                                .scratch = step_scratch(step, step->device->operations.sums_scratch, layer->shape)};

@@ -23,7 +23,7 @@ static void count_readers(const Net *net, Readers *readers) {
     }
 }
 
-// The only reader of the chain's output, if it has the trait and in no chain yet.
+// The only reader of the chain's output, if it has the trait and is in no chain yet.
 static const Layer *next_link(const Fuser *fuser, const Fusion *fusion, Trait trait) {
     const Readers readers = fuser->readers[fusion->tail];
     const Layer *reader = &fuser->net->layers[readers.last];

@@ -252,8 +252,6 @@ void norm_backward(Device *device, const NormBackwardOp *op) {
                     .pixels = op->batch * shape_pixels(op->shape),
                     .sums = channel_sums_start(cpu, op->scratch, channels),
                     .rows = (float *)op->scratch + channel_sums_floats(cpu, channels)};
-    if (!op->dresidual && !activation_is_relu_like(op->activation))
-        job.op.dresidual = op->dx; // storing g costs less than computing such a derivative twice
     job.tasks = light_task_count(cpu, job.pixels, channels);
     workers_run(cpu->workers, job.tasks, sum_task, &job);
     channel_sums_gather(cpu, job.sums);
@@ -271,8 +269,8 @@ void norm_backward(Device *device, const NormBackwardOp *op) {
             job.rows[padded(channels) + c] = (float)(dgamma * inverse / (double)job.pixels);
         }
     }
-    if (job.op.dresidual) { // it already holds g
-        job.op.dy = job.op.dresidual;
+    if (op->dresidual) { // it already holds g
+        job.op.dy = op->dresidual;
         job.op.activation.kind = ACTIVATION_NONE;
     }
     if (op->dx)

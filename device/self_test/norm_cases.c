@@ -175,6 +175,8 @@ void case_norm_backward(Trial *trial) {
         op.dx = put_result(trial, "dx", aliases[trial->index % LENGTH(aliases)], count);
     op.dgamma = put_channel_sums(trial, "dgamma", &op);
     op.dbeta = put_channel_sums(trial, "dbeta", &op);
+    if (stores_g && !op.dresidual)
+        op.dresidual = op.dx;
     op.scratch = PUT_SCRATCH(trial, sums_scratch, op.batch, op.shape);
     trial->device->operations.norm_backward(trial->device, &op);
 }

@@ -10,20 +10,20 @@ typedef struct {
     uint32_t counted; // its length with the padding, but without the overhang
 } Window;
 
-DEVICE_FUNCTION Window span_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size) {
+DEVICE_FUNCTION Window window_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size) {
     const uint32_t start = output * (uint32_t)stride;
     const uint32_t end = start + (uint32_t)kernel;
-    const Window span = {start, excess(start, (uint32_t)pad), lesser(end - (uint32_t)pad, (uint32_t)size),
-                         lesser(end, (uint32_t)(size + 2 * pad)) - start};
-    return span;
+    const Window window = {start, excess(start, (uint32_t)pad), lesser(end - (uint32_t)pad, (uint32_t)size),
+                           lesser(end, (uint32_t)(size + 2 * pad)) - start};
+    return window;
 }
 
-DEVICE_FUNCTION Window row_span(const PoolShape *shape, uint32_t y) {
-    return span_of(y, shape->kernel.h, shape->stride.h, shape->pad.h, shape->in.h);
+DEVICE_FUNCTION Window row_window(const PoolShape *shape, uint32_t y) {
+    return window_of(y, shape->kernel.h, shape->stride.h, shape->pad.h, shape->in.h);
 }
 
-DEVICE_FUNCTION Window column_span(const PoolShape *shape, uint32_t x) {
-    return span_of(x, shape->kernel.w, shape->stride.w, shape->pad.w, shape->in.w);
+DEVICE_FUNCTION Window column_window(const PoolShape *shape, uint32_t x) {
+    return window_of(x, shape->kernel.w, shape->stride.w, shape->pad.w, shape->in.w);
 }
 
 DEVICE_FUNCTION uint32_t window_place(const PoolShape *shape, Window rows, Window columns, uint32_t y, uint32_t x) {
@@ -63,8 +63,8 @@ DEVICE_FUNCTION void pool_kernel(const PoolArguments *a, Lanes lanes) {
         const Place out = place_of(index, &a->extent);
         const Pack scale = load_channels(op->scale, out.c, 1.0F, lanes);
         const Pack shift = load_channels(op->shift, out.c, 0.0F, lanes);
-        const Window rows = row_span(shape, out.y);
-        const Window columns = column_span(shape, out.x);
+        const Window rows = row_window(shape, out.y);
+        const Window columns = column_window(shape, out.x);
         const float share = 1.0F / (float)(rows.counted * columns.counted);
         Pack result = pack_of(shape->average ? 0.0F : -INFINITY);
         Winners winners = {{0}};
@@ -117,8 +117,8 @@ DEVICE_FUNCTION Pack gather_gradient(const PoolBackwardArguments *a, Place in, L
         for (uint32_t x = first_window(padded_x, shape->kernel.w, a->stride_w); x < end_x; x++) {
             const uint32_t source = index_in(shape->out, in.n, y, x, in.c);
             const Pack dy = load(a->op.dy, source, lanes);
-            const Window rows = row_span(shape, y);
-            const Window columns = column_span(shape, x);
+            const Window rows = row_window(shape, y);
+            const Window columns = column_window(shape, x);
             if (shape->average) {
                 const float share = 1.0F / (float)(rows.counted * columns.counted);
                 EACH_LANE(i, lanes)

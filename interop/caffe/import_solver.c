@@ -2,7 +2,6 @@
 #include "interop/caffe/translation.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 typedef enum { SOLVER_SGD, SOLVER_NESTEROV, SOLVER_ADAGRAD, SOLVER_RMSPROP, SOLVER_ADADELTA, SOLVER_ADAM } SolverType;
@@ -25,24 +24,24 @@ static void translate_optimizer(Translation *t, TextField *solver) {
     const SolverType type = take_solver_type(t, solver);
     const double momentum = take_real(t, solver, "momentum", 0), delta = take_real(t, solver, "delta", 1e-8);
     const double momentum2 = take_real(t, solver, "momentum2", 0.999), decay = take_real(t, solver, "rms_decay", 0.99);
-    const struct {
-        const char *optimizer, *momentum_key; // the key that takes Caffe's `momentum`, if any
-        double beta2;                         // NAN if it has no such key of its own
-    } keys[] = {
-        [SOLVER_SGD] = {NULL, "momentum", NAN},         [SOLVER_NESTEROV] = {NULL, "momentum", NAN},
-        [SOLVER_ADAGRAD] = {"adagrad", NULL, NAN},      [SOLVER_RMSPROP] = {"rmsprop", "momentum", decay},
-        [SOLVER_ADADELTA] = {"adadelta", "beta2", NAN}, [SOLVER_ADAM] = {"adam", "beta1", momentum2},
-    };
-    if (keys[type].optimizer) {
-        put(t, "train", "optimizer", "%s", keys[type].optimizer);
-        if (!isnan(keys[type].beta2))
-            put(t, "train", "beta2", "%.9g", keys[type].beta2);
+    static const char *const optimizers[] = {[SOLVER_ADAGRAD] = "adagrad",
+                                             [SOLVER_RMSPROP] = "rmsprop",
+                                             [SOLVER_ADADELTA] = "adadelta",
+                                             [SOLVER_ADAM] = "adam"};
+    if (optimizers[type]) {
+        put(t, "train", "optimizer", "%s", optimizers[type]);
+        if (type == SOLVER_ADAM || type == SOLVER_RMSPROP)
+            put(t, "train", "beta2", "%.9g", type == SOLVER_ADAM ? momentum2 : decay);
         put(t, "train", "epsilon", "%.9g", delta);
     }
     if (type == SOLVER_RMSPROP || type == SOLVER_ADAGRAD) // Caffe refuses any other
         take_only(t, solver, "momentum", 0);
-    if (keys[type].momentum_key)
-        put(t, "train", keys[type].momentum_key, "%.9g", momentum);
+    if (type != SOLVER_ADAGRAD)
+        put(t, "train",
+            type == SOLVER_ADAM       ? "beta1"
+            : type == SOLVER_ADADELTA ? "beta2"
+                                      : "momentum",
+            "%.9g", momentum);
     if (type == SOLVER_NESTEROV)
         put(t, "train", "nesterov", "true");
     put(t, "train", "update_style", "caffe");
