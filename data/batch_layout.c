@@ -11,9 +11,8 @@ BatchLayout batch_layout(const DataFormat *format, const Targets *targets, size_
     layout.transforms_offset = layout.data_offset + round_up(capacity * data_record_bytes(format), ARRAY_ALIGNMENT);
     layout.bytes = layout.transforms_offset + round_up(capacity * sizeof(Transform), ARRAY_ALIGNMENT);
     for (size_t i = 0; i < targets->count; i++) {
-        const TargetFormat *const target = &targets->items[i];
-        layout.targets[i] =
-            (TargetFormat){target->name, target->classes, shape_size(target->shape), layout.bytes, target->shape};
+        layout.targets[i] = targets->items[i];
+        layout.targets[i].offset = layout.bytes;
         layout.bytes += round_up(capacity * target_record_bytes(&layout.targets[i]), ARRAY_ALIGNMENT);
     }
     return layout;

@@ -25,13 +25,8 @@ bool has_class_numbers(const Targets *targets);
 // The value of the key `label_width`: the floats of the target `label`, or 0.
 size_t label_width(const Targets *targets);
 
-// 0 for a class number.
-static inline size_t target_floats(const TargetFormat *target) {
-    return target->classes ? 0 : shape_size(target->shape);
-}
-
 static inline size_t target_record_bytes(const TargetFormat *target) {
-    return target->classes ? sizeof(ClassLabel) : target->width * sizeof(float);
+    return target->classes ? sizeof(ClassLabel) : target_floats(target) * sizeof(float);
 }
 
 // Of one value, for any encoding but bits.

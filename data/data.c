@@ -280,7 +280,8 @@ static void fill_random_target(const TargetFormat *format, void *target, size_t 
         const int32_t label = (int32_t)random_below(key, 0, max_size(classes, 1));
         *(ClassLabel *)target = (ClassLabel){label, label, 0};
     } else {
-        ((float *)memset(target, 0, format->width * sizeof(float)))[random_below(key, 0, format->width)] = 1;
+        const size_t floats = target_floats(format);
+        ((float *)memset(target, 0, floats * sizeof(float)))[random_below(key, 0, floats)] = 1;
     }
 }
 

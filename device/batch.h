@@ -33,14 +33,18 @@ typedef struct {
     Shape shape;  // as the net sees it; the same channels
 } DataFormat;
 
-// A tensor that losses and metrics compare with: a ClassLabel or `width` floats (in C,H,W order) for each record.
+// A tensor that losses and metrics compare with: for each record a ClassLabel, or floats in C,H,W order.
 typedef struct {
     const char *name;
     bool classes;
-    size_t width;
     size_t offset; // bytes from the start of the batch to the array of all records' targets
-    Shape shape;   // of the `width` values; 1x1x1 for a class number
+    Shape shape;   // of the floats; 1x1x1 for a class number
 } TargetFormat;
+
+// 0 for a class number.
+SHARED_INLINE size_t target_floats(const TargetFormat *target) {
+    return target->classes ? 0 : shape_size(target->shape);
+}
 
 enum { BATCH_MAX_TARGETS = 2 };
 

@@ -161,7 +161,7 @@ Head step_head(Step *step, const Layer *layer) {
     if (format && format->classes)
         target.classes = step_records(step, format->offset, sizeof(ClassLabel));
     else if (format)
-        target.values = step_records(step, format->offset, format->width * sizeof(float));
+        target.values = step_records(step, format->offset, target_floats(format) * sizeof(float));
     return (Head){.batch = step->records,
                   .first = step->first,
                   .shape = layer->shape,

@@ -31,11 +31,11 @@ static bool check_head(const Net *net, const Layer *layer, const BatchLayout *la
             error, layer->section, "target", "needs `%s`, which the data lacks; set `target` to `%s`%s%s%s", name,
             layout->targets[0].name, layout->target_count > 1 ? " or `" : "",
             layout->target_count > 1 ? layout->targets[1].name : "", layout->target_count > 1 ? "`" : "");
-    if (!format->classes && format->width != shape_size(layer->shape))
+    if (!format->classes && target_floats(format) != shape_size(layer->shape))
         return fail_config(error, layer->section, "target",
                            "reads %zu values a record from [%s], but `%s` has %zu; make that layer yield %zu",
                            shape_size(layer->shape), layer_section_name(&net->layers[layer->inputs[0]]), name,
-                           format->width, format->width);
+                           target_floats(format), target_floats(format));
     return true;
 }
 

@@ -45,8 +45,9 @@ static void keep_record(Seen *result, const BatchLayout *layout, const BatchSlot
     record->digest |= rest;
     if (layout->targets[0].classes)
         record->label = *(const ClassLabel *)slot->targets[0];
-    record->mark = layout->targets[0].classes ? (float)record->label.label
-                                              : ((const float *)slot->targets[0])[layout->targets[0].width - 1];
+    record->mark = layout->targets[0].classes
+                       ? (float)record->label.label
+                       : ((const float *)slot->targets[0])[target_floats(&layout->targets[0]) - 1];
     if (result->values)
         device->operations.unpack(device, &(UnpackOp){1, layout->data, slot->values, slot->transform, layout->mean,
                                                       layout->scale, layout->mean_image,

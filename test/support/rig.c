@@ -31,9 +31,9 @@ static BatchLayout layout_of(Shape shape, size_t records) {
                           .scale = ones};
     layout.data_offset = append_array(&layout, shape_size(shape) * sizeof(float));
     layout.transforms_offset = append_array(&layout, sizeof(Transform));
-    layout.targets[0] = (TargetFormat){"label", true, 1, append_array(&layout, sizeof(ClassLabel)), {1, 1, 1}};
-    layout.targets[1] = (TargetFormat){
-        "policy", false, RIG_CLASSES, append_array(&layout, sizeof(float[RIG_CLASSES])), {RIG_CLASSES, 1, 1}};
+    layout.targets[0] = (TargetFormat){"label", true, append_array(&layout, sizeof(ClassLabel)), {1, 1, 1}};
+    layout.targets[1] =
+        (TargetFormat){"policy", false, append_array(&layout, sizeof(float[RIG_CLASSES])), {RIG_CLASSES, 1, 1}};
     return layout;
 }
 
