@@ -27,6 +27,17 @@
     X(lrn_backward, LrnBackwardOp)                \
     X(dropout, DropoutOp)                         \
     X(add, AddOp)                                 \
+    X(combine, CombineOp)                         \
+    X(combine_backward, CombineBackwardOp)        \
+    X(scale, ScaleOp)                             \
+    X(scale_backward, ScaleBackwardOp)            \
+    X(power, PowerOp)                             \
+    X(power_backward, PowerBackwardOp)            \
+    X(group_norm, GroupNormOp)                    \
+    X(group_norm_backward, GroupNormBackwardOp)   \
+    X(permute, PermuteOp)                         \
+    X(pad, PadOp)                                 \
+    X(pad_backward, PadBackwardOp)                \
     X(copy_channels, CopyChannelsOp)              \
     X(softmax, SoftmaxOp)                         \
     X(softmax_backward, SoftmaxBackwardOp)        \
@@ -39,7 +50,7 @@
     X(blend, BlendOp)
 
 // The functions that size scratch, which cpu/kernels/ and gpu/ define likewise. The reference needs no scratch.
-#define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch)
+#define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch) X(record_sums_scratch)
 
 // y = f(x). y may be x.
 typedef struct {
@@ -58,6 +69,7 @@ typedef struct {
 } ActivateBackwardOp;
 
 // Cross-correlation with zero padding. Weights are [out.c][kernel.h][kernel.w][in.c / groups].
+// `pad` lies above and to the left; below and to the right there are as many zeros as `out` needs.
 // A dense layer is the case of 1×1 images and a 1×1 kernel.
 typedef struct {
     size_t batch;
@@ -200,12 +212,14 @@ enum {
 };
 
 // Every window holds at least one pixel; the last ones may overhang the padding. Max: padding never wins, the first
-// of equals wins, and a NaN wins. Average: the divisor counts padding but not the overhang.
+// of equals wins, and a NaN wins. Average: the divisor never counts the overhang.
 typedef struct {
     size_t batch;
     Shape in, out;
-    Pair kernel, stride, pad;
+    Pair kernel, stride;
+    Pair pad, pad_end; // above and to the left; below and to the right
     bool average;
+    bool skips_padding; // an average's divisor leaves out the padding too
 } PoolShape;
 
 SHARED_INLINE bool pool_can_mask(const PoolShape *shape) {
@@ -271,6 +285,7 @@ typedef struct {
     const StepState *state;
     const void *x;
     void *y;
+    bool whole_records; // every element shares the draw of i = 0
 } DropoutOp;
 
 // y = a + b. y may be either.
@@ -279,6 +294,150 @@ typedef struct {
     const void *a, *b;
     void *y;
 } AddOp;
+
+typedef enum { COMBINE_SUM, COMBINE_PRODUCT, COMBINE_MAX } CombineKind;
+
+// y = a_factor · a + b_factor · b, or a · b, or max(a, b). Of equals a is the maximum, and a NaN is.
+// Each side of `a` and `b` is that of `out`, or else 1, and is then repeated.
+typedef struct {
+    CombineKind kind;
+    size_t batch;
+    Shape a, b, out;
+    float a_factor, b_factor;
+} CombineShape;
+
+// y may be an input of its shape.
+typedef struct {
+    CombineShape shape;
+    const void *a, *b;
+    void *y;
+} CombineOp;
+
+// An input's gradient is summed over its repeats. Either may be NULL. One of them may be dy, if it has dy's shape.
+// A sum reads neither a nor b, and a product only the partner of each gradient that is asked for.
+typedef struct {
+    CombineShape shape;
+    const void *a, *b, *dy;
+    void *da, *db;
+    void *scratch; // record_sums_scratch, of `out`
+} CombineBackwardOp;
+
+// y = x · weight[c] + bias[c]; either may be NULL (1, 0). With `negative_only` it is PReLU, which has no bias:
+// y = x if x > 0, else x · weight[c]. With `shared`, one weight and one bias serve all channels.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    bool negative_only, shared;
+} ScaleShape;
+
+// y may be x.
+typedef struct {
+    ScaleShape shape;
+    const void *x;
+    const float *weight, *bias;
+    void *y;
+} ScaleOp;
+
+// Any output may be NULL. dx may be dy. x is read only for dweight or `negative_only`.
+typedef struct {
+    ScaleShape shape;
+    const void *x, *dy;
+    const float *weight;
+    void *dx;
+    float *dweight, *dbias;
+    bool accumulate; // for dweight and dbias
+    void *scratch;   // sums_scratch
+} ScaleBackwardOp;
+
+// y = (factor · x + shift)^exponent, as powf has it. y may be x.
+typedef struct {
+    size_t count;
+    float factor, shift, exponent;
+    const void *x;
+    void *y;
+} PowerOp;
+
+// dx = dy · exponent · factor · (factor · x + shift)^(exponent - 1), but 0 if the exponent is 0, and 0 where the base
+// is 0 and the exponent lies between 0 and 1, as for a norm of zeros. x is not read if the exponent is 1. dx may be dy.
+typedef struct {
+    size_t count;
+    float factor, shift, exponent;
+    const void *x, *dy;
+    void *dx;
+} PowerBackwardOp;
+
+// Each record's channels form `groups` runs. A set is one run over all pixels or, with `per_pixel`, all channels of
+// one pixel (`groups` is then 1). u = (x - the set's mean) / sqrt(the set's biased variance + epsilon), accurate also
+// when the mean dwarfs the deviation.
+typedef struct {
+    size_t batch;
+    Shape shape;
+    size_t groups;
+    bool per_pixel;
+    float epsilon;
+} GroupNormShape;
+
+SHARED_INLINE size_t group_norm_sets(const GroupNormShape *shape) {
+    return shape->batch * (shape->per_pixel ? shape->shape.h * shape->shape.w : shape->groups);
+}
+
+// y = u · gamma[c] + beta[c]; either may be NULL (1, 0). statistics[sets][2] gets each mean and inverse deviation.
+// y may be x.
+typedef struct {
+    GroupNormShape shape;
+    const void *x;
+    const float *gamma, *beta;
+    float *statistics;
+    void *y;
+    void *scratch; // record_sums_scratch
+} GroupNormOp;
+
+// With g = dy · gamma and means over the set: dx = inverse deviation · (g - mean(g) - u · mean(g·u)).
+// dgamma = Σ dy·u and dbeta = Σ dy. Any output may be NULL. dx may be dy.
+typedef struct {
+    GroupNormShape shape;
+    const void *x, *dy;
+    const float *gamma, *statistics;
+    void *dx;
+    float *dgamma, *dbeta;
+    bool accumulate; // for dgamma and dbeta
+    void *scratch;   // record_sums_scratch
+} GroupNormBackwardOp;
+
+enum { PERMUTE_MAX_AXES = 8 };
+
+// x is an array with these sizes, the last of which varies fastest. Axis i of y is axis order[i] of x.
+typedef struct {
+    size_t rank;
+    size_t sizes[PERMUTE_MAX_AXES], order[PERMUTE_MAX_AXES];
+    const void *x;
+    void *y;
+} PermuteOp;
+
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE } PadMode;
+
+// y[row][column] = x[row - top][column - left], so a negative offset or a smaller output crops. Outside x it is
+// `value`, or x mirrored without repeating the edge (by less than x's side), or the nearest pixel.
+typedef struct {
+    size_t batch;
+    Shape in, out;
+    int32_t top, left;
+    PadMode mode;
+    float value;
+} PadShape;
+
+typedef struct {
+    PadShape shape;
+    const void *x;
+    void *y;
+} PadOp;
+
+// Each dx is the sum of dy over the outputs that read it, and 0 if none did.
+typedef struct {
+    PadShape shape;
+    const void *dy;
+    void *dx;
+} PadBackwardOp;
 
 // For each of `pixels`: y[y_first + i] = x[x_first + i], i < count.
 typedef struct {

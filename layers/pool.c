@@ -61,7 +61,7 @@ static bool expand(Builder *builder, const void *values) {
     Layer *layer = builder_add_own(builder, out);
     if (!layer)
         return false;
-    const PoolShape shape = {0, in, out, kernel, stride, pad, average};
+    const PoolShape shape = {0, in, out, kernel, stride, pad, pad, average, false};
     layer->traits |= pool_can_mask(&shape) ? TRAIT_FINISHES_INPUT : 0;
     const Pair step = shape_pixels(out) == 1 ? (Pair){0, 0} : stride; // with one window, the stride changes nothing
     BUILDER_FINGERPRINT(builder, kernel.h, kernel.w, pad.h, pad.w, step.h, step.w);
