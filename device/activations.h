@@ -59,10 +59,14 @@ typedef enum {
       x * TANH_OF_SOFTPLUS(sigmoid(x)), \
       dy * MISH_SLOPE(x, sigmoid(x), TANH_OF_SOFTPLUS(sigmoid(x))), \
       "Mul(x, Tanh(Softplus(x)))") \
-    X(ELU, "elu", "x if x > 0, else exp(x) − 1.", -1, INFINITY, NEEDS_OUTPUT, \
-      IF_ABOVE(x, 0, x, EXP_MINUS_ONE(hyperbolic_tangent(0.5F * x))), \
-      IF_ABOVE(y, 0, dy, dy * (y + 1)), \
-      "Elu(x)")
+    X(ELU, "elu", "x if x > 0, else `alpha` · (exp(x) − 1).", -1, INFINITY, NEEDS_OUTPUT, \
+      IF_ABOVE(x, 0, x, slope * EXP_MINUS_ONE(hyperbolic_tangent(0.5F * x))), \
+      IF_ABOVE(y, 0, dy, dy * (y + slope)), \
+      "Elu(x, alpha=%.9e)") \
+    X(GELU_TANH, "gelu_tanh", "x · (1 + tanh(√(2/π) · (x + 0.044715 · x³))) / 2.", -0.171, INFINITY, NEEDS_INPUT, \
+      x * GELU_GATE(x), \
+      dy * GELU_TANH_SLOPE(x, GELU_GATE(x)), \
+      "Mul(Mul(x, Add(Tanh(Mul(Add(x, Mul(Mul(Mul(x, x), x), 0.044715)), 0.797884561)), 1.0)), 0.5)")
 // clang-format on
 
 // It lets a NaN through.
@@ -72,6 +76,9 @@ typedef enum {
 #define MISH_SLOPE(x, s, t) ((t) + (x) * (s) * (1 - (t) * (t)))
 // From t = tanh(x / 2), which keeps its digits near 0.
 #define EXP_MINUS_ONE(t) (2 * (t) / (1 - (t)))
+// (1 + tanh(z)) / 2 is sigmoid(2z).
+#define GELU_GATE(x) sigmoid((x) * (1.59576912F + 0.0713548163F * (x) * (x)))
+#define GELU_TANH_SLOPE(x, s) ((s) + (x) * (s) * (1 - (s)) * (1.59576912F + 0.214064449F * (x) * (x)))
 
 #define ACTIVATION_KIND(KIND, ...) ACTIVATION_##KIND,
 typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } ActivationKind;
@@ -82,7 +89,7 @@ typedef enum { ACTIVATION_NONE, ACTIVATIONS(ACTIVATION_KIND) ACTIVATION_COUNT } 
 // At 0, the derivative of a ReLU or leaky ReLU is its slope.
 typedef struct {
     ActivationKind kind;
-    float slope; // of LEAKY_RELU; never negative
+    float slope; // of LEAKY_RELU, or the alpha of ELU, whose lowest value it multiplies; never negative
 } Activation;
 
 SHARED_INLINE ActivationNeed activation_need(Activation activation) {
@@ -93,6 +100,11 @@ SHARED_INLINE ActivationNeed activation_need(Activation activation) {
 // Whether it is none, a ReLU or a leaky ReLU. Kernels have a faster path for these.
 SHARED_INLINE bool activation_is_relu_like(Activation activation) {
     return activation_need(activation) == NEEDS_SIGN;
+}
+
+// `slope` in the table's formulas.
+SHARED_INLINE float activation_parameter(Activation activation) {
+    return activation.kind == ACTIVATION_RELU ? 0.0F : activation.slope;
 }
 
 // The factor on negative values, for one that is ReLU-like; 1 for all others.

@@ -82,6 +82,20 @@ SHARED_INLINE size_t conv_weight_count(const ConvShape *shape) {
     return shape->out.c * shape->kernel.h * shape->kernel.w * (shape->in.c / shape->groups);
 }
 
+// Along one axis, for a kernel that covers `span` pixels: `pad` if that gives `out`, and else the least that does.
+SHARED_INLINE size_t padding_after(size_t in, size_t out, size_t span, size_t stride, size_t pad) {
+    const size_t needed = (out - 1) * stride + span;
+    const bool even = in + 2 * pad >= needed && in + 2 * pad < needed + stride;
+    return even ? pad : max_size(needed, in + pad) - (in + pad);
+}
+
+// The zeros below and to the right.
+SHARED_INLINE Pair conv_pad_end(const ConvShape *s) {
+    const Pair end = {padding_after(s->in.h, s->out.h, (s->kernel.h - 1) * s->dilation.h + 1, s->stride.h, s->pad.h),
+                      padding_after(s->in.w, s->out.w, (s->kernel.w - 1) * s->dilation.w + 1, s->stride.w, s->pad.w)};
+    return end;
+}
+
 typedef enum { PASS_FORWARD, PASS_DATA_GRADIENT, PASS_WEIGHT_GRADIENT, PASS_COUNT } ConvPass;
 
 // One way to run one pass of one shape, as Device.conv_algorithms lists it.

@@ -103,6 +103,7 @@ static Descriptor describe_convolution(Gpu *gpu, const ConvShape *shape) {
     const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     const int64_t axes = 2;
     const int64_t pad[] = {(int64_t)shape->pad.h, (int64_t)shape->pad.w};
+    const int64_t pad_end[] = {(int64_t)conv_pad_end(shape).h, (int64_t)conv_pad_end(shape).w};
     const int64_t stride[] = {(int64_t)shape->stride.h, (int64_t)shape->stride.w};
     const int64_t dilation[] = {(int64_t)shape->dilation.h, (int64_t)shape->dilation.w};
     const Attribute attributes[] = {
@@ -110,7 +111,7 @@ static Descriptor describe_convolution(Gpu *gpu, const ConvShape *shape) {
         {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
         {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &axes},
         {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, axes, pad},
-        {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, pad},
+        {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, pad_end},
         {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, stride},
         {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, axes, dilation},
     };

@@ -5,7 +5,7 @@ enum { CHAINS = 4 };
 
 // `saved` is as in ActivateBackwardOp.
 INLINE Vec activation_gradient(Activation activation, Vec saved, Vec dy) {
-    const Vec slope = splat(activation_slope(activation)), x = saved, y = saved;
+    const Vec slope = splat(activation_parameter(activation)), x = saved, y = saved;
 #define GRADIENT_CASE(KIND, name, help, low, high, need, value, gradient, onnx) \
     case ACTIVATION_##KIND:                                                     \
         return gradient;

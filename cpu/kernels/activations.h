@@ -9,7 +9,7 @@
     if_above((a) - (Vec){0}, (b) - (Vec){0}, (then) - (Vec){0}, (otherwise) - (Vec){0})
 
 INLINE Vec activation_value(Activation activation, Vec x) {
-    const Vec slope = splat(activation_slope(activation));
+    const Vec slope = splat(activation_parameter(activation));
 #define VALUE_CASE(KIND, name, help, low, high, need, value, ...) \
     case ACTIVATION_##KIND:                                       \
         return value;

@@ -60,7 +60,7 @@ static void convolve_tile(const Sweep *sweep, const Windows *windows, const floa
             }
         }
         UNROLL for (size_t i = 0; i < TILE_PLACES; i++) out[i] =
-            turn ? out[i] + permute(sums[i], lane_numbers() ^ (int32_t)turn) : sums[i];
+            turn ? out[i] + permute_lanes(sums[i], lane_numbers() ^ (int32_t)turn) : sums[i];
     }
 }
 
@@ -126,7 +126,7 @@ static void add_taps(const Blocking *plan, const Windows *windows, Range lines, 
     for (size_t line = 0; line < lines.count; line++) {
         size_t offset = windows->lines[line];
         for (size_t place = 0; place < sweep->x.count; place++, offset += windows->place, dy += sweep->result.c) {
-            const Vec factor = turn ? permute(load_up_to(dy, left), partners) : load_up_to(dy, left);
+            const Vec factor = turn ? permute_lanes(load_up_to(dy, left), partners) : load_up_to(dy, left);
             UNROLL for (size_t i = 0; i < TILE_TAPS; i++) sums[i] =
                 multiply_add(load(tap[i] + offset), factor, sums[i]);
         }

@@ -46,6 +46,15 @@ void add(Device *device, const AddOp *op) {
     run_rows(cpu_of(device), divide_up(op->count, LANES), LANES, add_rows, op);
 }
 
+INLINE IntVec kept_lanes(uint64_t key, uint32_t first, uint32_t threshold) {
+    int32_t kept[LANES];
+    for (uint32_t lane = 0; lane < LANES; lane++) // the compiler vectorises this
+        kept[lane] = -(random_bits32(key, first + lane) >= threshold);
+    IntVec mask;
+    memcpy(&mask, kept, sizeof mask);
+    return mask;
+}
+
 static void dropout_rows(const void *context, Range records, size_t thread) {
     (void)thread;
     const DropoutOp op = *(const DropoutOp *)context;
@@ -53,12 +62,9 @@ static void dropout_rows(const void *context, Range records, size_t thread) {
     const float scale = 1 / (1 - op.rate);
     for (size_t n = records.first; n < range_end(records); n++) {
         const uint64_t key = random_bits(random_bits(op.key, op.state->step), op.state->first_position + op.first + n);
+        const IntVec whole = (IntVec){0} - (random_bits32(key, 0) >= threshold);
         for (size_t i = 0; i < op.size; i += LANES) {
-            int32_t kept[LANES];
-            for (uint32_t lane = 0; lane < LANES; lane++) // the compiler vectorises this
-                kept[lane] = -(random_bits32(key, (uint32_t)i + lane) >= threshold);
-            IntVec mask;
-            memcpy(&mask, kept, sizeof mask);
+            const IntVec mask = op.whole_records ? whole : kept_lanes(key, (uint32_t)i, threshold);
             const Vec x = load_up_to((const float *)op.x + n * op.size + i, op.size - i);
             store_up_to((float *)op.y + n * op.size + i, choose(mask, x * scale, splat(0)), op.size - i);
         }

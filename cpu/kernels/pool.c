@@ -9,14 +9,13 @@ INLINE Range inside_taps(size_t place, size_t kernel, size_t stride, size_t pad,
     return (Range){first, min_size(kernel, size + pad - start) - first};
 }
 
-// The average's divisor along one axis: padding counts, the overhang does not.
-INLINE size_t counted_taps(size_t place, size_t kernel, size_t stride, size_t pad, size_t size) {
-    return min_size(kernel, size + 2 * pad - place * stride);
-}
-
+// The overhang never counts.
 INLINE float average_scale(const PoolShape *s, size_t y, size_t x) {
-    return 1 / (float)(counted_taps(y, s->kernel.h, s->stride.h, s->pad.h, s->in.h) *
-                       counted_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w));
+    if (s->skips_padding)
+        return 1 / (float)(inside_taps(y, s->kernel.h, s->stride.h, s->pad.h, s->in.h).count *
+                           inside_taps(x, s->kernel.w, s->stride.w, s->pad.w, s->in.w).count);
+    return 1 / (float)(min_size(s->kernel.h, s->pad.h + s->in.h + s->pad_end.h - y * s->stride.h) *
+                       min_size(s->kernel.w, s->pad.w + s->in.w + s->pad_end.w - x * s->stride.w));
 }
 
 typedef enum { POOL_AVERAGE, POOL_MAX, POOL_MAX_OF_AFFINE, POOL_MAX_OF_ACTIVATION } PoolKind;

@@ -87,7 +87,7 @@ INLINE Vec if_outranks(Vec a, Vec b, Vec then, Vec otherwise) {
     const __mmask16 outranks = _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), a, b, _CMP_NLE_UQ);
     return _mm512_mask_blend_ps(outranks, otherwise, then);
 }
-INLINE Vec permute(Vec x, IntVec lanes) {
+INLINE Vec permute_lanes(Vec x, IntVec lanes) {
     return _mm512_permutexvar_ps((__m512i)lanes, x);
 }
 INLINE void interleave(Vec a, Vec b, Vec *low, Vec *high) {
@@ -158,7 +158,7 @@ INLINE Vec square_root(Vec x) {
 INLINE Vec if_above(Vec a, Vec b, Vec then, Vec otherwise) {
     return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(a, b, _CMP_GT_OQ));
 }
-INLINE Vec permute(Vec x, IntVec lanes) {
+INLINE Vec permute_lanes(Vec x, IntVec lanes) {
     return _mm256_permutevar8x32_ps(x, (__m256i)lanes);
 }
 INLINE void interleave(Vec a, Vec b, Vec *low, Vec *high) {
@@ -191,7 +191,7 @@ INLINE Vec square_root(Vec x) {
 INLINE Vec if_above(Vec a, Vec b, Vec then, Vec otherwise) {
     return choose(a > b, then, otherwise);
 }
-INLINE Vec permute(Vec x, IntVec lanes) {
+INLINE Vec permute_lanes(Vec x, IntVec lanes) {
     return (Vec){x[lanes[0]], x[lanes[1]], x[lanes[2]], x[lanes[3]]};
 }
 INLINE void interleave(Vec a, Vec b, Vec *low, Vec *high) {

@@ -11,6 +11,10 @@ static double normal_cdf(double x) {
     return 0.5 * erfc(-x * M_SQRT1_2);
 }
 
+static double gelu_cubic(double x) {
+    return sqrt(M_2_PI) * (x + 0.044715 * x * x * x);
+}
+
 static double relu6(double x) {
     return x < 0 ? 0 : x > 6 ? 6 : x;
 }
@@ -41,7 +45,9 @@ double reference_activation(Activation activation, double x) {
     case ACTIVATION_MISH:
         return x * tanh(log1p(exp(x)));
     case ACTIVATION_ELU:
-        return x > 0 ? x : expm1(x);
+        return x > 0 ? x : activation.slope * expm1(x);
+    case ACTIVATION_GELU_TANH:
+        return 0.5 * x * (1 + tanh(gelu_cubic(x)));
     }
     return x;
 }
@@ -72,7 +78,10 @@ double reference_derivative(Activation activation, double saved) {
     case ACTIVATION_MISH:
         return tanh(log1p(exp(saved))) + saved * sigmoid(saved) / pow(cosh(log1p(exp(saved))), 2);
     case ACTIVATION_ELU:
-        return saved > 0 ? 1 : saved + 1;
+        return saved > 0 ? 1 : saved + activation.slope;
+    case ACTIVATION_GELU_TANH:
+        return 0.5 * (1 + tanh(gelu_cubic(saved))) +
+               0.5 * saved * sqrt(M_2_PI) * (1 + 3 * 0.044715 * saved * saved) / pow(cosh(gelu_cubic(saved)), 2);
     }
     return 1;
 }

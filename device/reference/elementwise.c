@@ -1,8 +1,9 @@
-// Activations, dropout, sums, copies and the unpacking of batches: each output comes from one place in the inputs.
+// Activations, dropout, sums, powers and the unpacking of batches: each output comes from one place in the inputs.
 #include "device/reference/reference.h"
 
 #include "base/random.h"
 
+#include <math.h>
 #include <string.h>
 
 void reference_activate(Device *device, const ActivateOp *op) {
@@ -30,7 +31,7 @@ void reference_dropout(Device *device, const DropoutOp *op) {
         const uint64_t position = op->state->first_position + op->first + n;
         const uint64_t key = random_bits(random_bits(op->key, op->state->step), position);
         for (size_t i = 0; i < op->size; i++) {
-            const bool kept = random_bits32(key, (uint32_t)i) >= threshold;
+            const bool kept = random_bits32(key, op->whole_records ? 0 : (uint32_t)i) >= threshold;
             y[n * op->size + i] = kept ? (float)(x[n * op->size + i] / (1.0 - op->rate)) : 0;
         }
     }
@@ -44,13 +45,28 @@ void reference_add(Device *device, const AddOp *op) {
         y[i] = a[i] + b[i];
 }
 
-void reference_copy_channels(Device *device, const CopyChannelsOp *op) {
+void reference_power(Device *device, const PowerOp *op) {
     (void)device;
     const float *x = op->x;
     float *y = op->y;
-    for (size_t pixel = 0; pixel < op->pixels; pixel++)
-        for (size_t i = 0; i < op->count; i++)
-            y[pixel * op->y_channels + op->y_first + i] = x[pixel * op->x_channels + op->x_first + i];
+    for (size_t i = 0; i < op->count; i++)
+        y[i] = (float)pow((double)op->factor * x[i] + op->shift, op->exponent);
+}
+
+static double power_derivative(const PowerBackwardOp *op, size_t i) {
+    const double exponent = op->exponent;
+    if (exponent == 0 || exponent == 1)
+        return exponent * op->factor;
+    const double base = (double)op->factor * ((const float *)op->x)[i] + op->shift;
+    return base == 0 && exponent > 0 && exponent < 1 ? 0 : exponent * op->factor * pow(base, exponent - 1);
+}
+
+void reference_power_backward(Device *device, const PowerBackwardOp *op) {
+    (void)device;
+    const float *dy = op->dy;
+    float *dx = op->dx;
+    for (size_t i = 0; i < op->count; i++)
+        dx[i] = (float)(dy[i] * power_derivative(op, i));
 }
 
 static double stored_value(Encoding encoding, const uint8_t *record, size_t index) {

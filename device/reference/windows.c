@@ -1,25 +1,8 @@
 // Pooling and local response normalisation: each output comes from a window of the input.
+#include "device/reference/places.h"
 #include "device/reference/reference.h"
 
 #include <math.h>
-
-typedef struct {
-    size_t n, y, x, c;
-} Place;
-
-static Place place_of(Shape shape, size_t index) {
-    const size_t pixel = index / shape.c;
-    return (Place){pixel / shape_pixels(shape), pixel / shape.w % shape.h, pixel % shape.w, index % shape.c};
-}
-
-// Coordinates before the start wrap around to huge numbers, so they are outside too.
-static bool is_inside(Shape shape, Place place) {
-    return place.y < shape.h && place.x < shape.w && place.c < shape.c;
-}
-
-static size_t index_of(Shape shape, Place place) {
-    return ((place.n * shape.h + place.y) * shape.w + place.x) * shape.c + place.c;
-}
 
 // Where tap ky · kernel.w + kx of an output's window lies.
 static Place pool_tap(const PoolShape *s, Place out, size_t tap) {
@@ -27,9 +10,15 @@ static Place pool_tap(const PoolShape *s, Place out, size_t tap) {
                    out.x * s->stride.w + tap % s->kernel.w - s->pad.w, out.c};
 }
 
+// Along one axis, for the window from `start` of the padded image.
+static size_t counted_taps(const PoolShape *s, size_t start, size_t kernel, size_t pad, size_t size, size_t pad_end) {
+    const size_t first = s->skips_padding ? pad : 0, end = pad + size + (s->skips_padding ? 0 : pad_end);
+    return min_size(start + kernel, end) - max_size(start, first);
+}
+
 static double pool_divisor(const PoolShape *s, Place out) {
-    return (double)(min_size(s->kernel.h, s->in.h + 2 * s->pad.h - out.y * s->stride.h) *
-                    min_size(s->kernel.w, s->in.w + 2 * s->pad.w - out.x * s->stride.w));
+    return (double)(counted_taps(s, out.y * s->stride.h, s->kernel.h, s->pad.h, s->in.h, s->pad_end.h) *
+                    counted_taps(s, out.x * s->stride.w, s->kernel.w, s->pad.w, s->in.w, s->pad_end.w));
 }
 
 void reference_pool(Device *device, const PoolOp *op) {

@@ -80,10 +80,10 @@ static void draw_family(Trial *trial, Family family, ConvShape *s) {
     }
 }
 
-// The least input, or up to stride - 1 more, that gives about `wanted` outputs.
-static void fit_side(size_t wanted, size_t spare, size_t reach, size_t stride, size_t pad, size_t *in, size_t *out) {
-    *in = max_size((wanted - 1) * stride + reach + spare % stride, 2 * pad + 1) - 2 * pad;
-    *out = (*in + 2 * pad - reach) / stride + 1;
+// The least input, or up to stride - 1 more, that gives about `wanted` outputs. `pads` is the sum of both sides.
+static void fit_side(size_t wanted, size_t spare, size_t reach, size_t stride, size_t pads, size_t *in, size_t *out) {
+    *in = max_size((wanted - 1) * stride + reach + spare % stride, pads + 1) - pads;
+    *out = (*in + pads - reach) / stride + 1;
 }
 
 static ConvShape draw_shape(Trial *trial) {
@@ -105,6 +105,11 @@ static ConvShape draw_shape(Trial *trial) {
     } else if (padding > 1) {
         s.pad = (Pair){reach.h / 2, reach.w / 2};
     }
+    Pair pad_end = s.pad;
+    if (family != FAMILY_DENSE && one_in(trial, 3)) {
+        pad_end.h = draw(trial, 0, reach.h);
+        pad_end.w = draw(trial, 0, reach.w);
+    }
 
     Pair wanted = family == FAMILY_DENSE ? square(1)
                   : trial->large         ? draw_pair(trial, 13, 33)
@@ -119,12 +124,13 @@ static ConvShape draw_shape(Trial *trial) {
             wanted.w--;
     }
     const Pair spare = draw_pair(trial, 0, 11);
-    fit_side(wanted.h, spare.h, reach.h, s.stride.h, s.pad.h, &s.in.h, &s.out.h);
-    fit_side(wanted.w, spare.w, reach.w, s.stride.w, s.pad.w, &s.in.w, &s.out.w);
+    fit_side(wanted.h, spare.h, reach.h, s.stride.h, s.pad.h + pad_end.h, &s.in.h, &s.out.h);
+    fit_side(wanted.w, spare.w, reach.w, s.stride.w, s.pad.w + pad_end.w, &s.in.w, &s.out.w);
     describe(trial, "batch %zu of %zux%zux%zu to %zux%zux%zu", s.batch, s.in.c, s.in.h, s.in.w, s.out.c, s.out.h,
              s.out.w);
-    describe(trial, "kernel %zux%zu, stride %zux%zu, pad %zux%zu, dilation %zux%zu, groups %zu", s.kernel.h, s.kernel.w,
-             s.stride.h, s.stride.w, s.pad.h, s.pad.w, s.dilation.h, s.dilation.w, s.groups);
+    describe(trial, "kernel %zux%zu, stride %zux%zu, pad %zux%zu and %zux%zu, dilation %zux%zu, groups %zu", s.kernel.h,
+             s.kernel.w, s.stride.h, s.stride.w, s.pad.h, s.pad.w, pad_end.h, pad_end.w, s.dilation.h, s.dilation.w,
+             s.groups);
     return s;
 }
 
@@ -247,12 +253,6 @@ void case_conv_forward(Trial *trial) {
     if (!one_in(trial, 5))
         draw_epilogue(trial, &op);
     attempt(trial, (Calls){.forward = &op});
-}
-
-static bool draw_accumulate(Trial *trial) {
-    const bool accumulate = one_in(trial, 2);
-    describe(trial, accumulate ? "accumulating" : "overwriting");
-    return accumulate;
 }
 
 // A weight gradient that leaves dy in the workspace as the chosen algorithm wants it; one with no name if there is

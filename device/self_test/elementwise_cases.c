@@ -1,4 +1,4 @@
-// Activations, dropout, sums, copies and unpacking.
+// Activations, dropout, sums, powers and unpacking.
 #include "device/reference/reference.h"
 #include "device/self_test/cases.h"
 
@@ -52,7 +52,8 @@ void case_dropout(Trial *trial) {
     op.first = draw(trial, 0, 9);
     op.key = draw(trial, 0, SIZE_MAX - 1);
     op.rate = one_in(trial, 8) ? 0 : draw_real(trial, 0.05F, 0.9F);
-    describe(trial, "rate %g", op.rate);
+    op.whole_records = trial->index % 3 == 1;
+    describe(trial, "rate %g%s", op.rate, op.whole_records ? " for whole records" : "");
     StepState state;
     op.state = put_state(trial, op.first + op.batch, &state);
     op.x = put_random(trial, "x", TYPE_TENSOR, op.batch * op.size, 2);
@@ -69,21 +70,52 @@ void case_add(Trial *trial) {
     trial->device->operations.add(trial->device, &op);
 }
 
-void case_copy_channels(Trial *trial) {
-    Shape shape;
-    const size_t batch = draw_batch(trial, &shape);
-    CopyChannelsOp op = {.pixels = batch * shape_pixels(shape), .count = shape.c};
-    const size_t unit = one_in(trial, 2) ? 8 : 1;
-    op.x_first = unit * draw(trial, 0, 3);
-    op.y_first = unit * draw(trial, 0, 3);
-    op.x_channels = op.x_first + op.count + unit * draw(trial, 0, 2);
-    op.y_channels = op.y_first + op.count + unit * draw(trial, 0, 2);
-    describe(trial, "from %zu of %zu to %zu of %zu", op.x_first, op.x_channels, op.y_first, op.y_channels);
-    op.x = put_random(trial, "x", TYPE_TENSOR, op.pixels * op.x_channels, 2);
-    const size_t count = op.pixels * op.y_channels;
-    op.y = put_output(trial, "y", TYPE_TENSOR, draw_values(trial, count, 0, 2), count);
-    bound_of(trial, op.y)->tolerance = 0;
-    trial->device->operations.copy_channels(trial->device, &op);
+typedef struct {
+    float factor, shift, exponent;
+    const void *x;
+} PowerCase;
+
+// Bases are exact, and include 0 and negative numbers.
+static PowerCase draw_power(Trial *trial, size_t count) {
+    static const float exponents[] = {1, 2, 0.5F, -1, 3, -0.5F, 0, -2, 1.5F, 0.3F, -0.75F};
+    PowerCase power = {1, 0, exponents[trial->index % LENGTH(exponents)], NULL};
+    if (one_in(trial, 2)) {
+        power.factor = (float)draw(trial, 1, 8) / (one_in(trial, 2) ? 4.0F : -4.0F);
+        power.shift = (float)draw(trial, 0, 8) / 4 - 1;
+    }
+    describe(trial, "(%g x + %g)^%g", power.factor, power.shift, power.exponent);
+    float *x = draw_sixteenths(trial, count);
+    if (one_in(trial, 2))
+        x[draw(trial, 0, count - 1)] = NAN;
+    if (one_in(trial, 2))
+        x[draw(trial, 0, count - 1)] = one_in(trial, 2) ? INFINITY : -INFINITY;
+    power.x = put_input(trial, "x", TYPE_TENSOR, x, count);
+    return power;
+}
+
+// Powers span many magnitudes, so each value is judged by its own.
+static void *put_powers(Trial *trial, const char *name, const void *alias, size_t count) {
+    void *result = put_result(trial, name, alias, count);
+    bound_of(trial, result)->rows = count;
+    bound_of(trial, result)->floor = 1e-6;
+    return result;
+}
+
+void case_power(Trial *trial) {
+    const size_t count = draw_count(trial);
+    const PowerCase power = draw_power(trial, count);
+    void *y = put_powers(trial, "y", one_in(trial, 2) ? power.x : NULL, count);
+    trial->device->operations.power(trial->device,
+                                    &(PowerOp){count, power.factor, power.shift, power.exponent, power.x, y});
+}
+
+void case_power_backward(Trial *trial) {
+    const size_t count = draw_count(trial);
+    const PowerCase power = draw_power(trial, count);
+    PowerBackwardOp op = {count, power.factor, power.shift, power.exponent, .x = power.exponent == 1 ? NULL : power.x};
+    op.dy = put_random(trial, "dy", TYPE_TENSOR, count, 2);
+    op.dx = put_powers(trial, "dx", one_in(trial, 2) ? op.dy : NULL, count);
+    trial->device->operations.power_backward(trial->device, &op);
 }
 
 // An offset that keeps the window within the record and `pad` around it.

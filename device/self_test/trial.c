@@ -50,6 +50,20 @@ Activation draw_activation(Trial *trial, bool in_turn) {
     return (Activation){kind, draw_real(trial, 0.01F, 0.5F)};
 }
 
+bool draw_accumulate(Trial *trial) {
+    const bool accumulate = one_in(trial, 2);
+    describe(trial, accumulate ? "accumulating" : "overwriting");
+    return accumulate;
+}
+
+float *put_totals(Trial *trial, const char *name, size_t count, size_t terms, bool accumulate) {
+    const float typical = sqrtf((float)terms);
+    float *totals =
+        put_output(trial, name, TYPE_FLOAT, accumulate ? draw_values(trial, count, 0, typical) : NULL, count);
+    bound_of(trial, totals)->floor = typical;
+    return totals;
+}
+
 void *put_preactivation(Trial *trial, Activation activation, size_t count) {
     return activation_is_relu_like(activation) || one_in(trial, 2) ? NULL
                                                                    : put_result(trial, "preactivation", NULL, count);

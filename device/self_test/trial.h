@@ -85,6 +85,7 @@ size_t draw_channels(Trial *trial);
 size_t draw_batch(Trial *trial, Shape *shape);
 // With `in_turn`, successive cases go through all kinds.
 Activation draw_activation(Trial *trial, bool in_turn);
+bool draw_accumulate(Trial *trial);
 void describe(Trial *trial, const char *format, ...) PRINTF_LIKE(2);
 
 // Zeroed host memory that lasts as long as the trial.
@@ -106,6 +107,8 @@ void *put_scratch(Trial *trial, size_t bytes);
 void *put_random(Trial *trial, const char *name, BufferType type, size_t count, float radius);
 // A tensor output: a new one or, if it is not NULL, the input `alias`.
 void *put_result(Trial *trial, const char *name, const void *alias, size_t count);
+// An output of floats that are each a sum of so many terms near 1.
+float *put_totals(Trial *trial, const char *name, size_t count, size_t terms, bool accumulate);
 // NULL, or an output for the input of the activation.
 void *put_preactivation(Trial *trial, Activation activation, size_t count);
 // The bound of the output at this address, to be changed.

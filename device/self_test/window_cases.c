@@ -4,8 +4,8 @@
 #include <math.h>
 
 // With `ceiling`, the last window may overhang the padding but must start before the input ends.
-static size_t pooled_side(size_t in, size_t kernel, size_t stride, size_t pad, bool ceiling) {
-    const size_t out = (in + 2 * pad - kernel + (ceiling ? stride - 1 : 0)) / stride + 1;
+static size_t pooled_side(size_t in, size_t kernel, size_t stride, size_t pad, size_t pad_end, bool ceiling) {
+    const size_t out = (pad + in + pad_end - kernel + (ceiling ? stride - 1 : 0)) / stride + 1;
     return out - ((out - 1) * stride >= in + pad);
 }
 
@@ -34,14 +34,20 @@ static PoolShape draw_pool(Trial *trial) {
         draw_window(trial, &s.kernel.h, &s.stride.h, &s.pad.h);
         draw_window(trial, &s.kernel.w, &s.stride.w, &s.pad.w);
     }
-    s.in.h += s.in.h + 2 * s.pad.h < s.kernel.h ? s.kernel.h : 0;
-    s.in.w += s.in.w + 2 * s.pad.w < s.kernel.w ? s.kernel.w : 0;
+    s.pad_end = s.pad;
+    if (trial->index % 5 != 2 && one_in(trial, 2)) {
+        s.pad_end.h = draw(trial, 0, s.kernel.h - 1);
+        s.pad_end.w = draw(trial, 0, s.kernel.w - 1);
+    }
+    s.skips_padding = s.average && one_in(trial, 2);
+    s.in.h += s.pad.h + s.in.h + s.pad_end.h < s.kernel.h ? s.kernel.h : 0;
+    s.in.w += s.pad.w + s.in.w + s.pad_end.w < s.kernel.w ? s.kernel.w : 0;
     const bool ceiling = one_in(trial, 2);
-    s.out = (Shape){s.in.c, pooled_side(s.in.h, s.kernel.h, s.stride.h, s.pad.h, ceiling),
-                    pooled_side(s.in.w, s.kernel.w, s.stride.w, s.pad.w, ceiling)};
-    describe(trial, "%s of %zux%zu to %zux%zu, kernel %zux%zu, stride %zux%zu, pad %zux%zu",
+    s.out = (Shape){s.in.c, pooled_side(s.in.h, s.kernel.h, s.stride.h, s.pad.h, s.pad_end.h, ceiling),
+                    pooled_side(s.in.w, s.kernel.w, s.stride.w, s.pad.w, s.pad_end.w, ceiling)};
+    describe(trial, "%s of %zux%zu to %zux%zu, kernel %zux%zu, stride %zux%zu, pad %zux%zu and %zux%zu%s",
              s.average ? "average" : "max", s.in.h, s.in.w, s.out.h, s.out.w, s.kernel.h, s.kernel.w, s.stride.h,
-             s.stride.w, s.pad.h, s.pad.w);
+             s.stride.w, s.pad.h, s.pad.w, s.pad_end.h, s.pad_end.w, s.skips_padding ? ", not counted" : "");
     return s;
 }
 
@@ -105,12 +111,8 @@ void case_pool_backward(Trial *trial) {
     if (s->average && trial->index % 5 == 2)
         bound_of(trial, op.dx)->floor = 1.0 / (double)shape_pixels(s->in);
     if (trial->index % 2) {
-        const float typical = sqrtf((float)(s->batch * shape_pixels(s->out)));
-        op.accumulate = one_in(trial, 2);
-        describe(trial, "dbias, accumulate %d", op.accumulate);
-        op.dbias = put_output(trial, "dbias", TYPE_FLOAT,
-                              op.accumulate ? draw_values(trial, s->in.c, 0, typical) : NULL, s->in.c);
-        bound_of(trial, op.dbias)->floor = typical;
+        op.accumulate = draw_accumulate(trial);
+        op.dbias = put_totals(trial, "dbias", s->in.c, s->batch * shape_pixels(s->out), op.accumulate);
         op.scratch = PUT_SCRATCH(trial, sums_scratch, s->batch, s->in);
     }
     trial->device->operations.pool_backward(trial->device, &op);

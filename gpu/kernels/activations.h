@@ -29,7 +29,7 @@ DEVICE_FUNCTION float normal_distribution(float x) {
 }
 
 DEVICE_FUNCTION Pack activation_value(Activation activation, Pack pack, Lanes lanes) {
-    const float slope = activation_slope(activation);
+    const float slope = activation_parameter(activation);
 #define VALUE_CASE(KIND, name, help, low, high, need, value, ...) \
     if (activation.kind == ACTIVATION_##KIND)                     \
         EACH_LANE_OF_PACK(i, lanes) {                             \
@@ -42,7 +42,7 @@ DEVICE_FUNCTION Pack activation_value(Activation activation, Pack pack, Lanes la
 
 // `saved` is as in ActivateBackwardOp.
 DEVICE_FUNCTION Pack activation_gradient(Activation activation, Pack saved, Pack pack, Lanes lanes) {
-    const float slope = activation_slope(activation);
+    const float slope = activation_parameter(activation);
 #define GRADIENT_CASE(KIND, name, help, low, high, need, value, gradient, onnx) \
     if (activation.kind == ACTIVATION_##KIND)                                   \
         EACH_LANE_OF_PACK(i, lanes) {                                           \

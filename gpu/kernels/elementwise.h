@@ -37,7 +37,8 @@ DEVICE_FUNCTION void dropout_kernel(const DropoutArguments *arguments, Lanes lan
         const uint32_t element = split_off(&record, arguments->size);
         const uint64_t key = random_bits(step_key, first + record);
         EACH_LANE(i, lanes)
-            x.at[i] = random_bits32(key, element + i) >= arguments->threshold ? x.at[i] * gain : 0.0F;
+            x.at[i] =
+                random_bits32(key, op->whole_records ? 0 : element + i) >= arguments->threshold ? x.at[i] * gain : 0.0F;
         store(op->y, index, x, lanes);
     }
 }

@@ -7,23 +7,27 @@
 // A window along one axis: where it starts in the padded image, and its pixels [first, end) in the image itself.
 typedef struct {
     uint32_t start, first, end;
-    uint32_t counted; // its length with the padding, but without the overhang
+    uint32_t counted; // by an average
 } Window;
 
-DEVICE_FUNCTION Window window_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size) {
+DEVICE_FUNCTION Window window_of(uint32_t output, size_t kernel, size_t stride, size_t pad, size_t size, size_t pad_end,
+                                 bool skips_padding) {
     const uint32_t start = output * (uint32_t)stride;
-    const uint32_t end = start + (uint32_t)kernel;
-    const Window window = {start, excess(start, (uint32_t)pad), lesser(end - (uint32_t)pad, (uint32_t)size),
-                           lesser(end, (uint32_t)(size + 2 * pad)) - start};
+    const uint32_t reach = start + (uint32_t)kernel;
+    const uint32_t first = excess(start, (uint32_t)pad), end = lesser(reach - (uint32_t)pad, (uint32_t)size);
+    const uint32_t padded = lesser(reach, (uint32_t)(pad + size + pad_end)) - start;
+    const Window window = {start, first, end, skips_padding ? end - first : padded};
     return window;
 }
 
 DEVICE_FUNCTION Window row_window(const PoolShape *shape, uint32_t y) {
-    return window_of(y, shape->kernel.h, shape->stride.h, shape->pad.h, shape->in.h);
+    return window_of(y, shape->kernel.h, shape->stride.h, shape->pad.h, shape->in.h, shape->pad_end.h,
+                     shape->skips_padding);
 }
 
 DEVICE_FUNCTION Window column_window(const PoolShape *shape, uint32_t x) {
-    return window_of(x, shape->kernel.w, shape->stride.w, shape->pad.w, shape->in.w);
+    return window_of(x, shape->kernel.w, shape->stride.w, shape->pad.w, shape->in.w, shape->pad_end.w,
+                     shape->skips_padding);
 }
 
 DEVICE_FUNCTION uint32_t window_place(const PoolShape *shape, Window rows, Window columns, uint32_t y, uint32_t x) {

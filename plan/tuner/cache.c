@@ -37,12 +37,17 @@ static Key key_of(const TuningCache *cache, const ConvProblem *problem) {
     size_t batch = cache->device->is_host ? 1 : s->batch;
     while (batch < s->batch)
         batch *= 2;
+    const Pair end = conv_pad_end(s);
+    char uneven[48] = "";
+    if (!pair_equal(end, s->pad))
+        snprintf(uneven, sizeof uneven, " and %zux%zu", end.h, end.w);
     Key key;
-    snprintf(key.text, sizeof key.text,
-             "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu dilation %zux%zu groups %zu%s%s",
-             conv_pass_names[problem->pass], batch, s->in.c, s->in.h, s->in.w, s->out.c, s->kernel.h, s->kernel.w,
-             s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->dilation.h, s->dilation.w, s->groups,
-             problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
+    snprintf(
+        key.text, sizeof key.text,
+        "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu%s dilation %zux%zu groups %zu%s%s",
+        conv_pass_names[problem->pass], batch, s->in.c, s->in.h, s->in.w, s->out.c, s->kernel.h, s->kernel.w,
+        s->stride.h, s->stride.w, s->pad.h, s->pad.w, uneven, s->dilation.h, s->dilation.w, s->groups,
+        problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
     return key;
 }
 
