@@ -163,7 +163,9 @@ static size_t scan_sides(const char *text, size_t *sides, size_t most) {
 }
 
 static bool parse_pair(const Option *option, const char *text, Pair *pair, Error *error) {
-    char remedy[128] = "write it like 3 or 1x7";
+    char remedy[128];
+    snprintf(remedy, sizeof remedy, "write it like %s",
+             option->kind == OPTION_SIDES ? "1 or 1x2, or as top, left, bottom, right like 0, 0, 1, 1" : "3 or 1x7");
     for (size_t i = 0; option->choices && option->choices[i]; i++) {
         if (is_word(text, option->choices[i])) {
             *pair = (Pair){OPTION_PAIR_WORD, OPTION_PAIR_WORD};
@@ -178,6 +180,30 @@ static bool parse_pair(const Option *option, const char *text, Pair *pair, Error
         return fail_unreadable(text, "a size", remedy, error);
     *pair = (Pair){sides[0], sides[count - 1]};
     return check_range(option, (double)pair->h, error) && check_range(option, (double)pair->w, error);
+}
+
+// Whether the text is exactly `count` sizes, parted by commas or blanks.
+static bool scan_sizes(const char *text, size_t *sizes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        bool negative = false;
+        uint64_t size = 0;
+        text += i > 0 && *text == ',';
+        if (!scan_whole(&text, &negative, &size) || negative || size > TENSOR_MAX_ELEMENTS)
+            return false;
+        sizes[i] = size;
+    }
+    return !*text;
+}
+
+static bool parse_sides(const Option *option, const char *text, Sides *sides, Error *error) {
+    size_t four[4];
+    if (!scan_sizes(text, four, LENGTH(four)))
+        return parse_pair(option, text, &sides->start, error) && parse_pair(option, text, &sides->end, error);
+    for (size_t i = 0; i < LENGTH(four); i++)
+        if (!check_range(option, (double)four[i], error))
+            return false;
+    *sides = (Sides){{four[0], four[1]}, {four[2], four[3]}};
+    return true;
 }
 
 static bool parse_shape(const Option *option, const char *text, Shape *shape, Error *error) {
@@ -206,24 +232,49 @@ static bool has_comma_in_number(const char *text) {
     return false;
 }
 
-static bool parse_numbers(const Option *option, const char *text, Numbers *numbers, Error *error) {
+// Reads a number of a list, and the comma after it.
+static bool scan_item(const char **text, double *value) {
+    if (!scan_real(text, value))
+        return false;
+    if (**text != ',')
+        return !**text || strchr(BLANKS, (*text)[-1]);
+    return *++*text != '\0';
+}
+
+static bool parse_list(const Option *option, const char *text, NumberList *list, Error *error) {
     if (has_comma_in_number(text))
         return fail_input(error,
                           "the commas in \"%.80s\" could part numbers or stand inside them; write decimals with a "
                           "point, no thousands marks, and \", \" between numbers",
                           text);
-    numbers->count = 0;
-    for (const char *rest = text;; rest += *rest == ',') {
-        if (numbers->count == OPTION_MAX_NUMBERS)
-            return fail_input(error, "more than %d numbers; use fewer", OPTION_MAX_NUMBERS);
-        double *value = &numbers->values[numbers->count++];
-        if (!scan_real(&rest, value) || (*rest && *rest != ',' && !strchr(BLANKS, rest[-1])))
+    *list = (NumberList){text, 0};
+    for (const char *rest = text; *rest; list->count++) {
+        double value = 0;
+        if (!scan_item(&rest, &value))
             return fail_unreadable(text, "a list of numbers", "write it like 0.5, 1, 20", error);
-        if (!check_range(option, *value, error))
+        if (!check_range(option, value, error))
             return false;
-        if (!*rest)
-            return true;
     }
+    return true;
+}
+
+void number_list_read(NumberList list, float *values) {
+    for (size_t i = 0; i < list.count; i++) {
+        double value = 0;
+        scan_item(&list.text, &value);
+        values[i] = (float)value;
+    }
+}
+
+static bool parse_numbers(const Option *option, const char *text, Numbers *numbers, Error *error) {
+    NumberList list;
+    if (!parse_list(option, text, &list, error))
+        return false;
+    if (list.count > OPTION_MAX_NUMBERS)
+        return fail_input(error, "more than %d numbers; use fewer", OPTION_MAX_NUMBERS);
+    for (numbers->count = 0; numbers->count < list.count; numbers->count++)
+        scan_item(&text, &numbers->values[numbers->count]);
+    return true;
 }
 
 // "30.000" anywhere in a list of steps.
@@ -312,10 +363,14 @@ bool option_parse_value(const Option *option, const char *text, void *values, Er
         return parse_choice(option, text, member, error);
     case OPTION_PAIR:
         return parse_pair(option, text, member, error);
+    case OPTION_SIDES:
+        return parse_sides(option, text, member, error);
     case OPTION_SHAPE:
         return parse_shape(option, text, member, error);
     case OPTION_NUMBERS:
         return parse_numbers(option, text, member, error);
+    case OPTION_LIST:
+        return parse_list(option, text, member, error);
     case OPTION_INTERVAL:
         return parse_interval(option, text, member, error);
     case OPTION_TEXT:

@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+const Option *option_find(const Option *options, const char *key) {
+    for (const Option *option = options; option && option->name; option++)
+        if (strcmp(option->name, key) == 0)
+            return option;
+    return NULL;
+}
+
 static bool check_known(const ConfigSection *section, const char *key, const OptionGroup *groups, size_t group_count,
                         Error *error) {
     const char *nearest = NULL;

@@ -14,6 +14,17 @@ typedef struct {
     double values[OPTION_MAX_NUMBERS];
 } Numbers;
 
+// Numbers of any count, which stay in their text until number_list_read.
+typedef struct {
+    const char *text;
+    size_t count;
+} NumberList;
+
+// A margin around an image. Written in full, it is top, left, bottom, right.
+typedef struct {
+    Pair start, end; // above and to the left; below and to the right
+} Sides;
+
 // "500" is steps; "90s", "10m", "8h", "2d" and "1h30m" are times. At most one member is not 0.
 typedef struct {
     uint64_t steps;
@@ -28,8 +39,10 @@ typedef enum {
     OPTION_REAL,     // double, finite
     OPTION_CHOICE,   // an enum: the index in `choices`
     OPTION_PAIR,     // Pair: "3" or "1x7". A word of `choices`, such as "same", gives OPTION_PAIR_WORD for both sides
+    OPTION_SIDES,    // Sides: as a Pair, which serves both ends, or "0, 0, 1, 1"
     OPTION_SHAPE,    // Shape: "3x32x32"
     OPTION_NUMBERS,  // Numbers, parted by commas or spaces
+    OPTION_LIST,     // NumberList, written likewise
     OPTION_INTERVAL, // Interval
     OPTION_TEXT,     // const char *, owned by the config or the table
     OPTION_PATH,     // the same; options_resolve_paths makes it absolute
@@ -58,6 +71,10 @@ typedef struct {
 bool options_parse(const ConfigSection *section, const OptionGroup *groups, size_t group_count, Error *error);
 // One value, such as a flag's. The message gives the cause and the remedy but no place.
 bool option_parse_value(const Option *option, const char *text, void *values, Error *error);
+// Fills list.count values.
+void number_list_read(NumberList list, float *values);
+// NULL if the table, which may be NULL, lacks the key.
+const Option *option_find(const Option *options, const char *key);
 // Refuses a list that parses, but in which a decimal comma, or for `whole` numbers a thousands mark, is the likelier
 // reading. Only for new runs: a checkpoint's config must go on meaning what it meant.
 bool option_check_list(const ConfigSection *section, const char *key, bool whole, Error *error);

@@ -1,14 +1,21 @@
 #include "formats/onnx.h"
 
 enum { IR_VERSION = 7, OPERATOR_SET = 13, DATA_FLOAT = 1, DATA_INT64 = 7 };
-enum { KIND_FLOAT = 1, KIND_INTEGER = 2, KIND_INTEGERS = 7 };
+enum { KIND_FLOAT = 1, KIND_INTEGER = 2, KIND_TEXT = 3, KIND_INTEGERS = 7 };
 
 // Field numbers, by message.
 enum { MODEL_IR_VERSION = 1, MODEL_PRODUCER = 2, MODEL_GRAPH = 7, MODEL_OPERATOR_SET = 8, MODEL_METADATA = 14 };
 enum { SET_VERSION = 2, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 enum { GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OPERATION = 4, NODE_ATTRIBUTE = 5 };
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INTEGER = 3, ATTRIBUTE_INTEGERS = 8, ATTRIBUTE_KIND = 20 };
+enum {
+    ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_FLOAT = 2,
+    ATTRIBUTE_INTEGER = 3,
+    ATTRIBUTE_TEXT = 4,
+    ATTRIBUTE_INTEGERS = 8,
+    ATTRIBUTE_KIND = 20
+};
 enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9 };
 enum { VALUE_NAME = 1, VALUE_TYPE = 2, TYPE_TENSOR = 1, TYPE_ELEMENT = 1, TYPE_SHAPE = 2 };
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
@@ -95,6 +102,12 @@ static size_t begin_attribute(ProtoWriter *writer, const char *name, int kind) {
     proto_put_string(writer, ATTRIBUTE_NAME, name);
     proto_put_integer(writer, ATTRIBUTE_KIND, kind);
     return attribute;
+}
+
+void onnx_node_text(ProtoWriter *writer, const char *name, const char *text) {
+    const size_t attribute = begin_attribute(writer, name, KIND_TEXT);
+    proto_put_string(writer, ATTRIBUTE_TEXT, text);
+    proto_end(writer, attribute);
 }
 
 void onnx_node_float(ProtoWriter *writer, const char *name, float value) {

@@ -17,6 +17,7 @@ void onnx_put_integers(ProtoWriter *writer, const char *name, size_t count, cons
 // Nodes go in the order of computing. Put a node's inputs and attributes, then call proto_end(writer, the result).
 size_t onnx_begin_node(ProtoWriter *writer, const char *operation, const char *output);
 void onnx_node_input(ProtoWriter *writer, const char *name);
+void onnx_node_text(ProtoWriter *writer, const char *name, const char *text);
 void onnx_node_float(ProtoWriter *writer, const char *name, float value);
 void onnx_node_integer(ProtoWriter *writer, const char *name, int64_t value);
 void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const int64_t *values);

@@ -4,9 +4,15 @@
 
 #include <math.h>
 
-static bool expand(Builder *builder, const void *values) {
-    (void)values;
-    return builder_add_activation(builder, "", builder->inputs[0], (ActivationKind)builder->type->variant);
+static bool append(Builder *builder, const LayerType *type, const char *suffix, size_t input) {
+    const ActivationKind kind = (ActivationKind)type->variant;
+    Activation activation = {kind, kind == ACTIVATION_LEAKY_RELU ? (float)builder->activation.slope : 0};
+    if (kind == ACTIVATION_ELU)
+        activation.slope = (float)builder->activation.alpha;
+    if (!builder_add(builder, type, suffix, &input, 1, builder_shape(builder, input)))
+        return false;
+    BUILDER_FINGERPRINT(builder, activation.slope - (kind == ACTIVATION_ELU ? 1.0 : 0.0)); // 0 for a plain function
+    return builder_set_settings(builder, &activation, sizeof activation);
 }
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
@@ -26,7 +32,11 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
 
 static void onnx(const Layer *layer, FILE *formula) {
     static const char *const formulas[] = {ACTIVATIONS(FORMULA)};
-    fprintf(formula, formulas[layer_activation(layer).kind], layer_activation(layer).slope);
+    const Activation activation = layer_activation(layer);
+    if (activation.kind == ACTIVATION_ELU && activation.slope == 1) // ONNX's default
+        fputs("Elu(x)", formula);
+    else
+        fprintf(formula, formulas[activation.kind], activation.slope);
 }
 
 #define DEFINE_TYPE(KIND, type_name, meaning, lowest, highest, ...)                                \
@@ -36,7 +46,8 @@ static void onnx(const Layer *layer, FILE *formula) {
                                    .variant = ACTIVATION_##KIND,                                   \
                                    .low = (lowest),                                                \
                                    .high = (highest),                                              \
-                                   .expand = expand,                                               \
+                                   .expand = builder_expand_appending,                             \
+                                   .append = append,                                               \
                                    .forward = forward,                                             \
                                    .backward = backward,                                           \
                                    .onnx = onnx};

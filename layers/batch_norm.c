@@ -2,10 +2,7 @@
 #include "layers/batch_norm.h"
 
 #include "layers/registry.h"
-#include "net/step.h"
 #include "net/weights.h"
-
-static const char *const affine_words[] = {"both", "shift", "scale", "none", NULL};
 
 static const Option norm_options[] = {
     {"epsilon", OPTION_REAL, offsetof(NormOptions, epsilon), "1e-5", 1e-30, MAX_REAL, .help = "Added to the variance."},
@@ -39,10 +36,9 @@ bool add_norm(Builder *builder, const char *suffix, size_t input, const NormOpti
                              .lr_mult = (float)rates->lr_mult,
                              .decay_mult = (float)norm->gamma_decay_mult,
                              .filler = {.centre = (float)norm->gamma_init}};
-    if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SCALE) && !builder_add_tensor(builder, gamma))
+    if (affine_scales(norm->affine) && !builder_add_tensor(builder, gamma))
         return false;
-    if ((norm->affine == AFFINE_BOTH || norm->affine == AFFINE_SHIFT) &&
-        !add_bias(builder, (Filler){.centre = (float)rates->bias_init}))
+    if (affine_shifts(norm->affine) && !add_bias(builder, (Filler){.centre = (float)rates->bias_init}))
         return false;
     const size_t last = norm->debias ? TENSOR_RUNNING_WEIGHT : TENSOR_RUNNING_VARIANCE;
     for (size_t role = TENSOR_RUNNING_MEAN; role <= last; role++) {
@@ -69,10 +65,6 @@ static bool expand(Builder *builder, const void *values) {
     return add_norm(builder, "", builder->inputs[0], norm);
 }
 
-static Buffer new_coefficients(Step *step, const Layer *layer) {
-    return step_bytes(step, NORM_ROWS * layer->shape.c * sizeof(float));
-}
-
 // Without `moments`, from the running statistics. It takes addresses.
 static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments, const float *input_bias,
                                  Buffer coefficients) {
@@ -93,7 +85,7 @@ static NormPrepareOp preparation(Step *step, const Layer *layer, Buffer moments,
 }
 
 static Buffer prepare(Step *step, const Layer *layer, Buffer moments, const float *input_bias) {
-    const Buffer coefficients = new_coefficients(step, layer);
+    const Buffer coefficients = affine_new_coefficients(step, layer);
     const NormPrepareOp op = preparation(step, layer, moments, input_bias, coefficients);
     STEP_CALL(step, norm_prepare, &op);
     return coefficients;
@@ -128,21 +120,6 @@ static Deferred defer(Step *step, const Layer *layer, const Fusion *fusion) {
     return (Deferred){.x = x, .coefficients = state->kept, .activation = fusion->activation};
 }
 
-// Whether the backward pass cannot compute the activation's input from x.
-static bool hides_preactivation(const Fusion *fusion) {
-    return fusion->residual != NET_NONE && fusion->activation.kind != ACTIVATION_NONE;
-}
-
-// NO_BUFFER if none are needed, or an earlier run has left them.
-static Buffer new_signs(Step *step, const Layer *layer, const Fusion *fusion) {
-    LayerState *tail = step_state(step, fusion->tail);
-    if (tail->signs != NO_BUFFER || !hides_preactivation(fusion) || !step_needs_gradient(step, fusion->tail) ||
-        !activation_is_relu_like(fusion->activation) || layer->shape.c % SIGN_CHANNELS)
-        return NO_BUFFER;
-    tail->signs = step_bytes(step, step_count(step, layer->shape) / 8);
-    return tail->signs;
-}
-
 // It may run again within a micro-batch, for an observer or for the backward pass. The statistics move only once.
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     const Buffer x = step_value(step, layer->inputs[0]);
@@ -152,54 +129,10 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     NormPrepareOp prepare_op;
     if (prepares) {
         const Buffer moments = batch_moments(step, layer, x);
-        state->kept = new_coefficients(step, layer);
+        state->kept = affine_new_coefficients(step, layer);
         prepare_op = preparation(step, layer, moments, NULL, state->kept);
     }
-    const Buffer y = step_tensor(step, layer->shape, x, residual.x), signs = new_signs(step, layer, fusion);
-    const Buffer preactivation = step_preactivation(step, fusion);
-    const NormApplyOp op = {.batch = step->records,
-                            .shape = layer->shape,
-                            .x = step_address(step, x),
-                            .residual = step_address(step, residual.x),
-                            .coefficients = step_address(step, state->kept),
-                            .activation = fusion->activation,
-                            .y = step_address(step, y),
-                            .prepare = prepares ? &prepare_op : NULL,
-                            .residual_coefficients = step_address(step, residual.coefficients),
-                            .signs = step_address(step, signs),
-                            .preactivation = step_address(step, preactivation)};
-    STEP_CALL(step, norm_apply, &op);
-    return y;
-}
-
-static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
-    const Buffer signs = step_state(step, fusion->tail)->signs;
-    const Buffer x = step_value(step, layer->inputs[0]);
-    const Buffer saved =
-        hides_preactivation(fusion) && !signs ? step_saved(step, fusion->activation, fusion->tail) : NO_BUFFER;
-    const bool needs_dx = step_needs_gradient(step, layer->inputs[0]),
-               stores_g = !activation_is_relu_like(fusion->activation);
-    const bool needs_g = step_needs_gradient(step, fusion->residual) || (stores_g && !needs_dx);
-    const Buffer dresidual = needs_g ? step_tensor(step, layer->shape, dy, NO_BUFFER) : NO_BUFFER;
-    const Buffer dx = needs_dx ? step_tensor(step, layer->shape, dy, needs_g || !stores_g ? x : NO_BUFFER) : NO_BUFFER;
-    const NormBackwardOp op = {.batch = step->records,
-                               .shape = layer->shape,
-                               .x = step_address(step, x),
-                               .saved = step_address(step, saved),
-                               .dy = step_address(step, dy),
-                               .signs = step_address(step, signs),
-                               .coefficients = step_address(step, step_state(step, step_index(step, layer))->kept),
-                               .activation = fusion->activation,
-                               .frozen = norm_settings(layer)->frozen,
-                               .accumulate = step->accumulate,
-                               .dx = step_address(step, dx),
-                               .dresidual = step_address(step, stores_g && !needs_g ? dx : dresidual),
-                               .dgamma = step_weight_gradient(step, layer, TENSOR_WEIGHT),
-                               .dbeta = step_weight_gradient(step, layer, TENSOR_BIAS),
-                               .scratch = step_scratch(step, step->device->operations.sums_scratch, layer->shape)};
-    STEP_CALL(step, norm_backward, &op);
-    step_give_gradient(step, fusion->residual, dresidual, false);
-    step_give_gradient(step, layer->inputs[0], dx, false);
+    return affine_apply(step, layer, fusion, x, residual, prepares ? &prepare_op : NULL);
 }
 
 static void onnx(const Layer *layer, FILE *formula) {
@@ -217,7 +150,7 @@ const LayerType batch_norm_type = {
     .tensors = {"weight", "bias", "running_mean", "running_var", "running_weight"},
     .expand = expand,
     .forward = forward,
-    .backward = backward,
+    .backward = affine_backward,
     .onnx = onnx,
     .defer = defer,
     .fold = fold,

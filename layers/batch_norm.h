@@ -1,12 +1,11 @@
 // Batch norm as a part of other types' sections, and as the importers see it.
 #pragma once
 
+#include "layers/affine.h"
 #include "net/builder.h"
 
 // The places of its tensors after gamma and beta. It has the last only with `debias`.
 enum { TENSOR_RUNNING_MEAN = TENSOR_BIAS + 1, TENSOR_RUNNING_VARIANCE, TENSOR_RUNNING_WEIGHT };
-
-typedef enum { AFFINE_BOTH, AFFINE_SHIFT, AFFINE_SCALE, AFFINE_NONE } AffineKind;
 
 // Also a batch norm's settings.
 typedef struct {

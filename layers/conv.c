@@ -14,8 +14,10 @@ static const Option options[] = {
     {"kernel", OPTION_PAIR, offsetof(ConvOptions, kernel), NULL, 1, MAX_SIDE, "The window, such as `3` or `1x7`.",
      .required = true},
     {"stride", OPTION_PAIR, offsetof(ConvOptions, stride), "1", 1, MAX_SIDE, .help = "The step between windows."},
-    {"pad", OPTION_PAIR, offsetof(ConvOptions, pad), "0", 0, MAX_SIDE,
-     "Zeros on each side; `same` is dilation · (kernel − 1) / 2, rounded down.", .choices = pad_words},
+    {"pad", OPTION_SIDES, offsetof(ConvOptions, pad), "0", 0, MAX_SIDE,
+     "Zeros on each side: `1`, `1x2`, or top, left, bottom, right. `same` is dilation · (kernel − 1) / 2, rounded "
+     "down.",
+     .choices = pad_words},
     {"dilation", OPTION_PAIR, offsetof(ConvOptions, dilation), "1", 1, MAX_SIDE,
      .help = "The spacing between kernel elements."},
     {"groups", OPTION_SIZE, offsetof(ConvOptions, groups), "1", 1, MAX_CHANNELS,
@@ -44,19 +46,20 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
 bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *conv) {
     const Shape in = builder_shape(builder, input);
     const Pair span = {conv->dilation.h * (conv->kernel.h - 1) + 1, conv->dilation.w * (conv->kernel.w - 1) + 1};
-    const Pair pad = builder_pad(builder, conv->pad, span, conv->stride);
+    const Sides pad = builder_pad(builder, conv->pad, span, conv->stride);
+    const Pair padded = {pad.start.h + in.h + pad.end.h, pad.start.w + in.w + pad.end.w};
     if (in.c % conv->groups || conv->filters % conv->groups)
         return fail_key(builder, "groups",
                         "%zu groups do not divide both %zu input channels and %zu filters; change one", conv->groups,
                         in.c, conv->filters);
-    if (span.h > in.h + 2 * pad.h || span.w > in.w + 2 * pad.w)
+    if (span.h > padded.h || span.w > padded.w)
         return fail_key(builder, "kernel",
                         "the kernel spans %zux%zu, more than its input of " SHAPE_FORMAT
                         " with padding; use a smaller kernel or more `pad`",
                         span.h, span.w, SHAPE_SIDES(in));
-    const Shape out = {conv->filters, (in.h + 2 * pad.h - span.h) / conv->stride.h + 1,
-                       (in.w + 2 * pad.w - span.w) / conv->stride.w + 1};
-    const ConvShape shape = {0, in, out, conv->kernel, conv->stride, pad, conv->dilation, conv->groups};
+    const Shape out = {conv->filters, (padded.h - span.h) / conv->stride.h + 1,
+                       (padded.w - span.w) / conv->stride.w + 1};
+    const ConvShape shape = {0, in, out, conv->kernel, conv->stride, pad.start, conv->dilation, conv->groups};
     const size_t dims[] = {out.c, in.c / conv->groups, conv->kernel.h, conv->kernel.w};
     return builder_add(builder, &conv_type, suffix, &input, 1, out) &&
            add_weights(builder, LENGTH(dims), dims, conv->kernel.h * conv->kernel.w) &&
@@ -218,10 +221,11 @@ void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Bu
 
 static void onnx(const Layer *layer, FILE *formula) {
     const ConvShape *s = &layer_conv(layer)->shape;
+    const Pair end = conv_pad_end(s);
     fprintf(formula,
             "Conv(x, weight, bias, kernel_shape=[%zu, %zu], strides=[%zu, %zu], pads=[%zu, %zu, %zu, %zu], "
             "dilations=[%zu, %zu], group=%zu)",
-            s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h, s->pad.w, s->pad.h, s->pad.w, s->dilation.h,
+            s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h, s->pad.w, end.h, end.w, s->dilation.h,
             s->dilation.w, s->groups);
 }
 

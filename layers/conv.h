@@ -5,7 +5,8 @@
 
 typedef struct {
     size_t filters, groups;
-    Pair kernel, stride, pad, dilation;
+    Pair kernel, stride, dilation;
+    Sides pad;
     bool bias, batch_norm;
     const char *algorithm;
 } ConvOptions;

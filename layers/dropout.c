@@ -1,4 +1,4 @@
-// Zeroes random values in training. The mask is never stored: the backward pass draws it again.
+// Zeroes random values, or whole records, in training. The mask is never stored: the backward pass draws it again.
 #include "base/random.h"
 #include "net/builder.h"
 #include "net/step.h"
@@ -13,13 +13,28 @@ static const Option options[] = {
     {0},
 };
 
+static const Option path_options[] = {
+    {"rate", OPTION_REAL, offsetof(DropoutOptions, rate), "0.1", 0, 1,
+     .help = "The probability of zeroing a sample, below 1."},
+    {0},
+};
+
+enum { DROPS_VALUES, DROPS_RECORDS };
+
 static bool expand(Builder *builder, const void *values) {
-    if ((float)((const DropoutOptions *)values)->rate >= 1)
-        return fail_key(builder, "rate", "a `rate` of 1 would zero everything; it is the share to drop, such as 0.5");
-    return builder_expand_plain(builder, values);
+    const float rate = (float)((const DropoutOptions *)values)->rate;
+    if (rate >= 1)
+        return fail_key(builder, "rate", "a `rate` of 1 would zero everything; it is the share to drop, such as %s",
+                        builder->type->options->preset);
+    Layer *layer = builder_add_own(builder, builder_shape(builder, builder->inputs[0]));
+    if (layer && rate == 0)
+        layer->traits |= TRAIT_IDENTITY;
+    return layer != NULL;
 }
 
 static Buffer drop(Step *step, const Layer *layer, Buffer x) {
+    if (!step->training || layer_is(layer, TRAIT_IDENTITY))
+        return x;
     const DropoutOptions *dropout = layer->settings;
     const Buffer y = step_tensor(step, layer->shape, x, NO_BUFFER);
     const DropoutOp op = {.batch = step->records,
@@ -29,15 +44,15 @@ static Buffer drop(Step *step, const Layer *layer, Buffer x) {
                           .rate = step->measuring ? 0 : (float)dropout->rate, // those statistics are for inference
                           .state = step_records(step, 0, 0),
                           .x = step_address(step, x),
-                          .y = step_address(step, y)};
+                          .y = step_address(step, y),
+                          .whole_records = layer->type->variant == DROPS_RECORDS};
     STEP_CALL(step, dropout, &op);
     return y;
 }
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
-    const Buffer x = step_value(step, layer->inputs[0]);
-    return step->training ? drop(step, layer, x) : x;
+    return drop(step, layer, step_value(step, layer->inputs[0]));
 }
 
 static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
@@ -50,14 +65,17 @@ static void onnx(const Layer *layer, FILE *formula) {
     fputs("x", formula);
 }
 
-const LayerType dropout_type = {
-    .name = "dropout",
-    .help = "In training, zeroes random values and divides the others by 1 − rate. In tests it does nothing.",
-    .traits = TRAIT_IDENTITY_IN_TESTS | TRAIT_SYMMETRIC | TRAIT_PER_PIXEL,
-    .options = options,
-    .options_bytes = sizeof(DropoutOptions),
-    .expand = expand,
-    .forward = forward,
-    .backward = backward,
-    .onnx = onnx,
-};
+#define DROP_TYPE(type_name, drops, table, meaning)                                                                    \
+    {                                                                                                                  \
+        .name = (type_name), .help = (meaning), .traits = TRAIT_IDENTITY_IN_TESTS | TRAIT_SYMMETRIC | TRAIT_PER_PIXEL, \
+        .variant = (drops), .options = (table), .options_bytes = sizeof(DropoutOptions), .expand = expand,             \
+        .forward = forward, .backward = backward, .onnx = onnx                                                         \
+    }
+
+const LayerType dropout_type =
+    DROP_TYPE("dropout", DROPS_VALUES, options,
+              "In training, zeroes random values and divides the others by 1 − rate. In tests it does nothing.");
+const LayerType drop_path_type = DROP_TYPE(
+    "drop_path", DROPS_RECORDS, path_options,
+    "Stochastic depth, for the end of a residual branch: in training, zeroes the whole input of random samples and "
+    "divides the others by 1 − rate. In tests it does nothing.");

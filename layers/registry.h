@@ -10,11 +10,25 @@
     X(max_pool_type)               \
     X(avg_pool_type)               \
     X(batch_norm_type)             \
+    X(group_norm_type)             \
+    X(instance_norm_type)          \
+    X(layer_norm_type)             \
     X(lrn_type)                    \
     X(dropout_type)                \
+    X(drop_path_type)              \
     ACTIVATIONS(ACTIVATION)        \
+    X(prelu_type)                  \
+    X(scale_type)                  \
+    X(power_type)                  \
     X(add_type)                    \
+    X(mul_type)                    \
+    X(max_type)                    \
     X(concat_type)                 \
+    X(slice_type)                  \
+    X(channel_shuffle_type)        \
+    X(reshape_type)                \
+    X(pad_type)                    \
+    X(crop_type)                   \
     X(softmax_type)                \
     X(residual_type)               \
     X(softmax_loss_type)           \

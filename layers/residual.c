@@ -51,11 +51,12 @@ static Suffix suffix_of(size_t block, const char *part) {
 }
 
 static bool add_unit_conv(Builder *builder, const ResidualOptions *residual, Suffix suffix, size_t input, Unit unit) {
+    const Pair half = {unit.kernel / 2, unit.kernel / 2};
     const ConvOptions conv = {.filters = unit.filters,
                               .groups = 1,
                               .kernel = {unit.kernel, unit.kernel},
                               .stride = {unit.stride, unit.stride},
-                              .pad = {unit.kernel / 2, unit.kernel / 2},
+                              .pad = {half, half},
                               .dilation = {1, 1},
                               .algorithm = residual->algorithm};
     return add_conv(builder, suffix.text, input, &conv);
@@ -101,7 +102,7 @@ static bool add_block(Builder *builder, const ResidualOptions *residual, size_t 
 static bool expand(Builder *builder, const void *values) {
     const ResidualOptions *residual = values;
     const NormOptions *norm = builder_keys(builder, &norm_keys);
-    if (residual->zero_init && (norm->affine == AFFINE_SHIFT || norm->affine == AFFINE_NONE))
+    if (residual->zero_init && !affine_scales(norm->affine))
         builder_warn_unused(builder, "zero_init", "a gamma");
     const ActivationKind added = builder->activation.kind;
     if (added != ACTIVATION_NONE && added != ACTIVATION_RELU && !builder_has(builder, "block_activation"))

@@ -5,9 +5,12 @@
 Bounds layer_bounds(const Net *net, size_t layer) {
     const Layer *source = &net->layers[layer];
     bool pooled = false;
-    for (; layer_is(source, TRAIT_IDENTITY_IN_TESTS | TRAIT_POOL); source = &net->layers[source->inputs[0]])
+    for (; layer_is(source, TRAIT_IDENTITY_IN_TESTS | TRAIT_POOL | TRAIT_MOVES);
+         source = &net->layers[source->inputs[0]])
         pooled |= layer_is(source, TRAIT_POOL);
-    const double low = source->type->low, high = source->type->high;
+    const Activation activation = layer_activation(source);
+    const double low = activation.kind == ACTIVATION_ELU ? -activation.slope : source->type->low;
+    const double high = source->type->high;
     if (low == high || (isinf(low) && isinf(high)))
         return (Bounds){-INFINITY, INFINITY, NULL, pooled};
     return (Bounds){low, high, source, pooled};

@@ -9,5 +9,5 @@ typedef struct {
     bool pooled;        // a pool lies between
 } Bounds;
 
-// As in tests. It looks back through dropout and pooling.
+// As in tests. It looks back through dropout, pooling and layers that only move values.
 Bounds layer_bounds(const Net *net, size_t layer);

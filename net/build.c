@@ -4,6 +4,7 @@
 #include "net/section.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static bool expand_sections(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
     if (!shape_size(input) || (double)input.c * (double)input.h * (double)input.w > (double)TENSOR_MAX_ELEMENTS)
@@ -20,6 +21,22 @@ static bool expand_sections(Net *net, const LayerRegistry *registry, const Confi
     }
     if (net->layer_count == 1)
         return fail_input(error, "%s: there are no layers; add a section for each, with a `type`", config->file);
+    return true;
+}
+
+// Layers' names differ, so only a tensor that is named as its layer can meet another.
+static bool check_tensor_names(const Net *net, Error *error) {
+    const NetTensor *end = net->tensors + net->tensor_count;
+    for (const NetTensor *bare = net->tensors; bare < end; bare++) {
+        const Layer *layer = &net->layers[bare->layer];
+        if (strcmp(bare->name, layer->name) != 0)
+            continue;
+        for (const NetTensor *other = net->tensors; other < end; other++)
+            if (other != bare && strcmp(other->name, bare->name) == 0)
+                return fail_config(error, layer->section, NULL,
+                                   "and [%s] both make a tensor named `%s`; rename one of them",
+                                   layer_section_name(&net->layers[other->layer]), bare->name);
+    }
     return true;
 }
 
@@ -86,7 +103,7 @@ bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Sh
                  .tensors = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(NetTensor)),
                  .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment))};
     const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
-    if (!allocated || !expand_sections(net, registry, config, input, error)) {
+    if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error)) {
         net_free(net);
         return false;
     }

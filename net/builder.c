@@ -7,23 +7,23 @@
 #include <string.h>
 
 const char *const pad_words[] = {"same", NULL};
-const char *const activation_words[] = {ACTIVATION_NAMES};
+const char *const activation_words[] = {"none", ACTIVATIONS(ACTIVATION_NAME) "prelu", NULL};
 
 void *builder_keys(const Builder *builder, const SharedKeys *table) {
     for (size_t i = 0; i < LAYER_MAX_SHARED_KEYS; i++)
         if (builder->type->shared_keys[i] == table)
             return builder->shared_keys[i];
-    assert(!"the type must list the table in its shared_keys");
     return NULL;
 }
 
-Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride) {
-    if (pad.h != OPTION_PAIR_WORD)
+Sides builder_pad(const Builder *builder, Sides pad, Pair span, Pair stride) {
+    if (pad.start.h != OPTION_PAIR_WORD)
         return pad;
     if ((span.h % 2 == 0 && stride.h == 1) || (span.w % 2 == 0 && stride.w == 1))
         config_warning(builder->section, "pad",
                        "with an even kernel, `same` makes the output one smaller; use an odd kernel");
-    return (Pair){(span.h - 1) / 2, (span.w - 1) / 2};
+    const Pair half = {(span.h - 1) / 2, (span.w - 1) / 2};
+    return (Sides){half, half};
 }
 
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs) {
@@ -131,6 +131,8 @@ Layer *builder_add_own(Builder *builder, Shape shape) {
         void *value = (char *)layer->settings + option->offset;
         if (option->kind == OPTION_TEXT || option->kind == OPTION_PATH) // its address says nothing
             *(const char **)value = NULL;
+        if (option->kind == OPTION_LIST)
+            ((NumberList *)value)->text = NULL;
         if (option->kind == OPTION_REAL) // devices compute with floats
             *(double *)value = (float)*(double *)value;
     }
@@ -145,11 +147,12 @@ bool builder_add_activation(Builder *builder, const char *suffix, size_t input, 
     const LayerType *const *type = builder->registry->types;
     while (strcmp((*type)->name, activation_words[kind]) != 0)
         type++;
-    const Activation activation = {kind, kind == ACTIVATION_LEAKY_RELU ? (float)builder->activation.slope : 0};
-    if (!builder_add(builder, *type, suffix, &input, 1, builder_shape(builder, input)))
-        return false;
-    BUILDER_FINGERPRINT(builder, activation.slope);
-    return builder_set_settings(builder, &activation, sizeof activation);
+    return (*type)->append(builder, *type, suffix, input);
+}
+
+bool builder_expand_appending(Builder *builder, const void *options) {
+    (void)options;
+    return builder->type->append(builder, builder->type, "", builder->inputs[0]);
 }
 
 bool builder_expand_plain(Builder *builder, const void *options) {

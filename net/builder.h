@@ -12,12 +12,15 @@ typedef struct {
     bool fresh;
 } CommonOptions;
 
+// A value of the key `activation`, beside the devices' own. It has a tensor, and so is never fused.
+#define ACTIVATION_PRELU ACTIVATION_COUNT
+
 typedef struct {
     ActivationKind kind;
-    double slope;
+    double slope, alpha;
 } ActivationOptions;
 
-// The words that a `pad` key takes, and the names of the ActivationKinds.
+// The words that a `pad` key takes, and the names of the ActivationKinds and of ACTIVATION_PRELU.
 extern const char *const pad_words[], *const activation_words[];
 
 struct Builder {
@@ -49,10 +52,10 @@ static inline size_t builder_last(const Builder *builder) {
     return builder->net->layer_count - 1;
 }
 
-// The values of one of the type's shared_keys.
+// The values of one of the type's shared_keys; NULL if it does not take them.
 void *builder_keys(const Builder *builder, const SharedKeys *table);
 // The `pad` key as numbers, for a window that covers `span`.
-Pair builder_pad(const Builder *builder, Pair pad, Pair span, Pair stride);
+Sides builder_pad(const Builder *builder, Sides pad, Pair span, Pair stride);
 // Warns if the section sets `key` although `needs` does not hold.
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs);
 // The output of the earlier section that `key` calls `name`.
@@ -62,11 +65,13 @@ bool builder_find(Builder *builder, const char *key, const char *name, size_t *l
 Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, const size_t *inputs, size_t count,
                    Shape shape);
 // Appends the section's own layer, which reads the section's inputs. Its settings are a copy of the values of the
-// type's own keys, and all of those but texts go into its fingerprint.
+// type's own keys, and all of those but texts and lists go into its fingerprint.
 Layer *builder_add_own(Builder *builder, Shape shape);
 // An `expand` for a type that keeps its input's shape and has nothing to check.
 bool builder_expand_plain(Builder *builder, const void *options);
-// Appends nothing for ACTIVATION_NONE. A leaky ReLU gets the section's `slope`.
+// An `expand` for a type that has `append`.
+bool builder_expand_appending(Builder *builder, const void *options);
+// Appends nothing for ACTIVATION_NONE. The layer gets the section's `slope` or `alpha`.
 bool builder_add_activation(Builder *builder, const char *suffix, size_t input, ActivationKind kind);
 
 // These three work on the last layer.

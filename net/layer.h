@@ -26,7 +26,7 @@ typedef enum {
     TRAIT_EPILOGUE = 1 << 4,         // its hooks also do the sum and the activation that their Fusion names
     TRAIT_AFFINE = 1 << 5,           // x · scale + shift for each channel; it has `fold` and `defer`
     TRAIT_BATCH_STATISTICS = 1 << 6, // in training, those come from its input's mean and variance
-    TRAIT_SUM = 1 << 7,              // the sum of its inputs
+    TRAIT_SUM = 1 << 7,              // the plain sum of its inputs, which have one shape
     TRAIT_ACTIVATION = 1 << 8,       // its settings are an Activation
     TRAIT_MAXIMUM = 1 << 9,          // a max pool, whose backward pass applies Fusion.mask
     TRAIT_FINISHES_INPUT = 1 << 10,  // it reads its input with step_deferred
@@ -37,6 +37,8 @@ typedef enum {
     TRAIT_SYMMETRIC = 1 << 14, // reordering its input's channels, and its tensors with them, reorders the output's
     TRAIT_PER_PIXEL = 1 << 15, // pixels do not interact, so its ONNX formula takes [N, C] as well as [N, C, H, W]
     TRAIT_FLATTENS = 1 << 16,  // it reads its input as one vector, and its ONNX formula takes [N, C]
+    TRAIT_IDENTITY = 1 << 17,  // it is the identity in training too
+    TRAIT_MOVES = 1 << 18,     // each output is one of its inputs, from a fixed place
 } Trait;
 
 // The places of a layer's tensors. A type may name further ones. A batch norm's gamma and beta are these two.
@@ -69,7 +71,7 @@ typedef struct LayerType LayerType;
 
 typedef struct {
     const LayerType *type;
-    unsigned traits;              // its type's, and any that its `expand` has added
+    unsigned traits;              // its type's, as its `expand` has amended them
     void *settings;               // its type's own; see builder_add_own
     uint64_t fingerprint;         // of those settings that change its output in a test
     char *name;                   // unique, and the prefix of its tensors: "conv1.bn", "layer1.0.downsample.0"
@@ -141,6 +143,8 @@ struct LayerType {
 
     // Checks the section and appends its layers, the last of which is the section's output.
     bool (*expand)(Builder *, const void *options);
+    // Of a type that the key `activation` can name: appends the layer SECTION + suffix.
+    bool (*append)(Builder *, const LayerType *, const char *suffix, size_t input);
     // Returns the output of the last layer in the fusion.
     Buffer (*forward)(Step *, const Layer *, const Fusion *);
     // From the gradient of that output: writes the gradients of the layer's tensors, and hands its inputs theirs.

@@ -16,6 +16,7 @@ typedef struct {
     bool truncated; // a normal draw beyond 2 is drawn again
     // If not 0, there is no draw: output o passes on input o % identity_outputs of its group, at the window's centre.
     size_t identity_outputs;
+    const float *values; // unless NULL, there is no draw either: these are the values, in the layer's settings
 } Filler;
 
 typedef struct {

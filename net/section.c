@@ -23,7 +23,9 @@ static const Option activation_options[] = {
     {"activation", OPTION_CHOICE, offsetof(ActivationOptions, kind), "none", .choices = activation_words,
      .help = "Applied to the section's output."},
     {"slope", OPTION_REAL, offsetof(ActivationOptions, slope), "0.01", 0, MAX_REAL,
-     .help = "The factor of `leaky_relu` on negative values."},
+     .help = "The factor of `leaky_relu` on negative values. For `prelu` it is the initial one, by default 0.25."},
+    {"alpha", OPTION_REAL, offsetof(ActivationOptions, alpha), "1", 0, MAX_REAL,
+     .help = "The factor of `elu` on negative values. In an `lrn` section the key is that layer's, and this is 1."},
     {0},
 };
 
@@ -41,7 +43,8 @@ static void refuse_type(const LayerRegistry *registry, const ConfigSection *sect
     const char *close = close_name(wanted, names, count);
     if (close_name(wanted, (const char *const[]){"flatten"}, 1))
         config_error(error, section, "type",
-                     "`%s` is not needed, as `dense` and the losses read a map as one vector; remove the section",
+                     "`%s` is not needed, as `dense` and the losses read a map as one vector; remove the section, or "
+                     "write `type = reshape` if another layer needs the vector",
                      wanted);
     else if (close)
         config_error(error, section, "type", "unknown type `%s`; did you mean `%s`?", wanted, close);
@@ -116,19 +119,33 @@ static bool parse_keys(Builder *builder) {
         groups[count++] = (OptionGroup){type->shared_keys[i]->options, builder->shared_keys[i]};
     }
     bool ok = options_parse(builder->section, groups, count, builder->error);
+    if (option_find(type->options, "alpha"))
+        builder->activation.alpha = 1;
     for (size_t i = 0; ok && i < LAYER_MAX_SHARED_KEYS && type->shared_keys[i]; i++)
         ok = !type->shared_keys[i]->check || type->shared_keys[i]->check(builder);
     return ok;
 }
 
+// Whether the section has made a layer of this activation.
+static bool has_activation(const Builder *builder, ActivationKind kind) {
+    const Layer *layers = builder->net->layers;
+    for (size_t i = builder_last(builder); layers[i].section == builder->section; i--)
+        if (strcmp(layers[i].type->name, activation_words[kind]) == 0)
+            return true;
+    return false;
+}
+
 static bool add_section_activation(Builder *builder) {
     const ActivationKind kind = builder->activation.kind;
-    const size_t last = builder_last(builder);
-    if (kind != ACTIVATION_LEAKY_RELU && layer_activation(&builder->net->layers[last]).kind != ACTIVATION_LEAKY_RELU)
-        builder_warn_unused(builder, "slope", "`activation = leaky_relu`");
     char suffix[32];
     snprintf(suffix, sizeof suffix, ".%s", activation_words[kind]);
-    return builder_add_activation(builder, suffix, last, kind);
+    if (!builder_add_activation(builder, suffix, builder_last(builder), kind))
+        return false;
+    if (!has_activation(builder, ACTIVATION_LEAKY_RELU) && !has_activation(builder, ACTIVATION_PRELU))
+        builder_warn_unused(builder, "slope", "`activation = leaky_relu` or `prelu`");
+    if (!has_activation(builder, ACTIVATION_ELU) && !option_find(builder->type->options, "alpha"))
+        builder_warn_unused(builder, "alpha", "`activation = elu`");
+    return true;
 }
 
 bool section_expand(Builder *builder) {

@@ -29,7 +29,8 @@ static const Option rate_options[] = {
     {"lr_mult", OPTION_REAL, offsetof(RateOptions, lr_mult), "1", 0, MAX_REAL,
      .help = "Multiplies the learning rate of weights and gammas; 0 freezes the layer and skips its gradient work."},
     {"decay_mult", OPTION_REAL, offsetof(RateOptions, decay_mult), "1", 0, MAX_REAL,
-     .help = "Multiplies the weight decay of weights. On a `batch_norm` layer it applies to gamma, and only if given."},
+     .help = "Multiplies the weight decay of weights. In a section that is a norm, `scale` or `prelu`, it is 0 unless "
+             "given."},
     {"bias_lr_mult", OPTION_REAL, offsetof(RateOptions, bias_lr_mult), "1", 0, MAX_REAL,
      .help = "Multiplies the learning rate of biases and betas. Unless given, it is 0 where `lr_mult` is 0."},
     {"bias_decay_mult", OPTION_REAL, offsetof(RateOptions, bias_decay_mult), "0", 0, MAX_REAL,
@@ -101,15 +102,30 @@ bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixel
     return builder_add_tensor(builder, tensor);
 }
 
-bool add_bias(Builder *builder, Filler filler) {
+bool add_factor(Builder *builder, size_t count, Filler filler) {
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
+    const double decay = builder_has(builder, "decay_mult") ? rates->decay_mult : 0;
+    return builder_add_tensor(builder, (NetTensor){.role = TENSOR_WEIGHT,
+                                                   .rank = 1,
+                                                   .dims = {count},
+                                                   .lr_mult = (float)rates->lr_mult,
+                                                   .decay_mult = (float)decay,
+                                                   .filler = filler});
+}
+
+bool add_shift(Builder *builder, size_t count, Filler filler) {
     const RateOptions *rates = builder_keys(builder, &rate_keys);
     const bool frozen = rates->lr_mult == 0 && !builder_has(builder, "bias_lr_mult");
     return builder_add_tensor(builder, (NetTensor){.role = TENSOR_BIAS,
                                                    .rank = 1,
-                                                   .dims = {builder_shape(builder, builder_last(builder)).c},
+                                                   .dims = {count},
                                                    .lr_mult = frozen ? 0 : (float)rates->bias_lr_mult,
                                                    .decay_mult = (float)rates->bias_decay_mult,
                                                    .filler = filler});
+}
+
+bool add_bias(Builder *builder, Filler filler) {
+    return add_shift(builder, builder_shape(builder, builder_last(builder)).c, filler);
 }
 
 static float draw(const Filler *filler, uint64_t key, size_t index) {
@@ -131,7 +147,9 @@ void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_
     const Filler *filler = &tensor->filler;
     const uint64_t key = random_key(seed, tensor->name);
     for (size_t i = 0; i < count; i++)
-        if (filler->identity_outputs)
+        if (filler->values)
+            values[i] = filler->values[first + i];
+        else if (filler->identity_outputs)
             values[i] = is_on_diagonal(tensor, first + i) ? 1 : 0;
         else
             values[i] = filler->centre + (filler->spread == 0 ? 0 : filler->spread * draw(filler, key, first + i));

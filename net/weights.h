@@ -22,7 +22,11 @@ extern const SharedKeys init_keys, rate_keys;
 // These give the last layer a tensor with the section's multipliers, so its type takes rate_keys.
 // Weights of rank 4 or 2, for a type that takes init_keys too. `pixels` is as in NetTensor.
 bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels);
-// A bias or a beta: one value for each channel. The caller puts `bias_init` into the Filler (net/net.h).
+// A factor such as a gamma. It decays only if the section gives `decay_mult`.
+bool add_factor(Builder *builder, size_t count, Filler filler);
+// A bias or a beta. The caller puts `bias_init` into the Filler (net/net.h).
+bool add_shift(Builder *builder, size_t count, Filler filler);
+// The same, with one value for each channel.
 bool add_bias(Builder *builder, Filler filler);
 
 // Initial values in file order, which depend only on the seed and the tensor's name: count of them, from `first` on.

@@ -67,6 +67,15 @@ typedef enum {
     RECOMPUTE_ALL,   // also those of activations whose input is stored, which costs a pass that ReLU does not have
 } Recompute;
 
+// An activation that a cheap layer cannot fuse, as after a group norm, is computed again along with it.
+static bool starts_cheaply(const Net *net, size_t index) {
+    const Layer *layer = &net->layers[index];
+    if (!layer_is(layer, TRAIT_ACTIVATION))
+        return layer_is(layer, TRAIT_CHEAP);
+    const Layer *input = &net->layers[layer->inputs[0]];
+    return layer_is(input, TRAIT_CHEAP) && !layer_is(input, TRAIT_EPILOGUE);
+}
+
 static bool trace_recomputing(Program *program, Recompute recompute, Error *error) {
     const Net *net = program->net;
     recompute = program->phase == PHASE_TRAIN ? recompute : RECOMPUTE_NONE;
@@ -76,7 +85,7 @@ static bool trace_recomputing(Program *program, Recompute recompute, Error *erro
         const Layer *layer = &net->layers[i];
         chain->activates_apart =
             recompute == RECOMPUTE_ALL && chain->keeps_preactivation && layer_is(layer, TRAIT_CONVOLUTION);
-        if (chain->anchor == i && layer_is(layer, TRAIT_CHEAP) && (i == 0 || layer->needs_gradient))
+        if (chain->anchor == i && starts_cheaply(net, i) && (i == 0 || layer->needs_gradient))
             program->recomputed[chain->tail] = recompute >= RECOMPUTE_CHEAP;
         else if (chain->anchor == i && activation_need(chain->activation) == NEEDS_INPUT)
             program->recomputed[chain->tail] = recompute == RECOMPUTE_ALL && net->layers[chain->tail].needs_gradient;

@@ -31,9 +31,21 @@ static const Layer *next_link(const Fuser *fuser, const Fusion *fusion, Trait tr
                                                                                                                 : NULL;
 }
 
+static const Layer *next_sum(const Fuser *fuser, const Fusion *fusion) {
+    const Layer *add = next_link(fuser, fusion, TRAIT_SUM);
+    return add && add->input_count == 2 ? add : NULL;
+}
+
 static void extend(const Fuser *fuser, Fusion *fusion) {
     fusion->tail = fuser->readers[fusion->tail].last;
     fuser->fusions[fusion->tail].anchor = fusion->anchor;
+}
+
+// Takes in a layer that does nothing in this phase, if it stands between the chain and a sum of two.
+static void pass_idle_layer(const Fuser *fuser, Fusion *fusion) {
+    const Layer *idle = next_link(fuser, fusion, fuser->training ? TRAIT_IDENTITY : TRAIT_IDENTITY_IN_TESTS);
+    if (idle && next_sum(fuser, &(Fusion){.tail = fuser->readers[fusion->tail].last}))
+        extend(fuser, fusion);
 }
 
 static void grow_chain(const Fuser *fuser, Fusion *fusion) {
@@ -43,8 +55,9 @@ static void grow_chain(const Fuser *fuser, Fusion *fusion) {
         extend(fuser, fusion);
         fusion->norm = fusion->tail;
     }
-    const Layer *add = next_link(fuser, fusion, TRAIT_SUM);
-    if (add && add->input_count == 2) {
+    pass_idle_layer(fuser, fusion);
+    const Layer *add = next_sum(fuser, fusion);
+    if (add) {
         fusion->residual = add->inputs[add->inputs[0] == fusion->tail];
         extend(fuser, fusion);
     }

@@ -96,7 +96,8 @@ static bool check_stage(const Net *net, const Layer *layer, const Dims *wanted, 
     const ConvShape *conv = &layer_conv(layer)->shape;
     if (layer->type == &conv_type &&
         (conv->stride.h * conv->stride.w * conv->dilation.h * conv->dilation.w != 1 || conv->out.h != LEELA_SIDE ||
-         conv->out.w != LEELA_SIDE || conv->in.h != LEELA_SIDE || conv->in.w != LEELA_SIDE))
+         conv->out.w != LEELA_SIDE || conv->in.h != LEELA_SIDE || conv->in.w != LEELA_SIDE ||
+         !pair_equal(conv->pad, conv_pad_end(conv))))
         return fail_config(
             error, layer->section, NULL,
             "Leela Zero's convolutions keep the 19x19 board; use pad = same, with no stride or dilation");

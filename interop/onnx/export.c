@@ -56,6 +56,7 @@ static bool put_layer(OnnxGraph *graph, const Value *values, Value *value, Error
     value->flat = layer_is(layer, TRAIT_FLATTENS | TRAIT_PER_PIXEL);
     for (size_t i = 0; i < layer->input_count; i++)
         value->flat &= values[layer->inputs[i]].flat || layer_is(layer, TRAIT_FLATTENS);
+    graph->flat = value->flat;
     OnnxName inputs[NET_MAX_INPUTS];
     for (size_t i = 0; i < layer->input_count; i++) {
         const Value *input = &values[layer->inputs[i]];
@@ -85,25 +86,34 @@ static void put_output(OnnxGraph *graph, const Layer *layer, const Value *value)
                     &(Dims){value->flat ? 1 : 3, {layer->shape.c, layer->shape.h, layer->shape.w}});
 }
 
-// The outputs are the net's own, then whatever else a loss reads or no layer does.
-static bool put_graph(OnnxGraph *graph, Value *values, Error *error) {
-    const Net *net = graph->model->net;
-    graph->layer = &net->layers[0];
-    values[0].name = put_data(graph);
-    for (size_t i = 1; i < net->layer_count; i++) {
-        const Layer *layer = graph->layer = &net->layers[i];
+// The outputs are the net's own, and whatever else a loss reads or no layer does.
+static void mark_outputs(const Net *net, Value *values) {
+    for (size_t i = net->layer_count; i-- > 1;) {
+        const Layer *layer = &net->layers[i];
         values[layer->inputs[0]].is_output |= layer_is(layer, TRAIT_LOSS);
         if (layer_is_head(layer))
             continue;
+        values[i].is_output |= i == net->output || !values[i].read;
         for (size_t k = 0; k < layer->input_count; k++)
             values[layer->inputs[k]].read = true;
+    }
+}
+
+static bool put_graph(OnnxGraph *graph, Value *values, Error *error) {
+    const Net *net = graph->model->net;
+    mark_outputs(net, values);
+    graph->layer = &net->layers[0];
+    values[0].name = put_data(graph);
+    for (size_t i = 1; i < net->layer_count; i++) {
+        graph->layer = &net->layers[i];
+        graph->is_output = values[net_find_section(net, graph->layer->section->name)].is_output;
         graph->names = 0;
-        if (!put_layer(graph, values, &values[i], error))
+        if (!layer_is_head(graph->layer) && !put_layer(graph, values, &values[i], error))
             return false;
     }
     put_output(graph, &net->layers[net->output], &values[net->output]);
     for (size_t i = 1; i < net->layer_count; i++)
-        if (i != net->output && !layer_is_head(&net->layers[i]) && (values[i].is_output || !values[i].read))
+        if (i != net->output && values[i].is_output)
             put_output(graph, &net->layers[i], &values[i]);
     return true;
 }

@@ -4,13 +4,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_INTEGERS = 8 }; // in a list
+enum { MAX_INTEGERS = PERMUTE_MAX_AXES + 1 }; // in a list
 
 typedef struct {
     OnnxGraph *graph;
     const char *next;
     const OnnxName *inputs;
     size_t input_count;
+    OnnxName previous; // the last step's result
 } Parser;
 
 // No section's name holds a bracket, so these differ from the outputs' names.
@@ -68,35 +69,44 @@ static void put_attribute(Parser *parser) {
     parser->graph->malformed |= !accept(parser, "=");
     if (accept(parser, "["))
         onnx_node_integers(writer, name.text, take_list(parser, list), list);
+    else if (isalpha((unsigned char)*parser->next))
+        onnx_node_text(writer, name.text, take_word(parser).text);
     else if (parser->next[strspn(parser->next, "-0123456789")] == '.')
         onnx_node_float(writer, name.text, (float)take_number(parser));
     else
         onnx_node_integer(writer, name.text, (int64_t)take_number(parser));
 }
 
+static OnnxName put_copies(OnnxGraph *graph, float value, size_t count) {
+    float *values = malloc(count * sizeof *values);
+    graph->writer.failed |= !values;
+    if (!values)
+        return (OnnxName){""};
+    for (size_t i = 0; i < count; i++)
+        values[i] = value;
+    const OnnxName name = onnx_constant(graph, (Dims){1, {count}}, values);
+    free(values);
+    return name;
+}
+
 static OnnxName put_tensor(Parser *parser, const char *word) {
     OnnxGraph *graph = parser->graph;
     const Layer *layer = graph->layer;
+    const bool spreads = accept(parser, "[c]") && !graph->flat;
     const float absent = accept(parser, "|") ? (float)take_number(parser) : NAN;
     size_t role = 0;
     while (role < LAYER_MAX_TENSORS && (!layer->type->tensors[role] || strcmp(layer->type->tensors[role], word) != 0))
         role++;
     graph->malformed |= role == LAYER_MAX_TENSORS;
     const NetTensor *tensor = graph->malformed ? NULL : layer_tensor(graph->model->net, layer, role);
-    OnnxName name = {""};
-    if (tensor) {
-        const Dims dims = tensor_dims(tensor);
-        snprintf(name.text, sizeof name.text, "%s", tensor->name);
-        onnx_put_floats(&graph->writer, name.text, &dims, graph->model->values + tensor->offset);
-    } else if (!isnan(absent)) {
-        float *values = malloc(layer->shape.c * sizeof *values);
-        for (size_t c = 0; values && c < layer->shape.c; c++)
-            values[c] = absent;
-        if (values)
-            name = onnx_constant(graph, (Dims){1, {layer->shape.c}}, values);
-        graph->writer.failed |= !values;
-        free(values);
-    }
+    if (!tensor)
+        return isnan(absent) ? (OnnxName){""} : put_copies(graph, absent, layer->shape.c);
+    OnnxName name;
+    snprintf(name.text, sizeof name.text, "%s", tensor->name);
+    if (graph->is_output && strcmp(tensor->name, layer->name) == 0)
+        name = new_name(graph);
+    const Dims dims = spreads ? (Dims){3, {tensor->count, 1, 1}} : tensor_dims(tensor);
+    onnx_put_floats(&graph->writer, name.text, &dims, graph->model->values + tensor->offset);
     return name;
 }
 
@@ -131,11 +141,16 @@ static OnnxName put_term(Parser *parser) {
         onnx_put_integers(&parser->graph->writer, name.text, take_list(parser, list), list);
         return name;
     }
-    if (!isalpha((unsigned char)*parser->next))
-        return onnx_constant(parser->graph, (Dims){0}, &(float){(float)take_number(parser)});
+    if (!isalpha((unsigned char)*parser->next)) {
+        const float value = (float)take_number(parser);
+        return accept(parser, "*") ? put_copies(parser->graph, value, (size_t)take_number(parser))
+                                   : onnx_constant(parser->graph, (Dims){0}, &value);
+    }
     const OnnxName word = take_word(parser);
     if (accept(parser, "("))
         return put_node(parser, word.text);
+    if (strcmp(word.text, "y") == 0)
+        return parser->previous;
     char *end = NULL;
     const size_t input = strtoul(word.text + 1, &end, 10);
     return word.text[0] == 'x' && !*end && input < parser->input_count ? parser->inputs[input]
@@ -143,8 +158,10 @@ static OnnxName put_term(Parser *parser) {
 }
 
 OnnxName onnx_formula(OnnxGraph *graph, const char *formula, const OnnxName *inputs, size_t input_count) {
-    Parser parser = {graph, formula, inputs, input_count};
-    const OnnxName result = put_term(&parser);
+    Parser parser = {graph, formula, inputs, input_count, {""}};
+    do
+        parser.previous = put_term(&parser);
+    while (accept(&parser, "; "));
     graph->malformed |= *parser.next != '\0';
-    return result;
+    return parser.previous;
 }

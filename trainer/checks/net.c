@@ -4,6 +4,7 @@
 #include "base/file_kind.h"
 #include "layers/accuracy.h"
 #include "layers/batch_norm.h"
+#include "layers/group_norm.h"
 #include "layers/loss.h"
 #include "layers/registry.h"
 #include "net/bounds.h"
@@ -124,6 +125,11 @@ static bool check_layer(const Session *session, const Layer *layer, Error *error
     if (layer->type == &softmax_type && layer->shape.c == 1)
         return fail_config(error, layer->section, NULL,
                            "takes the softmax of one channel, which is always 1; use `sigmoid`, or more channels");
+    if (group_norm_set_size(layer) == 1)
+        return fail_config(error, layer->section, NULL,
+                           "would normalise each value of its %zux%zux%zu input by itself, and so erase it; remove the "
+                           "norm, or use `group_norm` with more than one value in a group",
+                           SHAPE_SIDES(layer->shape));
     return layer->type != &batch_norm_type || norm_settings(layer)->frozen || check_norm(session, layer, error);
 }
 
@@ -135,12 +141,25 @@ typedef struct {
 
 // All values are the same.
 static bool is_constant(const NetTensor *tensor) {
-    return tensor->filler.spread == 0 && !tensor->filler.identity_outputs;
+    return tensor->filler.spread == 0 && !tensor->filler.identity_outputs && !tensor->filler.values;
 }
 
 static bool starts_constant(const Net *net, const Layer *layer) {
     const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT);
     return weight && is_constant(weight);
+}
+
+// Whether it gives equal channels of an input different gradients: by another input, by their places, or by its own
+// initial values.
+static bool tells_channels_apart(const Net *net, const Layer *layer) {
+    if (layer->input_count > 1)
+        return layer->type != &concat_type;
+    if (layer_is(layer, TRAIT_MOVES))
+        return !layer_is(layer, TRAIT_SYMMETRIC);
+    for (size_t role = TENSOR_WEIGHT; role <= TENSOR_BIAS; role++)
+        if (layer_tensor(net, layer, role) && layer_tensor(net, layer, role)->filler.values)
+            return true;
+    return false;
 }
 
 static void trace_downstream(const Net *net, Downstream *downstream) {
@@ -152,8 +171,7 @@ static void trace_downstream(const Net *net, Downstream *downstream) {
                                                                 : layer_is(layer, TRAIT_LOSS) || downstream[i].differs;
         for (size_t k = 0; k < layer->input_count; k++) {
             downstream[layer->inputs[k]].is_target |= downstream[i].is_target;
-            // In a sum, the other term tells the channels apart.
-            downstream[layer->inputs[k]].differs |= differs || layer_is(layer, TRAIT_SUM);
+            downstream[layer->inputs[k]].differs |= differs || tells_channels_apart(net, layer);
         }
     }
 }
@@ -178,11 +196,20 @@ static const Layer *find_zeroing_layer(const Net *net, const Layer *relu) {
                         *bias = layer_tensor(net, layer, TENSOR_BIAS);
         if (bias && (!is_constant(bias) || bias->filler.centre > 0))
             return NULL;
-        if (weight && is_constant(weight) && weight->filler.centre == 0)
+        if (weight && is_constant(weight) && weight->filler.centre == 0 && layer->type != &prelu_type)
             return layer;
-        if (!layer_is(layer, TRAIT_AFFINE | TRAIT_IDENTITY_IN_TESTS | TRAIT_POOL))
+        if (!layer_is(layer, TRAIT_AFFINE | TRAIT_IDENTITY_IN_TESTS | TRAIT_POOL | TRAIT_MOVES) &&
+            !group_norm_set_size(layer))
             return NULL;
     }
+}
+
+static bool refuse_dead_relu(const Layer *zeroing, Error *error) {
+    const bool is_conv = layer_is(zeroing, TRAIT_CONVOLUTION);
+    const char *key = is_conv ? "init" : zeroing->type == &scale_type ? "factor" : "gamma_init";
+    return fail_config(error, zeroing->section, key,
+                       "starts at 0 before a ReLU, which then passes no gradient; use `%s = %s`, or give --weights",
+                       key, is_conv ? "he" : "1");
 }
 
 // Refuses constant initial weights that keep channels identical or a ReLU dead. A last layer or residual branch may
@@ -201,9 +228,7 @@ static bool check_initial_values(const Net *net, const Downstream *downstream, E
         const bool is_relu = kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6;
         const Layer *zeroing = is_relu && layer->needs_gradient ? find_zeroing_layer(net, layer) : NULL;
         if (zeroing)
-            return fail_config(error, zeroing->section, layer_is(zeroing, TRAIT_CONVOLUTION) ? "init" : "gamma_init",
-                               "starts at 0 before a ReLU, which then passes no gradient; use `%s`, or give --weights",
-                               layer_is(zeroing, TRAIT_CONVOLUTION) ? "init = he" : "gamma_init = 1");
+            return refuse_dead_relu(zeroing, error);
     }
     return true;
 }
