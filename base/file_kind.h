@@ -44,7 +44,7 @@
     X(KIND_PARQUET, "a Parquet table", "save its records as IDX or image files")                                     \
     X(KIND_PICKLE, "a Python pickle", STATE_DICT ", and records as IDX or image files")                              \
     X(KIND_TORCH, "a PyTorch .pt file", STATE_DICT)                                                                  \
-    X(KIND_ONNX, "an ONNX model", "give -w the checkpoint that it was exported from")                                \
+    X(KIND_ONNX, "an ONNX model", "make a config and weights of it with `ctrain import`")                            \
     X(KIND_SAFETENSORS, "a checkpoint or other safetensors file", WEIGHTS)                                           \
     X(KIND_CAFFE_MODEL, "a .caffemodel", WEIGHTS)                                                                    \
     X(KIND_CAFFE_STATE, "a Caffe solver state",                                                                      \

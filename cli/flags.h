@@ -61,6 +61,7 @@ typedef struct {
     const char *mean;   // pack
     const char *root;   // pack
     const char *format; // export
+    Shape shape;        // import
     bool self_test;     // devices
 } Flags;
 

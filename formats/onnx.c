@@ -1,24 +1,8 @@
 #include "formats/onnx.h"
 
-enum { IR_VERSION = 7, OPERATOR_SET = 13, DATA_FLOAT = 1, DATA_INT64 = 7 };
-enum { KIND_FLOAT = 1, KIND_INTEGER = 2, KIND_TEXT = 3, KIND_INTEGERS = 7 };
+#include "formats/onnx_fields.h"
 
-// Field numbers, by message.
-enum { MODEL_IR_VERSION = 1, MODEL_PRODUCER = 2, MODEL_GRAPH = 7, MODEL_OPERATOR_SET = 8, MODEL_METADATA = 14 };
-enum { SET_VERSION = 2, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
-enum { GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12 };
-enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OPERATION = 4, NODE_ATTRIBUTE = 5 };
-enum {
-    ATTRIBUTE_NAME = 1,
-    ATTRIBUTE_FLOAT = 2,
-    ATTRIBUTE_INTEGER = 3,
-    ATTRIBUTE_TEXT = 4,
-    ATTRIBUTE_INTEGERS = 8,
-    ATTRIBUTE_KIND = 20
-};
-enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW_DATA = 9 };
-enum { VALUE_NAME = 1, VALUE_TYPE = 2, TYPE_TENSOR = 1, TYPE_ELEMENT = 1, TYPE_SHAPE = 2 };
-enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
+enum { IR_VERSION = 7, OPERATOR_SET = 13 };
 
 void onnx_put_metadata(ProtoWriter *writer, const char *key, const char *value) {
     const size_t entry = proto_begin(writer, MODEL_METADATA);
@@ -105,25 +89,25 @@ static size_t begin_attribute(ProtoWriter *writer, const char *name, int kind) {
 }
 
 void onnx_node_text(ProtoWriter *writer, const char *name, const char *text) {
-    const size_t attribute = begin_attribute(writer, name, KIND_TEXT);
+    const size_t attribute = begin_attribute(writer, name, HOLDS_TEXT);
     proto_put_string(writer, ATTRIBUTE_TEXT, text);
     proto_end(writer, attribute);
 }
 
 void onnx_node_float(ProtoWriter *writer, const char *name, float value) {
-    const size_t attribute = begin_attribute(writer, name, KIND_FLOAT);
+    const size_t attribute = begin_attribute(writer, name, HOLDS_FLOAT);
     proto_put_float(writer, ATTRIBUTE_FLOAT, value);
     proto_end(writer, attribute);
 }
 
 void onnx_node_integer(ProtoWriter *writer, const char *name, int64_t value) {
-    const size_t attribute = begin_attribute(writer, name, KIND_INTEGER);
+    const size_t attribute = begin_attribute(writer, name, HOLDS_INTEGER);
     proto_put_integer(writer, ATTRIBUTE_INTEGER, value);
     proto_end(writer, attribute);
 }
 
 void onnx_node_integers(ProtoWriter *writer, const char *name, size_t count, const int64_t *values) {
-    const size_t attribute = begin_attribute(writer, name, KIND_INTEGERS);
+    const size_t attribute = begin_attribute(writer, name, HOLDS_INTEGERS);
     for (size_t i = 0; i < count; i++)
         proto_put_integer(writer, ATTRIBUTE_INTEGERS, values[i]);
     proto_end(writer, attribute);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,12 +12,9 @@
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
 
-static const struct {
-    const char *name;
-    size_t bytes;
-} DTYPES[DTYPE_OTHER] = {
-    [DTYPE_F32] = {"F32", 4}, [DTYPE_F16] = {"F16", 2}, [DTYPE_BF16] = {"BF16", 2}, [DTYPE_F64] = {"F64", 8},
-    [DTYPE_I64] = {"I64", 8}, [DTYPE_I32] = {"I32", 4}, [DTYPE_U8] = {"U8", 1},
+static const char *const DTYPE_NAMES[DTYPE_OTHER] = {
+    [DTYPE_F32] = "F32", [DTYPE_F16] = "F16", [DTYPE_BF16] = "BF16", [DTYPE_F64] = "F64",
+    [DTYPE_I64] = "I64", [DTYPE_I32] = "I32", [DTYPE_U8] = "U8",
 };
 
 bool safetensors_recognise(const void *start, size_t size) {
@@ -61,13 +57,13 @@ static bool parse_tensor(const json_t *entry, uint64_t data_start, SafeTensor *t
         else if (__builtin_mul_overflow(*last, size, last))
             return false;
     }
-    while (tensor->dtype < DTYPE_OTHER && strcmp(dtype, DTYPES[tensor->dtype].name) != 0)
+    while (tensor->dtype < DTYPE_OTHER && strcmp(dtype, DTYPE_NAMES[tensor->dtype]) != 0)
         tensor->dtype++;
     tensor->offset = data_start + begin;
     tensor->bytes = end - begin;
     if (tensor->dtype == DTYPE_OTHER)
         return true;
-    const size_t width = DTYPES[tensor->dtype].bytes;
+    const size_t width = dtype_bytes(tensor->dtype);
     return tensor->bytes % width == 0 && tensor->bytes / width == dims_count(&tensor->dims);
 }
 
@@ -211,37 +207,6 @@ bool safetensors_read_bytes(const Safetensors *file, const SafeTensor *tensor, u
     return read_at(file->stream, tensor->offset + start, bytes, size, error);
 }
 
-static float half_to_float(uint16_t bits) {
-    const int exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-    float size = fraction ? NAN : INFINITY;
-    if (exponent < 0x1f)
-        size = exponent ? ldexpf((float)(fraction + 0x400), exponent - 25) : ldexpf((float)fraction, -24);
-    return bits & 0x8000 ? -size : size;
-}
-
-static float convert(Dtype dtype, const uint8_t *bytes) {
-    union {
-        uint64_t bits;
-        int64_t i64;
-        double f64;
-        float f32;
-    } value = {0};
-    memcpy(&value, bytes, DTYPES[dtype].bytes);
-    switch (dtype) {
-    case DTYPE_F16:
-        return half_to_float((uint16_t)value.bits);
-    case DTYPE_BF16:
-        value.bits <<= 16;
-        return value.f32;
-    case DTYPE_F64:
-        return (float)value.f64;
-    case DTYPE_I32:
-        return (float)(int32_t)value.bits;
-    default:
-        return (float)value.i64;
-    }
-}
-
 bool safetensors_read_floats(const Safetensors *file, const SafeTensor *tensor, float *values, Error *error) {
     if (tensor->dtype == DTYPE_OTHER)
         return fail_input(error, "tensor %s has a dtype that ctrain does not read; save it as F32", tensor->name);
@@ -252,8 +217,8 @@ bool safetensors_read_floats(const Safetensors *file, const SafeTensor *tensor, 
         const size_t size = min_size(sizeof piece, tensor->bytes - start);
         if (!safetensors_read_bytes(file, tensor, start, piece, size, error))
             return false;
-        for (size_t at = 0; at < size; at += DTYPES[tensor->dtype].bytes)
-            *values++ = convert(tensor->dtype, piece + at);
+        for (size_t at = 0; at < size; at += dtype_bytes(tensor->dtype))
+            *values++ = (float)dtype_value(tensor->dtype, piece + at);
     }
     return true;
 }
@@ -281,8 +246,8 @@ static bool put_tensors(json_t *header, const SafeTensor *tensors, size_t count,
         json_t *shape = json_array();
         for (size_t i = 0; i < tensor->dims.rank; i++)
             json_array_append_new(shape, json_integer((json_int_t)tensor->dims.sizes[i]));
-        const json_int_t end = offset + (json_int_t)(dims_count(&tensor->dims) * DTYPES[tensor->dtype].bytes);
-        json_t *entry = json_pack("{s:s, s:o, s:[I,I]}", "dtype", DTYPES[tensor->dtype].name, "shape", shape,
+        const json_int_t end = offset + (json_int_t)(dims_count(&tensor->dims) * dtype_bytes(tensor->dtype));
+        json_t *entry = json_pack("{s:s, s:o, s:[I,I]}", "dtype", DTYPE_NAMES[tensor->dtype], "shape", shape,
                                   "data_offsets", offset, end);
         if (!entry)
             return fail_memory(error);

@@ -3,10 +3,9 @@
 
 #include "base/error.h"
 #include "formats/dims.h"
+#include "formats/dtype.h"
 
 #include <stdio.h>
-
-typedef enum { DTYPE_F32, DTYPE_F16, DTYPE_BF16, DTYPE_F64, DTYPE_I64, DTYPE_I32, DTYPE_U8, DTYPE_OTHER } Dtype;
 
 typedef struct {
     const char *name;

@@ -1,6 +1,7 @@
 // ctrain import
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "base/log.h"
 #include "cli/flags.h"
 #include "cli/output_file.h"
 #include "interop/format.h"
@@ -9,6 +10,7 @@
 #include "net/build.h"
 #include "trainer/train_options.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,33 +70,94 @@ static bool may_write_config(const OutputFile *output, const char *text, Error *
 }
 
 // Writes to the target of a symbolic link, and leaves the link in place.
-static bool write_through_link(const char *path, const char *text, Error *error) {
+static bool open_through_link(AtomicFile *file, const char *path, Error *error) {
     char *target = path_resolve(path);
-    const bool ok = target ? file_write(target, text, strlen(text), error) : fail_memory(error);
+    const bool ok = target ? atomic_file_open(file, target, error) : fail_memory(error);
     free(target);
     return ok;
 }
 
+// A damaged model may no longer look like one, and is then known by its name.
+static bool is_onnx(const char *path) {
+    const FileType type = file_type(path);
+    return type.kind == KIND_ONNX ||
+           (path_ends_with(path, onnx_format.ending) && type.kind != KIND_PROTOTXT && type.kind != KIND_LEELA_WEIGHTS);
+}
+
+// NET.safetensors for NET.ini.
+static PathText weights_beside(const char *config) {
+    PathText path;
+    const size_t length = strlen(config) - (path_ends_with(config, ".ini") ? strlen(".ini") : 0);
+    snprintf(path.text, sizeof path.text, "%.*s.safetensors", (int)min_size(length, PATH_MAX), config);
+    return path;
+}
+
+// Fills `weights`, unless the config is only printed.
+static char *import_onnx(const Flags *flags, const OutputFile *output, AtomicFile *weights, Error *error) {
+    const char *path = flags->arguments.items[0];
+    if (flags->out && !(output_file_spares(output, path, error) && output_file_check(output, error) &&
+                        open_through_link(weights, output->path, error)))
+        return NULL;
+    const ImportJob job = {
+        path, fopen(path, "rbe"), flags->shape, flags->out, flags->out ? output->path : NULL, weights->stream};
+    if (!job.model && !fail_file(error, path, "open", errno))
+        return NULL;
+    char *text = onnx_format.import_model(&job, error);
+    fclose(job.model);
+    if (text && verify(text, error))
+        return text;
+    error_prefix(error, "%s", path);
+    if (error->status == STATUS_INPUT)
+        (void)fail_file_kind(error, path, KINDS(KIND_ONNX), "an ONNX model");
+    free(text);
+    return NULL;
+}
+
+// Both files are complete before either gets its name.
+static bool write_outputs(const OutputFile *config, const char *text, const OutputFile *beside, AtomicFile *weights,
+                          Error *error) {
+    AtomicFile file = {0};
+    const bool has_weights = weights->stream;
+    const bool done = may_write_config(config, text, error) && open_through_link(&file, config->path, error) &&
+                      (fputs(text, file.stream) >= 0 || fail_file(error, config->path, "write", errno)) &&
+                      (!has_weights || atomic_file_commit(weights, error));
+    if (done && has_weights)
+        output_file_announce(beside);
+    if (done && atomic_file_commit(&file, error)) {
+        output_file_announce(config);
+        return true;
+    }
+    atomic_file_abandon(&file);
+    return false;
+}
+
 static bool command_import(const Flags *flags, Error *error) {
     const char *path = flags->arguments.items[0];
-    const OutputFile output = {flags->out, "import", flags->force};
-    char *text = !flags->out || output_file_spares(&output, path, error) ? import_file(path, flags->out, error) : NULL;
-    if (!text)
+    const bool onnx = is_onnx(path);
+    const PathText weights_path = weights_beside(flags->out ? flags->out : "");
+    const OutputFile config = {flags->out, "import", flags->force},
+                     beside = {weights_path.text, "import", flags->force};
+    if (flags->shape.c && !onnx)
+        return fail_input(error, "%s: --shape is only for an ONNX model; leave it out, and edit `shape` in the config",
+                          path);
+    if (flags->out && !output_file_spares(&config, path, error))
         return false;
-    const bool done =
-        !flags->out || (may_write_config(&output, text, error) && write_through_link(flags->out, text, error));
-    if (!flags->out)
+    AtomicFile weights = {0};
+    char *text = onnx ? import_onnx(flags, &beside, &weights, error) : import_file(path, flags->out, error);
+    const bool done = text && (!flags->out || write_outputs(&config, text, &beside, &weights, error));
+    if (done && !flags->out)
         fputs(text, stdout);
-    else if (done)
-        output_file_announce(&output);
+    if (done && !flags->out && onnx)
+        log_warning("the weights were not written; add -o NET.ini to get NET.safetensors beside the config");
+    atomic_file_abandon(&weights);
     free(text);
     return done;
 }
 
 const Command import_command = {.name = "import",
                                 .usage = "FILE [-o NET.ini]",
-                                .summary = "Make a config from a Caffe prototxt or Leela Zero weights",
-                                .flags = "out force",
+                                .summary = "Make a config from an ONNX model, a Caffe prototxt or Leela Zero weights",
+                                .flags = "out force shape",
                                 .run = command_import,
                                 .min_arguments = 1,
                                 .max_arguments = 1,

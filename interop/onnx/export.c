@@ -4,6 +4,7 @@
 #include "data/description.h"
 #include "interop/format.h"
 #include "interop/onnx/formula.h"
+#include "interop/onnx/import.h"
 
 #include <stdlib.h>
 
@@ -150,4 +151,4 @@ static bool export(const Model *model, const char *path, Error *error) {
     return done;
 }
 
-const InteropFormat onnx_format = {"onnx", ".onnx", true, .export = export};
+const InteropFormat onnx_format = {"onnx", ".onnx", true, .import_model = onnx_import, .export = export};

@@ -1,0 +1,220 @@
+// Convolutions and pools. One over a sequence, [N, C, L], works on an image of one row.
+#include "interop/onnx/arithmetic.h"
+#include "interop/onnx/operators.h"
+#include "net/builder.h"
+
+typedef struct {
+    Draft *input;
+    size_t rank; // of the graph's tensors
+    Pair kernel, stride, dilation;
+    size_t pad[SIDE_COUNT];
+    bool ceil, sized;
+} Window;
+
+static bool take_sizes(Importer *importer, const char *name, size_t count, size_t least, size_t *sizes) {
+    const Integers stated = node_integers(importer, name, NO_INPUT);
+    for (size_t i = 0; i < count; i++)
+        if (stated.count && (stated.count != count || stated.items[i] < (int64_t)least || stated.items[i] > MAX_SIDE))
+            return importer_refuse(importer, "its `%s` are not %zu numbers of %zu to %d", name, count, least, MAX_SIDE);
+        else
+            sizes[i] = stated.count ? (size_t)stated.items[i] : least;
+    return !importer->failed;
+}
+
+static Pair pair_attribute(Importer *importer, const char *name, size_t rank) {
+    size_t sizes[] = {1, 1};
+    take_sizes(importer, name, rank - 2, 1, &sizes[4 - rank]);
+    return (Pair){sizes[0], sizes[1]};
+}
+
+static Pair span_of(const Window *window) {
+    return (Pair){(window->kernel.h - 1) * window->dilation.h + 1, (window->kernel.w - 1) * window->dilation.w + 1};
+}
+
+// TensorFlow's rule: as little as gives ceil(size / stride) outputs.
+static void pad_same(size_t size, size_t span, size_t stride, bool upper, size_t *before, size_t *after) {
+    const size_t total = max_size((divide_up(size, stride) - 1) * stride + span, size) - size;
+    *before = upper ? total / 2 : total - total / 2;
+    *after = total - *before;
+}
+
+static void take_padding(Importer *importer, Window *window) {
+    size_t *pad = window->pad, stated[SIDE_COUNT] = {0};
+    const char *rule = node_text(importer, "auto_pad");
+    if (strncmp(rule, "SAME", strlen("SAME")) == 0) {
+        const bool upper = strcmp(rule, "SAME_LOWER") != 0;
+        const Pair span = span_of(window);
+        pad_same(window->input->shape.h, span.h, window->stride.h, upper, &pad[SIDE_TOP], &pad[SIDE_BOTTOM]);
+        pad_same(window->input->shape.w, span.w, window->stride.w, upper, &pad[SIDE_LEFT], &pad[SIDE_RIGHT]);
+        window->sized = window->stride.h * window->stride.w > 1;
+    } else if (take_sizes(importer, "pads", 2 * (window->rank - 2), 0, stated))
+        memcpy(pad, window->rank == 4 ? stated : (size_t[SIDE_COUNT]){0, stated[0], 0, stated[1]}, sizeof stated);
+}
+
+// A convolution's kernel is that of its weights; a pool gives none.
+static bool take_window(Importer *importer, const Constant *weights, Window *window) {
+    const View *view = node_view(importer, 0);
+    const size_t rank = view ? view->dims.rank : 0;
+    if (rank != 3 && rank != 4)
+        return importer_refuse(
+            importer, "works on a tensor with %zu axes; ctrain has windows only over images and sequences", rank);
+    if (view->dims.sizes[0] != 1)
+        return importer_refuse(importer, "takes parts of a sample as a batch, which ctrain cannot do");
+    if (weights && (weights->dims.rank != rank || constant_count(weights) == 0))
+        return importer_refuse(importer, "its weights of %s do not suit its input", dims_format(&weights->dims).text);
+    const Placement placement = placement_image(rank);
+    *window = (Window){view_place(importer, view, &placement),
+                       rank,
+                       weights ? (Pair){rank == 4 ? weights->dims.sizes[2] : 1, weights->dims.sizes[rank - 1]}
+                               : pair_attribute(importer, "kernel_shape", rank),
+                       pair_attribute(importer, "strides", rank),
+                       pair_attribute(importer, "dilations", rank),
+                       .ceil = node_integer(importer, "ceil_mode", 0)};
+    if (!importer->failed)
+        take_padding(importer, window);
+    return !importer->failed;
+}
+
+// Takes in a PAD before it, if that has a value of `low` to `high` and leaves each side below `limit`.
+static bool absorb_padding(Window *window, double low, double high, Pair limit) {
+    const Draft *pad = window->input;
+    if (pad->kind != DRAFT_PAD || pad->pad_mode || pad->pad_value < low || pad->pad_value > high || window->ceil)
+        return false;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        if (window->pad[side] + pad->sides[side] >= (side == SIDE_TOP || side == SIDE_BOTTOM ? limit.h : limit.w))
+            return false;
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        window->pad[side] += pad->sides[side];
+    window->sized |= pad->sized;
+    window->input = pad->inputs[0];
+    return true;
+}
+
+static bool is_padded(const Window *window) {
+    return window->pad[SIDE_TOP] || window->pad[SIDE_LEFT] || window->pad[SIDE_BOTTOM] || window->pad[SIDE_RIGHT];
+}
+
+// A last window that would start beyond the image does not count.
+static size_t output_side(size_t size, size_t span, size_t stride, size_t before, size_t after, bool ceil) {
+    const size_t reach = size + before + after + (ceil ? stride - 1 : 0);
+    const size_t windows = reach < span ? 0 : (reach - span) / stride + 1;
+    return ceil && windows && (windows - 1) * stride >= size + before ? windows - 1 : windows;
+}
+
+static Draft *new_windowed(Importer *importer, DraftKind kind, const Window *window, size_t channels) {
+    const Shape in = window->input->shape;
+    const Pair span = span_of(window);
+    const size_t *pad = window->pad;
+    const Shape out = {channels,
+                       output_side(in.h, span.h, window->stride.h, pad[SIDE_TOP], pad[SIDE_BOTTOM], window->ceil),
+                       output_side(in.w, span.w, window->stride.w, pad[SIDE_LEFT], pad[SIDE_RIGHT], window->ceil)};
+    Draft *layer = draft_new(importer, kind, window->input, out);
+    if (kind == DRAFT_CONV)
+        layer = draft_key(importer, layer, "filters = %zu", channels);
+    layer = draft_key(importer, layer, "kernel = %s", key_pair(window->kernel).text);
+    if (!pair_equal(window->stride, kind == DRAFT_CONV ? (Pair){1, 1} : window->kernel))
+        layer = draft_key(importer, layer, "stride = %s", key_pair(window->stride).text);
+    if (is_padded(window))
+        layer = draft_key(importer, layer, "pad = %s", key_sides(pad).text);
+    if (layer)
+        layer->sized = window->sized;
+    return layer;
+}
+
+static void give_image(Importer *importer, const Window *window, Draft *layer) {
+    if (!layer)
+        return;
+    const Shape shape = layer->shape;
+    const Placement placement = placement_image(window->rank);
+    node_give_view(importer, view_of(importer, layer,
+                                     window->rank == 4 ? (Dims){4, {1, shape.c, shape.h, shape.w}}
+                                                       : (Dims){3, {1, shape.c, shape.w}},
+                                     &placement));
+}
+
+static Draft *standardise(Importer *importer, Draft *conv, const Standardisation *standardisation) {
+    const Constant *gain = standardisation->gain;
+    conv = draft_key(importer, conv, "standardize = true\nstandardize_epsilon = %s",
+                     key_number(standardisation->epsilon).text);
+    if (!conv || !gain)
+        return conv;
+    conv->tensors[DRAFT_GAIN] =
+        constant_reshape(importer, gain->unscaled ? gain->unscaled : gain, (Dims){1, {conv->shape.c}});
+    return draft_key(importer, conv, "gain_factor = %s", key_number(gain->unscaled ? gain->factor : 1).text);
+}
+
+static void read_conv(Importer *importer, int variant) {
+    (void)variant;
+    const Constant *weights = node_constant(importer, 1), *bias = node_optional_constant(importer, 2);
+    Window window;
+    if (!weights || !take_window(importer, weights, &window))
+        return;
+    const size_t filters = weights->dims.sizes[0], groups = (size_t)node_integer(importer, "group", 1),
+                 channels = window.input->shape.c;
+    if (!groups || channels % groups || channels / groups != weights->dims.sizes[1] ||
+        (bias && constant_count(bias) != filters) ||
+        (weights->standardisation && weights->standardisation->filters != filters)) {
+        importer_refuse(importer, "its weights of %s do not suit its bias or its %zu input channels",
+                        dims_format(&weights->dims).text, channels);
+        return;
+    }
+    absorb_padding(&window, 0, 0, (Pair){MAX_SIDE, MAX_SIDE});
+    Draft *conv = new_windowed(importer, DRAFT_CONV, &window, filters);
+    if (!pair_equal(span_of(&window), window.kernel))
+        conv = draft_key(importer, conv, "dilation = %s", key_pair(window.dilation).text);
+    if (groups > 1)
+        conv = draft_key(importer, conv, "groups = %zu", groups);
+    if (weights->standardisation)
+        conv = standardise(importer, conv, weights->standardisation);
+    if (!conv)
+        return;
+    conv->fixed = weights->literal;
+    conv->tensors[DRAFT_WEIGHT] =
+        constant_reshape(importer, weights, (Dims){4, {filters, channels / groups, window.kernel.h, window.kernel.w}});
+    if (bias && !(bias->literal && constant_is_all(importer, bias, 0)))
+        conv->tensors[DRAFT_BIAS] = constant_reshape(importer, bias, (Dims){1, {filters}});
+    give_image(importer, &window, conv);
+}
+
+static void read_pool(Importer *importer, int kind) {
+    Window window;
+    if (!take_window(importer, NULL, &window))
+        return;
+    if (!pair_equal(span_of(&window), window.kernel))
+        importer_refuse(importer, "ctrain's pools have no dilation");
+    bool counts_padding = node_integer(importer, "count_include_pad", 0) || !is_padded(&window);
+    if (kind == DRAFT_MAX_POOL)
+        absorb_padding(&window, -MAX_REAL, -MAX_REAL / 4, window.kernel);
+    else if (counts_padding)
+        absorb_padding(&window, 0, 0, window.kernel);
+    const Shape in = window.input->shape;
+    Draft *pool;
+    if (window.kernel.h * window.kernel.w * window.stride.h * window.stride.w == 1 && !is_padded(&window))
+        pool = window.input;
+    else if (importer->size_is_fixed && !is_padded(&window) && pair_equal(window.kernel, (Pair){in.h, in.w}) &&
+             !window.ceil)
+        pool = draft_global_pool(importer, kind, window.input);
+    else {
+        pool = new_windowed(importer, kind, &window, in.c);
+        pool = window.ceil ? draft_key(importer, pool, "rounding = ceil") : pool;
+        pool = kind == DRAFT_AVG_POOL && !counts_padding ? draft_key(importer, pool, "count_padding = false") : pool;
+    }
+    give_image(importer, &window, pool);
+}
+
+static void read_global_pool(Importer *importer, int reduction) {
+    const View *view = node_view(importer, 0);
+    if (view && view->dims.rank < 3)
+        importer_refuse(importer, "its input has no pixels");
+    else if (view)
+        node_give_view(importer, view_reduce(importer, view, axes_from(2, view->dims.rank), reduction));
+}
+
+const Operator window_operators[] = {
+    {"Conv", .read = read_conv},
+    {"MaxPool", .read = read_pool, .variant = DRAFT_MAX_POOL},
+    {"AveragePool", .read = read_pool, .variant = DRAFT_AVG_POOL},
+    {"GlobalMaxPool", .read = read_global_pool, .variant = REDUCE_MAX},
+    {"GlobalAveragePool", .read = read_global_pool, .variant = REDUCE_MEAN},
+    {0},
+};
