@@ -187,6 +187,8 @@ static bool scan_sizes(const char *text, size_t *sizes, size_t count) {
     for (size_t i = 0; i < count; i++) {
         bool negative = false;
         uint64_t size = 0;
+        if (i > 0 && *text != ',' && !strchr(BLANKS, text[-1]))
+            return false;
         text += i > 0 && *text == ',';
         if (!scan_whole(&text, &negative, &size) || negative || size > TENSOR_MAX_ELEMENTS)
             return false;
@@ -248,7 +250,7 @@ static bool parse_list(const Option *option, const char *text, NumberList *list,
                           "point, no thousands marks, and \", \" between numbers",
                           text);
     *list = (NumberList){text, 0};
-    for (const char *rest = text; *rest; list->count++) {
+    for (const char *rest = text; *rest || !list->count; list->count++) {
         double value = 0;
         if (!scan_item(&rest, &value))
             return fail_unreadable(text, "a list of numbers", "write it like 0.5, 1, 20", error);

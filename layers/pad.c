@@ -103,13 +103,14 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], input_gradient(step, layer, dy), false);
 }
 
+// ONNX Runtime folds a Pad of 0 into a pooling after it, where padding has another meaning. It leaves one of -0 alone.
 static void onnx_pad(const Layer *layer, FILE *formula) {
     const PadShape *s = layer->settings;
     const size_t top = (size_t)s->top, left = (size_t)s->left;
     fprintf(formula, "Pad(x, [0, 0, %zu, %zu, 0, 0, %zu, %zu]", top, left, s->out.h - s->in.h - top,
             s->out.w - s->in.w - left);
-    if (s->value != 0)
-        fprintf(formula, ", %.9e", s->value);
+    if (s->mode == PAD_CONSTANT)
+        fprintf(formula, ", %.9e", s->value == 0 ? -0.0 : s->value);
     fprintf(formula, ", mode=%s)", mode_words[s->mode]);
 }
 

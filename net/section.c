@@ -25,7 +25,7 @@ static const Option activation_options[] = {
     {"slope", OPTION_REAL, offsetof(ActivationOptions, slope), "0.01", 0, MAX_REAL,
      .help = "The factor of `leaky_relu` on negative values. For `prelu` it is the initial one, by default 0.25."},
     {"alpha", OPTION_REAL, offsetof(ActivationOptions, alpha), "1", 0, MAX_REAL,
-     .help = "The factor of `elu` on negative values. In an `lrn` section the key is that layer's, and this is 1."},
+     .help = "The factor of `elu` on negative values. It is 1 in an `lrn` section, whose own key has this name."},
     {0},
 };
 

@@ -98,7 +98,7 @@ def make_comparable(config: Config, batch_size: int, steps: int) -> None:
     previous = "data"
     for layer in layers:
         layer.setdefault("input", previous)
-        if layer["type"] == "dropout":
+        if layer["type"] in ("dropout", "drop_path"):
             layer["rate"] = "0"
         if layer["type"] not in HEADS:
             previous = layer.name
@@ -113,7 +113,8 @@ def make_comparable(config: Config, batch_size: int, steps: int) -> None:
 
 def train_twin(config: Config, start: Tensors, samples: Tensors, dtype: torch.dtype) -> Tensors:
     twin = Twin(config).to(dtype)
-    twin.load_state_dict(start, strict=False)
+    for name, value in twin.tensors().items():
+        value.copy_(start[name])
     optimizer = optimizer_for(twin, config)
     batch_size, clip_norm = int(config["train"]["batch_size"]), config["train"].getfloat("clip_norm", 0.0)
     for first in range(0, len(samples["data"]), batch_size):
@@ -129,7 +130,7 @@ def train_twin(config: Config, start: Tensors, samples: Tensors, dtype: torch.dt
         if clip_norm:
             torch.nn.utils.clip_grad_norm_(twin.parameters(), clip_norm)
         optimizer.step()
-    return twin.state_dict()
+    return twin.tensors()
 
 
 def train_ctrain(config: Config, start: Tensors, samples: Tensors, command: Sequence[str]) -> Tensors:
@@ -162,7 +163,7 @@ def worst_errors(
     make_comparable(config, batch_size, steps)
     twin = Twin(config)
     samples = twin.random_batch(batch_size * steps)
-    start = {name: value for name, value in twin.state_dict().items() if value.is_floating_point()}
+    start = twin.tensors()
     exact = train_twin(config, start, samples, torch.float64)
     ours = train_ctrain(config, start, samples, [ctrain, "--quiet", "--precision", "fp32", *flags])
     theirs = train_twin(config, start, samples, torch.float32)

@@ -1,12 +1,13 @@
 """Build the PyTorch twin of a ctrain INI file, for comparing speed and results.
 
-The twin's state_dict has the names and shapes of a ctrain checkpoint. It knows the keys that shape a net, not those
-for start values, multipliers, schedules or data.
+`Twin.tensors` has the names and shapes of a ctrain checkpoint. The twin knows the keys that shape a net, not those
+for random start values, multipliers, schedules or data.
 """
 
 import configparser
+import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
 LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss", "huber_loss"}
-ACTIVATIONS: dict[str, type[nn.Module]] = {
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
     "tanh": nn.Tanh,
@@ -31,6 +32,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "hard_swish": nn.Hardswish,
     "mish": nn.Mish,
     "elu": nn.ELU,
+    "gelu_tanh": lambda: nn.GELU("tanh"),
 }
 
 
@@ -51,16 +53,40 @@ def pair(text: str) -> Pair:
     return sides[0], sides[-1]
 
 
-def padding(section: Section, kernel: Pair, dilation: Pair = (1, 1)) -> Pair:
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in text.replace(",", " ").split()]
+
+
+def sides(text: str) -> tuple[Pair, Pair]:
+    """`1`, `1x2` or `0, 0, 1, 1`, as (top, left) and (bottom, right)."""
+    if "x" in text or len(numbers(text)) == 1:
+        return pair(text), pair(text)
+    top, left, bottom, right = map(int, numbers(text))
+    return (top, left), (bottom, right)
+
+
+def margins(start: Pair, end: Pair) -> list[int]:
+    """In the order of `functional.pad`."""
+    return [start[1], end[1], start[0], end[0]]
+
+
+def padding(section: Section, kernel: Pair, dilation: Pair = (1, 1)) -> tuple[Pair, Pair]:
     if section.get("pad") == "same":
-        return dilation[0] * (kernel[0] - 1) // 2, dilation[1] * (kernel[1] - 1) // 2
-    return pair(section.get("pad", "0"))
+        half = dilation[0] * (kernel[0] - 1) // 2, dilation[1] * (kernel[1] - 1) // 2
+        return half, half
+    return sides(section.get("pad", "0"))
 
 
 def activation(name: str, section: Section, inplace: bool) -> nn.Module:
     if name == "leaky_relu":
         return nn.LeakyReLU(section.getfloat("slope", 0.01), inplace)
+    if name == "elu" and section["type"] != "lrn":
+        return nn.ELU(section.getfloat("alpha", 1.0))
     return nn.ReLU(inplace) if name == "relu" else (ACTIVATIONS | {"none": nn.Identity})[name]()
+
+
+def prelu(section: Section, channels: int) -> nn.Module:
+    return nn.PReLU(channels, section.getfloat("slope", 0.25))
 
 
 def batch_norm(section: Section, channels: int, flat: bool = False) -> nn.Module:
@@ -79,20 +105,22 @@ class Conv(nn.Conv2d):
     def __init__(self, section: Section, channels: int) -> None:
         kernel, dilation = pair(section["kernel"]), pair(section.get("dilation", "1"))
         normalised = section.getboolean("batch_norm", False)
+        start, end = padding(section, kernel, dilation)
         super().__init__(
             channels,
             int(section["filters"]),
             kernel,
             stride=pair(section.get("stride", "1")),
-            padding=padding(section, kernel, dilation),
+            padding=start if start == end else 0,
             dilation=dilation,
             groups=section.getint("groups", 1),
             bias=section.getboolean("bias", not normalised),
         )
+        self.margins = [] if start == end else margins(start, end)
         self.bn: Callable[[Tensor], Tensor] = batch_norm(section, self.out_channels) if normalised else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.bn(super().forward(x))
+        return self.bn(super().forward(functional.pad(x, self.margins) if self.margins else x))
 
 
 class Dense(nn.Linear):
@@ -119,7 +147,10 @@ class Block(nn.Module):
         if stride != 1 or channels != self.width:
             shortcut = nn.Conv2d(channels, self.width, 1, stride, bias=False)
             self.downsample = nn.Sequential(shortcut, batch_norm(section, self.width))
-        self.activation = activation(section.get("block_activation", "relu"), section, inplace=True)
+        kind = section.get("block_activation", "relu")
+        for i, (width, _, _) in enumerate(convs, 1):
+            layer = prelu(section, width) if kind == "prelu" else activation(kind, section, inplace=True)
+            self.add_module("relu" if i == self.depth else f"relu{i}", layer)
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
@@ -127,7 +158,7 @@ class Block(nn.Module):
             y = getattr(self, f"bn{i}")(getattr(self, f"conv{i}")(y))
             if i == self.depth:
                 y += self.downsample(x)
-            y = self.activation(y)
+            y = getattr(self, "relu" if i == self.depth else f"relu{i}")(y)
         return y
 
 
@@ -140,8 +171,125 @@ class Apply(nn.Module):
         return self.function(*inputs)
 
 
+def as_map(x: Tensor) -> Tensor:
+    return x if x.dim() == 4 else x[:, :, None, None]
+
+
+def same_rank(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    return inputs if all(x.dim() == 2 for x in inputs) else [as_map(x) for x in inputs]
+
+
+def along_channels(values: Tensor, x: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (x.dim() - 2))
+
+
+class Affine(nn.Module):
+    """Has the `weight` and `bias` that the key `affine` asks for."""
+
+    weight: Tensor | None
+    bias: Tensor | None
+
+    def __init__(self, section: Section, count: int, factor: str, shift: str) -> None:
+        super().__init__()
+        constant = not section.getboolean("learn", True)
+        stored = not constant or len(numbers(factor) + numbers(shift)) > 2
+        for name, part, initial in (("weight", "scale", factor), ("bias", "shift", shift)):
+            values = torch.tensor(numbers(initial)).expand(count).clone()
+            if section.get("affine", "both") not in ("both", part):
+                self.register_parameter(name, None)
+            elif constant:
+                self.register_buffer(name, values, persistent=stored)
+            else:
+                self.register_parameter(name, nn.Parameter(values))
+
+
+class Scale(Affine):
+    def __init__(self, section: Section, channels: int) -> None:
+        count = 1 if section.getboolean("shared", False) else channels
+        super().__init__(section, count, section.get("factor", "1"), section.get("shift", "0"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight is not None:
+            x = x * along_channels(self.weight, x)
+        return x if self.bias is None else x + along_channels(self.bias, x)
+
+
+class SampleNorm(Affine):
+    """A group, instance or layer norm."""
+
+    def __init__(self, section: Section, channels: int) -> None:
+        super().__init__(section, channels, section.get("gamma_init", "1"), section.get("bias_init", "0"))
+        self.per_pixel = section["type"] == "layer_norm"
+        self.groups, self.epsilon = section.getint("groups", channels), section.getfloat("epsilon", 1e-5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.per_pixel:
+            y = functional.layer_norm(x.movedim(1, -1), [x.shape[1]], self.weight, self.bias, self.epsilon)
+            return y.movedim(-1, 1)
+        weight = x.new_ones(x.shape[1]) if self.weight is None else self.weight  # its backward pass needs one
+        return functional.group_norm(x, self.groups, weight, self.bias, self.epsilon)
+
+
+class DropPath(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return x
+        return x * super().forward(x.new_ones(len(x), *[1] * (x.dim() - 1)))
+
+
+def combination(section: Section) -> nn.Module:
+    operation: Callable[[Tensor, Tensor], Tensor] = getattr(torch, section["type"].replace("max", "maximum"))
+    factors = numbers(section.get("factors", ""))
+
+    def combine(*inputs: Tensor) -> Tensor:
+        terms = [factor * x for factor, x in zip(factors, inputs, strict=True)] if factors else inputs
+        return functools.reduce(operation, same_rank(terms))
+
+    return Apply(combine)
+
+
+def power(section: Section) -> nn.Module:
+    factor, shift = section.getfloat("factor", 1.0), section.getfloat("shift", 0.0)
+    exponent = section.getfloat("exponent", 1.0)
+    return Apply(lambda x: (factor * x + shift) ** exponent)
+
+
+def channel_slice(section: Section, channels: int) -> nn.Module:
+    first = section.getint("first", 0)
+    count = section.getint("count", channels - first)
+    return Apply(lambda x: x.narrow(1, first, count))
+
+
+def channel_shuffle(groups: int) -> nn.Module:
+    return Apply(lambda x: x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2))
+
+
+def reshape(section: Section) -> nn.Module:
+    split = [int(size) for size in numbers(section.get("split", "-1"))]
+    order = [1 + int(axis) for axis in numbers(section.get("order", "0"))]
+    shape = [int(side) for side in section.get("shape", "-1").split("x")]
+    return Apply(lambda x: x.reshape(len(x), *split).permute(0, *order).reshape(len(x), *shape))
+
+
+def pad_or_crop(section: Section) -> nn.Module:
+    kind = section["type"]
+    widths = [width if kind == "pad" else -width for width in margins(*sides(section[kind]))]
+    mode = section.get("mode", "constant").replace("edge", "replicate")
+    value = section.getfloat("value", 0.0) if mode == "constant" else None
+    return Apply(lambda x: functional.pad(as_map(x), widths, mode, value))
+
+
+class Stage(nn.Sequential):
+    """Runs its blocks, but not the section's PReLU, which is its child too."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        for block in self:
+            x = block(x) if isinstance(block, Block) else x
+        return x
+
+
 def residual(section: Section, channels: int) -> nn.Module:
-    blocks = nn.Sequential()
+    blocks = Stage()
     for i in range(section.getint("blocks", 1)):
         block = Block(section, channels, section.getint("stride", 1) if i == 0 else 1)
         blocks.append(block)
@@ -152,8 +300,21 @@ def residual(section: Section, channels: int) -> nn.Module:
 def pool(section: Section, shape: torch.Size) -> nn.Module:
     kernel = (shape[2], shape[3]) if section.getboolean("global", False) else pair(section["kernel"])
     stride = pair(section["stride"]) if "stride" in section else kernel
-    kind = nn.MaxPool2d if section["type"] == "max_pool" else nn.AvgPool2d
-    return kind(kernel, stride, padding(section, kernel), ceil_mode=section.get("rounding") == "ceil")
+    (start, end), ceil = padding(section, kernel), section.get("rounding") == "ceil"
+    is_max, counts_padding = section["type"] == "max_pool", section.getboolean("count_padding", True)
+    if start == end and is_max:
+        return nn.MaxPool2d(kernel, stride, start, ceil_mode=ceil)
+    if start == end:
+        return nn.AvgPool2d(kernel, stride, start, ceil, counts_padding)
+    # PyTorch pads evenly, so here the padding becomes part of the input. No window may start in that at the end.
+    rows, columns = (-(-(shape[2 + i] + start[i]) // stride[i]) for i in range(2))
+    windows = (nn.MaxPool2d if is_max else nn.AvgPool2d)(kernel, stride, ceil_mode=ceil)
+
+    def pooled(x: Tensor) -> Tensor:
+        y: Tensor = windows(functional.pad(x, margins(start, end), value=-torch.inf if is_max else 0))
+        return y[:, :, :rows, :columns]
+
+    return Apply(pooled if counts_padding else lambda x: pooled(x) / pooled(torch.ones_like(x)))
 
 
 def lrn(section: Section) -> nn.Module:
@@ -178,8 +339,17 @@ def build_layer(section: Section, shape: torch.Size) -> nn.Module:
         "batch_norm": lambda: batch_norm(section, shape[1], flat=len(shape) == 2),
         "dropout": lambda: nn.Dropout(section.getfloat("rate", 0.5)),
         "softmax": lambda: nn.Softmax(1),
-        "add": lambda: Apply(lambda *xs: sum(xs[1:], xs[0])),
-        "concat": lambda: Apply(lambda *xs: torch.cat(xs, 1)),
+        "drop_path": lambda: DropPath(section.getfloat("rate", 0.1)),
+        "prelu": lambda: prelu(section, 1 if section.getboolean("shared", False) else shape[1]),
+        "scale": lambda: Scale(section, shape[1]),
+        "power": lambda: power(section),
+        "concat": lambda: Apply(lambda *xs: torch.cat(list(same_rank(xs)), 1)),
+        "slice": lambda: channel_slice(section, shape[1]),
+        "channel_shuffle": lambda: channel_shuffle(int(section["groups"])),
+        "reshape": lambda: reshape(section),
+        **dict.fromkeys(("group_norm", "instance_norm", "layer_norm"), lambda: SampleNorm(section, shape[1])),
+        **dict.fromkeys(("add", "mul", "max"), lambda: combination(section)),
+        **dict.fromkeys(("pad", "crop"), lambda: pad_or_crop(section)),
     }
     return builders[kind]()
 
@@ -226,6 +396,7 @@ class Twin(nn.Module):
         super().__init__()
         self.steps: list[tuple[str, list[str], nn.Module]] = []
         self.losses: list[Loss] = []
+        self.bare_names: dict[str, str] = {}  # by PyTorch's own
         probes, previous = {"data": torch.zeros(2, *input_shape(config))}, "data"
         for name in (name for name in config.sections() if name not in SETTINGS):
             section = config[name]
@@ -237,11 +408,25 @@ class Twin(nn.Module):
                 with torch.no_grad():
                     probes[name] = layer(*(probes[source] for source in inputs))
                 self.add_module(name, layer)
-                inplace = section["type"] in ("conv", "dense", "batch_norm")
-                self.steps.append((name, inputs, activation(section.get("activation", "none"), section, inplace)))
+                self.steps.append((name, inputs, self.section_activation(section, probes[name].shape[1])))
+                if section.getboolean("bare_name", False):
+                    self.bare_names[f"{name}.{'weight' if section['affine'] == 'scale' else 'bias'}"] = name
                 previous = name
         self.shapes = {name: torch.Size(probe.shape[1:]) for name, probe in probes.items()}
         self.train()
+
+    def section_activation(self, section: Section, channels: int) -> nn.Module:
+        kind = section.get("activation", "none")
+        if kind != "prelu":
+            return activation(kind, section, inplace=section["type"] in ("conv", "dense", "batch_norm"))
+        layer = prelu(section, channels)
+        getattr(self, section.name).add_module("prelu", layer)
+        return layer
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The state, under the names of a checkpoint. It shares the twin's memory."""
+        state = self.state_dict().items()
+        return {self.bare_names.get(name, name): value for name, value in state if value.is_floating_point()}
 
     def outputs(self, data: Tensor) -> dict[str, Tensor]:
         values = {"data": data}

@@ -9,10 +9,10 @@ test_the_export_is_the_file_that_onnx_runtime_ran() {
   make_idx x 3 3x12x12 3 1
   succeeds "$CTRAIN" export "${EVERY_LAYER[@]}" -o net.onnx
   assert_same net.onnx "$FIXTURE/every_layer.onnx"
-  "$TOOLS/print_outputs" logits,probabilities,pixels,activations test --device cpu --deterministic "${EVERY_LAYER[@]}" >own.json
+  "$TOOLS/print_outputs" "$(jq -r 'keys | join(",")' "$FIXTURE/outputs.json")" test --device cpu --deterministic "${EVERY_LAYER[@]}" >own.json
   jq -s --slurpfile runtime "$FIXTURE/outputs.json" '. as $own | $runtime[0] | to_entries[] | .key as $name |
     [.value, ($own | map(.[$name])) | flatten] | transpose | map(.[0] - .[1] | fabs) | max' own.json >errors.json
-  assert_json errors.json 'length == 4 and max < 1e-4'
+  assert_json errors.json 'length == 10 and max < 1e-4'
 }
 
 test_the_file_that_onnx_runtime_ran_has_every_type() {

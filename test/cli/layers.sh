@@ -53,6 +53,26 @@ test_a_residual_section_has_an_activation_inside_and_one_on_top() {
   assert_json run/metrics.jsonl 'last.loss < 0.1'
 }
 
+test_a_net_of_gates_and_norms_learns_and_resumes() {
+  net_with >net.ini <<<'[stem]|type=conv|filters=8|kernel=3|stride=2|pad=0,0,1,1|activation=prelu
+[norm]|type=group_norm|groups=2|activation=silu|[mean]|type=avg_pool|global=true|[gate]|type=dense|units=8|activation=sigmoid
+[gated]|type=mul|input=norm,gate|[gamma]|type=scale|affine=scale|bare_name=true|factor=0.5|[drop]|type=drop_path
+[sum]|type=add|input=drop,stem|[mixed]|type=channel_shuffle|groups=2|[half]|type=slice|count=4|[flat]|type=reshape
+[last]|type=layer_norm|[fc]|type=dense|units=3|[cross_entropy]|type=softmax_loss'
+  on_cpu train -c net.ini -o whole --deterministic
+  assert_json whole/metrics.jsonl 'last.loss < 0.1'
+  on_cpu train -c net.ini -o parts --deterministic --stop-at 20
+  on_cpu train -c net.ini -o parts --deterministic --resume
+  assert_same <(tensor_bytes whole/last.safetensors) <(tensor_bytes parts/last.safetensors)
+  assert_contains whole/last.safetensors '"gamma":' '"stem.prelu.weight":'
+  local edit
+  for edit in s/pad=0,0,1,1/pad=1,1,0,0/ s/count=4/first=4/ s/type=mul/type=max/ '/channel_shuffle/,/groups/s/=2/=4/' \
+    '/group_norm/,/groups/s/=2/=4/' 's/input=drop,stem/&\nfactors=1, 2/'; do
+    sed "$edit" net.ini >edited.ini
+    fails_with 2 'trained' "$CTRAIN" test -c edited.ini -w whole/last.safetensors --device cpu
+  done
+}
+
 test_only_a_close_name_is_suggested() {
   local layers message
   while IFS=: read -r layers message; do
@@ -60,7 +80,7 @@ test_only_a_close_name_is_suggested() {
     fails_with 2 "$message" "$CTRAIN" check -c net.ini --no-data
   done <<'END'
 [a]|type=upsample:the types are conv, dense, max_pool
-[a]|type=mul:the types are conv
+[a]|type=div:the types are conv
 [a]|type=Flatten:is not needed
 [a]|type=maxpool:did you mean `max_pool`
 [first]|type=relu|[b]|type=relu|input=trunk:name a section above this one

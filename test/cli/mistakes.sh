@@ -60,6 +60,37 @@ test_a_loss_after_an_activation_that_bounds_its_scores() {
   accepted "$SCORES|[shares]|type=softmax|$MSE"
 }
 
+test_layers_between_an_activation_and_a_loss() {
+  local map='[conv]|type=conv|filters=3|kernel=3' pool='[pool]|type=avg_pool|global=true' layer
+  refused '`softmax` of [shares]' "$SCORES|[shares]|type=softmax|[flat]|type=reshape|$XENT"
+  refused '`sigmoid` of [fc]' "[fc]|type=dense|units=6|activation=sigmoid|[half]|type=slice|count=3|$XENT"
+  accepted "$map|activation=relu|$pool|[flat]|type=reshape|$XENT"
+  accepted "$SCORES|activation=prelu|$XENT"
+  for layer in scale 'scale|learn=false|factor=30' layer_norm batch_norm 'mul|input=fc,fc'; do
+    accepted "$SCORES|activation=tanh|[last]|type=$layer|$XENT"
+  done
+  set_targets '-2 1 1' '1 -2 -2'
+  refused 'yields only -1 to' "$SCORES|activation=elu|$MSE"
+  accepted "$SCORES|activation=elu|alpha=2|$MSE"
+}
+
+test_a_norm_over_one_value_of_a_record() {
+  refused 'each value of its 3x1x1 input by itself' "$SCORES|[norm]|type=instance_norm|$XENT"
+  refused 'each value of its 1x8x8 input by itself' "[norm]|type=layer_norm|$SCORES|$XENT"
+  accepted "[norm]|type=instance_norm|$SCORES|[last]|type=group_norm|groups=1|$XENT" --batch-size 1
+}
+
+test_factors_that_start_at_zero() {
+  local hidden='[hidden]|type=dense|units=4'
+  refused 'use `factor = 1`' "$hidden|[gamma]|type=scale|factor=0|activation=relu|$SCORES|$XENT"
+  refused 'use `gamma_init = 1`' "$hidden|[norm]|type=layer_norm|gamma_init=0|activation=relu|$SCORES|$XENT"
+  refused 'use `init = he`' "$hidden|init=constant|[norm]|type=layer_norm|activation=relu|$SCORES|$XENT"
+  accepted "$hidden|[gamma]|type=scale|factor=0|[sum]|type=add|input=gamma,hidden|activation=relu|$SCORES|$XENT"
+  accepted "$hidden|[gamma]|type=scale|factor=0, 1, 2, 3|activation=relu|$SCORES|$XENT"
+  accepted "$hidden|activation=prelu|slope=0|[relu]|type=relu|$SCORES|$XENT"
+  accepted "$hidden|init=constant|init_mean=1|[apart]|type=scale|factor=1, 2, 3, 4|$SCORES|init=constant|$XENT"
+}
+
 test_a_map_is_not_taken_for_more_classes() {
   refused 'the 3x2x2 map of [conv] as 12 classes, but the labels are 0 to 2' "[conv]|type=conv|filters=3|kernel=7|$XENT"
   refused 'the 1x4x4 map' "[conv]|type=conv|filters=1|kernel=5|$BCE"

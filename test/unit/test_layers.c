@@ -369,6 +369,68 @@ static void identity_start_values_pass_the_input_on(void **state) {
     }
 }
 
+static void keys_give_tensors_their_names_values_and_rates(void **state) {
+    (void)state;
+    static const struct {
+        const char *keys, *tensor;
+        size_t count;
+        float last, lr_mult, decay_mult;
+    } cases[] = {
+        {"scale", "a.weight", 3, 1, 1, 0},
+        {"scale|factor=1, 2, -3|decay_mult=2|lr_mult=3", "a.weight", 3, -3, 3, 2},
+        {"scale|factor=1, 2, 3|shift=4, 5, 6|bias_lr_mult=2", "a.bias", 3, 6, 2, 0},
+        {"scale|shared=true|shift=7", "a.bias", 1, 7, 1, 0},
+        {"scale|learn=false|factor=1, 2, 3|shift=7", "a.bias", 3, 7, 0, 0},
+        {"scale|affine=scale|bare_name=true|factor=1e-6", "a", 3, 1e-6F, 1, 0},
+        {"prelu", "a.weight", 3, 0.25F, 1, 0},
+        {"prelu|shared=true|slope=0.1|decay_mult=1", "a.weight", 1, 0.1F, 1, 1},
+        {"dense|units=2|activation=prelu|lr_mult=2|decay_mult=3", "a.prelu.weight", 2, 0.25F, 2, 0},
+        {"add|input=data,data|activation=prelu|slope=0", "a.prelu.weight", 3, 0, 1, 0},
+        {"layer_norm|gamma_init=0.5", "a.weight", 3, 0.5F, 1, 0},
+        {"group_norm|groups=3|bias_init=2|lr_mult=0", "a.bias", 3, 2, 0, 0},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char text[128];
+        snprintf(text, sizeof text, "[a]|type=%s", cases[i].keys);
+        Rig rig;
+        assert_succeeds(rig_try(&rig, text, (RigOptions){.test_only = true}), &rig.error);
+        plan_initialise(rig.plan, 1);
+        assert_true(rig_tensor(&rig, BLOCK_WEIGHTS, cases[i].tensor)[cases[i].count - 1] == cases[i].last);
+        const NetTensor *tensor = net_find_tensor(&rig.net, cases[i].tensor);
+        assert_int_equal(tensor->count, cases[i].count);
+        assert_true(tensor->lr_mult == cases[i].lr_mult && tensor->decay_mult == cases[i].decay_mult);
+        rig_close(&rig);
+    }
+}
+
+static void alpha_is_the_elus_unless_the_type_has_its_own(void **state) {
+    (void)state;
+    Rig rig;
+    rig_open(&rig, "[a]|type=lrn|alpha=2|activation=elu|[b]|" CONV "|activation=elu|alpha=2|[c]|type=elu|alpha=0",
+             (RigOptions){.test_only = true});
+    const Layer *plain = &rig.net.layers[rig_layer(&rig, "a.elu")], *flat = &rig.net.layers[rig_layer(&rig, "c")];
+    assert_true(layer_activation(plain).slope == 1 && plain->fingerprint != flat->fingerprint);
+    assert_true(layer_activation(&rig.net.layers[rig_layer(&rig, "b.elu")]).slope == 2);
+    rig_close(&rig);
+}
+
+// The scale reads ones, so the gradient of each of its weights counts the values that its channel keeps.
+static void drop_path_keeps_or_drops_whole_records(void **state) {
+    (void)state;
+    enum { RECORDS = 400 };
+    Rig rig;
+    rig_open(&rig,
+             "[one]|type=power|factor=0|shift=1|[a]|type=scale|affine=scale|[drop]|type=drop_path|rate=0.25"
+             "|[zero]|type=power|factor=0|[distance]|type=l1_loss|input=drop|target=zero",
+             (RigOptions){.records = RECORDS});
+    rig_train(&rig);
+    const float *gradients = rig_tensor(&rig, BLOCK_GRADIENTS, "a.weight");
+    const double kept = 3 * gradients[0] * 0.75 * RECORDS;
+    assert_true(fabs(kept - round(kept)) < 0.01 && fabs(kept - 0.75 * RECORDS) < 30);
+    assert_true(gradients[1] == gradients[0] && gradients[2] == gradients[0]);
+    rig_close(&rig);
+}
+
 static void assert_refused(const char *text, const char *part) {
     Rig rig;
     assert_fails(rig_try(&rig, text, (RigOptions){0}), &rig.error, STATUS_INPUT, part);
@@ -500,10 +562,11 @@ static void keys_without_effect_are_pointed_out(void **state) {
     (void)state;
     Rig rig;
     capture_messages();
-    const bool planned = rig_try(&rig, "[a]|" CONV "|slope=0.1|init_std=1|epsilon=1" HEAD, (RigOptions){0});
+    const bool planned = rig_try(&rig, "[a]|" CONV "|slope=0.1|alpha=2|init_std=1|epsilon=1" HEAD, (RigOptions){0});
     const char *messages = captured_messages();
     assert_succeeds(planned, &rig.error);
     assert_contains(messages, "`slope` has no effect");
+    assert_contains(messages, "`alpha` has no effect");
     assert_contains(messages, "`init_std` has no effect");
     assert_contains(messages, "`epsilon` has no effect");
     rig_close(&rig);
@@ -520,6 +583,9 @@ int main(void) {
         cmocka_unit_test(frozen_layers_cost_no_gradient_work),
         cmocka_unit_test(start_values_have_the_stated_spread),
         cmocka_unit_test(identity_start_values_pass_the_input_on),
+        cmocka_unit_test(keys_give_tensors_their_names_values_and_rates),
+        cmocka_unit_test(alpha_is_the_elus_unless_the_type_has_its_own),
+        cmocka_unit_test(drop_path_keeps_or_drops_whole_records),
         cmocka_unit_test(faulty_nets_are_refused_with_the_cause),
         cmocka_unit_test(limits_hold_exactly),
         cmocka_unit_test(huge_sizes_are_refused_before_any_memory_is_taken),

@@ -11,7 +11,9 @@ typedef union {
     double real;
     int choice;
     Pair pair;
+    Sides sides;
     Shape shape;
+    NumberList list;
     Numbers numbers;
     Interval interval;
 } Value;
@@ -55,6 +57,45 @@ static void values_are_read_as_meant(void **state) {
     assert_int_equal(parsed(OPTION_INTERVAL, "500").interval.steps, 500);
     assert_true(parsed(OPTION_INTERVAL, "1h30m").interval.seconds == 5400);
     assert_true(parsed(OPTION_INTERVAL, "1.5 min").interval.seconds == 90);
+}
+
+static void sides_are_one_two_or_four_numbers(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        Sides sides;
+    } cases[] = {{"1", {{1, 1}, {1, 1}}},
+                 {"0x3", {{0, 3}, {0, 3}}},
+                 {"0, 1, 2, 3", {{0, 1}, {2, 3}}},
+                 {"0,0,1,1", {{0, 0}, {1, 1}}},
+                 {"4 3 2 1", {{4, 3}, {2, 1}}}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        const Sides sides = parsed(OPTION_SIDES, cases[i].text).sides;
+        assert_memory_equal(&sides, &cases[i].sides, sizeof sides);
+    }
+    assert_true(parsed(OPTION_SIDES, "same").sides.start.h == OPTION_PAIR_WORD);
+    static const char *const wrong[] = {"1, 2",         "1, 2, 3", "1, 2, 3, 4, 5", "1, 2, 3, 4,", "0, 0, -1, 1",
+                                        "0.5, 0, 1, 1", "1x2x3x4", "1,, 2, 3",      "1+2+3+4"};
+    for (size_t i = 0; i < LENGTH(wrong); i++)
+        assert_refused(OPTION_SIDES, wrong[i], "top, left, bottom, right like 0, 0, 1, 1, or same");
+    assert_refused(OPTION_SIDES, "0, 0, 0, 2000000", "at most 1000000");
+}
+
+static void a_list_may_be_longer_than_numbers(void **state) {
+    (void)state;
+    enum { COUNT = 2048 };
+    char text[8 * COUNT] = "0";
+    for (size_t i = 1; i < COUNT; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), ", %zu.5", i);
+    const NumberList list = parsed(OPTION_LIST, text).list;
+    assert_int_equal(list.count, COUNT);
+    float values[COUNT];
+    number_list_read(list, values);
+    for (size_t i = 1; i < COUNT; i++)
+        assert_true(values[i] == (float)i + 0.5F);
+    assert_refused(OPTION_NUMBERS, text, "more than 64 numbers");
+    assert_refused(OPTION_LIST, "1, 2,", "is not a list");
+    assert_refused(OPTION_LIST, " ", "is not a list");
 }
 
 static void doubtful_values_are_refused(void **state) {
@@ -199,6 +240,8 @@ static void paths_are_relative_to_the_file_or_the_working_folder(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_read_as_meant),
+        cmocka_unit_test(sides_are_one_two_or_four_numbers),
+        cmocka_unit_test(a_list_may_be_longer_than_numbers),
         cmocka_unit_test(doubtful_values_are_refused),
         cmocka_unit_test(a_table_fills_and_checks_a_section),
         cmocka_unit_test(marks_inside_a_number_are_not_taken_for_separators),

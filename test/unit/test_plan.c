@@ -8,13 +8,13 @@
 
 #include <stdlib.h>
 
-enum { GRAPHS = 150, MOST_NODES = 16 };
+enum { GRAPHS = 300, MOST_NODES = 16 };
 
 static const char *const activations[] = {ACTIVATION_NAMES};
 
 typedef enum {
     PLAIN,
-    SEPARATED, // a dropout of rate 0 follows every node, so that nothing can be fused
+    SEPARATED, // a slice of all channels follows every node, so that nothing can be fused
     OBSERVED,  // an accuracy layer reads every node
 } Form;
 
@@ -37,6 +37,75 @@ static void write_input(Graph *graph, const char *before, size_t node) {
     graph->read[node] = true;
 }
 
+static void begin_section(Graph *graph, const char *stem, size_t node, size_t input) {
+    fprintf(graph->out, "|[%s%zu]", stem, node);
+    write_input(graph, "|input=", input);
+}
+
+// A sum, a product or a maximum of `other` and a reduction of the input, which is broadcast.
+static void write_broadcast(Graph *graph, size_t node, size_t input, size_t other) {
+    static const char *const reductions[] = {"avg_pool|global=true", "avg_pool|global=true", "slice|count=1",
+                                             "avg_pool|kernel=1x3|stride=1x9"};
+    static const char *const kinds[] = {"add", "add|factors=1, -0.5", "add|factors=0.5, 1", "mul", "max"};
+    begin_section(graph, "part", node, input);
+    fprintf(graph->out, "|type=%s", PICK(graph, reductions));
+    begin_section(graph, "n", node, other);
+    fprintf(graph->out, ",part%zu|type=%s", node, PICK(graph, kinds));
+}
+
+// Two slices of the input, which may overlap or leave a channel out, joined again. Returns the channels.
+static size_t write_split(Graph *graph, size_t node, size_t input) {
+    const size_t channels = graph->channels[input], first = draw(graph, channels > 3 ? 3 : 2);
+    begin_section(graph, "part", node, input);
+    fputs("|type=slice|count=1", graph->out);
+    begin_section(graph, "rest", node, input);
+    fprintf(graph->out, "|type=slice|first=%zu|[n%zu]|type=concat|input=rest%zu,part%zu", first, node, node, node);
+    return channels - first + 1;
+}
+
+// Two layers, of which the second restores the shape.
+static void write_detour(Graph *graph, size_t node, size_t input) {
+    static const char *const pairs[][2] = {{"pad|pad=1,0,0,2|mode=reflect", "crop|crop=0,1,1,1"},
+                                           {"pad|pad=1|value=0.5", "max_pool|kernel=3|stride=1"},
+                                           {"crop|crop=1,0,0,1", "pad|pad=0,1,1,0|mode=edge"},
+                                           {"tanh", "power|shift=2|exponent=-0.5"}};
+    const char *const *pair = PICK(graph, pairs);
+    begin_section(graph, "part", node, input);
+    fprintf(graph->out, "|type=%s|[n%zu]|type=%s", pair[0], node, pair[1]);
+}
+
+// The types that a ResNet has no use for. Returns the channels.
+static size_t write_modern_layer(Graph *graph, size_t node, size_t input, size_t other) {
+    static const char *const scales[] = {"scale",           "scale|affine=scale", "scale|affine=shift",
+                                         "scale|lr_mult=0", "scale|shared=true",  "scale|learn=false|factor=-0.7"};
+    static const char *const idle[] = {"drop_path|rate=0", "drop_path|rate=0.3", "power", "pad|pad=0"};
+    static const char *const others[] = {"prelu", "prelu|shared=true", "group_norm|groups=1",
+                                         "instance_norm|epsilon=0.1", "layer_norm|epsilon=0.1"};
+    static const char *const pairs[] = {"add|factors=1, 0.5", "add|factors=-1, 0.5", "mul", "max"};
+    const size_t channels = graph->channels[input], kind = draw(graph, 11);
+    if (kind == 0)
+        return write_split(graph, node, input);
+    if (kind == 1) {
+        write_detour(graph, node, input);
+    } else if (kind < 4) {
+        write_broadcast(graph, node, input, other);
+    } else {
+        begin_section(graph, "n", node, input);
+        if (kind == 4) {
+            write_input(graph, ",", other);
+            fprintf(graph->out, "|type=%s", PICK(graph, pairs));
+        } else if (kind == 5) {
+            fprintf(graph->out, "|type=channel_shuffle|groups=%d", channels % 2 ? 1 : 2);
+        } else {
+            fprintf(graph->out, "|type=%s",
+                    kind < 8   ? PICK(graph, scales)
+                    : kind < 9 ? PICK(graph, idle)
+                               : PICK(graph, others));
+        }
+    }
+    return channels;
+}
+
 // Returns its channels.
 static size_t write_layer(Graph *graph, size_t node) {
     static const char *const convs[] = {"kernel=1", "kernel=3|pad=1", "kernel=1x3|pad=same|bias=false",
@@ -47,8 +116,10 @@ static size_t write_layer(Graph *graph, size_t node) {
                                          "avg_pool|kernel=3|stride=1|pad=1"};
     const size_t input = draw(graph, 4) ? node - 1 : draw(graph, node), channels = graph->channels[input];
     size_t second = draw(graph, node);
-    const size_t kind = draw(graph, 14);
-    write_input(graph, "|input=", input);
+    const size_t kind = draw(graph, graph->seed / 2 % 2 ? 26 : 14);
+    if (kind >= 14)
+        return write_modern_layer(graph, node, input, graph->channels[second] == channels ? second : input);
+    begin_section(graph, "n", node, input);
     if (kind < 3) {
         const size_t filters = draw(graph, 4) ? 3 : 6;
         fprintf(graph->out, "|type=conv|filters=%zu|%s", filters, PICK(graph, convs));
@@ -89,11 +160,12 @@ static char *graph_text(uint64_t seed, Form form) {
     Graph graph = {seed, 0, form, open_memstream(&text, &length), .channels = {3}};
     const size_t nodes = 4 + draw(&graph, MOST_NODES - 3);
     for (size_t node = 0; node < nodes; node++) {
-        fprintf(graph.out, "|[n%zu]%s", node, node ? "" : "|type=conv|filters=3|kernel=1");
         if (node)
             graph.channels[node] = write_layer(&graph, node);
+        else
+            fputs("[n0]|type=conv|filters=3|kernel=1", graph.out);
         if (form == SEPARATED)
-            fprintf(graph.out, "|[n%zu_copy]|type=dropout|rate=0", node);
+            fprintf(graph.out, "|[n%zu_copy]|type=slice", node);
         if (form == OBSERVED)
             fprintf(graph.out, "|[metric%zu]|type=accuracy", node);
     }
@@ -172,7 +244,7 @@ static void metrics_anywhere_change_no_bit(void **state) {
 
 static void end_node(FILE *out, const char *name, Form form) {
     if (form == SEPARATED)
-        fprintf(out, "|[%s_copy]|type=dropout|rate=0", name);
+        fprintf(out, "|[%s_copy]|type=slice", name);
     if (form == OBSERVED)
         fprintf(out, "|[%s_metric]|type=accuracy", name);
 }
@@ -236,14 +308,17 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
     queued->runtime.close(queued);
 }
 
-// Each chain that a ReLU can end: a convolution, or a batch norm, with and without a sum, and before a max pool.
+// Each chain that a ReLU can end: a convolution, a batch norm or a scale, with and without a sum, and before a max
+// pool.
 static void open_chains(Rig *rig, const char *activation, Form form, RigOptions options) {
     static const char *const chains[] = {
         "conv|filters=16|kernel=1",
         "conv|filters=16|kernel=3|pad=1|batch_norm=true",
         "conv|filters=16|kernel=1|[sum2]|type=add|input=n2,a1",
         "conv|filters=16|kernel=1|batch_norm=true|[sum3]|type=add|input=n3,a2",
-        "conv|filters=5|kernel=1|batch_norm=true",
+        "scale|[sum4]|type=add|input=n4,a3",
+        "scale|affine=scale",
+        "max_pool|kernel=2|stride=1|[normed]|type=conv|filters=5|kernel=1|batch_norm=true",
         "max_pool|kernel=2|stride=1|[plain]|type=conv|filters=5|kernel=1",
     };
     char *text = NULL;
@@ -316,7 +391,7 @@ static void every_activation_fits_about_the_memory_of_relu(void **state) {
 
 // The convolution's input and workspace are gone by the time the activation runs alone.
 static void fusing_an_activation_does_not_raise_the_least_memory(void **state) {
-    static const char *const nets[] = {"[c]|type=conv|filters=20|kernel=3|pad=1|[apart]|type=dropout|rate=0|[a]|type="
+    static const char *const nets[] = {"[c]|type=conv|filters=20|kernel=3|pad=1|[apart]|type=slice|[a]|type="
                                        "gelu|[mean]|type=avg_pool|global=true|[end]|type=softmax_loss",
                                        "[c]|type=conv|filters=20|kernel=3|pad=1|[a]|type=gelu|[mean]|type=avg_pool|"
                                        "global=true|[end]|type=softmax_loss"};
@@ -340,7 +415,7 @@ static void a_norm_after_a_smooth_activation_has_the_bits_of_separate_layers(voi
     const RigOptions options = {.device = *state, .shape = {8, 16, 16}, .request.deterministic = true};
     Rig apart, fused;
     rig_open(&apart,
-             "[c]|type=conv|filters=8|kernel=3|[apart]|type=dropout|rate=0|[a]|type=tanh|[n]|type=batch_norm|[end]|"
+             "[c]|type=conv|filters=8|kernel=3|[apart]|type=slice|[a]|type=tanh|[n]|type=batch_norm|[end]|"
              "type=softmax_loss",
              options);
     rig_open(&fused, "[c]|type=conv|filters=8|kernel=3|[a]|type=tanh|[n]|type=batch_norm|[end]|type=softmax_loss",
@@ -423,6 +498,10 @@ static void computing_again_to_save_memory_changes_no_bit(void **state) {
 #define TOWER \
     "[stem]|type=conv|filters=8|kernel=3|pad=same|activation=relu|[tower]|type=residual|filters=8|blocks=3" HEAD
 
+static const char *anchor_name(const Rig *rig, Phase phase, const char *layer) {
+    return rig->net.layers[plan_fused_into(rig->plan, phase, rig_layer(rig, layer))].name;
+}
+
 static void a_block_runs_as_two_kernels_in_tests_and_four_in_training(void **state) {
     static const char *const anchors[][1 + PHASE_COUNT] = {
         {"stem.relu", "stem", "stem"},
@@ -436,8 +515,7 @@ static void a_block_runs_as_two_kernels_in_tests_and_four_in_training(void **sta
     rig_open(&rig, TOWER, (RigOptions){.device = *state, .request.deterministic = true});
     for (size_t i = 0; i < LENGTH(anchors); i++)
         for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-            assert_string_equal(rig.net.layers[plan_fused_into(rig.plan, phase, rig_layer(&rig, anchors[i][0]))].name,
-                                anchors[i][1 + phase]);
+            assert_string_equal(anchor_name(&rig, phase, anchors[i][0]), anchors[i][1 + phase]);
     // The convolutions do the work of these two operations, so neither is called.
     const DeviceOperations operations = rig.device->operations;
     rig.device->operations.moments = NULL;
@@ -446,6 +524,108 @@ static void a_block_runs_as_two_kernels_in_tests_and_four_in_training(void **sta
     rig_infer(&rig);
     rig.device->operations = operations;
     rig_close(&rig);
+}
+
+// A block of ConvNeXt, and a shortcut with a scale of its own.
+static void open_scaled_block(Rig *rig, const char *rate, Form form, RigOptions options) {
+    const char *copy = form == SEPARATED ? "_copy" : "";
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    fputs("[stem]|type=conv|filters=4|kernel=1|[norm]|type=layer_norm|[fc]|type=conv|filters=4|kernel=1", out);
+    end_node(out, "fc", form);
+    fputs("|[gamma]|type=scale", out);
+    end_node(out, "gamma", form);
+    fprintf(out, "|[drop]|type=drop_path|rate=%s", rate);
+    end_node(out, "drop", form);
+    fprintf(out, "|[sum]|type=add|input=drop%s,stem|[left]|type=scale|input=sum", copy);
+    end_node(out, "left", form);
+    fputs("|[right]|type=scale|input=stem", out);
+    end_node(out, "right", form);
+    fprintf(out, "|[both]|type=add|input=left%s,right%s" HEAD, copy, copy);
+    fclose(out);
+    options.request.deterministic = true;
+    rig_open(rig, text, options);
+    free(text);
+}
+
+static void a_scale_fuses_as_a_norm_does_and_through_an_idle_drop(void **state) {
+    for (size_t drops = 0; drops < 2; drops++)
+        for (Form form = SEPARATED; form <= OBSERVED; form++) {
+            Rig plain, other;
+            open_scaled_block(&plain, drops ? "0.3" : "0", PLAIN, (RigOptions){.device = *state});
+            open_scaled_block(&other, drops ? "0.3" : "0", form, (RigOptions){.device = *state});
+            assert_string_equal(anchor_name(&plain, PHASE_TEST, "sum"), "fc");
+            assert_string_equal(anchor_name(&plain, PHASE_TRAIN, "sum"), drops ? "sum" : "gamma");
+            assert_int_equal(deferred_count(&plain), 1);
+            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_close(&plain);
+            rig_close(&other);
+        }
+}
+
+static size_t training_calls(const char *layers) {
+    char text[512];
+    snprintf(text, sizeof text, "[stem]|type=conv|filters=6|kernel=1|%s" HEAD, layers);
+    Rig rig;
+    rig_open(&rig, text, (RigOptions){0});
+    const size_t calls = rig.plan->state->programs[PHASE_TRAIN].arena.calls;
+    rig_close(&rig);
+    return calls;
+}
+
+static void layers_make_no_needless_pass(void **state) {
+    (void)state;
+    static const struct {
+        const char *layers;
+        size_t calls; // forward and backward
+    } cases[] = {
+        {"[a]|type=drop_path|rate=0|[b]|type=power|[c]|type=pad|pad=0|[d]|type=reshape|shape=6x2x10", 0},
+        {"[a]|type=channel_shuffle|groups=2", 2},
+        {"[a]|type=reshape", 2},
+        {"[a]|type=scale|learn=false|shift=1", 1},
+        // Each slice and each half of the concatenation is one copy each way. Only a gap needs zeros.
+        {"[a]|type=slice|count=2|[b]|type=slice|input=stem|first=2|[c]|type=concat|input=b,a", 8},
+        {"[a]|type=slice|count=2|[b]|type=slice|input=stem|first=3|[c]|type=concat|input=b,a", 9},
+    };
+    const size_t bare = training_calls("");
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_int_equal(training_calls(cases[i].layers) - bare, cases[i].calls);
+}
+
+static void a_squeeze_adds_its_gradient_without_storing_it(void **state) {
+    (void)state;
+    Rig rig;
+    rig_open(&rig,
+             "[a]|type=conv|filters=4|kernel=1|[mean]|type=avg_pool|global=true|[gate]|type=dense|units=4"
+             "|activation=sigmoid|[gated]|type=mul|input=a,gate" HEAD,
+             (RigOptions){0});
+    rig.device->operations.pool_backward = NULL;
+    rig.device->operations.add = NULL;
+    rig_check_gradients(&rig, 8);
+    rig_close(&rig);
+}
+
+// Each of twelve convolutions then keeps one tensor, where it would have two.
+static void cheap_layers_need_not_keep_their_outputs(void **state) {
+    (void)state;
+    static const char *const layers[] = {"group_norm|groups=2|activation=relu", "layer_norm", "prelu", "scale"};
+    const RigOptions large = {.shape = {8, 16, 16}, .request.micro_batches = 1};
+    for (size_t k = 0; k < LENGTH(layers); k++) {
+        char text[1500] = "";
+        for (size_t i = 0; i < 12; i++)
+            snprintf(text + strlen(text), sizeof text - strlen(text),
+                     "|[c%zu]|type=conv|filters=8|kernel=1|[n%zu]|type=%s", i, i, layers[k]);
+        strcat(text, HEAD);
+        Rig roomy, tight;
+        rig_open(&roomy, text, large);
+        RigOptions capped = large;
+        capped.request.byte_limit = roomy.plan->memory.total - 10 * (5 * shape_size(large.shape) * sizeof(float));
+        rig_open(&tight, text, capped);
+        assert_same_results(&roomy, &tight, 0);
+        rig_close(&roomy);
+        rig_close(&tight);
+    }
 }
 
 // The outputs come from inside the fusion too, and from uneven micro-batches.
@@ -573,6 +753,10 @@ int main(void) {
         cmocka_unit_test(live_buffers_never_overlap),
         cmocka_unit_test(computing_again_to_save_memory_changes_no_bit),
         cmocka_unit_test(a_block_runs_as_two_kernels_in_tests_and_four_in_training),
+        cmocka_unit_test(a_scale_fuses_as_a_norm_does_and_through_an_idle_drop),
+        cmocka_unit_test(layers_make_no_needless_pass),
+        cmocka_unit_test(a_squeeze_adds_its_gradient_without_storing_it),
+        cmocka_unit_test(cheap_layers_need_not_keep_their_outputs),
         cmocka_unit_test(a_folded_norm_gives_its_formula),
         cmocka_unit_test(every_limit_is_kept_or_refused_with_the_need),
         cmocka_unit_test(memory_splits_a_batch_only_within_the_bounds),
