@@ -39,7 +39,7 @@ static bool transpose_view(View *view, const Transposition *transposition) {
     for (size_t i = 0; i < transposition->rank; starts[++i] = count)
         for (size_t wanted = transposition->sizes[i]; wanted > 1;) {
             const size_t taken = min_size(wanted, next->size);
-            if (wanted % taken || next->size % taken)
+            if (!taken || wanted % taken || next->size % taken)
                 return false;
             wanted /= taken;
             next->size /= taken;

@@ -28,6 +28,7 @@
         "type=" type "|input=before,other" ROWS COLUMNS ONE "|[outer]|type=" type "|input=one,rows,columns,subject"
 #define WIDE "|[wide]|type=conv|filters=6|kernel=1"
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): some samples are made of parts
 // The keys of a section that follows the convolutions `other` and `before`; a head reads three scores instead.
 static const char *const samples[] = {
     "type=conv|filters=4|kernel=3x2|stride=2x1|pad=1",
@@ -48,8 +49,7 @@ static const char *const samples[] = {
     "type=avg_pool|kernel=3|stride=2|pad=1|rounding=ceil|count_padding=false",
     "type=avg_pool|kernel=3|stride=1|pad=2,0,1,1|count_padding=false",
     "type=avg_pool|global=true",
-    "type=avg_pool|global=true|[gate]|type=conv|filters=3|kernel=1|activation=sigmoid|[gated]|type=mul|input=before,"
-    "gate",
+    "type=avg_pool|global=true|[gate]|type=dense|units=3|activation=sigmoid|[gated]|type=mul|input=before,gate",
     "type=avg_pool|global=true|[sum]|type=add|input=before,other|[gated]|type=add|input=sum,subject",
     "type=batch_norm",
     "type=batch_norm|frozen=true|activation=relu",
@@ -141,6 +141,7 @@ static const char *const samples[] = {
     "type=huber_loss|target=policy|delta=0.3",
     "type=accuracy|top_k=2|[cross_entropy]|type=softmax_loss",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static bool is_sample_of(const char *sample, const LayerType *type) {
     const char *name = sample + strlen("type=");
