@@ -14,7 +14,7 @@ typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
 typedef struct {
     int format; // an index in source_types
     Shape shape;
-    const char *train, *test, *train_labels, *test_labels, *root, *classes, *endings;
+    const char *train, *test, *train_labels, *test_labels, *root, *test_root, *classes, *endings;
     bool shuffle;
     size_t test_limit, label_width;
     double max_skipped;

@@ -19,6 +19,7 @@ const Option data_options[] = {
     {KEY(label_width, OPTION_SIZE), .min = 1, .max = 1 << 27,
      .help = "The number of float targets in each IDX label; read from the data if absent, else checked."},
     {KEY(root, OPTION_PATH), .help = "The folder that a list file's paths start from; by default the list's own."},
+    {KEY(test_root, OPTION_PATH), .help = "The same for the test list alone; by default `root`."},
     {KEY(endings, OPTION_TEXT),
      .help = "The file extensions to use in class folders, such as `jpg, png`; by default all image types."},
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},

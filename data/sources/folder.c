@@ -15,12 +15,15 @@ bool image_list_read(ImageList *list, const char *path, const char *root, const 
 
 static bool folder_open(Source *source, const ConfigSection *section, Error *error) {
     ImageList *const list = source->state;
+    const bool own_root = source->set == SET_TEST && source->settings->test_root;
+    const char *const root = own_root ? source->settings->test_root : source->settings->root;
     const ListRules rules = {.other_set = source->other_set,
                              .endings = source->settings->endings,
                              .is_test = source->set == SET_TEST,
-                             .is_new = source->starts_run};
+                             .is_new = source->starts_run,
+                             .names_test_root = own_root || (source->set == SET_TEST && root)};
     if (!require_path(section, set_keys[source->set], source->path, error) ||
-        !image_list_read(list, source->path, source->settings->root, &rules, error))
+        !image_list_read(list, source->path, root, &rules, error))
         return false;
     source->images = list;
     source->records = list->count;
@@ -59,7 +62,7 @@ static bool folder_peek_class_names(const DataSettings *settings, ClassNames *na
 }
 
 const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-                                  .keys = (const char *const[]){"root", NULL},
+                                  .keys = (const char *const[]){"root", "test_root", NULL},
                                   .state_size = sizeof(ImageList),
                                   .image_files = true,
                                   .open = folder_open,

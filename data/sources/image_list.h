@@ -22,6 +22,7 @@ typedef struct {
     const char *endings;   // of the files that count in class folders, such as "jpg, png"; NULL takes all images
     bool is_test;          // one class is then enough
     bool is_new;           // what looks like a mistake is refused
+    bool names_test_root;  // advice is about `test_root`, since `root` serves the other set
 } ListRules;
 
 void image_list_free(ImageList *list);

@@ -228,7 +228,9 @@ static bool find_folder_names(ImageList *list, Error *error) {
 
 bool list_file_read(ImageList *list, const char *root, const ListRules *rules, Error *error) {
     if (root && path_exists(root) && !path_is_folder(root)) {
-        file_type_error(error, file_type(root), "a folder", "give `root` the folder of the images");
+        file_type_error(error, file_type(root), "a folder",
+                        rules->names_test_root ? "give `test_root` the folder of the images"
+                                               : "give `root` the folder of the images");
         return fail_within(error, "%s", root);
     }
     list->root = root ? strdup(root) : path_folder(list->path);
@@ -241,7 +243,7 @@ bool list_file_read(ImageList *list, const char *root, const ListRules *rules, E
         (list->count || fail_input(error, "%s: the list is empty; write lines such as `cat.jpg 0`", list->path));
     list_paths_free(&reader.paths);
     bytes_free(&reader.copy);
-    if (parsed && list_check_root(list, error))
+    if (parsed && list_check_root(list, rules->names_test_root ? "test_root" : "root", error))
         return find_folder_names(list, error);
     const bool is_list = parsed && image_name_is_known(image_list_name(list, 0));
     const uint64_t list_kinds =

@@ -113,7 +113,7 @@ static void search_root(RootSearch *search, const char *const *starts, size_t co
     }
 }
 
-bool list_check_root(const ImageList *list, Error *error) {
+bool list_check_root(const ImageList *list, const char *key, Error *error) {
     const size_t tried = min_size(list->count, TRIED_IMAGES);
     const size_t found = count_found(list, list->root, true);
     if (2 * found >= tried)
@@ -124,13 +124,14 @@ bool list_check_root(const ImageList *list, Error *error) {
         return true;
     if (search.best[0])
         error_set(error, STATUS_INPUT,
-                  "no such file: the list's paths start from another folder; set `root = %s` in [data], or give pack "
+                  "no such file: the list's paths start from another folder; set `%s = %s` in [data], or give pack "
                   "that --root",
-                  search.best);
+                  key, search.best);
     else
         error_set(error, STATUS_INPUT,
-                  "no such file, nor any other that was tried; set `root` in [data], or give pack --root, to the "
-                  "folder that the list's paths start from");
+                  "no such file, nor any other that was tried; set `%s` in [data], or give pack --root, to the "
+                  "folder that the list's paths start from",
+                  key);
     size_t missing = 0;
     while (missing + 1 < list->count && path_exists_in(list->root, image_list_name(list, missing)))
         missing++;

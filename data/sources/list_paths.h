@@ -17,4 +17,5 @@ typedef struct {
 const char *list_paths_resolve(ListPaths *paths, const char *written);
 void list_paths_free(ListPaths *paths);
 // Refuses a list whose paths do not start from its root, and names the folder from which they do if it is near.
-bool list_check_root(const ImageList *list, Error *error);
+// `key` is the one of [data] that sets the root.
+bool list_check_root(const ImageList *list, const char *key, Error *error);
