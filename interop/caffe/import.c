@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
-#include "interop/caffe/translation.h"
+#include "interop/caffe/phases.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Data, ImageData and Input layers to [data] and the batch sizes.
-#include "interop/caffe/translation.h"
+#include "interop/caffe/layer_types.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static void take_settings(Translation *t, TextField *settings, Source *source) {
         take_idle(settings, (const char *[]){"shuffle", "rand_skip", NULL});
         return;
     }
-    take_idle(settings, (const char *[]){"prefetch", "rand_skip", "force_encoded_color", NULL});
+    take_idle(settings, (const char *[]){"prefetch", "rand_skip", "force_encoded_color", "shuffle", NULL});
     const TextField *backend = take(t, settings, "backend");
     if (take_choice(t, settings, "backend", backends, 0) == 0)
         refuse(t, backend ? backend : source->layer,
@@ -72,19 +72,15 @@ static Source take_source(Translation *t, TextField *layer) {
 
 // The name of a field that ctrain has once for both phases, and the layers differ in; or NULL.
 static const char *find_difference(const Source *a, const Source *b) {
-    bool same_means = a->mean_count == b->mean_count;
-    for (size_t i = 0; same_means && i < a->mean_count; i++)
-        same_means = a->means[i] == b->means[i];
     const struct {
         bool same;
         const char *name;
     } fields[] = {
         {a->listed == b->listed, "type"},
         {a->scale == b->scale, "scale"},
-        {a->crop == b->crop, "crop_size"},
-        {same_means, "mean_value"},
-        {strcmp(a->mean_file, b->mean_file) == 0, "mean_file"},
-        {strcmp(a->root, b->root) == 0, "root_folder"},
+        {a->crop == b->crop || !b->crop, "crop_size"},
+        {!a->mean_count == !b->mean_count, "mean_value"},
+        {!*a->mean_file == !*b->mean_file, "mean_file"},
         {a->height == b->height && a->width == b->width, "new_height and new_width"},
         {a->channels == b->channels, "force_color, force_gray or is_color"},
     };
@@ -94,12 +90,28 @@ static const char *find_difference(const Source *a, const Source *b) {
     return NULL;
 }
 
+// Differences that change no update.
+static void note_test_differences(Translation *t, const Source *train, const Source *test) {
+    bool same_mean = train->mean_count == test->mean_count && strcmp(train->mean_file, test->mean_file) == 0;
+    for (size_t i = 0; same_mean && i < train->mean_count; i++)
+        same_mean = train->means[i] == test->means[i];
+    if (!same_mean)
+        note(t, "Caffe subtracts another mean in this net's tests; ctrain's use that of training.");
+    if (train->crop != test->crop)
+        note(t,
+             "Caffe does not crop this net's test images; ctrain takes the centre of any that are larger than `crop`.");
+    if (test->mirror)
+        note(t, "Caffe mirrors this net's test images at random; ctrain never mirrors in tests.");
+}
+
 static void put_shape(Translation *t, const Source *source) {
     int64_t channels = source->listed ? source->channels : 0;
     if (source->mean_count > 1)
         channels = (int64_t)source->mean_count;
     const int64_t height = source->crop ? source->crop : source->height;
     const int64_t width = source->crop ? source->crop : source->width;
+    t->input = (Shape){(size_t)channels, (size_t)height, (size_t)width};
+    t->input_rank = 4;
     if (channels && height && width)
         put(t, "data", "shape", "%" PRId64 "x%" PRId64 "x%" PRId64, channels, height, width);
     else
@@ -157,8 +169,10 @@ void translate_data(Translation *t, TextField *train, TextField *test) {
     if (test)
         put_path(t, "data", "test", second.source);
     put_transform(t, &first);
-    if (test && second.mirror)
-        note(t, "Caffe mirrors this net's test images at random; ctrain never mirrors in tests.");
+    if (strcmp(first.root, second.root) != 0)
+        put_path(t, "data", "test_root", *second.root ? second.root : ".");
+    if (test)
+        note_test_differences(t, &first, &second);
 }
 
 // Only the first input has a shape in ctrain; a second one is the label.
@@ -176,6 +190,8 @@ void translate_input(Translation *t, TextField *message) {
         refuse(t, holder, "the input has %zu axes; give it the four N, C, H and W, or the two N and C", rank);
     take_idle(message, (const char *[]){"shape", "input_shape", NULL});
     put_batch_size(t, sizes[0]);
+    t->input = (Shape){(size_t)sizes[1], (size_t)sizes[2], (size_t)sizes[3]};
+    t->input_rank = min_size(rank, 4);
     put(t, "data", "format", "lmdb");
     put(t, "data", "shape", "%" PRId64 "x%" PRId64 "x%" PRId64, sizes[1], sizes[2], sizes[3]);
     put_decoding(t);

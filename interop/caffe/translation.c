@@ -71,6 +71,13 @@ TextField *take(Translation *t, TextField *message, const char *name) {
     return field;
 }
 
+TextField *take_nth(TextField *message, const char *name, size_t n) {
+    TextField *field = take_next(message, name, NULL);
+    while (field && n-- > 0)
+        field = take_next(message, name, field);
+    return field;
+}
+
 TextField *take_message(Translation *t, TextField *message, const char *name) {
     TextField *field = take(t, message, name);
     if (field && field->value)

@@ -4,6 +4,7 @@
 // failure sticks and later calls do no harm, so callers need not check each one.
 #pragma once
 
+#include "base/tensor.h"
 #include "config/config.h"
 #include "formats/prototxt.h"
 
@@ -16,6 +17,8 @@ typedef struct {
     const char *folder; // of the config; absolute
     char *root;         // the folder that Caffe would be started in; absolute
     int64_t iter_size, batch_size;
+    Shape input;        // a side that only the data can tell is 0
+    size_t input_rank;  // Caffe's axes, with that of the batch
     bool trains;        // there is a solver or a data source, so initial values matter
     bool names_weights; // the solver does, and no layer says so yet
     bool failed;
@@ -34,6 +37,8 @@ void note(Translation *t, const char *format, ...) PRINTF_LIKE(2);
 TextField *take(Translation *t, TextField *message, const char *name);
 TextField *take_message(Translation *t, TextField *message, const char *name);
 TextField *take_next(TextField *message, const char *name, TextField *previous);
+// The nth of a repeated field.
+TextField *take_nth(TextField *message, const char *name, size_t n);
 const char *take_text(Translation *t, TextField *message, const char *name, const char *preset);
 bool take_bool(Translation *t, TextField *message, const char *name, bool preset);
 double take_real(Translation *t, TextField *message, const char *name, double preset);
@@ -70,41 +75,10 @@ void translate_data(Translation *t, TextField *train, TextField *test);
 // From the shape of an Input layer, or the net's own input fields.
 void translate_input(Translation *t, TextField *message);
 
-// import_layers.c
-typedef enum {
-    ROLE_TENSOR,      // makes a new tensor
-    ROLE_ELEMENTWISE, // the same, of any shape
-    ROLE_ACTIVATION,  // the same, and may become its input's `activation`
-    ROLE_HEAD,        // a loss or a metric
-    ROLE_SCALE,       // joins the batch norm before it
-    ROLE_ALIAS,       // only renames
-    ROLE_DATA,
-} LayerRole;
-
-typedef struct {
-    TextField *layer, *settings; // the layer's message, and its TYPE_param
-    const char *section;
-    bool fused;   // the section is that of its input
-    size_t width; // of a head: values in a record of its input; 0 if unknown
-} LayerSite;
-
-typedef struct {
-    const char *type, *old_type; // as `layer` and `layers` spell it
-    const char *settings;
-    LayerRole role;
-    void (*translate)(Translation *, const LayerSite *);
-} CaffeLayerType;
-
-// NULL, after refusing it, if ctrain has no such layer.
-const CaffeLayerType *take_layer_type(Translation *t, TextField *layer);
-
-// import_net.c
 // A net and the solver's NetState for it, which may be NULL.
 typedef struct {
     TextField *net, *state;
 } PhaseNet;
 
-// The `source` of the net's data layer in that phase, or "".
-const char *data_source_of(Translation *t, PhaseNet net, bool test);
-// The two nets may be one, and the test net NULL. `solver` may be NULL.
+// import_net.c. The two nets may be one, and the test net NULL. `solver` may be NULL.
 void translate_net(Translation *t, TextField *solver, PhaseNet train, PhaseNet test);
