@@ -20,8 +20,6 @@ static const Option init_options[] = {
      .help = "The lower end of `uniform`."},
     {"init_max", OPTION_REAL, offsetof(InitOptions, max), "1", -MAX_REAL, MAX_REAL,
      .help = "The upper end of `uniform`."},
-    {"bias_init_std", OPTION_REAL, offsetof(InitOptions, bias_std), "0", 0, MAX_REAL,
-     .help = "The standard deviation of the initial biases around `bias_init`."},
     {0},
 };
 
@@ -37,6 +35,11 @@ static const Option rate_options[] = {
      .help = "Multiplies the weight decay of biases and betas."},
     {"bias_init", OPTION_REAL, offsetof(RateOptions, bias_init), "0", -MAX_REAL, MAX_REAL,
      .help = "The initial value of the bias or, where there is none, of beta."},
+    {"bias_init_std", OPTION_REAL, offsetof(RateOptions, bias_std), "0", 0, MAX_REAL,
+     .help =
+         "The standard deviation of the initial biases around that value. A convolution's batch norm is not affected."},
+    {"bias_init_range", OPTION_REAL, offsetof(RateOptions, bias_range), "0", 0, MAX_REAL,
+     .help = "In place of that: the initial biases are uniform, up to this far on either side."},
     {0},
 };
 
@@ -58,8 +61,14 @@ static bool check_init_options(Builder *builder) {
     return true;
 }
 
+static bool check_rate_options(Builder *builder) {
+    const RateOptions *rates = builder_keys(builder, &rate_keys);
+    return rates->bias_std == 0 || rates->bias_range == 0 ||
+           fail_key(builder, "bias_init_range", "`bias_init_std` and `bias_init_range` are both given; keep one");
+}
+
 const SharedKeys init_keys = {"Initialisation", init_options, sizeof(InitOptions), check_init_options};
-const SharedKeys rate_keys = {"Multipliers", rate_options, sizeof(RateOptions), NULL};
+const SharedKeys rate_keys = {"Multipliers", rate_options, sizeof(RateOptions), check_rate_options};
 
 static double fan_of(const Builder *builder, const InitOptions *init, const NetTensor *tensor) {
     const double window = tensor->rank == 4 ? (double)tensor->dims[2] * (double)tensor->dims[3] : 1;
@@ -116,6 +125,12 @@ bool add_factor(Builder *builder, size_t count, Filler filler) {
 bool add_shift(Builder *builder, size_t count, Filler filler) {
     const RateOptions *rates = builder_keys(builder, &rate_keys);
     const bool frozen = rates->lr_mult == 0 && !builder_has(builder, "bias_lr_mult");
+    const bool follows_convolution =
+        builder_keys(builder, &init_keys) && !layer_conv(&builder->net->layers[builder_last(builder)]);
+    if (!follows_convolution) {
+        filler.normal = rates->bias_range == 0;
+        filler.spread = (float)(rates->bias_std + rates->bias_range);
+    }
     return builder_add_tensor(builder, (NetTensor){.role = TENSOR_BIAS,
                                                    .rank = 1,
                                                    .dims = {count},

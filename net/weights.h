@@ -13,7 +13,7 @@ typedef struct {
 } InitOptions;
 
 typedef struct {
-    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init;
+    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init, bias_std, bias_range;
 } RateOptions;
 
 // They fill InitOptions and RateOptions.
@@ -24,7 +24,7 @@ extern const SharedKeys init_keys, rate_keys;
 bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixels);
 // A factor such as a gamma. It decays only if the section gives `decay_mult`.
 bool add_factor(Builder *builder, size_t count, Filler filler);
-// A bias or a beta. The caller puts `bias_init` into the Filler (net/net.h).
+// A bias or a beta. The Filler (net/net.h) gives its centre, and the section its spread.
 bool add_shift(Builder *builder, size_t count, Filler filler);
 // The same, with one value for each channel.
 bool add_bias(Builder *builder, Filler filler);
