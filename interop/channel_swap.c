@@ -30,8 +30,9 @@ static bool hand_on(const ChannelSwap *swap, const Layer *layer, size_t *sources
         return true;
     }
     const bool across = layer->type == &lrn_type && !layer_is(layer, TRAIT_SYMMETRIC);
-    bool possible =
-        layer_conv(layer) ? layer_conv(layer)->shape.groups == channels : across || layer_is(layer, TRAIT_SYMMETRIC);
+    const bool per_channel =
+        layer_is(layer, TRAIT_SYMMETRIC) || layer->type == &scale_type || layer->type == &prelu_type;
+    bool possible = layer_conv(layer) ? layer_conv(layer)->shape.groups == channels : across || per_channel;
     const size_t each = layer->shape.c / channels; // outputs of an input channel
     for (size_t c = 0; possible && c < layer->shape.c; c++) {
         sources[c] = source_of(swap, layer->inputs[0], c / each) * each + c % each;
@@ -71,6 +72,8 @@ static void exchange_blocks(const size_t *sources, size_t count, size_t size, fl
 }
 
 void channel_swap_apply(const ChannelSwap *swap, const NetTensor *tensor, float *values) {
+    if (tensor->count == 1) // all channels share it
+        return;
     const Layer *layer = &swap->net->layers[tensor->layer];
     const size_t rows = tensor->dims[0];
     const size_t row = tensor->count / rows;

@@ -161,12 +161,9 @@ void translate_reshape(Translation *t, LayerSite *site) {
 }
 
 void put_reshape(Translation *t, LayerSite *site) {
-    Shape shape = site->output.shape;
-    char text[3][24];
-    if (!shape.c + !shape.h + !shape.w > 1)
+    const Shape shape = site->output.shape;
+    if (!shape_size(shape))
         refuse(t, site->layer, "layer \"%s\" needs sizes that only the data tells; " NAME_THE_SIZE, site->name);
-    for (size_t axis = 1; axis <= LENGTH(text); axis++)
-        snprintf(text[axis - 1], sizeof text[0], *shape_side(&shape, axis) ? "%zu" : "-1", *shape_side(&shape, axis));
     put(t, site->section, "type", "reshape");
-    put(t, site->section, "shape", "%sx%sx%s", text[0], text[1], text[2]);
+    put(t, site->section, "shape", "%zux%zux%zu", shape.c, shape.h, shape.w);
 }

@@ -119,7 +119,8 @@ static void put_bias_filler(Translation *t, const LayerSite *site, const char *n
         refuse(t, take(t, filler.message, "type"),
                "Caffe has no filler \"%s\" for a bias; use constant, gaussian, uniform, xavier or msra", filler.type);
     }
-    put_real(t, site->section, "bias_init", centre, 0);
+    put_real(t, site->section, config_chooses(&t->config, site->section, "type", "scale") ? "shift" : "bias_init",
+             centre, 0);
     put_real(t, site->section, "bias_init_std", deviation, 0);
     put_real(t, site->section, "bias_init_range", range, 0);
 }

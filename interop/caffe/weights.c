@@ -1,5 +1,6 @@
 // A convolution or dense layer is one Caffe layer: weights, bias. A batch norm is two: BatchNorm (the sum of means,
-// the sum of variances, and the weight that both are divided by) and Scale (gamma, beta).
+// the sum of variances, and the weight that both are divided by) and Scale (gamma, beta). A `scale` is a Scale
+// or, without a weight, a Bias, and a `prelu` is a PReLU. A value that all channels share has no axes in Caffe.
 #include "base/file.h"
 #include "base/log.h"
 #include "interop/caffe/import.h"
@@ -31,8 +32,26 @@ static CaffeName caffe_name(const Layer *layer, bool scale) {
     return name;
 }
 
+// Of the layer that holds its weight and bias; NULL if there is none.
+static const char *caffe_type(const Layer *layer) {
+    const bool weight = layer->tensors[TENSOR_WEIGHT] != NET_NONE, bias = layer->tensors[TENSOR_BIAS] != NET_NONE;
+    if (!weight && !bias)
+        return NULL;
+    if (layer->type == &scale_type)
+        return weight ? "Scale" : "Bias";
+    return layer->type == &conv_type         ? "Convolution"
+           : layer->type == &dense_type      ? "InnerProduct"
+           : layer->type == &batch_norm_type ? "Scale"
+           : layer->type == &prelu_type      ? "PReLU"
+                                             : NULL;
+}
+
+static bool is_bias_layer(const Layer *layer) {
+    return layer->type == &scale_type && layer->tensors[TENSOR_WEIGHT] == NET_NONE;
+}
+
 static bool has_weights(const Layer *layer) {
-    return layer->type == &conv_type || layer->type == &dense_type || layer->type == &batch_norm_type;
+    return layer->type == &batch_norm_type || caffe_type(layer);
 }
 
 typedef struct {
@@ -45,7 +64,7 @@ typedef struct {
 
 // Old files pad every shape with ones on the left.
 static Dims blob_dims(const CaffeBlob *blob, size_t rank) {
-    Dims dims = blob->dims;
+    Dims dims = blob->dims.rank ? blob->dims : (Dims){1, {1}};
     while (blob->legacy && dims.rank > rank && dims.sizes[0] == 1)
         memmove(dims.sizes, dims.sizes + 1, --dims.rank * sizeof dims.sizes[0]);
     return dims;
@@ -53,8 +72,10 @@ static Dims blob_dims(const CaffeBlob *blob, size_t rank) {
 
 static bool list_blob(Listing *listing, const Layer *layer, size_t role, const CaffeBlob *blob, float factor) {
     const NetTensor *tensor = layer_tensor(listing->net, layer, role);
-    return weights_add_role(listing->weights, layer, role, blob_dims(blob, tensor ? tensor->rank : 1),
-                            (WeightsOrigin){.blob = blob, .factor = factor}, listing->error);
+    const WeightsOrigin origin = {.blob = blob, .factor = factor};
+    return tensor ? weights_add(listing->weights, tensor->name, NULL, blob_dims(blob, tensor->rank), origin,
+                                listing->error)
+                  : weights_add_role(listing->weights, layer, role, blob_dims(blob, 1), origin, listing->error);
 }
 
 // NULL if the file has no such layer with `fewest` to `most` blobs.
@@ -89,9 +110,10 @@ static bool list_statistics(Listing *listing, const Layer *layer) {
 
 static bool list_layer(Listing *listing, const Layer *layer) {
     const bool norm = layer->type == &batch_norm_type;
-    const CaffeLayer *found = take_layer(listing, caffe_name(layer, norm), 1, 2);
+    const CaffeLayer *found = take_layer(listing, caffe_name(layer, norm), 1, layer->type == &prelu_type ? 1 : 2);
+    const bool only_bias = found && found->blob_count == 1 && is_bias_layer(layer);
     for (size_t i = 0; found && i < found->blob_count; i++)
-        if (!list_blob(listing, layer, i ? TENSOR_BIAS : TENSOR_WEIGHT, &found->blobs[i], 1))
+        if (!list_blob(listing, layer, i || only_bias ? TENSOR_BIAS : TENSOR_WEIGHT, &found->blobs[i], 1))
             return false;
     return !norm || list_statistics(listing, layer);
 }
@@ -151,24 +173,30 @@ static void put_statistics(ProtoWriter *writer, const Model *model, const Layer 
     proto_end(writer, start);
 }
 
+static bool is_shared(const Layer *layer) {
+    return (layer->type == &scale_type || layer->type == &prelu_type) && ((const ScaleShape *)layer->settings)->shared;
+}
+
+static void put_tensor(ProtoWriter *writer, const Model *model, const Layer *layer, const NetTensor *tensor) {
+    const Dims dims = is_shared(layer) ? (Dims){0} : tensor_dims(tensor);
+    caffe_model_put_blob(writer, &dims, model->values + tensor->offset);
+}
+
 static void put_layer(ProtoWriter *writer, const Model *model, const Layer *layer) {
     const bool norm = layer->type == &batch_norm_type;
     if (norm)
         put_statistics(writer, model, layer);
-    const NetTensor *weight = layer_tensor(model->net, layer, TENSOR_WEIGHT);
-    const float *bias = model_values(model, layer, TENSOR_BIAS);
-    if (!weight && !bias)
+    if (!caffe_type(layer))
         return;
-    const char *type = layer->type == &conv_type ? "Convolution" : "InnerProduct";
-    const size_t start = caffe_model_begin_layer(writer, caffe_name(layer, norm).text, norm ? "Scale" : type);
-    if (weight) {
-        const Dims dims = tensor_dims(weight);
-        caffe_model_put_blob(writer, &dims, model->values + weight->offset);
-    } else {
+    const NetTensor *weight = layer_tensor(model->net, layer, TENSOR_WEIGHT),
+                    *bias = layer_tensor(model->net, layer, TENSOR_BIAS);
+    const size_t start = caffe_model_begin_layer(writer, caffe_name(layer, norm).text, caffe_type(layer));
+    if (weight)
+        put_tensor(writer, model, layer, weight);
+    else if (norm)
         put_channels(writer, layer->shape.c, NULL, 1);
-    }
     if (bias)
-        put_channels(writer, layer->shape.c, bias, 1);
+        put_tensor(writer, model, layer, bias);
     proto_end(writer, start);
 }
 

@@ -116,3 +116,15 @@ turned_records_train_alike() {
 
 test_encoded_records_are_not_turned() { turned_records_train_alike ''; }
 test_encoded_records_are_turned_with_force_gray() { turned_records_train_alike 'force_gray: true'; }
+
+# Caffe checks each blob's shape as it loads our export.
+fixture_trains_alike() {
+  need caffe
+  copy_cases
+  cp "$1.prototxt" solver.prototxt
+  trains_alike
+}
+
+test_elementwise_layers() { fixture_trains_alike elementwise; }
+test_layers_with_values_for_each_channel() { fixture_trains_alike per_channel; }
+test_reshaping_layers() { fixture_trains_alike reshaping; }

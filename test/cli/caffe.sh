@@ -4,16 +4,6 @@
 # shellcheck source=test/support/caffe.sh
 . "$ROOT/test/support/caffe.sh"
 
-copy_cases() { cp -r "$ROOT"/test/fixtures/caffe/. .; }
-
-matches_record() {
-  copy_cases
-  train_like_caffe "$1.prototxt" "$1"
-  assert_near "$(loss_error "$1" train)" 0 1e-4
-  assert_near "$(loss_error "$1" test)" 0 1e-4
-  assert_json weights.json '.[0].share < 1e-3'
-}
-
 test_old_syntax_trains_as_in_caffe() { matches_record old_syntax; }
 test_pools_and_lrn_train_as_in_caffe() { matches_record windows; }
 test_branches_and_weighted_losses_train_as_in_caffe() { matches_record branches; }
@@ -32,6 +22,30 @@ test_image_files_are_read_as_in_caffe() {
   matches_record listed
   assert_contains net.ini 'alpha = drop' 'high_byte = true'
   assert_lacks net.ini exif
+}
+
+test_each_phase_has_its_own_root_folder() {
+  copy_cases
+  make_pictures
+  mkdir held-out
+  local file
+  for file in pictures/*.ppm; do cp "$file" "held-out/test-${file#*/}"; done
+  sed 's/^/test-/' pictures/list >test-list
+  sed '5h; 6H; 5s/$/ include { phase: TRAIN }/
+    6{p; g; s/top: "label"/& include { phase: TEST }/; s|pictures/list|test-list|; s|"pictures/"|"held-out/"|}' \
+    listed.prototxt >solver
+  train_like_caffe solver listed
+  assert_contains net.ini 'root = pictures' 'test_root = held-out'
+  assert_near "$(loss_error listed test)" 0 1e-4
+  fails_with 2 "set \`test_root = $(realpath held-out)\`" "$CTRAIN" check -c net.ini --set data.test_root=pictures
+}
+
+test_a_test_phase_with_another_mean_or_no_crop_is_noted() {
+  copy_cases
+  sed '/name: "data"/{N; h; s/top: "label"/& include { phase: TRAIN }/p; g
+    s/top: "label"/& include { phase: TEST }/; s/123/124/; s/crop_size: 12//}' reshaping.prototxt >solver
+  succeeds "$CTRAIN" import solver -o net.ini
+  assert_contains net.ini 'another mean' 'does not crop' 'mean = 104, 117, 123' 'crop = 12'
 }
 
 test_encoded_records_are_turned_only_where_caffe_turns_them() {
@@ -95,21 +109,12 @@ test_other_files_are_not_taken_for_weights() {
   fails_with 2 "need no import" "$CTRAIN" import windows.end.caffemodel
 }
 
-# refused SED_SCRIPT FILE TEXT...
-refused() {
-  sed "$1" "$ROOT/test/fixtures/caffe/$2" >bad
-  exits_with 2 "$CTRAIN" import bad -o bad.ini
-  assert_contains stderr "${@:3}"
-  [ ! -e bad.ini ] || fail "a refused import left a file"
-}
-
 test_what_ctrain_lacks_is_refused_by_name_and_line() {
-  refused 's/"ReLU"/"PReLU"/' windows.prototxt bad:12: PReLU relu1
+  refused 's/"ReLU"/"BNLL"/' windows.prototxt bad:12: BNLL relu1
   refused 's/pad: 2/pad: 2 axis: 2/' windows.prototxt bad:10: axis
   refused 's/pad: 2/padding: 2/' windows.prototxt bad:10: padding
   refused 's/pad: 2/pad: 2 group: 1 group: 1/' windows.prototxt bad:10: "already given"
   refused 's/num_output: 6/num_output: 6.0/' windows.prototxt bad:10: num_output
-  refused 's/std: 0.1/std: 0.1 sparse: 3/' windows.prototxt bad:10: sparse
   refused 's/pool: AVE/pool: STOCHASTIC/' windows.prototxt bad:20: STOCHASTIC
   refused 's/bottom: "norm1"/bottom: "norm"/' windows.prototxt bad:14: '"norm"'
   refused 's/lr_mult: [12]/name: "w"/g' windows.prototxt bad:9: shared
@@ -121,8 +126,7 @@ test_what_ctrain_lacks_is_refused_by_name_and_line() {
   refused 's/rms_decay: 0.9/rms_decay: -1/' regression.prototxt beta2
   refused 's/"Adam"/"Lion"/' batch_norm.prototxt bad:2: Lion
   refused 's/"Adam"/"AdaGrad"/' batch_norm.prototxt bad:2: momentum
-  refused 's/top: "sum"/& eltwise_param { coeff: [1, -1] }/' batch_norm.prototxt bad:22: coeff
-  refused 's/bottom: "scale2"/bottom: "bn2"/' batch_norm.prototxt bad:22: "between them"
+  refused 's/top: "sum"/& eltwise_param { coeff: [1, -1, 1] }/' batch_norm.prototxt bad:22: coeff
   refused 's/name: "relu1"/& include { phase: TRAIN }/' batch_norm.prototxt bad:15: "one phase"
   refused '4s/scale: 0.00390625/scale: 1/' old_syntax.net bad:3: scale differs
 }
@@ -152,11 +156,12 @@ test_a_pools_rounding_is_imported() {
   assert_contains net.ini 'a window beyond the image'
 }
 
-test_a_flattened_vector_is_still_a_vector() {
+test_a_flattened_map_gets_a_section_only_where_its_shape_matters() {
   copy_cases
   local softmax='layer { name: "prob" type: "Softmax" bottom: "flat" top: "prob" }'
-  refused "/\"Flatten\"/a $softmax" windows.prototxt 'only if the map is 1x1'
+  assert_equal "$(shape_of prob "/\"Flatten\"/a $softmax")" 64x1x1
   assert_equal "$(shape_of prob "20s/kernel_size.*pad: 1/global_pooling: true/; /\"Flatten\"/a $softmax")" 4x1x1
+  assert_lacks net.ini reshape
 }
 
 test_an_import_shuffles_a_database_that_is_sorted_by_class() {

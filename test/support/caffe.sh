@@ -51,3 +51,22 @@ loss_error() {
     '[map(select(.phase == $phase).loss), ([$caffe[0][$phase]] | flatten)] | transpose | map(.[0] - .[1] | fabs) | max' \
     run/metrics.jsonl
 }
+
+copy_cases() { cp -r "$ROOT"/test/fixtures/caffe/. .; }
+
+# matches_record NAME [SOLVER]
+matches_record() {
+  copy_cases
+  train_like_caffe "${2:-$1.prototxt}" "$1"
+  assert_near "$(loss_error "$1" train)" 0 1e-4
+  assert_near "$(loss_error "$1" test)" 0 1e-4
+  assert_json weights.json '.[0].share < 1e-3'
+}
+
+# refused SED_SCRIPT FILE TEXT...
+refused() {
+  sed "$1" "$ROOT/test/fixtures/caffe/$2" >bad
+  exits_with 2 "$CTRAIN" import bad -o bad.ini
+  assert_contains stderr "${@:3}"
+  [ ! -e bad.ini ] || fail "a refused import left a file"
+}
