@@ -20,24 +20,35 @@ void add_blob(Graph *graph, const TextField *top, Blob blob) {
         graph->blobs[graph->blob_count++] = blob;
 }
 
-static bool names_blob(const Entry *entry, const char *field_name, const char *name) {
-    for (TextField *field = NULL; (field = prototxt_next(entry->message, field_name, field));)
-        if (field->value && strcmp(field->value, name) == 0)
-            return true;
-    return false;
+static void list_mentions_in(Graph *graph, const Entry *entry, bool tops) {
+    for (TextField *field = NULL; (field = prototxt_next(entry->message, tops ? "top" : "bottom", field));) {
+        if (graph->mention_count == MAX_MENTIONS) {
+            refuse(graph->t, field, "more than %d bottoms and tops; use a smaller net", MAX_MENTIONS);
+            return;
+        }
+        graph->mentions[graph->mention_count++] = (Mention){entry, field_text(graph->t, field), tops};
+    }
+}
+
+void list_mentions(Graph *graph) {
+    for (const Entry *entry = graph->layers.entries; entry < graph->layers.entries + graph->layers.count; entry++) {
+        if (!entry->phases)
+            continue;
+        list_mentions_in(graph, entry, false);
+        list_mentions_in(graph, entry, true);
+    }
 }
 
 BlobFate blob_fate(const Graph *graph, const Entry *entry, const char *name) {
     BlobFate fate = FATE_OUTPUT;
-    for (const Entry *later = entry + 1; later < graph->layers.entries + graph->layers.count; later++) {
-        if (!later->phases)
+    for (const Mention *mention = graph->mentions; mention < graph->mentions + graph->mention_count; mention++) {
+        if (mention->entry <= entry || strcmp(mention->name, name) != 0)
             continue;
-        if (names_blob(later, "bottom", name) && later->type->role != ROLE_SILENCE)
-            return FATE_READ;
-        if (names_blob(later, "bottom", name))
-            fate = FATE_SILENCED;
-        if (names_blob(later, "top", name))
+        if (mention->is_top)
             break;
+        if (mention->entry->type->role != ROLE_SILENCE)
+            return FATE_READ;
+        fate = FATE_SILENCED;
     }
     return fate;
 }

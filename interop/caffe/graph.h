@@ -3,11 +3,20 @@
 
 #include "interop/caffe/phases.h"
 
-enum { MAX_BLOBS = 2 * NET_MAX_LAYERS };
+enum { MAX_BLOBS = 2 * NET_MAX_LAYERS, MAX_MENTIONS = 8 * NET_MAX_LAYERS };
+
+// A `bottom` or a `top`.
+typedef struct {
+    const Entry *entry;
+    const char *name;
+    bool is_top;
+} Mention;
 
 typedef struct {
     Translation *t;
     LayerList layers;
+    Mention mentions[MAX_MENTIONS]; // in the order of the layers, each one's bottoms first
+    size_t mention_count;
     Blob blobs[MAX_BLOBS]; // a name that is written again appears again
     size_t blob_count;
     const char *previous; // the section that a section without `input` reads
@@ -16,6 +25,9 @@ typedef struct {
 // The latest of that name, or NULL.
 Blob *find_blob(Graph *graph, const char *name);
 void add_blob(Graph *graph, const TextField *top, Blob blob);
+
+// Call it once the layers are listed, and before blob_fate.
+void list_mentions(Graph *graph);
 
 typedef enum { FATE_OUTPUT, FATE_SILENCED, FATE_READ } BlobFate;
 // What the layers after this one do with the blob that now has the name.
