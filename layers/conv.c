@@ -39,7 +39,7 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
     layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
     if (init->kind == INIT_IDENTITY)
         builder->net->tensors[layer->tensors[TENSOR_WEIGHT]].filler.identity_outputs = shape->out.c / shape->groups;
-    const Filler filler = {.normal = true, .centre = (float)rates->bias_init, .spread = (float)init->bias_std};
+    const Filler filler = {.centre = (float)rates->bias_init};
     return builder_set_settings(builder, &settings, sizeof settings) && (!bias || add_bias(builder, filler));
 }
 

@@ -13,7 +13,8 @@ typedef enum { PHASE_TRAIN, PHASE_TEST, PHASE_COUNT } Phase;
 typedef struct {
     bool normal;
     float centre, spread;
-    bool truncated; // a normal draw beyond 2 is drawn again
+    bool truncated;   // a normal draw beyond 2 is drawn again
+    float zero_share; // the chance that a value is 0 instead
     // If not 0, there is no draw: output o passes on input o % identity_outputs of its group, at the window's centre.
     size_t identity_outputs;
     const float *values; // unless NULL, there is no draw either: these are the values, in the layer's settings

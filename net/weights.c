@@ -20,6 +20,8 @@ static const Option init_options[] = {
      .help = "The lower end of `uniform`."},
     {"init_max", OPTION_REAL, offsetof(InitOptions, max), "1", -MAX_REAL, MAX_REAL,
      .help = "The upper end of `uniform`."},
+    {"init_density", OPTION_REAL, offsetof(InitOptions, density), "1", 0, 1,
+     .help = "The chance that a weight keeps its initial value; the others start at 0, as with Caffe's `sparse`."},
     {0},
 };
 
@@ -40,6 +42,8 @@ static const Option rate_options[] = {
          "The standard deviation of the initial biases around that value. A convolution's batch norm is not affected."},
     {"bias_init_range", OPTION_REAL, offsetof(RateOptions, bias_range), "0", 0, MAX_REAL,
      .help = "In place of that: the initial biases are uniform, up to this far on either side."},
+    {"bias_init_density", OPTION_REAL, offsetof(RateOptions, bias_density), "1", 0, 1,
+     .help = "The chance that such a bias keeps its initial value; the others start at 0."},
     {0},
 };
 
@@ -47,6 +51,8 @@ static bool check_init_options(Builder *builder) {
     const InitOptions *init = builder_keys(builder, &init_keys);
     if (init->kind != INIT_HE && init->kind != INIT_XAVIER)
         builder_warn_unused(builder, "init_fan", "`init = he` or `xavier`");
+    if (init->kind == INIT_IDENTITY)
+        builder_warn_unused(builder, "init_density", "another `init` than `identity`");
     if (init->kind != INIT_GAUSSIAN)
         builder_warn_unused(builder, "init_std", "`init = gaussian`");
     if (init->kind != INIT_GAUSSIAN && init->kind != INIT_CONSTANT)
@@ -108,6 +114,7 @@ bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixel
     for (size_t i = 0; i < rank; i++)
         tensor.dims[i] = dims[i];
     tensor.filler = filler_of(builder, &tensor);
+    tensor.filler.zero_share = (float)(1 - ((const InitOptions *)builder_keys(builder, &init_keys))->density);
     return builder_add_tensor(builder, tensor);
 }
 
@@ -130,6 +137,7 @@ bool add_shift(Builder *builder, size_t count, Filler filler) {
     if (!follows_convolution) {
         filler.normal = rates->bias_range == 0;
         filler.spread = (float)(rates->bias_std + rates->bias_range);
+        filler.zero_share = (float)(1 - rates->bias_density);
     }
     return builder_add_tensor(builder, (NetTensor){.role = TENSOR_BIAS,
                                                    .rank = 1,
@@ -160,12 +168,14 @@ static bool is_on_diagonal(const NetTensor *tensor, size_t index) {
 
 void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values) {
     const Filler *filler = &tensor->filler;
-    const uint64_t key = random_key(seed, tensor->name);
+    const uint64_t key = random_key(seed, tensor->name), zeros_key = random_key(key, "zeros");
     for (size_t i = 0; i < count; i++)
         if (filler->values)
             values[i] = filler->values[first + i];
         else if (filler->identity_outputs)
             values[i] = is_on_diagonal(tensor, first + i) ? 1 : 0;
+        else if (filler->zero_share > 0 && random_uniform(zeros_key, first + i) < filler->zero_share)
+            values[i] = 0;
         else
             values[i] = filler->centre + (filler->spread == 0 ? 0 : filler->spread * draw(filler, key, first + i));
 }

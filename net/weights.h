@@ -9,11 +9,11 @@ typedef enum { FAN_IN, FAN_OUT, FAN_AVERAGE } FanKind;
 typedef struct {
     InitKind kind;
     FanKind fan;
-    double mean, std, min, max, bias_std;
+    double mean, std, min, max, density;
 } InitOptions;
 
 typedef struct {
-    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init, bias_std, bias_range;
+    double lr_mult, decay_mult, bias_lr_mult, bias_decay_mult, bias_init, bias_std, bias_range, bias_density;
 } RateOptions;
 
 // They fill InitOptions and RateOptions.

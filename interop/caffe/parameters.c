@@ -30,6 +30,7 @@ typedef struct {
     FillKind kind;
     double value, min, max, mean, std;
     VarianceNorm norm;
+    int64_t sparse;
 } CaffeFiller;
 
 static CaffeFiller take_filler(Translation *t, const LayerSite *site, const char *name) {
@@ -46,8 +47,25 @@ static CaffeFiller take_filler(Translation *t, const LayerSite *site, const char
                           .norm = (VarianceNorm)take_choice(t, message, "variance_norm", norms, NORM_FAN_IN)};
     while (filler.kind < FILL_OTHER && strcmp(filler.type, types[filler.kind]) != 0)
         filler.kind++;
-    take_only(t, message, "sparse", -1);
+    filler.sparse = take_integer(t, message, "sparse", -1, -1);
+    if (filler.sparse >= 0 && filler.kind != FILL_GAUSSIAN)
+        refuse(t, take(t, message, "sparse"),
+               "Caffe has `sparse` only for the gaussian filler; use that, or remove it");
     return filler;
+}
+
+// `sparse` is the mean number of outputs for which an input's weight is not 0. `outputs` is 0 if unknown.
+static void put_density(Translation *t, const LayerSite *site, const char *key, const CaffeFiller *filler,
+                        size_t outputs) {
+    if (filler->sparse < 0)
+        return;
+    if (outputs == 0)
+        refuse(t, filler->message, "`sparse` depends on the channels, which only the data tells; remove it");
+    else if ((size_t)filler->sparse > outputs)
+        refuse(t, take(t, filler->message, "sparse"), "`sparse` is more than the layer's %zu outputs; lower it",
+               outputs);
+    else
+        put_real(t, site->section, key, (double)filler->sparse / (double)outputs, 1);
 }
 
 static void put_weight_filler(Translation *t, const LayerSite *site) {
@@ -66,6 +84,7 @@ static void put_weight_filler(Translation *t, const LayerSite *site) {
     case FILL_GAUSSIAN:
         put(t, section, "init_std", "%.9g", filler.std);
         put_real(t, section, "init_mean", filler.mean, 0);
+        put_density(t, site, "init_density", &filler, site->output.shape.c);
         break;
     case FILL_UNIFORM:
         put(t, section, "init_min", "%.9g", filler.min);
@@ -123,6 +142,7 @@ static void put_bias_filler(Translation *t, const LayerSite *site, const char *n
              centre, 0);
     put_real(t, site->section, "bias_init_std", deviation, 0);
     put_real(t, site->section, "bias_init_range", range, 0);
+    put_density(t, site, "bias_init_density", &filler, count);
 }
 
 void put_bias(Translation *t, LayerSite *site, const char *filler_name, size_t blob, size_t count) {

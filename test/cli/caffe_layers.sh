@@ -56,6 +56,8 @@ test_layers_that_would_compute_something_else_are_refused() {
   refused 's/slice_point: 5/slice_point: 11/' elementwise.prototxt bad:11: 'inside the axis'
   refused 's/slice_point: 5//' elementwise.prototxt bad:10: '3 tops'
   refused 's/operation: PROD/& coeff: [1, 2, 3]/' elementwise.prototxt bad:17: coeff
+  refused 's/std: 0.1/std: 0.1 sparse: 7/' windows.prototxt bad:10: '6 outputs'
+  refused 's/"xavier"/& sparse: 1/' elementwise.prototxt bad:8: gaussian
   refused 's/scale_param { axis: 0/scale_param { axis: 1/' per_channel.prototxt bad:23: 'axis: 0'
   refused 's/scale_param { axis: 0/& bias_term: true/' per_channel.prototxt bad:23: bias_term
   refused 's/num_axes: 0 bias/num_axes: 3 bias/' per_channel.prototxt bad:26: num_axes

@@ -15,6 +15,7 @@ enum { COUNT = 20000 }; // the input's channels, and the outputs of each layer
 typedef struct {
     double mean, deviation;
     double reach; // the greatest distance from the mean, in deviations
+    double zero_share;
 } Sample;
 
 static void import_net(const char *layers, Config *config, Net *net) {
@@ -48,6 +49,7 @@ static Sample sample_of(const char *layers, const char *tensor_name) {
         sum += values[i];
     sample.mean = sum / COUNT;
     for (size_t i = 0; i < COUNT; i++) {
+        sample.zero_share += values[i] == 0 ? 1.0 / COUNT : 0;
         squares += pow(values[i] - sample.mean, 2);
         farthest = fmax(farthest, fabs(values[i] - sample.mean));
     }
@@ -93,6 +95,21 @@ static void every_bias_takes_every_filler(void **state) {
         }
 }
 
+static void sparse_keeps_that_many_of_the_outputs(void **state) {
+    (void)state;
+    const Sample samples[] = {
+        sample_of(LAYER("InnerProduct",
+                        "inner_product_param { num_output: 60 weight_filler { type: 'gaussian' sparse: 15 } }"),
+                  "a.weight"),
+        sample_of(LAYER("Bias", "bias_param { filler { type: 'gaussian' sparse: 5000 } }"), "a.bias"),
+    };
+    for (size_t i = 0; i < LENGTH(samples); i++) {
+        assert_true(fabs(samples[i].zero_share - 0.75) < 0.01);
+        assert_true(fabs(samples[i].mean) < 0.015);
+        assert_true(fabs(samples[i].deviation - sqrt(0.25)) < 0.02);
+    }
+}
+
 static void slopes_and_factors_start_at_their_constants(void **state) {
     (void)state;
     assert_true(sample_of(LAYER("PReLU", ""), "a.weight").mean == 0.25);
@@ -105,6 +122,7 @@ static void slopes_and_factors_start_at_their_constants(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_bias_takes_every_filler),
+        cmocka_unit_test(sparse_keeps_that_many_of_the_outputs),
         cmocka_unit_test(slopes_and_factors_start_at_their_constants),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
