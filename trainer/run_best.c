@@ -9,7 +9,7 @@
 
 // For a checkpoint that does not say what its best was measured on.
 static bool has_same_test_keys(const Config *stored, const Config *current) {
-    static const char *const keys[] = {"test", "test_labels", "root", "test_limit", "test_share", NULL};
+    static const char *const keys[] = {"test", "test_labels", "root", "test_root", "test_limit", "test_share", NULL};
     for (const char *const *key = keys; *key; key++)
         if (!config_same_value(stored, current, "data", *key))
             return false;

@@ -244,4 +244,4 @@ static bool export(const Model *model, const char *path, Error *error) {
     return write_model(model, "bgr", path, error);
 }
 
-const InteropFormat caffe_format = {"caffe", ".caffemodel", false, caffe_import, list_weights, export};
+const InteropFormat caffe_format = {"caffe", ".caffemodel", false, caffe_import, NULL, list_weights, export};

@@ -259,4 +259,4 @@ static bool export(const Model *model, const char *path, Error *error) {
     return done;
 }
 
-const InteropFormat leela_format = {"leelaz", NULL, false, leela_import, list_weights, export};
+const InteropFormat leela_format = {"leelaz", NULL, false, leela_import, NULL, list_weights, export};
