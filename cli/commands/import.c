@@ -140,7 +140,7 @@ static bool command_import(const Flags *flags, Error *error) {
     if (flags->shape.c && !onnx)
         return fail_input(error, "%s: --shape is only for an ONNX model; leave it out, and edit `shape` in the config",
                           path);
-    if (flags->out && !output_file_spares(&config, path, error))
+    if (flags->out && (!output_file_spares(&config, path, error) || (onnx && !output_file_check(&config, error))))
         return false;
     AtomicFile weights = {0};
     char *text = onnx ? import_onnx(flags, &beside, &weights, error) : import_file(path, flags->out, error);

@@ -54,13 +54,13 @@ static PlainName path_of_name(const char *name) {
 // The module that a node lies in, or "". Scopes read "['', 'layer1', 'layer1.0', 'relu']", where the last is the node.
 static PlainName module_of(const OnnxNode *node) {
     const char *end = NULL, *start = NULL;
-    for (const char *at = node ? node->scopes : ""; (at = strstr(at, "', '")); at += strlen("', '")) {
+    for (const char *at = node->scopes; (at = strstr(at, "', '")); at += strlen("', '")) {
         start = end ? end + strlen("', '") : at;
         end = at;
     }
     if (end)
         return plain_name(start, (size_t)(end - start));
-    return node && !strchr(node->name, '[') ? path_of_name(node->name) : (PlainName){""};
+    return !strchr(node->name, '[') ? path_of_name(node->name) : (PlainName){""};
 }
 
 // "conv1" of "conv1.weight", "conv1_weights" or "conv1.w_0"; "" if the tensor's name has no such ending.
@@ -117,15 +117,14 @@ static void count_uses(Naming *naming, const Draft *layer) {
             ++*counter(naming, &naming->modules, module.text, end);
 }
 
-// A node's own name, unless that only repeats its operator, as "Conv_12" and "node_add_1" do.
+// A node's own name, unless that only repeats its operator, as "Conv_12", "p2o.Add.3" and "node_add_1" do.
 static PlainName own_name(const OnnxNode *node) {
-    const size_t length = node ? strcspn(node->name, "[") : 0;
-    const PlainName name = plain_name(node ? node->name : "", length);
-    const bool empty =
-        !node || strchr(name.text, '/') || name_is_made_up(name.text) || *node->scopes ||
-        (strcasestr(name.text, node->operation) && !node->name[length] &&
-         (strncmp(name.text, node->operation, strlen(node->operation)) == 0 || strncmp(name.text, "p2o.", 4) == 0));
-    return empty ? (PlainName){""} : name;
+    const char *const starts[] = {node->operation, "p2o.", "node_"};
+    for (size_t i = 0; i < LENGTH(starts); i++)
+        if (strncmp(node->name, starts[i], strlen(starts[i])) == 0)
+            return (PlainName){""};
+    const PlainName name = plain_name(node->name, strcspn(node->name, "["));
+    return *node->scopes || strchr(name.text, '/') || name_is_made_up(name.text) ? (PlainName){""} : name;
 }
 
 static const char *wanted_name(Naming *naming, const Draft *layer) {

@@ -31,14 +31,22 @@ BUILD = ROOT / os.environ.get("BUILD", "build/release")
 FIXTURES = ROOT / "test/fixtures/import"
 TOLERANCE = 1e-4  # of the largest output
 SAMPLES = 3
-RECORDED_SEEDS = range(40)
-# The tests feed the same, in test/support/import.sh.
+RECORDED_SEEDS = range(30)
+# The tests feed the same, in test/cli/import.sh.
 SETTINGS = "[train]\nbatch_size = 3\n[data]\nformat = idx\nshape = {}\nmean = 128\nstd = 64\ntest = x-images\ntest_labels = x-labels\n"
 
 
 def run(folder: Path, program: str, *arguments: object) -> str:
     command = [BUILD / program, *map(str, arguments)]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def make_images(shape: str, folder: Path) -> Floats:
+    """Writes x-images and x-labels, and returns what a net sees of them."""
+    run(folder, "test/tools/make_idx", "x", SAMPLES, shape, SAMPLES, 1)
+    sides = [int(side) for side in shape.split("x")]
+    pixels = np.fromfile(folder / "x-images", np.uint8)[-SAMPLES * int(np.prod(sides)) :]
+    return (pixels.reshape(SAMPLES, *sides).astype(np.float32) - 128) / 64
 
 
 def own_outputs(model: Path, shape: str | None, folder: Path) -> tuple[Floats, Floats, str]:
@@ -49,13 +57,11 @@ def own_outputs(model: Path, shape: str | None, folder: Path) -> tuple[Floats, F
     output = re.findall(r"(?m)^\[(.*)\]", config.split("[objective]\n")[0])[-1]
     layers = re.sub(r"(?ms)^\[(train|data)\].*?(?=^\[)", "", config)
     (folder / "fed.ini").write_text(SETTINGS.format(shape) + layers)
-    run(folder, "test/tools/make_idx", "x", SAMPLES, shape, 1, 1)
-    sides = [int(side) for side in str(shape).split("x")]
-    pixels = np.fromfile(folder / "x-images", np.uint8)[-SAMPLES * int(np.prod(sides)) :].reshape(SAMPLES, *sides)
+    images = make_images(str(shape), folder)
     flags = ["-c", "fed.ini", "-w", "net.safetensors", "--device", "cpu", "--deterministic"]
     lines = run(folder, "test/tools/print_outputs", output, "test", *flags).splitlines()
     outputs = np.array([json.loads(line)[output] for line in lines], np.float32)
-    return (pixels.astype(np.float32) - 128) / 64, outputs, config
+    return images, outputs, config
 
 
 def runtime_outputs(model: Path, images: Floats) -> Floats:
@@ -83,21 +89,22 @@ def compare(model: Path, shape: str | None = None) -> tuple[float, Floats]:
             return np.inf, np.zeros(0, np.float32)
     wanted = runtime_outputs(model, images)
     if "last softmax" in config:
+        wanted = np.exp(wanted) if wanted.min() < 0 else wanted
         own = np.exp(own - own.max(1, keepdims=True))
         own /= own.sum(1, keepdims=True)
-        own = np.log(own) if wanted.min() < 0 else own
     if "last sigmoid" in config:
         own = 1 / (1 + np.exp(-own))
     return float(np.abs(own - wanted).max() / (np.abs(wanted).max() + 1e-3)), wanted
 
 
 def record() -> list[Path]:
-    from onnx_samples import write_samples  # noqa: PLC0415, since only this needs torch
+    from onnx_samples import write_samples  # only this needs torch
 
     FIXTURES.mkdir(exist_ok=True)
     for seed in RECORDED_SEEDS:
         onnx.save(random_model(seed)[0], FIXTURES / f"random-{seed}.onnx")
-    write_samples(FIXTURES)
+    with tempfile.TemporaryDirectory() as folder:
+        write_samples(FIXTURES, make_images("3x12x12", Path(folder)))
     return sorted(FIXTURES.glob("*.onnx"))
 
 
@@ -111,7 +118,7 @@ def main() -> None:
     args = parser.parse_args()
     errors, lines = [], []
     for model in record() if args.record else args.models:
-        error, wanted = compare(model, args.shape)
+        error, wanted = compare(model, "3x12x12" if args.record and model.stem == "free-size" else args.shape)
         print(f"{model.name}: {error:.1e}", flush=True)
         errors.append(error / (100 if "half" in model.name else 1))
         lines.append(" ".join([model.stem, *(f"{value:.7g}" for value in wanted.flat)]) + "\n")

@@ -47,6 +47,7 @@ seeds_safetensors() {
 }
 
 seeds_prototxt() {
+  cp "$ROOT"/test/fixtures/caffe/{elementwise,per_channel,reshaping}.prototxt .
   cat >net <<'END'
 name: "net" # comment
 layer { name: 'a\n\x41\101' "b" type: "Convolution" param < lr_mult: 1e-2f >
@@ -65,3 +66,5 @@ seeds_leelaz() {
   printf '1\n*162*\n0.5\n-1e-3\n1\n*2*\n0 0\n0 0\n1 1\n*261364*\n*362*\n1\n0\n0\n1\n*92416*\n*256*\n*256*\n0\n' >no_blocks
   printf '2\r\n*162*\r\n0.5\r\n' >start
 }
+
+seeds_onnx() { cp "$ROOT"/test/fixtures/import/{,faulty/}*.onnx .; }
