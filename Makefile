@@ -44,7 +44,8 @@ LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
 ROOMS ?= base config device cpu formats data net plan layers interop trainer cli
 SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,$(ROOMS),$(room)/*.c $(room)/*/*.c)))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+SHIPPED_CONFIGS := $(sort $(wildcard configs/*.ini configs/parts/*.ini))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/shipped_configs.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard test/tools/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard test/support/*.c))
@@ -88,6 +89,11 @@ brief = $(if $(V),,@$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '$(1) 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(call brief,cc) $(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The program holds a copy of each config, so that `include = NAME` works wherever it is.
+$(BUILD)/shipped_configs.o: scripts/embed-configs.sh config/shipped.h $(SHIPPED_CONFIGS) configs configs/parts
+	@scripts/embed-configs.sh $(SHIPPED_CONFIGS) >$(@:.o=.c)
+	$(call brief,cc) $(CC) $(ALL_CFLAGS) -c -o $@ $(@:.o=.c)
 
 $(BUILD)/mpi/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -171,6 +177,7 @@ install: $(PROGRAM) $(BUILD)/ctrain.1 ## The program, its manual and the configs
 	install -D -t "$(SHARE)/ctrain/scripts/nightly" $(wildcard scripts/nightly/*.sh)
 	install -m 644 -t "$(SHARE)/ctrain/scripts/nightly" $(filter-out %.sh,$(wildcard scripts/nightly/*))
 	install -D -m 644 -t "$(SHARE)/ctrain/configs" configs/*.ini
+	install -D -m 644 -t "$(SHARE)/ctrain/configs/parts" configs/parts/*.ini
 	install -D -m 644 -t "$(SHARE)/man/man1" $(BUILD)/ctrain.1
 	install -D -m 644 -t "$(SHARE)/doc/ctrain" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(SHARE)/doc/ctrain/docs" docs/*.md

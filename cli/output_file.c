@@ -69,6 +69,9 @@ bool output_file_spares(const OutputFile *output, const char *input, Error *erro
 }
 
 bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error) {
+    for (size_t i = 0; i < config->included_count; i++)
+        if (!output_file_spares(output, config->included[i], error))
+            return false;
     for (const Option *option = data_options; option->name; option++)
         if (option->kind == OPTION_PATH &&
             !output_file_spares(output, config_value(config_section(config, "data"), option->name), error))

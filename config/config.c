@@ -4,6 +4,7 @@
 #include "base/file_kind.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/close_name.h"
 
 #include <ctype.h>
 #include <ini.h>
@@ -146,20 +147,36 @@ static bool check_value(const char *key, const char *value, Error *error) {
     return true;
 }
 
-static bool add_section(Config *config, const char *name, size_t line, Error *error) {
-    if (config->section_count == CONFIG_MAX_SECTIONS)
-        return fail_input(error, "more than %d sections; use a smaller net", CONFIG_MAX_SECTIONS);
-    ConfigSection *sections = reallocarray(config->sections, config->section_count + 1, sizeof *sections);
+static bool reserve_sections(Config *config, size_t capacity, Error *error) {
+    ConfigSection *sections = reallocarray(config->sections, capacity, sizeof *sections);
     if (!sections)
         return fail_memory(error);
     config->sections = sections;
+    config->section_capacity = capacity;
+    return true;
+}
+
+static bool add_section(Config *config, const char *name, size_t line, Error *error) {
+    if (config->section_count == CONFIG_MAX_SECTIONS)
+        return fail_input(error, "more than %d sections; use a smaller net", CONFIG_MAX_SECTIONS);
+    if (config->section_count == config->section_capacity &&
+        !reserve_sections(config, 2 * config->section_count + 8, error))
+        return false;
     char *copy = strdup(name);
     if (!copy)
         return fail_memory(error);
     if (is_settings_name(copy))
         make_lower(copy);
-    sections[config->section_count++] = (ConfigSection){.name = copy, .file = config->file, .line = line};
+    config->sections[config->section_count++] = (ConfigSection){.name = copy, .file = config->file, .line = line};
     return true;
+}
+
+ConfigSection *config_add_section(Config *config, const ConfigSection *model, Error *error) {
+    if (!add_section(config, model->name, model->line, error))
+        return NULL;
+    ConfigSection *section = &config->sections[config->section_count - 1];
+    section->included = model->included;
+    return !model->uses || (section->uses = allocated_or_fail(strdup(model->uses), error)) ? section : NULL;
 }
 
 static void free_entry(const ConfigEntry *entry) {
@@ -167,9 +184,17 @@ static void free_entry(const ConfigEntry *entry) {
     free(entry->value);
 }
 
-// Replaces or adds.
-static bool put_entry(ConfigSection *section, const char *key, const char *value, size_t line, Error *error) {
-    ConfigEntry *entry = find_entry(section, key);
+void config_free_section(const ConfigSection *section) {
+    for (size_t i = 0; i < section->entry_count; i++)
+        free_entry(&section->entries[i]);
+    free(section->entries);
+    free(section->name);
+    free(section->uses);
+}
+
+// Appends if `entry` is NULL.
+static bool put_entry(ConfigSection *section, ConfigEntry *entry, const char *key, const char *value, size_t line,
+                      Error *error) {
     if (!entry && section->entry_count == CONFIG_MAX_KEYS)
         return fail_input(error, "[%s] has more than %d keys; remove some", section->name, CONFIG_MAX_KEYS);
     if (!entry) {
@@ -178,7 +203,7 @@ static bool put_entry(ConfigSection *section, const char *key, const char *value
             return fail_memory(error);
         section->entries = entries;
     }
-    const ConfigEntry fresh = {strdup(key), strdup(value), line};
+    const ConfigEntry fresh = {strdup(key), strdup(value), line, entry ? entry->included : NULL};
     if (!fresh.key || !fresh.value) {
         free_entry(&fresh);
         return fail_memory(error);
@@ -191,6 +216,14 @@ static bool put_entry(ConfigSection *section, const char *key, const char *value
     return true;
 }
 
+bool config_put(ConfigSection *section, const ConfigEntry *model, Error *error) {
+    if (!check_value(model->key, model->value, error) ||
+        !put_entry(section, find_entry(section, model->key), model->key, model->value, model->line, error))
+        return false;
+    find_entry(section, model->key)->included = model->included;
+    return true;
+}
+
 bool config_set(Config *config, const char *section, const char *key, const char *value, Error *error) {
     char name[CONFIG_MAX_NAME + 1];
     char lower_key[CONFIG_MAX_NAME + 1];
@@ -199,7 +232,8 @@ bool config_set(Config *config, const char *section, const char *key, const char
         return false;
     if (!find_section(config, name) && !add_section(config, name, 0, error))
         return false;
-    return put_entry(find_section(config, name), lower_key, value, 0, error);
+    ConfigSection *found = find_section(config, name);
+    return put_entry(found, find_entry(found, lower_key), lower_key, value, 0, error);
 }
 
 void config_remove(Config *config, const char *section, const char *key) {
@@ -212,23 +246,49 @@ void config_remove(Config *config, const char *section, const char *key) {
     memmove(entry, entry + 1, (found->entry_count - (size_t)(entry - found->entries)) * sizeof *entry);
 }
 
-void config_free(Config *config) {
-    for (size_t i = 0; i < config->section_count; i++) {
-        const ConfigSection *section = &config->sections[i];
-        for (size_t j = 0; j < section->entry_count; j++)
-            free_entry(&section->entries[j]);
-        free(section->entries);
-        free(section->name);
+void config_remove_section(Config *config, const ConfigSection *section) {
+    const size_t index = (size_t)(section - config->sections);
+    config_free_section(section);
+    config->section_count--;
+    memmove(&config->sections[index], section + 1, (config->section_count - index) * sizeof *section);
+}
+
+bool config_split(Config *config, Config *layers, Error *error) {
+    *layers = (Config){0};
+    if (!reserve_sections(config, CONFIG_MAX_SECTIONS, error) ||
+        !reserve_sections(layers, config->section_count + 1, error))
+        return false;
+    const size_t count = config->section_count;
+    config->section_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        Config *owner = config_is_layer(&config->sections[i]) ? layers : config;
+        owner->sections[owner->section_count++] = config->sections[i];
     }
+    return true;
+}
+
+void config_free(Config *config) {
+    for (size_t i = 0; i < config->section_count; i++)
+        config_free_section(&config->sections[i]);
+    config_free_section(&config->preamble);
+    for (size_t i = 0; i < config->included_count; i++)
+        free(config->included[i]);
+    free((void *)config->included);
     free(config->sections);
     free(config->file);
     *config = (Config){0};
+}
+
+bool config_is_piped(const Config *config) {
+    return strcmp(config->file, "/dev/stdin") == 0 || strncmp(config->file, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           strncmp(config->file, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
 }
 
 // inih cuts lines at 200 bytes, reports no section headers or line numbers, knows no quotes, and takes an indented line
 // for a continuation. So this reader takes whole lines, parses headers and values itself, and gives inih only "key =".
 typedef struct {
     Config *config;
+    const char *const *preamble_keys;
     Span rest;
     size_t line;
     Span value; // of the line that inih is parsing, as written
@@ -316,19 +376,33 @@ static bool read_value(const char *key, Span text, char *value, Error *error) {
     return true;
 }
 
+static bool fail_outside_section(const Reader *reader, const char *key) {
+    size_t count = 0;
+    while (reader->preamble_keys[count])
+        count++;
+    const char *close = close_name(key, reader->preamble_keys, count);
+    if (close)
+        return fail_input(reader->error, "%s stands before any section; did you mean %s?", key, close);
+    return fail_input(reader->error, "%s stands before any section; put a header such as [train] above it", key);
+}
+
 static bool read_entry(Reader *reader, const char *key) {
     Error *error = reader->error;
-    if (reader->config->section_count == 0)
-        return fail_input(error, "%s stands before any section; put a header such as [train] above it", key);
-    ConfigSection *section = &reader->config->sections[reader->config->section_count - 1];
-    const ConfigEntry *earlier = find_entry(section, key);
+    Config *config = reader->config;
+    const bool in_preamble = config->section_count == 0;
+    if (in_preamble && !name_is_among(key, reader->preamble_keys))
+        return fail_outside_section(reader, key);
+    if (in_preamble && config->preamble.entry_count == CONFIG_MAX_KEYS)
+        return fail_input(error, "more than %d keys stand before the first section; use fewer", CONFIG_MAX_KEYS);
+    ConfigSection *section = in_preamble ? &config->preamble : &config->sections[config->section_count - 1];
+    const ConfigEntry *earlier = in_preamble ? NULL : find_entry(section, key);
     if (earlier)
         return fail_input(error, "[%s] %s is repeated from line %zu; keep one", section->name, key, earlier->line);
     char *value = malloc(span_length(reader->value) + 1);
     if (!value)
         return fail_memory(error);
     const bool ok = read_value(key, reader->value, value, error) && check_value(key, value, error) &&
-                    put_entry(section, key, value, reader->line, error);
+                    put_entry(section, NULL, key, value, reader->line, error);
     free(value);
     return ok;
 }
@@ -367,7 +441,8 @@ static int on_key(void *context, const char *section, const char *key, const cha
     return !reader->failed;
 }
 
-bool config_parse(Config *config, const char *text, size_t length, const char *name, Error *error) {
+bool config_parse_with_preamble(Config *config, const char *text, size_t length, const char *name,
+                                const char *const *preamble_keys, Error *error) {
     *config = (Config){0};
     if (length && memchr(text, '\0', length))
         return fail_input(
@@ -375,7 +450,7 @@ bool config_parse(Config *config, const char *text, size_t length, const char *n
     config->file = strdup(name);
     if (!config->file)
         return fail_memory(error);
-    Reader reader = {.config = config, .rest = {text, text + length}, .error = error};
+    Reader reader = {.config = config, .preamble_keys = preamble_keys, .rest = {text, text + length}, .error = error};
     const int status = ini_parse_stream(give_line, &reader, on_key, &reader);
     if (status != 0 && !reader.failed)
         reader.failed = !fail_input(error, "cannot be parsed as INI; check the line");
@@ -386,13 +461,21 @@ bool config_parse(Config *config, const char *text, size_t length, const char *n
     return false;
 }
 
-bool config_read(Config *config, const char *path, Error *error) {
+bool config_read_with_preamble(Config *config, const char *path, const char *const *preamble_keys, Error *error) {
     *config = (Config){0};
     FileContent content;
     const bool ok = file_read(path, CONFIG_MAX_BYTES, &content, error) &&
-                    config_parse(config, content.data, content.size, path, error);
+                    config_parse_with_preamble(config, content.data, content.size, path, preamble_keys, error);
     free(content.data);
     return ok || fail_file_kind(error, path, KINDS(KIND_CONFIG) | KINDS(KIND_TEXT), "an INI config");
+}
+
+bool config_parse(Config *config, const char *text, size_t length, const char *name, Error *error) {
+    return config_parse_with_preamble(config, text, length, name, (const char *const[]){NULL}, error);
+}
+
+bool config_read(Config *config, const char *path, Error *error) {
+    return config_read_with_preamble(config, path, (const char *const[]){NULL}, error);
 }
 
 static void print_value(FILE *out, const char *value) {
@@ -442,8 +525,11 @@ void config_error(Error *error, const ConfigSection *section, const char *key, c
     error_set(error, STATUS_INPUT, "[%s] %s", section->name, cause);
     const ConfigEntry *entry = key ? find_entry(section, key) : NULL;
     const size_t line = entry ? entry->line : section->line;
-    if (line)
-        error_prefix(error, "%s:%zu", section->file, line);
+    const char *included = entry ? entry->included : section->included;
+    if (line && section->uses)
+        error_prefix(error, "%s:%zu (%s)", included ? included : section->file, line, section->uses);
+    else if (line)
+        error_prefix(error, "%s:%zu", included ? included : section->file, line);
     else if (entry)
         error_prefix(error, "%s.%s, set by a flag", section->name, entry->key);
     else if (section->file)
@@ -451,6 +537,8 @@ void config_error(Error *error, const ConfigSection *section, const char *key, c
 }
 
 void config_warning(const ConfigSection *section, const char *key, const char *format, ...) {
+    if (section && section->silent)
+        return;
     Error warning;
     char cause[sizeof warning.message];
     va_list arguments;

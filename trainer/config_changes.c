@@ -43,6 +43,14 @@ void config_place_key(const ConfigSection *section, const char *key, size_t *pla
     *next = entry;
 }
 
+void config_order_keys_as(Config *config, const Config *model) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *section = config_section(model, config->sections[i].name);
+        for (size_t k = 0, placed = 0; section && k < section->entry_count; k++)
+            config_place_key(&config->sections[i], section->entries[k].key, &placed);
+    }
+}
+
 const char *config_next_change(const ConfigSection *before, const ConfigSection *after, size_t *cursor) {
     const size_t before_count = before ? before->entry_count : 0;
     const size_t after_count = after ? after->entry_count : 0;

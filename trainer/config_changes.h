@@ -16,6 +16,8 @@ bool config_same_text(const char *key, const char *a, const char *b);
 bool config_same_value(const Config *a, const Config *b, const char *section, const char *key);
 // For sorting: if the section has the key, moves it behind the first `placed` entries and counts it among them.
 void config_place_key(const ConfigSection *section, const char *key, size_t *placed);
+// Sorts the keys of each section as `model` has them.
+void config_order_keys_as(Config *config, const Config *model);
 
 // A hash of all sections but [data], whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

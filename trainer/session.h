@@ -14,7 +14,8 @@ typedef struct {
     bool starts_run;
     Checkpoint checkpoint; // open if the run resumes or weights_path names one
     Config stored;         // the checkpoint's config
-    Config config;         // with the flags applied, paths absolute and the data's shape written in
+    Config config;         // with the flags applied, paths absolute, blocks expanded and the data's shape written in
+    Config unexpanded;     // its blocks and layers as the user wrote them; empty if there was nothing to expand
     char *replaced_keys;   // the text of REPLACED_KEYS_NAME, or NULL
     bool order_given;      // the user gave `channel_order`; it was not inherited or learnt
     TrainOptions train;

@@ -5,10 +5,11 @@
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"
 #include "cli/setup/resumed_flags.h"
+#include "cli/setup/section_checks.h"
+#include "config/expansion.h"
+#include "config/includes.h"
 #include "interop/weights.h"
 #include "interop/weights_file.h"
-#include "layers/registry.h"
-#include "net/section.h"
 #include "trainer/config_changes.h"
 #include "trainer/folder/run_folder.h"
 
@@ -42,9 +43,28 @@ static bool take_checkpoint_config(Session *session, Error *error) {
     return !mean_order || config_set(config, "data", "mean_order", mean_order, error);
 }
 
+static bool is_path(const char *section, const char *key) {
+    for (const Option *option = data_options; strcmp(section, "data") == 0 && option->name; option++)
+        if (strcmp(option->name, key) == 0)
+            return option->kind == OPTION_PATH;
+    return false;
+}
+
+static bool spare_included_files(const Config *config, const char *folder, Error *error) {
+    static const char *const rewritten[] = {CONFIG_NAME, REPLACED_KEYS_NAME};
+    for (size_t i = 0; i < config->included_count; i++)
+        for (size_t k = 0; k < LENGTH(rewritten); k++)
+            if (path_is_same(config->included[i], run_folder_path(folder, rewritten[k]).text))
+                return fail_input(error, "%s: includes %s, which this run would write over; include a copy of it",
+                                  config->file, config->included[i]);
+    return true;
+}
+
 static bool read_config(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
-    if (flags->config && !config_read(config, flags->config, error))
+    if (flags->config && !includes_read(config, flags->config, &(KeyRules){is_path, overrides_rival}, error))
+        return false;
+    if (session->trains && flags->out && !spare_included_files(config, flags->out, error))
         return false;
     session->order_given =
         config_entry(config_section(config, "data"), "channel_order") || overrides_set(flags, "data", "channel_order");
@@ -75,6 +95,7 @@ static bool copy_config(Config *copy, const Config *config, Error *error) {
 typedef struct {
     Config file;       // the user's config file, as far as it is known
     Flags flags;       // with an earlier --batch-size and --lr-scaling
+    Config carried;    // an earlier command's replaced keys, if it is the checkpoint's config that resumes
     bool derives_rate; // --batch-size scales the file's learning rate
 } Request;
 
@@ -94,19 +115,10 @@ static bool restore_earlier_flags(Session *session, Request *request, Error *err
         config_free(&request->file);
         const char *written = checkpoint->notes.config; // without the keys of a migration, which count as flags
         ok = config_parse(&request->file, written, strlen(written), checkpoint->path, error) &&
-             resumed_flags_undo(&request->file, &replaced, error);
+             resumed_flags_undo(&request->file, &replaced, error) && copy_config(&request->carried, &replaced, error);
     }
     config_free(&replaced);
     return ok;
-}
-
-// So that a resumed run writes the config that an undisturbed one would.
-static void order_keys_as(Config *config, const Config *stored) {
-    for (size_t i = 0; i < config->section_count; i++) {
-        const ConfigSection *model = config_section(stored, config->sections[i].name);
-        for (size_t k = 0, placed = 0; model && k < model->entry_count; k++)
-            config_place_key(&config->sections[i], model->entries[k].key, &placed);
-    }
 }
 
 // A key that --set removes must stay away, so inheritance comes before the flags. But a new run takes the checkpoint's
@@ -125,8 +137,8 @@ static bool merge(Session *session, Request *request, Error *error) {
         return false;
     if (!overrides_apply(config, flags, session->checkpoint.path != NULL, &session->rate_factor, error))
         return false;
-    if (session->resuming)
-        order_keys_as(config, &session->stored);
+    if (session->resuming) // so that it writes the config that an undisturbed run would
+        config_order_keys_as(config, &session->stored);
     if (fine_tunes)
         return inherit_normalisation(config, &session->stored, flags, error);
     return !beside || !flags->command->evaluates || conflicts_in_input(config, &session->stored, flags, error);
@@ -164,31 +176,6 @@ static bool follow_labels(Session *session, const Config *file, Error *error) {
     return ok;
 }
 
-static bool fail_made_by_flag(const Config *config, const ConfigSection *section, Error *error) {
-    const char *close = close_name(section->name, (const char *const[]){"train"}, 1);
-    for (const ConfigSection *other = config->sections; other < section; other++)
-        close = close_name(section->name, (const char *const[]){close ? close : other->name, other->name}, 2);
-    char hint[CONFIG_MAX_NAME + 32] = "check its name.";
-    if (close)
-        snprintf(hint, sizeof hint, "did you mean [%s]?", close);
-    return fail_input(error, "--set: %s has no section [%s]; %s To add a layer, also set %s.type", config->file,
-                      section->name, hint, section->name);
-}
-
-// Refuses a section that is neither settings nor a layer. Otherwise a misspelt [train] would show up as missing keys.
-static bool check_sections(const Config *config, Error *error) {
-    for (size_t i = 0; i < config->section_count; i++) {
-        const ConfigSection *section = &config->sections[i];
-        if (!config_is_layer(section))
-            continue;
-        if (section->line == 0 && !config_entry(section, "type"))
-            return fail_made_by_flag(config, section, error);
-        if (!section_type(&layer_registry, section, error))
-            return false;
-    }
-    return true;
-}
-
 // `mean = 0,5` and `milestones = 7,500` parse as two numbers.
 static bool check_lists(const Config *config, Error *error) {
     const ConfigSection *data = config_section(config, "data");
@@ -208,13 +195,15 @@ bool final_config_make(Session *session, const Flags *flags, Error *error) {
         return false;
     Request request = {.flags = *flags};
     request.derives_rate = resumed_flags_derive_rate(&(Config){0}, &request.flags);
-    const bool ok = read_config(session, flags, error) && copy_config(&request.file, config, error) &&
-                    merge(session, &request, error) && check_sections(config, error) &&
-                    (!session->starts_run || check_lists(config, error)) &&
-                    follow_labels(session, &request.file, error) &&
-                    resumed_flags_record(&request.file, config, request.derives_rate ? &request.flags.lr_scaling : NULL,
-                                         &session->replaced_keys, error) &&
-                    options_resolve_paths(config, "data", data_options, error);
+    const bool ok =
+        read_config(session, flags, error) && copy_config(&request.file, config, error) &&
+        merge(session, &request, error) && sections_check(config, error) &&
+        (!session->starts_run || check_lists(config, error)) && follow_labels(session, &request.file, error) &&
+        resumed_flags_record(&request.file, config, &request.carried,
+                             request.derives_rate ? &request.flags.lr_scaling : NULL, &session->replaced_keys, error) &&
+        options_resolve_paths(config, "data", data_options, error) &&
+        (!expansion_is_needed(config) || config_split(config, &session->unexpanded, error));
     config_free(&request.file);
+    config_free(&request.carried);
     return ok;
 }

@@ -1,17 +1,24 @@
 #include "cli/setup/overrides.h"
 
+#include "config/expansion.h"
 #include "trainer/train_options.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-// `steps` and `epochs` exclude each other, as do `mean` and `mean_file`, so setting one removes the other.
+const char *overrides_rival(const char *section, const char *key) {
+    static const char *const rivals[][3] = {{"train", "steps", "epochs"}, {"data", "mean", "mean_file"}};
+    for (size_t i = 0; i < LENGTH(rivals); i++)
+        for (size_t side = 1; side <= 2; side++)
+            if (strcasecmp(section, rivals[i][0]) == 0 && strcasecmp(key, rivals[i][side]) == 0)
+                return rivals[i][3 - side];
+    return NULL;
+}
+
 static bool set_key(Config *config, const char *section, const char *key, const char *value, Error *error) {
-    if (strcasecmp(section, "train") == 0 && (strcasecmp(key, "steps") == 0 || strcasecmp(key, "epochs") == 0))
-        config_remove(config, "train", strcasecmp(key, "steps") == 0 ? "epochs" : "steps");
-    if (strcasecmp(section, "data") == 0 && (strcasecmp(key, "mean") == 0 || strcasecmp(key, "mean_file") == 0))
-        config_remove(config, "data", strcasecmp(key, "mean") == 0 ? "mean_file" : "mean");
+    if (overrides_rival(section, key))
+        config_remove(config, section, overrides_rival(section, key));
     return config_set(config, section, key, value, error);
 }
 
@@ -25,7 +32,7 @@ static bool apply_setting(Config *config, const char *setting, bool beside_check
     char *key = strrchr(section, '.');
     *key++ = '\0';
     bool ok = true;
-    if (*value)
+    if (*value || expansion_may_make(config, section)) // there, an empty value removes the key later
         ok = set_key(config, section, key, value, error);
     else if (beside_checkpoint || config_entry(config_section(config, section), key))
         config_remove(config, section, key);

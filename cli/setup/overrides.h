@@ -9,5 +9,7 @@
 bool overrides_apply(Config *config, const Flags *flags, bool beside_checkpoint, double *rate_factor, Error *error);
 // Only the --set flags for layers, where `changed` is another config that has them already.
 bool overrides_apply_to_layers(Config *config, const Config *changed, const Flags *flags, Error *error);
+// The key that this one excludes, and so removes when a flag or an including file sets it; or NULL.
+const char *overrides_rival(const char *section, const char *key);
 // Whether a --set names the key.
 bool overrides_set(const Flags *flags, const char *section, const char *key);

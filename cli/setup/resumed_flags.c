@@ -2,12 +2,15 @@
 
 #include "cli/setup/inheritance.h"
 #include "cli/setup/overrides.h"
+#include "config/expansion.h"
 #include "trainer/config_changes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define WAS "was "
+#define IS "is "
+#define NOW "now "
 #define ABSENT "absent"
 #define RULE_KEY "lr_scaling" // in [train], if the rate is derived
 
@@ -19,6 +22,33 @@ static const char *const pairs[][3] = {{"train", "steps", "epochs"},
 
 static const char *former_value(const ConfigEntry *entry) {
     return strncmp(entry->value, WAS, strlen(WAS)) == 0 ? entry->value + strlen(WAS) : NULL;
+}
+
+static bool is_flag_value(const char *key) {
+    return strncmp(key, NOW, strlen(NOW)) == 0;
+}
+
+typedef struct {
+    char text[sizeof NOW + CONFIG_MAX_NAME];
+} FlagValueKey;
+
+static FlagValueKey flag_value_key(const char *key) {
+    FlagValueKey result;
+    snprintf(result.text, sizeof result.text, NOW "%s", key);
+    return result;
+}
+
+// Whether the entry is about a key that the checkpoint's config may lack.
+static bool is_of_blocks(const ConfigSection *replaced, const char *key) {
+    return is_flag_value(key) || config_entry(replaced, flag_value_key(key).text);
+}
+
+// What the flag made of the key; NULL if it removed it.
+static const char *flag_value(const ConfigSection *stored, const ConfigSection *replaced, const char *key) {
+    const char *value = config_value(replaced, flag_value_key(key).text);
+    if (!value)
+        return config_value(stored, key);
+    return strncmp(value, IS, strlen(IS)) == 0 ? value + strlen(IS) : NULL;
 }
 
 static bool is_edited(const Config *file, const ConfigSection *replaced, const char *key) {
@@ -51,11 +81,12 @@ static bool apply_section(Config *config, const ConfigSection *stored, const Con
                           const Flags *flags, Error *error) {
     bool applies[CONFIG_MAX_KEYS]; // judged before the config changes
     for (size_t i = 0; i < replaced->entry_count; i++)
-        applies[i] = flag_still_applies(config, replaced, replaced->entries[i].key) &&
+        applies[i] = !is_flag_value(replaced->entries[i].key) &&
+                     flag_still_applies(config, replaced, replaced->entries[i].key) &&
                      !is_left_to_flags(replaced, replaced->entries[i].key, flags);
     for (size_t i = 0; i < replaced->entry_count; i++) {
         const char *key = replaced->entries[i].key;
-        const char *value = config_value(stored, key);
+        const char *value = flag_value(stored, replaced, key);
         if (applies[i] && !value)
             config_remove(config, replaced->name, key);
         else if (applies[i] && !config_set(config, replaced->name, key, value, error))
@@ -98,6 +129,8 @@ bool resumed_flags_undo(Config *config, const Config *replaced, Error *error) {
     for (size_t i = 0; i < replaced->section_count; i++) {
         const ConfigSection *section = &replaced->sections[i];
         for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
+            if (is_of_blocks(section, entry->key))
+                continue;
             if (!former_value(entry))
                 config_remove(config, section->name, entry->key);
             else if (!config_set(config, section->name, entry->key, former_value(entry), error))
@@ -107,19 +140,28 @@ bool resumed_flags_undo(Config *config, const Config *replaced, Error *error) {
     return true;
 }
 
-static bool record_key(Config *record, const char *section, const char *key, const char *former, Error *error) {
-    char *value = NULL;
-    if (asprintf(&value, "%s%s", former ? WAS : ABSENT, former ? former : "") < 0)
+static bool record_value(Config *record, const char *section, const char *key, const char *verb, const char *value,
+                         Error *error) {
+    char *text = NULL;
+    if (asprintf(&text, "%s%s", value ? verb : ABSENT, value ? value : "") < 0)
         return fail_memory(error);
-    const bool ok = config_set(record, section, key, value, error);
-    free(value);
+    const bool ok = config_set(record, section, key, text, error);
+    free(text);
     return ok;
 }
 
-static bool record_section(Config *record, const ConfigSection *before, const ConfigSection *after, Error *error) {
+static bool record_key(Config *record, const ConfigSection *after, const char *key, const char *former, bool expands,
+                       Error *error) {
+    return record_value(record, after->name, key, WAS, former, error) &&
+           (!expands || !config_is_layer(after) ||
+            record_value(record, after->name, flag_value_key(key).text, IS, config_value(after, key), error));
+}
+
+static bool record_section(Config *record, const ConfigSection *before, const ConfigSection *after, bool expands,
+                           Error *error) {
     for (size_t i = 0; before && i < before->entry_count; i++) {
         const ConfigEntry *entry = &before->entries[i];
-        if (!config_entry(after, entry->key) && !record_key(record, after->name, entry->key, entry->value, error))
+        if (!config_entry(after, entry->key) && !record_key(record, after, entry->key, entry->value, expands, error))
             return false;
     }
     for (const ConfigEntry *entry = after->entries; entry < after->entries + after->entry_count; entry++) {
@@ -127,18 +169,29 @@ static bool record_section(Config *record, const ConfigSection *before, const Co
         // A key that a resume inherits from the checkpoint needs no record.
         const bool changed =
             former ? !config_same_text(entry->key, former, entry->value) : !inheritance_covers(after->name, entry->key);
-        if (changed && !record_key(record, after->name, entry->key, former, error))
+        if (changed && !record_key(record, after, entry->key, former, expands, error))
             return false;
     }
     return true;
 }
 
-bool resumed_flags_record(const Config *file, const Config *config, const RateScaling *rule, char **text,
-                          Error *error) {
+static bool carry_over(Config *record, const ConfigSection *carried, Error *error) {
+    for (const ConfigEntry *entry = carried->entries; entry < carried->entries + carried->entry_count; entry++)
+        if (is_of_blocks(carried, entry->key) && !config_set(record, carried->name, entry->key, entry->value, error))
+            return false;
+    return true;
+}
+
+bool resumed_flags_record(const Config *file, const Config *config, const Config *carried, const RateScaling *rule,
+                          char **text, Error *error) {
     Config record = {0};
     bool ok = !rule || config_set(&record, "train", RULE_KEY, rate_scaling_names[*rule], error);
+    const bool expands = expansion_is_needed(config);
     for (size_t i = 0; ok && i < config->section_count; i++)
-        ok = record_section(&record, config_section(file, config->sections[i].name), &config->sections[i], error);
+        ok = record_section(&record, config_section(file, config->sections[i].name), &config->sections[i], expands,
+                            error);
+    for (size_t i = 0; ok && i < carried->section_count; i++)
+        ok = carry_over(&record, &carried->sections[i], error);
     *text = ok && record.section_count ? config_text(&record) : NULL;
     ok = ok && (*text || !record.section_count || fail_memory(error));
     config_free(&record);

@@ -8,6 +8,7 @@
 #include "cli/setup/overrides.h"
 #include "layers/registry.h"
 #include "net/build.h"
+#include "net/expand_blocks.h"
 #include "net/targets.h"
 #include "trainer/checks/checks.h"
 #include "trainer/config_changes.h"
@@ -35,17 +36,32 @@ static bool asks_to_be_fresh(const ConfigSection *section) {
            fresh;
 }
 
-// Whether a new run loads the layer that yields the checkpoint's classes.
-static bool keeps_head(const Session *session) {
-    const Config *stored = &session->stored;
+static bool has_same_head(const Config *stored, const Config *config) {
     for (size_t i = stored->section_count; i-- > 0;) {
         const ConfigSection *before = &stored->sections[i];
         const char *size = config_entry(before, "units") ? "units" : "filters";
         if (config_entry(before, size))
-            return config_same_value(stored, &session->config, before->name, size) &&
-                   !asks_to_be_fresh(config_section(&session->config, before->name));
+            return config_same_value(stored, config, before->name, size) &&
+                   !asks_to_be_fresh(config_section(config, before->name));
     }
     return false;
+}
+
+// Whether a new run loads the layer that yields the checkpoint's classes. The data is not open yet, so blocks are
+// expanded for the checkpoint's input.
+static bool keeps_head(const Session *session) {
+    if (!session->unexpanded.section_count)
+        return has_same_head(&session->stored, &session->config);
+    const char *text = config_value(config_section(&session->stored, "data"), "shape");
+    Shape shape;
+    Config flat = {0};
+    Error told_later;
+    const bool expanded =
+        text && option_parse_value(&(Option){.name = "shape", .kind = OPTION_SHAPE}, text, &shape, &told_later) &&
+        net_expand_blocks(&flat, &session->unexpanded, &layer_registry, shape, &told_later);
+    const bool keeps = has_same_head(&session->stored, expanded ? &flat : &session->unexpanded);
+    config_free(&flat);
+    return keeps;
 }
 
 static DataNotes notes_for_data(const Session *session, const Flags *flags, DataUse use) {
@@ -69,6 +85,20 @@ static bool changes_recipe(const Session *session) {
     return false;
 }
 
+static bool build_net(Session *session, Shape input, Error *error) {
+    Config *config = &session->config;
+    if (session->unexpanded.section_count) {
+        // An earlier expansion was for another input.
+        while (config_is_layer(&config->sections[config->section_count - 1]))
+            config_remove_section(config, &config->sections[config->section_count - 1]);
+        if (!net_expand_blocks(config, &session->unexpanded, &layer_registry, input, error))
+            return false;
+        if (session->resuming)
+            config_order_keys_as(config, &session->stored);
+    }
+    return net_build(&session->net, &layer_registry, config, input, error);
+}
+
 static bool open_data_and_net(Session *session, const Flags *flags, DataUse use, Error *error) {
     Config *config = &session->config;
     const DataRequest request = {.use = use,
@@ -80,8 +110,7 @@ static bool open_data_and_net(Session *session, const Flags *flags, DataUse use,
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
     session->data = data_open(config, &request, error);
-    return session->data &&
-           net_build(&session->net, &layer_registry, config, data_layout(session->data, 1).data.shape, error);
+    return session->data && build_net(session, data_layout(session->data, 1).data.shape, error);
 }
 
 // Images are decoded to the channels that the weights have, unless the config says otherwise.
@@ -138,6 +167,7 @@ void setup_close(Setup *setup) {
     weights_file_close(&setup->weights);
     net_free(&session->net);
     config_free(&session->config);
+    config_free(&session->unexpanded);
     config_free(&session->stored);
     free(session->replaced_keys);
     checkpoint_close(&session->checkpoint);

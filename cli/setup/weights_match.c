@@ -7,12 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Sizes of 1 at the end do not count, so that a dense layer and a 1×1 convolution can swap weights.
+// Whether one shape is the other with axes of size 1 added, as when a dense layer and a 1×1 convolution swap weights.
+// A 1×7 window is still no 7×1.
 static bool same_extent(const NetTensor *tensor, const Dims *dims) {
-    for (size_t i = 0; i < max_size(tensor->rank, dims->rank); i++)
-        if ((i < tensor->rank ? tensor->dims[i] : 1) != (i < dims->rank ? dims->sizes[i] : 1))
+    const Dims own = tensor_dims(tensor);
+    const Dims *longer = own.rank > dims->rank ? &own : dims;
+    const Dims *shorter = longer == dims ? &own : dims;
+    size_t matched = 0;
+    for (size_t i = 0; i < longer->rank; i++) {
+        if (matched < shorter->rank && longer->sizes[i] == shorter->sizes[matched])
+            matched++;
+        else if (longer->sizes[i] != 1)
             return false;
-    return true;
+    }
+    return matched == shorter->rank;
 }
 
 const WeightsTensor *weights_match(const WeightsMatch *match, const NetTensor *tensor) {

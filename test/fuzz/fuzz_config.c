@@ -1,10 +1,15 @@
-// INI text, each value as every kind of option, and the net that it describes.
+// INI text, each value as every kind of option, the shipped files that it includes, its blocks, and the net.
 #include "base/file.h"
+#include "config/expansion.h"
+#include "config/includes.h"
 #include "config/options.h"
 #include "layers/registry.h"
 #include "net/build.h"
+#include "net/expand_blocks.h"
 #include "net/net.h"
 #include "test/fuzz/fuzz.h"
+
+static const Shape INPUT = {3, 32, 32};
 
 static void parse_as_every_kind(const char *text) {
     static const char *const choices[] = {"same", "relu", NULL};
@@ -35,18 +40,46 @@ static void require_round_trip(const Config *config) {
     free(text);
 }
 
+static bool is_path(const char *section, const char *key) {
+    return strcmp(section, "data") == 0 && strcmp(key, "train") == 0;
+}
+
+static const char *rival(const char *section, const char *key) {
+    return strcmp(section, "train") == 0 && strcmp(key, "steps") == 0 ? "epochs" : NULL;
+}
+
+static void build(const Config *config) {
+    Net net;
+    Error error;
+    if (accepted(net_build(&net, &layer_registry, config, INPUT, &error), &error))
+        net_free(&net);
+}
+
+static void expand_and_build(const Config *config) {
+    Config flat = {0};
+    Error error;
+    if (accepted(net_expand_blocks(&flat, config, &layer_registry, INPUT, &error), &error) && flat.section_count) {
+        require(!expansion_is_needed(&flat));
+        require_round_trip(&flat);
+        Net net;
+        require(net_build(&net, &layer_registry, &flat, INPUT, &error));
+        net_free(&net);
+    }
+    config_free(&flat);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Config config;
     Error error;
-    if (!accepted(config_parse(&config, (const char *)data, size, "fuzz.ini", &error), &error))
+    if (!accepted(includes_parse(&config, (const char *)data, size, "fuzz.ini", &(KeyRules){is_path, rival}, &error),
+                  &error))
         return 0;
-    require_round_trip(&config);
+    if (!config.included_count) // a removal may leave a section without keys
+        require_round_trip(&config);
     const ConfigSection *values = config_section(&config, "train");
     for (size_t i = 0; values && i < values->entry_count; i++)
         parse_as_every_kind(values->entries[i].value);
-    Net net;
-    if (accepted(net_build(&net, &layer_registry, &config, (Shape){3, 19, 19}, &error), &error))
-        net_free(&net);
+    (expansion_is_needed(&config) ? expand_and_build : build)(&config);
     config_free(&config);
     return 0;
 }

@@ -1,0 +1,96 @@
+#include "cli/setup/section_checks.h"
+
+#include "config/blocks.h"
+#include "config/expansion.h"
+#include "layers/registry.h"
+#include "net/section.h"
+
+#include <string.h>
+#include <strings.h>
+
+// A section without a `type` that a flag or an including file has added was probably meant to change another.
+static bool fail_nothing_to_change(const Config *config, const ConfigSection *section, Error *error) {
+    const char *close = close_name(section->name, (const char *const[]){"train"}, 1);
+    for (const ConfigSection *other = config->sections; other < section; other++)
+        close = close_name(section->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+    char hint[CONFIG_MAX_NAME + 32] = "check its name.";
+    if (close)
+        snprintf(hint, sizeof hint, "did you mean [%s]?", close);
+    if (section->line)
+        return fail_config(error, section, NULL, "changes no included section; %s To add a layer, give it a `type`",
+                           hint);
+    return fail_input(error, "--set: %s has no section [%s]; %s To add a layer, also set %s.type", config->file,
+                      section->name, hint, section->name);
+}
+
+static bool check_type(const Blocks *blocks, const ConfigSection *section, Error *error) {
+    const char *type = config_value(section, "type");
+    if (section_type(&layer_registry, section, error))
+        return true;
+    for (size_t i = 0; type && i < blocks->count; i++)
+        if (close_name(type, (const char *const[]){blocks->items[i].section->name}, 1))
+            return fail_config(error, section, "type", "unknown type `%s`; did you mean the block `%s`?", type,
+                               blocks->items[i].section->name);
+    return false;
+}
+
+static bool check_section(const Config *config, const Blocks *blocks, size_t index, Error *error) {
+    const ConfigSection *section = &config->sections[index];
+    const Block *owner = blocks->owners[index];
+    const char *type = config_value(section, "type");
+    if (config_entry(section, "include") && (!config_is_layer(section) || !type))
+        return fail_config(error, section, "include", "cannot hold `include`; move that line above the first section");
+    if (!config_is_layer(section) || block_is_defined_by(section))
+        return true;
+    if (!type && !owner && expansion_may_make(config, section->name))
+        return true;
+    if (!type)
+        return section->line == 0 || config->included_count ? fail_nothing_to_change(config, section, error)
+                                                            : check_type(blocks, section, error);
+    if (owner && section < owner->section)
+        return fail_config(error, owner->section, NULL,
+                           "would take the earlier [%s] for one of its layers; rename the block, or define it first",
+                           section->name);
+    if (owner && blocks_named(blocks, type) == owner)
+        return fail_config(error, section, "type",
+                           "is by its name a layer of the block [%s], which cannot use itself; rename the block",
+                           owner->section->name);
+    const bool computed = owner && strpbrk(type, "$(");
+    return computed || blocks_named(blocks, type) || check_type(blocks, section, error);
+}
+
+// A block's name may also reach a `type` through a parameter, so any mention counts.
+static bool is_mentioned(const Config *config, const char *name) {
+    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count; section++)
+        for (size_t i = 0; config_is_layer(section) && i < section->entry_count; i++)
+            if (strcasestr(section->entries[i].value, name))
+                return true;
+    return false;
+}
+
+static bool check_block(const Config *config, const Blocks *blocks, const Block *block, Error *error) {
+    const ConfigSection *section = block->section;
+    size_t sections = 0;
+    for (size_t i = 0; i < config->section_count; i++)
+        sections += blocks->owners[i] == block;
+    if (sections == 1)
+        return fail_config(error, section, NULL, "is a block without layers; add sections such as [%s.conv]",
+                           section->name);
+    if (!section->included && !is_mentioned(config, section->name))
+        config_warning(section, NULL, "defines a block that nothing uses; a section with `type = %s` would",
+                       section->name);
+    return true;
+}
+
+bool sections_check(const Config *config, Error *error) {
+    Blocks blocks;
+    if (!blocks_find(&blocks, config, error))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < config->section_count; i++)
+        ok = check_section(config, &blocks, i, error);
+    for (size_t i = 0; ok && i < blocks.count; i++)
+        ok = check_block(config, &blocks, &blocks.items[i], error);
+    blocks_free(&blocks);
+    return ok;
+}

@@ -1,0 +1,537 @@
+#include "config/expansion.h"
+
+#include "base/file.h"
+#include "base/key_table.h"
+#include "base/text.h"
+#include "config/blocks.h"
+#include "config/close_name.h"
+#include "config/expression.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+// The keys that say where a section stands and what it is. The others are a layer's keys or a block's parameters.
+static const char *const placing_keys[] = {"type", "input", "when", "repeat", NULL};
+
+// What a name stands for. A block stands for its last layer, and an absent layer for what it passes on.
+typedef struct {
+    const char *layer; // its name in the expansion; NULL if there is none
+    Shape shape;
+} Output;
+
+enum { INDEX, CHANNELS, HEIGHT, WIDTH, INPUT, EARLIER, FIRST_PARAMETER };
+enum { MAX_VARIABLES = FIRST_PARAMETER + CONFIG_MAX_KEYS };
+
+// One use of a block, or the net outside all blocks.
+typedef struct Scope {
+    const struct Scope *outer; // NULL for the net
+    const Block *block;
+    const char *name; // of the use, and so the start of its layers' names
+    char uses[1024];  // for ConfigSection.uses
+    bool literal;     // the section at hand is a plain layer outside blocks, in which a $ is just a character
+    Variable variables[MAX_VARIABLES];
+    Output layers[MAX_VARIABLES]; // what each variable names, seen from where its value was written
+    char numbers[FIRST_PARAMETER][24];
+    Bindings bindings;
+} Scope;
+
+// A section under its name in the expansion. It borrows the keys and values.
+typedef struct {
+    ConfigSection section;
+    char name[CONFIG_MAX_NAME + 1];
+    ConfigEntry entries[CONFIG_MAX_KEYS];
+    const ConfigSection *change; // the section that changes it, or NULL
+} Instance;
+
+typedef struct {
+    Config *flat;
+    const Config *written;
+    ShapeFinder finder;
+    Blocks blocks;
+    size_t use_counts[BLOCKS_MAX];
+    Output data, last; // `last` is what a layer without `input` reads
+    KeyTable names;    // numbers `outputs`
+    Output *outputs;
+    KeyTable change_names;         // numbers `changes`
+    const ConfigSection **changes; // NULL once applied
+    size_t bytes;                  // that were read and written
+    Error *error;
+} Expander;
+
+static bool expand(Expander *expander, Scope *scope, Instance *instance, Output *previous);
+
+static bool has_repeat_or_when(const ConfigSection *section) {
+    return config_is_layer(section) && (config_entry(section, "repeat") || config_entry(section, "when"));
+}
+
+bool expansion_is_needed(const Config *config) {
+    for (size_t i = 0; i < config->section_count; i++)
+        if (block_is_defined_by(&config->sections[i]) ||
+            (config_entry(&config->sections[i], "type") && has_repeat_or_when(&config->sections[i])))
+            return true;
+    return false;
+}
+
+static bool names_block(const Config *config, const char *type) {
+    for (size_t i = 0; i < config->section_count; i++)
+        if (strcasecmp(config->sections[i].name, type) == 0 && block_is_defined_by(&config->sections[i]))
+            return true;
+    return false;
+}
+
+bool expansion_may_make(const Config *config, const char *name) {
+    if (config_entry(config_section(config, name), "type"))
+        return false;
+    for (const ConfigSection *use = config->sections; use < config->sections + config->section_count; use++) {
+        const size_t length = strlen(use->name);
+        const char *type =
+            strncmp(name, use->name, length) == 0 && name[length] == '.' ? config_value(use, "type") : NULL;
+        if (type && (config_entry(use, "repeat") || names_block(config, type)))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t key_of(const char *name) {
+    return digest_bytes(0, name, strlen(name));
+}
+
+// Puts the place of the key before a message that has none.
+static bool fail_in_value(const Expander *expander, const ConfigSection *section, const ConfigEntry *entry) {
+    const Error cause = *expander->error;
+    return cause.status == STATUS_INPUT && fail_config(expander->error, section, entry->key, "%s = %.200s: %s",
+                                                       entry->key, entry->value, cause.message);
+}
+
+static bool count_bytes(Expander *expander, const ConfigSection *section, size_t bytes) {
+    expander->bytes += bytes;
+    return expander->bytes <= CONFIG_MAX_BYTES ||
+           fail_config(expander->error, section, NULL, "takes the expansion past %d MiB of text; use fewer repetitions",
+                       CONFIG_MAX_BYTES >> 20);
+}
+
+static char *evaluate(Expander *expander, const Scope *scope, const ConfigSection *section, const ConfigEntry *entry) {
+    char *text = scope->literal ? allocated_or_fail(strdup(entry->value), expander->error)
+                                : expression_evaluate(entry->value, &scope->bindings, expander->error);
+    if (text ? count_bytes(expander, section, strlen(entry->value) + strlen(text))
+             : fail_in_value(expander, section, entry))
+        return text;
+    free(text);
+    return NULL;
+}
+
+// `number` stays as it is without the key.
+static bool evaluate_number(Expander *expander, const Scope *scope, const ConfigSection *section, const char *key,
+                            double *number) {
+    const ConfigEntry *entry = config_entry(section, key);
+    return !entry || expression_number(entry->value, &scope->bindings, number, expander->error) ||
+           fail_in_value(expander, section, entry);
+}
+
+static void set_number(Scope *scope, size_t place, const char *name, size_t number) {
+    snprintf(scope->numbers[place], sizeof scope->numbers[place], "%zu", number);
+    scope->variables[place] = (Variable){name, scope->numbers[place]};
+}
+
+static void set_input_shape(Expander *expander, Scope *scope, Shape shape) {
+    set_number(scope, CHANNELS, "channels", shape.c);
+    set_number(scope, HEIGHT, "height", shape.h);
+    set_number(scope, WIDTH, "width", shape.w);
+    scope->bindings =
+        (Bindings){.variables = scope->variables, .count = FIRST_PARAMETER, .bytes_read = &expander->bytes};
+}
+
+// Of 0 repetitions, if nothing is repeated.
+static void set_repetition(Scope *scope, size_t repetition, size_t repetitions) {
+    set_number(scope, INDEX, repetitions ? "index" : NULL, repetition);
+    scope->bindings.repetition = repetition;
+    scope->bindings.repetitions = repetitions;
+}
+
+// A block sees its own layers, those that its variables name, and the data. With a NULL scope, names are the net's.
+static Output find_output(const Expander *expander, const Scope *scope, const char *name) {
+    const bool in_block = scope && scope->block;
+    const Variable *variable = in_block ? expression_lone_variable(name, &scope->bindings) : NULL;
+    if (variable)
+        return scope->layers[variable - scope->variables];
+    char whole[CONFIG_MAX_NAME + 1];
+    if (snprintf(whole, sizeof whole, "%s%s%s", in_block ? scope->name : "", in_block ? "." : "", name) >
+        CONFIG_MAX_NAME)
+        return (Output){0};
+    const size_t number = key_table_find(&expander->names, key_of(whole));
+    if (number != KEY_ABSENT)
+        return expander->outputs[number];
+    return strcasecmp(name, "data") == 0 ? expander->data : (Output){0};
+}
+
+static bool add_name(Expander *expander, const ConfigSection *section, Output output) {
+    const size_t count = expander->names.count;
+    if (count == EXPANSION_MAX_NAMES)
+        return fail_config(expander->error, section, NULL,
+                           "takes the expansion past %d layers, blocks and repetitions; use fewer",
+                           EXPANSION_MAX_NAMES);
+    const size_t number = key_table_add(&expander->names, key_of(section->name));
+    if (number == KEY_ABSENT)
+        return fail_memory(expander->error);
+    expander->outputs[number] = output;
+    return number == count ||
+           fail_config(expander->error, section, NULL,
+                       "is made twice once blocks are expanded; rename one section, or to change the other's layer, "
+                       "give no `type`");
+}
+
+// A change is written outside all blocks, so it names layers as the net does.
+static const Scope *scope_of_names(const Scope *scope, const Instance *instance, const char *key) {
+    return scope->block && !config_entry(instance->change, key) ? scope : NULL;
+}
+
+// What the section reads, if that is one layer.
+static Output lone_input(const Expander *expander, const Scope *scope, const Instance *instance, Output previous) {
+    const char *name = config_value(&instance->section, "input");
+    return name ? find_output(expander, scope_of_names(scope, instance, "input"), name) : previous;
+}
+
+static bool fail_unknown_input(const Expander *expander, const Scope *scope, const ConfigSection *section,
+                               const char *name) {
+    const Variable *variable = scope ? expression_lone_variable(name, &scope->bindings) : NULL;
+    if (variable)
+        return fail_config(expander->error, section, "input",
+                           "%s is `%.200s`, which names no earlier layer where it is written; give it one", name,
+                           variable->text);
+    return fail_config(expander->error, section, "input", "`input` names `%.200s`, which is no earlier layer%s", name,
+                       scope ? " of this block; name one, or $input, or pass an outer layer as a parameter"
+                             : "; name a section above this one");
+}
+
+// The names of `input` or `target` as the expansion has them. Outside blocks, the layer refuses an unknown one itself,
+// and a `target` need not be a layer.
+static char *translate_names(Expander *expander, const Scope *scope, const Instance *instance,
+                             const ConfigEntry *entry) {
+    const Scope *names = scope_of_names(scope, instance, entry->key);
+    const bool is_list = strcmp(entry->key, "input") == 0;
+    char *text = NULL;
+    size_t size = 0;
+    char *copy = allocated_or_fail(strdup(entry->value), expander->error);
+    FILE *out = copy ? allocated_or_fail(open_memstream(&text, &size), expander->error) : NULL;
+    bool ok = out != NULL;
+    for (char *rest = copy, *name; ok && (name = strsep(&rest, is_list ? "," : ""));) {
+        name += expression_blank_length(name);
+        for (size_t length = strlen(name); length && strchr(" \t", name[length - 1]);)
+            name[--length] = '\0';
+        const Variable *variable = names ? expression_lone_variable(name, &names->bindings) : NULL;
+        const char *layer = find_output(expander, names, name).layer;
+        fprintf(out, "%s%s", layer ? layer : variable ? variable->text : name, rest ? ", " : "");
+        ok = layer || !names || !is_list || fail_unknown_input(expander, names, &instance->section, name);
+    }
+    free(copy);
+    text = out ? memstream_finish(out, &text) : NULL;
+    if (ok && allocated_or_fail(text, expander->error) && count_bytes(expander, &instance->section, strlen(text)))
+        return text;
+    free(text);
+    return NULL;
+}
+
+static bool add_layer(Expander *expander, const Scope *scope, const Instance *instance, Output *previous) {
+    const ConfigSection *model = &instance->section;
+    ConfigSection *layer = config_add_section(expander->flat, model, expander->error);
+    if (!layer)
+        return false;
+    layer->file = model->file;
+    for (const ConfigEntry *entry = model->entries; entry < model->entries + model->entry_count; entry++) {
+        if (strcmp(entry->key, "when") == 0)
+            continue;
+        const bool has_names = strcmp(entry->key, "input") == 0 || strcmp(entry->key, "target") == 0;
+        ConfigEntry result = *entry;
+        result.value =
+            has_names ? translate_names(expander, scope, instance, entry) : evaluate(expander, scope, model, entry);
+        const bool ok =
+            result.value && (config_put(layer, &result, expander->error) || fail_in_value(expander, model, entry));
+        free(result.value);
+        if (!ok)
+            return false;
+    }
+    const ConfigEntry input = {"input", (char *)previous->layer, model->line, model->included};
+    if (!config_entry(layer, "input") && previous->layer != expander->last.layer &&
+        !config_put(layer, &input, expander->error))
+        return fail_in_value(expander, model, &input);
+    Output output = {.layer = layer->name};
+    if (!add_name(expander, model, output) ||
+        !expander->finder.add(expander->finder.context, layer, &output.shape, expander->error))
+        return false;
+    expander->outputs[expander->names.count - 1] = output;
+    if (shape_size(output.shape))
+        *previous = expander->last = output;
+    return true;
+}
+
+// The name is PREFIX.NAME, or NAME if there is no prefix.
+static bool start_instance(const Expander *expander, Instance *instance, const ConfigSection *model, const char *prefix,
+                           const char *name) {
+    instance->section = *model;
+    instance->section.name = instance->name;
+    instance->section.entries = instance->entries;
+    instance->change = NULL;
+    for (size_t i = 0; i < model->entry_count; i++)
+        instance->entries[i] = model->entries[i];
+    return snprintf(instance->name, sizeof instance->name, "%s%s%s", prefix ? prefix : "", prefix ? "." : "", name) <=
+               CONFIG_MAX_NAME ||
+           fail_config(expander->error, model, NULL, "makes a name of over %d bytes, `%s...`; use shorter names",
+                       CONFIG_MAX_NAME, instance->name);
+}
+
+static void drop_key(Instance *instance, const char *key) {
+    const ConfigEntry *entry = config_entry(&instance->section, key);
+    if (!entry)
+        return;
+    const size_t index = (size_t)(entry - instance->entries);
+    memmove(&instance->entries[index], entry + 1, (--instance->section.entry_count - index) * sizeof *entry);
+}
+
+static bool apply_change(Expander *expander, Instance *instance) {
+    const size_t number = key_table_find(&expander->change_names, key_of(instance->name));
+    const ConfigSection *change = number == KEY_ABSENT ? NULL : expander->changes[number];
+    if (!change)
+        return true;
+    expander->changes[number] = NULL;
+    instance->change = change;
+    ConfigSection *section = &instance->section;
+    for (const ConfigEntry *entry = change->entries; entry < change->entries + change->entry_count; entry++) {
+        const ConfigEntry *old = config_entry(section, entry->key);
+        if (!old && !*entry->value)
+            return fail_config(expander->error, change, entry->key,
+                               "has no `%s` to remove; give a value, or check the name", entry->key);
+        if (!old && section->entry_count == CONFIG_MAX_KEYS)
+            return fail_config(expander->error, change, entry->key, "has more than %d keys; remove some",
+                               CONFIG_MAX_KEYS);
+        if (*entry->value)
+            instance->entries[old ? (size_t)(old - instance->entries) : section->entry_count++] = *entry;
+        else
+            drop_key(instance, entry->key);
+    }
+    return true;
+}
+
+// "used at FILE:LINE", with the first key that another file or a flag has changed there, and then the outer uses.
+static void describe_use(Scope *scope, const ConfigSection *use) {
+    const ConfigEntry *changed = use->entries;
+    while (changed < use->entries + use->entry_count && changed->line && changed->included == use->included)
+        changed++;
+    char *text = scope->uses;
+    const size_t size = sizeof scope->uses;
+    if (use->line)
+        snprintf(text, size, "used at %s:%zu", use->included ? use->included : use->file, use->line);
+    else
+        snprintf(text, size, "used by a flag");
+    if (changed < use->entries + use->entry_count && use->line && changed->line)
+        snprintf(text + strlen(text), size - strlen(text), " and %s:%zu",
+                 changed->included ? changed->included : use->file, changed->line);
+    else if (changed < use->entries + use->entry_count && use->line)
+        snprintf(text + strlen(text), size - strlen(text), " with a flag's `%s`", changed->key);
+    if (use->uses)
+        snprintf(text + strlen(text), size - strlen(text), ", %s", use->uses);
+}
+
+// A value that the use gives is evaluated outside the block, and a default inside it.
+static bool bind_parameters(Expander *expander, Scope *scope, const Instance *use) {
+    const Block *block = scope->block;
+    ConfigSection defaults = *block->section;
+    defaults.entries = block->parameters.entries;
+    defaults.entry_count = block->parameters.entry_count;
+    defaults.uses = scope->uses;
+    for (const ConfigEntry *preset = defaults.entries; preset < defaults.entries + defaults.entry_count; preset++) {
+        const ConfigEntry *given = config_entry(&use->section, preset->key);
+        if (!given && !*preset->value)
+            return fail_config(expander->error, &defaults, preset->key, "needs `%s`; add it to [%s]", preset->key,
+                               use->name);
+        const Scope *source = given ? scope->outer : scope;
+        const ConfigEntry *entry = given ? given : preset;
+        char *text = evaluate(expander, source, given ? &use->section : &defaults, entry);
+        if (!text)
+            return false;
+        const bool passes_on = source->block && expression_lone_variable(entry->value, &source->bindings);
+        const Scope *names = given && !passes_on ? scope_of_names(source, use, entry->key) : source;
+        scope->layers[scope->bindings.count] = find_output(expander, names, passes_on ? entry->value : text);
+        scope->variables[scope->bindings.count++] = (Variable){preset->key, text};
+    }
+    return true;
+}
+
+static bool check_nesting(const Expander *expander, const Scope *outer, const Block *block, const ConfigSection *use) {
+    size_t depth = 0;
+    for (; outer->block; outer = outer->outer, depth++)
+        if (outer->block == block)
+            return fail_config(expander->error, use, "type", "uses the block `%s` inside itself; break the circle",
+                               block->section->name);
+    return depth < EXPANSION_MAX_DEPTH ||
+           fail_config(expander->error, use, "type", "nests blocks over %d deep; use fewer", EXPANSION_MAX_DEPTH);
+}
+
+static bool expand_block(Expander *expander, const Scope *outer, const Instance *use, const Block *block,
+                         Output *previous) {
+    const Output input = lone_input(expander, outer, use, *previous);
+    const char *input_name = config_value(&use->section, "input");
+    if (!input.layer && strchr(input_name, ','))
+        return fail_config(expander->error, &use->section, "input",
+                           "a block takes one input; join them first, or pass the others as parameters");
+    if (!input.layer)
+        return fail_unknown_input(expander, scope_of_names(outer, use, "input"), &use->section, input_name);
+    if (!check_nesting(expander, outer, block, &use->section) ||
+        !block_check_keys(block, &use->section, placing_keys, expander->error))
+        return false;
+    Scope scope = {.outer = outer, .block = block, .name = use->name};
+    describe_use(&scope, &use->section);
+    set_input_shape(expander, &scope, input.shape);
+    set_number(&scope, EARLIER, "earlier", expander->use_counts[block - expander->blocks.items]++);
+    scope.variables[INPUT] = (Variable){"input", (char *)input.layer};
+    *previous = scope.layers[INPUT] = input;
+    bool ok = bind_parameters(expander, &scope, use);
+    for (size_t i = 0; ok && i < expander->written->section_count; i++) {
+        if (expander->blocks.owners[i] != block || &expander->written->sections[i] == block->section)
+            continue;
+        ConfigSection member = expander->written->sections[i];
+        member.uses = scope.uses;
+        Instance instance;
+        ok = start_instance(expander, &instance, &member, use->name, member.name + strlen(block->section->name) + 1) &&
+             expand(expander, &scope, &instance, previous);
+    }
+    for (size_t i = FIRST_PARAMETER; i < scope.bindings.count; i++)
+        free(scope.variables[i].text);
+    return ok && add_name(expander, &use->section, *previous);
+}
+
+// `input` and `stride` are the first repetition's, unless the stride says how it varies.
+static bool expand_repeat(Expander *expander, Scope *scope, const Instance *whole, size_t count, Output *previous) {
+    const Bindings before = scope->bindings;
+    for (size_t i = 0; i < count; i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", i);
+        Instance instance;
+        if (!start_instance(expander, &instance, &whole->section, whole->name, number))
+            return false;
+        instance.change = whole->change;
+        drop_key(&instance, "repeat");
+        drop_key(&instance, "when");
+        if (i > 0)
+            drop_key(&instance, "input");
+        const ConfigEntry *stride = config_entry(&instance.section, "stride");
+        if (i > 0 && stride && !expression_varies(stride->value))
+            instance.entries[stride - instance.entries].value = "1";
+        set_repetition(scope, i, count);
+        if (!expand(expander, scope, &instance, previous))
+            return false;
+    }
+    set_repetition(scope, before.repetition, before.repetitions);
+    return add_name(expander, &whole->section, *previous);
+}
+
+static bool expand(Expander *expander, Scope *scope, Instance *instance, Output *previous) {
+    const ConfigSection *section = &instance->section;
+    if (!apply_change(expander, instance))
+        return false;
+    size_t bytes = strlen(section->name);
+    for (size_t i = 0; i < section->entry_count; i++)
+        bytes += strlen(section->entries[i].key) + strlen(section->entries[i].value);
+    double present = 1;
+    double count = 1;
+    if (!count_bytes(expander, section, bytes) || !evaluate_number(expander, scope, section, "when", &present) ||
+        (present != 0 && !evaluate_number(expander, scope, section, "repeat", &count)))
+        return false;
+    if (count < 0 || count > EXPANSION_MAX_REPEAT || count != floor(count))
+        return fail_config(expander->error, section, "repeat", "`repeat` is %.12g; give a whole number from 0 to %d",
+                           count, EXPANSION_MAX_REPEAT);
+    if (present == 0 || count == 0) {
+        const Output input = lone_input(expander, scope, instance, *previous);
+        const char *name = config_value(section, "input");
+        if (!input.layer && !strchr(name, ',') && *name != '$')
+            return fail_unknown_input(expander, scope_of_names(scope, instance, "input"), section, name);
+        if (input.layer)
+            *previous = input;
+        return add_name(expander, section, *previous);
+    }
+    if (config_entry(section, "repeat"))
+        return expand_repeat(expander, scope, instance, (size_t)count, previous);
+    const ConfigEntry *entry = config_entry(section, "type");
+    char *type = entry ? evaluate(expander, scope, section, entry) : NULL;
+    if (entry && !type)
+        return false;
+    const Block *block = type ? blocks_named(&expander->blocks, type) : NULL;
+    free(type);
+    return block ? expand_block(expander, scope, instance, block, previous)
+                 : add_layer(expander, scope, instance, previous);
+}
+
+static bool is_in_net(const Expander *expander, size_t index) {
+    return config_is_layer(&expander->written->sections[index]) && !expander->blocks.owners[index];
+}
+
+static bool find_changes(Expander *expander) {
+    for (size_t i = 0; i < expander->written->section_count; i++) {
+        const ConfigSection *section = &expander->written->sections[i];
+        if (!is_in_net(expander, i) || config_entry(section, "type"))
+            continue;
+        const size_t number = key_table_add(&expander->change_names, key_of(section->name));
+        if (number == KEY_ABSENT)
+            return fail_memory(expander->error);
+        expander->changes[number] = section;
+    }
+    return true;
+}
+
+static bool check_changes_applied(const Expander *expander) {
+    const Config *flat = expander->flat;
+    for (size_t i = 0; i < expander->change_names.count; i++) {
+        const ConfigSection *change = expander->changes[i];
+        if (!change)
+            continue;
+        const char *close = NULL;
+        for (const ConfigSection *other = flat->sections; other < flat->sections + flat->section_count; other++)
+            close = close_name(change->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+        return fail_config(expander->error, change, change->line || !change->entry_count ? NULL : change->entries->key,
+                           "has no `type`, and names nothing that a block makes; %s%s%s",
+                           close ? "did you mean [" : "`ctrain expand` shows the names", close ? close : "",
+                           close ? "]?" : "");
+    }
+    return true;
+}
+
+static bool expand_net(Expander *expander) {
+    Scope scope = {0};
+    Output previous = expander->data;
+    for (size_t i = 0; i < expander->written->section_count; i++) {
+        const ConfigSection *section = &expander->written->sections[i];
+        const char *type = config_value(section, "type");
+        if (!is_in_net(expander, i) || !type)
+            continue;
+        Instance instance;
+        if (!start_instance(expander, &instance, section, NULL, section->name))
+            return false;
+        const Output input = lone_input(expander, &scope, &instance, previous);
+        set_input_shape(expander, &scope, input.layer ? input.shape : previous.shape);
+        scope.literal = !blocks_named(&expander->blocks, type) && !has_repeat_or_when(section);
+        if (!expand(expander, &scope, &instance, &previous))
+            return false;
+    }
+    return true;
+}
+
+bool expansion_append(Config *flat, const Config *written, Shape input, ShapeFinder finder, Error *error) {
+    Expander expander = {.flat = flat,
+                         .written = written,
+                         .finder = finder,
+                         .data = {"data", input},
+                         .outputs = calloc(EXPANSION_MAX_NAMES, sizeof(Output)),
+                         .changes = (const ConfigSection **)calloc(written->section_count + 1, sizeof(ConfigSection *)),
+                         .error = error};
+    expander.last = expander.data;
+    const bool ok = ((expander.outputs && expander.changes) || fail_memory(error)) &&
+                    blocks_find(&expander.blocks, written, error) && find_changes(&expander) && expand_net(&expander) &&
+                    check_changes_applied(&expander);
+    blocks_free(&expander.blocks);
+    key_table_free(&expander.names);
+    key_table_free(&expander.change_names);
+    free(expander.outputs);
+    free((void *)expander.changes);
+    return ok;
+}
