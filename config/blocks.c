@@ -40,10 +40,10 @@ bool block_check_keys(const Block *block, const ConfigSection *section, const ch
             names[count++] = *other;
         const char *close = close_name(entry->key, names, count);
         const ConfigSection *defined = block->section;
-        return fail_config(
-            error, section, entry->key, "`%s` is no parameter of [%s] at %s:%zu, which has %s; %s%s%s", entry->key,
-            defined->name, defined->included ? defined->included : defined->file, defined->line, *list ? list : "none",
-            close ? "did you mean `" : "remove it, or add it to `parameters`", close ? close : "", close ? "`?" : "");
+        return fail_config(error, section, entry->key, "`%s` is no parameter of [%s] at %s:%zu, which has %s; %s%s%s",
+                           entry->key, defined->name, config_file_of(defined), defined->line, *list ? list : "none",
+                           close ? "did you mean `" : "remove it, or add it to `parameters`", close ? close : "",
+                           close ? "`?" : "");
     }
     return true;
 }

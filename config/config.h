@@ -61,6 +61,11 @@ const char *config_value(const ConfigSection *section, const char *key);
 // Whether the key is there and names that choice, in either letter case.
 bool config_chooses(const Config *config, const char *section, const char *key, const char *choice);
 
+// The file that has the section's header.
+static inline const char *config_file_of(const ConfigSection *section) {
+    return section->included ? section->included : section->file;
+}
+
 // Every section but [train] and [data] is one.
 bool config_is_layer(const ConfigSection *section);
 

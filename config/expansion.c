@@ -321,7 +321,7 @@ static void describe_use(Scope *scope, const ConfigSection *use) {
     char *text = scope->uses;
     const size_t size = sizeof scope->uses;
     if (use->line)
-        snprintf(text, size, "used at %s:%zu", use->included ? use->included : use->file, use->line);
+        snprintf(text, size, "used at %s:%zu", config_file_of(use), use->line);
     else
         snprintf(text, size, "used by a flag");
     if (changed < use->entries + use->entry_count && use->line && changed->line)

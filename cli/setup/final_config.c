@@ -44,10 +44,8 @@ static bool take_checkpoint_config(Session *session, Error *error) {
 }
 
 static bool is_path(const char *section, const char *key) {
-    for (const Option *option = data_options; strcmp(section, "data") == 0 && option->name; option++)
-        if (strcmp(option->name, key) == 0)
-            return option->kind == OPTION_PATH;
-    return false;
+    const Option *option = strcmp(section, "data") == 0 ? option_find(data_options, key) : NULL;
+    return option && option->kind == OPTION_PATH;
 }
 
 static bool spare_included_files(const Config *config, const char *folder, Error *error) {

@@ -32,9 +32,11 @@ static bool apply_setting(Config *config, const char *setting, bool beside_check
     char *key = strrchr(section, '.');
     *key++ = '\0';
     bool ok = true;
-    if (*value || expansion_may_make(config, section)) // there, an empty value removes the key later
+    const ConfigEntry *entry = config_entry(config_section(config, section), key);
+    // A layer that a block will make loses the key through an empty value.
+    if (*value || (!(entry && entry->line) && expansion_may_make(config, section)))
         ok = set_key(config, section, key, value, error);
-    else if (beside_checkpoint || config_entry(config_section(config, section), key))
+    else if (beside_checkpoint || entry)
         config_remove(config, section, key);
     else
         ok = fail_input(error, "there is no such key to remove; give a value, or check the name");

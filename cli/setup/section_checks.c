@@ -23,15 +23,36 @@ static bool fail_nothing_to_change(const Config *config, const ConfigSection *se
                       section->name, hint, section->name);
 }
 
-static bool check_type(const Blocks *blocks, const ConfigSection *section, Error *error) {
-    const char *type = config_value(section, "type");
-    if (section_type(&layer_registry, section, error))
+// Tells where the block is first used, and where the block around that use is, as ConfigSection.uses does.
+static void describe_first_use(const Config *config, const Blocks *blocks, const Block *block, char *text,
+                               size_t size) {
+    for (size_t depth = 0; block && depth < EXPANSION_MAX_DEPTH; depth++) {
+        const ConfigSection *use = config->sections;
+        const ConfigSection *end = use + config->section_count;
+        while (use < end &&
+               !(config_entry(use, "type") && strcasecmp(config_value(use, "type"), block->section->name) == 0))
+            use++;
+        if (use == end || !use->line)
+            return;
+        snprintf(text + strlen(text), size - strlen(text), "%sused at %s:%zu", depth ? ", " : "", config_file_of(use),
+                 use->line);
+        block = blocks->owners[use - config->sections];
+    }
+}
+
+static bool check_layer_type(const Config *config, const Blocks *blocks, size_t index, Error *error) {
+    ConfigSection section = config->sections[index];
+    if (section_type(&layer_registry, &section, error))
         return true;
+    char uses[1024] = "";
+    describe_first_use(config, blocks, blocks->owners[index], uses, sizeof uses);
+    section.uses = *uses ? uses : NULL;
+    const char *type = config_value(&section, "type");
     for (size_t i = 0; type && i < blocks->count; i++)
         if (close_name(type, (const char *const[]){blocks->items[i].section->name}, 1))
-            return fail_config(error, section, "type", "unknown type `%s`; did you mean the block `%s`?", type,
+            return fail_config(error, &section, "type", "unknown type `%s`; did you mean the block `%s`?", type,
                                blocks->items[i].section->name);
-    return false;
+    return section_type(&layer_registry, &section, error) != NULL;
 }
 
 static bool check_section(const Config *config, const Blocks *blocks, size_t index, Error *error) {
@@ -45,8 +66,9 @@ static bool check_section(const Config *config, const Blocks *blocks, size_t ind
     if (!type && !owner && expansion_may_make(config, section->name))
         return true;
     if (!type)
-        return section->line == 0 || config->included_count ? fail_nothing_to_change(config, section, error)
-                                                            : check_type(blocks, section, error);
+        return section->line == 0 || (config->included_count && !section->included)
+                   ? fail_nothing_to_change(config, section, error)
+                   : check_layer_type(config, blocks, index, error);
     if (owner && section < owner->section)
         return fail_config(error, owner->section, NULL,
                            "would take the earlier [%s] for one of its layers; rename the block, or define it first",
@@ -56,7 +78,7 @@ static bool check_section(const Config *config, const Blocks *blocks, size_t ind
                            "is by its name a layer of the block [%s], which cannot use itself; rename the block",
                            owner->section->name);
     const bool computed = owner && strpbrk(type, "$(");
-    return computed || blocks_named(blocks, type) || check_type(blocks, section, error);
+    return computed || blocks_named(blocks, type) || check_layer_type(config, blocks, index, error);
 }
 
 // A block's name may also reach a `type` through a parameter, so any mention counts.

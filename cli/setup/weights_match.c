@@ -92,9 +92,12 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
                       match->path, net->tensor_count - matches, net->tensor_count);
 }
 
-// The tensor that decides whether the layer counts as loaded, or NULL. A missing bias, gamma or beta changes little.
+// The tensor that decides whether the layer counts as loaded, or NULL. A missing bias changes little, as do a batch
+// norm's gamma and beta, and the slopes of a section's activation.
 static const NetTensor *main_tensor(const Net *net, const Layer *layer) {
-    return layer_tensor(net, layer, layer_is(layer, TRAIT_CONVOLUTION) ? TENSOR_WEIGHT : TENSOR_RUNNING_VARIANCE);
+    const NetTensor *variance = layer_tensor(net, layer, TENSOR_RUNNING_VARIANCE);
+    const bool counts = layer_is(layer, TRAIT_CONVOLUTION) || strcmp(layer->name, layer_section_name(layer)) == 0;
+    return variance || !counts ? variance : layer_tensor(net, layer, TENSOR_WEIGHT);
 }
 
 static bool is_loaded(const WeightsMatch *match, const Layer *layer) {
