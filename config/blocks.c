@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "config/close_name.h"
 #include "config/expression.h"
+#include "config/value_list.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -52,8 +53,8 @@ bool block_check_keys(const Block *block, const ConfigSection *section, const ch
 static bool add_parameter(Block *block, const ConfigEntry *list, char *item, Error *error) {
     const ConfigSection *section = block->section;
     const size_t length = expression_name_length(item);
-    char *rest = item + length + expression_blank_length(item + length);
-    char *preset = *rest == '=' ? rest + 1 + expression_blank_length(rest + 1) : rest;
+    char *rest = item + length + value_blank_length(item + length);
+    char *preset = *rest == '=' ? rest + 1 + value_blank_length(rest + 1) : rest;
     if (length == 0 || length > CONFIG_MAX_NAME || (*rest && (*rest != '=' || !*preset)))
         return fail_config(error, section, list->key,
                            "\"%.60s\" is no parameter; write names with commas, each with a default if it has one, as "
@@ -77,7 +78,7 @@ static bool read_parameters(Block *block, Error *error) {
     const ConfigEntry *list = config_entry(block->section, "parameters");
     bool ok = true;
     for (const char *rest = list ? list->value : NULL; ok && rest;) {
-        char *item = allocated_or_fail(expression_next_item(&rest), error);
+        char *item = allocated_or_fail(value_list_next(&rest, true), error);
         ok = item && (!*item || add_parameter(block, list, item, error));
         free(item);
     }

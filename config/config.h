@@ -78,6 +78,8 @@ void config_remove(Config *config, const char *section, const char *key);
 ConfigSection *config_add_section(Config *config, const ConfigSection *model, Error *error);
 // Replaces or adds a key.
 bool config_put(ConfigSection *section, const ConfigEntry *model, Error *error);
+// Adds a key, even if the section has it.
+bool config_append(ConfigSection *section, const ConfigEntry *model, Error *error);
 void config_remove_section(Config *config, const ConfigSection *section);
 // Moves every section but [train] and [data] into a new config. They still borrow the names of `config`'s files.
 // Adding sections to `config` no longer moves those that it has.

@@ -1,11 +1,9 @@
 #include "config/expansion.h"
 
 #include "base/file.h"
-#include "base/key_table.h"
-#include "base/text.h"
-#include "config/blocks.h"
-#include "config/close_name.h"
 #include "config/expression.h"
+#include "config/instance.h"
+#include "config/value_list.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,14 +35,6 @@ typedef struct Scope {
     Bindings bindings;
 } Scope;
 
-// A section under its name in the expansion. It borrows the keys and values.
-typedef struct {
-    ConfigSection section;
-    char name[CONFIG_MAX_NAME + 1];
-    ConfigEntry entries[CONFIG_MAX_KEYS];
-    const ConfigSection *change; // the section that changes it, or NULL
-} Instance;
-
 typedef struct {
     Config *flat;
     const Config *written;
@@ -54,9 +44,8 @@ typedef struct {
     Output data, last; // `last` is what a layer without `input` reads
     KeyTable names;    // numbers `outputs`
     Output *outputs;
-    KeyTable change_names;         // numbers `changes`
-    const ConfigSection **changes; // NULL once applied
-    size_t bytes;                  // that were read and written
+    Changes changes;
+    size_t bytes; // that were read and written
     Error *error;
 } Expander;
 
@@ -92,10 +81,6 @@ bool expansion_may_make(const Config *config, const char *name) {
             return true;
     }
     return false;
-}
-
-static uint64_t key_of(const char *name) {
-    return digest_bytes(0, name, strlen(name));
 }
 
 // Puts the place of the key before a message that has none.
@@ -160,7 +145,7 @@ static Output find_output(const Expander *expander, const Scope *scope, const ch
     if (snprintf(whole, sizeof whole, "%s%s%s", in_block ? scope->name : "", in_block ? "." : "", name) >
         CONFIG_MAX_NAME)
         return (Output){0};
-    const size_t number = key_table_find(&expander->names, key_of(whole));
+    const size_t number = key_table_find(&expander->names, instance_key(whole));
     if (number != KEY_ABSENT)
         return expander->outputs[number];
     return strcasecmp(name, "data") == 0 ? expander->data : (Output){0};
@@ -172,7 +157,7 @@ static bool add_name(Expander *expander, const ConfigSection *section, Output ou
         return fail_config(expander->error, section, NULL,
                            "takes the expansion past %d layers, blocks and repetitions; use fewer",
                            EXPANSION_MAX_NAMES);
-    const size_t number = key_table_add(&expander->names, key_of(section->name));
+    const size_t number = key_table_add(&expander->names, instance_key(section->name));
     if (number == KEY_ABSENT)
         return fail_memory(expander->error);
     expander->outputs[number] = output;
@@ -205,28 +190,33 @@ static bool fail_unknown_input(const Expander *expander, const Scope *scope, con
                              : "; name a section above this one");
 }
 
-// The names of `input` or `target` as the expansion has them. Outside blocks, the layer refuses an unknown one itself,
-// and a `target` need not be a layer.
+// Outside blocks, the layer refuses an unknown name itself. A `target` need not be a layer.
+static bool print_name(const Expander *expander, const Scope *names, const ConfigSection *section, const char *name,
+                       bool is_input, FILE *out) {
+    const Variable *variable = names ? expression_lone_variable(name, &names->bindings) : NULL;
+    const char *layer = find_output(expander, names, name).layer;
+    fputs(layer ? layer : variable ? variable->text : name, out);
+    return layer || !names || !is_input || fail_unknown_input(expander, names, section, name);
+}
+
+// The names of `input` or `target` as the expansion has them.
 static char *translate_names(Expander *expander, const Scope *scope, const Instance *instance,
                              const ConfigEntry *entry) {
     const Scope *names = scope_of_names(scope, instance, entry->key);
-    const bool is_list = strcmp(entry->key, "input") == 0;
+    const bool is_input = strcmp(entry->key, "input") == 0;
     char *text = NULL;
     size_t size = 0;
-    char *copy = allocated_or_fail(strdup(entry->value), expander->error);
-    FILE *out = copy ? allocated_or_fail(open_memstream(&text, &size), expander->error) : NULL;
-    bool ok = out != NULL;
-    for (char *rest = copy, *name; ok && (name = strsep(&rest, is_list ? "," : ""));) {
-        name += expression_blank_length(name);
-        for (size_t length = strlen(name); length && strchr(" \t", name[length - 1]);)
-            name[--length] = '\0';
-        const Variable *variable = names ? expression_lone_variable(name, &names->bindings) : NULL;
-        const char *layer = find_output(expander, names, name).layer;
-        fprintf(out, "%s%s", layer ? layer : variable ? variable->text : name, rest ? ", " : "");
-        ok = layer || !names || !is_list || fail_unknown_input(expander, names, &instance->section, name);
+    FILE *out = allocated_or_fail(open_memstream(&text, &size), expander->error);
+    if (!out)
+        return NULL;
+    bool ok = is_input || print_name(expander, names, &instance->section, entry->value, false, out);
+    for (const char *rest = entry->value; ok && is_input && rest;) {
+        char *name = allocated_or_fail(value_list_next(&rest, false), expander->error);
+        ok = name && print_name(expander, names, &instance->section, name, true, out);
+        fputs(rest ? ", " : "", out);
+        free(name);
     }
-    free(copy);
-    text = out ? memstream_finish(out, &text) : NULL;
+    text = memstream_finish(out, &text);
     if (ok && allocated_or_fail(text, expander->error) && count_bytes(expander, &instance->section, strlen(text)))
         return text;
     free(text);
@@ -263,53 +253,6 @@ static bool add_layer(Expander *expander, const Scope *scope, const Instance *in
     expander->outputs[expander->names.count - 1] = output;
     if (shape_size(output.shape))
         *previous = expander->last = output;
-    return true;
-}
-
-// The name is PREFIX.NAME, or NAME if there is no prefix.
-static bool start_instance(const Expander *expander, Instance *instance, const ConfigSection *model, const char *prefix,
-                           const char *name) {
-    instance->section = *model;
-    instance->section.name = instance->name;
-    instance->section.entries = instance->entries;
-    instance->change = NULL;
-    for (size_t i = 0; i < model->entry_count; i++)
-        instance->entries[i] = model->entries[i];
-    return snprintf(instance->name, sizeof instance->name, "%s%s%s", prefix ? prefix : "", prefix ? "." : "", name) <=
-               CONFIG_MAX_NAME ||
-           fail_config(expander->error, model, NULL, "makes a name of over %d bytes, `%s...`; use shorter names",
-                       CONFIG_MAX_NAME, instance->name);
-}
-
-static void drop_key(Instance *instance, const char *key) {
-    const ConfigEntry *entry = config_entry(&instance->section, key);
-    if (!entry)
-        return;
-    const size_t index = (size_t)(entry - instance->entries);
-    memmove(&instance->entries[index], entry + 1, (--instance->section.entry_count - index) * sizeof *entry);
-}
-
-static bool apply_change(Expander *expander, Instance *instance) {
-    const size_t number = key_table_find(&expander->change_names, key_of(instance->name));
-    const ConfigSection *change = number == KEY_ABSENT ? NULL : expander->changes[number];
-    if (!change)
-        return true;
-    expander->changes[number] = NULL;
-    instance->change = change;
-    ConfigSection *section = &instance->section;
-    for (const ConfigEntry *entry = change->entries; entry < change->entries + change->entry_count; entry++) {
-        const ConfigEntry *old = config_entry(section, entry->key);
-        if (!old && !*entry->value)
-            return fail_config(expander->error, change, entry->key,
-                               "has no `%s` to remove; give a value, or check the name", entry->key);
-        if (!old && section->entry_count == CONFIG_MAX_KEYS)
-            return fail_config(expander->error, change, entry->key, "has more than %d keys; remove some",
-                               CONFIG_MAX_KEYS);
-        if (*entry->value)
-            instance->entries[old ? (size_t)(old - instance->entries) : section->entry_count++] = *entry;
-        else
-            drop_key(instance, entry->key);
-    }
     return true;
 }
 
@@ -393,7 +336,8 @@ static bool expand_block(Expander *expander, const Scope *outer, const Instance 
         ConfigSection member = expander->written->sections[i];
         member.uses = scope.uses;
         Instance instance;
-        ok = start_instance(expander, &instance, &member, use->name, member.name + strlen(block->section->name) + 1) &&
+        ok = instance_start(&instance, &member, use->name, member.name + strlen(block->section->name) + 1,
+                            expander->error) &&
              expand(expander, &scope, &instance, previous);
     }
     for (size_t i = FIRST_PARAMETER; i < scope.bindings.count; i++)
@@ -408,13 +352,13 @@ static bool expand_repeat(Expander *expander, Scope *scope, const Instance *whol
         char number[24];
         snprintf(number, sizeof number, "%zu", i);
         Instance instance;
-        if (!start_instance(expander, &instance, &whole->section, whole->name, number))
+        if (!instance_start(&instance, &whole->section, whole->name, number, expander->error))
             return false;
         instance.change = whole->change;
-        drop_key(&instance, "repeat");
-        drop_key(&instance, "when");
+        instance_drop_key(&instance, "repeat");
+        instance_drop_key(&instance, "when");
         if (i > 0)
-            drop_key(&instance, "input");
+            instance_drop_key(&instance, "input");
         const ConfigEntry *stride = config_entry(&instance.section, "stride");
         if (i > 0 && stride && !expression_varies(stride->value))
             instance.entries[stride - instance.entries].value = "1";
@@ -428,7 +372,7 @@ static bool expand_repeat(Expander *expander, Scope *scope, const Instance *whol
 
 static bool expand(Expander *expander, Scope *scope, Instance *instance, Output *previous) {
     const ConfigSection *section = &instance->section;
-    if (!apply_change(expander, instance))
+    if (!changes_apply(&expander->changes, instance, expander->error))
         return false;
     size_t bytes = strlen(section->name);
     for (size_t i = 0; i < section->entry_count; i++)
@@ -462,50 +406,16 @@ static bool expand(Expander *expander, Scope *scope, Instance *instance, Output 
                  : add_layer(expander, scope, instance, previous);
 }
 
-static bool is_in_net(const Expander *expander, size_t index) {
-    return config_is_layer(&expander->written->sections[index]) && !expander->blocks.owners[index];
-}
-
-static bool find_changes(Expander *expander) {
-    for (size_t i = 0; i < expander->written->section_count; i++) {
-        const ConfigSection *section = &expander->written->sections[i];
-        if (!is_in_net(expander, i) || config_entry(section, "type"))
-            continue;
-        const size_t number = key_table_add(&expander->change_names, key_of(section->name));
-        if (number == KEY_ABSENT)
-            return fail_memory(expander->error);
-        expander->changes[number] = section;
-    }
-    return true;
-}
-
-static bool check_changes_applied(const Expander *expander) {
-    const Config *flat = expander->flat;
-    for (size_t i = 0; i < expander->change_names.count; i++) {
-        const ConfigSection *change = expander->changes[i];
-        if (!change)
-            continue;
-        const char *close = NULL;
-        for (const ConfigSection *other = flat->sections; other < flat->sections + flat->section_count; other++)
-            close = close_name(change->name, (const char *const[]){close ? close : other->name, other->name}, 2);
-        return fail_config(expander->error, change, change->line || !change->entry_count ? NULL : change->entries->key,
-                           "has no `type`, and names nothing that a block makes; %s%s%s",
-                           close ? "did you mean [" : "`ctrain expand` shows the names", close ? close : "",
-                           close ? "]?" : "");
-    }
-    return true;
-}
-
 static bool expand_net(Expander *expander) {
     Scope scope = {0};
     Output previous = expander->data;
     for (size_t i = 0; i < expander->written->section_count; i++) {
         const ConfigSection *section = &expander->written->sections[i];
         const char *type = config_value(section, "type");
-        if (!is_in_net(expander, i) || !type)
+        if (!config_is_layer(section) || expander->blocks.owners[i] || !type)
             continue;
         Instance instance;
-        if (!start_instance(expander, &instance, section, NULL, section->name))
+        if (!instance_start(&instance, section, NULL, section->name, expander->error))
             return false;
         const Output input = lone_input(expander, &scope, &instance, previous);
         set_input_shape(expander, &scope, input.layer ? input.shape : previous.shape);
@@ -522,16 +432,14 @@ bool expansion_append(Config *flat, const Config *written, Shape input, ShapeFin
                          .finder = finder,
                          .data = {"data", input},
                          .outputs = calloc(EXPANSION_MAX_NAMES, sizeof(Output)),
-                         .changes = (const ConfigSection **)calloc(written->section_count + 1, sizeof(ConfigSection *)),
                          .error = error};
     expander.last = expander.data;
-    const bool ok = ((expander.outputs && expander.changes) || fail_memory(error)) &&
-                    blocks_find(&expander.blocks, written, error) && find_changes(&expander) && expand_net(&expander) &&
-                    check_changes_applied(&expander);
+    const bool ok = (expander.outputs || fail_memory(error)) && blocks_find(&expander.blocks, written, error) &&
+                    changes_find(&expander.changes, written, &expander.blocks, error) && expand_net(&expander) &&
+                    changes_check_applied(&expander.changes, flat, error);
     blocks_free(&expander.blocks);
     key_table_free(&expander.names);
-    key_table_free(&expander.change_names);
+    changes_free(&expander.changes);
     free(expander.outputs);
-    free((void *)expander.changes);
     return ok;
 }

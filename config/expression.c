@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "config/close_name.h"
 #include "config/config.h"
+#include "config/value_list.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -16,7 +17,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define NO_BREAK_SPACE "\xC2\xA0"
 #define DIGITS "0123456789"
 
 // Text stays as it was written until arithmetic needs it as a number.
@@ -73,26 +73,6 @@ size_t expression_name_length(const char *text) {
     return length;
 }
 
-size_t expression_blank_length(const char *text) {
-    size_t length = strspn(text, " \t");
-    while (strncmp(text + length, NO_BREAK_SPACE, 2) == 0)
-        length += 2 + strspn(text + length + 2, " \t");
-    return length;
-}
-
-char *expression_next_item(const char **rest) {
-    const char *start = *rest + expression_blank_length(*rest);
-    const char *end = start;
-    const char *at = start;
-    for (size_t depth = 0; *at && (depth || *at != ','); at += expression_blank_length(at)) {
-        depth += *at == '(';
-        depth -= depth && *at == ')';
-        end = ++at;
-    }
-    *rest = *at ? at + 1 : NULL;
-    return strndup(start, (size_t)(end - start));
-}
-
 static bool is_word(const char *text, size_t length, const char *word) {
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
@@ -122,7 +102,7 @@ static size_t word_length(const char *text) {
 }
 
 static void skip(Parser *parser, size_t length) {
-    parser->at += length + expression_blank_length(parser->at + length);
+    parser->at += length + value_blank_length(parser->at + length);
 }
 
 static bool is_next(const Parser *parser, const char *sign) {
@@ -225,7 +205,7 @@ static Function called_function(const char *text) {
     Function function = 0;
     while (function < FUNCTION_COUNT && !is_word(text, length, function_names[function]))
         function++;
-    return text[length + expression_blank_length(text + length)] == '(' ? function : FUNCTION_COUNT;
+    return text[length + value_blank_length(text + length)] == '(' ? function : FUNCTION_COUNT;
 }
 
 // As make_divisible in timm and torchvision: the nearest multiple, but none that is more than a tenth too small.
@@ -377,7 +357,7 @@ static bool parse_binary(Parser *parser, size_t least_rank, Value *value) {
 }
 
 static Parser start(const char *text, const Bindings *bindings, Error *error) {
-    return (Parser){.at = text + expression_blank_length(text),
+    return (Parser){.at = text + value_blank_length(text),
                     .bindings = bindings,
                     .compares = strstr(text, "==") || strstr(text, "!="),
                     .error = error};

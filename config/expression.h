@@ -27,9 +27,5 @@ const Variable *expression_lone_variable(const char *text, const Bindings *bindi
 // Whether it has each(...) or $index.
 bool expression_varies(const char *text);
 
-// The length of the variable's name, or of the blanks, that the text starts with.
+// The length of the variable's name that the text starts with.
 size_t expression_name_length(const char *text);
-size_t expression_blank_length(const char *text);
-// The text up to the next comma outside brackets, trimmed. Moves `rest` on, to NULL after the last item. The caller
-// frees the item, which is NULL if memory ran out.
-char *expression_next_item(const char **rest);

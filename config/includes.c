@@ -5,12 +5,11 @@
 #include "config/blocks.h"
 #include "config/close_name.h"
 #include "config/shipped.h"
+#include "config/value_list.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#define BLANKS " \t"
 
 static const char *const preamble_keys[] = {"include", "remove", "remove_from", NULL};
 
@@ -83,15 +82,12 @@ static bool remove_name(Merger *merger, char *name) {
 }
 
 static bool remove_names(Merger *merger, const char *list) {
-    char *copy = allocated_or_fail(strdup(list), merger->error);
-    bool ok = copy != NULL;
-    for (char *rest = copy, *name; ok && (name = strsep(&rest, ","));) {
-        name += strspn(name, BLANKS);
-        for (size_t length = strlen(name); length && strchr(BLANKS, name[length - 1]);)
-            name[--length] = '\0';
-        ok = !*name || (count_change(merger) && remove_name(merger, name));
+    bool ok = true;
+    while (ok && list) {
+        char *name = allocated_or_fail(value_list_next(&list, false), merger->error);
+        ok = name && (!*name || (count_change(merger) && remove_name(merger, name)));
+        free(name);
     }
-    free(copy);
     return ok;
 }
 

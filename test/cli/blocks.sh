@@ -186,3 +186,46 @@ test_ways_of_saving_and_typing_blocks_agree() {
     assert_same expected stdout
   done
 }
+
+# The counts, and the checksums of the sorted names, are those of timm's models. scripts/peer/timm_nets.py compares values.
+test_shipped_nets_have_the_tensors_of_timm() {
+  local net parameters names
+  make_idx few 2 3x32x32 2 1
+  while read -r net parameters names; do
+    printf 'include = %s\nremove = data\n[data]\nformat = idx\ntrain = few-images\ntrain_labels = few-labels\n' "$net" >net.ini
+    succeeds train -c net.ini -o "$net" --steps 0 -b 2 --set train.average=none --set data.scale=0.004
+    assert_contains stderr "net: $parameters parameters"
+    head -c $((8 + $(header_bytes "$net/last.safetensors"))) "$net/last.safetensors" | tail -c +9 >header
+    assert_equal "$(jq -r 'keys[] | select(test("^(optimizer|__)") | not)' header | cksum | cut -d ' ' -f 1)" "$names"
+    rm -r "$net"
+  done <<'END'
+mobilenetv2 3504872 2213768956
+mobilenetv3 5483032 1522569242
+efficientnet-b0 5288548 1761398062
+convnext 28589128 1720443686
+convnext-atto 3695520 1562916168
+END
+}
+
+# write_tensor NAME SHAPE: six floats.
+write_tensor() {
+  local header="{\"$1\":{\"dtype\":\"F32\",\"shape\":[$2],\"data_offsets\":[0,24]}}"
+  { printf '%b' "\\x$(printf %02x ${#header})\\0\\0\\0\\0\\0\\0\\0" "$header" && head -c 24 /dev/zero; } >one.safetensors
+}
+
+test_a_loaded_tensor_may_differ_by_axes_of_size_1() {
+  printf '[data]\nformat = idx\nshape = 1x8x8\n[c]\ntype = conv\nfilters = 2\nkernel = 1x3\nbias = false\n' >net.ini
+  local shape check=("$CTRAIN" check -c net.ini -w one.safetensors --no-data -b 1 "${ON_CPU[@]}")
+  for shape in 2,1,1,3 2,3 2,1,3 1,2,1,1,3; do
+    write_tensor c.weight $shape
+    succeeds "${check[@]}"
+    assert_contains stderr '1 tensors loaded, 0 fresh'
+  done
+  for shape in 2,1,3,1 3,2 6; do
+    write_tensor c.weight $shape
+    fails_with 2 'no tensor matches' "${check[@]}"
+  done
+  write_tensor c.weight 2,3
+  printf 'include = net.ini\n[norm]\ntype = instance_norm\nbefore = c\n' >normed.ini
+  fails_with 2 '[norm] would start from new values' "${check[@]}" -c normed.ini
+}
