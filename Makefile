@@ -20,7 +20,7 @@ else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
 CC := clang
-ROOMS := base config formats data net layers
+ROOMS := base config device formats data net layers interop
 SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-pass-failed
 else
 $(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)

@@ -11,10 +11,12 @@ typedef struct {
 
 // What is known under a name.
 typedef struct {
-    bool defined; // by the file
-    bool needed;  // for the net's output
-    bool varies;  // with the data
-    Value value;  // once its node has been read
+    bool defined;          // by the file
+    bool needed;           // for the net's output
+    bool varies;           // with the data
+    Value value;           // once its node has been read
+    const Value *sequence; // in its place, for a list of values
+    size_t length;
 } Slot;
 
 // It lasts until the next call.

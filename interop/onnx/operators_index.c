@@ -92,6 +92,45 @@ static void read_split(Importer *importer, int variant) {
     }
 }
 
+// One number is the size of each part, and a list has a size for each.
+static void read_split_to_sequence(Importer *importer, int variant) {
+    (void)variant;
+    const Value value = node_input(importer, 0);
+    const Dims dims = value_dims(importer, value);
+    const size_t axis = node_axis(importer, node_integer(importer, "axis", 0), dims.rank), size = dims.sizes[axis];
+    const Constant *stated = node_optional_constant(importer, 1);
+    const Integers sizes = node_integers(importer, NULL, 1);
+    const bool listed = stated && stated->dims.rank > 0;
+    const size_t each = sizes.count && sizes.items[0] > 0 ? (size_t)sizes.items[0] : 1;
+    const size_t count = listed ? sizes.count : divide_up(size, each);
+    Value *parts = importer_allocate(importer, count, sizeof *parts);
+    if (!stated && !node_integer(importer, "keepdims", 1))
+        importer_refuse(importer, "ctrain does not take it with keepdims = 0");
+    for (size_t i = 0, first = 0, length; !importer->failed && i < count; i++, first += length) {
+        length = listed ? (size_t)sizes.items[i] : min_size(each, size - first);
+        if (length > size - first)
+            importer_refuse(importer, "its parts do not add up to its input of %s", dims_format(&dims).text);
+        else
+            parts[i] = slice(importer, value, axis, first, length, 1);
+    }
+    Slot *slot = slot_of(importer, importer->node->outputs[0]);
+    if (slot) {
+        slot->sequence = parts;
+        slot->length = count;
+    }
+}
+
+static void read_sequence_at(Importer *importer, int variant) {
+    (void)variant;
+    const Integers places = node_integers(importer, NULL, 1);
+    const Slot *slot = places.count == 1 ? slot_of(importer, importer->node->inputs[0]) : NULL;
+    const size_t place = slot ? (size_t)places.items[0] + (places.items[0] < 0 ? slot->length : 0) : 0;
+    if (slot && place < slot->length)
+        node_give(importer, 0, slot->sequence[place]);
+    else
+        importer_refuse(importer, "takes an item that its sequence lacks");
+}
+
 static void read_gather(Importer *importer, int variant) {
     (void)variant;
     Value value = node_input(importer, 0);
@@ -192,6 +231,12 @@ static void read_pad(Importer *importer, int variant) {
 }
 
 const Operator index_operators[] = {
-    {"Slice", .read = read_slice},   {"Split", .read = read_split}, {"Gather", .read = read_gather},
-    {"Concat", .read = read_concat}, {"Pad", .read = read_pad},     {0},
+    {"Slice", .read = read_slice},
+    {"Split", .read = read_split},
+    {"SplitToSequence", .read = read_split_to_sequence},
+    {"SequenceAt", .read = read_sequence_at},
+    {"Gather", .read = read_gather},
+    {"Concat", .read = read_concat},
+    {"Pad", .read = read_pad},
+    {0},
 };

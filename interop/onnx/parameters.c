@@ -1,5 +1,7 @@
 #include "interop/onnx/parameters.h"
 
+#include "base/file.h"
+
 #include <ctype.h>
 
 static bool starts_with(const char *text, const char *start) {
@@ -8,7 +10,7 @@ static bool starts_with(const char *text, const char *start) {
 
 bool name_is_made_up(const char *name) {
     return !name[strspn(name, "0123456789")] || *name == '/' || starts_with(name, "val_") ||
-           starts_with(name, "onnx::") || starts_with(name, "const_fold") || strchr(name, '[');
+           starts_with(name, "onnx::") || starts_with(name, "const_fold") || path_ends_with(name, "]");
 }
 
 bool names_follow_modules(const OnnxModel *model) {

@@ -3,7 +3,7 @@
 
 #include "interop/onnx/draft.h"
 
-// Whether an exporter made the name up, as it does for what it has computed: "val_12", "onnx::Conv_193", "317".
+// Whether an exporter made the name up, as it does for what it has computed: "val_12", "onnx::Conv_193", "bn[2]".
 bool name_is_made_up(const char *name);
 // Whether the model is from PyTorch or from ctrain, whose parameters are named after their modules.
 bool names_follow_modules(const OnnxModel *model);

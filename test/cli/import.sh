@@ -82,13 +82,17 @@ test_an_imported_net_resumes_exports_and_imports_again() {
   import_fed trained.onnx
   assert_contains net.ini 'mean = 0'
   assert_equal "$(types_of)" "scale scale $layers"
-  assert_equal "$(tensor_names net.safetensors | grep -v '^data')" "$(cat "$MODELS/names.txt")"
+  assert_equal "$(tensor_names net.safetensors | grep -v '^model.data')" "$(cat "$MODELS/names.txt")"
   sed -i '/^mean = 128/d; /^std = 64/d' fed.ini
   assert_close "$(outputs_of fed.ini net.safetensors)" "$trained" 1e-4
 }
 
 test_the_config_trains_on_a_folder_as_it_is() {
-  "$TOOLS/make_images" photos 4 10 16x16 >/dev/null
+  local class
+  for class in 0 1 2 3; do
+    mkdir -p photos/$class
+    "$TOOLS/make_images" 10 16x20 $((60 * class)),50,100 photos/$class/ png
+  done
   succeeds "$CTRAIN" import "$MODELS/script.onnx" -o net.ini
   assert_contains net.ini 'ctrain -c net.ini -w net.safetensors' 'change `units` of [head]'
   succeeds "$CTRAIN" -c net.ini -w net.safetensors --data photos -o run --device cpu --deterministic
