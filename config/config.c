@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "base/log.h"
+#include "config/close_name.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,6 +43,16 @@ bool config_is_layer(const ConfigSection *section) {
 const char *config_value(const ConfigSection *section, const char *key) {
     const ConfigEntry *entry = find_entry(section, key);
     return entry ? entry->value : NULL;
+}
+
+const char *config_close_section(const Config *config, const char *name) {
+    const char *close = NULL;
+    for (size_t i = 0; i < config->section_count; i++) {
+        const char *other = config->sections[i].name;
+        if (strcmp(other, name) != 0)
+            close = close_name(name, (const char *const[]){close ? close : other, other}, 2);
+    }
+    return close;
 }
 
 bool config_chooses(const Config *config, const char *section, const char *key, const char *choice) {

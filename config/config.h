@@ -58,6 +58,8 @@ bool config_is_piped(const Config *config);
 const ConfigSection *config_section(const Config *config, const char *name);
 const ConfigEntry *config_entry(const ConfigSection *section, const char *key);
 const char *config_value(const ConfigSection *section, const char *key);
+// For "did you mean": the name of another section that is close to this one, or NULL.
+const char *config_close_section(const Config *config, const char *name);
 // Whether the key is there and names that choice, in either letter case.
 bool config_chooses(const Config *config, const char *section, const char *key, const char *choice);
 

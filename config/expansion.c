@@ -73,7 +73,8 @@ static bool names_block(const Config *config, const char *type) {
 bool expansion_may_make(const Config *config, const char *name) {
     if (config_entry(config_section(config, name), "type"))
         return false;
-    for (const ConfigSection *use = config->sections; use < config->sections + config->section_count; use++) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const ConfigSection *use = &config->sections[i];
         const size_t length = strlen(use->name);
         const char *type =
             strncmp(name, use->name, length) == 0 && name[length] == '.' ? config_value(use, "type") : NULL;
@@ -90,17 +91,18 @@ static bool fail_in_value(const Expander *expander, const ConfigSection *section
                                                        entry->key, entry->value, cause.message);
 }
 
-static bool count_bytes(Expander *expander, const ConfigSection *section, size_t bytes) {
-    expander->bytes += bytes;
-    return expander->bytes <= CONFIG_MAX_BYTES ||
+// A literal layer does not count, since it is copied only once.
+static bool count_bytes(Expander *expander, const Scope *scope, const ConfigSection *section, size_t bytes) {
+    expander->bytes += scope->literal ? 0 : bytes;
+    return expander->bytes <= EXPANSION_MAX_BYTES ||
            fail_config(expander->error, section, NULL, "takes the expansion past %d MiB of text; use fewer repetitions",
-                       CONFIG_MAX_BYTES >> 20);
+                       EXPANSION_MAX_BYTES >> 20);
 }
 
 static char *evaluate(Expander *expander, const Scope *scope, const ConfigSection *section, const ConfigEntry *entry) {
     char *text = scope->literal ? allocated_or_fail(strdup(entry->value), expander->error)
                                 : expression_evaluate(entry->value, &scope->bindings, expander->error);
-    if (text ? count_bytes(expander, section, strlen(entry->value) + strlen(text))
+    if (text ? count_bytes(expander, scope, section, strlen(entry->value) + strlen(text))
              : fail_in_value(expander, section, entry))
         return text;
     free(text);
@@ -217,7 +219,8 @@ static char *translate_names(Expander *expander, const Scope *scope, const Insta
         free(name);
     }
     text = memstream_finish(out, &text);
-    if (ok && allocated_or_fail(text, expander->error) && count_bytes(expander, &instance->section, strlen(text)))
+    if (ok && allocated_or_fail(text, expander->error) &&
+        count_bytes(expander, scope, &instance->section, strlen(text)))
         return text;
     free(text);
     return NULL;
@@ -283,7 +286,8 @@ static bool bind_parameters(Expander *expander, Scope *scope, const Instance *us
     defaults.entries = block->parameters.entries;
     defaults.entry_count = block->parameters.entry_count;
     defaults.uses = scope->uses;
-    for (const ConfigEntry *preset = defaults.entries; preset < defaults.entries + defaults.entry_count; preset++) {
+    for (size_t i = 0; i < defaults.entry_count; i++) {
+        const ConfigEntry *preset = &defaults.entries[i];
         const ConfigEntry *given = config_entry(&use->section, preset->key);
         if (!given && !*preset->value)
             return fail_config(expander->error, &defaults, preset->key, "needs `%s`; add it to [%s]", preset->key,
@@ -379,7 +383,7 @@ static bool expand(Expander *expander, Scope *scope, Instance *instance, Output 
         bytes += strlen(section->entries[i].key) + strlen(section->entries[i].value);
     double present = 1;
     double count = 1;
-    if (!count_bytes(expander, section, bytes) || !evaluate_number(expander, scope, section, "when", &present) ||
+    if (!count_bytes(expander, scope, section, bytes) || !evaluate_number(expander, scope, section, "when", &present) ||
         (present != 0 && !evaluate_number(expander, scope, section, "repeat", &count)))
         return false;
     if (count < 0 || count > EXPANSION_MAX_REPEAT || count != floor(count))

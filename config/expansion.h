@@ -7,7 +7,8 @@
 enum {
     EXPANSION_MAX_DEPTH = 16, // of blocks inside blocks
     EXPANSION_MAX_REPEAT = 4096,
-    EXPANSION_MAX_NAMES = 16384, // layers, uses of blocks and repetitions, absent ones too
+    EXPANSION_MAX_NAMES = 16384,   // layers, uses of blocks and repetitions, absent ones too
+    EXPANSION_MAX_BYTES = 4 << 20, // of the text that is read and written for blocks
 };
 
 // Whoever knows the layer types. `add` is given each finished layer in turn, and checks it. It fills in the output's

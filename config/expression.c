@@ -275,8 +275,9 @@ static bool parse_operand(Parser *parser, Value *value) {
         return parse_binary(parser, 0, value) && (take(parser, ")") || fail_expected(parser, "a )"));
     if (*parser->at == '$')
         return parse_variable(parser, value);
-    if (called_function(parser->at) != FUNCTION_COUNT)
-        return parse_call(parser, called_function(parser->at), value);
+    const Function function = called_function(parser->at);
+    if (function < FUNCTION_COUNT)
+        return parse_call(parser, function, value);
     *value = (Value){.text = parser->at, .length = max_size(number_length(parser->at), word_length(parser->at))};
     if (!value->length)
         return fail_expected(parser, "a value");

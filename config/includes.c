@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "config/blocks.h"
-#include "config/close_name.h"
 #include "config/shipped.h"
 #include "config/value_list.h"
 
@@ -51,10 +50,7 @@ static PathText folder_of(const char *path) {
 }
 
 static bool fail_absent(const Merger *merger, const char *name) {
-    const Config *merged = merger->merged;
-    const char *close = NULL;
-    for (const ConfigSection *other = merged->sections; other < merged->sections + merged->section_count; other++)
-        close = close_name(name, (const char *const[]){close ? close : other->name, other->name}, 2);
+    const char *close = config_close_section(merger->merged, name);
     if (close)
         return fail_input(merger->error, "nothing included is named `%s`; did you mean `%s`?", name, close);
     return fail_input(merger->error, "nothing included is named `%s`; name a section of an included file", name);

@@ -1,7 +1,5 @@
 #include "config/instance.h"
 
-#include "config/close_name.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +38,8 @@ bool changes_apply(Changes *changes, Instance *instance, Error *error) {
     changes->sections[number] = NULL;
     instance->change = change;
     ConfigSection *section = &instance->section;
-    for (const ConfigEntry *entry = change->entries; entry < change->entries + change->entry_count; entry++) {
+    for (size_t i = 0; i < change->entry_count; i++) {
+        const ConfigEntry *entry = &change->entries[i];
         const ConfigEntry *old = config_entry(section, entry->key);
         if (!old && !*entry->value)
             return fail_config(error, change, entry->key, "has no `%s` to remove; give a value, or check the name",
@@ -76,9 +75,7 @@ bool changes_check_applied(const Changes *changes, const Config *flat, Error *er
         const ConfigSection *change = changes->sections[i];
         if (!change)
             continue;
-        const char *close = NULL;
-        for (const ConfigSection *other = flat->sections; other < flat->sections + flat->section_count; other++)
-            close = close_name(change->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+        const char *close = config_close_section(flat, change->name);
         return fail_config(error, change, change->line || !change->entry_count ? NULL : change->entries->key,
                            "has no `type`, and names nothing that a block makes; %s%s%s",
                            close ? "did you mean [" : "`ctrain expand` shows the names", close ? close : "",

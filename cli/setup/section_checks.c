@@ -11,8 +11,7 @@
 // A section without a `type` that a flag or an including file has added was probably meant to change another.
 static bool fail_nothing_to_change(const Config *config, const ConfigSection *section, Error *error) {
     const char *close = close_name(section->name, (const char *const[]){"train"}, 1);
-    for (const ConfigSection *other = config->sections; other < section; other++)
-        close = close_name(section->name, (const char *const[]){close ? close : other->name, other->name}, 2);
+    close = close ? close : config_close_section(config, section->name);
     char hint[CONFIG_MAX_NAME + 32] = "check its name.";
     if (close)
         snprintf(hint, sizeof hint, "did you mean [%s]?", close);
@@ -55,6 +54,10 @@ static bool check_layer_type(const Config *config, const Blocks *blocks, size_t 
     return section_type(&layer_registry, &section, error) != NULL;
 }
 
+static bool is_computed(const char *type) {
+    return strpbrk(type, "$(") != NULL;
+}
+
 static bool check_section(const Config *config, const Blocks *blocks, size_t index, Error *error) {
     const ConfigSection *section = &config->sections[index];
     const Block *owner = blocks->owners[index];
@@ -77,16 +80,16 @@ static bool check_section(const Config *config, const Blocks *blocks, size_t ind
         return fail_config(error, section, "type",
                            "is by its name a layer of the block [%s], which cannot use itself; rename the block",
                            owner->section->name);
-    const bool computed = owner && strpbrk(type, "$(");
-    return computed || blocks_named(blocks, type) || check_layer_type(config, blocks, index, error);
+    return (is_computed(type) && (owner || config_entry(section, "repeat"))) || blocks_named(blocks, type) ||
+           check_layer_type(config, blocks, index, error);
 }
 
-// A block's name may also reach a `type` through a parameter, so any mention counts.
-static bool is_mentioned(const Config *config, const char *name) {
-    for (const ConfigSection *section = config->sections; section < config->sections + config->section_count; section++)
-        for (size_t i = 0; config_is_layer(section) && i < section->entry_count; i++)
-            if (strcasestr(section->entries[i].value, name))
-                return true;
+static bool may_be_used(const Config *config, const char *block) {
+    for (size_t i = 0; i < config->section_count; i++) {
+        const char *type = config_value(&config->sections[i], "type");
+        if (type && (is_computed(type) || strcasecmp(type, block) == 0))
+            return true;
+    }
     return false;
 }
 
@@ -98,7 +101,7 @@ static bool check_block(const Config *config, const Blocks *blocks, const Block 
     if (sections == 1)
         return fail_config(error, section, NULL, "is a block without layers; add sections such as [%s.conv]",
                            section->name);
-    if (!section->included && !is_mentioned(config, section->name))
+    if (!section->included && !may_be_used(config, section->name))
         config_warning(section, NULL, "defines a block that nothing uses; a section with `type = %s` would",
                        section->name);
     return true;
