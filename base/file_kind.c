@@ -241,6 +241,8 @@ static FileKind written_kind(const char *line) {
         line = next_line(line);
     if (line[0] == '[' && (isalpha((unsigned char)line[1]) || line[1] == '_') && count_in_line(line, ']'))
         return KIND_CONFIG;
+    if (strncmp(line, "include", strlen("include")) == 0 && line[strspn(line, "include \t")] == '=')
+        return KIND_CONFIG;
     const char *const inner = line + (*line ? 1 + strspn(line + 1, " \t\r\n") : 0);
     if ((*line == '{' && *inner == '"') || (*line == '[' && *inner && strchr("{[\"", *inner)))
         return KIND_JSON;

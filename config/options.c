@@ -58,12 +58,6 @@ bool options_parse(const ConfigSection *section, const OptionGroup *groups, size
     return true;
 }
 
-// A config from a pipe, as in -c <(sed ...), lies in no folder.
-static bool is_stream(const char *file) {
-    return strcmp(file, "/dev/stdin") == 0 || strncmp(file, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
-           strncmp(file, "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
-}
-
 // NULL if memory ran out.
 static char *resolved_path(const char *path, const char *relative_to) {
     const char *home = getenv("HOME");
@@ -81,7 +75,7 @@ bool options_resolve_paths(Config *config, const char *section, const Option *op
         if (option->kind != OPTION_PATH || !entry || !*entry->value)
             continue;
         const size_t line = entry->line;
-        char *path = resolved_path(entry->value, line && !is_stream(config->file) ? config->file : "");
+        char *path = resolved_path(entry->value, line && !config_is_piped(config) ? config->file : "");
         const bool ok = path ? config_set(config, section, option->name, path, error) : fail_memory(error);
         free(path);
         if (!ok)

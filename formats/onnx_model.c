@@ -124,9 +124,9 @@ static void append(Reader *reader, Bytes *list, const void *item, size_t size) {
 
 // Moves a list into the region.
 static const void *keep(Reader *reader, Bytes *list, size_t item_size, size_t *count) {
-    void *items = list->size ? allocate(reader, list->size) : NULL;
+    void *items = allocate(reader, list->size);
     *count = items ? list->size / item_size : 0;
-    if (items)
+    if (*count)
         memcpy(items, list->data, list->size);
     bytes_free(list);
     return items;

@@ -218,16 +218,17 @@ Draft *graph_read(Importer *importer) {
         if (slot && slot->needed)
             give(importer, tensor->name, (Value){.constant = constant_stored(importer, tensor, tensor->name, false)});
     }
-    for (size_t i = 0; !importer->failed && i < model->node_count; i++) {
-        importer->node = &model->nodes[i];
-        if (uses[i].needed)
+    for (size_t i = 0; !importer->failed && i < model->node_count; i++)
+        if (uses[i].needed) {
+            importer->node = &model->nodes[i];
             read_node(importer, uses[i].varies);
-    }
-    importer->node = NULL;
+        }
     const Slot *slot = slot_of(importer, model->outputs[0].name);
     const View *output = slot ? slot->value.view : NULL;
-    if (!output)
-        return importer_refuse(importer, "ctrain does not compute its output \"%.200s\"", model->outputs[0].name);
+    if (!output || !importer->node)
+        return importer_refuse(importer, "its output \"%.200s\" is nothing that a layer computes", model->outputs[0].name);
     const Placement placement = placement_image(output->dims.rank);
-    return output->run_count <= 1 ? output->layer : view_place(importer, output, &placement);
+    Draft *last = output->run_count <= 1 ? output->layer : view_place(importer, output, &placement);
+    importer->node = NULL;
+    return last;
 }

@@ -22,6 +22,7 @@ fi
 fuzz() {
   local corpus=build/fuzz/corpus/$1 status=0
   local command=("build/fuzz/test/fuzz/fuzz_$1" -max_len=8192 -malloc_limit_mb=256 "-artifact_prefix=build/fuzz/$1-")
+  [ "$1" != onnx ] || command+=(-max_len=24576)
   if [ -z "$seconds" ]; then
     corpus=$corpus-short
     rm -rf "$corpus"

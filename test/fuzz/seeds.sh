@@ -7,6 +7,12 @@ repeat() { for ((i = 0; i < $1; i++)); do printf '%b' "$2"; done; }
 
 seeds_config() {
   cp "$ROOT"/configs/*.ini .
+  # shellcheck disable=SC2016
+  printf '%s\n' 'include = lenet' 'remove = data, train.steps' 'remove_from = conv2' '[u]' 'type = block' \
+    'parameters = f, skip = data, k = if($f > 2 and not $earlier, 3, 1)' '[u.c]' 'type = conv' 'kernel = 1 x $k' \
+    'filters = multiple($f * $channels / 4, 2)' 'pad = same' '[u.s]' 'type = concat' 'when = $skip != none' \
+    'input = c, $input' '[v]' 'type = block' '[v.u]' 'type = u' 'repeat = 2' 'f = each(1, -$index + 4)' '[a]' 'type = v' \
+    'before = conv1' '[a.u.1.c]' 'pad = ""' 'kernel = 1' >blocks
   printf '%b' '\xef\xbb\xbf[Train] ; c\r\n a = 1e3 # c\r\nb: "x""y"\r\nc = 3x4x5\r\nd = 1h30m\r\ne = 1, 2.5\r\nf = 1.5GiB\r\n' >values
   local layer
   for layer in 'conv\nfilters = 6\nkernel = 1x3\ngroups = 3\ndilation = 2\npad = same\nbatch_norm = true' \
