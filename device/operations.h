@@ -236,6 +236,12 @@ typedef struct {
     bool skips_padding; // an average's divisor leaves out the padding too
 } PoolShape;
 
+// Whether it is the mean of each whole image.
+SHARED_INLINE bool pool_is_global_average(const PoolShape *s) {
+    return s->average && s->kernel.h == s->in.h && s->kernel.w == s->in.w && shape_pixels(s->out) == 1 &&
+           s->pad.h + s->pad.w == 0;
+}
+
 SHARED_INLINE bool pool_can_mask(const PoolShape *shape) {
     return !shape->average && shape->kernel.h * shape->kernel.w < POOL_MAX_WINDOW;
 }

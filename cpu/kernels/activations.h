@@ -20,8 +20,6 @@ INLINE Vec activation_value(Activation activation, Vec x) {
     }
 }
 
-enum { AHEAD_FLOATS = 1024 }; // how far ahead to prefetch in a long array
-
 // The same on arrays, which is faster: each function has a loop of its own. y may be x.
 // With `streaming`, y is whole aligned vectors, and is written as by `stream`.
 // Meanwhile `count` floats from `next` are prefetched, so that the caller's next loads need not wait for memory.

@@ -1,6 +1,7 @@
 #include "cpu/kernels/algorithm.h"
 
 #include "cpu/kernels/activations.h"
+#include "cpu/kernels/streaming.h"
 
 void sweep_complete(const SweepJob *job, size_t part, size_t offset, size_t pixels, Range channels) {
     const size_t stride = job->sweep.result.c;

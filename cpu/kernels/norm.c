@@ -2,11 +2,11 @@
 #include "cpu/kernels/activations.h"
 #include "cpu/kernels/channel_sums.h"
 #include "cpu/kernels/operations.h"
+#include "cpu/kernels/set_sums.h"
+#include "cpu/kernels/streaming.h"
 
 // So many pixels are summed in float before the sums move to double.
 enum { CHUNK_PIXELS = 128 };
-// A tensor this many times the threads' own caches is taken to outgrow the shared one too.
-enum { STREAM_CACHES = 6 };
 
 // An activation that is not ReLU-like works on pieces of about so many floats, which stay in the nearest cache.
 enum { PIECE_FLOATS = 1024 };
@@ -24,12 +24,12 @@ static size_t thread_floats(size_t channels) {
     return 2 * padded(channels) + max_size(padded(channels), PIECE_FLOATS);
 }
 
-// The sums, two rows of floats for all threads, and each thread's own.
+// The sums, two rows of floats for all threads, and each thread's own; or what scale.c takes.
 size_t sums_scratch(Device *device, size_t batch, Shape shape) {
-    (void)batch;
     const Cpu *cpu = cpu_of(device);
-    return (channel_sums_floats(cpu, shape.c) + 2 * padded(shape.c) + cpu->threads * thread_floats(shape.c)) *
-           sizeof(float);
+    const size_t floats =
+        channel_sums_floats(cpu, shape.c) + 2 * padded(shape.c) + cpu->threads * thread_floats(shape.c);
+    return max_size(floats * sizeof(float), set_pass_bytes(cpu, 1, batch * shape_pixels(shape), shape.c));
 }
 
 void moments(Device *device, const MomentsOp *op) {
@@ -69,18 +69,6 @@ void norm_prepare(Device *device, const NormPrepareOp *op) {
 INLINE Vec normalise(Vec x, const float *coefficients, size_t channels, size_t c) {
     return multiply_add(x, load_up_to(coefficients + NORM_SCALE * channels + c, channels - c),
                         load_up_to(coefficients + NORM_SHIFT * channels + c, channels - c));
-}
-
-// Whether to write a tensor past the caches: it would not stay there, and it is not being read anyway.
-static bool should_stream(const Cpu *cpu, size_t pixels, size_t channels, bool in_place) {
-    return !in_place && channels % LANES == 0 && pixels * channels > STREAM_CACHES * cpu->threads * cpu->cache_floats;
-}
-
-INLINE void put(float *to, Vec value, size_t left, bool streaming) {
-    if (streaming)
-        stream(to, value);
-    else
-        store_up_to(to, value, left);
 }
 
 // A vector's signs are half a byte, one or two. Vectors are stored in their order.

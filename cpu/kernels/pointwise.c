@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "cpu/kernels/activations.h"
 #include "cpu/kernels/operations.h"
+#include "cpu/kernels/streaming.h"
 
 // The floats of an array that some of its vectors hold.
 static Range floats_of(Range vectors, size_t count) {

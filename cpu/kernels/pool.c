@@ -2,6 +2,7 @@
 #include "cpu/kernels/activations.h"
 #include "cpu/kernels/channel_sums.h"
 #include "cpu/kernels/operations.h"
+#include "cpu/kernels/streaming.h"
 
 // The taps of window `place` that lie inside the image. Tap t is pixel place · stride - pad + t.
 INLINE Range inside_taps(size_t place, size_t kernel, size_t stride, size_t pad, size_t size) {
@@ -86,9 +87,34 @@ static void pool_rows(const void *context, Range lines, size_t thread) {
     }
 }
 
+// Reads each image in its order, a few pixels for each time that the sums are stored.
+static void average_images(const void *context, Range records, size_t thread) {
+    (void)thread;
+    enum { STEP_PIXELS = 4 };
+    const PoolOp op = *(const PoolOp *)context;
+    const size_t channels = op.shape.in.c, pixels = shape_pixels(op.shape.in);
+    for (size_t n = records.first; n < range_end(records); n++) {
+        float *y = (float *)op.y + n * channels;
+        for (size_t first = 0; first < pixels; first += STEP_PIXELS) {
+            const float *x = (const float *)op.x + (n * pixels + first) * channels;
+            const float share = first + STEP_PIXELS < pixels ? 1 : 1 / (float)pixels;
+            for (size_t c = 0; c < channels; c += LANES) {
+                const size_t left = channels - c;
+                Vec sum = first ? load_up_to(y + c, left) : splat(0);
+                UNROLL for (size_t i = 0; i < STEP_PIXELS; i++) if (first + i < pixels) sum +=
+                    load_ahead(x + i * channels + c, left);
+                store_up_to(y + c, sum * share, left);
+            }
+        }
+    }
+}
+
 void pool(Device *device, const PoolOp *op) {
     const PoolShape *s = &op->shape;
-    run_rows(cpu_of(device), s->batch * s->out.h, s->kernel.h * s->in.w * s->in.c, pool_rows, op);
+    if (pool_is_global_average(s))
+        run_rows(cpu_of(device), s->batch, shape_size(s->in), average_images, op);
+    else
+        run_rows(cpu_of(device), s->batch * s->out.h, s->kernel.h * s->in.w * s->in.c, pool_rows, op);
 }
 
 // The windows that hold a pixel; `padded` is its place counted from the start of the padding.
@@ -160,13 +186,26 @@ static void route_line(const PoolBackwardOp *op, size_t line) {
     zero_floats(dx + covered * channels, (s->in.w - covered) * channels);
 }
 
+// The global average's gradient is the same for all pixels of an image.
+static void spread_line(const PoolBackwardOp *op, size_t line) {
+    const PoolShape *s = &op->shape;
+    const size_t channels = s->in.c, width = s->in.w;
+    const float *dy = (const float *)op->dy + line / s->in.h * channels, share = 1 / (float)shape_pixels(s->in);
+    float *dx = (float *)op->dx + line * width * channels;
+    for (size_t x = 0; x < width; x++, dx += channels)
+        for (size_t c = 0; c < channels; c += LANES)
+            put_ahead(dx + c, load_up_to(dy + c, channels - c) * share, channels - c, false);
+}
+
 static void gather_rows(const void *context, Range lines, size_t thread) {
     (void)thread;
     const PoolBackwardOp op = *(const PoolBackwardOp *)context;
     const PoolShape *s = &op.shape;
     const bool edge_to_edge = s->kernel.h == s->stride.h && s->kernel.w == s->stride.w && !s->pad.h && !s->pad.w;
     for (size_t line = lines.first; line < range_end(lines); line++) {
-        if (s->average)
+        if (pool_is_global_average(s))
+            spread_line(&op, line);
+        else if (s->average)
             gather_line(&op, true, line);
         else if (edge_to_edge)
             route_line(&op, line);

@@ -252,6 +252,22 @@ INLINE void store_up_to(float *to, Vec value, size_t left) {
         store_few(to, value, left);
 }
 
+// As load_up_to from values[first], or `absent` in every lane if there are no values.
+INLINE Vec load_or(const float *values, size_t first, size_t left, float absent) {
+    return values ? load_up_to(values + first, left) : splat(absent);
+}
+
+// The others become 0.
+INLINE Vec first_lanes_of(Vec x, size_t count) {
+    return __builtin_expect(count >= LANES, 1) ? x : choose(lane_numbers() < (int32_t)count, x, splat(0));
+}
+
+INLINE float sum_of_lanes(Vec x) {
+    UNROLL for (size_t distance = LANES / 2; distance > 0; distance /= 2) x +=
+        permute_lanes(x, lane_numbers() ^ (int32_t)distance);
+    return x[0];
+}
+
 // x > 0 ? x : slope · x, which lets a NaN through.
 INLINE Vec leaky_relu(Vec x, Vec slope) {
     return if_above(x, splat(0), x, x * slope);

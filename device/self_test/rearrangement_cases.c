@@ -31,7 +31,7 @@ static void draw_axes(Trial *trial, PermuteOp *op) {
 
 static PermuteOp draw_permutation(Trial *trial) {
     Shape s;
-    const size_t batch = draw_batch(trial, &s), groups = one_in(trial, 2) ? 2 : draw(trial, 3, 8);
+    const size_t batch = draw_batch(trial, &s), groups = draw(trial, 2, one_in(trial, 2) ? 4 : 8);
     PermuteOp op = {0};
     switch (trial->index % 7) {
     case 0: // to planes

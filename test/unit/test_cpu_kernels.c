@@ -1,6 +1,8 @@
 // Holds the CPU's kernels to the reference, at each vector level and with one thread and several.
 // SELF_TEST_FILTER, SELF_TEST_SEED and SELF_TEST_CASES narrow or widen the search.
+#include "cpu/backend.h"
 #include "cpu/cpu.h"
+#include "device/self_test/cases.h"
 #include "device/self_test/self_test.h"
 #include "test/support/testing.h"
 
@@ -58,6 +60,32 @@ static void matches_the_reference(void **state) {
     assert_int_equal(result.failures, 0);
 }
 
+// The second device also takes every tensor for too large to cache, and so streams its results.
+static void these_give_the_same_bits_with_any_threads(void **state) {
+    (void)state;
+    Case *const cases[] = {case_combine,     case_combine_backward,    case_scale, case_scale_backward,
+                           case_group_norm,  case_group_norm_backward, case_power, case_pool,
+                           case_pad_backward};
+    unsetenv("CTRAIN_CPU");
+    Error error;
+    Device *one = cpu_open(1, &error), *several = cpu_open(4, &error);
+    assert_succeeds(one && several, &error);
+    ((Cpu *)several)->cache_floats = 0;
+    for (size_t i = 0; i < 21 * LENGTH(cases); i++) {
+        Trial expected = {one, .key = i, .index = i / LENGTH(cases), .large = true}, actual = expected;
+        actual.device = several;
+        Case *run = cases[i % LENGTH(cases)];
+        assert_succeeds(trial_run(&expected, run, &error) && trial_run(&actual, run, &error), &error);
+        const Comparison verdict = trial_compare(&expected, &actual, true);
+        if (verdict.fault[0])
+            fail_msg("%s: %s", actual.description, verdict.fault);
+        trial_free(&expected);
+        trial_free(&actual);
+    }
+    one->runtime.close(one);
+    several->runtime.close(several);
+}
+
 #define AT(level, threads, seed)                                                             \
     {                                                                                        \
 #level "_with_" #threads "_threads", matches_the_reference, NULL, NULL, &(Setting) { \
@@ -67,7 +95,13 @@ static void matches_the_reference(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        AT(avx512, 1, 1), AT(avx512, 3, 2), AT(avx2, 1, 3), AT(avx2, 3, 4), AT(portable, 1, 5), AT(portable, 3, 6),
+        AT(avx512, 1, 1),
+        AT(avx512, 3, 2),
+        AT(avx2, 1, 3),
+        AT(avx2, 3, 4),
+        AT(portable, 1, 5),
+        AT(portable, 3, 6),
+        cmocka_unit_test(these_give_the_same_bits_with_any_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
