@@ -117,7 +117,7 @@ void group_leave(Gpu *gpu);
 // graphs.c
 void graphs_offer(DeviceRuntime *runtime);
 
-// operations.c, channels.c and convolution.c
+// operations.c, channels.c, combine.c, convolution.c, group_norm.c and rearrange.c
 ListAlgorithms gpu_conv_algorithms;
 #define DECLARE_GPU_SCRATCH(name) ScratchBytes gpu_##name;
 DEVICE_SCRATCHES(DECLARE_GPU_SCRATCH)

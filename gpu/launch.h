@@ -43,6 +43,15 @@ static inline bool is_wide(size_t length) {
     return length % PACK == 0;
 }
 
+// The team that leaves each member a few of so many packs. It is a block only if `largest` allows and a warp is far
+// too small.
+static inline size_t team_for_packs(size_t packs, size_t largest) {
+    size_t team = 1;
+    while (team < WARP_THREADS && team * MEMBER_PACKS < packs)
+        team *= 2;
+    return packs >= (size_t)BLOCK_THREADS * MEMBER_PACKS ? largest : team;
+}
+
 static inline bool is_aligned(const void *address) {
     return (uintptr_t)address % 16 == 0;
 }

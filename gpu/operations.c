@@ -1,4 +1,4 @@
-// Operations as launches of our own kernels. convolution.c and channels.c have the others.
+// Operations as launches of our own kernels. Those that need more laying out have files of their own.
 #include "gpu/launch.h"
 
 enum { SOLO_VALUES = 32 }; // the longest row or record that one thread takes alone
@@ -15,6 +15,18 @@ void gpu_add(Device *device, const AddOp *op) {
     spread_add(gpu_of(device), is_wide(op->count), op->count, op);
 }
 
+void gpu_power(Device *device, const PowerOp *op) {
+    spread_power(gpu_of(device), is_wide(op->count), op->count,
+                 &(PowerArguments){op->count, op->factor, op->shift, op->exponent, .x = op->x, .to = op->y});
+}
+
+void gpu_power_backward(Device *device, const PowerBackwardOp *op) {
+    const bool linear = op->exponent == 0 || op->exponent == 1;
+    spread_power(
+        gpu_of(device), is_wide(op->count), op->count,
+        &(PowerArguments){op->count, op->factor, op->shift, op->exponent, linear ? NULL : op->x, op->dy, op->dx});
+}
+
 void gpu_dropout(Device *device, const DropoutOp *op) {
     const DropoutArguments arguments = {divisor_of(op->size), (uint32_t)((double)op->rate * 0x1p32), *op};
     spread_dropout(gpu_of(device), is_wide(op->size), op->batch * op->size, &arguments);
@@ -28,11 +40,6 @@ void gpu_copy_channels(Device *device, const CopyChannelsOp *op) {
 
 void gpu_norm_prepare(Device *device, const NormPrepareOp *op) {
     launch_norm_prepare(gpu_of(device), divide_up(op->channels, BLOCK_THREADS), op);
-}
-
-void gpu_pool(Device *device, const PoolOp *op) {
-    const PoolArguments arguments = {extent_of(op->shape.batch, op->shape.out), *op};
-    spread_pool(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
 }
 
 static LrnArguments lrn_arguments(const LrnShape *shape, const void *x, void *to) {

@@ -172,7 +172,8 @@ static size_t cublas_forms(Form direct, bool dense, Form *forms) {
 size_t forms_list(const Gpu *gpu, const ConvShape *shape, ConvPass pass, Form forms[MAX_FORMS]) {
     const Form direct = {"cudnn-direct", .plain = *shape, .product = {*shape, pass, gpu_is_bf16(gpu), 1},
                          .fold = {1, 1}};
-    const bool pointwise = area(shape->kernel) == 1 && shape->pad.h + shape->pad.w == 0 && shape->groups == 1 &&
+    const bool pointwise = area(shape->kernel) == 1 && shape->pad.h + shape->pad.w == 0 &&
+                           pair_equal(conv_pad_end(shape), shape->pad) && shape->groups == 1 &&
                            shape_pixels(shape->in) == shape_pixels(shape->out);
     const bool dense = pointwise && shape_pixels(shape->in) == 1;
     size_t listed = pointwise ? cublas_forms(direct, dense, forms) : 0;

@@ -5,11 +5,15 @@
 #include "device/operations.h"
 
 enum {
-    KERNELS_VERSION = 3, // raise it when a kernel's rounding changes
+    KERNELS_VERSION = 4, // raise it when a kernel's rounding changes
     BLOCK_THREADS = 256, // of every kernel
     PACK = 8,            // elements that a thread of a wide kernel moves at once: 16 bytes of bf16
     SUM_FAN = 20,        // blocks whose totals one block adds up: two levels serve 400
     LRN_NEAR_SIZE = 5,   // the largest window of the lrn_near kernels
+    WARP_THREADS = 32,
+    MEMBER_PACKS = 4, // that a member of a team loads at once
+    RECORDS_TEAM = 8, // threads that sum a channel over the records
+    TILE_SIDE = 64,   // of a transposition
 };
 
 // Division by multiplication, exact for numerators below 2^31.
@@ -32,10 +36,10 @@ typedef struct {
     Divisor h, w, c;
 } Extent;
 
-// A tensor as a matrix of rows × channels, dealt out so that each thread keeps one column: its pack of channels.
-// A block has block_columns × block_rows threads at work; the grid has column_blocks × row_blocks blocks.
+// A tensor as `sets` matrices of rows × channels, dealt out so that each thread keeps one column of one: its pack of
+// channels. A block has block_columns × block_rows threads at work; each set has column_blocks × row_blocks blocks.
 typedef struct {
-    uint32_t rows, channels;
+    uint32_t sets, rows, channels;
     uint32_t block_columns, block_rows, column_blocks, row_blocks;
 } Columns;
 
@@ -94,16 +98,25 @@ typedef struct {
 
 // What blocks need to add up their sums over rows.
 typedef struct {
-    float *partials;    // [block of any level][2][channels]
+    float *partials;    // [set][place in the tree][2][channels]
     uint32_t *arrivals; // counters, which are 0 between launches
 } Summing;
 
-// Gives `moments` or, where that is NULL, `sums`.
+// The blocks, over all levels, that hand on a partial sum.
+SHARED_INLINE uint32_t tree_places(uint32_t row_blocks) {
+    uint32_t places = 0;
+    for (uint32_t count = row_blocks; count > 1; count = (count + SUM_FAN - 1) / SUM_FAN)
+        places += count;
+    return places;
+}
+
+// Gives one of moments[set][2][channels], the tensor means[set][channels], and `sums` of a single set.
 typedef struct {
     Columns columns;
     Summing summing;
     const void *x;
     float *moments, *sums;
+    void *means;
     bool accumulate;
 } ColumnSumsArguments;
 
@@ -113,6 +126,133 @@ typedef struct {
     NormBackwardOp op;
     float *means; // [2][channels], of g and of g·u: from norm_sums for norm_backward. NULL for frozen statistics.
 } NormBackwardArguments;
+
+typedef struct {
+    Columns columns;
+    ScaleOp op;
+} ScaleArguments;
+
+// Its gradients are by channel even if the weight is shared.
+typedef struct {
+    Columns columns;
+    Summing summing;
+    ScaleBackwardOp op;
+} ScaleBackwardArguments;
+
+// *total = Σ sums
+typedef struct {
+    uint32_t channels;
+    const float *sums;
+    float *total;
+    bool accumulate;
+} JoinChannelsArguments;
+
+// The power or, with dy, its gradient. x is NULL if that does not depend on it.
+typedef struct {
+    size_t count;
+    float factor, shift, exponent;
+    const void *x, *dy;
+    void *to;
+} PowerArguments;
+
+// An operand that broadcasts, with its steps for a record, a row and a column of the output.
+typedef struct {
+    const void *tensor; // NULL if it is not read
+    uint32_t n, y, x;
+    bool one_channel;
+    float factor;
+} Repeated;
+
+typedef struct {
+    Extent extent;
+    CombineKind kind;
+    Repeated a, b;
+    void *y;
+} CombineArguments;
+
+// One operand's gradient is summed over its repeats. The other's, unless NULL, has the output's shape.
+typedef struct {
+    CombineKind kind;
+    bool summed_is_a;
+    Repeated summed, other;
+    const void *dy;
+    void *dsummed, *dother;
+} CombineGradients;
+
+typedef struct {
+    Extent summed, repeats;
+    Shape out;
+    uint32_t team; // 1 unless `summed` has one channel
+    CombineGradients gradients;
+} CombineBackwardArguments;
+
+typedef struct {
+    Columns columns; // a set for each record
+    Summing summing;
+    CombineGradients gradients;
+} CombineSumsArguments;
+
+// `run` is the channels in a group, and `team` the threads that join them.
+typedef struct {
+    Columns columns; // a set for each record
+    Divisor run;
+    uint32_t team;
+    const float *moments; // [record][2][channels]
+    GroupNormOp op;
+} GroupNormArguments;
+
+typedef struct {
+    Columns columns;
+    Summing summing;
+    Divisor run;
+    uint32_t team;
+    float *sums;  // [record][2][channels], of dy·u and of dy
+    float *means; // [record][group][2], of g and of g·u
+    GroupNormBackwardOp op;
+} GroupNormBackwardArguments;
+
+typedef struct {
+    uint32_t pixels, team;
+    GroupNormOp op;
+} LayerNormArguments;
+
+typedef struct {
+    uint32_t pixels, team;
+    GroupNormBackwardOp op;
+} LayerNormBackwardArguments;
+
+// Axes of a permutation's result, the one that varies fastest first.
+typedef struct {
+    uint32_t rank;
+    Divisor sizes[PERMUTE_MAX_AXES];
+    uint32_t x_steps[PERMUTE_MAX_AXES], y_steps[PERMUTE_MAX_AXES];
+} Axes;
+
+typedef struct {
+    Axes axes;
+    uint32_t count;
+    bool whole_packs; // each pack of y is one in x too
+    const void *x;
+    void *y;
+} PermuteArguments;
+
+// In each of the matrices, y[column · y_step + row] = x[row · x_step + column].
+typedef struct {
+    Axes matrices;
+    uint32_t rows, columns, x_step, y_step, tiles;
+    Divisor row_tiles, column_tiles;
+    bool bf16;
+    const void *x;
+    void *y;
+} TransposeArguments;
+
+// Padding, or its gradient.
+typedef struct {
+    Extent extent; // of `to`
+    PadShape shape;
+    const void *from;
+    void *to;
+} PadArguments;
 
 typedef struct {
     Extent extent; // of y
@@ -192,41 +332,59 @@ typedef struct {
 } SquaresArguments;
 
 // These hold many loads in their registers.
-#define DEEP_KERNELS(X)                 \
-    X(affine, AffineArguments)          \
-    X(column_sums, ColumnSumsArguments) \
-    X(norm_sums, NormBackwardArguments) \
+#define DEEP_KERNELS(X)                                \
+    X(affine, AffineArguments)                         \
+    X(column_sums, ColumnSumsArguments)                \
+    X(combine_sums, CombineSumsArguments)              \
+    X(scale, ScaleArguments)                           \
+    X(scale_backward, ScaleBackwardArguments)          \
+    X(group_norm, GroupNormArguments)                  \
+    X(group_norm_sums, GroupNormBackwardArguments)     \
+    X(group_norm_backward, GroupNormBackwardArguments) \
+    X(norm_sums, NormBackwardArguments)                \
     X(norm_backward, NormBackwardArguments)
 
-#define LIGHT_KERNELS(X)                     \
-    X(activate, ActivateOp)                  \
-    X(activate_backward, ActivateBackwardOp) \
-    X(add, AddOp)                            \
-    X(dropout, DropoutArguments)             \
-    X(copy_channels, CopyChannelsArguments)  \
-    X(pool, PoolArguments)                   \
-    X(pool_backward, PoolBackwardArguments)  \
-    X(lrn, LrnArguments)                     \
-    X(lrn_backward, LrnArguments)            \
-    X(lrn_near, LrnArguments)                \
-    X(lrn_near_backward, LrnArguments)       \
+#define LIGHT_KERNELS(X)                               \
+    X(activate, ActivateOp)                            \
+    X(activate_backward, ActivateBackwardOp)           \
+    X(add, AddOp)                                      \
+    X(combine, CombineArguments)                       \
+    X(combine_backward, CombineBackwardArguments)      \
+    X(power, PowerArguments)                           \
+    X(layer_norm, LayerNormArguments)                  \
+    X(layer_norm_backward, LayerNormBackwardArguments) \
+    X(permute, PermuteArguments)                       \
+    X(pad, PadArguments)                               \
+    X(pad_backward, PadArguments)                      \
+    X(dropout, DropoutArguments)                       \
+    X(copy_channels, CopyChannelsArguments)            \
+    X(pool, PoolArguments)                             \
+    X(pool_backward, PoolBackwardArguments)            \
+    X(lrn, LrnArguments)                               \
+    X(lrn_backward, LrnArguments)                      \
+    X(lrn_near, LrnArguments)                          \
+    X(lrn_near_backward, LrnArguments)                 \
     X(unpack, UnpackArguments)
 
 // These are compiled four times: for fp32 and bf16, with one element a thread and with PACK.
 #define PACKED_KERNELS(X) DEEP_KERNELS(X) LIGHT_KERNELS(X)
 
-#define PLAIN_KERNELS(X)                \
-    X(convert, ConvertArguments)        \
-    X(stage, StageArguments)            \
-    X(unstage, StageArguments)          \
-    X(regroup, RegroupArguments)        \
-    X(norm_prepare, NormPrepareOp)      \
-    X(softmax, SoftmaxArguments)        \
-    X(loss, LossArguments)              \
-    X(accuracy, AccuracyArguments)      \
-    X(update, UpdateArguments)          \
-    X(squares, SquaresArguments)        \
-    X(finish_squares, SquaresArguments) \
+#define PLAIN_KERNELS(X)                       \
+    X(convert, ConvertArguments)               \
+    X(stage, StageArguments)                   \
+    X(unstage, StageArguments)                 \
+    X(regroup, RegroupArguments)               \
+    X(norm_prepare, NormPrepareOp)             \
+    X(join_channels, JoinChannelsArguments)    \
+    X(group_statistics, GroupNormArguments)    \
+    X(group_means, GroupNormBackwardArguments) \
+    X(transpose, TransposeArguments)           \
+    X(softmax, SoftmaxArguments)               \
+    X(loss, LossArguments)                     \
+    X(accuracy, AccuracyArguments)             \
+    X(update, UpdateArguments)                 \
+    X(squares, SquaresArguments)               \
+    X(finish_squares, SquaresArguments)        \
     X(blend, BlendOp)
 
 // A packed kernel's variants, in the order 2·wide + bf16: X(name, suffix, arguments, bf16, width).

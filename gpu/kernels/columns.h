@@ -11,6 +11,19 @@ typedef struct {
     uint32_t channel, first, step;
 } Column;
 
+DEVICE_FUNCTION uint32_t block_set(const Columns *columns) {
+    return block_index() / (columns->column_blocks * columns->row_blocks);
+}
+
+// The index of the first element of the block's set.
+DEVICE_FUNCTION uint32_t set_origin(const Columns *columns) {
+    return block_set(columns) * columns->rows * columns->channels;
+}
+
+DEVICE_FUNCTION uint32_t row_block(const Columns *columns) {
+    return block_index() / columns->column_blocks % columns->row_blocks;
+}
+
 DEVICE_FUNCTION uint32_t block_channel(const Columns *columns, Lanes lanes) {
     return block_index() % columns->column_blocks * columns->block_columns * lanes.width;
 }
@@ -19,7 +32,7 @@ DEVICE_FUNCTION Column column_of(const Columns *columns, Lanes lanes) {
     const uint32_t row = thread_index() / columns->block_columns;
     const uint32_t channel = block_channel(columns, lanes) + thread_index() % columns->block_columns * lanes.width;
     const bool works = row < columns->block_rows && channel < columns->channels;
-    const uint32_t first = block_index() / columns->column_blocks * columns->block_rows + row;
+    const uint32_t first = row_block(columns) * columns->block_rows + row;
     const Column column = {works ? channel : 0, works ? first : columns->rows,
                            columns->row_blocks * columns->block_rows};
     return column;
@@ -91,14 +104,14 @@ DEVICE_FUNCTION void add_partials(Totals *totals, const float *partials, uint32_
     }
 }
 
-// Adds up two sums over all threads of the grid, channel by channel. Blocks form a tree: the last of up to SUM_FAN to
+// Adds up two sums over all threads of each set, channel by channel. Blocks form a tree: the last of up to SUM_FAN to
 // arrive adds their totals and goes on to the next level. Which block that is changes no bit.
 DEVICE_FUNCTION Totals total_of_grid(const Summing *summing, const Columns *columns, Pack first, Pack second,
                                      Lanes lanes) {
     Totals totals = total_of_block(columns, first, second, lanes);
     const size_t channels = columns->channels;
-    uint32_t place = block_index() / columns->column_blocks;
-    for (uint32_t count = columns->row_blocks, level = 0; count > 1; count = (count + SUM_FAN - 1) / SUM_FAN) {
+    uint32_t place = row_block(columns), level = block_set(columns) * tree_places(columns->row_blocks);
+    for (uint32_t count = columns->row_blocks; count > 1; count = (count + SUM_FAN - 1) / SUM_FAN) {
         if (totals.mine) {
             float *partial = summing->partials + 2 * channels * (level + place) + totals.channel;
             partial[0] = (float)totals.first;

@@ -26,6 +26,33 @@ DEVICE_FUNCTION void add_kernel(const AddOp *op, Lanes lanes) {
     }
 }
 
+// powf takes about a hundred instructions, so the usual exponents have short ways.
+DEVICE_FUNCTION float raise_to(float base, float exponent) {
+    const float size = fabsf(exponent);
+    if (size != 0.5F && size != 1.0F && size != 2.0F && size != 3.0F)
+        return powf(base, exponent);
+    const float root = sqrtf(base == -INFINITY ? INFINITY : base);
+    const float result = size < 1.0F ? root : base * (size < 2.0F ? 1.0F : base) * (size < 3.0F ? 1.0F : base);
+    return exponent < 0.0F ? 1.0F / result : result;
+}
+
+DEVICE_FUNCTION void power_kernel(const PowerArguments *a, Lanes lanes) {
+    const bool flat_at_zero = a->dy && a->exponent > 0.0F && a->exponent < 1.0F;
+    const float exponent = a->dy ? a->exponent - 1.0F : a->exponent;
+    EACH_ITEM(size_t, index, a->count, lanes.width) {
+        Pack y = a->x ? load(a->x, index, lanes) : pack_of(1.0F);
+        const Pack dy = a->dy ? load(a->dy, index, lanes) : pack_of(1.0F);
+        EACH_LANE_OF_PACK(i, lanes) {
+            const float base = fmaf(y.at[i], a->factor, a->shift);
+            if (a->x)
+                y.at[i] = flat_at_zero && base == 0.0F ? 0.0F : raise_to(base, exponent);
+            if (a->dy)
+                y.at[i] = dy.at[i] * (a->exponent * a->factor * y.at[i]);
+        }
+        store(a->to, index, y, lanes);
+    }
+}
+
 DEVICE_FUNCTION void dropout_kernel(const DropoutArguments *arguments, Lanes lanes) {
     const DropoutOp *op = &arguments->op;
     const uint64_t step_key = random_bits(op->key, op->state->step);

@@ -18,6 +18,13 @@ DEVICE_FUNCTION uint32_t narrow_pair(float low, float high) {
     return pair;
 }
 
+// Gives each of `team` neighbouring threads their sum. The team is a power of two up to 32, and all threads take part.
+DEVICE_FUNCTION float sum_in_warp(float value, uint32_t team) {
+    for (uint32_t distance = team / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(0xffffffffU, value, (int)distance);
+    return value;
+}
+
 #define thread_index() threadIdx.x
 #define block_index() blockIdx.x
 #define block_count() gridDim.x

@@ -119,7 +119,7 @@ DEVICE_FUNCTION Pack pivot_of(const ColumnSumsArguments *a, uint32_t channel, La
     UNROLL
     for (uint32_t r = 0; r < 4; r++) {
         const uint32_t row = multiply_high(a->columns.rows, (r + 1) * 0x9e3779b9U);
-        rows[r] = load(a->x, row * a->columns.channels + channel, lanes);
+        rows[r] = load(a->x, set_origin(&a->columns) + row * a->columns.channels + channel, lanes);
     }
     EACH_LANE(i, lanes)
         rows[0].at[i] = 0.25F * ((rows[0].at[i] + rows[1].at[i]) + (rows[2].at[i] + rows[3].at[i]));
@@ -129,8 +129,9 @@ DEVICE_FUNCTION Pack pivot_of(const ColumnSumsArguments *a, uint32_t channel, La
 DEVICE_FUNCTION void store_moments(const ColumnSumsArguments *a, Totals totals, bool bf16) {
     const double offset = totals.first / a->columns.rows;
     const double variance = totals.second / a->columns.rows - offset * offset;
-    a->moments[totals.channel] = (float)(pivot_of(a, totals.channel, lanes_of(bf16, 1)).at[0] + offset);
-    a->moments[a->columns.channels + totals.channel] = variance < 0.0 ? 0.0F : (float)variance;
+    float *moments = a->moments + 2 * (size_t)block_set(&a->columns) * a->columns.channels;
+    moments[totals.channel] = (float)(pivot_of(a, totals.channel, lanes_of(bf16, 1)).at[0] + offset);
+    moments[a->columns.channels + totals.channel] = variance < 0.0 ? 0.0F : (float)variance;
 }
 
 DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lanes) {
@@ -139,11 +140,12 @@ DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lane
     const Pack pivot = a->moments ? pivot_of(a, column.channel, lanes) : pack_of(0.0F);
     Pack sum = pack_of(0.0F);
     Pack squares = pack_of(0.0F);
+    const uint32_t origin = set_origin(columns) + column.channel;
     const uint32_t size = group_rows(1, lanes);
     EACH_ROW_GROUP(group, size, column, columns) {
         RawPack words[LOADS_AT_ONCE] = {{{0}}};
         EACH_ROW(r, row, group, size, column, columns, true)
-            words[r] = fetch(a->x, row * columns->channels + column.channel, lanes);
+            words[r] = fetch(a->x, origin + row * columns->channels, lanes);
         EACH_ROW(r, row, group, size, column, columns, true) {
             const Pack x = widen(words[r], lanes);
             EACH_LANE(i, lanes) {
@@ -156,6 +158,9 @@ DEVICE_FUNCTION void column_sums_kernel(const ColumnSumsArguments *a, Lanes lane
     const Totals totals = total_of_grid(&a->summing, columns, sum, squares, lanes);
     if (totals.mine && a->moments)
         store_moments(a, totals, lanes.bf16);
+    else if (totals.mine && a->means)
+        store_one(a->means, block_set(columns) * columns->channels + totals.channel,
+                  (float)(totals.first / columns->rows), lanes.bf16);
     else if (totals.mine)
         store_total(a->sums, totals.channel, totals.first, a->accumulate);
 }

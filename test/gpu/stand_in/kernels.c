@@ -33,6 +33,23 @@ static uint32_t count_round(uint32_t *counter, uint32_t last) {
     return old;
 }
 
+// In the order of the shuffles on a card.
+static float sum_in_warp(float value, uint32_t team) {
+    static float values[BLOCK_THREADS];
+    REQUIRE(team <= WARP_THREADS && (team & (team - 1)) == 0);
+    if (team == 1)
+        return value;
+    values[running_thread] = value;
+    barrier();
+    float own[WARP_THREADS];
+    memcpy(own, values + running_thread / team * team, team * sizeof *own);
+    for (uint32_t distance = team / 2; distance > 0; distance /= 2)
+        for (uint32_t i = 0; i < distance; i++)
+            own[i] += own[i + distance];
+    barrier();
+    return own[0];
+}
+
 #include "gpu/kernels/kernels.h"
 
 #define VARIANT_ENTRY(name, suffix, Arguments, bf16, width)                          \

@@ -9,7 +9,7 @@ static size_t once_if(const void *tensor) {
 }
 
 static size_t elements_of(Columns columns) {
-    return (size_t)columns.rows * columns.channels;
+    return (size_t)columns.sets * columns.rows * columns.channels;
 }
 
 static size_t sign_bytes(Columns columns, const uint8_t *signs) {
@@ -42,7 +42,7 @@ size_t traffic_affine(const AffineArguments *a, size_t element) {
 }
 
 size_t traffic_column_sums(const ColumnSumsArguments *a, size_t element) {
-    return elements_of(a->columns) * element;
+    return (elements_of(a->columns) + once_if(a->means) * a->columns.sets * a->columns.channels) * element;
 }
 
 size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
@@ -52,6 +52,91 @@ size_t traffic_norm_sums(const NormBackwardArguments *a, size_t element) {
 
 size_t traffic_norm_backward(const NormBackwardArguments *a, size_t element) {
     return (3 + once_if(a->op.saved)) * elements_of(a->columns) * element + sign_bytes(a->columns, a->op.signs);
+}
+
+size_t traffic_scale(const ScaleArguments *a, size_t element) {
+    return 2 * elements_of(a->columns) * element;
+}
+
+size_t traffic_scale_backward(const ScaleBackwardArguments *a, size_t element) {
+    const size_t reads_x = a->op.dweight || a->op.shape.negative_only;
+    return (1 + reads_x + once_if(a->op.dx)) * elements_of(a->columns) * element;
+}
+
+size_t traffic_join_channels(const JoinChannelsArguments *a) {
+    return 0;
+}
+
+size_t traffic_power(const PowerArguments *a, size_t element) {
+    return (1 + once_if(a->x) + once_if(a->dy)) * a->count * element;
+}
+
+size_t traffic_combine(const CombineArguments *a, size_t element) {
+    const Extent *y = &a->extent;
+    const size_t records = y->count / (y->h.value * y->w.value * y->c.value);
+    return (y->count + records * ((size_t)a->a.n + a->b.n)) * element;
+}
+
+static size_t record_gradients(const CombineGradients *g, size_t outputs) {
+    return (1 + once_if(g->dother)) * outputs + once_if(g->other.tensor) * g->other.n +
+           (once_if(g->summed.tensor) + once_if(g->dsummed)) * g->summed.n;
+}
+
+size_t traffic_combine_backward(const CombineBackwardArguments *a, size_t element) {
+    return a->summed.count / a->gradients.summed.n * record_gradients(&a->gradients, shape_size(a->out)) * element;
+}
+
+size_t traffic_combine_sums(const CombineSumsArguments *a, size_t element) {
+    return a->columns.sets * record_gradients(&a->gradients, (size_t)a->columns.rows * a->columns.channels) * element;
+}
+
+size_t traffic_group_statistics(const GroupNormArguments *a) {
+    return 0;
+}
+
+size_t traffic_group_norm(const GroupNormArguments *a, size_t element) {
+    return 2 * elements_of(a->columns) * element;
+}
+
+size_t traffic_group_norm_sums(const GroupNormBackwardArguments *a, size_t element) {
+    return 2 * elements_of(a->columns) * element + 2 * sizeof(float) * (a->op.shape.per_pixel ? a->columns.rows : 0);
+}
+
+size_t traffic_group_means(const GroupNormBackwardArguments *a) {
+    return 0;
+}
+
+size_t traffic_group_norm_backward(const GroupNormBackwardArguments *a, size_t element) {
+    return 3 * elements_of(a->columns) * element;
+}
+
+size_t traffic_layer_norm(const LayerNormArguments *a, size_t element) {
+    return a->pixels * (2 * a->op.shape.shape.c * element + 2 * sizeof(float));
+}
+
+size_t traffic_layer_norm_backward(const LayerNormBackwardArguments *a, size_t element) {
+    return a->pixels * (3 * a->op.shape.shape.c * element + 2 * sizeof(float));
+}
+
+size_t traffic_permute(const PermuteArguments *a, size_t element) {
+    return 2 * element * a->count;
+}
+
+size_t traffic_transpose(const TransposeArguments *a) {
+    const size_t matrices = a->tiles / (a->row_tiles.value * a->column_tiles.value);
+    return 2 * matrices * a->rows * a->columns * element_bytes(a->bf16);
+}
+
+// What is cropped away is not read.
+size_t traffic_pad(const PadArguments *a, size_t element) {
+    const PadShape *s = &a->shape;
+    return (a->extent.count + s->batch * s->in.c * min_size(s->in.h, s->out.h) * min_size(s->in.w, s->out.w)) * element;
+}
+
+size_t traffic_pad_backward(const PadArguments *a, size_t element) {
+    const PadShape *s = &a->shape;
+    return s->mode == PAD_CONSTANT ? traffic_pad(a, element)
+                                   : s->batch * (shape_size(s->in) + shape_size(s->out)) * element;
 }
 
 static size_t pooled(const PoolShape *shape, const uint16_t *winners, size_t element) {
