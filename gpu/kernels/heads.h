@@ -2,15 +2,12 @@
 #pragma once
 
 #include "gpu/kernels/activations.h"
+#include "gpu/kernels/teams.h"
 
 #define EACH_TEAM_ROW(row, rows, team)                                                             \
     for (uint32_t row = (block_index() * BLOCK_THREADS + thread_index()) / (team); (row) < (rows); \
          (row) += block_count() * (BLOCK_THREADS / (team)))
 #define EACH_TEAM_VALUE(k, count, team) for (uint32_t k = thread_index() % (team); (k) < (count); (k) += (team))
-
-DEVICE_FUNCTION float team_sum(float value, uint32_t team) {
-    return (float)team_reduce(value, REDUCE_SUM, team);
-}
 
 // softmax(x) = exp(x - largest) / sum
 typedef struct {
