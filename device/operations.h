@@ -11,42 +11,44 @@
 #include "device/update_rules.h"
 
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
-#define DEVICE_OPERATIONS(X)                      \
-    X(conv_forward, ConvForwardOp)                \
-    X(conv_data_gradient, ConvDataGradientOp)     \
-    X(conv_weight_gradient, ConvWeightGradientOp) \
-    X(activate, ActivateOp)                       \
-    X(activate_backward, ActivateBackwardOp)      \
-    X(moments, MomentsOp)                         \
-    X(norm_prepare, NormPrepareOp)                \
-    X(norm_apply, NormApplyOp)                    \
-    X(norm_backward, NormBackwardOp)              \
-    X(pool, PoolOp)                               \
-    X(pool_backward, PoolBackwardOp)              \
-    X(lrn, LrnOp)                                 \
-    X(lrn_backward, LrnBackwardOp)                \
-    X(dropout, DropoutOp)                         \
-    X(add, AddOp)                                 \
-    X(combine, CombineOp)                         \
-    X(combine_backward, CombineBackwardOp)        \
-    X(scale, ScaleOp)                             \
-    X(scale_backward, ScaleBackwardOp)            \
-    X(power, PowerOp)                             \
-    X(power_backward, PowerBackwardOp)            \
-    X(group_norm, GroupNormOp)                    \
-    X(group_norm_backward, GroupNormBackwardOp)   \
-    X(permute, PermuteOp)                         \
-    X(pad, PadOp)                                 \
-    X(pad_backward, PadBackwardOp)                \
-    X(copy_channels, CopyChannelsOp)              \
-    X(softmax, SoftmaxOp)                         \
-    X(softmax_backward, SoftmaxBackwardOp)        \
-    X(loss, LossOp)                               \
-    X(accuracy, AccuracyOp)                       \
-    X(unpack, UnpackOp)                           \
-    X(update, UpdateOp)                           \
-    X(narrow, NarrowOp)                           \
-    X(squared_norm, SquaredNormOp)                \
+#define DEVICE_OPERATIONS(X)                       \
+    X(conv_forward, ConvForwardOp)                 \
+    X(conv_data_gradient, ConvDataGradientOp)      \
+    X(conv_weight_gradient, ConvWeightGradientOp)  \
+    X(standardise, StandardiseOp)                  \
+    X(standardise_backward, StandardiseBackwardOp) \
+    X(activate, ActivateOp)                        \
+    X(activate_backward, ActivateBackwardOp)       \
+    X(moments, MomentsOp)                          \
+    X(norm_prepare, NormPrepareOp)                 \
+    X(norm_apply, NormApplyOp)                     \
+    X(norm_backward, NormBackwardOp)               \
+    X(pool, PoolOp)                                \
+    X(pool_backward, PoolBackwardOp)               \
+    X(lrn, LrnOp)                                  \
+    X(lrn_backward, LrnBackwardOp)                 \
+    X(dropout, DropoutOp)                          \
+    X(add, AddOp)                                  \
+    X(combine, CombineOp)                          \
+    X(combine_backward, CombineBackwardOp)         \
+    X(scale, ScaleOp)                              \
+    X(scale_backward, ScaleBackwardOp)             \
+    X(power, PowerOp)                              \
+    X(power_backward, PowerBackwardOp)             \
+    X(group_norm, GroupNormOp)                     \
+    X(group_norm_backward, GroupNormBackwardOp)    \
+    X(permute, PermuteOp)                          \
+    X(pad, PadOp)                                  \
+    X(pad_backward, PadBackwardOp)                 \
+    X(copy_channels, CopyChannelsOp)               \
+    X(softmax, SoftmaxOp)                          \
+    X(softmax_backward, SoftmaxBackwardOp)         \
+    X(loss, LossOp)                                \
+    X(accuracy, AccuracyOp)                        \
+    X(unpack, UnpackOp)                            \
+    X(update, UpdateOp)                            \
+    X(narrow, NarrowOp)                            \
+    X(squared_norm, SquaredNormOp)                 \
     X(blend, BlendOp)
 
 // The functions that size scratch, which cpu/kernels/ and gpu/ define likewise. The reference needs no scratch.
@@ -152,6 +154,29 @@ typedef struct {
     float *dweights, *dbias;
     bool accumulate;
 } ConvWeightGradientOp;
+
+// A convolution's weights as `count` filters of `size` floats, to be standardised:
+// u = (weights - the filter's mean) / sqrt(the filter's biased variance + epsilon). gain may be NULL (1).
+typedef struct {
+    size_t count, size;
+    float epsilon, factor;
+    const float *weights, *gain;
+} Filters;
+
+// y = u · gain[filter] · factor.
+typedef struct {
+    Filters filters;
+    float *y;
+} StandardiseOp;
+
+// With means over the filter: dweights = gain · factor · inverse deviation · (dy - mean(dy) - u · mean(dy·u)), and
+// dgain = factor · Σ dy·u. dgain may be NULL.
+typedef struct {
+    Filters filters;
+    const float *dy;
+    float *dweights, *dgain;
+    bool accumulate;
+} StandardiseBackwardOp;
 
 // moments[0][c] = mean and moments[1][c] = biased variance over all records and pixels; accurate also when the mean
 // dwarfs the deviation.

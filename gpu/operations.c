@@ -38,6 +38,20 @@ void gpu_copy_channels(Device *device, const CopyChannelsOp *op) {
                          &(CopyChannelsArguments){divisor_of(op->count), *op});
 }
 
+void gpu_standardise(Device *device, const StandardiseOp *op) {
+    Gpu *gpu = gpu_of(device);
+    const size_t team = team_for_packs(op->filters.size, BLOCK_THREADS);
+    launch_standardise(gpu, kernel_blocks(gpu, KERNEL_standardise, op->filters.count * team),
+                       &(StandardiseArguments){(uint32_t)team, *op});
+}
+
+void gpu_standardise_backward(Device *device, const StandardiseBackwardOp *op) {
+    Gpu *gpu = gpu_of(device);
+    const size_t team = team_for_packs(op->filters.size, BLOCK_THREADS);
+    launch_standardise_backward(gpu, kernel_blocks(gpu, KERNEL_standardise_backward, op->filters.count * team),
+                                &(StandardiseBackwardArguments){(uint32_t)team, *op});
+}
+
 void gpu_norm_prepare(Device *device, const NormPrepareOp *op) {
     launch_norm_prepare(gpu_of(device), divide_up(op->channels, BLOCK_THREADS), op);
 }

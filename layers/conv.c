@@ -3,6 +3,7 @@
 
 #include "layers/batch_norm.h"
 #include "layers/registry.h"
+#include "layers/standardise.h"
 #include "net/step.h"
 #include "net/weights.h"
 
@@ -33,7 +34,7 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
     Layer *layer = &builder->net->layers[builder_last(builder)];
     const InitOptions *init = builder_keys(builder, &init_keys);
     const RateOptions *rates = builder_keys(builder, &rate_keys);
-    const ConvSettings settings = {*shape, strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
+    const ConvSettings settings = {*shape, .algorithm = strcasecmp(algorithm, "auto") == 0 ? NULL : algorithm};
     BUILDER_FINGERPRINT(builder, shape->kernel.h, shape->kernel.w, shape->stride.h, shape->stride.w, shape->pad.h,
                         shape->pad.w, shape->dilation.h, shape->dilation.w, shape->groups);
     layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
@@ -72,7 +73,7 @@ static bool expand(Builder *builder, const void *values) {
         conv.bias = !conv.batch_norm;
     for (const Option *option = norm_keys.options; !conv.batch_norm && option->name; option++)
         builder_warn_unused(builder, option->name, "`batch_norm = true`");
-    if (!add_conv(builder, "", builder->inputs[0], &conv))
+    if (!add_conv(builder, "", builder->inputs[0], &conv) || !add_standardisation(builder))
         return false;
     if (conv.bias) // `bias_init` is then the bias's, and beta starts at 0
         ((RateOptions *)builder_keys(builder, &rate_keys))->bias_init = 0;
@@ -114,6 +115,7 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
     const float *bias = step_weights(step, layer, TENSOR_BIAS);
     const Layer *norm = fusion->norm == NET_NONE ? NULL : &step->net->layers[fusion->norm];
     const Buffer folded = norm ? norm->type->fold(step, norm, bias) : NO_BUFFER;
+    const PassWeights weights = pass_weights(step, layer);
     const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER),
                  preactivation = step_preactivation(step, fusion);
     const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
@@ -124,11 +126,11 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
                         .algorithm = setting.algorithm,
                         .workspace = setting.workspace,
                         .x = step_address(step, x),
-                        .weights = step_weights(step, layer, TENSOR_WEIGHT),
+                        .weights = pass_weights_address(step, layer, weights),
                         .residual = step_address(step, residual),
                         .y = step_address(step, y),
                         .moments = step_address(step, moments),
-                        .narrow_weights = step_narrow_weights(step, layer),
+                        .narrow_weights = pass_narrow_weights_address(step, layer, weights),
                         .preactivation = step_address(step, preactivation)};
     if (finishes) {
         op.scale = affine.scale;
@@ -148,10 +150,11 @@ Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion
     return convolve(step, layer, fusion, false);
 }
 
-// The operation always writes dweights, so frozen weights beside a bias that learns need a place for it.
+// The operation always writes dweights, so frozen weights beside a bias that learns need a place for it. So do
+// standardised weights, whose gradient is not yet that of the stored ones.
 static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
     const NetTensor *weights = &step->net->tensors[layer->tensors[TENSOR_WEIGHT]];
-    if (weights->trainable)
+    if (weights->trainable && !layer_standardises(layer))
         return NO_BUFFER;
     const Buffer spare = step_bytes(step, weights->count * sizeof(float));
     step_zero(step, spare, weights->count * sizeof(float));
@@ -184,11 +187,14 @@ static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion
                                      .dbias = fusion->deferred ? NULL : step_weight_gradient(step, layer, TENSOR_BIAS),
                                      .accumulate = step->accumulate};
     STEP_CALL(step, conv_weight_gradient, &op);
+    if (layer_standardises(layer) && layer_tensor(step->net, layer, TENSOR_WEIGHT)->trainable)
+        standardise_backward_pass(step, layer, spare);
 }
 
 static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shared) {
     const LayerState *input = step_state(step, layer->inputs[0]);
     const bool accumulate = input->gradient != NO_BUFFER && !input->gradient_is_shared;
+    const PassWeights weights = pass_weights(step, layer);
     const Buffer dx =
         accumulate ? input->gradient : step_tensor(step, layer_conv(layer)->shape.in, NO_BUFFER, NO_BUFFER);
     const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
@@ -197,10 +203,10 @@ static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shar
                                    .algorithm = setting.algorithm,
                                    .workspace = setting.workspace,
                                    .dy = step_address(step, dy),
-                                   .weights = step_weights(step, layer, TENSOR_WEIGHT),
+                                   .weights = pass_weights_address(step, layer, weights),
                                    .dx = step_address(step, dx),
                                    .accumulate = accumulate,
-                                   .narrow_weights = step_narrow_weights(step, layer),
+                                   .narrow_weights = pass_narrow_weights_address(step, layer, weights),
                                    .dy_is_staged = shared != NO_BUFFER};
     STEP_CALL(step, conv_data_gradient, &op);
     if (!accumulate)
@@ -222,11 +228,13 @@ void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Bu
 static void onnx(const Layer *layer, FILE *formula) {
     const ConvShape *s = &layer_conv(layer)->shape;
     const Pair end = conv_pad_end(s);
+    if (layer_standardises(layer))
+        standardise_print_steps(layer, formula);
     fprintf(formula,
-            "Conv(x, weight, bias, kernel_shape=[%zu, %zu], strides=[%zu, %zu], pads=[%zu, %zu, %zu, %zu], "
+            "Conv(x, %s, bias, kernel_shape=[%zu, %zu], strides=[%zu, %zu], pads=[%zu, %zu, %zu, %zu], "
             "dilations=[%zu, %zu], group=%zu)",
-            s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h, s->pad.w, end.h, end.w, s->dilation.h,
-            s->dilation.w, s->groups);
+            layer_standardises(layer) ? "y" : "weight", s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h,
+            s->pad.w, end.h, end.w, s->dilation.h, s->dilation.w, s->groups);
 }
 
 const LayerType conv_type = {
@@ -235,8 +243,8 @@ const LayerType conv_type = {
     .traits = TRAIT_CONVOLUTION | TRAIT_EPILOGUE,
     .options = options,
     .options_bytes = sizeof(ConvOptions),
-    .shared_keys = {&init_keys, &rate_keys, &norm_keys},
-    .tensors = {"weight", "bias"},
+    .shared_keys = {&init_keys, &rate_keys, &norm_keys, &standardise_keys},
+    .tensors = {"weight", "bias", [TENSOR_GAIN] = "gain"},
     .expand = expand,
     .forward = conv_forward_pass,
     .defer = conv_deferred_pass,

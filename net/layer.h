@@ -44,9 +44,15 @@ typedef enum {
 // The places of a layer's tensors. A type may name further ones. A batch norm's gamma and beta are these two.
 enum { TENSOR_WEIGHT, TENSOR_BIAS };
 
+// Of a convolution's filters, as in StandardiseOp. There is none if epsilon is 0.
+typedef struct {
+    float epsilon, factor;
+} WeightStandardisation;
+
 typedef struct {
     ConvShape shape;       // with a batch of 0; a dense layer has 1×1 images with all its inputs as channels
     const char *algorithm; // NULL for the tuner's choice
+    WeightStandardisation standardisation;
 } ConvSettings;
 
 // What a loss applies to its input to get a prediction of the target.
@@ -174,6 +180,11 @@ static inline bool layer_is_head(const Layer *layer) {
 
 static inline const ConvSettings *layer_conv(const Layer *layer) {
     return layer_is(layer, TRAIT_CONVOLUTION) ? layer->settings : NULL;
+}
+
+// Whether it convolves with other weights than those that it stores.
+static inline bool layer_standardises(const Layer *layer) {
+    return layer_conv(layer) && layer_conv(layer)->standardisation.epsilon > 0;
 }
 
 // ACTIVATION_NONE for a layer of another type.

@@ -331,6 +331,16 @@ typedef struct {
     double *partials;
 } SquaresArguments;
 
+typedef struct {
+    uint32_t team;
+    StandardiseOp op;
+} StandardiseArguments;
+
+typedef struct {
+    uint32_t team;
+    StandardiseBackwardOp op;
+} StandardiseBackwardArguments;
+
 // These hold many loads in their registers.
 #define DEEP_KERNELS(X)                                \
     X(affine, AffineArguments)                         \
@@ -385,7 +395,9 @@ typedef struct {
     X(update, UpdateArguments)                 \
     X(squares, SquaresArguments)               \
     X(finish_squares, SquaresArguments)        \
-    X(blend, BlendOp)
+    X(blend, BlendOp)                          \
+    X(standardise, StandardiseArguments)       \
+    X(standardise_backward, StandardiseBackwardArguments)
 
 // A packed kernel's variants, in the order 2·wide + bf16: X(name, suffix, arguments, bf16, width).
 #define KERNEL_VARIANTS(X, name, Arguments)     \

@@ -12,4 +12,5 @@
 #include "gpu/kernels/pool.h"
 #include "gpu/kernels/rearrange.h"
 #include "gpu/kernels/scale.h"
+#include "gpu/kernels/standardise.h"
 #include "gpu/kernels/update.h"

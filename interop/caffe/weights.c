@@ -227,7 +227,7 @@ static bool write_model(const Model *model, const char *order, const char *path,
 static bool export(const Model *model, const char *path, Error *error) {
     const Net *net = model->net;
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
-        if (!has_weights(&net->layers[tensor->layer]))
+        if (!has_weights(&net->layers[tensor->layer]) || layer_standardises(&net->layers[tensor->layer]))
             return fail_input(error, "%s has no place in a .caffemodel; export to another format", tensor->name);
     const char *order =
         net->layers[0].shape.c == 3 ? config_value(config_section(model->config, "data"), "channel_order") : NULL;

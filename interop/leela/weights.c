@@ -93,6 +93,8 @@ static bool check_stage(const Net *net, const Layer *layer, const Dims *wanted, 
     if (!dims_equal(&dims, wanted))
         return fail_config(error, layer->section, NULL, "%s has weights of shape %s where Leela Zero has %s; change it",
                            layer->name, dims_format(&dims).text, dims_format(wanted).text);
+    if (layer_standardises(layer))
+        return fail_config(error, layer->section, "standardize", "Leela Zero does not standardise weights; remove it");
     const ConvShape *conv = &layer_conv(layer)->shape;
     if (layer->type == &conv_type &&
         (conv->stride.h * conv->stride.w * conv->dilation.h * conv->dilation.w != 1 || conv->out.h != LEELA_SIDE ||

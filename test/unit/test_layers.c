@@ -38,6 +38,10 @@ static const char *const samples[] = {
     "type=conv|filters=2|kernel=3|lr_mult=0|bias_lr_mult=1",
     "type=conv|filters=2|kernel=3|stride=2|pad=0,0,1,1",
     "type=conv|filters=3|kernel=3|groups=3|pad=2,0,0,1|activation=prelu",
+    "type=conv|filters=4|kernel=3|standardize=true|standardize_epsilon=0.01",
+    "type=conv|filters=3|kernel=2|groups=3|standardize=true|gain_factor=0.4|batch_norm=true|frozen=true|activation="
+    "silu",
+    "type=conv|filters=2|kernel=2|standardize=true|gain_factor=2|lr_mult=0|bias_lr_mult=1",
     "type=dense|units=4|activation=tanh",
     "type=dense|units=2|bias=false",
     "type=max_pool|kernel=3|stride=2|rounding=ceil",

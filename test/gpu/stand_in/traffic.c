@@ -231,3 +231,11 @@ size_t traffic_finish_squares(const SquaresArguments *a) {
 size_t traffic_blend(const BlendOp *a) {
     return 3 * a->count * sizeof(float);
 }
+
+size_t traffic_standardise(const StandardiseArguments *a) {
+    return 2 * a->op.filters.count * a->op.filters.size * sizeof(float);
+}
+
+size_t traffic_standardise_backward(const StandardiseBackwardArguments *a) {
+    return (3 + (size_t)a->op.accumulate) * a->op.filters.count * a->op.filters.size * sizeof(float);
+}
