@@ -25,14 +25,14 @@ typedef struct {
     bool is_a;
 } Input;
 
-// One pass over dy. It also gives the gradient of `other`, if that is asked for and has the output's shape.
+// One pass over dy gives the gradient of `summed`, and that of `other` if it is asked for and has the output's shape.
 static void run_pass(Gpu *gpu, const CombineBackwardOp *op, Input summed, Input other) {
     const CombineShape *s = &op->shape;
     const Shape out = s->out, repeats = {out.c / summed.shape.c, out.h / summed.shape.h, out.w / summed.shape.w};
     const bool wide = is_wide(out.c), whole = shape_equal(other.shape, out);
     void *dother = whole ? other.gradient : NULL;
     const bool reads_summed = s->kind == COMBINE_MAX || (s->kind == COMBINE_PRODUCT && dother);
-    const bool reads_other = s->kind == COMBINE_MAX || (s->kind == COMBINE_PRODUCT && summed.gradient);
+    const bool reads_other = s->kind != COMBINE_SUM;
     const CombineGradients gradients = {s->kind,
                                         summed.is_a,
                                         repeated(reads_summed ? summed.tensor : NULL, summed.shape, summed.factor),
@@ -40,7 +40,7 @@ static void run_pass(Gpu *gpu, const CombineBackwardOp *op, Input summed, Input 
                                         op->dy,
                                         summed.gradient,
                                         dother};
-    if (whole && summed.gradient && shape_pixels(summed.shape) == 1 && shape_pixels(out) > 1 && repeats.c == 1) {
+    if (whole && shape_pixels(summed.shape) == 1 && shape_pixels(out) > 1 && repeats.c == 1) {
         const Columns columns = columns_for(gpu, KERNEL_combine_sums_fp32, s->batch, shape_pixels(out), out.c);
         launch_combine_sums(gpu, wide, grid_blocks(columns),
                             &(CombineSumsArguments){columns, summing_in(gpu, op->scratch, columns), gradients});

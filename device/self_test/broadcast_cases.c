@@ -90,7 +90,7 @@ static size_t weight_count(const ScaleShape *s) {
 }
 
 static const float *put_weight(Trial *trial, const ScaleShape *s) {
-    return one_in(trial, 5) ? NULL : put_random(trial, "weight", TYPE_FLOAT, weight_count(s), 2);
+    return one_in(trial, 5) ? NULL : put_parameters(trial, "weight", weight_count(s), 2);
 }
 
 // Some are 0, where PReLU has its kink.
@@ -110,7 +110,7 @@ void case_scale(Trial *trial) {
     op.x = put_input(trial, "x", TYPE_TENSOR, x, count);
     op.weight = put_weight(trial, &op.shape);
     if (!op.shape.negative_only && !one_in(trial, 3))
-        op.bias = put_random(trial, "bias", TYPE_FLOAT, weight_count(&op.shape), 2);
+        op.bias = put_parameters(trial, "bias", weight_count(&op.shape), 2);
     op.y = put_result(trial, "y", one_in(trial, 2) ? op.x : NULL, count);
     trial->device->operations.scale(trial->device, &op);
 }

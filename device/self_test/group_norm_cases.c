@@ -17,8 +17,13 @@ static GroupNormShape draw_group_norm(Trial *trial) {
     } else if (trial->index % 3 == 2) {
         s.groups = one_in(trial, 3) ? 1 : shape.c;
     }
+    if (trial->large && trial->index % 3 == 1) { // a GPU then takes two levels to sum each record
+        s.batch = 2;
+        shape.h = shape.w = 48;
+    }
     s.shape = shape;
-    describe(trial, "as %zu channels in %zu groups%s", shape.c, s.groups, s.per_pixel ? " per pixel" : "");
+    describe(trial, "as %zu of %zux%zux%zu in %zu groups%s", s.batch, shape.c, shape.h, shape.w, s.groups,
+             s.per_pixel ? " per pixel" : "");
     return s;
 }
 
@@ -29,7 +34,7 @@ static float draw_mean(Trial *trial) {
 }
 
 static const float *put_affine(Trial *trial, const char *name, size_t channels) {
-    return one_in(trial, 4) ? NULL : put_random(trial, name, TYPE_FLOAT, channels, 1);
+    return one_in(trial, 4) ? NULL : put_parameters(trial, name, channels, 1);
 }
 
 void case_group_norm(Trial *trial) {

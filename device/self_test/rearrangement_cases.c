@@ -33,7 +33,7 @@ static PermuteOp draw_permutation(Trial *trial) {
     Shape s;
     const size_t batch = draw_batch(trial, &s), groups = draw(trial, 2, one_in(trial, 2) ? 4 : 8);
     PermuteOp op = {0};
-    switch (trial->index % 7) {
+    switch (trial->index % 9) {
     case 0: // to planes
         return (PermuteOp){4, {batch, s.h, s.w, s.c}, .order = {0, 3, 1, 2}};
     case 1: // from planes
@@ -44,6 +44,12 @@ static PermuteOp draw_permutation(Trial *trial) {
         return (PermuteOp){3, {batch * shape_pixels(s), s.c, groups}, .order = {0, 2, 1}};
     case 4: // space to depth
         return (PermuteOp){6, {batch, divide_up(s.h, 2), 2, divide_up(s.w, 2), 2, s.c}, .order = {0, 1, 3, 2, 4, 5}};
+    case 5: // no two axes stay neighbours, so kernels walk the most that there can be
+        return (PermuteOp){8, {2, 3, 2, batch + 1, 2, 3, groups, 2}, .order = {7, 6, 5, 4, 3, 2, 1, 0}};
+    case 6: { // matrices of several tiles, which a further axis lies between
+        const size_t rows = draw(trial, 60, 140), columns = draw(trial, 60, 140);
+        return (PermuteOp){4, {2, rows, 2, columns}, .order = {0, 3, 2, 1}};
+    }
     default:
         draw_axes(trial, &op);
         return op;

@@ -188,6 +188,13 @@ void *put_random(Trial *trial, const char *name, BufferType type, size_t count, 
     return put_input(trial, name, type, draw_values(trial, count, 0, radius), count);
 }
 
+const float *put_parameters(Trial *trial, const char *name, size_t count, float radius) {
+    const size_t skipped = one_in(trial, 3);
+    if (skipped)
+        describe(trial, "unaligned %s", name);
+    return (const float *)put_random(trial, name, TYPE_FLOAT, skipped + count, radius) + skipped;
+}
+
 static TrialBuffer *buffer_at(Trial *trial, const void *address) {
     TrialBuffer *buffer = trial->buffers;
     while (buffer->block + GUARD_BYTES != address)

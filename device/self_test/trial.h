@@ -105,6 +105,8 @@ void *put_scratch(Trial *trial, size_t bytes);
     put_scratch(trial, (trial)->device->operations.size((trial)->device, batch, shape))
 // An input of values in ±radius.
 void *put_random(Trial *trial, const char *name, BufferType type, size_t count, float radius);
+// An input of floats in ±radius, which may lie at an address that no vector is aligned to.
+const float *put_parameters(Trial *trial, const char *name, size_t count, float radius);
 // A tensor output: a new one or, if it is not NULL, the input `alias`.
 void *put_result(Trial *trial, const char *name, const void *alias, size_t count);
 // An output of floats that are each a sum of so many terms near 1.

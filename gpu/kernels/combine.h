@@ -66,9 +66,9 @@ DEVICE_FUNCTION void combine_backward_kernel(const CombineBackwardArguments *s, 
         }
         if (g->summed.one_channel) {
             const float total = team_sum(sum_of_lanes(sum, lanes), s->team);
-            if (g->dsummed && exists && team_member(s->team) == 0)
+            if (exists && team_member(s->team) == 0)
                 store_one(g->dsummed, item, total, lanes.bf16);
-        } else if (g->dsummed && exists) {
+        } else if (exists) {
             store(g->dsummed, item * width, sum, lanes);
         }
     }

@@ -99,7 +99,7 @@ test_a_want_of_memory_is_not_remembered() {
 
 test_an_engine_that_cannot_be_recorded_gives_way_to_one_that_can() {
   start_net
-  sed -i 's/^filters = 16/filters = 12/; /^groups/d' net.ini # every pass then has a padded form too
+  sed -i 's/^filters = 16/filters = 12/; /^\[grouped\]/,/^$/{/^groups/d}; /^shape = 36x/d' net.ini # every pass then has a padded form too
   trains before "${ON_GPU[@]}" --deterministic
   STAND_IN_FAULT=captured STAND_IN_FAULTS=1 trains run "${ON_GPU[@]}" --deterministic
   assert_lacks stderr 'without CUDA graphs'

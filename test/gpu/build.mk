@@ -9,6 +9,8 @@ STAND_IN_NAMES := libcuda.so.1 libcublas.so.$(basename $(CUDA_RELEASE)) libcudnn
 ifneq ($(and $(REAL_CUDNN),$(shell grep -ls DEVICEPROP_JSON $(CUDNN_INCLUDE)/cudnn_graph.h)),)
 $(foreach kind,o tidy,$(STAND_IN_SOURCES:%.c=$(BUILD)/%.$(kind))): private CPPFLAGS += $(GPU_FLAGS) -fPIC \
 	-Wno-unused-parameter -DREAL_CUDNN='"$(abspath $(REAL_CUDNN))"'
+# A card faults on a misaligned vector, and the host need not.
+$(STAND_IN)/kernels.o: private CPPFLAGS += $(if $(SANITIZE),,-fsanitize=alignment -fsanitize-undefined-trap-on-error)
 $(STAND_IN)/stand_in.so: $(STAND_IN_SOURCES:%.c=$(BUILD)/%.o)
 	$(call brief,link) $(LINK) -shared -Wl,-Bsymbolic -lm -ldl -pthread
 	@for name in $(STAND_IN_NAMES); do ln -sf $(@F) $(@D)/$$name; done

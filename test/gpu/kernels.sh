@@ -32,6 +32,17 @@ test_fp32_matches_the_reference() { matches_reference fp32 1 18; }
 # A missing barrier may show in only one order of the threads.
 test_bf16_matches_the_reference_with_threads_reversed() { STAND_IN_REVERSED=1 matches_reference bf16 2 18; }
 
+# These sum each record apart, and only large cases give a record several blocks, or a block to one value.
+test_sums_by_record_over_many_blocks_match_the_reference() {
+  use_stand_ins
+  if is_sanitized; then skip "too slow under the sanitizers"; fi
+  local operation
+  for operation in combine_backward group_norm scale_backward; do
+    STAND_IN_MULTIPROCESSORS=132 "$BUILD/test/gpu/self_test" bf16 1 32 $operation large >stdout || fail "$(cat stdout)"
+  done
+  assert_json card.json 'length == 3 and all(.largest_grid > 50)'
+}
+
 # Blocks add up their sums in a tree. A large case here has over twenty in a column, which takes two levels.
 test_sums_over_many_blocks_match_the_reference() {
   use_stand_ins

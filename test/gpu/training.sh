@@ -69,7 +69,7 @@ test_bf16_is_the_default_and_follows_the_cpu() {
   trains kinked-gpu --deterministic --steps 1
   assert_contains stderr 'device: cuda:0' bf16
   assert_near "$(jq -s '.[0].loss' kinked-gpu/metrics.jsonl)" "$(jq -s '.[0].loss' kinked-cpu/metrics.jsonl)" 0.02
-  sed -i 's/= relu/= tanh/; s/= max_pool/= avg_pool/; /^batch_norm/d; /^\[tower\]/,/^$/d' net.ini
+  sed -i 's/= p\?relu/= tanh/; s/= max_pool/= avg_pool/; /^batch_norm/d; /^\[tower\]/,/^$/d' net.ini
   trains start "${ON_CPU[@]}" --steps 0
   trains cpu "${ON_CPU[@]}"
   trains gpu --deterministic
@@ -125,9 +125,9 @@ test_the_bf16_weights_are_never_stale() {
   trains busy "${run[@]}" --set train.test_every=1 --stop-at 2
   trains busy "${run[@]}" --resume
   for which in quiet busy; do
-    succeeds "$CTRAIN" export -w $which/last.safetensors --format caffe -o $which.caffemodel
+    succeeds "$CTRAIN" export -w $which/last.safetensors --format safetensors -o $which.safetensors
   done
-  assert_same quiet.caffemodel busy.caffemodel
+  assert_same quiet.safetensors busy.safetensors
   succeeds "$CTRAIN" test -w busy/last.safetensors --device cuda --deterministic --json
   mv stdout live.json
   succeeds "$CTRAIN" test -w busy/last.safetensors --device cuda --deterministic --json --average

@@ -28,9 +28,9 @@ trains() { succeeds "$CTRAIN" -c net.ini --threads 1 -o "$@"; }
 assert_same_training() {
   local run
   for run in start "$1" "$2"; do
-    succeeds "$CTRAIN" export -w "$run/last.safetensors" --format caffe -o "$run.caffemodel"
+    succeeds "$CTRAIN" export -w "$run/last.safetensors" --format safetensors -o "$run.safetensors"
   done
-  "$TOOLS/compare_caffemodels" start.caffemodel "$1.caffemodel" "$2.caffemodel" >difference.json
+  "$TOOLS/compare_safetensors" start.safetensors "$1.safetensors" "$2.safetensors" >difference.json
   note "$2 against $1: $(cat difference.json)"
   assert_json difference.json ".[0] | .blobs > 0 and .share <= $3"
 }

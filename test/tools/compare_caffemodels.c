@@ -1,20 +1,11 @@
 // compare_caffemodels START EXPECTED ACTUAL
-// How far ACTUAL is from EXPECTED, as JSON: the largest difference of any value, and, for the blob where it is
-// largest, the length of the difference as a share of how far EXPECTED moved from START.
+// How far ACTUAL is from EXPECTED, as JSON.
 #include "base/file.h"
 #include "formats/caffe_model.h"
+#include "test/tools/weight_distance.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { START, EXPECTED, ACTUAL, FILES };
-
-typedef struct {
-    double difference, share;
-    const char *layer;
-    size_t blobs;
-} Worst;
 
 static const CaffeLayer *find_layer(const CaffeModel *model, const char *name) {
     for (size_t i = 0; i < model->layer_count; i++)
@@ -35,22 +26,9 @@ static bool compare_blob(const CaffeModel *models, const CaffeLayer *expected, s
         }
         caffe_blob_values(&layer->blobs[index], values + file * count);
     }
-    double off = 0, moved = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double wanted = values[EXPECTED * count + i], difference = values[ACTUAL * count + i] - wanted;
-        worst->difference = fmax(worst->difference, fabs(difference));
-        off += difference * difference;
-        moved += pow(wanted - values[START * count + i], 2);
-    }
+    const bool finite = worst_note(worst, expected->name, values, count);
     free(values);
-    // The floor keeps rounding from counting in a blob that stands still.
-    const double share = sqrt(off) / (sqrt(moved) + 1e-7 * sqrt((double)count));
-    if (share > worst->share) {
-        worst->share = share;
-        worst->layer = expected->name;
-    }
-    worst->blobs++;
-    return isfinite(share);
+    return finite;
 }
 
 int main(int argc, char **argv) {
@@ -69,8 +47,7 @@ int main(int argc, char **argv) {
                 compare_blob(models, layer, blob, &worst) || fail_input(&error, "layer %s does not match", layer->name);
     }
     if (ok)
-        printf("{\"blobs\": %zu, \"difference\": %.3g, \"share\": %.3g, \"layer\": \"%s\"}\n", worst.blobs,
-               worst.difference, worst.share, worst.layer);
+        worst_print(&worst);
     else
         fprintf(stderr, "%s\n", error.message);
     for (size_t i = 0; i < FILES; i++) {

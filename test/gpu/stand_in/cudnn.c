@@ -69,7 +69,7 @@ typedef struct {
 } Tensor;
 
 typedef struct {
-    int64_t pad[2], stride[2], dilation[2];
+    int64_t pad[2], pad_end[2], stride[2], dilation[2];
     cudnnConvolutionMode_t mode;
 } Window;
 
@@ -130,6 +130,7 @@ static const struct {
     FIELD(TENSOR_STRIDES, tensors[0].strides),
     FIELD(TENSOR_DATA_TYPE, tensors[0].type),
     FIELD(CONVOLUTION_PRE_PADDINGS, window.pad),
+    FIELD(CONVOLUTION_POST_PADDINGS, window.pad_end),
     FIELD(CONVOLUTION_FILTER_STRIDES, window.stride),
     FIELD(CONVOLUTION_DILATIONS, window.dilation),
     FIELD(CONVOLUTION_CONV_MODE, window.mode),
@@ -207,6 +208,14 @@ static bool is_dense_nhwc(const Tensor *t) {
     const int64_t *size = t->sizes, *stride = t->strides;
     return stride[1] == 1 && stride[3] == size[1] && stride[2] == size[3] * stride[3] &&
            stride[0] == size[2] * stride[2];
+}
+
+// The loops below take the padding at the end from the output's size, and an engine may take it from the descriptor.
+static bool padding_gives_output(const Job *job, int axis) {
+    const Window *window = &job->window;
+    const int64_t padded = window->pad[axis] + job->tensors[X].sizes[2 + axis] + window->pad_end[axis];
+    const int64_t span = (job->tensors[W].sizes[2 + axis] - 1) * window->dilation[axis] + 1;
+    return padded >= span && (padded - span) / window->stride[axis] + 1 == job->tensors[Y].sizes[2 + axis];
 }
 
 // One filter's tap on one pixel.
@@ -291,6 +300,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     job.workspace = pack->workspace;
     REQUIRE(!job.workspace_bytes || is_device_memory(job.workspace, (size_t)job.workspace_bytes));
     REQUIRE((uintptr_t)job.workspace % 128 == 0 && job.window.mode == CUDNN_CROSS_CORRELATION);
+    REQUIRE(padding_gives_output(&job, 0) && padding_gives_output(&job, 1));
     REQUIRE(counters.convolutions++ > 0 || take(setting("STAND_IN_KERNELS_MIB", 0) << 20));
     static const char *const names[] = {
         [X] = "cudnn_data_gradient", [W] = "cudnn_weight_gradient", [Y] = "cudnn_forward"};

@@ -27,6 +27,7 @@ static void barrier(void);
 #define load_fresh(address) (*(address))
 
 static uint32_t count_round(uint32_t *counter, uint32_t last) {
+    REQUIRE(is_device_memory(counter, sizeof *counter));
     const uint32_t old = *counter;
     REQUIRE(old <= last); // or an earlier launch has left it dirty
     *counter = old == last ? 0 : old + 1;
@@ -134,12 +135,25 @@ static void run_block(bool reversed) {
         }
 }
 
+static bool share_a_factor(uint64_t a, uint64_t b) {
+    while (b) {
+        const uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a > 1;
+}
+
+// Blocks run in long strides through the grid, so that sums which wrongly share scratch or counters spoil each other.
 static void run_launch(const void *data) {
     const bool reversed = setting("STAND_IN_REVERSED", 0);
     running = data;
     running_blocks = running->blocks;
+    uint64_t stride = 1 + 3 * (uint64_t)running_blocks / 8;
+    while (share_a_factor(stride, running_blocks))
+        stride++;
     for (uint32_t i = 0; i < running_blocks; i++) {
-        running_block = reversed ? running_blocks - 1 - i : i;
+        running_block = (uint32_t)((reversed ? running_blocks - 1 - i : i) * stride % running_blocks);
         run_block(reversed);
     }
 }

@@ -6,7 +6,7 @@
 //   STAND_IN_KERNELS_MIB (0)  what cuDNN takes on its first run, as for kernels that load on first use
 //   STAND_IN_GRAPH_KIB (0)  what a graph takes for each of its calls
 //   STAND_IN_ENGINES=N   cuDNN's heuristics give only their first N results; all engines run the same loops here
-//   STAND_IN_REVERSED=1  threads and blocks run last to first, and batches are copied as early as allowed, not as late
+//   STAND_IN_REVERSED=1  threads and blocks run in reverse, and batches are copied as early as allowed, not as late
 //   STAND_IN_DRY=1       calls are checked, but only the self-test's are computed; the card's clock follows a model
 //   STAND_IN_FAULT=NAME  that function fails, after STAND_IN_FAULT_AFTER (0) good calls,
 //                        STAND_IN_FAULTS times (always).
