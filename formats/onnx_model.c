@@ -2,6 +2,7 @@
 #include "formats/onnx_model.h"
 
 #include "base/bytes.h"
+#include "base/key_table.h"
 #include "formats/onnx_fields.h"
 #include "formats/protobuf.h"
 
@@ -10,7 +11,7 @@
 
 #define AGAIN "; copy, download or export it again"
 
-enum { MAX_TEXT_BYTES = 1 << 20, LONGEST_VARINT = 10, SHORT_SKIP = 512 };
+enum { MAX_TEXT_BYTES = 1 << 20, MAX_NAME_BYTES = 4096, LONGEST_VARINT = 10, SHORT_SKIP = 512 };
 
 typedef const char *Text;
 
@@ -133,14 +134,24 @@ static const void *keep(Reader *reader, Bytes *list, size_t item_size, size_t *c
 }
 
 // A text over the limit is a user's own metadata, such as a vocabulary, and is cut.
-static const char *read_text(Reader *reader, const Field *field) {
+static char *read_long_text(Reader *reader, const Field *field) {
     const size_t size = min_size(field->content.end - field->content.at, MAX_TEXT_BYTES);
     char *text = field->wire == WIRE_BYTES || stop_damaged(reader) ? allocate(reader, size + 1) : NULL;
     if (!text || !read_bytes(reader, field->content.at, text, size))
-        return "";
+        return NULL;
     for (char *zero = text; (zero = memchr(zero, '\0', size - (size_t)(zero - text)));)
         *zero = '?';
     return text;
+}
+
+// A name may be looked at for each node and each layer, so its length must not multiply the work.
+static const char *read_text(Reader *reader, const Field *field) {
+    char *text = read_long_text(reader, field);
+    const size_t length = text ? strlen(text) : 0, digits = 2 * sizeof(uint64_t);
+    if (length > MAX_NAME_BYTES)
+        snprintf(text + MAX_NAME_BYTES - digits, digits + 1, "%016" PRIx64,
+                 digest_bytes(field->content.end - field->content.at, text, length));
+    return text ? text : "";
 }
 
 // Repeated numbers come one to a field, or packed into one.
@@ -165,15 +176,37 @@ static bool next_float(Reader *reader, Field *field, float *value) {
     return read_bytes(reader, field->content.at - sizeof *value, value, sizeof *value);
 }
 
-// Only a value whose key starts with `wanted` is read.
-static OnnxEntry read_entry(Reader *reader, Message message, const char *wanted) {
-    OnnxEntry entry = {"", ""};
+// The first field of that number; an empty one if there is none.
+static Field find_field(Reader *reader, Message message, uint64_t number) {
     for (Field field; next_field(reader, &message, &field);)
-        if (field.number == ENTRY_KEY)
-            entry.key = read_text(reader, &field);
-        else if (field.number == ENTRY_VALUE && strncmp(entry.key, wanted, strlen(wanted)) == 0)
-            entry.value = read_text(reader, &field);
-    return entry;
+        if (field.number == number)
+            return field;
+    return (Field){.wire = WIRE_BYTES};
+}
+
+static const char *find_text(Reader *reader, Message message, uint64_t number) {
+    const Field field = find_field(reader, message, number);
+    return read_text(reader, &field);
+}
+
+static OnnxEntry read_entry(Reader *reader, Message message) {
+    const char *key = find_text(reader, message, ENTRY_KEY);
+    return (OnnxEntry){key, find_text(reader, message, ENTRY_VALUE)};
+}
+
+// It keeps nothing, since most entries are of no use.
+static bool has_key(Reader *reader, Message entry, const char *key) {
+    char stated[64];
+    const Message text = find_field(reader, entry, ENTRY_KEY).content;
+    const size_t length = strlen(key);
+    return text.end - text.at == length && length <= sizeof stated && read_bytes(reader, text.at, stated, length) &&
+           memcmp(stated, key, length) == 0;
+}
+
+static uint64_t parse_size(Reader *reader, const char *text) {
+    if (!*text || text[strspn(text, "0123456789")])
+        stop_damaged(reader);
+    return strtoull(text, NULL, 10);
 }
 
 static void add_size(Reader *reader, Dims *dims, int64_t size, const char *name) {
@@ -231,13 +264,13 @@ static OnnxTensor read_tensor(Reader *reader, Message message) {
             tensor.offset = field.content.at;
             tensor.bytes = field.content.end - field.content.at;
         } else if (field.number == TENSOR_EXTERNAL_DATA) {
-            const OnnxEntry entry = read_entry(reader, field.content, "");
+            const OnnxEntry entry = read_entry(reader, field.content);
             if (strcmp(entry.key, "location") == 0)
                 outside.location = entry.value;
             else if (strcmp(entry.key, "offset") == 0)
-                outside.offset = strtoull(entry.value, NULL, 10);
+                outside.offset = parse_size(reader, entry.value);
             else if (strcmp(entry.key, "length") == 0)
-                outside.bytes = strtoull(entry.value, NULL, 10);
+                outside.bytes = parse_size(reader, entry.value);
         }
     if (lies_outside)
         tensor =
@@ -249,9 +282,12 @@ static OnnxTensor read_tensor(Reader *reader, Message message) {
 static OnnxAttribute read_attribute(Reader *reader, Message message) {
     OnnxAttribute attribute = {.name = "", .text = ""};
     Bytes numbers = {0};
+    bool is_number = false;
     for (Field field; next_field(reader, &message, &field);)
         if (field.number == ATTRIBUTE_NAME)
             attribute.name = read_text(reader, &field);
+        else if (field.number == ATTRIBUTE_KIND)
+            is_number = field.value == HOLDS_FLOAT || field.value == HOLDS_INTEGER;
         else if (field.number == ATTRIBUTE_TEXT)
             attribute.text = read_text(reader, &field);
         else if (field.number == ATTRIBUTE_FLOAT || field.number == ATTRIBUTE_FLOATS)
@@ -265,6 +301,8 @@ static OnnxAttribute read_attribute(Reader *reader, Message message) {
             if ((attribute.tensor = tensor))
                 *tensor = read_tensor(reader, field.content);
         }
+    if (is_number && !numbers.size) // a writer that follows proto3 leaves out a 0
+        APPEND(reader, &numbers, double, 0);
     attribute.numbers = keep(reader, &numbers, sizeof(double), &attribute.count);
     return attribute;
 }
@@ -281,12 +319,13 @@ static OnnxNode read_node(Reader *reader, Message message) {
             node.operation = read_text(reader, &field);
         else if (field.number == NODE_DOMAIN)
             node.domain = read_text(reader, &field);
+        else if (field.number == NODE_ATTRIBUTE && attributes.size == ONNX_MAX_ATTRIBUTES * sizeof(OnnxAttribute))
+            (void)STOP(reader, fail_input(reader->error, "a node has over %d attributes, so the file is damaged" AGAIN,
+                                          ONNX_MAX_ATTRIBUTES));
         else if (field.number == NODE_ATTRIBUTE)
             APPEND(reader, &attributes, OnnxAttribute, read_attribute(reader, field.content));
-        else if (field.number == NODE_METADATA) {
-            const OnnxEntry entry = read_entry(reader, field.content, "pkg.torch.onnx.name_scopes");
-            node.scopes = *entry.value ? entry.value : node.scopes;
-        }
+        else if (field.number == NODE_METADATA && has_key(reader, field.content, "pkg.torch.onnx.name_scopes"))
+            node.scopes = find_text(reader, field.content, ENTRY_VALUE);
     node.inputs = keep(reader, &inputs, sizeof(char *), &node.input_count);
     node.outputs = keep(reader, &outputs, sizeof(char *), &node.output_count);
     node.attributes = keep(reader, &attributes, sizeof(OnnxAttribute), &node.attribute_count);
@@ -295,17 +334,8 @@ static OnnxNode read_node(Reader *reader, Message message) {
     return node;
 }
 
-// The first field of that number; an empty one if there is none.
-static Field find_field(Reader *reader, Message message, uint64_t number) {
-    for (Field field; next_field(reader, &message, &field);)
-        if (field.number == number)
-            return field;
-    return (Field){.wire = WIRE_BYTES};
-}
-
 static OnnxPort read_port(Reader *reader, Message message) {
-    const Field name = find_field(reader, message, VALUE_NAME);
-    OnnxPort port = {.name = read_text(reader, &name)};
+    OnnxPort port = {.name = find_text(reader, message, VALUE_NAME)};
     const Message type = find_field(reader, message, VALUE_TYPE).content;
     Message shape = find_field(reader, find_field(reader, type, TYPE_TENSOR).content, TYPE_SHAPE).content;
     for (Field field; next_field(reader, &shape, &field);) {
@@ -315,8 +345,25 @@ static OnnxPort read_port(Reader *reader, Message message) {
     return port;
 }
 
+static void read_folded(Reader *reader, const Message value, Bytes *folded) {
+    Message message = value;
+    for (Field field; next_field(reader, &message, &field);)
+        if (field.number == VALUE_METADATA && has_key(reader, field.content, "pkg.onnxscript.optimizer.folded_from")) {
+            const OnnxEntry entry = {find_text(reader, value, VALUE_NAME), find_text(reader, field.content, ENTRY_VALUE)};
+            APPEND(reader, folded, OnnxEntry, entry);
+            return;
+        }
+}
+
+// A part of one would mislead.
+static const char *read_signature(Reader *reader, Message entry) {
+    const Field value = find_field(reader, entry, ENTRY_VALUE);
+    const char *text = value.content.end - value.content.at <= MAX_TEXT_BYTES ? read_long_text(reader, &value) : NULL;
+    return text ? text : "";
+}
+
 static void read_graph(Reader *reader, Message message, OnnxModel *model) {
-    Bytes nodes = {0}, initializers = {0}, inputs = {0}, outputs = {0};
+    Bytes nodes = {0}, initializers = {0}, inputs = {0}, outputs = {0}, folded = {0};
     for (Field field; next_field(reader, &message, &field);)
         if (field.number == GRAPH_NODE && nodes.size == ONNX_MAX_NODES * sizeof(OnnxNode))
             stop_large(reader);
@@ -327,6 +374,15 @@ static void read_graph(Reader *reader, Message message, OnnxModel *model) {
         else if (field.number == GRAPH_INPUT || field.number == GRAPH_OUTPUT)
             APPEND(reader, field.number == GRAPH_INPUT ? &inputs : &outputs, OnnxPort,
                    read_port(reader, field.content));
+        else if (field.number == GRAPH_VALUE)
+            read_folded(reader, field.content, &folded);
+        else if (field.number == GRAPH_METADATA &&
+                 has_key(reader, field.content, "pkg.torch.export.ExportedProgram.graph_signature"))
+            model->signature = read_signature(reader, field.content);
+        else if (field.number == GRAPH_SPARSE_INITIALIZER)
+            (void)STOP(reader, fail_input(reader->error, "holds sparse tensors, which ctrain does not read; export it "
+                                                         "with dense ones"));
+    model->folded = keep(reader, &folded, sizeof(OnnxEntry), &model->folded_count);
     model->nodes = keep(reader, &nodes, sizeof(OnnxNode), &model->node_count);
     model->initializers = keep(reader, &initializers, sizeof(OnnxTensor), &model->initializer_count);
     model->inputs = keep(reader, &inputs, sizeof(OnnxPort), &model->input_count);
@@ -334,21 +390,19 @@ static void read_graph(Reader *reader, Message message, OnnxModel *model) {
 }
 
 static void read_operator_set(Reader *reader, Message message, OnnxModel *model) {
-    const Field field = find_field(reader, message, SET_DOMAIN);
-    const char *domain = read_text(reader, &field);
+    const char *domain = find_text(reader, message, SET_DOMAIN);
     if (!*domain || strcmp(domain, "ai.onnx") == 0)
         model->operator_set = (int64_t)find_field(reader, message, SET_VERSION).value;
 }
 
 bool onnx_model_read(OnnxModel *model, FILE *stream, Error *error) {
-    *model = (OnnxModel){.stream = stream, .producer = ""};
+    *model = (OnnxModel){.stream = stream, .producer = "", .signature = ""};
     const off_t size = fseeko(stream, 0, SEEK_END) == 0 ? ftello(stream) : -1;
     if (size < 0)
         return fail_input(error, "cannot seek in it: %s; give an ordinary file", strerror(errno));
     if ((uint64_t)size > ONNX_MAX_FILE_BYTES)
         return fail_input(error,
                           "is over 2 GiB, which no ONNX file can be; export it with its weights in a second file");
-    model->bytes = (size_t)size;
     Reader reader = {stream, (uint64_t)size, (uint64_t)size, .region = &model->region, .error = error};
     Message message = {0, reader.size}, graph = {0};
     Bytes metadata = {0};
@@ -359,8 +413,10 @@ bool onnx_model_read(OnnxModel *model, FILE *stream, Error *error) {
             graph = field.content;
         else if (field.number == MODEL_OPERATOR_SET)
             read_operator_set(&reader, field.content, model);
+        else if (field.number == MODEL_FUNCTION)
+            model->has_functions = true;
         else if (field.number == MODEL_METADATA)
-            APPEND(&reader, &metadata, OnnxEntry, read_entry(&reader, field.content, ""));
+            APPEND(&reader, &metadata, OnnxEntry, read_entry(&reader, field.content));
     model->metadata = keep(&reader, &metadata, sizeof(OnnxEntry), &model->metadata_count);
     if (graph.at == graph.end || model->operator_set <= 0)
         (void)STOP(&reader, fail_input(error, "lacks its %s, so it is cut short or damaged" AGAIN,

@@ -11,6 +11,7 @@
 
 enum {
     ONNX_MAX_NODES = 100000,
+    ONNX_MAX_ATTRIBUTES = 256,        // of a node
     ONNX_MAX_FIELDS = 1 << 23,        // of protobuf, outside the tensors' values
     ONNX_MAX_GRAPH_BYTES = 128 << 20, // in memory, likewise
 };
@@ -18,6 +19,7 @@ enum {
 #define ONNX_MAX_VALUES ((size_t)INT32_MAX)       // in a tensor
 
 // Texts are never NULL unless a comment says so, and may hold any bytes but NUL.
+// One of over 4 KiB is shortened, and ends in a digest that keeps it apart from others.
 typedef struct {
     const char *name;
     Dims dims;
@@ -56,14 +58,18 @@ typedef struct {
 
 typedef struct {
     FILE *stream; // borrowed
-    size_t bytes; // of that
     const char *producer;
     int64_t operator_set;
+    bool has_functions;
     const OnnxNode *nodes;
     const OnnxTensor *initializers;
     const OnnxPort *inputs, *outputs;
     const OnnxEntry *metadata;
-    size_t node_count, initializer_count, input_count, output_count, metadata_count;
+    // From PyTorch's newer exporter: its whole list of the model's parameters and buffers, and for each value that it
+    // has computed, the names of those that went into it.
+    const char *signature;
+    const OnnxEntry *folded;
+    size_t node_count, initializer_count, input_count, output_count, metadata_count, folded_count;
     Region region;
 } OnnxModel;
 

@@ -20,7 +20,7 @@ static bool lies_in(const char *path, const char *folder) {
 }
 
 static bool check_path(const OnnxTensor *tensor, const char *path, const char *model, const char *real_model,
-                       Error *error) {
+                       size_t *file_bytes, Error *error) {
     // A model hub's cache makes both files links into one other folder, which then counts as the model's own.
     if (*tensor->location == '/' ||
         !(lies_in(path, path_above(model).text) || lies_in(path, path_above(real_model).text)))
@@ -33,18 +33,18 @@ static bool check_path(const OnnxTensor *tensor, const char *path, const char *m
     if (cause || !S_ISREG(status.st_mode))
         return fail_input(error, "its weights are in a second file, \"%.300s\": %s; put that file beside the model",
                           tensor->location, cause ? strerror(cause) : "Not an ordinary file");
-    const uint64_t size = (uint64_t)status.st_size;
+    const uint64_t size = *file_bytes = (size_t)status.st_size;
     return (tensor->offset <= size && tensor->bytes <= size - tensor->offset) ||
            fail_input(error,
                       "its weights' file \"%.300s\" ends at %" PRIu64 " bytes, before \"%.200s\" does; copy it again",
                       tensor->location, size, tensor->name);
 }
 
-char *onnx_tensor_path(const OnnxTensor *tensor, const char *model_path, Error *error) {
+char *onnx_tensor_path(const OnnxTensor *tensor, const char *model_path, size_t *file_bytes, Error *error) {
     char *path = path_resolve(path_below(path_above(model_path).text, tensor->location).text);
     char *real_model = path_resolve(model_path);
     const bool sound =
-        path && real_model ? check_path(tensor, path, model_path, real_model, error) : fail_memory(error);
+        path && real_model ? check_path(tensor, path, model_path, real_model, file_bytes, error) : fail_memory(error);
     free(real_model);
     if (sound)
         return path;

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <sys/stat.h>
 
 Dims dims_of_rank(Dims dims, size_t rank) {
     Dims result = {.rank = rank};
@@ -43,17 +42,19 @@ static Constant *over_new_storage(Importer *importer, Dims dims, bool integer) {
     return constant;
 }
 
-// A second file is an input too, and adds to the limits once.
+// A second file is an input too. Tensors may overlap in it, so they add no more than its size to the limits.
 static const char *find_other_file(Importer *importer, const OnnxTensor *tensor) {
-    char *found = onnx_tensor_path(tensor, importer->job->path, importer->error);
+    size_t file_bytes = 0;
+    char *found = onnx_tensor_path(tensor, importer->job->path, &file_bytes, importer->error);
     const char *path = importer_check(importer, found) ? importer_print(importer, "%s", found) : NULL;
     free(found);
-    bool *known = path ? importer_entry(importer, &importer->other_files, path, strlen(path), sizeof *known) : NULL;
-    if (!known || *known)
-        return known ? path : NULL;
-    *known = true;
-    struct stat status;
-    importer->file_bytes += stat(path, &status) == 0 ? (size_t)status.st_size : 0;
+    size_t *counted =
+        path ? importer_entry(importer, &importer->other_files, path, strlen(path), sizeof *counted) : NULL;
+    if (!counted)
+        return NULL;
+    const size_t bytes = min_size(*counted + tensor->bytes, max_size(*counted, file_bytes));
+    importer->stored_bytes += bytes - *counted;
+    *counted = bytes;
     const char *const outputs[] = {importer->job->config_path, importer->job->weights_path};
     for (size_t i = 0; i < LENGTH(outputs); i++)
         if (outputs[i] && path_is_same(outputs[i], path))
@@ -62,7 +63,7 @@ static const char *find_other_file(Importer *importer, const OnnxTensor *tensor)
     return path;
 }
 
-const Constant *constant_stored(Importer *importer, const OnnxTensor *tensor, const char *name, bool literal) {
+Constant *constant_stored(Importer *importer, const OnnxTensor *tensor, const char *name, bool literal) {
     if (tensor->dtype == DTYPE_OTHER)
         return importer_refuse(importer,
                                "the tensor \"%.200s\" is of a type that ctrain does not read; export the model "
@@ -71,6 +72,7 @@ const Constant *constant_stored(Importer *importer, const OnnxTensor *tensor, co
     Constant *constant = over_new_storage(importer, tensor->dims, dtype_is_integer(tensor->dtype));
     if (!constant || (tensor->location && !(constant->storage->path = find_other_file(importer, tensor))))
         return NULL;
+    importer->stored_bytes += tensor->location ? 0 : tensor->bytes;
     importer->has_half_precision |= tensor->dtype == DTYPE_F16 || tensor->dtype == DTYPE_BF16;
     constant->storage->source = tensor;
     constant->name = name;
@@ -246,6 +248,15 @@ const Constant *constant_expand(Importer *importer, const Constant *constant, Di
         result->dims.sizes[axis] = dims.sizes[axis];
     }
     return result;
+}
+
+bool constant_repeats(Importer *importer, const Constant *constant, size_t axis) {
+    const Constant *first = constant_load(
+        importer, constant_expand(importer, constant_slice(importer, constant, axis, 0, 1, 1), constant->dims));
+    for (size_t i = 0, count = constant_count(constant); first && i < count; i++)
+        if (constant_at(constant, i) != constant_at(first, i))
+            return false;
+    return first;
 }
 
 static bool write_values(const Constant *constant, const Storage *storage, FILE *stream) {

@@ -25,6 +25,7 @@ typedef struct Constant {
     size_t offset, strides[MAX_RANK]; // in values; a stride that goes backwards wraps around
     const char *name;                 // of the tensor that it was made from, or ""
     bool literal;                     // it comes from the model's code, and was never a parameter
+    bool declared;                    // the file says that it is a parameter, or was made of one
     bool computed;                    // by arithmetic on parameters
     // If that arithmetic was only a product with a literal number: the parameter, and the number.
     const struct Constant *unscaled;
@@ -36,7 +37,7 @@ static inline size_t constant_count(const Constant *constant) {
     return dims_count(&constant->dims);
 }
 
-const Constant *constant_stored(Importer *importer, const OnnxTensor *tensor, const char *name, bool literal);
+Constant *constant_stored(Importer *importer, const OnnxTensor *tensor, const char *name, bool literal);
 // A literal of zeros, for constant_set to fill.
 Constant *constant_new(Importer *importer, Dims dims, bool integer);
 void constant_set(Constant *constant, size_t index, double value);
@@ -48,6 +49,8 @@ Constant *constant_copy(Importer *importer, const Constant *constant);
 const Constant *constant_load(Importer *importer, const Constant *constant);
 double constant_at(const Constant *constant, size_t index);
 bool constant_is_all(Importer *importer, const Constant *constant, double value);
+// Whether each index of the axis has the same values. It must have some.
+bool constant_repeats(Importer *importer, const Constant *constant, size_t axis);
 
 // The caller has checked the arguments of these against its dims.
 const Constant *constant_reshape(Importer *importer, const Constant *constant, Dims dims);

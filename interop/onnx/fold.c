@@ -22,6 +22,10 @@
     }
 FOLDS(FOLD_FORMULA)
 
+FOLD_FORMULA(Fmod, 2, fmod(a, b))
+
+const Fold FOLD_FMOD = {"Mod", 2, fold_Fmod};
+
 const Fold *fold_find(const char *operation) {
 #define FOLD_ROW(name, count, formula) {#name, count, fold_##name},
     static const Fold folds[] = {FOLDS(FOLD_ROW)};
@@ -37,6 +41,7 @@ static void inherit(Constant *result, const Constant *input, bool computed) {
         return;
     result->name = result->literal ? input->name : result->name;
     result->literal = false;
+    result->declared |= input->declared;
     result->computed |= computed || input->computed;
 }
 
@@ -70,6 +75,10 @@ const Constant *fold_elements(Importer *importer, const Fold *fold, const Consta
     for (size_t k = 0; fold->formula == fold_Mul && k < 2; k++)
         note_factor(result, inputs[k], inputs[1 - k]);
     return result;
+}
+
+const Constant *fold_one(Importer *importer, const char *operation, const Constant *constant) {
+    return fold_elements(importer, fold_find(operation), (const Constant *[FOLD_MAX_INPUTS]){constant});
 }
 
 const Constant *fold_cast(Importer *importer, const Constant *constant, bool integer) {

@@ -3,8 +3,9 @@
 #include "interop/onnx/fold.h"
 #include "interop/onnx/lacking.h"
 #include "interop/onnx/operators.h"
+#include "interop/onnx/parameters.h"
 
-enum { FREE_SIDE = 224, FREE_BATCH = 2 }; // stand in for sizes that the file leaves free
+enum { FREE_SIDE = 224 }; // stands in for a size that the file leaves free
 
 static bool is_operation(const OnnxNode *node, const char *operation) {
     return strcmp(node->operation, operation) == 0;
@@ -113,8 +114,9 @@ static const NodeUse *survey(Importer *importer) {
         uses[i].varies = mark_varying(importer, importer->node = &model->nodes[i]);
     importer->node = NULL;
     Slot *output = slot_of(importer, model->outputs[0].name);
-    if (!output || !output->varies)
-        return importer_refuse(importer, "its output \"%.200s\" does not depend on its input", model->outputs[0].name);
+    if (!output)
+        return NULL;
+    const bool varies = output->varies;
     output->needed = true;
     for (size_t i = model->node_count; i-- > 0;)
         uses[i].needed = mark_needed(importer, &model->nodes[i], uses[i].varies);
@@ -122,7 +124,9 @@ static const NodeUse *survey(Importer *importer) {
     for (size_t i = 0; i < model->node_count; i++)
         if (uses[i].needed && !is_known(&model->nodes[i], uses[i].varies))
             lacking[count++] = &model->nodes[i];
-    return count ? refuse_lacking(importer, lacking, count) : uses;
+    if (count) // an If or a Loop may read the input without naming it
+        return refuse_lacking(importer, lacking, count);
+    return varies ? uses : importer_refuse(importer, "its output \"%.200s\" does not depend on its input", model->outputs[0].name);
 }
 
 // The first node on the data's way that is not element-wise, which shows how the model reads its axes.
@@ -137,6 +141,15 @@ static const OnnxNode *first_spatial_node(const Importer *importer, const NodeUs
     return &none;
 }
 
+static bool has_channels_first(const OnnxNode *node) {
+    static const char *const operations[] = {"Conv", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "LRN",
+        "BatchNormalization", "InstanceNormalization", "GroupNormalization"};
+    for (size_t i = 0; i < LENGTH(operations); i++)
+        if (is_operation(node, operations[i]))
+            return true;
+    return false;
+}
+
 // A model from TensorFlow has its channels last, and moves them before its first convolution.
 static Placement input_placement(Dims dims, const OnnxNode *first) {
     Placement placement = placement_image(dims.rank);
@@ -145,13 +158,13 @@ static Placement input_placement(Dims dims, const OnnxNode *first) {
     const bool moves_last = order && order->count == dims.rank && order->numbers[1] == (double)last &&
                             order->numbers[last] == (double)last - 1;
     const bool looks_last =
-        dims.rank == 4 && !is_operation(first, "Conv") && dims.sizes[last] - 1 < 4 && dims.sizes[1] - 1 >= 4;
+        dims.rank == 4 && !has_channels_first(first) && dims.sizes[last] - 1 < 4 && dims.sizes[1] - 1 >= 4;
     if (dims.rank > 2 && (moves_last || looks_last)) {
         for (size_t axis = 1; axis < dims.rank; axis++) {
             placement.order[axis] = axis == 1 ? last : axis - 1;
             placement.roles[axis] = axis == last ? ON_CHANNELS : axis + 1 == last ? ON_COLUMNS : ON_ROWS;
         }
-    } else if (dims.rank == 3 && !is_operation(first, "Conv")) // a grey image
+    } else if (dims.rank == 3 && !has_channels_first(first)) // a grey image
         placement.roles[1] = ON_ROWS;
     return placement;
 }
@@ -162,7 +175,8 @@ static const View *read_input(Importer *importer, const OnnxPort *port, const On
     if (dims.rank < 2 || dims.rank > 4)
         return importer_refuse(importer, "its input is %s, but ctrain takes a batch of images, sequences or vectors",
                                dims_format(&dims).text);
-    importer->batch = dims.sizes[0] ? dims.sizes[0] : FREE_BATCH;
+    importer->batch_is_free = !dims.sizes[0];
+    importer->batch = dims.sizes[0] ? dims.sizes[0] : importer->batch;
     dims.sizes[0] = 1;
     const Placement placement = input_placement(dims, first);
     importer->size_is_fixed = true;
@@ -196,6 +210,10 @@ static void read_node(Importer *importer, bool varies) {
     const Constant *inputs[FOLD_MAX_INPUTS];
     for (size_t i = 0; i < FOLD_MAX_INPUTS; i++)
         inputs[i] = i < fold->inputs ? node_constant(importer, i) : node_optional_constant(importer, i);
+    if (fold->inputs == 2 && inputs[0])
+        inputs[1] = node_operand(importer, 1, inputs[0]->dims.rank).constant;
+    if (is_operation(node, "Mod") && node_integer(importer, "fmod", 0))
+        fold = &FOLD_FMOD;
     for (size_t i = 1; is_operation(node, "Clip") && i < FOLD_MAX_INPUTS; i++) {
         const OnnxAttribute *bound = onnx_attribute(node, i == 1 ? "min" : "max");
         inputs[i] = bound && bound->count ? constant_of_numbers(importer, (Dims){0}, bound->numbers, false) : inputs[i];
@@ -212,11 +230,12 @@ Draft *graph_read(Importer *importer) {
     if (!uses)
         return NULL;
     give(importer, input->name, (Value){.view = read_input(importer, input, first_spatial_node(importer, uses))});
+    parameters_survey(importer);
     for (const OnnxTensor *tensor = model->initializers; tensor < model->initializers + model->initializer_count;
          tensor++) {
         const Slot *slot = slot_of(importer, tensor->name);
         if (slot && slot->needed)
-            give(importer, tensor->name, (Value){.constant = constant_stored(importer, tensor, tensor->name, false)});
+            give(importer, tensor->name, (Value){.constant = parameter_stored(importer, tensor)});
     }
     for (size_t i = 0; !importer->failed && i < model->node_count; i++)
         if (uses[i].needed) {

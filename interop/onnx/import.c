@@ -58,11 +58,9 @@ static char *write_config(Importer *importer, const Sections *sections) {
     return NULL;
 }
 
-char *onnx_import(const ImportJob *job, Error *error) {
-    OnnxModel model;
-    if (!onnx_model_read(&model, job->model, error))
-        return NULL;
-    Importer importer = {job, &model, error, .file_bytes = model.bytes};
+// `free_batch` stands in for a size of the batch that the file leaves free. One above 1 shows what mixes samples.
+static char *import_model(const ImportJob *job, const OnnxModel *model, size_t free_batch, Error *error) {
+    Importer importer = {job, model, error, .batch = free_batch};
     Sections sections;
     Draft *output = graph_read(&importer);
     const bool read = output && !importer.failed && sections_collect(&importer, output, &sections) &&
@@ -71,7 +69,16 @@ char *onnx_import(const ImportJob *job, Error *error) {
     region_free(&importer.region);
     key_table_free(&importer.other_files);
     key_table_free(&importer.slots);
+    key_table_free(&importer.origins);
     bytes_free(&importer.drafts);
+    return importer.needs_batch_of_one ? import_model(job, model, 1, error) : text;
+}
+
+char *onnx_import(const ImportJob *job, Error *error) {
+    OnnxModel model;
+    if (!onnx_model_read(&model, job->model, error))
+        return NULL;
+    char *text = import_model(job, &model, 2, error);
     onnx_model_free(&model);
     return text;
 }

@@ -2,8 +2,8 @@
 
 #include <stdarg.h>
 
-enum { FREE_BYTES = 64 << 20, BYTES_A_NODE = 2048, BYTES_A_FILE_BYTE = 4 };
-enum { FREE_WORK = 1 << 25, WORK_A_NODE = 1024, WORK_A_FILE_BYTE = 8 };
+enum { FREE_BYTES = 64 << 20, BYTES_A_NODE = 2048, BYTES_A_STORED_BYTE = 4 };
+enum { FREE_WORK = 1 << 25, WORK_A_NODE = 1024, WORK_A_STORED_BYTE = 8 };
 
 void *importer_refuse(Importer *importer, const char *format, ...) {
     if (importer->failed)
@@ -32,7 +32,7 @@ static void *refuse_excess(Importer *importer) {
 
 void *importer_allocate(Importer *importer, size_t count, size_t size) {
     const size_t limit =
-        FREE_BYTES + BYTES_A_NODE * importer->model->node_count + BYTES_A_FILE_BYTE * importer->file_bytes;
+        FREE_BYTES + BYTES_A_NODE * importer->model->node_count + BYTES_A_STORED_BYTE * importer->stored_bytes;
     if (importer->failed || count > limit / size || importer->region.bytes + count * size > limit)
         return refuse_excess(importer);
     void *memory = allocated_or_fail(region_allocate(&importer->region, count, size), importer->error);
@@ -55,7 +55,7 @@ char *importer_print(Importer *importer, const char *format, ...) {
 
 bool importer_spend(Importer *importer, size_t values) {
     const size_t limit =
-        FREE_WORK + WORK_A_NODE * importer->model->node_count + WORK_A_FILE_BYTE * importer->file_bytes;
+        FREE_WORK + WORK_A_NODE * importer->model->node_count + WORK_A_STORED_BYTE * importer->stored_bytes;
     if (importer->failed || values > limit - importer->work)
         return refuse_excess(importer);
     importer->work += values;

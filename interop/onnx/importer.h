@@ -16,14 +16,20 @@ typedef struct {
     const OnnxNode *node; // that is being read, for messages and names; or NULL
 
     Region region;
-    // A small file can describe huge tensors, so memory and work are limited in proportion to the files' bytes.
-    size_t file_bytes, work;
-    KeyTable other_files; // that hold weights
+    // A small file can describe huge tensors, so memory and work are limited in proportion to the bytes that are
+    // stored for the net's tensors.
+    size_t stored_bytes, work;
+    KeyTable other_files; // that hold weights, with the bytes of each that are counted so far
 
     size_t batch;            // the graph's own size of a batch, or one that stands in for a free size
+    bool batch_is_free;      // as the input has it
+    bool needs_batch_of_one; // a Reshape says otherwise, so the import must start again
     bool size_is_fixed;      // the file states the input's size, and the job does not change it
     bool has_half_precision; // so constants such as √2 are rough
     KeyTable slots;          // the values by name: see node.h
+    KeyTable origins;        // of tensors by name: see parameters.c
+    bool weights_in_nodes;   // its Constant nodes hold the weights
+    const char *frozen;      // a parameter that has become a number in the config, or NULL
     Bytes drafts;            // pointers to all layers so far: see draft.h
 } Importer;
 

@@ -16,9 +16,12 @@ static const struct {
     {"Fused", "import the model as it was before a runtime optimised it"},
     {"ArgMax", "export the model up to its scores"},
     {"TopK", "export the model up to its scores"},
+    {"If", "export the model for one size of input, without dynamic axes"},
 };
 
-static const char *remedy_for(const OnnxNode *const *kinds, size_t count) {
+static const char *remedy_for(const OnnxModel *model, const OnnxNode *const *kinds, size_t count) {
+    if (model->has_functions)
+        return "first expand its functions with onnx.inliner.inline_local_functions";
     for (size_t i = 0; i < LENGTH(REMEDIES); i++)
         for (size_t k = 0; k < count; k++)
             if (strstr(kinds[k]->operation, REMEDIES[i].part))
@@ -63,7 +66,7 @@ void *refuse_lacking(Importer *importer, const OnnxNode *const *nodes, size_t co
     if (importer_check(importer, (out && memstream_finish(out, &list)) || fail_memory(importer->error)))
         importer_refuse(importer, "ctrain lacks %s: %s%s. To import it, %s",
                         kind_count > 1 ? "these operators" : "this operator", list,
-                        kind_count > MAX_LISTED ? "; and others" : "", remedy_for(kinds, kind_count));
+                        kind_count > MAX_LISTED ? "; and others" : "", remedy_for(importer->model, kinds, kind_count));
     free(list);
     return NULL;
 }

@@ -19,7 +19,7 @@ static size_t letter_length(const char *text, size_t length) {
     return size <= length && !punctuation && text_is_utf8(text, size) ? size : 0;
 }
 
-PlainName plain_name(const char *text, size_t length) {
+static PlainName plain_name(const char *text, size_t length) {
     PlainName name = {""};
     for (size_t at = 0, size; at < length && at + 4 < sizeof name.text; at += max_size(size, 1)) {
         size = letter_length(text + at, length - at);
@@ -28,7 +28,7 @@ PlainName plain_name(const char *text, size_t length) {
     return name;
 }
 
-static PlainName plain_text(const char *text) {
+PlainName plain_text(const char *text) {
     return plain_name(text, strlen(text));
 }
 
@@ -83,9 +83,12 @@ static const Constant *first_tensor(const Draft *layer) {
 }
 
 bool has_bare_name(const Draft *layer) {
-    const char *name = layer->kind == DRAFT_SCALE && !layer->fixed ? first_tensor(layer)->name : "";
-    const char *last = strrchr(name, '.');
-    return last && isalpha((unsigned char)last[1]) && !name_is_made_up(name) && strcmp(last, ".weight") != 0 &&
+    if (layer->kind != DRAFT_SCALE || layer->fixed)
+        return false;
+    const char *name = first_tensor(layer)->name, *last = strrchr(name, '.');
+    if (!last)
+        return first_tensor(layer)->declared;
+    return isalpha((unsigned char)last[1]) && !name_is_made_up(name) && strcmp(last, ".weight") != 0 &&
            strcmp(last, ".bias") != 0 && strncmp(last, ".w_", 3) != 0 && strncmp(last, ".b_", 3) != 0;
 }
 
@@ -130,9 +133,14 @@ static PlainName own_name(const OnnxNode *node) {
 static const char *wanted_name(Naming *naming, const Draft *layer) {
     Importer *importer = naming->importer;
     const PlainName module = module_of(layer->node);
-    if (has_bare_name(layer))
-        return importer_print(importer, "%s", plain_text(first_tensor(layer)->name).text);
     // An exporter may give one tensor to all layers that have equal ones, and then its name suits only one of them.
+    if (has_bare_name(layer)) {
+        const PlainName name = plain_text(first_tensor(layer)->name);
+        const char *last = strrchr(name.text, '.');
+        return last && *module.text && *count_of(naming, &naming->tensors, first_tensor(layer)->name) > 1
+                   ? importer_print(importer, "%s%.16s", module.text, last)
+                   : importer_print(importer, "%s", name.text);
+    }
     for (size_t i = 0; i < DRAFT_TENSORS; i++) {
         const PlainName owner = owner_of(layer->tensors[i] ? layer->tensors[i]->name : "");
         if (*owner.text && (!*module.text || *count_of(naming, &naming->tensors, layer->tensors[i]->name) == 1))

@@ -16,4 +16,4 @@ bool has_bare_name(const Draft *layer);
 typedef struct {
     char text[128];
 } PlainName;
-PlainName plain_name(const char *text, size_t length);
+PlainName plain_text(const char *text);

@@ -1,5 +1,7 @@
 #include "interop/onnx/node.h"
 
+#include "interop/onnx/parameters.h"
+
 #include <math.h>
 
 Slot *slot_of(Importer *importer, const char *name) {
@@ -73,6 +75,16 @@ const Constant *node_constant(Importer *importer, size_t input) {
     return value_exists(node_input(importer, input)) ? node_optional_constant(importer, input) : NULL;
 }
 
+Value node_operand(Importer *importer, size_t input, size_t rank) {
+    const Value value = node_input(importer, input);
+    Dims dims = value_dims(importer, value);
+    if (!value_exists(value) || !onnx_attribute(importer->node, "axis"))
+        return value;
+    for (const size_t axis = node_axis(importer, node_integer(importer, "axis", 0), rank); axis + dims.rank < rank;)
+        dims.sizes[dims.rank++] = 1;
+    return value_reshape(importer, value, dims);
+}
+
 void node_give(Importer *importer, size_t output, Value value) {
     const OnnxNode *node = importer->node;
     Slot *slot =
@@ -100,6 +112,8 @@ double node_number(Importer *importer, const char *attribute, size_t input, doub
     const Constant *numbers = numbers_of(importer, attribute, input, false);
     if (numbers && constant_count(numbers) > 1)
         importer_refuse(importer, "has %zu numbers where ctrain takes one", constant_count(numbers));
+    if (numbers && parameter_is_named(importer, numbers))
+        importer->frozen = numbers->name;
     return numbers && constant_count(numbers) == 1 ? constant_at(numbers, 0) : otherwise;
 }
 

@@ -39,6 +39,8 @@ const View *node_view(Importer *importer, size_t input);
 const Constant *node_constant(Importer *importer, size_t input);
 // NULL also if it is left out.
 const Constant *node_optional_constant(Importer *importer, size_t input);
+// An input that is to broadcast against one of `rank` axes. Before operator set 7, `axis` said where its axes lie.
+Value node_operand(Importer *importer, size_t input, size_t rank);
 void node_give(Importer *importer, size_t output, Value value);
 // For a node with one output.
 void node_give_view(Importer *importer, const View *view);

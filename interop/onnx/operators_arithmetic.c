@@ -85,7 +85,20 @@ static void read_function(Importer *importer, int function) {
 static void read_pow(Importer *importer, int variant) {
     (void)variant;
     const View *view = node_view(importer, 0);
-    node_give_view(importer, power(importer, view, (PowerTerms){1, 0, node_number(importer, NULL, 1, 1)}));
+    if (node_constant(importer, 1))
+        node_give_view(importer, power(importer, view, (PowerTerms){1, 0, node_number(importer, NULL, 1, 1)}));
+}
+
+// Drops the copies along each axis. A parameter's equal values are copies only if the graph made them, or in a batch.
+static const Constant *without_copies(Importer *importer, const Constant *constant) {
+    for (size_t axis = 0; constant && axis < constant->dims.rank; axis++)
+        if (constant->strides[axis] == 0)
+            constant = constant_slice(importer, constant, axis, 0, 1, 1);
+    for (size_t axis = 0; constant && axis < constant->dims.rank; axis++)
+        if (constant->dims.sizes[axis] > 1 && (constant->literal || (axis == 0 && importer->batch > 1)) &&
+            constant_repeats(importer, constant, axis))
+            constant = constant_slice(importer, constant, axis, 0, 1, 1);
+    return constant;
 }
 
 // Gives both one rank, and makes the constant that of one sample. The view grows where only the constant has an axis.
@@ -99,19 +112,9 @@ static bool align(Importer *importer, const View **view, const Constant **consta
     if (importer->failed || (dims_count(&dims) == 0 && !importer_refuse(importer, "gives no values")))
         return false;
     dims.sizes[0] /= importer->batch;
-    if ((*constant)->literal && constant_load(importer, *constant) &&
-        constant_is_all(importer, *constant, constant_at(*constant, 0)))
-        for (size_t axis = 0; axis < dims.rank; axis++)
-            *constant = constant_slice(importer, *constant, axis, 0, 1, 1);
-    if (*constant && (*constant)->dims.sizes[0] > 1 && importer->batch > 1 &&
-        node_spares_batch(importer, (*constant)->strides[0] != 0))
-        *constant = constant_slice(importer, *constant, 0, 0, 1, 1);
-    *view = importer->failed ? NULL : view_expand(importer, *view, dims);
+    *constant = without_copies(importer, *constant);
+    *view = *constant && node_spares_batch(importer, (*constant)->dims.sizes[0] > 1) ? view_expand(importer, *view, dims) : NULL;
     return *view;
-}
-
-static const Constant *fold_one(Importer *importer, const char *operation, const Constant *constant) {
-    return fold_elements(importer, fold_find(operation), (const Constant *[FOLD_MAX_INPUTS]){constant});
 }
 
 static const View *with_constant(Importer *importer, DraftKind kind, const View *view, const Constant *constant) {
@@ -150,28 +153,18 @@ static const View *combine(Importer *importer, DraftKind kind, Value a, Value b,
     return view_combine(importer, kind, a.view, value_of_rank(importer, b, rank).view, b_factor);
 }
 
-// Before operator set 7, `axis` said where the second input's axes lie among the first's.
-static Value second_input(Importer *importer, size_t input, size_t rank) {
-    const Value value = node_input(importer, input);
-    Dims dims = value_dims(importer, value);
-    if (!value.constant || !onnx_attribute(importer->node, "axis"))
-        return value;
-    for (const size_t axis = node_axis(importer, node_integer(importer, "axis", 0), rank); axis + dims.rank < rank;)
-        dims.sizes[dims.rank++] = 1;
-    return value_reshape(importer, value, dims);
-}
-
 enum { SUM, DIFFERENCE, PRODUCT, QUOTIENT, MAXIMUM, MINIMUM, MEAN };
 
 static void read_combination(Importer *importer, int variant) {
-    const size_t count = importer->node->input_count;
+    const bool takes_one = variant >= MAXIMUM || node_is(importer, "Sum");
+    const size_t count = max_size(importer->node->input_count, takes_one ? 1 : 2);
     const DraftKind kind = variant == PRODUCT || variant == QUOTIENT  ? DRAFT_MUL
                            : variant == MAXIMUM || variant == MINIMUM ? DRAFT_MAX
                                                                       : DRAFT_ADD;
     Value total = node_input(importer, 0);
     total = variant == MINIMUM ? negated(importer, total) : total;
     for (size_t i = 1; i < count && !importer->failed; i++) {
-        Value next = second_input(importer, i, value_dims(importer, total).rank);
+        Value next = node_operand(importer, i, value_dims(importer, total).rank);
         if (variant == QUOTIENT)
             next = (Value){fold_one(importer, "Reciprocal", fold_cast(importer, next.constant, false)),
                            power(importer, next.view, (PowerTerms){1, 0, -1})};
@@ -187,9 +180,9 @@ static void read_prelu(Importer *importer, int variant) {
     const View *view = node_view(importer, 0);
     const Constant *slope = node_constant(importer, 1);
     // Early exporters gave a slope for each channel without the axes that would make it broadcast.
-    if (view && slope && slope->dims.rank == 1 && view->dims.rank == 4 && slope->dims.sizes[0] == view->dims.sizes[1] &&
-        (importer->model->operator_set < 7 || slope->dims.sizes[0] != view->dims.sizes[3]))
-        slope = constant_reshape(importer, slope, (Dims){3, {slope->dims.sizes[0], 1, 1}});
+    if (view && slope && slope->dims.rank == 1 && view->dims.rank > 2 && slope->dims.sizes[0] == view->dims.sizes[1] &&
+        (importer->model->operator_set < 7 || slope->dims.sizes[0] != view->dims.sizes[view->dims.rank - 1]))
+        slope = constant_reshape(importer, slope, (Dims){view->dims.rank - 1, {slope->dims.sizes[0], 1, 1, 1, 1, 1, 1}});
     if (align(importer, &view, &slope))
         node_give_view(importer, view_weigh(importer, view, DRAFT_PRELU, DRAFT_WEIGHT, slope, !slope->literal));
 }

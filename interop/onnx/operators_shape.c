@@ -1,4 +1,5 @@
 // Operators that make constants, or give the same values other axes.
+#include "formats/onnx_fields.h"
 #include "interop/onnx/fold.h"
 #include "interop/onnx/movement.h"
 #include "interop/onnx/operators.h"
@@ -21,10 +22,9 @@ static void read_constant(Importer *importer, int variant) {
     const OnnxAttribute *value = node->attribute_count ? node->attributes : &(OnnxAttribute){.name = ""};
     const bool integer = strncmp(value->name, "value_int", strlen("value_int")) == 0;
     const bool list = strcmp(value->name, "value_ints") == 0 || strcmp(value->name, "value_floats") == 0;
-    // Some exporters put even the weights into such nodes, and then have no initializers.
     if (value->tensor)
         node_give_constant(importer, constant_stored(importer, value->tensor, node->outputs[0],
-                                                     importer->model->initializer_count > 0));
+                                                     !importer->weights_in_nodes));
     else if (list || value->count == 1)
         node_give_constant(importer,
                            constant_of_numbers(importer, (Dims){list, {value->count}}, value->numbers, integer));
@@ -82,10 +82,14 @@ static void read_range(Importer *importer, int variant) {
 static void read_cast(Importer *importer, int like_other) {
     Value value = node_input(importer, 0);
     const Constant *other = like_other ? node_input(importer, 1).constant : NULL;
-    const bool integer =
-        like_other ? other && other->storage->integer : dtype_is_integer(onnx_dtype(node_integer(importer, "to", 0)));
+    const int64_t type = like_other ? DATA_FLOAT : node_integer(importer, "to", 0);
+    const bool integer = other ? other->storage->integer : dtype_is_integer(onnx_dtype(type));
+    if (onnx_dtype(type) == DTYPE_OTHER)
+        importer_refuse(importer, "makes a type that ctrain lacks; export the model in float32, without quantisation");
     if (value.view && integer)
         importer_refuse(importer, "turns activations into integers, which have no gradient");
+    if (type == DATA_BOOL)
+        value.constant = fold_one(importer, "Not", fold_one(importer, "Not", value.constant));
     value.constant = fold_cast(importer, value.constant, integer);
     node_give(importer, 0, value);
 }
@@ -118,6 +122,7 @@ static void read_reshape(Importer *importer, int variant) {
         return;
     if (free_axis < MAX_RANK && dims_count(&dims))
         dims.sizes[free_axis] = dims_count(&old) / dims_count(&dims);
+    importer->needs_batch_of_one = value.view && importer->batch_is_free && importer->batch > 1 && dims.sizes[0] == 1;
     give_reshaped(importer, value, dims);
 }
 

@@ -41,13 +41,15 @@ static void pad_same(size_t size, size_t span, size_t stride, bool upper, size_t
 static void take_padding(Importer *importer, Window *window) {
     size_t *pad = window->pad, stated[SIDE_COUNT] = {0};
     const char *rule = node_text(importer, "auto_pad");
-    if (strncmp(rule, "SAME", strlen("SAME")) == 0) {
-        const bool upper = strcmp(rule, "SAME_LOWER") != 0;
+    const bool upper = strcmp(rule, "SAME_UPPER") == 0, listed = !*rule || strcmp(rule, "NOTSET") == 0;
+    if (upper || strcmp(rule, "SAME_LOWER") == 0) {
         const Pair span = span_of(window);
         pad_same(window->input->shape.h, span.h, window->stride.h, upper, &pad[SIDE_TOP], &pad[SIDE_BOTTOM]);
         pad_same(window->input->shape.w, span.w, window->stride.w, upper, &pad[SIDE_LEFT], &pad[SIDE_RIGHT]);
         window->sized = window->stride.h * window->stride.w > 1;
-    } else if (take_sizes(importer, "pads", 2 * (window->rank - 2), 0, stated))
+    } else if (!listed && strcmp(rule, "VALID") != 0)
+        importer_refuse(importer, "its `auto_pad` is \"%.40s\", which ONNX does not have; export the model again", rule);
+    else if (listed && take_sizes(importer, "pads", 2 * (window->rank - 2), 0, stated))
         memcpy(pad, window->rank == 4 ? stated : (size_t[SIDE_COUNT]){0, stated[0], 0, stated[1]}, sizeof stated);
 }
 
@@ -62,6 +64,8 @@ static bool take_window(Importer *importer, const Constant *weights, Window *win
         return importer_refuse(importer, "takes parts of a sample as a batch, which ctrain cannot do");
     if (weights && (weights->dims.rank != rank || constant_count(weights) == 0))
         return importer_refuse(importer, "its weights of %s do not suit its input", dims_format(&weights->dims).text);
+    if (!weights && !onnx_attribute(importer->node, "kernel_shape"))
+        return importer_refuse(importer, "lacks its `kernel_shape`, so the file is damaged; export it again");
     const Placement placement = placement_image(rank);
     *window = (Window){view_place(importer, view, &placement),
                        rank,
@@ -69,7 +73,7 @@ static bool take_window(Importer *importer, const Constant *weights, Window *win
                                : pair_attribute(importer, "kernel_shape", rank),
                        pair_attribute(importer, "strides", rank),
                        pair_attribute(importer, "dilations", rank),
-                       .ceil = node_integer(importer, "ceil_mode", 0)};
+                       .ceil = !weights && node_integer(importer, "ceil_mode", 0)};
     if (!importer->failed)
         take_padding(importer, window);
     return !importer->failed;
@@ -143,6 +147,18 @@ static Draft *standardise(Importer *importer, Draft *conv, const Standardisation
     return draft_key(importer, conv, "gain_factor = %s", key_number(gain->unscaled ? gain->factor : 1).text);
 }
 
+// A bias that learns where the weights do not, or the reverse, is a layer of its own.
+static Draft *add_bias(Importer *importer, Draft *conv, const Constant *bias) {
+    if (!bias || (bias->literal && constant_is_all(importer, bias, 0)))
+        return conv;
+    Draft *layer = bias->literal == conv->fixed ? conv : draft_alike(importer, DRAFT_SCALE, conv);
+    if (!layer)
+        return NULL;
+    layer->fixed = bias->literal;
+    layer->tensors[DRAFT_BIAS] = constant_reshape(importer, bias, (Dims){1, {conv->shape.c}});
+    return layer->tensors[DRAFT_BIAS] ? layer : NULL;
+}
+
 static void read_conv(Importer *importer, int variant) {
     (void)variant;
     const Constant *weights = node_constant(importer, 1), *bias = node_optional_constant(importer, 2);
@@ -171,9 +187,7 @@ static void read_conv(Importer *importer, int variant) {
     conv->fixed = weights->literal;
     conv->tensors[DRAFT_WEIGHT] =
         constant_reshape(importer, weights, (Dims){4, {filters, channels / groups, window.kernel.h, window.kernel.w}});
-    if (bias && !(bias->literal && constant_is_all(importer, bias, 0)))
-        conv->tensors[DRAFT_BIAS] = constant_reshape(importer, bias, (Dims){1, {filters}});
-    give_image(importer, &window, conv);
+    give_image(importer, &window, add_bias(importer, conv, bias));
 }
 
 static void read_pool(Importer *importer, int kind) {

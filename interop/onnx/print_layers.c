@@ -4,6 +4,8 @@
 
 enum { MAX_LISTED = 16 }; // constants that are written into the config, and not only into the weights
 
+#define FIXED_KEYS "lr_mult = 0\nfresh = false\n" // the tensors come from the weights, and stay as they are
+
 static void print_number(FILE *out, const char *key, double value, double usual) {
     if ((float)value != (float)usual)
         fprintf(out, "%s = %s\n", key, key_number(value).text);
@@ -20,7 +22,7 @@ static void print_constants(Importer *importer, const Draft *layer, FILE *out) {
     for (size_t tensor = DRAFT_WEIGHT; tensor <= DRAFT_BIAS; tensor++) {
         const Constant *constant = layer->tensors[tensor];
         const size_t count = constant ? constant_count(constant) : 0;
-        if (!count || count > MAX_LISTED || !constant_load(importer, constant))
+        if (!constant_load(importer, constant))
             continue;
         fputs(tensor == DRAFT_WEIGHT ? "factor = " : "shift = ", out);
         for (size_t i = 0; i < count; i++)
@@ -36,12 +38,11 @@ static void print_channel_keys(Importer *importer, const Draft *layer, FILE *out
         print_affine(layer, out);
     if (has_bare_name(layer))
         fputs("bare_name = true\n", out);
-    if (layer->fixed && layer->kind == DRAFT_SCALE)
+    // With `learn = false`, a layer has tensors only if it lists several numbers.
+    if (layer->fixed && layer->kind == DRAFT_SCALE && count > 1 && count <= MAX_LISTED)
         print_constants(importer, layer, out);
-    if (layer->fixed && layer->kind == DRAFT_PRELU)
-        fputs("lr_mult = 0\n", out);
-    if (layer->fixed && (layer->kind == DRAFT_PRELU || count > MAX_LISTED))
-        fputs("fresh = false\n", out);
+    else if (layer->fixed)
+        fputs(FIXED_KEYS, out);
 }
 
 static void print_own_keys(Importer *importer, const Draft *layer, FILE *out) {
@@ -49,7 +50,7 @@ static void print_own_keys(Importer *importer, const Draft *layer, FILE *out) {
     case DRAFT_CONV:
     case DRAFT_DENSE:
         fputs(layer->tensors[DRAFT_BIAS] ? "" : "bias = false\n", out);
-        fputs(layer->fixed ? "lr_mult = 0\nfresh = false\n" : "", out);
+        fputs(layer->fixed ? FIXED_KEYS : "", out);
         break;
     case DRAFT_CHANNEL_MEAN:
         fputs("lr_mult = 0\n", out);

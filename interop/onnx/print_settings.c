@@ -27,8 +27,7 @@ static void note(FILE *out, NoteLevel level, const char *format, ...) {
 }
 
 static PlainName file_name(const char *path, const char *otherwise) {
-    const char *name = path ? path_name(path) : otherwise;
-    return plain_name(name, strlen(name));
+    return plain_text(path ? path_name(path) : otherwise);
 }
 
 // Each of PyTorch's exporters names the bias that it makes of a norm in its own way.
@@ -61,7 +60,7 @@ static const Draft *first_with_computed_weights(const Sections *sections) {
     for (size_t i = 1; i < sections->count; i++) {
         const Draft *layer = sections->layers[i];
         const Constant *weights = layer->tensors[DRAFT_WEIGHT];
-        if (weights && weights->computed && !layer->fixed)
+        if (weights && (weights->computed || weights->storage->count < constant_count(weights)) && !layer->fixed)
             return layer;
     }
     return NULL;
@@ -84,9 +83,21 @@ static const Draft *first_with_shared_weights(Importer *importer, const Sections
     return found;
 }
 
+static const Draft *first_with_fixed_weights(const Sections *sections) {
+    for (size_t i = 1; i < sections->count; i++)
+        if (sections->layers[i]->fixed && sections->layers[i]->follows_weights)
+            return sections->layers[i];
+    return NULL;
+}
+
 static void note_weights(Importer *importer, const Sections *sections, FILE *out) {
     const Draft *computed = first_with_computed_weights(sections),
-                *shared = first_with_shared_weights(importer, sections);
+                *shared = first_with_shared_weights(importer, sections), *fixed = first_with_fixed_weights(sections);
+    if (fixed)
+        note(out, NOTE_INFO, "Some layers, such as [%s], hold constants of the model, and do not learn.", fixed->name);
+    if (importer->frozen)
+        note(out, NOTE_WARNING, "Some parameters, such as %s, are numbers in the config here, and do not learn.",
+             plain_text(importer->frozen).text);
     if (computed)
         note(out, NOTE_WARNING,
              "The model computes the weights of some layers, such as [%s], from other parameters. Here "
@@ -113,7 +124,7 @@ static void note_ends(const Importer *importer, const Sections *sections, FILE *
              sized->name);
     if (model->output_count > 1)
         note(out, NOTE_WARNING, "The model has %zu outputs. Only the first, %s, was imported.", model->output_count,
-             plain_name(model->outputs[0].name, strlen(model->outputs[0].name)).text);
+             plain_text(model->outputs[0].name).text);
     if (sections->ending != ENDS_IN_SCORES)
         note(out, NOTE_SILENT, "The model's last %s is left to the loss. `predict` applies it, and an export does not.",
              sections->ending == ENDS_IN_SOFTMAX ? "softmax" : "sigmoid");
