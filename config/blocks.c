@@ -18,6 +18,25 @@ bool block_is_defined_by(const ConfigSection *section) {
     return type && strcasecmp(type, "block") == 0 && config_is_layer(section);
 }
 
+bool name_is_below(const char *name, const char *outer) {
+    const size_t length = strlen(outer);
+    return strncmp(name, outer, length) == 0 && name[length] == '.' && name[length + 1];
+}
+
+// Whether a block claims the section more closely than `best`, which may be NULL. The longest name wins.
+static bool claims(const ConfigSection *block, const ConfigSection *section, const ConfigSection *best) {
+    return (block == section || name_is_below(section->name, block->name)) &&
+           (!best || strlen(block->name) > strlen(best->name));
+}
+
+const ConfigSection *block_around(const Config *config, const ConfigSection *section) {
+    const ConfigSection *best = NULL;
+    for (const ConfigSection *other = config->sections; other < config->sections + config->section_count; other++)
+        if (claims(other, section, best) && block_is_defined_by(other))
+            best = other;
+    return best;
+}
+
 const Block *blocks_named(const Blocks *blocks, const char *type) {
     for (size_t i = 0; i < blocks->count; i++)
         if (strcasecmp(blocks->items[i].section->name, type) == 0)
@@ -99,16 +118,11 @@ static bool add_block(Blocks *blocks, const ConfigSection *section, Error *error
     return read_parameters(block, error);
 }
 
-// The block with the longest name that is the section's, or starts it.
 static const Block *find_owner(const Blocks *blocks, const ConfigSection *section) {
     const Block *owner = NULL;
-    for (const Block *block = blocks->items; block < blocks->items + blocks->count; block++) {
-        const size_t length = strlen(block->section->name);
-        if (strncmp(section->name, block->section->name, length) == 0 &&
-            (!section->name[length] || (section->name[length] == '.' && section->name[length + 1])) &&
-            (!owner || length > strlen(owner->section->name)))
+    for (const Block *block = blocks->items; block < blocks->items + blocks->count; block++)
+        if (claims(block->section, section, owner ? owner->section : NULL))
             owner = block;
-    }
     return owner;
 }
 

@@ -18,6 +18,10 @@ typedef struct {
 } Blocks;
 
 bool block_is_defined_by(const ConfigSection *section);
+// Whether the name is OUTER.SOMETHING.
+bool name_is_below(const char *name, const char *outer);
+// The definition that the section is, or is a layer of; or NULL.
+const ConfigSection *block_around(const Config *config, const ConfigSection *section);
 // They point into the config. After a failure there is nothing to free.
 bool blocks_find(Blocks *blocks, const Config *config, Error *error);
 void blocks_free(Blocks *blocks);

@@ -75,9 +75,7 @@ bool expansion_may_make(const Config *config, const char *name) {
         return false;
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *use = &config->sections[i];
-        const size_t length = strlen(use->name);
-        const char *type =
-            strncmp(name, use->name, length) == 0 && name[length] == '.' ? config_value(use, "type") : NULL;
+        const char *type = name_is_below(name, use->name) ? config_value(use, "type") : NULL;
         if (type && (config_entry(use, "repeat") || names_block(config, type)))
             return true;
     }

@@ -2,8 +2,8 @@
 //     list    = sizes {"," sizes}
 //     sizes   = binary {"x" binary}
 //     binary  = unary {OPERATOR unary}, by the operators' ranks
-//     unary   = "-" unary | "not" binary | "(" binary ")" | $NAME | FUNCTION "(" binary {"," binary} ")" | NUMBER |
-//     WORD
+//     unary   = "-" unary | "not" binary | "(" binary ")" | $NAME | call | NUMBER | WORD
+//     call    = FUNCTION "(" (SIZE | binary) {"," (SIZE | binary)} ")"
 #include "config/expression.h"
 
 #include "base/file.h"
@@ -231,6 +231,17 @@ static double apply_function(Function function, const double *x) {
     }
 }
 
+// An argument may also be a plain size, as in each(1x7, 7x1).
+static bool parse_argument(Parser *parser, Value *value) {
+    const size_t length = strspn(parser->at, DIGITS "xX");
+    const char next = parser->at[length + value_blank_length(parser->at + length)];
+    if (!isdigit((unsigned char)*parser->at) || length == number_length(parser->at) || (next != ',' && next != ')'))
+        return parse_binary(parser, 0, value);
+    *value = (Value){.text = parser->at, .length = length};
+    skip(parser, length);
+    return true;
+}
+
 static bool parse_call(Parser *parser, Function function, Value *value) {
     const size_t repetitions = parser->bindings ? parser->bindings->repetitions : 0;
     if (function == EACH && !repetitions)
@@ -245,7 +256,7 @@ static bool parse_call(Parser *parser, Function function, Value *value) {
     do {
         Value argument;
         parser->idle = was_idle || (chooses && count != chosen);
-        if (!parse_binary(parser, 0, &argument))
+        if (!parse_argument(parser, &argument))
             return false;
         const bool is_condition = function == IF && count == 0;
         if ((is_condition || (!chooses && count < LENGTH(numbers))) && !need_number(parser, argument, &numbers[count]))
@@ -311,13 +322,15 @@ static bool parse_unary(Parser *parser, Value *value) {
 }
 
 static double apply_operator(Operator operation, double a, double b) {
+    const bool less = a < b;
     const double results[OPERATOR_COUNT] = {[OR] = a != 0 || b != 0,
                                             [AND] = a != 0 && b != 0,
                                             [EQUAL] = a == b,
                                             [UNEQUAL] = a != b,
                                             [AT_MOST] = a <= b,
                                             [AT_LEAST] = a >= b,
-                                            [LESS] = a<b, [MORE] = a> b,
+                                            [LESS] = less,
+                                            [MORE] = a > b,
                                             [PLUS] = a + b,
                                             [MINUS] = a - b,
                                             [TIMES] = a * b,
@@ -344,12 +357,14 @@ static bool combine(const Parser *parser, Operator operation, Value *left, Value
 static bool parse_binary(Parser *parser, size_t least_rank, Value *value) {
     if (!parse_unary(parser, value))
         return false;
-    for (;;) {
+    for (size_t comparisons = 0;;) {
         Operator operation = 0;
         while (operation < OPERATOR_COUNT && !is_next(parser, operators[operation].sign))
             operation++;
         if (operation == OPERATOR_COUNT || operators[operation].rank < least_rank)
             return true;
+        if (operators[operation].rank == RANK_COMPARISON && comparisons++)
+            return fail_input(parser->error, "comparisons do not chain; join them with `and`");
         skip(parser, strlen(operators[operation].sign));
         Value right;
         if (!parse_binary(parser, operators[operation].rank + 1, &right) || !combine(parser, operation, value, right))

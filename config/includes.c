@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "config/blocks.h"
+#include "config/expansion.h"
 #include "config/shipped.h"
 #include "config/value_list.h"
 
@@ -50,17 +51,38 @@ static PathText folder_of(const char *path) {
 }
 
 static bool fail_absent(const Merger *merger, const char *name) {
+    if (expansion_may_make(merger->merged, name))
+        return fail_input(merger->error,
+                          "`%s` would only be made by a block or `repeat`; name a section as its file has it", name);
     const char *close = config_close_section(merger->merged, name);
     if (close)
         return fail_input(merger->error, "nothing included is named `%s`; did you mean `%s`?", name, close);
     return fail_input(merger->error, "nothing included is named `%s`; name a section of an included file", name);
 }
 
+// A section without a `type`, whose use or repetition is gone.
+static bool changes_nothing(const Config *config, const ConfigSection *section) {
+    return config_is_layer(section) && !config_entry(section, "type") && !expansion_may_make(config, section->name);
+}
+
+// A block takes its layers with it, and a use the changes to what it makes.
+static void remove_section(Config *config, const char *name) {
+    const bool is_block = block_is_defined_by(config_section(config, name));
+    for (size_t i = config->section_count; is_block && i-- > 0;)
+        if (name_is_below(config->sections[i].name, name) &&
+            block_around(config, &config->sections[i]) == config_section(config, name))
+            config_remove_section(config, &config->sections[i]);
+    config_remove_section(config, config_section(config, name));
+    for (size_t i = config->section_count; i-- > 0;)
+        if (name_is_below(config->sections[i].name, name) && changes_nothing(config, &config->sections[i]))
+            config_remove_section(config, &config->sections[i]);
+}
+
 // A section, or else SECTION.KEY.
 static bool remove_name(Merger *merger, char *name) {
     const ConfigSection *section = config_section(merger->merged, name);
     if (section) {
-        config_remove_section(merger->merged, section);
+        remove_section(merger->merged, name);
         return true;
     }
     char *dot = strrchr(name, '.');
@@ -71,6 +93,11 @@ static bool remove_name(Merger *merger, char *name) {
     }
     if (!section)
         return fail_absent(merger, name);
+    if (!config_entry(section, dot + 1) && expansion_may_make(merger->merged, name))
+        return fail_input(merger->error,
+                          "the included [%s] has no key `%s`; to leave out a part of what it makes, write [%s] with "
+                          "`when = false`",
+                          section->name, dot + 1, name);
     if (!config_entry(section, dot + 1))
         return fail_input(merger->error, "the included [%s] has no key `%s`; check the name", section->name, dot + 1);
     config_remove(merger->merged, section->name, dot + 1);
@@ -87,22 +114,35 @@ static bool remove_names(Merger *merger, const char *list) {
     return ok;
 }
 
-// Settings and the definitions of blocks stay.
+static bool is_typed_layer(const ConfigSection *section) {
+    return config_is_layer(section) && config_entry(section, "type");
+}
+
+// Whether it stands in the order of the layers of a block, or with NULL of the net.
+static bool is_layer_of(const Config *config, const ConfigSection *section, const ConfigSection *block) {
+    return is_typed_layer(section) && block_around(config, section) == block;
+}
+
+// Settings, blocks, and changes to what earlier layers make stay.
 static bool remove_from(Merger *merger, const char *name) {
     Config *merged = merger->merged;
     const ConfigSection *first = config_section(merged, name);
     if (!first)
         return fail_absent(merger, name);
+    if (!is_layer_of(merged, first, NULL))
+        return fail_input(merger->error, "[%s] is no layer of the net; name one, or use `remove`", name);
     Blocks blocks;
     if (!blocks_find(&blocks, merged, merger->error))
         return false;
     const size_t start = (size_t)(first - merged->sections);
-    const bool is_layer = config_is_layer(first) && !blocks.owners[start];
-    for (size_t i = merged->section_count; is_layer && i-- > start;)
-        if (config_is_layer(&merged->sections[i]) && !blocks.owners[i])
+    for (size_t i = merged->section_count; i-- > start;)
+        if (is_typed_layer(&merged->sections[i]) && !blocks.owners[i])
             config_remove_section(merged, &merged->sections[i]);
     blocks_free(&blocks);
-    return is_layer || fail_input(merger->error, "[%s] is no layer of the net; name one, or use `remove`", name);
+    for (size_t i = merged->section_count; i-- > start;)
+        if (changes_nothing(merged, &merged->sections[i]))
+            config_remove_section(merged, &merged->sections[i]);
+    return true;
 }
 
 static bool fail_not_shipped(const char *name, Error *error) {
@@ -209,6 +249,11 @@ static bool move_before(const Merger *merger, ConfigSection *section, const char
     const ConfigSection *found = config_section(merger->merged, name);
     if (!found)
         return fail_absent(merger, name);
+    const ConfigSection *block = block_around(merger->merged, section);
+    if (found == section || !is_layer_of(merger->merged, found, block))
+        return fail_input(merger->error,
+                          "[%s] is no other layer of %s%s; name one. A section NAME joins a block as [BLOCK.NAME]",
+                          name, block ? "the block " : "the net", block ? block->name : "");
     const ConfigSection moved = *section;
     ConfigSection *next = section + (found - section);
     for (; section > next; section--)

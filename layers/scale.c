@@ -31,7 +31,8 @@ static const Option options[] = {
     {"shift", OPTION_LIST, offsetof(ScaleOptions, shift), "0", -MAX_REAL, MAX_REAL,
      .help = "The initial bias, likewise."},
     {"learn", OPTION_BOOL, offsetof(ScaleOptions, learn), "true",
-     .help = "With `false`, `factor` and `shift` are constants. If each is one number, the layer has no tensors."},
+     .help = "With `false`, `factor` and `shift` are constants, which no weights file changes. If each is one number, "
+             "the layer has no tensors."},
     {"bare_name", OPTION_BOOL, offsetof(ScaleOptions, bare_name), "false",
      .help = "Its only tensor is named as the layer itself, like timm's `stages.0.blocks.0.gamma`."},
     {0},
@@ -73,6 +74,10 @@ static Filler filler_of(NumberList list, float *values) {
 }
 
 static bool add_constant(Builder *builder, const ScaleOptions *scale) {
+    if (builder_has(builder, "fresh") && !builder->common.fresh)
+        return fail_key(builder, "fresh",
+                        "asks for weights, but its constants come from the config alone; to take them from --weights, "
+                        "write `lr_mult = 0` in place of `learn = false`");
     float factor = 1, shift = 0;
     if (affine_scales(scale->affine))
         number_list_read(scale->factor, &factor);
@@ -82,16 +87,19 @@ static bool add_constant(Builder *builder, const ScaleOptions *scale) {
 }
 
 static bool add_tensors(Builder *builder, const ScaleOptions *scale, size_t count, float *initial) {
-    RateOptions *rates = builder_keys(builder, &rate_keys);
+    Net *net = builder->net;
+    const size_t first = net->tensor_count;
     if (!scale->learn)
-        rates->lr_mult = rates->bias_lr_mult = 0;
+        *(RateOptions *)builder_keys(builder, &rate_keys) = (RateOptions){.bias_density = 1};
     if (affine_scales(scale->affine) && !add_factor(builder, count, filler_of(scale->factor, initial)))
         return false;
     if (affine_shifts(scale->affine) &&
         !add_shift(builder, count, filler_of(scale->shift, initial + scale->factor.count)))
         return false;
+    for (size_t i = first; i < net->tensor_count; i++)
+        net->tensors[i].constant = !scale->learn;
     if (scale->bare_name)
-        builder->net->tensors[builder->net->tensor_count - 1].name[strlen(builder->section->name)] = '\0';
+        net->tensors[first].name[strlen(builder->section->name)] = '\0';
     return true;
 }
 

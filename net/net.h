@@ -30,6 +30,7 @@ typedef struct {
     size_t pixels;      // each of the dims[0] rows is [channels][pixels] in files and [pixels][channels] on a device
     bool trainable;     // false for statistics, with a rate multiplier of 0, and where no loss depends on it
     bool statistic;     // it is measured, not learnt
+    bool constant;      // the config gives its values, whatever a weights file holds
     bool training_only; // it changes no output in a test
     float lr_mult, decay_mult;
     Filler filler;

@@ -148,10 +148,15 @@ static bool add_section_activation(Builder *builder) {
     return true;
 }
 
+bool section_check_name(const ConfigSection *section, Error *error) {
+    return !net_name_is_reserved(section->name) ||
+           fail_config(error, section, NULL,
+                       "cannot name a layer, as metrics.jsonl, the data or checkpoints use that name; rename it");
+}
+
 bool section_expand(Builder *builder) {
-    if (net_name_is_reserved(builder->section->name))
-        return fail_key(builder, NULL,
-                        "cannot name a layer, as metrics.jsonl, the data or checkpoints use that name; rename it");
+    if (!section_check_name(builder->section, builder->error))
+        return false;
     builder->type = section_type(builder->registry, builder->section, builder->error);
     const bool expanded = builder->type && parse_keys(builder) && find_inputs(builder) &&
                           builder->type->expand(builder, builder->own_keys) && add_section_activation(builder);

@@ -8,4 +8,6 @@ extern const SharedKeys common_keys, activation_keys;
 
 // The section's `type`, or NULL and an error that names the nearest.
 const LayerType *section_type(const LayerRegistry *registry, const ConfigSection *section, Error *error);
+// Refuses a reserved name.
+bool section_check_name(const ConfigSection *section, Error *error);
 bool section_expand(Builder *builder);

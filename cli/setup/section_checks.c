@@ -72,6 +72,9 @@ static bool check_section(const Config *config, const Blocks *blocks, size_t ind
         return section->line == 0 || (config->included_count && !section->included)
                    ? fail_nothing_to_change(config, section, error)
                    : check_layer_type(config, blocks, index, error);
+    // A use makes no layer of its own name, but `target = label` would mean its output.
+    if (!owner && !section_check_name(section, error))
+        return false;
     if (owner && section < owner->section)
         return fail_config(error, owner->section, NULL,
                            "would take the earlier [%s] for one of its layers; rename the block, or define it first",

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "interop/weights_file.h"
+#include "net/weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,23 @@ bool weights_file_check(WeightsFile *file, Error *error) {
            settle_channel_order(file, error);
 }
 
+// Replaces what was read by the config's values. Where colours trade places, those might be meant in either order, so
+// the two must agree.
+static bool keep_constants(const WeightsFile *file, const NetTensor *tensor, float *values, Error *error) {
+    const bool is_reordered = file->swap.sources && file->swap.sources[tensor->layer];
+    for (size_t i = 0; i < tensor->count; i++) {
+        const float read = values[i];
+        net_fill_tensor(tensor, 0, i, 1, &values[i]);
+        if (is_reordered && values[i] != read)
+            return fail_config(error, file->session->net.layers[tensor->layer].section,
+                               tensor->role == TENSOR_WEIGHT ? "factor" : "shift",
+                               "has the constant %g for channel %zu, where %s has %g once its colours are reordered; "
+                               "write the constants in the order of `channel_order`",
+                               values[i], i, file->flags->weights, read);
+    }
+    return true;
+}
+
 static bool read_tensor(const WeightsFile *file, const NetTensor *tensor, const WeightsTensor *found, float *values,
                         Error *error) {
     if (file->flags->average
@@ -96,7 +114,7 @@ static bool read_tensor(const WeightsFile *file, const NetTensor *tensor, const 
         return false;
     if (file->swap.sources)
         channel_swap_apply(&file->swap, tensor, values);
-    return true;
+    return !tensor->constant || keep_constants(file, tensor, values, error);
 }
 
 bool weights_file_read(WeightsFile *file, Plan *plan, float *block, Error *error) {

@@ -93,11 +93,12 @@ bool weights_match_report(const WeightsMatch *match, Error *error) {
 }
 
 // The tensor that decides whether the layer counts as loaded, or NULL. A missing bias changes little, as do a batch
-// norm's gamma and beta, and the slopes of a section's activation.
+// norm's gamma and beta, and the slopes of a section's activation. Constants need no file.
 static const NetTensor *main_tensor(const Net *net, const Layer *layer) {
     const NetTensor *variance = layer_tensor(net, layer, TENSOR_RUNNING_VARIANCE);
     const bool counts = layer_is(layer, TRAIT_CONVOLUTION) || strcmp(layer->name, layer_section_name(layer)) == 0;
-    return variance || !counts ? variance : layer_tensor(net, layer, TENSOR_WEIGHT);
+    const NetTensor *weight = layer_tensor(net, layer, TENSOR_WEIGHT);
+    return variance || !counts || !weight || weight->constant ? variance : weight;
 }
 
 static bool is_loaded(const WeightsMatch *match, const Layer *layer) {

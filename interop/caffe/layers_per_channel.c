@@ -2,6 +2,8 @@
 #include "interop/caffe/parameters.h"
 #include "interop/caffe/translators.h"
 
+#include <math.h>
+
 void translate_batch_norm(Translation *t, LayerSite *site) {
     put(t, site->section, "type", "batch_norm");
     put(t, site->section, "affine", "none");
@@ -63,7 +65,7 @@ void translate_scale(Translation *t, LayerSite *site) {
     else
         put(t, site->section, "affine", "scale");
     const size_t count = put_sharing(t, site, take_shared(t, site));
-    put_real(t, site->section, site->fused ? "gamma_init" : "factor", take_constant_filler(t, site, 1), 1);
+    put_real(t, site->section, site->fused ? "gamma_init" : "factor", take_constant_filler(t, site, 1, -INFINITY), 1);
     put_weight_multipliers(t, site, 0);
     if (bias)
         put_bias(t, site, "bias_filler", 1, count);
@@ -84,6 +86,6 @@ void translate_bias(Translation *t, LayerSite *site) {
 void translate_prelu(Translation *t, LayerSite *site) {
     put(t, site->section, "type", "prelu");
     put_sharing(t, site, take_bool(t, site->settings, "channel_shared", false));
-    put_real(t, site->section, "slope", take_constant_filler(t, site, 0.25), 0.25);
+    put_real(t, site->section, "slope", take_constant_filler(t, site, 0.25, 0), 0.25);
     put_weight_multipliers(t, site, 0);
 }

@@ -159,14 +159,18 @@ void skip_bias(Translation *t, LayerSite *site) {
     take_multiplier(t, site, 1, true);
 }
 
-double take_constant_filler(Translation *t, LayerSite *site, double preset) {
+double take_constant_filler(Translation *t, LayerSite *site, double preset, double least) {
     const CaffeFiller filler = take_filler(t, site, "filler");
-    if (filler.kind != FILL_CONSTANT && t->trains)
-        refuse(t, filler.message,
-               "ctrain starts layer \"%s\" at a constant; use such a `filler`, or none. Trained weights apply all the "
-               "same",
-               site->name);
-    return filler.message && filler.kind == FILL_CONSTANT ? filler.value : preset;
+    if (!filler.message)
+        return preset;
+    if (filler.kind == FILL_CONSTANT && filler.value >= least)
+        return filler.value;
+    if (t->trains) {
+        put(t, site->section, "fresh", "false");
+        note(t, "[%s] has a `filler` that ctrain lacks, so it needs --weights; with `fresh = true` it starts at %g.",
+             site->section, preset);
+    }
+    return preset;
 }
 
 // Caffe leaves it to the user to remember the weights of a net that is written for fine-tuning.

@@ -5,8 +5,9 @@
 
 // All of that for a convolution or a dense layer, whose output's shape is set.
 void put_weights(Translation *t, LayerSite *site);
-// The value of the settings' `filler`, for a tensor that ctrain starts at a constant.
-double take_constant_filler(Translation *t, LayerSite *site, double preset);
+// The value of the settings' `filler`, for a tensor that ctrain starts at a constant of `least` or more. With another
+// filler, the section asks for weights.
+double take_constant_filler(Translation *t, LayerSite *site, double preset, double least);
 // For the layer's first blob. The multiplier of the decay is left out if it is `decay_preset`.
 void put_weight_multipliers(Translation *t, LayerSite *site, double decay_preset);
 // For a bias of `count` values, which is the layer's blob number `blob`. `count` is 0 if unknown.

@@ -125,6 +125,20 @@ test_paths_start_from_the_file_that_names_them() {
   fails_with 2 'base dir/train-images' train -c mine/net.ini -o lost
 }
 
+test_a_removal_keeps_the_changes_to_the_layers_that_stay() {
+  block_config
+  printf 'include = net.ini\n[stage.0.wide]\nlr_mult = 3\n' >tuned.ini
+  printf 'include = tuned.ini\nremove_from = fc1\n' >cut.ini
+  succeeds "$CTRAIN" expand -c cut.ini
+  assert_equal "$(value stdout stage.0.wide lr_mult) $(value stdout fc1 type)" '3 '
+  local removal
+  for removal in remove remove_from; do
+    printf 'include = tuned.ini\n%s = stage\n[f]\ntype = tanh\n' $removal >cut.ini
+    succeeds "$CTRAIN" expand -c cut.ini
+    assert_lacks stdout stage
+  done
+}
+
 test_slips_with_includes_are_refused() {
   block_config
   refused() {
@@ -144,6 +158,7 @@ test_slips_with_includes_are_refused() {
   refused 'include = net.ini\n[train]\nbatch_size = x' 'mine.ini:3:'
   refused 'include = net.ini\n[a.b]\ntype = relu\n[a]\ntype = block' 'would take the earlier [a.b]'
   refused 'include = net.ini\n[inverted.1]\ntype = inverted' 'cannot use itself'
+  refused 'include = net.ini\n[label]\ntype = inverted\nfilters = 3' 'mine.ini:2: [label] cannot name a layer'
   local i
   for i in {0..64}; do printf 'include = %s.ini\n' $((i + 1)) $((i + 1)) >"$i.ini"; done
   refused 'include = 0.ini' 'more than 64 files'

@@ -16,6 +16,16 @@ test_an_elu_in_place_does_not_take_the_alpha_of_an_lrn() {
   assert_near "$(loss_error elementwise train)" 0 1e-4
 }
 
+test_slopes_and_factors_with_other_fillers_train_from_weights_only() {
+  copy_cases
+  sed 's/value: 0.1/value: -0.1/; s/value: 0.8/type: "uniform"/; s/top: "gamma"/& scale_param { filler { type: "msra" } }/' \
+    per_channel.prototxt >solver
+  train_like_caffe solver per_channel
+  assert_near "$(loss_error per_channel train)" 0 1e-4
+  assert_equal "$(grep -c '^fresh = false' net.ini)" 3
+  fails_with 2 'needs trained values' "$CTRAIN" -c net.ini -o new
+}
+
 # import_layers TEXT: a deploy net with an input of 4x6x8, as net.ini.
 import_layers() {
   echo "input: \"data\" input_dim: [2, 4, 6, 8] $1" >deploy
@@ -62,7 +72,6 @@ test_layers_that_would_compute_something_else_are_refused() {
   refused 's/scale_param { axis: 0/& bias_term: true/' per_channel.prototxt bad:23: bias_term
   refused 's/num_axes: 0 bias/num_axes: 3 bias/' per_channel.prototxt bad:26: num_axes
   refused 's/propagate_down: true/propagate_down: false/' per_channel.prototxt bad:11: propagate_down
-  refused 's/value: 0.1/type: "gaussian"/' per_channel.prototxt bad:17: constant
   refused 's/\[0, 2, -1, 4\]/[3, 2, -1, 4]/' reshaping.prototxt bad:12: together
   refused 's/\[0, 2, -1, 4\]/[0, 2, -1, 5]/' reshaping.prototxt bad:12: together
   refused 's/\[0, 2, -1, 4\]/[0, 2, 2, -1, 4]/' reshaping.prototxt bad:12: 'over four axes'
@@ -86,4 +95,19 @@ test_the_order_of_colours_passes_through_scales_and_slopes() {
   sed -i 's/^type=pad$/type=slice/; s/^pad=1$/count=2/' net.ini
   succeeds "$CTRAIN" -c net.ini -o sliced --deterministic
   fails_with 2 '[edge] ties the net' "$CTRAIN" export -w sliced/last.safetensors -o sliced.caffemodel
+}
+
+test_constants_must_follow_the_order_of_colours() {
+  make_pictures
+  printf '%s\n' '[train]' batch_size=4 steps=2 learning_rate=0.05 \
+    '[data]' format=folder train=pictures/list test=pictures/list mean=120 scale=0.01 \
+    '[each]' type=scale learn=false factor=0.5,1,2 '[fc]' type=dense units=4 '[xent]' type=softmax_loss >net.ini
+  succeeds "$CTRAIN" -c net.ini -o run --deterministic
+  succeeds "$CTRAIN" export -w run/last.safetensors -o net.caffemodel
+  local test=("$CTRAIN" test -c net.ini -w net.caffemodel --json --deterministic)
+  fails_with 2 'in the order of `channel_order`' "${test[@]}" --set each.factor=2,1,0.5
+  succeeds "${test[@]}"
+  assert_near "$(jq .loss stdout)" "$(jq -s '.[-1].loss' run/metrics.jsonl)" 1e-5
+  succeeds "${test[@]}" --set each.factor=2,1,0.5 --set data.channel_order=bgr
+  assert_near "$(jq .loss stdout)" "$(jq -s '.[-1].loss' run/metrics.jsonl)" 1e-5
 }

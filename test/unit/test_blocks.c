@@ -98,6 +98,8 @@ static void expressions_have_their_values(void **state) {
         {"round(2.5), round(3.5), round(2.6)", "2, 4, 3"},
         {"min($a, 2), max($a, 2)", "2, 6"},
         {"each(3, $a, relu)", "6"},
+        {"each(1x7, 7x1 , 3), if($on, 3X3, 1)", "7x1, 3X3"},
+        {"0 < $a and $a < 2 or 1 > $a", "0"},
         {"0 * -$a", "0"},
         {"multiple(18, 8), multiple(30, 8), multiple(20, 8), multiple(2, 8), multiple(83, 8)", "24, 32, 24, 8, 80"},
         {"$a < 6, $a <= 6, $a > 6, $a >= 6, $a == 6.0, $a != 6", "0, 1, 0, 1, 1, 0"},
@@ -127,6 +129,7 @@ static void slips_in_expressions_are_named(void **state) {
         {"($a", "a ) is missing"},
         {"$a 2", "an operator"},
         {"$a = 6", "write =="},
+        {"0 < $a < 2", "do not chain"},
         {"$a && 1", "as words"},
         {"2 * a + $a", "write a $ before it"},
         {"a == $a", "lacks its $"},
@@ -259,6 +262,25 @@ static void a_shipped_net_can_be_cut_and_changed(void **state) {
     assert_refused("include=/base.ini", "only a file can include");
 }
 
+static void a_removal_takes_what_belongs_to_it(void **state) {
+    (void)state;
+    assert_expands("include=convnext-blocks|remove=unit|[unit]|type=block|[unit.f]|type=tanh|[a]|type=unit",
+                   "[a.f] type=tanh");
+    assert_refused("include=convnext|remove=stages.3", "write [stages.3] with `when = false`");
+    assert_refused("include=convnext|remove_from=stages.3", "only be made by a block");
+}
+
+static void before_names_another_layer_of_the_same_block_or_of_the_net(void **state) {
+    (void)state;
+    assert_expands("include=convnext-blocks|remove=downsample.1|[downsample.f]|type=tanh|before=downsample.0|"
+                   "[a]|type=downsample|filters=1",
+                   "[a.f] type=tanh [a.0] type=layer_norm epsilon=1e-6");
+    assert_refused("include=convnext|[f]|type=tanh|before=unit.norm", "net.ini:4: [unit.norm] is no other layer of the net");
+    assert_refused("include=convnext|[unit.f]|type=tanh|before=pool", "no other layer of the block unit");
+    assert_refused("include=convnext|[f]|type=tanh|before=f", "no other layer");
+    assert_refused("include=convnext|[f]|type=tanh|before=data", "no other layer");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(expressions_have_their_values),
@@ -272,6 +294,8 @@ int main(void) {
         cmocka_unit_test(errors_name_the_definition_and_the_use),
         cmocka_unit_test(circles_and_huge_expansions_are_refused),
         cmocka_unit_test(a_shipped_net_can_be_cut_and_changed),
+        cmocka_unit_test(a_removal_takes_what_belongs_to_it),
+        cmocka_unit_test(before_names_another_layer_of_the_same_block_or_of_the_net),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
