@@ -323,18 +323,10 @@ static bool parse_unary(Parser *parser, Value *value) {
 
 static double apply_operator(Operator operation, double a, double b) {
     const bool less = a < b;
-    const double results[OPERATOR_COUNT] = {[OR] = a != 0 || b != 0,
-                                            [AND] = a != 0 && b != 0,
-                                            [EQUAL] = a == b,
-                                            [UNEQUAL] = a != b,
-                                            [AT_MOST] = a <= b,
-                                            [AT_LEAST] = a >= b,
-                                            [LESS] = less,
-                                            [MORE] = a > b,
-                                            [PLUS] = a + b,
-                                            [MINUS] = a - b,
-                                            [TIMES] = a * b,
-                                            [OVER] = b != 0 ? a / b : NAN};
+    const double results[OPERATOR_COUNT] = {
+        [OR] = a != 0 || b != 0, [AND] = a != 0 && b != 0, [EQUAL] = a == b, [UNEQUAL] = a != b,
+        [AT_MOST] = a <= b,      [AT_LEAST] = a >= b,      [LESS] = less,    [MORE] = a > b,
+        [PLUS] = a + b,          [MINUS] = a - b,          [TIMES] = a * b,  [OVER] = b != 0 ? a / b : NAN};
     return results[operation];
 }
 

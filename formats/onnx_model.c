@@ -349,7 +349,8 @@ static void read_folded(Reader *reader, const Message value, Bytes *folded) {
     Message message = value;
     for (Field field; next_field(reader, &message, &field);)
         if (field.number == VALUE_METADATA && has_key(reader, field.content, "pkg.onnxscript.optimizer.folded_from")) {
-            const OnnxEntry entry = {find_text(reader, value, VALUE_NAME), find_text(reader, field.content, ENTRY_VALUE)};
+            const OnnxEntry entry = {find_text(reader, value, VALUE_NAME),
+                                     find_text(reader, field.content, ENTRY_VALUE)};
             APPEND(reader, folded, OnnxEntry, entry);
             return;
         }

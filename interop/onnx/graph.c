@@ -126,7 +126,9 @@ static const NodeUse *survey(Importer *importer) {
             lacking[count++] = &model->nodes[i];
     if (count) // an If or a Loop may read the input without naming it
         return refuse_lacking(importer, lacking, count);
-    return varies ? uses : importer_refuse(importer, "its output \"%.200s\" does not depend on its input", model->outputs[0].name);
+    return varies ? uses
+                  : importer_refuse(importer, "its output \"%.200s\" does not depend on its input",
+                                    model->outputs[0].name);
 }
 
 // The first node on the data's way that is not element-wise, which shows how the model reads its axes.
@@ -142,8 +144,15 @@ static const OnnxNode *first_spatial_node(const Importer *importer, const NodeUs
 }
 
 static bool has_channels_first(const OnnxNode *node) {
-    static const char *const operations[] = {"Conv", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "LRN",
-        "BatchNormalization", "InstanceNormalization", "GroupNormalization"};
+    static const char *const operations[] = {"Conv",
+                                             "MaxPool",
+                                             "AveragePool",
+                                             "GlobalMaxPool",
+                                             "GlobalAveragePool",
+                                             "LRN",
+                                             "BatchNormalization",
+                                             "InstanceNormalization",
+                                             "GroupNormalization"};
     for (size_t i = 0; i < LENGTH(operations); i++)
         if (is_operation(node, operations[i]))
             return true;
@@ -245,7 +254,8 @@ Draft *graph_read(Importer *importer) {
     const Slot *slot = slot_of(importer, model->outputs[0].name);
     const View *output = slot ? slot->value.view : NULL;
     if (!output || !importer->node)
-        return importer_refuse(importer, "its output \"%.200s\" is nothing that a layer computes", model->outputs[0].name);
+        return importer_refuse(importer, "its output \"%.200s\" is nothing that a layer computes",
+                               model->outputs[0].name);
     const Placement placement = placement_image(output->dims.rank);
     Draft *last = output->run_count <= 1 ? output->layer : view_place(importer, output, &placement);
     importer->node = NULL;

@@ -113,7 +113,9 @@ static bool align(Importer *importer, const View **view, const Constant **consta
         return false;
     dims.sizes[0] /= importer->batch;
     *constant = without_copies(importer, *constant);
-    *view = *constant && node_spares_batch(importer, (*constant)->dims.sizes[0] > 1) ? view_expand(importer, *view, dims) : NULL;
+    *view = *constant && node_spares_batch(importer, (*constant)->dims.sizes[0] > 1)
+                ? view_expand(importer, *view, dims)
+                : NULL;
     return *view;
 }
 
@@ -182,7 +184,8 @@ static void read_prelu(Importer *importer, int variant) {
     // Early exporters gave a slope for each channel without the axes that would make it broadcast.
     if (view && slope && slope->dims.rank == 1 && view->dims.rank > 2 && slope->dims.sizes[0] == view->dims.sizes[1] &&
         (importer->model->operator_set < 7 || slope->dims.sizes[0] != view->dims.sizes[view->dims.rank - 1]))
-        slope = constant_reshape(importer, slope, (Dims){view->dims.rank - 1, {slope->dims.sizes[0], 1, 1, 1, 1, 1, 1}});
+        slope =
+            constant_reshape(importer, slope, (Dims){view->dims.rank - 1, {slope->dims.sizes[0], 1, 1, 1, 1, 1, 1}});
     if (align(importer, &view, &slope))
         node_give_view(importer, view_weigh(importer, view, DRAFT_PRELU, DRAFT_WEIGHT, slope, !slope->literal));
 }

@@ -46,12 +46,13 @@ static const View *view_with_channels(Importer *importer) {
     return !view || view->dims.rank >= 2 ? view : importer_refuse(importer, "its input has no channels");
 }
 
-// Weight standardisation is spelt as a batch norm of the weights, with a channel for each filter.
-static const Constant *standardised(Importer *importer, const Constant *weights) {
+// Weight standardisation is spelt as a norm of the weights, with a channel for each filter. `measures` says that the
+// norm takes their own statistics.
+static const Constant *standardised(Importer *importer, const Constant *weights, bool measures) {
     const Constant *gain = parameter_of_norm(importer, node_constant(importer, 1), 1);
     const Dims dims = weights->dims;
-    if (!node_integer(importer, "training_mode", 0) || dims.rank != 3 || dims.sizes[0] != 1 ||
-        (gain && constant_count(gain) != dims.sizes[1]) || !constant_is_all(importer, node_constant(importer, 2), 0))
+    if (!measures || dims.rank != 3 || dims.sizes[0] != 1 || (gain && constant_count(gain) != dims.sizes[1]) ||
+        !constant_is_all(importer, node_constant(importer, 2), 0))
         return importer_refuse(importer,
                                "normalises a constant, which ctrain does only to standardise a convolution's weights");
     Constant *result = constant_copy(importer, weights);
@@ -68,7 +69,8 @@ static void read_batch_norm(Importer *importer, int variant) {
     const Constant *weights = node_input(importer, 0).constant;
     const View *view = weights ? NULL : view_with_channels(importer);
     if (!view) {
-        node_give_constant(importer, weights ? standardised(importer, weights) : NULL);
+        const bool measures = node_integer(importer, "training_mode", 0);
+        node_give_constant(importer, weights ? standardised(importer, weights, measures) : NULL);
         return;
     }
     const Placement placement = placement_channels(view, 1U << 1);
@@ -95,9 +97,12 @@ static const View *placed(Importer *importer, const View *view, Placement placem
 // A group norm is spelt as an instance norm of a view whose second axis counts the groups.
 static void read_instance_norm(Importer *importer, int variant) {
     (void)variant;
-    const View *view = view_with_channels(importer);
-    if (!view)
+    const Constant *weights = node_input(importer, 0).constant;
+    const View *view = weights ? NULL : view_with_channels(importer);
+    if (!view) {
+        node_give_constant(importer, weights ? standardised(importer, weights, true) : NULL);
         return;
+    }
     const size_t groups = view->dims.sizes[0] * view->dims.sizes[1];
     if (view->run_count > 1 || view->layer->shape.c % groups)
         view = placed(importer, view, placement_image(view->dims.rank));

@@ -23,8 +23,8 @@ static void read_constant(Importer *importer, int variant) {
     const bool integer = strncmp(value->name, "value_int", strlen("value_int")) == 0;
     const bool list = strcmp(value->name, "value_ints") == 0 || strcmp(value->name, "value_floats") == 0;
     if (value->tensor)
-        node_give_constant(importer, constant_stored(importer, value->tensor, node->outputs[0],
-                                                     !importer->weights_in_nodes));
+        node_give_constant(importer,
+                           constant_stored(importer, value->tensor, node->outputs[0], !importer->weights_in_nodes));
     else if (list || value->count == 1)
         node_give_constant(importer,
                            constant_of_numbers(importer, (Dims){list, {value->count}}, value->numbers, integer));

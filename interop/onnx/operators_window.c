@@ -48,7 +48,8 @@ static void take_padding(Importer *importer, Window *window) {
         pad_same(window->input->shape.w, span.w, window->stride.w, upper, &pad[SIDE_LEFT], &pad[SIDE_RIGHT]);
         window->sized = window->stride.h * window->stride.w > 1;
     } else if (!listed && strcmp(rule, "VALID") != 0)
-        importer_refuse(importer, "its `auto_pad` is \"%.40s\", which ONNX does not have; export the model again", rule);
+        importer_refuse(importer, "its `auto_pad` is \"%.40s\", which ONNX does not have; export the model again",
+                        rule);
     else if (listed && take_sizes(importer, "pads", 2 * (window->rank - 2), 0, stated))
         memcpy(pad, window->rank == 4 ? stated : (size_t[SIDE_COUNT]){0, stated[0], 0, stated[1]}, sizeof stated);
 }

@@ -69,7 +69,8 @@ static void trace_sources(Importer *importer, Constant *constant, const char *li
     for (const char *end; name && (end = strchr(++name, '\'')); name = strchr(end + 1, '\'')) {
         const size_t length = (size_t)(end - name);
         const Origin *origin = origin_of(importer, name, length);
-        if (origin && (origin->role == ROLE_UNSTATED ? memchr(name, '.', length) != NULL : origin->role == ROLE_PARAMETER) &&
+        if (origin &&
+            (origin->role == ROLE_UNSTATED ? memchr(name, '.', length) != NULL : origin->role == ROLE_PARAMETER) &&
             parameters++ == 0)
             constant->name = importer_print(importer, "%.*s", (int)length, name);
     }
@@ -95,9 +96,8 @@ bool parameter_is_named(const Importer *importer, const Constant *constant) {
     const char *last = strrchr(constant->name, '.');
     const bool plausible = last ? isalpha((unsigned char)last[1])
                                 : *importer->node->name == '/' && isalpha((unsigned char)*constant->name);
-    return !constant->literal &&
-           (constant->declared ||
-            (plausible && names_follow_modules(importer->model) && !name_is_made_up(constant->name)));
+    return !constant->literal && (constant->declared || (plausible && names_follow_modules(importer->model) &&
+                                                         !name_is_made_up(constant->name)));
 }
 
 bool parameter_is_learnt(const Importer *importer, const Constant *constant, const Draft *layer) {

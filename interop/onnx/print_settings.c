@@ -49,7 +49,8 @@ static void note_norms(const Importer *importer, const Sections *sections, FILE 
         note(out, NOTE_WARNING,
              "The exporter folded %zu batch norm%s into the convolutions. The net gives the same outputs, but "
              "fine-tunes worse. To keep them, give torch.onnx.export either optimize=False, or dynamo=False and "
-             "do_constant_folding=False.", folded, folded > 1 ? "s" : "");
+             "do_constant_folding=False.",
+             folded, folded > 1 ? "s" : "");
     else if (!norms && biased >= DEEP_NET && strcmp(importer->model->producer, "ctrain") != 0)
         note(out, NOTE_INFO,
              "The net has no norms. If the model had batch norms, its exporter folded them into the "

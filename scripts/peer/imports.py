@@ -72,7 +72,7 @@ def runtime_outputs(model: Path, images: Floats) -> Floats:
     port = session.get_inputs()[0]
     if len(port.shape) == 4 and port.shape[3] == images.shape[1] != port.shape[1]:
         images = images.transpose(0, 2, 3, 1)
-    batch = port.shape[0] if isinstance(port.shape[0], int) and port.shape[0] > 0 else 2
+    batch = port.shape[0] if isinstance(port.shape[0], int) and port.shape[0] > 0 else 1
     sides = images.shape[1:] if len(port.shape) == 4 else port.shape[1:]
     kind = np.float16 if "float16" in port.type else np.float32
     batches = [np.stack([image.reshape(sides)] * batch).astype(kind) for image in images]

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 SHAPE = (3, 12, 12)
 RATE = 0.05  # of the one step that test/cli/import.sh takes
+READ_METADATA = ("name_scopes", "graph_signature", "folded_from")  # other entries quote source files
 
 
 class Squeeze(nn.Module):
@@ -73,6 +74,20 @@ class Standardised(nn.Conv2d):
         return F.conv2d(x, weight.reshape_as(self.weight), self.bias)
 
 
+class Buffered(nn.Module):
+    """Only an exporter's notes tell its parameters from its buffers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(3, 6, 3), nn.Linear(6, 4)
+        self.shift, self.offset, self.gain = (nn.Parameter(torch.ones(count)) for count in (3, 6, 1))
+        self.blur, self.mask = nn.Buffer(torch.rand(6, 1, 3, 3) / 4), nn.Buffer(torch.rand(6, 1, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.conv2d(self.conv(x + self.shift.view(1, 3, 1, 1)), self.blur, self.offset, groups=6) * self.mask
+        return self.head((x.tanh() * self.gain).mean((2, 3)))
+
+
 def seeded(model: nn.Module) -> nn.Module:
     """No two tensors are equal."""
     with torch.no_grad():
@@ -86,13 +101,14 @@ def export(model: nn.Module, path: Path, batch: int = 2, second_file: bool = Fal
     images = torch.zeros(batch, *SHAPE, dtype=next(model.parameters()).dtype)
     torch.onnx.export(model, (images,), path, input_names=["x"], external_data=False, verbose=False, **options)
     saved = onnx.load(path)
-    for node in saved.graph.node:  # the other entries quote source files
-        kept = [entry for entry in node.metadata_props if entry.key == "pkg.torch.onnx.name_scopes"]
-        del node.metadata_props[:]
-        node.metadata_props.extend(kept)
-    del saved.graph.metadata_props[:], saved.graph.value_info[:]
-    for part in [*saved.graph.input, *saved.graph.output, *saved.graph.initializer]:
+    graph = saved.graph
+    for part in [graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer]:
+        kept = [entry for entry in part.metadata_props if entry.key.endswith(READ_METADATA)]
         del part.metadata_props[:]
+        part.metadata_props.extend(kept)
+    noted = [value for value in graph.value_info if value.metadata_props]
+    del graph.value_info[:]
+    graph.value_info.extend(noted)
     path.with_suffix(".data").unlink(missing_ok=True)
     onnx.save(saved, path, save_as_external_data=second_file, location=f"{path.stem}.data", size_threshold=100)
 
@@ -119,7 +135,11 @@ def write_exports(folder: Path, images: NDArray[np.float32]) -> None:
     export(modern, folder / "unoptimised.onnx", dynamo=True, optimize=False)
     export(copy.deepcopy(modern).half(), folder / "half.onnx", opset_version=17, **whole)
     export(standardised, folder / "standardised.onnx", **whole)
+    buffered = seeded(Buffered())
+    export(buffered, folder / "buffers.onnx", dynamo=True)
+    export(buffered, folder / "buffers-unoptimised.onnx", dynamo=True, optimize=False)
     steps = dict.fromkeys(["script", "opset-11", "unoptimised"], modern) | {"standardised": standardised}
+    steps |= dict.fromkeys(["buffers", "buffers-unoptimised"], buffered)
     (folder / "trained.txt").write_text("".join(f"{name} {after_a_step(one, images)}\n" for name, one in steps.items()))
     names = sorted(name for name in modern.state_dict() if not name.endswith("num_batches_tracked"))
     (folder / "names.txt").write_text("".join(f"{name}\n" for name in names))
@@ -189,6 +209,16 @@ def write_habits(folder: Path) -> None:
     save(folder / "names.onnx", nodes, [weights("first", 3, 3, 1, 1), weights("bias", 3)])
 
 
+def write_rare_forms(folder: Path) -> None:
+    """A first pool that could pass for channels-last, rare attributes, and a free batch that a Reshape takes for 1."""
+    nodes = [node("MaxPool", "x", "a", kernel_shape=[2, 2]), node("Conv", "a|k", "b", auto_pad="VALID")]
+    nodes += [node("Mod", "signed|divisor", "rest", fmod=1), node("Add", "b|rest", "c")]
+    nodes += [node("Cast", "signed", "flags", to=TensorProto.BOOL), node("Cast", "flags", "mask", to=TensorProto.FLOAT)]
+    nodes += [node("Mul", "c|mask", "d"), node("Reshape", "d|flat", "y")]
+    tensors = [weights("k", 3, 6, 2, 2), listed("signed", [[[-7.5]], [[0]], [[0.5]]]), listed("divisor", 2)]
+    save(folder / "rare.onnx", nodes, [*tensors, listed("flat", [1, -1], TensorProto.INT64)], ("n", 6, 4, 3))
+
+
 def write_faulty(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     conv, kernel = node("Conv", "x|k", "a"), weights("k", 4, 3, 3, 3)
@@ -202,6 +232,13 @@ def write_faulty(folder: Path) -> None:
     save(folder / "nan.onnx", [conv], [listed("k", np.full((4, 3, 1, 1), np.nan))])
     sizes = listed("sizes", [20000000, 3, 3, 3], TensorProto.INT64)
     save(folder / "bomb.onnx", [node("ConstantOfShape", "sizes", "z"), node("Add", "z|z", "k"), conv], [sizes])
+    save(folder / "one-term.onnx", [node("Add", "x", "y")])
+    save(folder / "no-window.onnx", [node("MaxPool", "x", "y")])
+    save(folder / "padding.onnx", [node("Conv", "x|k", "y", auto_pad="SAME")], [kernel])
+    save(folder / "attributes.onnx", [node("Relu", "x", "y", **{f"a{i}": i for i in range(300)})])
+    branch = helper.make_graph([node("Relu", "x", "z")], "branch", [], [onnx.ValueInfoProto(name="z")])
+    choice = node("If", "flag", "y", then_branch=branch, else_branch=branch)
+    save(folder / "branch.onnx", [choice], [listed("flag", True, TensorProto.BOOL)])
     hollow = weights("k", 4, 3, 3, 3)
     hollow.dims[0] = 20000000
     save(folder / "hollow.onnx", [conv], [hollow])
@@ -214,4 +251,5 @@ def write_faulty(folder: Path) -> None:
 def write_samples(folder: Path, images: NDArray[np.float32]) -> None:
     write_exports(folder, images)
     write_habits(folder)
+    write_rare_forms(folder)
     write_faulty(folder / "faulty")

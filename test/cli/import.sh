@@ -62,7 +62,7 @@ test_each_of_pytorchs_exports_gives_onnx_runtimes_outputs_from_the_same_layers()
 
 test_an_imported_net_takes_pytorchs_step() {
   local name
-  for name in script opset-11 unoptimised standardised; do
+  for name in script opset-11 unoptimised standardised buffers buffers-unoptimised; do
     import_fed "$MODELS/$name.onnx"
     succeeds "$CTRAIN" -c fed.ini -w net.safetensors -o $name --device cpu --deterministic
     assert_close "$(outputs_of fed.ini $name/last.safetensors)" "$(recorded trained $name)" 1e-4
@@ -87,6 +87,20 @@ test_an_imported_net_resumes_exports_and_imports_again() {
   assert_close "$(outputs_of fed.ini net.safetensors)" "$trained" 1e-4
 }
 
+test_standardised_weights_survive_an_export() {
+  local outputs layers
+  import_fed "$MODELS/standardised.onnx"
+  outputs=$(outputs_of fed.ini net.safetensors)
+  layers=$(grep -e ^standardize -e ^gain_factor net.ini)
+  succeeds "$CTRAIN" export -c fed.ini -w net.safetensors -o again.onnx
+  fails_with 2 "0.weight has no place" "$CTRAIN" export -c fed.ini -w net.safetensors -o net.caffemodel
+  import_fed again.onnx --force
+  assert_equal "$(grep -e ^standardize -e ^gain_factor net.ini)" "$layers"
+  sed -i '/^mean = 128/d; /^std = 64/d' fed.ini
+  assert_close "$(outputs_of fed.ini net.safetensors)" "$outputs" 1e-4
+  fails_with 2 'a filter has one weight' "$CTRAIN" check -c fed.ini --set data.shape=1x12x12 --set 0.kernel=1
+}
+
 test_the_config_trains_on_a_folder_as_it_is() {
   local class
   for class in 0 1 2 3; do
@@ -107,6 +121,8 @@ test_other_exporters_habits_are_understood() {
   assert_equal "$(types_of)" 'conv hard_swish scale hard_sigmoid max_pool dense softmax_loss accuracy '
   assert_equal "$(tensor_names net.safetensors | xargs)" 'conv1.bias conv1.weight fc_0.bias fc_0.weight'
   assert_lacks net.ini lr_mult
+  assert_runtime_outputs rare
+  assert_contains net.ini 'shape = 6x4x3'
 }
 
 test_random_graphs_give_onnx_runtimes_outputs() {
@@ -155,6 +171,7 @@ test_all_lacking_operators_are_named_in_one_message() {
   refused "$MODELS/faulty/lacking.onnx" 'Sin at "first", "second"; Floor at "third"; org.other.Relu at "fourth"'
   assert_lacks stderr Cos
   refused "$MODELS/faulty/erf.onnx" 'lacks this operator: Erf at "alone"'
+  refused "$MODELS/faulty/branch.onnx" 'lacks this operator: If' 'for one size of input'
 }
 
 test_faulty_models_are_refused_with_the_cause() {
@@ -162,6 +179,10 @@ test_faulty_models_are_refused_with_the_cause() {
   refused "$MODELS/faulty/circle.onnx" 'reads "y", which nothing before it gives'
   refused "$MODELS/faulty/mixing.onnx" 'Transpose at node "swap": mixes the samples'
   refused "$MODELS/faulty/nan.onnx" '"k" holds an infinity or a NaN'
+  refused "$MODELS/faulty/one-term.onnx" 'Add at' input
+  refused "$MODELS/faulty/no-window.onnx" 'lacks its `kernel_shape`'
+  refused "$MODELS/faulty/padding.onnx" '`auto_pad` is "SAME"'
+  refused "$MODELS/faulty/attributes.onnx" 'over 256 attributes'
   refused "$MODELS/faulty/bomb.onnx" 'far more values than its file holds'
   refused "$MODELS/faulty/hollow.onnx" 'does not hold the values of its shape [20000000, 3, 3, 3]'
 }

@@ -275,7 +275,8 @@ static void before_names_another_layer_of_the_same_block_or_of_the_net(void **st
     assert_expands("include=convnext-blocks|remove=downsample.1|[downsample.f]|type=tanh|before=downsample.0|"
                    "[a]|type=downsample|filters=1",
                    "[a.f] type=tanh [a.0] type=layer_norm epsilon=1e-6");
-    assert_refused("include=convnext|[f]|type=tanh|before=unit.norm", "net.ini:4: [unit.norm] is no other layer of the net");
+    assert_refused("include=convnext|[f]|type=tanh|before=unit.norm",
+                   "net.ini:4: [unit.norm] is no other layer of the net");
     assert_refused("include=convnext|[unit.f]|type=tanh|before=pool", "no other layer of the block unit");
     assert_refused("include=convnext|[f]|type=tanh|before=f", "no other layer");
     assert_refused("include=convnext|[f]|type=tanh|before=data", "no other layer");
