@@ -6,14 +6,34 @@
 #include "interop/onnx/constant.h"
 
 // X(KIND, type in the config)
-#define DRAFT_KINDS(X)                                                                                              \
-    X(DATA, "data")                                                                                                 \
-    X(CONV, "conv") X(DENSE, "dense") X(BATCH_NORM, "batch_norm") X(GROUP_NORM, "group_norm")                       \
-        X(INSTANCE_NORM, "instance_norm") X(LAYER_NORM, "layer_norm") X(LRN, "lrn") X(MAX_POOL, "max_pool")         \
-            X(AVG_POOL, "avg_pool") X(CHANNEL_MEAN, "conv") X(ACTIVATION, NULL) X(FUNCTION, NULL) X(POWER, "power") \
-                X(SCALE, "scale") X(PRELU, "prelu") X(ADD, "add") X(MUL, "mul") X(MAX, "max") X(CONCAT, "concat")   \
-                    X(SLICE, "slice") X(SHUFFLE, "channel_shuffle") X(RESHAPE, "reshape") X(PAD, "pad")             \
-                        X(CROP, "crop") X(SOFTMAX, "softmax") X(DROPOUT, "dropout")
+#define DRAFT_KINDS(X)                \
+    X(DATA, "data")                   \
+    X(CONV, "conv")                   \
+    X(DENSE, "dense")                 \
+    X(BATCH_NORM, "batch_norm")       \
+    X(GROUP_NORM, "group_norm")       \
+    X(INSTANCE_NORM, "instance_norm") \
+    X(LAYER_NORM, "layer_norm")       \
+    X(LRN, "lrn")                     \
+    X(MAX_POOL, "max_pool")           \
+    X(AVG_POOL, "avg_pool")           \
+    X(CHANNEL_MEAN, "conv")           \
+    X(ACTIVATION, NULL)               \
+    X(FUNCTION, NULL)                 \
+    X(POWER, "power")                 \
+    X(SCALE, "scale")                 \
+    X(PRELU, "prelu")                 \
+    X(ADD, "add")                     \
+    X(MUL, "mul")                     \
+    X(MAX, "max")                     \
+    X(CONCAT, "concat")               \
+    X(SLICE, "slice")                 \
+    X(SHUFFLE, "channel_shuffle")     \
+    X(RESHAPE, "reshape")             \
+    X(PAD, "pad")                     \
+    X(CROP, "crop")                   \
+    X(SOFTMAX, "softmax")             \
+    X(DROPOUT, "dropout")
 
 #define DRAFT_KIND(KIND, type) DRAFT_##KIND,
 typedef enum { DRAFT_KINDS(DRAFT_KIND) } DraftKind;

@@ -33,11 +33,12 @@ TOLERANCE = 1e-4  # of the largest output
 SAMPLES = 3
 RECORDED_SEEDS = range(30)
 # The tests feed the same, in test/cli/import.sh.
-SETTINGS = "[train]\nbatch_size = 3\n[data]\nformat = idx\nshape = {}\nmean = 128\nstd = 64\ntest = x-images\ntest_labels = x-labels\n"
+SETTINGS = "[train]\nbatch_size = 3\n[data]\nformat = idx\nshape = {}\nmean = 128\nstd = 64\n"
+SETTINGS += "test = x-images\ntest_labels = x-labels\n"
 
 
 def run(folder: Path, program: str, *arguments: object) -> str:
-    command = [BUILD / program, *map(str, arguments)]
+    command = [str(BUILD / program), *map(str, arguments)]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 

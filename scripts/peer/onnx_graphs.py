@@ -40,7 +40,7 @@ class Graph:
     def node(self, operation: str, inputs: Sequence[Value | str], shape: Sequence[int], **attributes: object) -> Value:
         value = Value(f"v{len(self.nodes)}", tuple(shape))
         names = [one.name if isinstance(one, Value) else one for one in inputs]
-        self.nodes.append(helper.make_node(operation, names, [value.name], **attributes))  # type: ignore[arg-type]
+        self.nodes.append(helper.make_node(operation, names, [value.name], **attributes))
         return value
 
     def axis(self, x: Value) -> int:
@@ -117,7 +117,7 @@ def pad(g: Graph, x: Value) -> Value:
     most = [min(size - 1, 2) if mode == "reflect" else 2 for size in x.shape]
     before, after = ([g.random.randint(0, limit) * (g.random.random() < 0.5) for limit in most] for _ in range(2))
     arguments = [g.integers([0, *before, 0, *after]), g.constant(g.random.choice([0, 0, 0.5]))]
-    return g.node("Pad", [x, *arguments], [sum(sizes) for sizes in zip(x.shape, before, after)], mode=mode)
+    return g.node("Pad", [x, *arguments], [sum(sizes) for sizes in zip(x.shape, before, after, strict=True)], mode=mode)
 
 
 def function(g: Graph, x: Value) -> Value:
@@ -156,10 +156,10 @@ def combine(g: Graph, x: Value) -> Value:
     other = reduction(g, other, True) if g.random.random() < 0.6 else other
     x = reduction(g, x, True) if g.random.random() < 0.15 else x
     if g.random.random() < 0.2:
-        wide = [max(sizes) for sizes in zip(x.shape, other.shape)]
+        wide = [max(sizes) for sizes in zip(x.shape, other.shape, strict=True)]
         other = g.node("Expand", [other, g.integers([1, *wide])], wide)
     pair = [x, positive(g, other)] if operation == "Div" else g.random.sample([x, other], 2)
-    return g.node(operation, pair, [max(sizes) for sizes in zip(x.shape, other.shape)])
+    return g.node(operation, pair, [max(sizes) for sizes in zip(x.shape, other.shape, strict=True)])
 
 
 def weigh(g: Graph, x: Value) -> Value:
@@ -177,10 +177,14 @@ def window(g: Graph, x: Value) -> Value:
     pads = [g.random.randrange(size) for size in kernel * 2]
     spare = [side + pads[i] + pads[len(sides) + i] - kernel[i] for i, side in enumerate(sides)]
     attributes: dict[str, object] = {"kernel_shape": kernel, "strides": strides, "pads": pads}
-    if g.random.random() < 0.25 and all(size >= stride for size, stride in zip(kernel, strides)):
-        attributes = {"kernel_shape": kernel, "strides": strides, "auto_pad": g.random.choice(["SAME_UPPER", "SAME_LOWER"])}
+    if g.random.random() < 0.25 and all(size >= stride for size, stride in zip(kernel, strides, strict=True)):
+        attributes = {
+            "kernel_shape": kernel,
+            "strides": strides,
+            "auto_pad": g.random.choice(["SAME_UPPER", "SAME_LOWER"]),
+        }
         spare = [side - 1 for side in sides]
-    out = [room // stride + 1 for room, stride in zip(spare, strides)]
+    out = [room // stride + 1 for room, stride in zip(spare, strides, strict=True)]
     if operation == "AveragePool":
         attributes["count_include_pad"] = g.random.randrange(2)
     if operation != "Conv":
@@ -196,7 +200,9 @@ def dense(g: Graph, x: Value) -> Value:
     if len(x.shape) > 1 or g.random.random() < 0.5:
         return g.node("MatMul", [x, g.weights(inputs, units, fan=inputs)], [*x.shape[:-1], units])
     tensors = [g.weights(units, inputs, fan=inputs), g.weights(units)]
-    return g.node("Gemm", [x, *tensors], [units], transB=1, alpha=g.random.choice([1.0, 0.5]), beta=g.random.choice([1.0, 2.0]))
+    return g.node(
+        "Gemm", [x, *tensors], [units], transB=1, alpha=g.random.choice([1.0, 0.5]), beta=g.random.choice([1.0, 2.0])
+    )
 
 
 def norm(g: Graph, x: Value) -> Value:

@@ -170,7 +170,9 @@ def save(
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in inputs]
     output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "sample", ports, [output], tensors)
-    path.write_bytes(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", opset)]).SerializeToString())
+    path.write_bytes(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", opset)]).SerializeToString()
+    )
 
 
 def write_habits(folder: Path) -> None:
@@ -187,7 +189,9 @@ def write_habits(folder: Path) -> None:
         node("Softmax", "h", "y"),
     ]
     tensors = [listed("half", 0.5), weights("k", 4, 3, 3, 3), weights("shift", 4), weights("m", 36, 4)]
-    save(folder / "channels-last.onnx", nodes, [*tensors, listed("flat", [-1, 36], TensorProto.INT64)], ("n", 12, 12, 3))
+    save(
+        folder / "channels-last.onnx", nodes, [*tensors, listed("flat", [-1, 36], TensorProto.INT64)], ("n", 12, 12, 3)
+    )
 
     values = {"conv1_weights": (4, 3, 3, 3), "conv1_offset": (1, 4, 1, 1), "fc_0.w_0": (4, 4), "fc_0.b_0": (4,)}
     constants = {name: numpy_helper.to_array(weights(name, *shape)) for name, shape in values.items()}
@@ -243,7 +247,9 @@ def write_faulty(folder: Path) -> None:
     hollow.dims[0] = 20000000
     save(folder / "hollow.onnx", [conv], [hollow])
     for name, location in ("above", "../secret"), ("absolute", "/proc/self/exe"):
-        outside = TensorProto(name="k", dims=[4, 3, 1, 1], data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL)
+        outside = TensorProto(
+            name="k", dims=[4, 3, 1, 1], data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL
+        )
         outside.external_data.add(key="location", value=location)
         save(folder / f"{name}.onnx", [conv], [outside])
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016
 # `ctrain import` of ONNX models. scripts/peer/imports.py recorded the fixtures with ONNX Runtime and PyTorch.
 
 MODELS=$ROOT/test/fixtures/import
@@ -98,7 +98,7 @@ test_standardised_weights_survive_an_export() {
   assert_equal "$(grep -e ^standardize -e ^gain_factor net.ini)" "$layers"
   sed -i '/^mean = 128/d; /^std = 64/d' fed.ini
   assert_close "$(outputs_of fed.ini net.safetensors)" "$outputs" 1e-4
-  fails_with 2 'a filter has one weight' "$CTRAIN" check -c fed.ini --set data.shape=1x12x12 --set 0.kernel=1
+  fails_with 2 'a filter has one weight' "$CTRAIN" check -c fed.ini --set 0.groups=3 --set 0.kernel=1
 }
 
 test_the_config_trains_on_a_folder_as_it_is() {

@@ -31,7 +31,8 @@ static void check_results(const char *text, FILE *stream) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *bytes = NULL;
     size_t length = 0;
-    const ImportJob job = {"/nonexistent/net.onnx", fmemopen((void *)data, size, "rb"), .weights = open_memstream(&bytes, &length)};
+    const ImportJob job = {"/nonexistent/net.onnx", fmemopen((void *)data, size, "rb"),
+                           .weights = open_memstream(&bytes, &length)};
     require(job.model && job.weights);
     log_set_quiet(true);
     Error error;
