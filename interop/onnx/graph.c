@@ -84,9 +84,11 @@ static bool mark_needed(Importer *importer, const OnnxNode *node, bool varies) {
         const Slot *slot = *node->outputs[i] ? slot_of(importer, node->outputs[i]) : NULL;
         needed |= slot && slot->needed;
     }
-    // A batch norm of weights measures them itself, so the statistics that it is handed need not be computed.
+    // In training mode a batch norm measures its input itself, so the statistics that it is handed are not needed.
+    const OnnxAttribute *mode =
+        !varies && is_operation(node, "BatchNormalization") ? onnx_attribute(node, "training_mode") : NULL;
     const size_t count =
-        !varies && is_operation(node, "BatchNormalization") ? min_size(node->input_count, 3) : node->input_count;
+        mode && mode->count && mode->numbers[0] != 0 ? min_size(node->input_count, 3) : node->input_count;
     for (size_t i = 0; needed && i < count; i++) {
         Slot *slot = slot_of(importer, node->inputs[i]);
         if (slot)

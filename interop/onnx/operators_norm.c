@@ -64,12 +64,36 @@ static const Constant *standardised(Importer *importer, const Constant *weights,
     return result;
 }
 
+// PyTorch's newer exporter computes the statistics of weights [1, filters, size] before the norm, or stores them.
+static bool is_given_own_statistics(Importer *importer, const Constant *weights) {
+    const Constant *means = constant_load(importer, node_constant(importer, 3));
+    const Constant *variances = constant_load(importer, node_constant(importer, 4));
+    const size_t filters = weights->dims.sizes[1], size = weights->dims.sizes[2];
+    if (!means || !variances || weights->dims.rank != 3 || constant_count(weights) == 0 ||
+        constant_count(means) != filters || constant_count(variances) != filters || !constant_load(importer, weights) ||
+        !importer_spend(importer, 2 * constant_count(weights)))
+        return false;
+    const double tolerance = importer->has_half_precision ? 1e-2 : 1e-4, epsilon = epsilon_of(importer);
+    for (size_t filter = 0; filter < filters; filter++) {
+        double mean = 0, variance = 0;
+        for (size_t i = 0; i < size; i++)
+            mean += constant_at(weights, filter * size + i) / (double)size;
+        for (size_t i = 0; i < size; i++)
+            variance += pow(constant_at(weights, filter * size + i) - mean, 2) / (double)size;
+        if (!(fabs(constant_at(means, filter) - mean) <= tolerance * sqrt(variance + epsilon) &&
+              fabs(constant_at(variances, filter) - variance) <= tolerance * (variance + epsilon)))
+            return false;
+    }
+    return true;
+}
+
 static void read_batch_norm(Importer *importer, int variant) {
     (void)variant;
     const Constant *weights = node_input(importer, 0).constant;
     const View *view = weights ? NULL : view_with_channels(importer);
     if (!view) {
-        const bool measures = node_integer(importer, "training_mode", 0);
+        const bool measures =
+            weights && (node_integer(importer, "training_mode", 0) || is_given_own_statistics(importer, weights));
         node_give_constant(importer, weights ? standardised(importer, weights, measures) : NULL);
         return;
     }

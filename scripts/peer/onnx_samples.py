@@ -135,10 +135,12 @@ def write_exports(folder: Path, images: NDArray[np.float32]) -> None:
     export(modern, folder / "unoptimised.onnx", dynamo=True, optimize=False)
     export(copy.deepcopy(modern).half(), folder / "half.onnx", opset_version=17, **whole)
     export(standardised, folder / "standardised.onnx", **whole)
+    export(standardised, folder / "standardised-dynamo.onnx", dynamo=True, optimize=False)
     buffered = seeded(Buffered())
     export(buffered, folder / "buffers.onnx", dynamo=True)
     export(buffered, folder / "buffers-unoptimised.onnx", dynamo=True, optimize=False)
-    steps = dict.fromkeys(["script", "opset-11", "unoptimised"], modern) | {"standardised": standardised}
+    steps = dict.fromkeys(["script", "opset-11", "unoptimised"], modern)
+    steps |= dict.fromkeys(["standardised", "standardised-dynamo"], standardised)
     steps |= dict.fromkeys(["buffers", "buffers-unoptimised"], buffered)
     (folder / "trained.txt").write_text("".join(f"{name} {after_a_step(one, images)}\n" for name, one in steps.items()))
     names = sorted(name for name in modern.state_dict() if not name.endswith("num_batches_tracked"))
@@ -236,6 +238,9 @@ def write_faulty(folder: Path) -> None:
     save(folder / "nan.onnx", [conv], [listed("k", np.full((4, 3, 1, 1), np.nan))])
     sizes = listed("sizes", [20000000, 3, 3, 3], TensorProto.INT64)
     save(folder / "bomb.onnx", [node("ConstantOfShape", "sizes", "z"), node("Add", "z|z", "k"), conv], [sizes])
+    norm = [node("BatchNormalization", "w|ones|zeros|zeros|ones", "n"), node("Reshape", "n|sizes", "k"), conv]
+    tensors = [weights("w", 1, 4, 27), listed("ones", [1] * 4), listed("zeros", [0] * 4)]
+    save(folder / "other-statistics.onnx", norm, [*tensors, listed("sizes", [4, 3, 3, 3], TensorProto.INT64)])
     save(folder / "one-term.onnx", [node("Add", "x", "y")])
     save(folder / "no-window.onnx", [node("MaxPool", "x", "y")])
     save(folder / "padding.onnx", [node("Conv", "x|k", "y", auto_pad="SAME")], [kernel])

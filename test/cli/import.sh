@@ -62,7 +62,7 @@ test_each_of_pytorchs_exports_gives_onnx_runtimes_outputs_from_the_same_layers()
 
 test_an_imported_net_takes_pytorchs_step() {
   local name
-  for name in script opset-11 unoptimised standardised buffers buffers-unoptimised; do
+  for name in script opset-11 unoptimised standardised{,-dynamo} buffers{,-unoptimised}; do
     import_fed "$MODELS/$name.onnx"
     succeeds "$CTRAIN" -c fed.ini -w net.safetensors -o $name --device cpu --deterministic
     assert_close "$(outputs_of fed.ini $name/last.safetensors)" "$(recorded trained $name)" 1e-4
@@ -179,6 +179,7 @@ test_faulty_models_are_refused_with_the_cause() {
   refused "$MODELS/faulty/circle.onnx" 'reads "y", which nothing before it gives'
   refused "$MODELS/faulty/mixing.onnx" 'Transpose at node "swap": mixes the samples'
   refused "$MODELS/faulty/nan.onnx" '"k" holds an infinity or a NaN'
+  refused "$MODELS/faulty/other-statistics.onnx" 'normalises a constant'
   refused "$MODELS/faulty/one-term.onnx" 'Add at' input
   refused "$MODELS/faulty/no-window.onnx" 'lacks its `kernel_shape`'
   refused "$MODELS/faulty/padding.onnx" '`auto_pad` is "SAME"'
