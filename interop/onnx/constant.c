@@ -277,15 +277,19 @@ static bool write_values(const Constant *constant, const Storage *storage, FILE 
     return true;
 }
 
+// Copies the constant's storage for one pass over its values. Returns the memory to free, if it had to read them.
+static void *borrow_values(Importer *importer, const Constant *constant, Storage *storage) {
+    *storage = *constant->storage;
+    if (!importer_spend(importer, constant_count(constant)) || storage->values)
+        return NULL;
+    storage->values = allocated_or_fail(malloc(storage->count * value_bytes(storage) + 1), importer->error);
+    importer_check(importer, read_storage(importer, storage, storage->values));
+    return storage->values;
+}
+
 bool constant_write(Importer *importer, const Constant *constant, FILE *stream) {
-    Storage storage = *constant->storage;
-    void *own = NULL;
-    if (!importer_spend(importer, constant_count(constant)))
-        return false;
-    if (!storage.values) {
-        own = storage.values = allocated_or_fail(malloc(storage.count * value_bytes(&storage) + 1), importer->error);
-        importer_check(importer, read_storage(importer, &storage, own));
-    }
+    Storage storage;
+    void *own = borrow_values(importer, constant, &storage);
     if (!importer->failed && !write_values(constant, &storage, stream))
         importer_refuse(importer,
                         "the tensor \"%.200s\" holds an infinity or a NaN, so the model is damaged or has "
@@ -293,4 +297,17 @@ bool constant_write(Importer *importer, const Constant *constant, FILE *stream) 
                         constant->name);
     free(own);
     return !importer->failed;
+}
+
+double constant_absolute_sum(Importer *importer, const Constant *constant) {
+    Storage storage;
+    void *own = borrow_values(importer, constant, &storage);
+    size_t step;
+    const size_t count = constant_count(constant), run = last_run(constant, &step);
+    double sum = 0;
+    for (size_t done = 0; !importer->failed && done < count; done += run)
+        for (size_t i = 0, at = place_of(constant, done); i < run; i++, at += step)
+            sum += fabs(stored_value(&storage, at));
+    free(own);
+    return sum;
 }

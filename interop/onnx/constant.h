@@ -61,6 +61,8 @@ const Constant *constant_expand(Importer *importer, const Constant *constant, Di
 
 // Writes its values as floats, and refuses any that is not finite. What it has to read for that is freed again.
 bool constant_write(Importer *importer, const Constant *constant, FILE *stream);
+// The sum of |value|, which keeps no memory either.
+double constant_absolute_sum(Importer *importer, const Constant *constant);
 
 // NumPy's rule. Refuses dims that do not go together.
 bool broadcast_dims(Importer *importer, Dims a, Dims b, Dims *result);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "interop/onnx/names.h"
 
+#include <math.h>
 #include <stdarg.h>
 
 enum { COMMENT_WIDTH = 116, DEEP_NET = 12 }; // a net of so many convolutions was seldom trained without norms
@@ -171,6 +172,21 @@ static void print_data(const Importer *importer, Shape shape, InputKind kind, FI
                 shape.h, shape.w);
 }
 
+// Adam moves a weight by about the learning rate, whatever its gradient's size. So the rate follows the weights' size,
+// which differs tenfold between pretraining recipes.
+static double fine_tuning_rate(Importer *importer, const Sections *sections) {
+    const double share = 0.0125, lowest = 2e-5, highest = 3e-3;
+    double sum = 0;
+    size_t count = 0;
+    for (size_t i = 1; i < sections->count; i++) {
+        const Draft *layer = sections->layers[i];
+        const Constant *weights = draft_has_filters(layer) && !layer->fixed ? layer->tensors[DRAFT_WEIGHT] : NULL;
+        sum += weights ? constant_absolute_sum(importer, weights) : 0;
+        count += weights ? constant_count(weights) : 0;
+    }
+    return count ? fmin(fmax(share * sum / (double)count, lowest), highest) : highest;
+}
+
 void print_settings(Importer *importer, const Sections *sections, FILE *out) {
     const ImportJob *job = importer->job;
     const InputKind kind = input_kind(importer, sections);
@@ -186,8 +202,9 @@ void print_settings(Importer *importer, const Sections *sections, FILE *out) {
                  ? "[data] has ImageNet's `mean` and `std`, as most of PyTorch's models do; change them if this one "
                    "differs."
                  : "Set `mean` and `std` in [data] as the model was trained; pixels are 0 to 255 before those.");
-    fputs("\n[train]\nbatch_size = 32\nepochs = 8\noptimizer = adamw\nlearning_rate = 0.0005\nschedule = cosine\n"
-          "warmup_steps = 0.5 epochs\nweight_decay = 0.05\n",
-          out);
+    fprintf(out,
+            "\n[train]\nbatch_size = 32\nepochs = 8\noptimizer = adamw\nlearning_rate = %.2g ; suits the size of these "
+            "weights\nschedule = cosine\nwarmup_steps = 0.5 epochs\nweight_decay = 0.05\n",
+            fine_tuning_rate(importer, sections));
     print_data(importer, sections->layers[0]->shape, kind, out);
 }

@@ -113,6 +113,14 @@ test_the_config_trains_on_a_folder_as_it_is() {
   assert_contains stderr '0 fresh, 0 unused'
 }
 
+# By NumPy, the mean |weight| of the learnt filters is 0.1039, or 0.1086 with the constant blur filter.
+test_the_learning_rate_follows_the_size_of_the_learnt_weights() {
+  succeeds "$CTRAIN" import "$MODELS/buffers.onnx" -o net.ini
+  assert_contains net.ini 'learning_rate = 0.0013 '
+  succeeds "$CTRAIN" import "$MODELS/buffers.onnx"
+  assert_contains stdout 'learning_rate = 0.0013 '
+}
+
 test_other_exporters_habits_are_understood() {
   assert_runtime_outputs channels-last
   assert_equal "$(types_of)" 'scale conv max_pool scale dense softmax_loss accuracy '
