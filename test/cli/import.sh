@@ -64,8 +64,8 @@ test_an_imported_net_takes_pytorchs_step() {
   local name
   for name in script opset-11 unoptimised standardised{,-dynamo} buffers{,-unoptimised}; do
     import_fed "$MODELS/$name.onnx"
-    succeeds "$CTRAIN" -c fed.ini -w net.safetensors -o $name --device cpu --deterministic
-    assert_close "$(outputs_of fed.ini $name/last.safetensors)" "$(recorded trained $name)" 1e-4
+    succeeds "$CTRAIN" -c fed.ini -w net.safetensors -o "$name" --device cpu --deterministic
+    assert_close "$(outputs_of fed.ini "$name/last.safetensors")" "$(recorded trained "$name")" 1e-4
   done
 }
 
