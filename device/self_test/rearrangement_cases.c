@@ -75,7 +75,7 @@ static size_t draw_padded_side(Trial *trial, PadMode mode, size_t in, int32_t *b
     const size_t first = one_in(trial, 3) ? draw(trial, 0, in - 1) : 0;
     const size_t end = one_in(trial, 3) ? draw(trial, first + 1, in) : in + draw(trial, 0, most);
     *before = first ? -(int32_t)first : (int32_t)draw(trial, 0, most);
-    return (size_t)((int32_t)end + *before);
+    return first ? end - first : end + (size_t)*before;
 }
 
 static PadShape draw_pad(Trial *trial) {

@@ -72,7 +72,7 @@ const Constant *fold_elements(Importer *importer, const Fold *fold, const Consta
     for (size_t k = 0; k < FOLD_MAX_INPUTS; k++)
         if (inputs[k])
             inherit(result, inputs[k], true);
-    for (size_t k = 0; fold->formula == fold_Mul && k < 2; k++)
+    for (size_t k = 0; fold->formula == fold_Mul && inputs[0] && inputs[1] && k < 2; k++)
         note_factor(result, inputs[k], inputs[1 - k]);
     return result;
 }

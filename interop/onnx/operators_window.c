@@ -54,8 +54,7 @@ static void take_padding(Importer *importer, Window *window) {
         memcpy(pad, window->rank == 4 ? stated : (size_t[SIDE_COUNT]){0, stated[0], 0, stated[1]}, sizeof stated);
 }
 
-// A convolution's kernel is that of its weights; a pool gives none.
-static bool take_window(Importer *importer, const Constant *weights, Window *window) {
+static const View *window_input(Importer *importer, const Constant *weights) {
     const View *view = node_view(importer, 0);
     const size_t rank = view ? view->dims.rank : 0;
     if (rank != 3 && rank != 4)
@@ -67,6 +66,15 @@ static bool take_window(Importer *importer, const Constant *weights, Window *win
         return importer_refuse(importer, "its weights of %s do not suit its input", dims_format(&weights->dims).text);
     if (!weights && !onnx_attribute(importer->node, "kernel_shape"))
         return importer_refuse(importer, "lacks its `kernel_shape`, so the file is damaged; export it again");
+    return view;
+}
+
+// A convolution's kernel is that of its weights; a pool gives none.
+static bool take_window(Importer *importer, const Constant *weights, Window *window) {
+    const View *view = window_input(importer, weights);
+    if (!view)
+        return false;
+    const size_t rank = view->dims.rank;
     const Placement placement = placement_image(rank);
     *window = (Window){view_place(importer, view, &placement),
                        rank,

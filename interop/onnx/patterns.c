@@ -112,7 +112,7 @@ static Draft *plain_power(Importer *importer, Draft *x, PowerTerms terms) {
 static size_t list_parts(Draft *last, Draft *parts[MAX_PARTS + 2], bool is_root[MAX_PARTS]) {
     size_t count = 1, done = 0;
     parts[0] = last;
-    for (; done + 1 < MAX_PARTS && count <= MAX_PARTS && is_element_wise(parts[done]); done++) {
+    for (; done < count && done + 1 < MAX_PARTS && count <= MAX_PARTS && is_element_wise(parts[done]); done++) {
         for (size_t k = 0; k < parts[done]->input_count; k++) {
             Draft *input = parts[done]->inputs[k];
             size_t place = done + 1;
