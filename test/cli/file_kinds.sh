@@ -8,6 +8,7 @@ is_named() {
   local file
   local -A kinds=([archive]='a gzipped tar archive' [page]='a web page' [model]='an ONNX model'
     [packed]='a gzipped checkpoint')
+  [ "$2" != import ] || unset 'kinds[model]' # the one command that takes it
   if [ ! -e page ]; then
     echo '<!DOCTYPE html><html></html>' >page
     tar czf archive page
@@ -24,6 +25,7 @@ test_configs_and_weights_of_the_wrong_kind_are_named() {
   is_named train -w @
   is_named on_cpu test -w @
   is_named "$CTRAIN" import @
+  fails_with 2 'ctrain import' train -w model
   fails_with 2 'this is an INI config, not weights; give it with -c' train -w net.ini
   fails_with 2 'this is an IDX file, not an INI config; it is data for `format = idx' on_cpu train -c a-images
 }
