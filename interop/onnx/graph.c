@@ -7,10 +7,6 @@
 
 enum { FREE_SIDE = 224 }; // stands in for a size that the file leaves free
 
-static bool is_operation(const OnnxNode *node, const char *operation) {
-    return strcmp(node->operation, operation) == 0;
-}
-
 static const Operator *find_operator(const OnnxNode *node) {
     static const Operator *const tables[] = {shape_operators, index_operators, arithmetic_operators, window_operators,
                                              norm_operators};
@@ -50,12 +46,6 @@ static const OnnxPort *find_input(Importer *importer) {
     }
     return input && model->output_count ? input
                                         : importer_refuse(importer, "has no input or no output, so it holds no net");
-}
-
-// Whether the values of this input count for the node's result, or only its shape or type.
-static bool reads_values(const OnnxNode *node, size_t input) {
-    return !is_operation(node, "Shape") && !is_operation(node, "Size") &&
-           !(is_operation(node, "CastLike") && input == 1);
 }
 
 // Marks what depends on the data, and returns whether the node's results do.

@@ -42,8 +42,8 @@ Value node_optional(Importer *importer, size_t input) {
     if (slot && !value_exists(slot->value))
         importer_refuse(importer, "reads \"%.200s\", a further output of its node that ctrain does not compute",
                         node->inputs[input]);
-    else if (slot && slot->value.constant && slot->value.constant->standardisation && !node_is(importer, "Reshape") &&
-             !(node_is(importer, "Conv") && input == 1))
+    else if (slot && slot->value.constant && slot->value.constant->standardisation && reads_values(node, input) &&
+             !node_is(importer, "Reshape") && !(node_is(importer, "Conv") && input == 1))
         importer_refuse(importer, "reads standardised weights, which only a convolution can have");
     return slot && !importer->failed ? slot->value : (Value){0};
 }

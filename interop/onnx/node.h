@@ -46,8 +46,18 @@ void node_give(Importer *importer, size_t output, Value value);
 void node_give_view(Importer *importer, const View *view);
 void node_give_constant(Importer *importer, const Constant *constant);
 
+static inline bool is_operation(const OnnxNode *node, const char *operation) {
+    return strcmp(node->operation, operation) == 0;
+}
+
+// Whether the values of this input count for the node's result, or only its shape or type.
+static inline bool reads_values(const OnnxNode *node, size_t input) {
+    return !is_operation(node, "Shape") && !is_operation(node, "Size") &&
+           !(is_operation(node, "CastLike") && input == 1);
+}
+
 static inline bool node_is(const Importer *importer, const char *operation) {
-    return strcmp(importer->node->operation, operation) == 0;
+    return is_operation(importer->node, operation);
 }
 
 #define NO_INPUT SIZE_MAX

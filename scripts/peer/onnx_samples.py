@@ -64,8 +64,8 @@ class Modern(nn.Module):
 
 
 class Standardised(nn.Conv2d):
-    def __init__(self, inputs: int, gain: bool) -> None:
-        super().__init__(inputs, 6, 3)
+    def __init__(self, inputs: int, gain: bool, bias: bool = True) -> None:
+        super().__init__(inputs, 6, 3, bias=bias)
         self.gain = nn.Parameter(torch.ones(6, 1, 1, 1)) if gain else None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -139,9 +139,13 @@ def write_exports(folder: Path, images: NDArray[np.float32]) -> None:
     buffered = seeded(Buffered())
     export(buffered, folder / "buffers.onnx", dynamo=True)
     export(buffered, folder / "buffers-unoptimised.onnx", dynamo=True, optimize=False)
+    # The exporter makes a bias of zeros from the shape of the standardised weights.
+    unbiased = seeded(nn.Sequential(Standardised(3, False, bias=False), *copy.deepcopy(head)))
+    export(unbiased, folder / "standardised-unbiased.onnx", dynamo=True, optimize=False)
     steps = dict.fromkeys(["script", "opset-11", "unoptimised"], modern)
     steps |= dict.fromkeys(["standardised", "standardised-dynamo"], standardised)
     steps |= dict.fromkeys(["buffers", "buffers-unoptimised"], buffered)
+    steps["standardised-unbiased"] = unbiased
     (folder / "trained.txt").write_text("".join(f"{name} {after_a_step(one, images)}\n" for name, one in steps.items()))
     names = sorted(name for name in modern.state_dict() if not name.endswith("num_batches_tracked"))
     (folder / "names.txt").write_text("".join(f"{name}\n" for name in names))

@@ -62,7 +62,7 @@ test_each_of_pytorchs_exports_gives_onnx_runtimes_outputs_from_the_same_layers()
 
 test_an_imported_net_takes_pytorchs_step() {
   local name
-  for name in script opset-11 unoptimised standardised{,-dynamo} buffers{,-unoptimised}; do
+  for name in script opset-11 unoptimised standardised{,-dynamo,-unbiased} buffers{,-unoptimised}; do
     import_fed "$MODELS/$name.onnx"
     succeeds "$CTRAIN" -c fed.ini -w net.safetensors -o "$name" --device cpu --deterministic
     assert_close "$(outputs_of fed.ini "$name/last.safetensors")" "$(recorded trained "$name")" 1e-4
