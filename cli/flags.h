@@ -53,6 +53,8 @@ typedef struct {
     double seconds;     // time; 1 if not given
     bool no_data;       // check
     size_t top_k;       // predict; 5 if not given
+    const char *layer;  // predict
+    const char *errors; // test
     Pair resize;        // pack
     bool no_antialias;  // pack
     size_t channels;    // pack

@@ -24,6 +24,7 @@ libwebp-dev library libwebpdemux
 libgif-dev library libgif
 libnetpbm-dev library netpbm
 libstb-dev library stb
+libcsv-dev ${CC:-cc} ${CPPFLAGS:-} -E -include csv.h -x c /dev/null
 END
       ;;
     data) echo 'dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist' ;;

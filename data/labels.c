@@ -1,0 +1,27 @@
+#include "data/labels.h"
+
+#include "data/setup/setup.h"
+
+LabelKind data_label_kind(const Data *data) {
+    return has_class_numbers(&data->pipeline.targets) ? LABELS_ONE_CLASS : LABELS_UNNAMED;
+}
+
+size_t data_label_count(const Data *data) {
+    if (!has_class_numbers(&data->pipeline.targets))
+        return label_width(&data->pipeline.targets);
+    if (data->names.count)
+        return data->names.count;
+    int32_t highest = -1;
+    for (size_t set = 0; set < SET_COUNT; set++) {
+        const LabelSummary summary = census_summary(&data->censuses[set], &data->pipeline);
+        if (summary.distinct && summary.highest > highest)
+            highest = summary.highest;
+    }
+    return highest < 0 ? 0 : (size_t)highest + 1;
+}
+
+LabelUnits data_label_units(const Data *data, size_t index) {
+    (void)data;
+    (void)index;
+    return (LabelUnits){0, 1};
+}
