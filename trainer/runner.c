@@ -51,7 +51,7 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     PlanRequest plan = request->train ? optimizer_plan_request(&session->train) : (PlanRequest){0};
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
-    plan.outputs = &session->net.output;
+    plan.outputs = request->output_layer ? request->output_layer : &session->net.output;
     plan.output_count = request->predict;
     plan.confusion = request->confusion;
     plan.estimate = request->estimate;

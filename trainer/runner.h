@@ -17,6 +17,8 @@ typedef struct {
     MemoryCap cap;
     bool timing;  // the batch may be split however finely, since nothing is learnt
     bool predict; // tests give the net's output (plan_read_output 0), and no losses or metrics
+    // With `predict`: the layer to give instead of the net's output, or NULL.
+    const size_t *output_layer;
 } RunnerRequest;
 
 // A batch in one of the runner's host buffers.
