@@ -21,10 +21,11 @@ typedef struct {
 
 typedef struct {
     LoadedBatch batch;
-    size_t pending;   // jobs under way
-    bool *skipped;    // for each place in the share
-    size_t failed_at; // the earliest place with a fault, so that the threads' timing does not choose the message
-    Error error;      // its status is STATUS_OK if there is no fault
+    size_t pending;    // jobs under way
+    bool *skipped;     // for each place in the share
+    uint64_t *numbers; // likewise, in a test
+    size_t failed_at;  // the earliest place with a fault, so that the threads' timing does not choose the message
+    Error error;       // its status is STATUS_OK if there is no fault
 } BufferSlot;
 
 typedef struct {
@@ -221,6 +222,11 @@ static bool deal_job(Loader *loader, Job *job) {
     return false;
 }
 
+static uint64_t record_number(const Loader *loader, const OrderedRound *ordered, size_t offset) {
+    const size_t item = ((const uint32_t *)ordered->order.data)[offset];
+    return loader->source->type->number ? loader->source->type->number(&ordered->round, item) : item;
+}
+
 // Returns the number of records that went in before a fault.
 static size_t run_job(const Loader *loader, const Job *job, SlotFiller *filler, Error *error) {
     for (size_t i = 0; i < job->count; i++) {
@@ -229,6 +235,8 @@ static size_t run_job(const Loader *loader, const Job *job, SlotFiller *filler, 
         if (result == READ_FAILED)
             return i;
         job->buffer->skipped[job->index + i] = result == READ_SKIPPED;
+        if (job->buffer->numbers)
+            job->buffer->numbers[job->index + i] = record_number(loader, &job->round->ordered, job->offset + i);
     }
     return job->count;
 }
@@ -265,9 +273,10 @@ static void *fill_batches(void *argument) {
 static bool start(Loader *loader, size_t threads, Error *error) {
     for (size_t i = 0; i < loader->request.buffer_count; i++) {
         BufferSlot *const buffer = &loader->buffers[i];
-        buffer->batch = (LoadedBatch){.bytes = loader->request.buffers[i], .index = i};
         buffer->skipped = calloc(loader->request.count + 1, sizeof *buffer->skipped);
-        if (!buffer->skipped)
+        buffer->numbers = loader->training ? NULL : calloc(loader->request.count + 1, sizeof *buffer->numbers);
+        buffer->batch = (LoadedBatch){.bytes = loader->request.buffers[i], .index = i, .numbers = buffer->numbers};
+        if (!buffer->skipped || (!loader->training && !buffer->numbers))
             return fail_memory(error);
     }
     for (; loader->thread_count < 1 + (loader->cheap ? 1 : threads); loader->thread_count++)
@@ -300,13 +309,15 @@ Loader *loader_open(Data *data, const LoaderRequest *request, Error *error) {
 }
 
 // Closes the gaps that skipped records left, and zeroes the rest of the capacity.
-static void pack_batch(const BatchLayout *layout, const bool *skipped, LoadedBatch *batch) {
+static void pack_batch(const BatchLayout *layout, const BufferSlot *buffer, LoadedBatch *batch) {
+    const bool *const skipped = buffer->skipped;
     size_t kept = 0;
     for (size_t i = 0; i < batch->valid; i++) {
         if (!skipped[i] && kept < i) {
             const BatchSlot from = batch_slot(layout, batch->bytes, i);
             const BatchSlot to = batch_slot(layout, batch->bytes, kept);
             batch_slot_copy(layout, &from, &to);
+            buffer->numbers[kept] = buffer->numbers[i];
         }
         kept += !skipped[i];
     }
@@ -338,7 +349,7 @@ bool loader_next(Loader *loader, LoadedBatch *batch, Error *error) {
     if (failed)
         *error = buffer->error;
     if (batch->bytes)
-        pack_batch(&loader->request.layout, buffer->skipped, batch);
+        pack_batch(&loader->request.layout, buffer, batch);
     return !failed;
 }
 
@@ -367,8 +378,10 @@ void loader_close(Loader *loader) {
         round_free(&loader->rounds[i].ordered.round);
         bytes_free(&loader->rounds[i].ordered.order);
     }
-    for (size_t i = 0; i < LENGTH(loader->buffers); i++)
+    for (size_t i = 0; i < LENGTH(loader->buffers); i++) {
         free(loader->buffers[i].skipped);
+        free(loader->buffers[i].numbers);
+    }
     pthread_cond_destroy(&loader->round_wanted);
     pthread_cond_destroy(&loader->job_wanted);
     pthread_cond_destroy(&loader->batch_done);

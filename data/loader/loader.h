@@ -38,6 +38,9 @@ typedef struct {
     // Records 0 to valid - 1 count. In training that is the whole share. A test's batch has fewer, even none, at its
     // end and where an image was skipped. The rest of the capacity is zeroed; the StepState is left alone.
     size_t valid;
+    // In a test, those records' numbers in their set, until the batch is released. Leela positions have no lasting
+    // ones.
+    const uint64_t *numbers;
     size_t skipped;    // what a test could not read: images of this share, or bad records of chunks
     DataPosition next; // where a run that has used this batch goes on
     double epoch;      // epochs done once this batch is used
