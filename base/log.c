@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -36,26 +37,10 @@ static void erase_bar(void) {
         fputs("\r\033[K", stderr);
 }
 
-// Names from users' files may hold control characters, which would break a line or steer the terminal. Each byte of
-// one becomes \xHH. The text is cut to fit.
-static void escape_controls(const char *text, char *shown, size_t size) {
-    size_t used = 0;
-    bool in_control = false;
-    for (const uint8_t *at = (const uint8_t *)text; *at && used + sizeof "\\xHH" <= size; at++) {
-        const bool starts_wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; // U+0080 to U+009F
-        if (*at < ' ' || *at == 0x7f || starts_wide_control || in_control)
-            used += (size_t)snprintf(shown + used, size - used, "\\x%02x", *at);
-        else
-            shown[used++] = (char)*at;
-        in_control = starts_wide_control;
-    }
-    shown[used] = '\0';
-}
-
 // Quiet drops the lines without a prefix.
 static void print_line(const char *prefix, const char *raw) {
     char text[2 * LONGEST_MESSAGE];
-    escape_controls(raw, text, sizeof text);
+    text_escape_controls(raw, text, sizeof text);
     pthread_mutex_lock(&lock);
     if (*prefix || !state.quiet) {
         erase_bar();
@@ -144,7 +129,7 @@ static void draw(const Task *task, uint64_t done, uint64_t total, const char *de
     char line[sizeof state.bar];
     snprintf(raw, sizeof raw, "%s%s %" PRIu64 "%s%s%s%s", task->name, cells, done, of_total, time_left,
              *detail ? ", " : "", detail);
-    escape_controls(raw, line, sizeof line);
+    text_escape_controls(raw, line, sizeof line);
     if (!state.terminal) {
         fprintf(stderr, "%s\n", line);
         return;

@@ -36,3 +36,17 @@ char *text_as_utf8(const char *text) {
     }
     return memstream_finish(out, &result);
 }
+
+void text_escape_controls(const char *text, char *shown, size_t size) {
+    size_t used = 0;
+    bool in_control = false;
+    for (const uint8_t *at = (const uint8_t *)text; *at && used + sizeof "\\xHH" <= size; at++) {
+        const bool starts_wide_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; // U+0080 to U+009F
+        if (*at < ' ' || *at == 0x7f || starts_wide_control || in_control)
+            used += (size_t)snprintf(shown + used, size - used, "\\x%02x", *at);
+        else
+            shown[used++] = (char)*at;
+        in_control = starts_wide_control;
+    }
+    shown[used] = '\0';
+}

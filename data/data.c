@@ -248,14 +248,15 @@ bool data_scan(Data *data, FILE *out, Error *error) {
     return ok;
 }
 
-bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error) {
+bool data_put_image(const Data *data, const char *path, Workspace *workspace, const BatchLayout *layout, void *batch,
+                    size_t index, Error *error) {
     const BatchSlot slot = batch_slot(layout, batch, index);
-    Bytes *const file = &data->workspace.record.stored;
+    Bytes *const file = &workspace->record.stored;
     Record record = {0};
     if (!image_file_read(".", path, file, error) ||
         record_from_image(&record, file->data, file->size, error) != READ_OK ||
-        prepare_record(&data->pipeline, &record, false, 0, &data->workspace,
-                       &(BatchSlot){slot.values, slot.transform, {NULL}}, error) != READ_OK)
+        prepare_record(&data->pipeline, &record, false, 0, workspace, &(BatchSlot){slot.values, slot.transform, {NULL}},
+                       error) != READ_OK)
         return fail_within(error, "%s", path);
     return true;
 }

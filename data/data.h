@@ -4,6 +4,7 @@
 #include "data/setup/keys.h"
 #include "data/setup/stored_config.h"
 #include "data/sources/idx.h"
+#include "data/transforms/prepare.h"
 #include "device/batch.h"
 
 // `config` must outlive the result, but may be changed. NULL on failure.
@@ -47,4 +48,6 @@ bool data_scan(Data *data, FILE *out, Error *error);
 // For `ctrain time`: fills all but the StepState with valid random records, with class numbers below `classes`.
 void data_fill_random(const BatchLayout *layout, void *batch, size_t classes, uint64_t seed);
 // For DATA_FOR_PREDICT with 1 or 3 channels: puts an image file at `index` of the batch, as a test would see it.
-bool data_put_image(Data *data, const char *path, const BatchLayout *layout, void *batch, size_t index, Error *error);
+// Threads with a workspace each may call it at once.
+bool data_put_image(const Data *data, const char *path, Workspace *workspace, const BatchLayout *layout, void *batch,
+                    size_t index, Error *error);

@@ -26,6 +26,7 @@ typedef struct {
     const char **files; // of the batch
     float *outputs;
     size_t *ranking;
+    Workspace workspace;
 } Predictor;
 
 // The loss that reads the layer, or NULL.
@@ -177,7 +178,8 @@ static bool run_files(Predictor *predictor, Words files, Error *error) {
     void *const batch = memset(runner_buffer(&predictor->setup.runner, STREAM_TEST, 0), 0, layout->bytes);
     size_t count = 0, unreadable = 0;
     for (size_t i = 0; i < files.count; i++) {
-        if (data_put_image(predictor->setup.session.data, files.items[i], layout, batch, count, error)) {
+        if (data_put_image(predictor->setup.session.data, files.items[i], &predictor->workspace, layout, batch, count,
+                           error)) {
             predictor->files[count++] = files.items[i];
         } else if (error->status != STATUS_INPUT || files.count == 1) {
             return false;
@@ -225,6 +227,7 @@ static bool command_predict(const Flags *flags, Error *error) {
     free((void *)predictor.files);
     free(predictor.outputs);
     free(predictor.ranking);
+    workspace_free(&predictor.workspace);
     return ok;
 }
 

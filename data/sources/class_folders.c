@@ -4,18 +4,9 @@
 #include "base/folder_walk.h"
 #include "base/log.h"
 #include "data/sources/folder.h"
-#include "formats/image.h"
+#include "data/sources/found_files.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-enum { NAMED_FILES = 3 };
-
-// Files that are no part of the set, and the first few in byte order.
-typedef struct {
-    size_t count;
-    char names[NAMED_FILES][256];
-} Strays;
 
 typedef struct {
     ImageList *list;
@@ -91,59 +82,23 @@ bool class_names_of_folder(const char *path, const char *other_set, ClassNames *
     return ok;
 }
 
-static void add_stray(Strays *strays, const char *name) {
-    size_t place = min_size(strays->count++, NAMED_FILES);
-    for (; place && strcmp(name, strays->names[place - 1]) < 0; place--)
-        if (place < NAMED_FILES)
-            memcpy(strays->names[place], strays->names[place - 1], sizeof strays->names[place]);
-    if (place < NAMED_FILES)
-        snprintf(strays->names[place], sizeof strays->names[place], "%s", name);
-}
-
-static void warn_of_strays(const char *path, const Strays *strays, const char *noun, const char *why) {
-    const size_t count = strays->count;
-    if (count)
-        log_warning("%s: left out %zu %s%s %s: %s%s%s%s%s%s", path, count, noun, count == 1 ? "" : "s", why,
-                    strays->names[0], count > 1 ? ", " : "", strays->names[1], count > 2 ? ", " : "", strays->names[2],
-                    count > NAMED_FILES ? " and more" : "");
-}
-
-static bool has_listed_ending(const char *name, const char *endings) {
-    const char *const dot = strrchr(path_name(name), '.');
-    for (size_t length = 0; dot && *(endings += length + strspn(endings + length, " ,.*"));) {
-        length = strcspn(endings, " ,");
-        if (strlen(dot + 1) == length && strncasecmp(dot + 1, endings, length) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool add_file(void *context, const char *name, bool folder) {
     (void)folder;
     Finder *const finder = context;
-    bool readable = finder->endings ? has_listed_ending(name, finder->endings) : image_name_is_known(name);
-    if (!finder->endings && !strchr(path_name(name), '.')) { // as downloads often are
-        const PathText path = path_below(finder->list->root, name);
-        readable = file_type_in(file_type(path.text), KINDS_IMAGE);
-        if (!path_exists(path.text))
-            add_stray(&finder->broken_links, name);
-    }
-    const bool picture = readable || (!finder->endings && image_name_is_unread(name));
+    const FoundKind kind = found_file_kind(finder->list->root, name, finder->endings);
+    if (kind == FOUND_BROKEN_LINK)
+        strays_add(&finder->broken_links, name);
+    const bool picture = kind == FOUND_IMAGE || kind == FOUND_UNREAD_IMAGE;
     const size_t top = strcspn(name, "/");
     if (lies_in(name, finder->apart.text))
         finder->images_apart += picture;
     else if (!picture)
-        add_stray(&finder->others, name);
+        strays_add(&finder->others, name);
     else if (!name[top] || lies_in(name, "__MACOSX") || strncmp(name, finder->apart.text, top + 1) == 0)
-        add_stray(&finder->loose, name);
+        strays_add(&finder->loose, name);
     else
-        return image_list_add(readable ? finder->list : &finder->unread, name);
+        return image_list_add(kind == FOUND_IMAGE ? finder->list : &finder->unread, name);
     return true;
-}
-
-static uint64_t stem_key(const char *name) {
-    const char *const dot = strchr(path_name(name), '.');
-    return digest_bytes(0, name, dot ? (size_t)(strrchr(dot, '.') - name) : strlen(name));
 }
 
 // Images of unsupported formats join the list, to be counted as skipped, unless a converted copy lies beside them.
@@ -151,14 +106,14 @@ static bool add_unread(Finder *finder) {
     KeyTable stems = {0};
     bool ok = true;
     for (size_t i = 0; ok && finder->unread.count && i < finder->list->count; i++)
-        ok = key_table_add(&stems, stem_key(image_list_name(finder->list, i))) != KEY_ABSENT;
+        ok = key_table_add(&stems, found_stem_key(image_list_name(finder->list, i))) != KEY_ABSENT;
     for (size_t i = 0; ok && i < finder->unread.count; i++) {
         const char *const name = image_list_name(&finder->unread, i);
-        if (key_table_find(&stems, stem_key(name)) == KEY_ABSENT &&
+        if (key_table_find(&stems, found_stem_key(name)) == KEY_ABSENT &&
             key_table_find(&stems, digest_bytes(0, name, strlen(name))) == KEY_ABSENT)
             ok = image_list_add(finder->list, name);
         else
-            add_stray(&finder->others, name);
+            strays_add(&finder->others, name);
     }
     key_table_free(&stems);
     return ok;
@@ -280,8 +235,8 @@ bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
         log_warning("%s: left out %zu images in `%s`, which is the %s set", list->path, finder.images_apart,
                     finder.apart.text, rules->is_test ? "training" : "test");
     if (ok) {
-        warn_of_strays(list->path, &finder.loose, "image", "in no class's folder");
-        warn_of_strays(list->path, &finder.others, "file", "of other kinds");
+        strays_warn(list->path, &finder.loose, "image", "in no class's folder");
+        strays_warn(list->path, &finder.others, "file", "of other kinds");
     }
     free(contents);
     class_names_free(&classes);

@@ -86,7 +86,9 @@ static const float *predict(const char *path) {
     assert_succeeds(data != NULL, &error);
     const BatchLayout layout = data_layout(data, 1);
     void *const batch = test_calloc(layout.bytes, 1);
-    assert_succeeds(data_put_image(data, path, &layout, batch, 0, &error), &error);
+    Workspace workspace = {0};
+    assert_succeeds(data_put_image(data, path, &workspace, &layout, batch, 0, &error), &error);
+    workspace_free(&workspace);
     const BatchSlot slot = batch_slot(&layout, batch, 0);
     Device *const device = reference_open(&error);
     device->operations.unpack(device, &(UnpackOp){1, layout.data, slot.values, slot.transform, layout.mean,
