@@ -75,6 +75,8 @@ static bool open_chunk_sets(Data *data, Error *error) {
 static bool open_record_sets(Data *data, Error *error) {
     const DataUse use = data->request.use;
     const DataSettings *const settings = &data->pipeline.settings;
+    if (use >= DATA_FOR_TEST && !settings->test && settings->test_share > 0)
+        return open_set(data, SET_TRAIN, error) && split_training_set(data, error);
     if (use == DATA_FOR_TEST)
         return open_set(data, SET_TEST, error);
     if (use == DATA_FOR_TRAIN)
@@ -112,7 +114,8 @@ static bool holds_pictures(const SourceType *type, const DataSettings *settings)
 static bool take_censuses(Data *data, Error *error) {
     const Pipeline *const pipeline = &data->pipeline;
     Source *const train = data->sources[SET_TRAIN], *const test = data->sources[SET_TEST];
-    if (train && test && !pipeline->settings.keep_overlap && !path_is_same(train->path, test->path)) {
+    if (train && test && !pipeline->settings.keep_overlap &&
+        (test->held_out || !path_is_same(train->path, test->path))) {
         data->overlap.train = train;
         data->overlap.test = test;
     }
@@ -135,6 +138,9 @@ static bool open_all(Data *data, const Config *config, Error *error) {
     if (type->chunked)
         return true;
     const bool uses_sets = data->request.use == DATA_FOR_TRAIN || data->request.use == DATA_FOR_TEST;
+    const char *const split = data->request.notes.split;
+    if (!uses_sets && split && *split && !(data->split_note = strdup(split)))
+        return fail_memory(error);
     const Census *const census = &data->censuses[SET_TRAIN];
     return (!uses_sets || take_censuses(data, error)) && numbering_settle(data, error) &&
            overlap_settle(&data->overlap, &data->pipeline, census->shared, census->tried, error);
@@ -160,6 +166,8 @@ void data_close(Data *data) {
         source_close(data->sources[set]);
         key_table_free(&data->censuses[set].labels);
     }
+    source_close(data->unused_side);
+    free(data->split_note);
     overlap_close(&data->overlap);
     for (size_t i = 0; i < LENGTH(data->paths); i++)
         free(data->paths[i]);
@@ -264,6 +272,7 @@ bool data_put_image(const Data *data, const char *path, Workspace *workspace, co
 DataNotes data_notes(const Data *data) {
     return (DataNotes){.class_names = data->names.text,
                        .learnt_classes = data->class_note,
+                       .split = data->split_note,
                        .caffe_order = data->holds_pictures ? "bgr" : NULL,
                        .mean_image = data->pipeline.mean_text};
 }

@@ -17,7 +17,7 @@ typedef struct {
     const char *train, *test, *train_labels, *test_labels, *root, *test_root, *classes, *endings;
     bool shuffle;
     size_t test_limit, label_width;
-    double max_skipped;
+    double test_share, max_skipped;
     bool keep_overlap;
 
     Numbers mean, std;
@@ -38,7 +38,6 @@ typedef struct {
     double resized_crop, erase, mixup, cutmix;
 
     size_t sample, window;
-    double test_share;
     bool symmetry;
     ValueSide value_for;
 } DataSettings;

@@ -127,7 +127,7 @@ static bool write_tensors(const AtomicFile *file, TensorSource source, const Con
 }
 
 // A file's metadata in the order of its header. The first entry tells the kind of file, and the second is the checksum.
-enum { NOTE_KEYS = 9 };
+enum { NOTE_KEYS = 10 };
 typedef struct {
     SafeMetadata entries[NOTE_KEYS + RUN_STATE_KEYS];
     size_t count;
@@ -142,6 +142,7 @@ static void describe(Metadata *metadata, const char *kind, const CheckpointNotes
                                              {"config", notes->config},
                                              {"class_names", notes->data.class_names ? notes->data.class_names : ""},
                                              {"learnt_classes", notes->data.learnt_classes},
+                                             {"split", notes->data.split},
                                              {"caffe_order", notes->data.caffe_order},
                                              {"mean_image", notes->data.mean_image},
                                              {"choices", notes->choices}};
@@ -228,6 +229,7 @@ static bool read_notes(Checkpoint *checkpoint, Error *error) {
     *notes = (CheckpointNotes){.config = safetensors_metadata(file, "config"),
                                .data = {.class_names = class_names && *class_names ? class_names : NULL,
                                         .learnt_classes = safetensors_metadata(file, "learnt_classes"),
+                                        .split = safetensors_metadata(file, "split"),
                                         .caffe_order = safetensors_metadata(file, "caffe_order"),
                                         .mean_image = safetensors_metadata(file, "mean_image")},
                                .choices = safetensors_metadata(file, "choices")};

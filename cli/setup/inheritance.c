@@ -12,7 +12,7 @@
 // A run keeps its seed, and prunes no checkpoint that it was told to keep.
 static const char *const train_keys[] = {"seed", "keep", NULL};
 // Keys that select the records to use.
-static const char *const selection_keys[] = {"max_skipped", "keep_overlap", "endings", NULL};
+static const char *const selection_keys[] = {"max_skipped", "keep_overlap", "endings", "test_share", NULL};
 static const char *const normalisation_keys[] = {"mean", "mean_file", "mean_order", "scale", "std", NULL};
 // Keys that users write themselves and may have left out on purpose, so their inheritance is logged.
 static const char *const logged_keys[] = {"keep",   "mean", "mean_file", "scale",        "std",

@@ -64,6 +64,12 @@ static bool keeps_head(const Session *session) {
     return keeps;
 }
 
+static bool has_same_training_set(const Session *session) {
+    const char *before = config_value(config_section(&session->stored, "data"), "train");
+    const char *now = config_value(config_section(&session->config, "data"), "train");
+    return before && now && path_is_same(before, now);
+}
+
 static DataNotes notes_for_data(const Session *session, const Flags *flags, DataUse use) {
     if (!session->checkpoint.path)
         return (DataNotes){0};
@@ -72,6 +78,8 @@ static DataNotes notes_for_data(const Session *session, const Flags *flags, Data
         notes.mean_image = NULL;
     if (session->starts_run && !keeps_head(session))
         notes.class_names = notes.learnt_classes = NULL;
+    if (!notes.split && (session->resuming || has_same_training_set(session)))
+        notes.split = "";
     if (session->order_given && use >= DATA_FOR_TEST && !session->resuming)
         notes.caffe_order = NULL; // `channel_order` then gives the order of raw records
     return notes;

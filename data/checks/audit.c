@@ -51,7 +51,7 @@ bool audit_source(Source *source, const Pipeline *pipeline, const Overlap *overl
         fprintf(out, "%s: %zu of them are in the test set too, and are left out of training\n", name, audit.shared);
     if (!read || audit.faults)
         return false;
-    if (audit.skipped <= skips_allowed(source->records, source->settings->max_skipped))
+    if (audit.skipped <= source_tolerance(source))
         return true;
     *error = audit.first_skip;
     return source_fail_skips(source, audit.skipped, source->records, error);

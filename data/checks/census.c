@@ -81,7 +81,9 @@ static bool see_record(void *context, const ScannedRecord *seen) {
 // Labels that are in memory are all tallied, even if only a sample of the records is read.
 static bool tally_known_labels(Counter *counter) {
     const Source *const source = counter->census->source;
-    for (size_t i = 0; source->labels && i < source->records; i++) {
+    for (size_t i = 0; source->labels && i < source->all_records; i++) {
+        if (!source_has(source, i))
+            continue;
         count_label(counter, source->labels[i]);
         if (!add_to_tally(counter->census, source->labels[i], i, source->small ? 0 : random_mix(i)))
             return false;
@@ -92,7 +94,7 @@ static bool tally_known_labels(Counter *counter) {
 // The number of skipped images at which a set is refused. A sample must be four standard deviations over the limit,
 // so that chance refuses no set that is within it.
 static size_t skips_to_refuse(const Source *source, size_t stride) {
-    const size_t allowed = skips_allowed(source->records, source->settings->max_skipped);
+    const size_t allowed = source_tolerance(source);
     const double expected = (double)allowed / (double)stride;
     return stride == 1 ? allowed + 1 : (size_t)(expected + 4 * sqrt(expected)) + 3;
 }
@@ -107,7 +109,7 @@ static bool judge_skips(const Pipeline *pipeline, Counter *counter, size_t strid
     const double estimate = ((double)counter->all.skipped + unseen) * (double)stride;
     size_t refused = skips_to_refuse(source, stride);
     if (counter->all.skipped < refused && (stride > 1 || unseen > 0) &&
-        2 * estimate > (double)skips_allowed(source->records, source->settings->max_skipped)) {
+        2 * estimate > (double)source_tolerance(source)) {
         stride = divide_up(source->records, MAX_RECOUNTED_IMAGES);
         refused = skips_to_refuse(source, stride);
         const ScanRequest request = {.stride = stride,
@@ -125,7 +127,7 @@ static bool judge_skips(const Pipeline *pipeline, Counter *counter, size_t strid
         census->fault = counter->first_skip;
         source_fail_skips(source, counter->all.skipped, counter->all.tried, &census->fault);
     }
-    source->allowed_skips = skips_allowed(source->records, source->settings->max_skipped);
+    source->allowed_skips = source_tolerance(source);
     return true;
 }
 

@@ -100,7 +100,7 @@ static bool is_same_set(const Search *search) {
 static bool leave_out(const Search *search, Error *error) {
     Overlap *const overlap = search->overlap;
     Source *const train = overlap->train;
-    if (!(overlap->left_out = calloc(divide_up(train->records, 8), 1)))
+    if (!(overlap->left_out = calloc(divide_up(train->all_records, 8), 1)))
         return fail_memory(error);
     const SharedRecord *const shared = search->shared.data;
     Error example = {.message = "one of them"};
@@ -161,8 +161,7 @@ void overlap_close(Overlap *overlap) {
 bool overlap_is_left_out(const Overlap *overlap, const Round *round, size_t item) {
     if (!overlap->left_out_count)
         return false;
-    const SourceType *const type = overlap->train->type;
-    const uint64_t number = type->number ? type->number(round, item) : item;
+    const uint64_t number = source_number(overlap->train, round, item);
     return overlap->left_out[number / 8] >> number % 8 & 1;
 }
 

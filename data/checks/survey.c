@@ -56,7 +56,7 @@ static bool read_record(const Walk *walk, size_t item, RecordMemory *memory, Rec
     const ImageList *const list = walk->source->images;
     if (!list)
         return source_read(walk->source, &walk->round, item, memory, record, &ignored) == READ_OK;
-    const char *const name = image_list_name(list, item);
+    const char *const name = image_list_name(list, source_number(walk->source, &walk->round, item));
     Bytes *const file = &memory->stored;
     if (walk->look != LOOK_AT_VALUES && image_file_read_start(list->root, name, HEAD_BYTES, file, &ignored) &&
         record_from_image(record, file->data, file->size, &ignored) == READ_OK &&

@@ -52,10 +52,13 @@ static bool read_pack_notes(Study *study, Error *error) {
 static bool find_first_record(Study *study, Error *error) {
     Source *const source = study->source;
     Round round = {0};
-    ReadResult result = source_load_round(source, &(RoundRequest){0}, &round, error) ? READ_SKIPPED : READ_FAILED;
-    for (size_t item = 0; result == READ_SKIPPED && item < round.count; item++) {
-        result = source_read(source, &round, item, &study->data->workspace.record, &study->first, error);
-        result = source_report(source, &study->first, result, error);
+    ReadResult result = READ_SKIPPED;
+    for (RoundRequest next = {0}; result == READ_SKIPPED && !next.at.epoch; next.at = round.next) {
+        result = source_load_round(source, &next, &round, error) ? READ_SKIPPED : READ_FAILED;
+        for (size_t item = 0; result == READ_SKIPPED && item < round.count; item++) {
+            result = source_read(source, &round, item, &study->data->workspace.record, &study->first, error);
+            result = source_report(source, &study->first, result, error);
+        }
     }
     round_free(&round);
     if (result == READ_OK && study->first.encoded && !source->settings->exif)

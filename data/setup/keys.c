@@ -24,6 +24,8 @@ const Option data_options[] = {
      .help = "The file extensions to use in class folders, such as `jpg, png`; by default all image types."},
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
     {KEY(shuffle, OPTION_BOOL), .preset = "true", .help = "A new order each epoch; otherwise the stored order."},
+    {KEY(test_share, OPTION_REAL), .max = 0.5,
+     .help = "Without `test`, hold out this share of each class for tests; by default none, or 0.1 of Leela's chunks."},
     {KEY(test_limit, OPTION_SIZE), .help = "Test on this many evenly spaced records; 0 takes all."},
     {KEY(max_skipped, OPTION_REAL), .preset = "0.01", .max = 0.5,
      .help = "The fraction of a set's images that may be unreadable; two images are always tolerated."},
@@ -76,8 +78,6 @@ const Option data_options[] = {
     {KEY(sample, OPTION_SIZE), .preset = "1", .min = 1, .max = 1024,
      .help = "Leela: train on one position in this many, drawn afresh each epoch."},
     {KEY(window, OPTION_SIZE), .help = "Leela: use only this many of the newest chunks; 0 takes all."},
-    {KEY(test_share, OPTION_REAL), .preset = "0.1", .max = 0.5,
-     .help = "Leela: without `test`, the share of the chunks that is held out for tests."},
     {KEY(symmetry, OPTION_BOOL), .preset = "true", .help = "Leela: train on a random one of the board's 8 symmetries."},
     {KEY(value_for, OPTION_CHOICE), .preset = "mover", .choices = side_names,
      .help = "Leela: the player from whose view `winner` is given; version 2 networks need `black`."},
@@ -162,6 +162,8 @@ bool settings_parse(const ConfigSection *section, DataSettings *settings, Error 
         return false;
     if (source_types[settings->format]->database && !config_entry(section, "channel_order"))
         settings->channel_order = ORDER_BGR;
+    if (source_types[settings->format]->chunked && !config_entry(section, "test_share"))
+        settings->test_share = 0.1;
     if (!config_entry(section, "stretch_antialias"))
         settings->stretch_antialias = settings->antialias;
     const char *const resize = config_value(section, "resize");

@@ -1,4 +1,4 @@
-// All that data_open sets up, and its steps in input_format.c and class_numbering.c. Private to data/.
+// All that data_open sets up, and its steps in split.c, input_format.c and class_numbering.c. Private to data/.
 #pragma once
 
 #include "data/checks/census.h"
@@ -9,7 +9,9 @@ struct Data {
     const ConfigSection *section; // likewise
     Pipeline pipeline;
     Source *sources[SET_COUNT];
-    char *paths[8]; // the settings point at these copies
+    Source *unused_side; // the training side of a split, if only the other is tested
+    char *split_note;    // as text
+    char *paths[8];      // the settings point at these copies
     Census censuses[SET_COUNT];
     Overlap overlap;
     ClassNames names;    // the net's
@@ -19,6 +21,8 @@ struct Data {
     Workspace workspace;
 };
 
+// Makes the test set of `test_share` of the open training set.
+bool split_training_set(Data *data, Error *error);
 // Call it once the sets are open. Completes the pipeline.
 bool input_format_detect(Data *data, Error *error);
 // Call it once the sets are open and have had their census. Fills in the class names, each source's map and the

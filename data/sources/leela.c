@@ -465,7 +465,7 @@ static bool leela_format(const DataSettings *settings, const ConfigSection *sect
 
 const SourceType leela_source = {
     .targets = {2, {{"policy", .shape = {LEELA_MOVES, 1, 1}}, {"winner", .shape = {1, 1, 1}}}},
-    .keys = (const char *const[]){"sample", "window", "test_share", "symmetry", "value_for", NULL},
+    .keys = (const char *const[]){"sample", "window", "symmetry", "value_for", NULL},
     .state_size = sizeof(LeelaSource),
     .chunked = true,
     .open = leela_open,

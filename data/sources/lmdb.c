@@ -79,6 +79,7 @@ static bool lmdb_open(Source *source, const ConfigSection *section, Error *error
     if (!source->records || source->records > UINT32_MAX)
         return fail_input(error, "%s: the database has %zu records; it needs 1 to %u", source->path,
                           (size_t)source->records, UINT32_MAX);
+    source->stored_bytes = lmdb->file->file_bytes;
     source->small = lmdb->file->file_bytes <= SMALL_BYTES;
     lmdb->block_records = max_size(MIN_BLOCK_RECORDS, divide_up(source->records, MAX_BLOCKS));
     lmdb->blocks = divide_up(source->records, lmdb->block_records);
@@ -235,6 +236,22 @@ static uint64_t lmdb_number(const Round *round, size_t item) {
     return ((const Item *)round->items.data)[item].number;
 }
 
+typedef struct {
+    NameVisitor *visit;
+    void *context;
+    uint64_t number;
+} KeyWalk;
+
+static bool visit_key(void *context, const LmdbEntry *entry) {
+    KeyWalk *const walk = context;
+    return walk->visit(walk->context, walk->number++, entry->key, entry->key_size);
+}
+
+static bool lmdb_visit_names(Source *source, uint64_t count, NameVisitor *visit, void *context, Error *error) {
+    const LmdbWalk walk = {.count = count, .visit = visit_key, .context = &(KeyWalk){visit, context, 0}};
+    return lmdb_file_walk(((LmdbSource *)source->state)->file, &walk, error);
+}
+
 // True if the database has the BGR mark of `ctrain pack`, or its first record is an image file.
 static bool lmdb_holds_pictures(const char *path) {
     Error ignored;
@@ -266,5 +283,6 @@ const SourceType lmdb_source = {.targets = {1, {{"label", .classes = true, .shap
                                 .read = lmdb_read,
                                 .locate = lmdb_locate,
                                 .number = lmdb_number,
+                                .visit_names = lmdb_visit_names,
                                 .peek_class_names = lmdb_peek_class_names,
                                 .holds_pictures = lmdb_holds_pictures};

@@ -31,21 +31,82 @@ Source *source_open(const Source *plan, const ConfigSection *section, Error *err
         source_close(source);
         return NULL;
     }
+    source->all_records = source->records;
     source->allowed_skips = source->records / 2;
     if (!source->summary[0])
         snprintf(source->summary, sizeof source->summary, "%zu records in %s", (size_t)source->records, source->path);
     return source;
 }
 
+// The summary starts with the count of the records.
+static void keep_side(Source *source, size_t count, const char *words) {
+    char rest[sizeof source->summary];
+    snprintf(rest, sizeof rest, "%s", source->summary + strspn(source->summary, "0123456789"));
+    snprintf(source->summary, sizeof source->summary, "%zu %s %zu%.440s", count, words, (size_t)source->records, rest);
+    source->records = count;
+    source->allowed_skips = count / 2;
+}
+
+Source *source_split(Source *whole, uint8_t **held_out, size_t count, Error *error) {
+    whole->held_out = *held_out;
+    *held_out = NULL;
+    Source *const test = allocated_or_fail(malloc(sizeof *test), error);
+    if (!test)
+        return NULL;
+    *test = *whole;
+    test->set = SET_TEST;
+    test->skips = (Skips){.lock = PTHREAD_MUTEX_INITIALIZER};
+    test->map = (LabelMap){0};
+    keep_side(test, count, "held out of");
+    keep_side(whole, whole->records - count, "of");
+    return test;
+}
+
+bool source_has(const Source *source, uint64_t number) {
+    return !source->held_out || (source->held_out[number / 8] >> number % 8 & 1) == (source->set == SET_TEST);
+}
+
+static size_t own_item(const Source *source, const Round *round, size_t item) {
+    return source->held_out ? ((const uint32_t *)round->members.data)[item] : item;
+}
+
+static uint64_t own_number(const Source *source, const Round *round, size_t item) {
+    return source->type->number ? source->type->number(round, item) : item;
+}
+
+uint64_t source_number(const Source *source, const Round *round, size_t item) {
+    return own_number(source, round, own_item(source, round, item));
+}
+
+// Chance may put many of a set's bad images on its small side, which therefore tolerates as many as the whole.
+size_t source_tolerance(const Source *source) {
+    const uint64_t judged = source->set == SET_TEST ? source->all_records : source->records;
+    return min_size(skips_allowed(judged, source->settings->max_skipped), source->records / 2);
+}
+
 void source_close(Source *source) {
     if (!source)
         return;
-    if (source->state)
+    if (source->state && (source->set == SET_TRAIN || !source->held_out)) {
         source->type->close(source);
+        free(source->state);
+        free(source->held_out);
+    }
     skips_close(&source->skips, source->path);
     label_map_free(&source->map);
-    free(source->state);
     free(source);
+}
+
+static bool list_members(const Source *source, Round *round, Error *error) {
+    uint32_t *const members = bytes_resize(&round->members, round->count * sizeof *members);
+    if (!members)
+        return fail_memory(error);
+    const size_t items = round->count;
+    round->count = 0;
+    for (size_t item = 0; item < items; item++)
+        if (source_has(source, own_number(source, round, item)))
+            members[round->count++] = (uint32_t)item;
+    return true;
 }
 
 bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error) {
@@ -54,11 +115,13 @@ bool source_load_round(Source *source, const RoundRequest *request, Round *round
                      .next = {.epoch = at.epoch + 1},
                      .first_epoch = (double)at.epoch,
                      .end_epoch = (double)at.epoch + 1,
-                     .count = source->records,
+                     .count = source->held_out ? source->all_records : source->records,
                      .set_records = source->records,
                      .items = round->items,
-                     .bytes = round->bytes};
-    return !source->type->load_round || source->type->load_round(source, request, round, error);
+                     .bytes = round->bytes,
+                     .members = round->members};
+    return (!source->type->load_round || source->type->load_round(source, request, round, error)) &&
+           (!source->held_out || list_members(source, round, error));
 }
 
 static bool check_finite(const float *values, size_t count, const char *what, Error *error) {
@@ -75,6 +138,7 @@ static bool check_finite(const float *values, size_t count, const char *what, Er
 
 ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error) {
+    item = own_item(source, round, item);
     *record = (Record){.number = item, .planar = true, .label = source->labels ? source->labels[item] : 0};
     const ReadResult result = source->type->read(source, round, item, memory, record, error);
     if (result != READ_OK)
@@ -152,6 +216,7 @@ void swap_red_and_blue(void *planes, size_t plane_bytes) {
 void round_free(Round *round) {
     bytes_free(&round->items);
     bytes_free(&round->bytes);
+    bytes_free(&round->members);
 }
 
 void record_memory_free(RecordMemory *memory) {

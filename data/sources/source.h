@@ -42,6 +42,7 @@ typedef struct {
     uint64_t set_records; // in the whole set; 0 if unknown
     size_t skipped;       // bad records in its chunks
     Bytes items, bytes;   // the source's own, kept for the next round to use
+    Bytes members;        // uint32_t: the source's item for each of the `count`, if the set is one side of a split
 } Round;
 
 typedef struct {
@@ -81,6 +82,9 @@ static inline bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total)
 
 typedef struct Source Source;
 
+// The name lasts only through the call, and need not end with a NUL. False if memory ran out.
+typedef bool NameVisitor(void *context, uint64_t number, const char *name, size_t size);
+
 // A `format` of [data]. Members that do not apply stay zero. All calls but open and close may run on several threads.
 typedef struct {
     Targets targets;         // `open` may change their form and shape in the Source
@@ -103,6 +107,8 @@ typedef struct {
     void (*locate)(Source *source, uint64_t number, Error *error);
     // The Record.number of a round's item, without reading it. NULL if that is the item itself.
     uint64_t (*number)(const Round *round, size_t item);
+    // For records that have names but are no image files: visits the first `count`, in order.
+    bool (*visit_names)(Source *source, uint64_t count, NameVisitor *visit, void *context, Error *error);
 
     // What can be told without opening a set. Each may be NULL.
     void (*peek_targets)(const DataSettings *settings, Targets *targets);
@@ -144,14 +150,28 @@ struct Source {
     const int32_t *labels;   // of all records, if they are in memory; `read` then need not give them
     bool small;              // reading all of it is quick
     const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
+    uint64_t stored_bytes;   // of a database
     char summary[512];
+
+    // After source_split, `records` counts one side. Numbers, `images` and `labels` still span `all_records`.
+    uint64_t all_records;
+    uint8_t *held_out; // a bit for each number, or NULL. The training side owns it, and the state
 };
 
 extern const char *const set_keys[SET_COUNT], *const label_keys[SET_COUNT];
 
 // NULL on failure. `plan` gives the first part of the Source.
 Source *source_open(const Source *plan, const ConfigSection *section, Error *error);
+// Moves the `count` records that have a bit in *held_out to a new test set, which lasts only while `whole` is open.
+// Takes the bits, also on failure, when it returns NULL.
+Source *source_split(Source *whole, uint8_t **held_out, size_t count, Error *error);
 void source_close(Source *source);
+// False for a record of the other side of a split.
+bool source_has(const Source *source, uint64_t number);
+// The Record.number of a round's item, without reading it.
+uint64_t source_number(const Source *source, const Round *round, size_t item);
+// How many of its images may be unreadable under `max_skipped`.
+size_t source_tolerance(const Source *source);
 bool source_load_round(Source *source, const RoundRequest *request, Round *round, Error *error);
 // Also reads an image's header, gives the label the net's number, and refuses values that are not finite.
 ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,

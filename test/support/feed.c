@@ -83,6 +83,8 @@ static bool take_batches(Seen *result, Loader *loader, const Feed *request, cons
 static bool run_loader(Seen *result, Data *data, const Feed *request, Error *error) {
     const BatchLayout layout = data_layout(data, request->count);
     result->shape = layout.data.shape;
+    if (data_notes(data).split)
+        snprintf(result->split, sizeof result->split, "%s", data_notes(data).split);
     result->records = zeroed(request->records, sizeof *result->records);
     if (request->tensors)
         result->values = zeroed(request->records * shape_size(result->shape), sizeof(float));
@@ -110,7 +112,8 @@ bool try_feed(Seen *result, Feed request, Error *error) {
     assert_succeeds(config_parse(&config, text, (size_t)length, "net.ini", error), error);
     const DataRequest opening = {.use = request.stream == STREAM_TEST ? DATA_FOR_TEST : DATA_FOR_TRAIN,
                                  .seed = request.seed,
-                                 .threads = request.threads};
+                                 .threads = request.threads,
+                                 .notes.split = request.split};
     Data *const data = data_open(&config, &opening, error);
     const bool ok = data && run_loader(result, data, &request, error);
     data_close(data);

@@ -17,6 +17,7 @@ typedef struct {
     size_t threads;      // (1)
     uint64_t seed;
     DataPosition start;
+    const char *split;    // a checkpoint's note
     bool tensors;         // keep `values` and `targets`
     void (*midway)(void); // called once the loader has delivered its first batch
 } Feed;
@@ -35,6 +36,7 @@ typedef struct {
     float *targets[BATCH_MAX_TARGETS]; // of the formats that have float targets
     DataPosition next;
     double epoch;
+    char split[1024]; // the note for a checkpoint
 } Seen;
 
 // Each replaces the content of `result`, which starts zeroed.
