@@ -305,11 +305,6 @@ static bool check_flags(const Flags *flags, const Command *const *commands, Erro
         return fail_input(error, "--steps and --epochs both give the run's length; keep one");
     if (flags->resume && !flags->out)
         return fail_input(error, "--resume needs the run's folder; add --out DIR");
-    if (flags->weights_order != WEIGHTS_ORDER_UNSET && !flags->weights)
-        return fail_input(error, "--weights-order describes a file of weights; add --weights FILE");
-    if (flags->average && !flags->weights)
-        return fail_input(error, "--average picks weights from a checkpoint; add --weights FILE, or to train with an "
-                                 "average use --set train.average=ema");
     return true;
 }
 

@@ -76,7 +76,7 @@ bool output_file_spares_data(const OutputFile *output, const Config *config, Err
         if (option->kind == OPTION_PATH &&
             !output_file_spares(output, config_value(config_section(config, "data"), option->name), error))
             return false;
-    return true;
+    return output_file_spares(output, config_value(config_section(config, "train"), "weights"), error);
 }
 
 bool output_file_check(const OutputFile *output, Error *error) {

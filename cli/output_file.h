@@ -14,7 +14,7 @@ typedef struct {
 bool output_file_check(const OutputFile *output, Error *error);
 // Call for each file that the command reads. Accepts NULL.
 bool output_file_spares(const OutputFile *output, const char *input, Error *error);
-// The same for each file that the config includes or its [data] names. They need not exist.
+// The same for each file that the config includes, or that its [data] or `weights` names. They need not exist.
 bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error);
 // Call once the file is in place, so that the command recognises it later.
 void output_file_sign(const OutputFile *output);

@@ -97,7 +97,7 @@ static Buffer fold(Step *step, const Layer *norm, const float *bias) {
 
 // NO_BUFFER where the running statistics serve.
 static Buffer batch_moments(Step *step, const Layer *layer, Buffer x) {
-    if (!step->training || norm_settings(layer)->frozen)
+    if (!step->training || !layer_is(layer, TRAIT_BATCH_STATISTICS))
         return NO_BUFFER;
     LayerState *input = step_state(step, layer->inputs[0]);
     if (input->moments == NO_BUFFER) {

@@ -10,8 +10,8 @@
 #include <strings.h>
 
 static const Option options[] = {
-    {"filters", OPTION_SIZE, offsetof(ConvOptions, filters), NULL, 1, MAX_CHANNELS, "Output channels.",
-     .required = true},
+    {"filters", OPTION_SIZE, offsetof(ConvOptions, filters), NULL, 1, MAX_CHANNELS,
+     "Output channels; `classes` takes the number from the data.", .required = true},
     {"kernel", OPTION_PAIR, offsetof(ConvOptions, kernel), NULL, 1, MAX_SIDE, "The window, such as `3` or `1x7`.",
      .required = true},
     {"stride", OPTION_PAIR, offsetof(ConvOptions, stride), "1", 1, MAX_SIDE, .help = "The step between windows."},

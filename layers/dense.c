@@ -9,7 +9,8 @@ typedef struct {
 } DenseOptions;
 
 static const Option options[] = {
-    {"units", OPTION_SIZE, offsetof(DenseOptions, units), NULL, 1, MAX_CHANNELS, "Outputs.", .required = true},
+    {"units", OPTION_SIZE, offsetof(DenseOptions, units), NULL, 1, MAX_CHANNELS,
+     "Outputs; `classes` takes the number from the data.", .required = true},
     {"bias", OPTION_BOOL, offsetof(DenseOptions, bias), "true", .help = "Whether it has a bias."},
     ALGORITHM_OPTION(DenseOptions),
     {0},

@@ -1,5 +1,6 @@
 #include "net/build.h"
 
+#include "net/freeze.h"
 #include "net/heads.h"
 #include "net/section.h"
 
@@ -103,7 +104,8 @@ bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Sh
                  .tensors = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(NetTensor)),
                  .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment))};
     const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
-    if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error)) {
+    if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error) ||
+        !net_freeze(net, config, error)) {
         net_free(net);
         return false;
     }

@@ -13,7 +13,8 @@
 bool config_same_text(const char *key, const char *a, const char *b) {
     if (!a || !b)
         return a == b;
-    const bool exact_case = strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || strchr(a, '/');
+    const bool exact_case =
+        strcmp(key, "input") == 0 || strcmp(key, "monitor") == 0 || strcmp(key, "freeze") == 0 || strchr(a, '/');
     char *a_end = NULL;
     char *b_end = NULL;
     if (strtod(a, &a_end) == strtod(b, &b_end) && a_end > a && b_end > b && !*a_end && !*b_end)
@@ -116,6 +117,8 @@ static void tell_changes(const Config *stored, const Config *current, const char
 bool config_check_changes(const Config *stored, const Config *current, Error *error) {
     if (!config_same_value(stored, current, "data", "shape"))
         return fail_changed(config_section(stored, "data"), config_section(current, "data"), "shape", error);
+    if (!config_same_value(stored, current, "train", "freeze"))
+        return fail_changed(config_section(stored, "train"), config_section(current, "train"), "freeze", error);
     if (!check_layers(stored, current, error))
         return false;
     tell_changes(stored, current, "train");
@@ -131,7 +134,8 @@ uint64_t config_fingerprint(const Config *config) {
             continue;
         hash = random_key(hash, section->name);
         for (size_t i = 0; i < section->entry_count; i++)
-            hash = random_key(random_key(hash, section->entries[i].key), section->entries[i].value);
+            if (strcmp(section->entries[i].key, "weights") != 0)
+                hash = random_key(random_key(hash, section->entries[i].key), section->entries[i].value);
     }
     return hash;
 }

@@ -19,5 +19,5 @@ void config_place_key(const ConfigSection *section, const char *key, size_t *pla
 // Sorts the keys of each section as `model` has them.
 void config_order_keys_as(Config *config, const Config *model);
 
-// A hash of all sections but [data], whose paths may differ between machines.
+// A hash of all but [data] and `weights`, whose paths may differ between machines.
 uint64_t config_fingerprint(const Config *config);

@@ -6,9 +6,10 @@
 #include "trainer/train_options.h"
 
 typedef struct {
-    const char *config_path, *weights_path; // as the user named them, or NULL
-    bool trains;                            // steps will be taken, not just checked or timed
-    bool resuming;                          // `checkpoint` is the run's own, and weights_path is ignored
+    const char *config_path; // as the user named it, or NULL
+    char *weights_path;      // from --weights or the key `weights`, or NULL
+    bool trains;             // steps will be taken, not just checked or timed
+    bool resuming;           // `checkpoint` is the run's own, and weights_path is ignored
     // A new run, or the check of one. Only then is every mistake in the config refused, so that whatever has been
     // trained still opens.
     bool starts_run;

@@ -28,6 +28,11 @@ const Option train_options[] = {
     {KEY(epochs, OPTION_REAL), NULL, 1e-9, 1e9,
      .help = "Length of the run in passes over the data, rounded up to a whole step."},
     {KEY(seed, OPTION_SIZE), "1", .help = "The random seed for initialisation, shuffling, augmentation and dropout."},
+    {KEY(weights, OPTION_PATH), .help = "The weights that a new run starts from, as with `-w`, which overrides it."},
+    {KEY(freeze, OPTION_TEXT),
+     .help =
+         "Layers that do not learn, and whose norms' statistics stay: names, patterns such as `layer1.*`, or `up to "
+         "NAME`, with commas."},
     {KEY(learning_rate, OPTION_REAL), NULL, 0, ANY_FLOAT,
      .help = "The learning rate for this file's `batch_size`. Required for training."},
     {KEY(optimizer, OPTION_CHOICE), "sgd", .choices = optimizer_names, .help = "The update rule."},

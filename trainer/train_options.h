@@ -26,6 +26,7 @@ typedef struct {
     size_t steps; // or NO_END
     double epochs;
     size_t seed;
+    const char *weights, *freeze; // owned by the config; cli/setup/start_weights.c and net/freeze.c read them there
 
     int optimizer; // in `optimizers`
     UpdateStyle update_style;

@@ -91,7 +91,7 @@ static bool check(Setup *setup, const Flags *flags, Error *error) {
         return false;
     print_memory(&setup->runner, trains ? PHASE_TRAIN : PHASE_TEST);
     fflush(stdout);
-    if (flags->weights && !weights_file_read(&setup->weights, NULL, NULL, error))
+    if (session->weights_path && !weights_file_read(&setup->weights, NULL, NULL, error))
         return false;
     return flags->no_data || check_data(setup, error);
 }

@@ -106,7 +106,7 @@ static bool prepare(Timing *timing, const Flags *flags, Error *error) {
     timing->layers = calloc(session->net.layer_count, sizeof *timing->layers);
     if (!timing->layers)
         return fail_memory(error);
-    return !flags->weights || setup_load_weights(&timing->setup, error);
+    return !session->weights_path || setup_load_weights(&timing->setup, error);
 }
 
 static bool warn_if_diverged(Timing *timing, Error *error) {

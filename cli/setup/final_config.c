@@ -6,6 +6,7 @@
 #include "cli/setup/overrides.h"
 #include "cli/setup/resumed_flags.h"
 #include "cli/setup/section_checks.h"
+#include "cli/setup/start_weights.h"
 #include "config/expansion.h"
 #include "config/includes.h"
 #include "interop/weights.h"
@@ -44,7 +45,10 @@ static bool take_checkpoint_config(Session *session, Error *error) {
 }
 
 static bool is_path(const char *section, const char *key) {
-    const Option *option = strcmp(section, "data") == 0 ? option_find(data_options, key) : NULL;
+    const Option *table = strcmp(section, "data") == 0    ? data_options
+                          : strcmp(section, "train") == 0 ? train_options
+                                                          : NULL;
+    const Option *option = option_find(table, key);
     return option && option->kind == OPTION_PATH;
 }
 
@@ -58,22 +62,34 @@ static bool spare_included_files(const Config *config, const char *folder, Error
     return true;
 }
 
+static bool open_checkpoint(Session *session, Error *error) {
+    if (session->weights_path && !session->resuming && !open_weights_checkpoint(session, session->weights_path, error))
+        return false;
+    if (session->resuming && session->checkpoint.exported)
+        return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
+                          session->checkpoint.path);
+    return !session->checkpoint.path || checkpoint_config(&session->checkpoint, &session->stored, error);
+}
+
 static bool read_config(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
     if (flags->config && !includes_read(config, flags->config, &(KeyRules){is_path, overrides_rival}, error))
         return false;
     if (session->trains && flags->out && !spare_included_files(config, flags->out, error))
         return false;
+    if (!start_weights_choose(session, flags, error) || !open_checkpoint(session, error))
+        return false;
+    const char *weights = session->weights_path;
     session->order_given =
         config_entry(config_section(config, "data"), "channel_order") || overrides_set(flags, "data", "channel_order");
     if (session->checkpoint.path && !flags->config && !take_checkpoint_config(session, error))
         return false;
-    if (!session->checkpoint.path && flags->weights && !weights_complete_config(flags->weights, config, error))
+    if (!session->checkpoint.path && weights && !weights_complete_config(weights, config, error))
         return false;
     if (flags->config || config->section_count > 0)
         return true;
-    if (flags->weights)
-        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", flags->weights);
+    if (weights)
+        return fail_input(error, "%s: these weights hold no config; add --config NET.ini", weights);
     if (flags->resume)
         return fail_input(error, "%s: no checkpoint to take the config from; add --config NET.ini", flags->out);
     return fail_input(error, "no config given. Usage: ctrain %s %s", flags->command->name, flags->command->usage);
@@ -184,13 +200,6 @@ static bool check_lists(const Config *config, Error *error) {
 
 bool final_config_make(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
-    if (flags->weights && !session->resuming && !open_weights_checkpoint(session, flags->weights, error))
-        return false;
-    if (session->resuming && session->checkpoint.exported)
-        return fail_input(error, "%s: is an export, which holds no run; move it away, or start from it with --weights",
-                          session->checkpoint.path);
-    if (session->checkpoint.path && !checkpoint_config(&session->checkpoint, &session->stored, error))
-        return false;
     Request request = {.flags = *flags};
     request.derives_rate = resumed_flags_derive_rate(&(Config){0}, &request.flags);
     const bool ok =
@@ -199,7 +208,7 @@ bool final_config_make(Session *session, const Flags *flags, Error *error) {
         (!session->starts_run || check_lists(config, error)) && follow_labels(session, &request.file, error) &&
         resumed_flags_record(&request.file, config, &request.carried,
                              request.derives_rate ? &request.flags.lr_scaling : NULL, &session->replaced_keys, error) &&
-        options_resolve_paths(config, "data", data_options, error) &&
+        start_weights_record(session, error) && options_resolve_paths(config, "data", data_options, error) &&
         (!expansion_is_needed(config) || config_split(config, &session->unexpanded, error));
     config_free(&request.file);
     config_free(&request.carried);

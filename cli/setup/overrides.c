@@ -51,15 +51,19 @@ static bool names_section(const char *setting, const char *section) {
     return length == strlen(section) && (any_case ? strncasecmp : strncmp)(setting, section, length) == 0;
 }
 
-bool overrides_set(const Flags *flags, const char *section, const char *key) {
-    for (size_t i = 0; i < flags->settings.count; i++) {
+const char *overrides_value(const Flags *flags, const char *section, const char *key) {
+    for (size_t i = flags->settings.count; i-- > 0;) {
         const char *setting = flags->settings.items[i];
         const size_t start = strlen(section) + 1;
         if (names_section(setting, section) && strncasecmp(setting + start, key, strlen(key)) == 0 &&
             setting[start + strlen(key)] == '=')
-            return true;
+            return setting + start + strlen(key) + 1;
     }
-    return false;
+    return NULL;
+}
+
+bool overrides_set(const Flags *flags, const char *section, const char *key) {
+    return overrides_value(flags, section, key) != NULL;
 }
 
 bool overrides_apply_to_layers(Config *config, const Config *changed, const Flags *flags, Error *error) {

@@ -11,5 +11,7 @@ bool overrides_apply(Config *config, const Flags *flags, bool beside_checkpoint,
 bool overrides_apply_to_layers(Config *config, const Config *changed, const Flags *flags, Error *error);
 // The key that this one excludes, and so removes when a flag or an including file sets it; or NULL.
 const char *overrides_rival(const char *section, const char *key);
+// The value that the last --set gives the key, which is empty if it removes it; or NULL.
+const char *overrides_value(const Flags *flags, const char *section, const char *key);
 // Whether a --set names the key.
 bool overrides_set(const Flags *flags, const char *section, const char *key);

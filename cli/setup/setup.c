@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/setup/checkpoint_conflicts.h"
+#include "cli/setup/class_count.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/final_config.h"
 #include "cli/setup/overrides.h"
@@ -37,14 +38,11 @@ static bool asks_to_be_fresh(const ConfigSection *section) {
 }
 
 static bool has_same_head(const Config *stored, const Config *config) {
-    for (size_t i = stored->section_count; i-- > 0;) {
-        const ConfigSection *before = &stored->sections[i];
-        const char *size = config_entry(before, "units") ? "units" : "filters";
-        if (config_entry(before, size))
-            return config_same_value(stored, config, before->name, size) &&
-                   !asks_to_be_fresh(config_section(config, before->name));
-    }
-    return false;
+    const char *key = NULL;
+    const ConfigSection *before = last_sized_section(stored, &key);
+    const ConfigSection *after = before ? config_section(config, before->name) : NULL;
+    return after && !asks_to_be_fresh(after) &&
+           (class_count_is_asked(config_value(after, key)) || config_same_value(stored, config, before->name, key));
 }
 
 // Whether a new run loads the layer that yields the checkpoint's classes. The data is not open yet, so blocks are
@@ -118,7 +116,8 @@ static bool open_data_and_net(Session *session, const Flags *flags, DataUse use,
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
     session->data = data_open(config, &request, error);
-    return session->data && build_net(session, data_layout(session->data, 1).data.shape, error);
+    return session->data && class_count_fill_in(session, &request, !flags->no_data, error) &&
+           build_net(session, data_layout(session->data, 1).data.shape, error);
 }
 
 // Images are decoded to the channels that the weights have, unless the config says otherwise.
@@ -132,7 +131,8 @@ static bool open_weights(Setup *setup, DataUse use, Error *error) {
     if (!channels || !data_notes(session->data).caffe_order || config_entry(data, "channels") ||
         config_entry(data, "shape"))
         return true;
-    log_info("%s takes %s images, so these are decoded to that", flags->weights, channels == 1 ? "grey" : "colour");
+    log_info("%s takes %s images, so these are decoded to that", session->weights_path,
+             channels == 1 ? "grey" : "colour");
     weights_file_close(&setup->weights);
     net_free(&session->net);
     data_close(session->data);
@@ -147,12 +147,12 @@ bool setup_open(Setup *setup, const Flags *flags, DataUse use, Error *error) {
     Config *config = &session->config;
     setup->flags = flags;
     session->config_path = flags->config;
-    session->weights_path = flags->weights;
     session->trains = command->trains;
     session->starts_run = command->checks_config && !session->resuming;
-    const bool loads = flags->weights && !session->resuming;
-    if (!final_config_make(session, flags, error) ||
-        !train_options_parse(&session->train, config, command->trains, error) ||
+    if (!final_config_make(session, flags, error))
+        return false;
+    const bool loads = session->weights_path && !session->resuming;
+    if (!train_options_parse(&session->train, config, command->trains, error) ||
         !open_data_and_net(session, flags, use, error) || (loads && !open_weights(setup, use, error)) ||
         !data_pin_config(session->data, config, error))
         return false;
@@ -178,6 +178,7 @@ void setup_close(Setup *setup) {
     config_free(&session->unexpanded);
     config_free(&session->stored);
     free(session->replaced_keys);
+    free(session->weights_path);
     checkpoint_close(&session->checkpoint);
 }
 

@@ -11,7 +11,7 @@ bool weights_file_open(WeightsFile *file, const Session *session, const Flags *f
     *file = (WeightsFile){
         .flags = flags,
         .session = session,
-        .match = {&session->net, &file->weights, flags->weights, .starts_run = !flags->command->evaluates}};
+        .match = {&session->net, &file->weights, session->weights_path, .starts_run = !flags->command->evaluates}};
     const Checkpoint *checkpoint = &session->checkpoint;
     bool has_average = false;
     for (size_t i = 0; i < checkpoint->file.tensor_count; i++)
@@ -19,9 +19,10 @@ bool weights_file_open(WeightsFile *file, const Session *session, const Flags *f
     if (flags->average && !has_average)
         return fail_input(error,
                           "%s: holds no averaged weights; drop --average, or train with `average = ema` or `swa`",
-                          flags->weights);
+                          session->weights_path);
     // A link such as last.safetensors may have moved on since the checkpoint was verified.
-    return weights_open(&file->weights, checkpoint->path ? checkpoint->path : flags->weights, &session->net, error);
+    return weights_open(&file->weights, checkpoint->path ? checkpoint->path : session->weights_path, &session->net,
+                        error);
 }
 
 // The order of colours that ctrain recorded in the file, or NULL. Plain safetensors may have a config but no checksum.
@@ -72,11 +73,11 @@ static bool settle_channel_order(WeightsFile *file, Error *error) {
         return fail_config(error, section, config_entry(section, "mean") ? "mean" : "std",
                            "weights such as %s take %s images, but these would arrive as %s; add `channel_order` to "
                            "say in which order `mean` and `std` are",
-                           flags->weights, taken, order);
+                           session->weights_path, taken, order);
     if (!channel_swap_plan(&file->swap, &session->net, error))
-        return fail_within(error, "%s takes %s images, so set `channel_order = %s` in [data]", flags->weights, taken,
-                           taken);
-    log_info("%s takes %s images, so its first weights are reordered for %s%s", flags->weights, taken, order,
+        return fail_within(error, "%s takes %s images, so set `channel_order = %s` in [data]", session->weights_path,
+                           taken, taken);
+    log_info("%s takes %s images, so its first weights are reordered for %s%s", session->weights_path, taken, order,
              known ? "" : "; --weights-order overrides that");
     return true;
 }
@@ -101,7 +102,7 @@ static bool keep_constants(const WeightsFile *file, const NetTensor *tensor, flo
                                tensor->role == TENSOR_WEIGHT ? "factor" : "shift",
                                "has the constant %g for channel %zu, where %s has %g once its colours are reordered; "
                                "write the constants in the order of `channel_order`",
-                               values[i], i, file->flags->weights, read);
+                               values[i], i, file->match.path, read);
     }
     return true;
 }

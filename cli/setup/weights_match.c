@@ -196,7 +196,7 @@ bool weights_check_frozen(const Net *net, Error *error) {
         if (is_frozen(net, layer) && !has_own_init(layer) && layer->fresh != FRESH_TRUE)
             return fail_config(error, layer->section, "lr_mult",
                                "is frozen, and would keep random values; give the trained ones with --weights, remove "
-                               "`lr_mult = 0`, or give the layer an `init` if random values are meant");
+                               "`lr_mult = 0` or `freeze`, or give the layer an `init` if random values are meant");
     return true;
 }
 

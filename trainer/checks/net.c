@@ -130,7 +130,7 @@ static bool check_layer(const Session *session, const Layer *layer, Error *error
                            "would normalise each value of its %zux%zux%zu input by itself, and so erase it; remove the "
                            "norm, or use `group_norm` with more than one value in a group",
                            SHAPE_SIDES(layer->shape));
-    return layer->type != &batch_norm_type || norm_settings(layer)->frozen || check_norm(session, layer, error);
+    return !layer_is(layer, TRAIT_BATCH_STATISTICS) || check_norm(session, layer, error);
 }
 
 // What the layers after a layer do with its output.
@@ -253,7 +253,7 @@ static bool check_something_learns(const Session *session, Error *error) {
     return (session->weights_path && net->has_batch_statistics) ||
            fail_input(error,
                       "%s: nothing would learn; give a loss a `weight` above 0, and a layer before it weights with an "
-                      "`lr_mult` above 0",
+                      "`lr_mult` above 0 that `freeze` leaves out",
                       session->config.file);
 }
 
