@@ -100,6 +100,10 @@ static bool find_targets(Data *data, Error *error) {
                            "training labels have %zu float targets and test labels %zu (0 is class numbers); store "
                            "both alike",
                            width, label_width(&test->targets));
+    if (settings->balance && train && !has_class_numbers(&train->targets))
+        return fail_config(error, section, "balance",
+                           "`balance` needs one class for each record, but the labels are floats or several classes; "
+                           "remove it, and for rare classes give the loss `class_weights = balanced`");
     return !settings->label_width || settings->label_width == width ||
            fail_config(error, section, "label_width",
                        "`label_width` is %zu, but the labels have %zu float targets; correct or remove it",

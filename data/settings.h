@@ -15,7 +15,7 @@ typedef struct {
     int format; // an index in source_types
     Shape shape;
     const char *train, *test, *train_labels, *test_labels, *root, *test_root, *classes, *endings;
-    bool shuffle;
+    bool shuffle, balance;
     size_t test_limit, label_width;
     double test_share, max_skipped;
     bool keep_overlap;
@@ -33,9 +33,9 @@ typedef struct {
     FastJpeg fast_jpeg;
     Pair stretch, image_size, resize, pad, crop;
     bool resize_shorter; // `resize` was one number
-    bool mirror;
+    bool mirror, flip_vertical, quarter_turns;
     Numbers jitter;
-    double resized_crop, erase, mixup, cutmix;
+    double rotate, resized_crop, erase, mixup, cutmix;
 
     size_t sample, window;
     bool symmetry;

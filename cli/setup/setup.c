@@ -84,7 +84,8 @@ static DataNotes notes_for_data(const Session *session, const Flags *flags, Data
 }
 
 static bool changes_recipe(const Session *session) {
-    static const char *const keys[] = {"mean", "scale", "std", "mirror", "crop", "resize", "resized_crop", "cutmix"};
+    static const char *const keys[] = {"mean",         "scale",  "std",           "mirror",        "crop",  "resize",
+                                       "resized_crop", "cutmix", "flip_vertical", "quarter_turns", "rotate"};
     for (size_t i = 0; session->resuming && i < LENGTH(keys); i++)
         if (!config_same_value(&session->stored, &session->config, "data", keys[i]))
             return true;

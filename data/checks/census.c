@@ -167,7 +167,7 @@ LabelSummary census_summary(const Census *census, const Pipeline *pipeline) {
     LabelSummary summary = census->summary;
     for (size_t i = 0; has_class_numbers(&pipeline->targets) && i < census->labels.count; i++) {
         const int32_t label = label_mapped(&census->source->map, census_tally(census, i)->label);
-        if (pipeline->rule_count && pipeline_rules_ignoring(pipeline, label) == pipeline->rule_count)
+        if (pipeline_ignores(pipeline, label))
             continue;
         summary.lowest = !summary.distinct || label < summary.lowest ? label : summary.lowest;
         summary.highest = !summary.distinct || label > summary.highest ? label : summary.highest;

@@ -93,6 +93,10 @@ static const char *find_moving_key(const Pipeline *pipeline, Pair size) {
     const bool cut = shape.h < resized.h + 2 * settings->pad.h || shape.w < resized.w + 2 * settings->pad.w;
     if (settings->mirror || settings->cutmix > 0)
         return settings->mirror ? "mirror" : "cutmix";
+    if (settings->flip_vertical || settings->quarter_turns)
+        return settings->flip_vertical ? "flip_vertical" : "quarter_turns";
+    if (settings->rotate > 0)
+        return "rotate";
     if (settings->resized_crop > 0)
         return "resized_crop";
     return !cut ? NULL : settings->crop.h ? "crop" : "resize";

@@ -5,8 +5,9 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "data/loader/slot_filler.h"
+#include "data/loader/balance.h"
 #include "data/setup/setup.h"
+#include "data/sources/whole_set.h"
 
 #include <inttypes.h>
 
@@ -39,6 +40,7 @@ struct Loader {
     const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
+    const int32_t *labels; // of the source, if it is to be balanced
     uint64_t key;
     bool training, cheap;
 
@@ -94,7 +96,9 @@ static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuff
         count++;
     }
     ordered->count = count;
-    return true;
+    return !loader->labels ||
+           balance_order(loader->source, loader->pipeline, loader->labels, random_bits(key, 2), ordered) ||
+           fail_memory(error);
 }
 
 static bool is_last(const Loader *loader, const RoundSlot *slot) {
@@ -271,6 +275,9 @@ static void *fill_batches(void *argument) {
 }
 
 static bool start(Loader *loader, size_t threads, Error *error) {
+    if (loader->training && loader->pipeline->settings.balance &&
+        !(loader->labels = source_all_labels(loader->source, error)))
+        return false;
     for (size_t i = 0; i < loader->request.buffer_count; i++) {
         BufferSlot *const buffer = &loader->buffers[i];
         buffer->skipped = calloc(loader->request.count + 1, sizeof *buffer->skipped);

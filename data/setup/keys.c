@@ -24,6 +24,7 @@ const Option data_options[] = {
      .help = "The file extensions to use in class folders, such as `jpg, png`; by default all image types."},
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
     {KEY(shuffle, OPTION_BOOL), .preset = "true", .help = "A new order each epoch; otherwise the stored order."},
+    {KEY(balance, OPTION_BOOL), .preset = "false", .help = "Train on every class equally often."},
     {KEY(test_share, OPTION_REAL), .max = 0.5,
      .help = "Without `test`, hold out this share of each class for tests; by default none, or 0.1 of Leela's chunks."},
     {KEY(test_limit, OPTION_SIZE), .help = "Test on this many evenly spaced records; 0 takes all."},
@@ -67,6 +68,11 @@ const Option data_options[] = {
     {KEY(crop, OPTION_PAIR), .min = 1, .max = SETTINGS_MAX_SIDE,
      .help = "A random window in training, the centre in tests."},
     {KEY(mirror, OPTION_BOOL), .preset = "false", .help = "Flip half of the training records left to right."},
+    {KEY(flip_vertical, OPTION_BOOL), .preset = "false", .help = "Flip half of the training records upside down."},
+    {KEY(quarter_turns, OPTION_BOOL), .preset = "false",
+     .help = "Turn each training record, which must be square, by 0, 90, 180 or 270 degrees."},
+    {KEY(rotate, OPTION_REAL), .max = 180,
+     .help = "Turn each training record by a random angle of up to this many degrees either way; 180 is any."},
     {KEY(resized_crop, OPTION_REAL), .max = 1,
      .help = "Train on a random part with at least this share of the area, scaled to `crop`; 0.08 is usual."},
     {KEY(jitter, OPTION_NUMBERS), .max = 1,
@@ -91,32 +97,16 @@ const char *const data_input_keys[] = {
     "crop",     "resized_crop",      "value_for",  NULL};
 
 // The keys that mean nothing for chunks. Ends with NULL.
-static const char *const record_keys[] = {"classes",
-                                          "endings",
-                                          "mean_file",
-                                          "channels",
-                                          "channel_order",
-                                          "image_size",
-                                          "resize",
-                                          "pad",
-                                          "crop",
-                                          "mirror",
-                                          "resized_crop",
-                                          "jitter",
-                                          "erase",
-                                          "mixup",
-                                          "cutmix",
-                                          "mean_order",
-                                          "exif",
-                                          "alpha",
-                                          "white_level",
-                                          "stored_units",
-                                          "high_byte",
-                                          "stretch",
-                                          "stretch_antialias",
-                                          "antialias",
-                                          "fast_jpeg",
-                                          NULL};
+static const char *const record_keys[] = {"classes",   "endings",       "mean_file",
+                                          "channels",  "channel_order", "image_size",
+                                          "resize",    "pad",           "crop",
+                                          "mirror",    "flip_vertical", "quarter_turns",
+                                          "rotate",    "balance",       "resized_crop",
+                                          "jitter",    "erase",         "mixup",
+                                          "cutmix",    "mean_order",    "exif",
+                                          "alpha",     "white_level",   "stored_units",
+                                          "high_byte", "stretch",       "stretch_antialias",
+                                          "antialias", "fast_jpeg",     NULL};
 
 static bool refuse_keys(const ConfigSection *section, const char *const *keys, int format, Error *error) {
     for (; keys && *keys; keys++)
@@ -137,6 +127,10 @@ static bool check_keys_suit_format(const ConfigSection *section, int format, Err
 static bool check_values(const ConfigSection *section, const DataSettings *settings, Error *error) {
     if (settings->mean.count && settings->mean_file)
         return fail_config(error, section, "mean_file", "`mean` and `mean_file` are both given; keep one");
+    if (settings->balance && !settings->shuffle)
+        return fail_config(
+            error, section, "balance",
+            "`balance` draws records at random, and `shuffle = false` asks for the stored order; keep one");
     if (settings->scale == 0)
         return fail_config(error, section, "scale", "a `scale` of 0 erases the data; 1/255 is 0.003921569");
     for (size_t i = 0; i < settings->std.count; i++)

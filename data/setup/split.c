@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "data/setup/setup.h"
 #include "data/setup/split_note.h"
+#include "data/sources/whole_set.h"
 
 enum { SAMPLED_NAMES = 1 << 16, MAX_READ_RECORDS = 1 << 20 };
 static const uint64_t MAX_READ_BYTES = (uint64_t)8 << 30; // of a database that is read whole for its labels
@@ -18,7 +19,7 @@ typedef struct {
 typedef struct {
     Source *source;
     ClassNames names;
-    int32_t *read_labels; // of a database
+    const int32_t *labels; // if it goes by class
     SplitNote before, note;
     KeyTable distinct[SPLIT_WHOLE_NAME]; // the sampled names, at each depth
     Candidate *candidates;               // NULL for a database that is too large to go by class
@@ -27,46 +28,8 @@ typedef struct {
     size_t held_count, moved;            // the latter were not below the checkpoint's cut
 } Split;
 
-typedef bool RecordVisitor(void *context, const Record *record); // false if memory ran out
-
-// A record that cannot be read comes without bytes; the census names it.
-static bool read_records(Source *source, RecordVisitor *visit, void *context, Error *error) {
-    Round round = {0};
-    RecordMemory memory = {0};
-    bool ok = true;
-    for (RoundRequest next = {0}; ok && !next.at.epoch; next.at = round.next) {
-        ok = source_load_round(source, &next, &round, error);
-        for (size_t item = 0; ok && item < round.count; item++) {
-            Record record;
-            Error named_later;
-            if (source_read(source, &round, item, &memory, &record, &named_later) != READ_OK)
-                record.bytes = NULL;
-            ok = visit(context, &record) || fail_memory(error);
-            if (!source->small && record.number % 1024 == 0)
-                log_progress("choosing the test records", record.number, source->records, "");
-        }
-    }
-    log_progress_end();
-    record_memory_free(&memory);
-    round_free(&round);
-    return ok;
-}
-
-static bool note_label(void *labels, const Record *record) {
-    ((int32_t *)labels)[record->number] = record->label;
-    return true;
-}
-
-static bool read_labels(Split *split, Error *error) {
-    Source *const source = split->source;
-    if (!split->note.by_class || source->labels || split->read_labels)
-        return true;
-    return (split->read_labels = allocated_or_fail(calloc(source->records, sizeof(int32_t)), error)) &&
-           read_records(source, note_label, split->read_labels, error);
-}
-
 static int32_t label_of(const Split *split, uint64_t number) {
-    return split->note.by_class ? (split->read_labels ? split->read_labels : split->source->labels)[number] : 0;
+    return split->note.by_class ? split->labels[number] : 0;
 }
 
 // A class goes by its name if it has one, since a new class changes the others' numbers.
@@ -223,9 +186,10 @@ static bool choose_records(Split *split, Error *error) {
     if (!(split->held_out = calloc(divide_up(source->records, 8), 1)) ||
         (sorts && !(split->candidates = calloc(source->records, sizeof *split->candidates))))
         return fail_memory(error);
-    return read_labels(split, error) && (before->depth || choose_depth(split, error)) &&
+    return (!split->note.by_class || (split->labels = source_all_labels(source, error))) &&
+           (before->depth || choose_depth(split, error)) &&
            (has_names(source) ? visit_names(split, source->records, see_name, error)
-                              : read_records(source, see_content, split, error)) &&
+                              : source_visit_records(source, "choosing the test records", see_content, split, error)) &&
            (cut_classes(split) || fail_memory(error));
 }
 
@@ -291,7 +255,6 @@ bool split_training_set(Data *data, Error *error) {
     forget_choice(&split);
     for (size_t i = 0; i < LENGTH(split.distinct); i++)
         key_table_free(&split.distinct[i]);
-    free(split.read_labels);
     class_names_free(&split.names);
     return ok;
 }

@@ -57,6 +57,7 @@ Source *source_split(Source *whole, uint8_t **held_out, size_t count, Error *err
     test->set = SET_TEST;
     test->skips = (Skips){.lock = PTHREAD_MUTEX_INITIALIZER};
     test->map = (LabelMap){0};
+    test->read_labels = NULL;
     keep_side(test, count, "held out of");
     keep_side(whole, whole->records - count, "of");
     return test;
@@ -94,6 +95,7 @@ void source_close(Source *source) {
     }
     skips_close(&source->skips, source->path);
     label_map_free(&source->map);
+    free(source->read_labels);
     free(source);
 }
 

@@ -148,6 +148,7 @@ struct Source {
     size_t chunks;           // at the start; a test set that was split off may have none
     const ImageList *images; // the files of a folder or list
     const int32_t *labels;   // of all records, if they are in memory; `read` then need not give them
+    int32_t *read_labels;    // of source_all_labels
     bool small;              // reading all of it is quick
     const char *class_names; // of the labels that `read` gives, each ended by '\n'; NULL if it has only numbers
     uint64_t stored_bytes;   // of a database

@@ -98,6 +98,10 @@ static bool choose_image_format(Pipeline *pipeline, const ConfigSection *section
     if (settings->jitter.count && format->shape.c != 1 && format->shape.c != 3)
         return fail_config(error, section, "jitter", "`jitter` needs 1 or 3 channels, not %zu; remove it",
                            format->shape.c);
+    if (settings->quarter_turns && format->shape.h != format->shape.w)
+        return fail_config(error, section, "quarter_turns",
+                           "`quarter_turns` needs square records, not %s; remove it, or add a `crop`",
+                           shape_name(format->shape).text);
     return check_sizes(pipeline, section, sample, error);
 }
 
@@ -204,6 +208,10 @@ size_t pipeline_rules_ignoring(const Pipeline *pipeline, int32_t label) {
     return count;
 }
 
+bool pipeline_ignores(const Pipeline *pipeline, int32_t label) {
+    return pipeline->rule_count && pipeline_rules_ignoring(pipeline, label) == pipeline->rule_count;
+}
+
 static bool check_record_size(const Pipeline *pipeline, Shape found, Error *error) {
     const DataSettings *const settings = &pipeline->settings;
     const Shape shape = pipeline->format.shape;
@@ -245,5 +253,6 @@ bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error
 }
 
 bool pipeline_is_cheap(const Pipeline *pipeline) {
-    return pipeline->format.planar && data_record_bytes(&pipeline->format) <= CHEAP_RECORD_BYTES;
+    return pipeline->format.planar && pipeline->settings.rotate == 0 &&
+           data_record_bytes(&pipeline->format) <= CHEAP_RECORD_BYTES;
 }

@@ -36,6 +36,8 @@ Pair pipeline_stretched(const Pipeline *pipeline, Pair size);
 Pair pipeline_resized(const Pipeline *pipeline, Pair size);
 // How many of the rules have this ignore_label.
 size_t pipeline_rules_ignoring(const Pipeline *pipeline, int32_t label);
+// Whether all of them have.
+bool pipeline_ignores(const Pipeline *pipeline, int32_t label);
 // The messages of these two name no place.
 bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error);
 bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error);

@@ -2,8 +2,20 @@
 
 #include "base/random.h"
 #include "data/transforms/augment.h"
+#include "data/transforms/rotate.h"
 
-enum { DRAW_TOP, DRAW_LEFT, DRAW_MIRROR, DRAW_RESIZED_CROP, DRAW_JITTER, DRAW_ERASE, DRAW_ERASED_PART };
+enum {
+    DRAW_TOP,
+    DRAW_LEFT,
+    DRAW_MIRROR,
+    DRAW_RESIZED_CROP,
+    DRAW_JITTER,
+    DRAW_ERASE,
+    DRAW_ERASED_PART,
+    DRAW_FLIP,
+    DRAW_QUARTER_TURNS,
+    DRAW_ANGLE
+};
 
 // Which part of a record fills which part of the stored shape. The rest is padding.
 typedef struct {
@@ -42,13 +54,21 @@ Rectangle visible_part(const DataFormat *format, Transform transform) {
     return part;
 }
 
-// Draws the crop and the mirror. A stretch that no other scaling follows is folded into the result.
+// The flips and quarter turns, which the device applies.
+static uint32_t draw_symmetry(const DataSettings *settings, uint64_t key) {
+    static const uint32_t turns[] = {0, TRANSFORM_TRANSPOSE | TRANSFORM_FLIP_X, TRANSFORM_FLIP_X | TRANSFORM_FLIP_Y,
+                                     TRANSFORM_TRANSPOSE | TRANSFORM_FLIP_Y};
+    return (settings->mirror && random_below(key, DRAW_MIRROR, 2) ? TRANSFORM_FLIP_X : 0) ^
+           (settings->flip_vertical && random_below(key, DRAW_FLIP, 2) ? TRANSFORM_FLIP_Y : 0) ^
+           (settings->quarter_turns ? turns[random_below(key, DRAW_QUARTER_TURNS, LENGTH(turns))] : 0);
+}
+
+// Draws the crop and the symmetry. A stretch that no other scaling follows is folded into the result.
 static Placement place(const Pipeline *pipeline, Pair size, bool training, uint64_t key, Transform *transform) {
     const DataSettings *const settings = &pipeline->settings;
     const Shape stored = pipeline->format.stored;
     const Shape shape = pipeline->format.shape;
-    *transform =
-        (Transform){.flags = training && settings->mirror && random_below(key, DRAW_MIRROR, 2) ? TRANSFORM_FLIP_X : 0};
+    *transform = (Transform){.flags = training ? draw_symmetry(settings, key) : 0};
     if (training && settings->resized_crop > 0)
         return (Placement){draw_resized_crop(size, settings->resized_crop, random_bits(key, DRAW_RESIZED_CROP)),
                            {0, 0, stored.h, stored.w},
@@ -225,15 +245,23 @@ static bool put_pixels(const Pipeline *pipeline, Record record, bool training, u
            fill_placement(pipeline, record, &placement, reading, workspace, slot->values, error);
 }
 
-static void augment(const Pipeline *pipeline, uint64_t key, const BatchSlot *slot) {
+static bool augment(const Pipeline *pipeline, uint64_t key, Workspace *workspace, const BatchSlot *slot) {
     const DataSettings *const settings = &pipeline->settings;
     const DataFormat *const format = &pipeline->format;
+    if (settings->rotate > 0) {
+        const size_t bytes = data_record_bytes(format);
+        if (!bytes_resize(&workspace->scaled, bytes))
+            return false;
+        rotate_record(format, memcpy(workspace->scaled.data, slot->values, bytes),
+                      settings->rotate * (2 * random_uniform(key, DRAW_ANGLE) - 1), slot->values);
+    }
     if (settings->jitter.count)
         jitter_colours(slot->values, format->stored, pipeline_style(pipeline), &settings->jitter,
                        random_bits(key, DRAW_JITTER));
     if (settings->erase > 0 && random_uniform(key, DRAW_ERASE) < settings->erase)
         erase_rectangle(format, slot->values, visible_part(format, *slot->transform), pipeline->fill,
                         random_bits(key, DRAW_ERASED_PART));
+    return true;
 }
 
 ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
@@ -242,8 +270,10 @@ ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool t
         return READ_FAILED;
     if (!put_pixels(pipeline, *record, training, key, workspace, slot, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
-    if (training)
-        augment(pipeline, key, slot);
+    if (training && !augment(pipeline, key, workspace, slot)) {
+        (void)fail_memory(error);
+        return READ_FAILED;
+    }
     for (size_t i = 0; i < pipeline->targets.count && slot->targets[i]; i++) {
         if (pipeline->targets.items[i].classes)
             *(ClassLabel *)slot->targets[i] = (ClassLabel){record->label, record->label, 0};

@@ -379,6 +379,9 @@ static void moving_a_record_but_not_its_targets_is_refused(void **state) {
          *dims; dims++) {
         write_idx("labels", IDX_FLOAT, *dims, zero);
         assert_refused(IDX_KEYS "mirror = true", "`mirror` would move");
+        assert_refused(IDX_KEYS "flip_vertical = true", "`flip_vertical` would move");
+        assert_refused(IDX_KEYS "quarter_turns = true", "`quarter_turns` would move");
+        assert_refused(IDX_KEYS "rotate = 5", "`rotate` would move");
         assert_refused(IDX_KEYS "crop = 3", "`crop` would move");
         assert_refused(IDX_KEYS "pad = 1\ncrop = 4", "`crop` would move");
         assert_refused(IDX_KEYS "crop = 4\nresized_crop = 0.5", "`resized_crop` would move");
@@ -387,6 +390,7 @@ static void moving_a_record_but_not_its_targets_is_refused(void **state) {
     }
     write_idx("labels", IDX_FLOAT, (size_t[]){2, 5, 0}, zero);
     start(IDX_KEYS "mirror = true\ncrop = 3\ncutmix = 1");
+    assert_refused(IDX_KEYS "crop = 2x3\nquarter_turns = true", "needs square records");
 }
 
 static void the_steps_of_predict_are_stated(void **state) {

@@ -1,4 +1,4 @@
-// Which records `test_share` holds out.
+// Which records `test_share` holds out, and which `balance` draws.
 #include "base/file.h"
 #include "base/key_table.h"
 #include "base/random.h"
@@ -173,11 +173,67 @@ static void a_damaged_note_is_refused(void **state) {
     assert_non_null(strstr(error.message, "is damaged"));
 }
 
+// Of the 81 training records, 60 are of class 0, 20 of class 1 and one of class 2.
+static void check_balance(const char *keys) {
+    enum { EPOCH = RECORDS - 20, EPOCHS = 20 };
+    feed(&other, (Feed){keys, STREAM_TEST, .records = RECORDS});
+    assert_int_equal(count_class(&other, 0), 15);
+    static const size_t epochs[] = {1, EPOCHS}, distinct[] = {27 + 20 + 1, EPOCH};
+    for (size_t k = 0; k < LENGTH(epochs); k++) {
+        feed(&seen, (Feed){keys, .records = epochs[k] * EPOCH});
+        assert_true(seen.epoch == (double)epochs[k]);
+        assert_int_equal(count_shared(&other, &seen), 0);
+        for (int32_t label = 0; label < 3; label++)
+            assert_int_equal(count_class(&seen, label), epochs[k] * EPOCH / 3);
+        KeyTable met = {0};
+        size_t repeats = 0;
+        for (size_t i = 0; i < seen.count; i++) {
+            assert_int_not_equal(key_table_add(&met, seen.records[i].digest), KEY_ABSENT);
+            repeats += i && seen.records[i].label.label == seen.records[i - 1].label.label;
+        }
+        assert_int_equal(met.count, distinct[k]);
+        assert_in_range(repeats, seen.count / 6, seen.count / 2);
+        key_table_free(&met);
+    }
+    assert_stream_is_fixed(keys, 168, (size_t[]){24, 84, 0});
+}
+
+static void balance_draws_the_classes_of_every_format_equally_often(void **state) {
+    (void)state;
+    write_idx_set(RECORDS);
+    check_balance(IDX_KEYS "balance = true");
+    write_lmdb_set(RECORDS);
+    check_balance(LMDB_KEYS "balance = true");
+    write_flat_list(RECORDS);
+    check_balance(LIST_KEYS "balance = true");
+    feed(&seen, (Feed){"format = lmdb\ntrain = db\nbalance = true", .records = RECORDS});
+    assert_in_range(count_class(&seen, 2), RECORDS / 3, RECORDS / 3 + 1);
+}
+
+static void balance_is_refused_where_it_has_no_meaning(void **state) {
+    (void)state;
+    write_idx_set(RECORDS);
+    write_idx("labels", IDX_FLOAT, (size_t[]){RECORDS, 0}, noise);
+    static const char *const cases[][2] = {{IDX_KEYS "balance = true", "needs one class for each record"},
+                                           {IDX_KEYS "balance = true\nshuffle = false", "the stored order"},
+                                           {"format = leela\ntrain = x\nbalance = true", "has no meaning"}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        Error error;
+        assert_false(try_feed(&seen, (Feed){cases[i][0], .records = 1}, &error));
+        assert_non_null(strstr(error.message, cases[i][1]));
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        FEED_TEST(each_class_of_an_idx_file_gives_its_share), FEED_TEST(each_class_of_a_database_gives_its_share),
-        FEED_TEST(each_class_of_a_list_gives_its_share),      FEED_TEST(folders_tell_files_of_one_name_apart),
-        FEED_TEST(the_order_of_a_list_does_not_count),        FEED_TEST(float_labels_are_one_class),
-        FEED_TEST(a_huge_database_goes_by_its_keys_alone),    FEED_TEST(a_damaged_note_is_refused)};
+    const struct CMUnitTest tests[] = {FEED_TEST(each_class_of_an_idx_file_gives_its_share),
+                                       FEED_TEST(each_class_of_a_database_gives_its_share),
+                                       FEED_TEST(each_class_of_a_list_gives_its_share),
+                                       FEED_TEST(folders_tell_files_of_one_name_apart),
+                                       FEED_TEST(the_order_of_a_list_does_not_count),
+                                       FEED_TEST(float_labels_are_one_class),
+                                       FEED_TEST(a_huge_database_goes_by_its_keys_alone),
+                                       FEED_TEST(a_damaged_note_is_refused),
+                                       FEED_TEST(balance_draws_the_classes_of_every_format_equally_often),
+                                       FEED_TEST(balance_is_refused_where_it_has_no_meaning)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

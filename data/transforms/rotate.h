@@ -1,0 +1,8 @@
+// Turning a record about its centre.
+#pragma once
+
+#include "data/batch_layout.h"
+
+// Fills `out` with the stored record `in`, turned anticlockwise and sampled bilinearly, as Pillow's `rotate` does.
+// Where the corners reach beyond the record, they show it mirrored at its edges.
+void rotate_record(const DataFormat *format, const void *in, double degrees, void *out);
