@@ -36,7 +36,10 @@
     X(sigmoid_loss_type)           \
     X(l1_loss_type)                \
     X(huber_loss_type)             \
-    X(accuracy_type)
+    X(accuracy_type)               \
+    X(f1_type)                     \
+    X(auc_type)                    \
+    X(mae_type)
 
 #define DECLARE_TYPE(type) extern const LayerType type;
 #define DECLARE_ACTIVATION(KIND, ...) DECLARE_TYPE(KIND##_type)

@@ -1,6 +1,7 @@
 #include "net/heads.h"
 
 #include "data/sources/registry.h"
+#include "net/answer.h"
 #include "net/targets.h"
 
 #include <string.h>
@@ -72,7 +73,8 @@ Layer *add_head(Builder *builder) {
                          .target = NET_NONE,
                          .target_layer = NET_NONE,
                          .ignores = builder_has(builder, "ignore_label"),
-                         .ignore_label = (int32_t)keys->ignore_label};
+                         .ignore_label = (int32_t)keys->ignore_label,
+                         .threshold = 0.5};
     if (net->head_count == MAX_HEADS) {
         (void)fail_key(builder, NULL, "takes the net past %d losses and metrics; use fewer", MAX_HEADS);
         return NULL;
@@ -87,12 +89,17 @@ Layer *add_head(Builder *builder) {
     return layer;
 }
 
-// To a loss with one output a class is a number: any for a regression, 0 or 1 for the sigmoid.
+bool expand_plain_head(Builder *builder, const void *options) {
+    (void)options;
+    return add_head(builder) != NULL;
+}
+
+// To a head with one score a class is a number: any for a regression, or else 0 or 1.
 static size_t class_count_of(const Layer *layer) {
     const size_t width = shape_size(layer->shape);
-    if (width > 1 || !layer_is(layer, TRAIT_LOSS))
+    if (width > 1)
         return width;
-    return layer->head.link == LINK_IDENTITY ? 0 : 2;
+    return layer->head.link != LINK_IDENTITY || layer_needs_classes(layer) ? 2 : 0;
 }
 
 // A metric can do nothing with a label that is no class, so it ignores what a loss on its target lets in.
@@ -126,7 +133,7 @@ void settle_targets(Net *net) {
         if (classes && (!target->class_count || classes < target->class_count))
             target->class_count = classes;
         target->ignores &= head->ignores && head->ignore_label == target->ignore_label;
-        target->classes |=
-            strcmp(target->name, "label") == 0 && (!layer_is(layer, TRAIT_LOSS) || head->link == LINK_SOFTMAX);
+        target->classes |= strcmp(target->name, "label") == 0 &&
+                           (layer_is(layer, TRAIT_LOSS) ? head->link == LINK_SOFTMAX : !layer->type->set_metric);
     }
 }

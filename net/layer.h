@@ -66,8 +66,9 @@ typedef struct {
     bool ignores;
     int32_t ignore_label;
     Link link;
-    float weight;  // 0 for a metric
-    bool own_mean; // in training, each micro-batch takes the mean of its own records that count
+    float weight;     // 0 for a metric
+    double threshold; // the probability above which one of several classes, or a single one, is predicted
+    bool own_mean;    // in training, each micro-batch takes the mean of its own records that count
 } HeadSettings;
 
 // What a section's key `fresh` says.
@@ -94,6 +95,7 @@ typedef struct {
 // A hook's first argument: see net/builder.h and net/step.h.
 typedef struct Builder Builder;
 typedef struct Step Step;
+typedef struct SetMetric SetMetric; // see net/answer.h
 
 // A piece of the arena, numbered in the order in which a step asks for them.
 typedef uint32_t Buffer;
@@ -161,6 +163,8 @@ struct LayerType {
     Deferred (*defer)(Step *, const Layer *, const Fusion *);
     // An affine layer's NORM_ROWS coefficients, to fold into a convolution with this bias.
     Buffer (*fold)(Step *, const Layer *, const float *bias);
+    // In place of `forward`, for a metric that the host works out over a whole test set.
+    const SetMetric *set_metric;
 };
 
 typedef struct {

@@ -47,8 +47,6 @@ typedef struct {
     Arena arena;
     Output *outputs; // layers whose values the caller will read
     size_t output_count;
-    bool counts_confusion;
-    uint32_t *confusion; // on the device
 } Program;
 
 static inline size_t program_call_count(const Program *program) {

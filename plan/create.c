@@ -41,6 +41,14 @@ static void carve_blocks(Plan *plan, const PlanRequest *request, Carver *carver)
     plan->blocks[BLOCK_AVERAGE] = carve(carver, request->average ? whole : 0, &memory->average);
 }
 
+static void carve_outputs(Plan *plan, size_t first, size_t end, Carver *carver, size_t *account) {
+    const Program *test = &plan->state->programs[PHASE_TEST];
+    for (size_t i = first; i < end; i++) {
+        const size_t values = test->layout.capacity * shape_size(plan->net->layers[test->outputs[i].layer].shape);
+        test->outputs[i].values = carve(carver, values * plan->device->element_bytes, account);
+    }
+}
+
 // Everything but the arena, which follows it. None of it depends on the metrics.
 static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
     const Net *net = plan->net;
@@ -52,11 +60,7 @@ static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
     plan->reserved = carve(carver, request->reserved_bytes, other);
     plan->segments = carve_copy(plan, carver, net->segments, net->segment_count * sizeof(Segment));
     state->tallies = carve(carver, (size_t)TALLY_SETS * MAX_HEADS * sizeof(Tally), other);
-    test->confusion = carve(carver, plan->confusion_classes * plan->confusion_classes * sizeof(uint32_t), other);
-    for (size_t i = 0; i < test->output_count; i++) {
-        const size_t values = request->test->capacity * shape_size(net->layers[test->outputs[i].layer].shape);
-        test->outputs[i].values = carve(carver, values * plan->device->element_bytes, other);
-    }
+    carve_outputs(plan, 0, test->output_count - request->metric_outputs, carver, other);
     for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
         const BatchLayout *host = phase == PHASE_TRAIN ? request->train : request->test;
         BatchLayout *own = &state->programs[phase].layout;
@@ -123,10 +127,8 @@ static bool start_state(Plan *plan, const PlanRequest *request, Error *error) {
     }
     for (size_t i = 0; i < net->tensor_count; i++)
         state->staging_floats = max_size(state->staging_floats, 2 * net->tensors[i].count / net->tensors[i].dims[0]);
-    const size_t classes = net->classifier == NET_NONE ? 0 : shape_size(net->layers[net->classifier].shape);
-    if (request->confusion && request->test && classes <= PLAN_MAX_CONFUSION_CLASSES)
-        plan->confusion_classes = classes;
-    test->counts_confusion = plan->confusion_classes > 0;
+    carve_outputs(plan, test->output_count - request->metric_outputs, test->output_count, &(Carver){0},
+                  &state->metric_output_bytes);
     state->staging = malloc(state->staging_floats * sizeof(float));
     return state->staging || fail_memory(error);
 }
@@ -162,6 +164,9 @@ static bool allocate(Plan *plan, const PlanRequest *request, Error *error) {
     device->runtime.zero(device, state->memory, memory.total - memory.arena);
     carve_all(plan, request, &(Carver){state->memory, 0});
     state->arena = state->memory + (memory.total - memory.arena);
+    const Program *test = &state->programs[PHASE_TEST];
+    carve_outputs(plan, test->output_count - request->metric_outputs, test->output_count,
+                  &(Carver){state->arena, test_arena_bytes(state) - state->metric_output_bytes}, &(size_t){0});
     plan->memory = memory;
     return device->runtime.synchronize(device, error);
 }

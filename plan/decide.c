@@ -21,10 +21,12 @@ static BytesText cap_text(const PlanRequest *request) {
     return bytes_format(request->cap_bytes ? request->cap_bytes : request->byte_limit + request->outside_bytes);
 }
 
+static size_t arena_bytes(const Plan *plan) {
+    return max_size(plan->state->programs[PHASE_TRAIN].arena.bytes, test_arena_bytes(plan->state));
+}
+
 static bool refuse(const Plan *plan, const PlanRequest *request, const char *remedy, Error *error) {
-    size_t arena = 0;
-    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-        arena = max_size(arena, plan->state->programs[phase].arena.bytes);
+    const size_t arena = arena_bytes(plan);
     const PlanMemory *memory = &plan->memory;
     const size_t blocks = memory->total - memory->other, rest = memory->other + request->outside_bytes;
     return fail_machine(
@@ -171,15 +173,15 @@ bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *erro
     for (bool settled = false; !settled;)
         if (!decide_once(plan, request, overhead, fits, &settled, error))
             return false;
+    fits[PHASE_TEST].room -= min_size(plan->state->metric_output_bytes, fits[PHASE_TEST].room);
     if (!run_stage(plan, request, fits, fit_observers,
                    "raise `micro_batches`, or remove metrics on inner layers, which need copies of their own", error)) {
         plan->state->lacks_room = false; // or a metric could cost the narrow weights, and so change an algorithm
         return false;
     }
-    for (Phase phase = 0; phase < PHASE_COUNT; phase++) {
+    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
         plan->micro_batches[phase] = plan->state->programs[phase].micro_batches;
-        plan->memory.arena = max_size(plan->memory.arena, plan->state->programs[phase].arena.bytes);
-    }
+    plan->memory.arena = arena_bytes(plan);
     plan->memory.total += plan->memory.arena;
     report(plan, request, fits);
     return true;

@@ -18,9 +18,9 @@ typedef struct {
     SplitBounds split;       // applies if that is 0
     size_t optimizer_blocks; // 0 to 2: UpdateOp's a and b
     bool average;            // keep a second parameter block
-    bool confusion;          // count a confusion matrix in tests, if the net has a classifier with few enough classes
     const size_t *outputs;   // layers whose outputs plan_read_output will give
     size_t output_count;
+    size_t metric_outputs;  // the last so many of them are read only for metrics, and so count for no choice
     size_t reserved_bytes;  // the caller's own device memory, such as batch slots
     size_t byte_limit;      // on PlanMemory.total; 0 for none
     size_t outside_bytes;   // what the caller took off the user's cap to get byte_limit; only for messages
@@ -31,8 +31,6 @@ typedef struct {
     const char *choices;    // plan_choices of the run that this one resumes, or NULL
     bool estimate;          // time nothing and allocate nothing: the plan can be described but not run
 } PlanRequest;
-
-enum { PLAN_MAX_CONFUSION_CLASSES = 1000 };
 
 // Bytes on the device.
 typedef struct {
@@ -58,9 +56,8 @@ typedef struct {
     // One of the two blocks of weights in the device's element type, which saves converting them for each pass. NULL
     // where elements are floats, or memory is short. UpdateOp must keep it up to date.
     void *narrow_weights;
-    const Segment *segments;  // Net.segments
-    void *reserved;           // zeroed, and aligned to DEVICE_ALIGNMENT
-    size_t confusion_classes; // 0 if there is no confusion matrix
+    const Segment *segments; // Net.segments
+    void *reserved;          // zeroed, and aligned to DEVICE_ALIGNMENT
     PlanState *state;
 } Plan;
 
@@ -92,7 +89,7 @@ void plan_use_weights(Plan *plan, Block weights);
 // allocate, and equal arguments give equal calls, so Device.record may take them.
 // Forward and backward: overwrites BLOCK_GRADIENTS, moves the running statistics and adds to the training tallies.
 void plan_train(Plan *plan, const void *batch);
-// Inference with BLOCK_WEIGHTS or BLOCK_AVERAGE: adds to the test tallies and the confusion matrix.
+// Inference with BLOCK_WEIGHTS or BLOCK_AVERAGE: adds to the test tallies.
 void plan_infer(Plan *plan, const void *batch, Block weights);
 
 // Measures BLOCK_AVERAGE's batch-norm statistics anew on training batches, numbered 0, 1, 2...: afterwards they are
@@ -102,10 +99,7 @@ void plan_measure_statistics(Plan *plan, const void *batch, size_t number);
 // A Tally for each of Net.heads. Reading waits for the device. Writing restores those of a checkpoint.
 void plan_read_tallies(Plan *plan, Phase phase, Tally tallies[MAX_HEADS]);
 void plan_write_tallies(Plan *plan, Phase phase, const Tally tallies[MAX_HEADS]);
-// For PHASE_TEST, also the confusion matrix.
 void plan_clear_tallies(Plan *plan, Phase phase);
-// counts[label][prediction], confusion_classes squared.
-void plan_read_confusion(Plan *plan, uint32_t *counts);
 // What PlanRequest.outputs[index] yielded for the first `records` of the last plan_infer, as [record][C][H][W].
 void plan_read_output(Plan *plan, size_t index, size_t records, float *values);
 

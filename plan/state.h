@@ -14,9 +14,14 @@ struct PlanState {
     uint64_t seed;
     float *staging; // on the host: room to reorder part of a tensor, or one record of an output
     size_t staging_floats;
+    size_t metric_output_bytes; // they lie in the arena, behind what a test's steps use of it
     // On the device:
     char *memory, *arena;
     Tally *tallies;  // [TALLY_SETS][MAX_HEADS]
     bool lacks_room; // planning failed, and might not without the narrow weights
     Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
 };
+
+static inline size_t test_arena_bytes(const PlanState *state) {
+    return state->programs[PHASE_TEST].arena.bytes + state->metric_output_bytes;
+}

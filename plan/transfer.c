@@ -92,10 +92,6 @@ static Tally *tallies_of(const Plan *plan, Phase phase) {
     return plan->state->tallies + (size_t)phase * MAX_HEADS;
 }
 
-static size_t confusion_bytes(const Plan *plan) {
-    return plan->confusion_classes * plan->confusion_classes * sizeof(uint32_t);
-}
-
 void plan_read_tallies(Plan *plan, Phase phase, Tally tallies[MAX_HEADS]) {
     plan->device->runtime.download(plan->device, tallies, tallies_of(plan, phase), MAX_HEADS * sizeof(Tally));
 }
@@ -106,12 +102,4 @@ void plan_write_tallies(Plan *plan, Phase phase, const Tally tallies[MAX_HEADS])
 
 void plan_clear_tallies(Plan *plan, Phase phase) {
     plan->device->runtime.zero(plan->device, tallies_of(plan, phase), MAX_HEADS * sizeof(Tally));
-    if (phase == PHASE_TEST && plan->confusion_classes)
-        plan->device->runtime.zero(plan->device, plan->state->programs[PHASE_TEST].confusion, confusion_bytes(plan));
-}
-
-void plan_read_confusion(Plan *plan, uint32_t *counts) {
-    if (plan->confusion_classes)
-        plan->device->runtime.download(plan->device, counts, plan->state->programs[PHASE_TEST].confusion,
-                                       confusion_bytes(plan));
 }

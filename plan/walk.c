@@ -35,13 +35,6 @@ static void copy_output(Step *step, const Output *output) {
                                    step->records * record_bytes);
 }
 
-static void count_confusion(Step *step) {
-    const Head head = step_head(step, &step->net->layers[step->net->classifier]);
-    AccuracyOp op = {.head = head, .top_k = 1, .confusion = step->program->confusion};
-    op.head.tally = step->tracing ? NULL : step->tallies + (size_t)(TALLIES_UNREAD - PHASE_TEST) * MAX_HEADS;
-    STEP_CALL(step, accuracy, &op);
-}
-
 // Observers run as early as they can, wherever the file has them, so that they keep no tensor alive.
 static void observe(Step *step, size_t after) {
     const Net *net = step->net;
@@ -49,13 +42,11 @@ static void observe(Step *step, size_t after) {
     step->observing = true;
     for (size_t i = 0; runs_heads(step) && i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (!layer_is(head, TRAIT_LOSS) && head_is_ready_after(head) == after) {
+        if (!layer_is(head, TRAIT_LOSS) && head->type->forward && head_is_ready_after(head) == after) {
             head->type->forward(step, head, &step->program->fusions[net->heads[i]]);
             lap(step, net->heads[i], false);
         }
     }
-    if (program->counts_confusion && runs_heads(step) && after == net->classifier)
-        count_confusion(step);
     for (size_t i = 0; i < program->output_count; i++)
         if (program->outputs[i].layer == after)
             copy_output(step, &program->outputs[i]);

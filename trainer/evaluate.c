@@ -62,6 +62,8 @@ static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Eval
         if (!batch.bytes)
             return true;
         runner_infer(runner, (HostBatch){STREAM_TEST, batch.index, batch.valid}, weights);
+        if (!judge_add(runner->judge, runner->plan, &runner->layouts[PHASE_TEST], &batch, error))
+            return false;
         loader_release(loader);
         result->samples += batch.valid;
         result->skipped += batch.skipped;
@@ -73,7 +75,7 @@ static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Eval
 bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     *result = (Evaluation){0};
     const double start = clock_seconds();
-    if (!pool_statistics(runner->plan, weights, error))
+    if (!pool_statistics(runner->plan, weights, error) || !judge_begin(runner->judge, error))
         return false;
     plan_clear_tallies(runner->plan, PHASE_TEST);
     Loader *loader = runner_open_loader(runner, STREAM_TEST, (DataPosition){0}, error);
@@ -81,21 +83,12 @@ bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     loader_close(loader);
     if (!ok || !runner_read_tallies(runner, PHASE_TEST, result->tallies, error))
         return false;
+    judge_end(runner->judge, result->tallies);
     double counts[] = {(double)result->samples, (double)result->skipped};
     ranks_reduce(REDUCE_SUM_DOUBLES, counts, LENGTH(counts));
     result->samples = (uint64_t)counts[0];
     result->skipped = (uint64_t)counts[1];
     result->seconds = clock_seconds() - start;
-    return true;
-}
-
-bool evaluate_confusion(Plan *plan, uint32_t **counts, Error *error) {
-    const size_t cells = plan->confusion_classes * plan->confusion_classes;
-    *counts = cells ? malloc(cells * sizeof **counts) : NULL;
-    if (!*counts)
-        return cells == 0 || fail_memory(error);
-    plan_read_confusion(plan, *counts);
-    ranks_reduce(REDUCE_SUM_COUNTS, *counts, cells);
     return true;
 }
 

@@ -10,11 +10,8 @@ typedef struct {
     bool interrupted; // by a signal to stop; the rest then means nothing
 } Evaluation;
 
-// Each test record once, with BLOCK_WEIGHTS or BLOCK_AVERAGE. The plan is left with this rank's confusion matrix.
+// Each test record once, with BLOCK_WEIGHTS or BLOCK_AVERAGE. The runner's judge is left with the findings.
 bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error);
-
-// The counts [label][prediction] of the last test, over all ranks, or NULL if the plan has none. The caller frees them.
-bool evaluate_confusion(Plan *plan, uint32_t **counts, Error *error);
 
 // Each rank's running statistics come from its own records. This gives every rank their mean.
 bool pool_statistics(Plan *plan, Block block, Error *error);

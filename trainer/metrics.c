@@ -41,10 +41,11 @@ static bool put_whole(json_t *object, const char *key, uint64_t value) {
     return json_object_set_new(object, key, json_integer((json_int_t)value)) == 0;
 }
 
-static bool put_figures(json_t *object, const Net *net, const Tally *tallies) {
+static bool put_figures(json_t *object, const Net *net, Phase phase, const Tally *tallies) {
     bool ok = put_real(object, "loss", metrics_loss(net, tallies));
     for (size_t i = 0; ok && i < net->head_count; i++)
-        ok = put_real(object, head_layer(net, i)->name, metrics_figure(&tallies[i]));
+        if (phase == PHASE_TEST || !head_layer(net, i)->type->set_metric)
+            ok = put_real(object, head_layer(net, i)->name, metrics_figure(&tallies[i]));
     return ok;
 }
 
@@ -60,10 +61,10 @@ json_t *metrics_line(const Net *net, const Measurement *measurement) {
     const bool training = measurement->phase == PHASE_TRAIN;
     json_t *line = json_pack("{sI sf ss}", "step", (json_int_t)measurement->step, "epoch", measurement->epoch, "phase",
                              training ? "train" : "test");
-    bool ok = put_figures(line, net, measurement->tallies);
+    bool ok = put_figures(line, net, measurement->phase, measurement->tallies);
     if (ok && measurement->averaged_tallies)
         ok = json_object_set_new(line, "averaged", json_object()) == 0 &&
-             put_figures(json_object_get(line, "averaged"), net, measurement->averaged_tallies);
+             put_figures(json_object_get(line, "averaged"), net, PHASE_TEST, measurement->averaged_tallies);
     ok = ok && (!training || put_real(line, "learning_rate", measurement->learning_rate)) &&
          put_whole(line, training ? "batch_size" : "samples", measurement->samples) &&
          (training || metrics_add(line, "skipped", json_integer((json_int_t)measurement->skipped))) &&
@@ -122,8 +123,9 @@ FiguresText metrics_text(const Net *net, const Tally *tallies) {
         if (tallies[i].count == 0 || (net->loss_count == 1 && layer->head.weight == 1))
             continue;
         const size_t used = strlen(result.text);
-        snprintf(result.text + used, sizeof result.text - used, layer_is(layer, TRAIT_LOSS) ? ", %s %.5g" : ", %s %.4f",
-                 layer->name, metrics_figure(&tallies[i]));
+        snprintf(result.text + used, sizeof result.text - used,
+                 layer_is(layer, TRAIT_HIGHER_IS_BETTER) ? ", %s %.4f" : ", %s %.5g", layer->name,
+                 metrics_figure(&tallies[i]));
     }
     return result;
 }

@@ -1,26 +1,27 @@
 #include "trainer/monitor.h"
 
 #include "base/random.h"
+#include "layers/accuracy.h"
+#include "layers/registry.h"
 #include "trainer/metrics.h"
 #include "trainer/ranks.h"
 
-#include "layers/accuracy.h"
-#include "layers/registry.h"
 #include <ctype.h>
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-// The accuracy with the smallest top_k, preferring those that read the net's output. NET_NONE if there is none.
+// The accuracy with the smallest top_k, or else the first other metric; of each kind, those that read the net's output
+// come first. NET_NONE if there is none.
 static size_t default_head(const Net *net) {
     size_t best = NET_NONE;
-    size_t best_place = SIZE_MAX;
+    uint64_t best_place = UINT64_MAX;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *layer = &net->layers[net->heads[i]];
-        if (layer->type != &accuracy_type)
+        if (!layer_is(layer, TRAIT_METRIC))
             continue;
-        const size_t place = accuracy_top_k(layer) + (layer->inputs[0] == net->output ? 0 : TENSOR_MAX_ELEMENTS);
+        const uint64_t place = (layer->type == &accuracy_type ? accuracy_top_k(layer) : UINT64_C(1) << 40) +
+                               (layer->inputs[0] == net->output ? 0 : TENSOR_MAX_ELEMENTS);
         if (place < best_place) {
             best = i;
             best_place = place;
@@ -29,10 +30,35 @@ static size_t default_head(const Net *net) {
     return best;
 }
 
+// Spaces, letter case and the spelling of numbers do not count.
+static uint64_t hash_value(uint64_t hash, const char *text) {
+    while (*text) {
+        char *end = NULL;
+        const double number = strtod(text, &end);
+        char part[32] = {(char)tolower((unsigned char)*text)};
+        if (end > text)
+            snprintf(part, sizeof part, "%.9g", number);
+        if (end > text || !strchr(" \t,", *text))
+            hash = random_key(hash, part);
+        text = end > text ? end : text + 1;
+    }
+    return hash;
+}
+
+// Of the keys that define a metric over the whole set, such as an F1's `average`; 0 for any other head.
+static uint64_t hash_keys(const Layer *layer) {
+    uint64_t hash = layer->type->set_metric ? random_key(0, layer->type->name) : 0;
+    for (const Option *option = layer->type->options; hash && option && option->name; option++) {
+        const char *value = config_value(layer->section, option->name);
+        hash = hash_value(random_key(hash, option->name), value ? value : option->preset);
+    }
+    return hash;
+}
+
 static Monitor monitor_of(const Net *net, size_t head, bool averaged) {
     const Layer *layer = head == NET_NONE ? NULL : &net->layers[net->heads[head]];
     return (Monitor){layer ? layer->name : "loss", head, averaged,
-                     .rises = layer && layer_is(layer, TRAIT_HIGHER_IS_BETTER)};
+                     .rises = layer && layer_is(layer, TRAIT_HIGHER_IS_BETTER), .keys = layer ? hash_keys(layer) : 0};
 }
 
 bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error) {
@@ -61,7 +87,7 @@ bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Err
     if (meant)
         return fail_config(error, section, "monitor", "'%s' is no loss or metric; did you mean '%s'?", name, meant);
     return fail_config(error, section, "monitor",
-                       "'%s' is no loss or metric; write `loss`, or the name of a loss or accuracy layer", name);
+                       "'%s' is no loss or metric; write `loss`, or the name of a loss or metric layer", name);
 }
 
 bool monitor_is_better(Monitor monitor, double figure, double than) {
@@ -72,21 +98,6 @@ double monitor_figure(Monitor monitor, const json_t *line) {
     const json_t *figures = monitor.averaged ? json_object_get(line, "averaged") : line;
     const json_t *figure = json_object_get(figures, monitor.name);
     return json_is_number(figure) ? json_number_value(figure) : NAN;
-}
-
-// Spaces, letter case and the spelling of numbers do not count.
-static uint64_t hash_value(uint64_t hash, const char *text) {
-    while (*text) {
-        char *end = NULL;
-        const double number = strtod(text, &end);
-        char part[32] = {(char)tolower((unsigned char)*text)};
-        if (end > text)
-            snprintf(part, sizeof part, "%.9g", number);
-        if (end > text || !strchr(" \t,", *text))
-            hash = random_key(hash, part);
-        text = end > text ? end : text + 1;
-    }
-    return hash;
 }
 
 uint64_t monitor_test_id(const Session *session) {
@@ -101,7 +112,7 @@ uint64_t monitor_test_id(const Session *session) {
 }
 
 uint64_t monitor_comparison(Monitor monitor, uint64_t test_id) {
-    return random_key(random_bits(test_id, monitor.averaged), monitor.name);
+    return random_key(random_bits(test_id ^ monitor.keys, monitor.averaged), monitor.name);
 }
 
 bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tally *averaged, RunState *state) {

@@ -130,7 +130,7 @@ typedef struct {
 static bool make_test(Run *run, Test *test, Error *error) {
     const bool averages = run->session->train.average != AVERAGE_NONE;
     *test = (Test){0};
-    // The live weights come last, so that the confusion matrix is theirs.
+    // The live weights come last, so that the findings are theirs.
     run->data_failed =
         (averages && !(settle_average(run, error) && evaluate(run->runner, BLOCK_AVERAGE, &test->averaged, error))) ||
         !evaluate(run->runner, BLOCK_WEIGHTS, &test->live, error);
@@ -154,12 +154,9 @@ static bool log_test(Run *run, const Test *test, const char *remark, bool at_sto
                                      .samples = live->samples,
                                      .skipped = live->skipped,
                                      .averaged_tallies = averages ? test->averaged.tallies : NULL};
-    uint32_t *counts = NULL;
-    if (!evaluate_confusion(run->runner->plan, &counts, error))
-        return false;
-    if (counts && run->report)
-        report_confusion(run->report, counts, run->runner->plan->confusion_classes);
-    free(counts);
+    const Findings *findings = judge_findings(run->runner->judge);
+    if (findings && findings->confusion && run->report)
+        report_confusion(run->report, findings->confusion, findings->task->width);
     return log_measurement(run, measurement, at_stop, error);
 }
 

@@ -53,7 +53,8 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
     plan.outputs = request->output_layer ? request->output_layer : &session->net.output;
     plan.output_count = request->predict;
-    plan.confusion = request->confusion;
+    if (runner->judge)
+        judge_request_outputs(runner->judge, &plan);
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.deterministic = request->deterministic;
@@ -87,6 +88,9 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
     const size_t side_count = one_buffer ? 1 : SIDE_BUFFERS;
     runner->host_bytes = train_count * train_bytes + side_count * side_bytes;
     runner->slot_bytes = device->is_host ? 0 : round_up(max_size(train_bytes, test_bytes), DEVICE_ALIGNMENT);
+    if (request->test && !one_buffer &&
+        !(runner->judge = judge_open(session, runner->batch_sizes[PHASE_TEST], request->most_wrong, error)))
+        return false;
     if (!make_plan(runner, request, error))
         return false;
     for (size_t i = 0; !request->estimate && i < train_count + side_count; i++) {
@@ -103,6 +107,7 @@ void runner_close(Runner *runner) {
         if (runner->buffers[i])
             runner->device->runtime.release_host(runner->device, runner->buffers[i]);
     plan_free(runner->plan);
+    judge_close(runner->judge);
     if (runner->device)
         runner->device->runtime.close(runner->device);
 }

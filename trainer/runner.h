@@ -2,6 +2,7 @@
 // Each is one Device.run or less, and neither allocates nor reads back.
 #pragma once
 
+#include "trainer/judge/judge.h"
 #include "trainer/planning.h"
 #include "trainer/ranks.h"
 
@@ -10,8 +11,9 @@ enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 // With `timing` or `predict` no loader runs, and only buffer 0 of the one phase exists.
 typedef struct {
     bool train, test;    // the phases to plan
-    bool confusion;      // as in PlanRequest
-    bool estimate;       // likewise
+    bool confusion;      // unused
+    size_t most_wrong;   // records that the findings of a test list
+    bool estimate;       // as in PlanRequest
     const char *choices; // likewise
     bool deterministic;  // likewise
     MemoryCap cap;
@@ -31,6 +33,7 @@ typedef struct {
 typedef struct {
     const Session *session;
     Plan *plan;
+    Judge *judge; // of tests that are neither timed nor predictions; or NULL
     Device *device;
     size_t batch_sizes[PHASE_COUNT]; // over all ranks
     Share shares[PHASE_COUNT];

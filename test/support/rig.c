@@ -114,7 +114,7 @@ static double run_batch(Rig *rig, Phase phase) {
     plan_read_tallies(rig->plan, phase, tallies);
     double loss = 0;
     for (size_t i = 0; i < net->head_count; i++) {
-        assert_int_equal(tallies[i].count, counts[i]);
+        assert_int_equal(tallies[i].count, net->layers[net->heads[i]].type->set_metric ? 0 : counts[i]);
         loss += net->layers[net->heads[i]].head.weight * tallies[i].sum / fmax(tallies[i].count, 1);
     }
     assert_true(isfinite(loss));

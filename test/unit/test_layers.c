@@ -143,6 +143,9 @@ static const char *const samples[] = {
     "type=l1_loss|target=policy",
     "type=huber_loss|weight=0.5",
     "type=huber_loss|target=policy|delta=0.3",
+    "type=f1|[cross_entropy]|type=softmax_loss",
+    "type=auc|[cross_entropy]|type=softmax_loss",
+    "type=mae|target=policy|[squares]|type=mse_loss|target=policy",
     "type=accuracy|top_k=2|[cross_entropy]|type=softmax_loss",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)

@@ -1,0 +1,27 @@
+// What the scores and targets of a loss or metric mean, and how one record's become an Answer.
+#pragma once
+
+#include "data/labels.h"
+#include "net/answer.h"
+#include "net/net.h"
+
+typedef struct {
+    Task task;
+    const Layer *head;
+    size_t scores;      // of a record
+    bool class_numbers; // are the target; otherwise it has as many floats as there are scores
+    double threshold;
+    LabelUnits *units;
+    char *number_names;
+    // The last Answer's arrays.
+    float pair[2];
+    double *predicted, *actual;
+    bool *labelled, *chosen;
+} Reading;
+
+// Refuses a metric that does not suit the data. Call reading_close whatever happened.
+bool reading_open(Reading *reading, const Net *net, const Layer *head, const Data *data, Error *error);
+void reading_close(Reading *reading);
+
+// The record has the class number `label`, or else the floats `targets`. The result lasts until the next call.
+Answer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets);
