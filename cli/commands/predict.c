@@ -11,7 +11,7 @@
 typedef struct {
     Setup setup;
     Inputs inputs;
-    Answer answer;
+    Prediction answer;
     Destination destination;
     Decoder decoder;
     BatchFiles batches[2]; // one is decoded while a GPU works on the other

@@ -69,7 +69,7 @@ static const Layer *loss_of(const Net *net, size_t layer) {
 }
 
 // Outputs are known to be logits only if a loss reads them. A sigmoid layer on those logits gives probabilities.
-static void find_meaning(Answer *answer, const Net *net) {
+static void find_meaning(Prediction *answer, const Net *net) {
     const Layer *const output = &net->layers[net->output];
     if (net->classifier != NET_NONE || (output->type == &softmax_type && shape_pixels(output->shape) == 1)) {
         answer->kind = ANSWER_ONE_CLASS;
@@ -91,9 +91,9 @@ static void find_meaning(Answer *answer, const Net *net) {
     answer->link = sigmoid ? LINK_IDENTITY : answer->binary ? LINK_SOFTMAX : LINK_SIGMOID;
 }
 
-bool answer_open(Answer *answer, const Session *session, const char *layer_name, Error *error) {
+bool answer_open(Prediction *answer, const Session *session, const char *layer_name, Error *error) {
     const Net *const net = &session->net;
-    *answer = (Answer){.data = session->data, .layer = net->output, .kind = ANSWER_VALUES, .link = LINK_IDENTITY};
+    *answer = (Prediction){.data = session->data, .layer = net->output, .kind = ANSWER_VALUES, .link = LINK_IDENTITY};
     if (layer_name && !choose_layer(net, layer_name, &answer->layer, error))
         return false;
     answer->layer_width = shape_size(net->layers[answer->layer].shape);
@@ -115,7 +115,7 @@ static int compare_scores(const void *a, const void *b, void *scores) {
 }
 
 // Ranks before the link, which may round different scores to one probability. Probabilities are floats.
-static void rank_classes(const Answer *answer) {
+static void rank_classes(const Prediction *answer) {
     double *const scores = answer->scores;
     const size_t width = answer->width;
     for (size_t i = 0; i < width; i++)
@@ -133,7 +133,7 @@ static void rank_classes(const Answer *answer) {
         scores[i] = 1 / (1 + expf(-(float)scores[i]));
 }
 
-bool answer_take(Answer *answer, const float *values) {
+bool answer_take(Prediction *answer, const float *values) {
     for (size_t i = 0; i < answer->layer_width; i++) {
         if (!isfinite(values[i]))
             return false;
@@ -150,7 +150,7 @@ bool answer_take(Answer *answer, const float *values) {
     return true;
 }
 
-void answer_free(Answer *answer) {
+void answer_free(Prediction *answer) {
     free(answer->scores);
     free(answer->ranking);
 }

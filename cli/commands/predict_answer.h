@@ -22,14 +22,14 @@ typedef struct {
     // Of the last answer_take.
     double *scores;
     size_t *ranking; // of classes: the likeliest first, and of equals the lower
-} Answer;
+} Prediction;
 
 // `layer_name` is that of --layer, or NULL for the net's output.
-bool answer_open(Answer *answer, const Session *session, const char *layer_name, Error *error);
+bool answer_open(Prediction *answer, const Session *session, const char *layer_name, Error *error);
 // From one record's output of the layer. False if that is not finite.
-bool answer_take(Answer *answer, const float *values);
-void answer_free(Answer *answer);
+bool answer_take(Prediction *answer, const float *values);
+void answer_free(Prediction *answer);
 
-static inline bool answer_has_classes(const Answer *answer) {
+static inline bool answer_has_classes(const Prediction *answer) {
     return answer->kind == ANSWER_ONE_CLASS || answer->kind == ANSWER_SEVERAL_CLASSES;
 }

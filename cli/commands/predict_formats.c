@@ -10,7 +10,7 @@
 static const double present_from = 0.5; // the probability at which one of several classes counts as present
 
 // The name of a class or target in UTF-8, or else its number. The caller frees it. NULL if memory ran out.
-static char *label_name(const Answer *answer, size_t label) {
+static char *label_name(const Prediction *answer, size_t label) {
     const char *const name = data_class_name(answer->data, label);
     char *number = NULL;
     return name ? text_as_utf8(name) : asprintf(&number, "%zu", label) < 0 ? NULL : number;
@@ -27,7 +27,7 @@ static void print_escaped(FILE *out, const char *text) {
 }
 
 static bool text_row(const Sheet *sheet, const char *file) {
-    const Answer *const answer = sheet->answer;
+    const Prediction *const answer = sheet->answer;
     const bool classes = answer_has_classes(answer);
     print_escaped(sheet->out, file);
     fputc(':', sheet->out);
@@ -57,13 +57,13 @@ static json_t *json_name(const char *name) {
     return string;
 }
 
-static json_t *json_label(const Answer *answer, size_t label) {
+static json_t *json_label(const Prediction *answer, size_t label) {
     const char *const name = data_class_name(answer->data, label);
     return name ? json_name(name) : json_integer((json_int_t)label);
 }
 
 static json_t *json_of_classes(const Sheet *sheet, const char *file) {
-    const Answer *const answer = sheet->answer;
+    const Prediction *const answer = sheet->answer;
     json_t *const classes = json_array();
     json_t *const labels = json_array();
     json_t *const probabilities = json_array();
@@ -77,7 +77,7 @@ static json_t *json_of_classes(const Sheet *sheet, const char *file) {
                      "labels", labels);
 }
 
-static json_t *json_of_values(const Answer *answer, const char *file) {
+static json_t *json_of_values(const Prediction *answer, const char *file) {
     json_t *const values = json_array();
     json_t *const targets = answer->kind == ANSWER_NUMBERS ? json_array() : NULL;
     for (size_t i = 0; i < answer->width; i++) {
@@ -112,7 +112,7 @@ static bool put_heading(CsvRow *row, KeyTable *used, const char *name, size_t la
 }
 
 static bool csv_begin(const Sheet *sheet) {
-    const Answer *const answer = sheet->answer;
+    const Prediction *const answer = sheet->answer;
     CsvRow row = {.out = sheet->out};
     KeyTable used = {0};
     bool ok = put_heading(&row, &used, "file", 0) &&
@@ -135,7 +135,7 @@ static bool csv_begin(const Sheet *sheet) {
 }
 
 // The cells `class` and `probability`. For several classes, that is the probability of just this set of them.
-static bool put_verdict(CsvRow *row, const Answer *answer) {
+static bool put_verdict(CsvRow *row, const Prediction *answer) {
     const bool several = answer->kind == ANSWER_SEVERAL_CLASSES;
     Bytes names = {0};
     double probability = 1;
@@ -157,7 +157,7 @@ static bool put_verdict(CsvRow *row, const Answer *answer) {
 }
 
 static bool csv_row(const Sheet *sheet, const char *file) {
-    const Answer *const answer = sheet->answer;
+    const Prediction *const answer = sheet->answer;
     CsvRow row = {.out = sheet->out};
     if (!csv_row_text(&row, file) || (answer_has_classes(answer) && !put_verdict(&row, answer)))
         return false;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 typedef struct {
-    const Answer *answer;
+    const Prediction *answer;
     size_t top_k;
     FILE *out;
     FILE *index; // of a format that has one

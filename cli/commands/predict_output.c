@@ -81,7 +81,7 @@ bool destination_spares(const Destination *destination, const Config *config, In
     return true;
 }
 
-bool destination_begin(Destination *destination, const Answer *answer, Error *error) {
+bool destination_begin(Destination *destination, const Prediction *answer, Error *error) {
     Sheet *const sheet = &destination->sheet;
     sheet->answer = answer;
     for (size_t i = 0; i < destination->file_count; i++) {

@@ -21,7 +21,7 @@ bool destination_choose(Destination *destination, const Flags *flags, Error *err
 // Refuses to replace a file that the config names, or one of the inputs.
 bool destination_spares(const Destination *destination, const Config *config, Inputs *inputs, Error *error);
 
-bool destination_begin(Destination *destination, const Answer *answer, Error *error);
+bool destination_begin(Destination *destination, const Prediction *answer, Error *error);
 // Writes the answer as it now stands.
 bool destination_add(Destination *destination, const char *file, Error *error);
 // Whether a write has failed, so that further work is in vain. destination_finish, or else main, reports it.
