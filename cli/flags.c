@@ -80,6 +80,8 @@ static const Flag table[] = {
           .help = "The learning rate; used as given, never scaled"),
      .value = "R"},
     {FLAG("steps", OPTION_SIZE, steps, .max = MAX_STEPS, .help = "Length of the whole run in steps"), .value = "N"},
+    {FLAG("steps", OPTION_SIZE, steps, .max = MAX_STEPS, .help = "Steps of the sweep (default: 181)"), .value = "N",
+     .key = "sweep-steps"},
     {FLAG("epochs", OPTION_REAL, epochs, .min = 1e-9, .max = 1e9, .help = "Length of the whole run in epochs"),
      .value = "N"},
     {FLAG("start-step", OPTION_SIZE, start_step, .max = MAX_STEPS, .help = "Start at this step of the schedule"),

@@ -3,7 +3,7 @@
 # Usage: scripts/make-manual.sh EXECUTABLE
 set -euo pipefail
 template=$(dirname "$0")/../docs/ctrain.1
-commands=$("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
+commands=$("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p')
 # Each flag's column gets a second space after it, and the text is escaped for roff.
 help=$(for command in $commands; do "$1" "$command" --help; done | sed -E 's/^  [- ].{33}/& /; s/\\/\\e/g; s/-/\\-/g')
 

@@ -2,10 +2,10 @@
 # The command line, `time` and `check`, and the tables in the docs.
 # shellcheck disable=SC2016 # backquotes are the messages' and the pages' own
 
-command_names() { "$CTRAIN" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'; }
+command_names() { "$CTRAIN" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p'; }
 
 test_help_and_version_work_everywhere() {
-  assert_equal "$(command_names | sort | xargs)" 'check devices expand export import pack predict test time train'
+  assert_equal "$(command_names | sort | xargs)" 'check devices expand export find-rate import pack predict test time train'
   for command in '' $(command_names); do
     succeeds "$CTRAIN" ${command:+"$command"} --help
     assert_contains stdout "Usage: ctrain $command"
@@ -155,7 +155,7 @@ test_the_docs_list_the_flags_of_each_command() {
   for command in $(command_names); do
     "$CTRAIN" "$command" --help | sed -nE "s/^  (-., |    )(--[a-z-]+) .*/$command \2/p"
   done | sort >real
-  sed -nE 's/^\| `(-., )?(--[a-z-]+)[^`]*` \| ([a-z, ]+) \|.*/\2 \3/p' "$ROOT/docs/commands.md" |
+  sed -nE 's/^\| `(-., )?(--[a-z-]+)[^`]*` \| ([a-z, -]+) \|.*/\2 \3/p' "$ROOT/docs/commands.md" |
     sed "s/ all$/ $(command_names | xargs)/" | tr -d , |
     awk '{ for (i = 2; i <= NF; i++) print $i, $1 }' | sort >documented
   diff real documented
