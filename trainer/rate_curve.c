@@ -58,14 +58,18 @@ static Window window_at(const RateCurve *curve, size_t index) {
 
 // Whether the loss fell by more than the noise of the batches explains. For normal noise, the median step between
 // neighbours is 0.954 deviations, and the median of n values errs by 1.253 / sqrt(n) of them.
-static bool has_fallen(const RateCurve *curve, double start, size_t lowest, double *scratch) {
+static bool has_fallen(const RateCurve *curve, double start, double *scratch) {
     const size_t steps = min_size(curve->planned / 2, curve->count - 1);
     for (size_t i = 0; i < steps; i++)
         scratch[i] = fabs(curve->points[i + 1].loss - curve->points[i].loss);
     const double deviation = median(scratch, steps) / 0.954;
-    const double error =
-        1.253 * deviation * sqrt(1 / (double)opening_of(curve) + 1 / (double)window_at(curve, lowest).count);
-    return start - curve->points[lowest].smoothed > fmax(least_fall_errors * error, least_fall_share * start);
+    for (size_t i = 0; i < curve->count; i++) {
+        const double error =
+            1.253 * deviation * sqrt(1 / (double)opening_of(curve) + 1 / (double)window_at(curve, i).count);
+        if (start - curve->points[i].smoothed > fmax(least_fall_errors * error, least_fall_share * start))
+            return true;
+    }
+    return false;
 }
 
 static double two_digits(double value) {
@@ -79,7 +83,7 @@ static RateVerdict suggest(const RateCurve *curve, size_t lowest, double *rate, 
     if (curve->count <= opening + RECENT_POINTS)
         return RATE_DIVERGES_AT_ONCE;
     const double start = median_loss(points, opening, scratch), fall = start - points[lowest].smoothed;
-    if (!has_fallen(curve, start, lowest, scratch))
+    if (!has_fallen(curve, start, scratch))
         return RATE_NO_FALL;
     if (start > opening_explosion_factor * points[0].loss) // what looks like a fall is an explosion within the opening
         return RATE_DIVERGES_AT_ONCE;
