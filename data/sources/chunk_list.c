@@ -253,6 +253,13 @@ void chunk_list_measure(ChunkList *list) {
     list->measured = true;
 }
 
+uint64_t chunk_list_size(const ChunkList *list, const ChunkFile *file) {
+    if (list->measured)
+        return file->size;
+    struct stat status;
+    return stat(chunk_list_path(list, file).text, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
 void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff) {
     if (!window && !cutoff)
         return;

@@ -35,6 +35,8 @@ bool chunk_list_is_current(const ChunkList *list);
 void chunk_list_sort_by_name(ChunkList *list);
 // Notes each file's time and size, unless that is done.
 void chunk_list_measure(ChunkList *list);
+// Of one file, without measuring the whole list.
+uint64_t chunk_list_size(const ChunkList *list, const ChunkFile *file);
 // Leaves out chunks changed after `cutoff`, and then all but the newest `window`. For each, 0 keeps all.
 void chunk_list_choose(ChunkList *list, size_t window, uint64_t cutoff);
 // Removes from `list` the chunks that `others` has too: the same file by any path, its twin with or without ".gz", or a

@@ -190,22 +190,30 @@ static bool leela_survey(Source *source, size_t max_files, ChunkSurvey *survey, 
            (!source->starts_run || check_losses(source, survey, error));
 }
 
-// The training/test split, by a hash of the chunk's name alone. If all would be held out, all are for training.
-static void keep_own_side(const Source *source, ChunkList *list) {
-    ChunkFile *const files = chunk_list_files(list);
-    const uint64_t key = random_key(0, "split");
-    size_t kept = 0;
-    size_t held_out = 0;
+// The training/test split, by a hash of the chunk's name alone.
+static bool is_held_out(const Source *source, const ChunkFile *file) {
+    return random_uniform(random_key(0, "split"), file->hash) < source->settings->test_share;
+}
+
+// The empty chunk that leelaz may leave at the end does not count.
+static bool side_has_data(const Source *source, const ChunkList *list, bool held_out) {
     for (size_t i = 0; i < list->count; i++) {
-        const bool for_test = random_uniform(key, files[i].hash) < source->settings->test_share;
-        held_out += for_test;
-        if (for_test == (source->set == SET_TEST))
-            files[kept++] = files[i];
+        const ChunkFile *const file = &chunk_list_files(list)[i];
+        if (is_held_out(source, file) == held_out && chunk_list_size(list, file))
+            return true;
     }
-    if (held_out < list->count)
-        list->count = kept;
-    else if (source->set == SET_TEST)
-        list->count = 0;
+    return false;
+}
+
+// If either side would have no data, all chunks are for training.
+static void keep_own_side(const Source *source, ChunkList *list) {
+    const bool split = side_has_data(source, list, true) && side_has_data(source, list, false);
+    ChunkFile *const files = chunk_list_files(list);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if ((split && is_held_out(source, &files[i])) == (source->set == SET_TEST))
+            files[kept++] = files[i];
+    list->count = kept;
 }
 
 // Removes the test chunks from `list`, unless the two sets have exactly the same chunks when the run starts.
