@@ -399,19 +399,23 @@ judge() {
     $train[0] as $run | $last[0].test_id as $data | ($last[0] | tested("last")) as $last
     | (($best[0] | tested("best") | select(.step != $last.step)) // $last) as $best | (($good[0] | tested("good")) // null) as $good
     | ($data != null and $record.test_id == $data and $record.averaged == ($averaged > 0)) as $same_data
+    | ($run.data.window // "" | test("[1-9]")) as $windowed
     # Training data and a moving window say whether a net is sound, but not which is best.
-    | ($tested_on == "test" and ($same_data or $record == null or ($run.data.window // "" | test("[1-9]") | not))) as $ranks
+    | ($tested_on == "test" and ($same_data or $record == null or ($windowed | not))) as $ranks
     | (if $ranks then $best | better($last) else $last end) as $own
     | (if $ranks then $own | better($good) else $own end) as $pick
 
     # The bar is the best that a good night has reached, so that small falls add up. On other data it moves as far as
-    # the figure of the good net does, but not to below half: broken labels would let any net pass.
+    # the figure of the good net does, but not to below half: broken labels would let any net pass. A figure of
+    # records that the net was trained on has no such floor on new ones: a few chunks are soon learnt by heart.
+    | ($record.tested_on == "train" and ($tested_on != "train" or $windowed)) as $by_heart
     | (if $good and ($same_data | not) then $good else $record end) as $today
     | {loss: ([$record.loss, $record.before.loss | numbers] | min as $low | $today.loss
          | if . and $low and $record.loss > 0 then . * ($low / $record.loss) else . end),
        accuracies: ($last.accuracies | with_entries(.key as $key | $record.accuracies[$key] as $held
          | .value = ($today.accuracies[$key] | if . and $held then
-             [. + ([$record.before.accuracies[$key] // 0, $held] | max - $held), $held / 2] | max else . end)))} as $bar
+             [. + ([$record.before.accuracies[$key] // 0, $held] | max - $held), (select($by_heart | not) | $held / 2)]
+             | max else . end)))} as $bar
 
     # A best from an earlier night must not hide that the run has fallen since, unless patience has ended it for that.
     | (if $repeat and ($run.finished | not) and $run.step < $record.exported_step then $pick
@@ -428,7 +432,7 @@ judge() {
     | ($fallen + [$judged | select($fallen == [] and .one_answer and ($run.finished or .epoch >= 1 or .step >= 100))
                   | "collapse"]) as $worse
     | if $worse == [] then $pick else $judged end
-    | {role, exported_step: .step, loss, accuracies, before: $bar, worse: $worse, test_id: $data,
+    | {role, exported_step: .step, loss, accuracies, before: $bar, worse: $worse, test_id: $data, tested_on: $tested_on,
        averaged: ($averaged > 0), last: (if .role == "last" then null else $last | {loss, accuracies} end),
        notes: [(select($tested_on == "train") | "there is no test data, so the figures are of training records"),
                (select($judged.one_answer and $worse != []) | "the net gives every record the same answer"),

@@ -315,3 +315,34 @@ test_a_moving_window_ships_the_newest_net() {
   succeeds "$ROOT/scripts/nightly/leela.sh" chunks out 1h "${small[@]}" --stop-at 3
   assert_json out/leela-6x128/history.jsonl '.[0] | .exported_step == 3 and .notes == []'
 }
+
+# pass_chunk FILE: one position, in which Black passes.
+pass_chunk() { { printf '%091d\n' 0{,,,}{,,,} && echo 0 && printf '0 %.0s' {1..361} && printf '1\n1\n'; } | gzip >"$1"; }
+
+test_leela_example_takes_any_net_and_few_chunks() {
+  local leela=$ROOT/scripts/nightly/leela.sh small=(--threads 1 --batch-size 8 --deterministic --stop-at 1)
+  mkdir chunks
+  # By its name games.1.gz is held out. First it is the empty chunk that leelaz may leave, and then the only sound one.
+  pass_chunk chunks/games.0.gz && : >chunks/games.1.gz
+  succeeds "$leela" --size 2x4 chunks 'my out' 1h "${small[@]}" --set train.average_refresh=1
+  assert_equal "$(gzip -dc 'my out/leela-2x4/good/leela-2x4.txt.gz' | awk 'NR == 3 { print NF } END { print NR }' | xargs)" '4 35'
+  assert_contains 'my out/leela-2x4/good/log' 'learning rate 0.02' 'averaged weights'
+  pass_chunk chunks/games.1.gz && : >chunks/games.0.gz
+  succeeds "$leela" --config="$ROOT/configs/leela-small.ini" chunks 'my out' 1h "${small[@]}"
+  assert_equal "$(gzip -dc 'my out/leela-small/good/leela-small.txt.gz' | wc -l)" 51
+  fails_with 2 Usage "$leela" --size 2 chunks out 1h
+}
+
+test_chunks_learnt_by_heart_set_no_bar_for_held_out_ones() {
+  local leela=("$ROOT/scripts/nightly/leela.sh" --size 1x4 chunks out 1h --threads 1 --batch-size 8 --deterministic
+    --set train.average_refresh=1)
+  mkdir chunks
+  pass_chunk chunks/games.0.gz
+  script_the_tests '.accuracy = 1'
+  succeeds "${leela[@]}" --stop-at 1
+  pass_chunk chunks/games.1.gz # the first to be held out
+  echo '.accuracy = 0.1' >filter
+  run "${leela[@]}" --stop-at 2
+  assert_json out/leela-1x4/history.jsonl 'map(.tested_on) == ["train", "window"]
+    and .[1].worse - ["speed"] == [] and .[1].before.accuracies.accuracy == 0.1'
+}
