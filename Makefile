@@ -173,6 +173,7 @@ $(BUILD)/ctrain.1: $(PROGRAM) docs/ctrain.1 scripts/make-manual.sh
 install: $(PROGRAM) $(BUILD)/ctrain.1 ## The program, its manual and the configs, under DESTDIR and PREFIX
 	install -D $< "$(DESTDIR)$(PREFIX)/bin/ctrain"
 	install -D scripts/nightly.sh "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly"
+	install -D scripts/leela-loop.sh "$(DESTDIR)$(PREFIX)/bin/ctrain-leela-loop"
 	install -D -t "$(SHARE)/ctrain/scripts" scripts/get-mnist.sh
 	install -D -t "$(SHARE)/ctrain/scripts/nightly" $(wildcard scripts/nightly/*.sh)
 	install -m 644 -t "$(SHARE)/ctrain/scripts/nightly" $(filter-out %.sh,$(wildcard scripts/nightly/*))
@@ -183,7 +184,8 @@ install: $(PROGRAM) $(BUILD)/ctrain.1 ## The program, its manual and the configs
 	install -D -m 644 -t "$(SHARE)/doc/ctrain/docs" docs/*.md
 
 uninstall: ## Removes what install wrote
-	$(RM) "$(DESTDIR)$(PREFIX)/bin/ctrain" "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly" "$(SHARE)/man/man1/ctrain.1"
+	$(RM) "$(DESTDIR)$(PREFIX)/bin/ctrain" "$(DESTDIR)$(PREFIX)/bin/ctrain-nightly"
+	$(RM) "$(DESTDIR)$(PREFIX)/bin/ctrain-leela-loop" "$(SHARE)/man/man1/ctrain.1"
 	$(RM) -r "$(SHARE)/ctrain/scripts" "$(SHARE)/ctrain/configs" "$(SHARE)/doc/ctrain"
 
 deb: $(PROGRAM) ## A Debian package in dist/

@@ -25,6 +25,7 @@ Maintainer: ${DEBFULLNAME:-Local build} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk --apparent-size "$tree/usr" | cut -f 1)
 Depends: ${libraries#shlibs:Depends=}, jq
 Recommends: curl, dataset-fashion-mnist
+Suggests: leela-zero
 Section: science
 Priority: optional
 Description: trainer of convolutional networks that an INI file describes

@@ -24,6 +24,8 @@ test_install_and_uninstall() {
   tiny_config >net.ini
   succeeds env -i PATH=/usr/bin:/bin "$prefix/bin/ctrain-nightly" net.ini -- --threads 1 --deterministic
   assert_contains nightly/net/good/log 'tools/bin/ctrain train'
+  succeeds env -i PATH=/usr/bin:/bin LEELAZ=true "$prefix/bin/ctrain-leela-loop" go --size 1x4 --generations 0 -- --deterministic
+  assert_contains go/generations/000000/log 'tools/bin/ctrain'
   make_here uninstall DESTDIR="$PWD/staged root" PREFIX='/opt/my tools'
   assert_equal "$(find 'staged root' -type f)" ''
 }
@@ -34,7 +36,7 @@ test_deb() {
   dpkg-deb --field dist/ctrain_*.deb >fields
   assert_contains fields "Version: $("$CTRAIN" --version | cut -d ' ' -f 2)" liblmdb0 libinih1 libtiff libwebp libgif libnetpbm libstb jq
   dpkg-deb --extract dist/ctrain_*.deb root
-  [[ -s root/usr/share/man/man1/ctrain.1.gz && -s root/usr/share/doc/ctrain/copyright ]] || fail 'files are missing'
+  [[ -x root/usr/bin/ctrain-leela-loop && -s root/usr/share/man/man1/ctrain.1.gz && -s root/usr/share/doc/ctrain/copyright ]] || fail 'files are missing'
   trains_lenet root/usr/bin/ctrain root/usr/share/ctrain/configs/lenet.ini
 }
 
