@@ -474,7 +474,7 @@ play_selfplay() {
   local missing=() number played
   for ((number = 1; number <= setting[games]; number++)); do has_selfplay $number || missing+=("$number"); done
   played=$((setting[games] - ${#missing[@]}))
-  say "generation $((10#$generation)): ${#missing[@]} games of self-play by generation $((10#$best))"
+  say "generation $((10#$generation)): self-play by generation $((10#$best)), with ${#missing[@]} to play"
   play_games selfplay "${missing[@]}"
 }
 
@@ -495,7 +495,7 @@ export_net() {
 train_net() {
   local previous
   printf -v previous '%s/generations/%06d/run/last.safetensors' "$out" $((10#$generation - 1))
-  say "generation $((10#$generation)): ${setting[steps]} steps of training on $window games"
+  say "generation $((10#$generation)): training to step ${setting[steps]}, on a window of $window"
   run_ctrain train --config "$out/net.ini" --weights "$previous" --data "$out/games" --out "$home/run" --resume --json \
     --steps "${setting[steps]}" --seed $((10#$generation)) "${train_flags[@]}"
   if [ "$(jq .finished "$scratch/result")" != true ]; then # on SIGUSR1
@@ -533,7 +533,7 @@ play_match() {
     if has_match $number; then note_match $number; else missing+=("$number"); fi
   done
   if is_open; then
-    say "generation $((10#$generation)): match against generation $((10#$best)), for $needed wins in ${setting[match]} games"
+    say "generation $((10#$generation)): match against generation $((10#$best)), to win $needed of ${setting[match]}"
     play_games match "${missing[@]}"
   fi
   ((wins < needed)) || best=$generation
