@@ -50,7 +50,8 @@ refuse() { quit 2 "$@"; }
 die() { quit 1 "$@"; }
 
 readonly DEFAULT_SIZE=4x32 TRIES=3 KOMI=7.5 MOST_MOVES=722 NUMBER='[0-9][0-9][0-9][0-9][0-9][0-9]'
-declare -rA DEFAULTS=([games]=200 [visits]=100 [resign]=5 [steps]=200 [match]=100 [win]=55 [keep]=10)
+# Resigning is off, since a young net is often sure of a loss that it would not suffer.
+declare -rA DEFAULTS=([games]=200 [visits]=100 [resign]=0 [steps]=200 [match]=100 [win]=55 [keep]=10)
 
 # The kernel kills a command that starts with these words as soon as its parent is gone, however that ended.
 readonly TIED=(setpriv --pdeathsig KILL --)

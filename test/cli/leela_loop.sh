@@ -23,7 +23,7 @@ nothing_runs() { ! pgrep -f "$PWD/" >/dev/null; }
 test_three_generations_with_the_real_engine() {
   local PATH=$PATH:/usr/games game
   need leelaz
-  succeeds loop 'My Go' --size 1x4 --generations 3 --games 1 --visits 2 --steps 2 --match 1 --resign 0
+  succeeds loop 'My Go' --size 1x4 --generations 3 --games 1 --visits 2 --steps 2 --match 1
   assert_equal "$(<stderr)" ''
   assert_equal "$(column 'My Go' 1,5,8)" '1 1 1 2 1 2 3 1 3'
   assert_equal "$(gzip -dc 'My Go/best.txt.gz' | wc -l)" 27
@@ -49,7 +49,8 @@ resigns() {
   if $selfplay; then [[ $game = 2 && $1 = W ]]; else ((generation % 2 == 0)); fi
 }
 END
-  succeeds loop go --size 1x4 --generations 2 --games 2 --window 3 --steps 1 --match 6 --keep 1 --visits 7 -j 1
+  succeeds loop go --size 1x4 --generations 2 --games 2 --window 3 --steps 1 --match 6 --keep 1 --visits 7 \
+    --resign 5 -j 1
   assert_equal "$(column go 2-8)" '1 4 0 2 1 2 2 1 0 3 2 1 2 3'
   assert_contains go/generations/000001/match/000001.sgf 'PB[000001]PW[000000]RE[B+Resign];B[])'
   assert_contains go/generations/000001/match/000002.sgf 'PB[000000]PW[000001]RE[W+Resign])'
@@ -73,8 +74,9 @@ END
 test_it_starts_from_a_config_or_from_weights() {
   use_mock </dev/null
   printf '%s\n' 'include = leela-small' '[stem]' 'filters = 3' '[tower]' 'blocks = 2' 'filters = 3' >'my net.ini'
-  succeeds loop first -c 'my net.ini' --generations 1 --games 1 --steps 2 --match 0
+  succeeds loop first -c 'my net.ini' --generations 1 --games 2 --steps 2 --match 0
   assert_equal "$(column first 1-4)" '1 1 0 0'
+  assert_equal "$(grep -c -e '--resignpct 0' starts)" 2
   gzip -dc first/best.txt.gz | sed 1s/1/2/ >'version 2.txt'
   succeeds loop second -w 'version 2.txt' --generations 1 --games 1 --steps 2 --match 0
   assert_equal "$(gzip -dc second/best.txt.gz | sed -n '1p; $=' | xargs)" '2 35'
