@@ -127,5 +127,11 @@ void image_free(Image *image) {
 }
 
 bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Bytes *file, Error *error) {
-    return (kind == IMAGE_JPEG ? jpeg_file_encode : png_file_encode)(pixels, shape, file, error);
+    enum { QUALITY = 95 };
+    return kind == IMAGE_JPEG ? jpeg_file_encode(pixels, shape, QUALITY, file, error)
+                              : png_file_encode(pixels, shape, file, error);
+}
+
+bool image_encode_jpeg(const uint8_t *pixels, Shape shape, int quality, Bytes *file, Error *error) {
+    return jpeg_file_encode(pixels, shape, quality, file, error);
 }

@@ -17,3 +17,5 @@ void image_free(Image *image);
 // Replaces the content of `file` by a JPEG for that kind, and by a PNG for any other. The pixels are grey or RGB bytes,
 // in H,W,C order.
 bool image_encode(ImageKind kind, const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
+// With a quality from 1 to 100, on libjpeg's scale.
+bool image_encode_jpeg(const uint8_t *pixels, Shape shape, int quality, Bytes *file, Error *error);

@@ -17,7 +17,7 @@ typedef struct {
 
 extern const ImageCodec jpeg_codec, png_codec, bmp_codec, tiff_codec, webp_codec, gif_codec, pnm_codec;
 
-bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
+bool jpeg_file_encode(const uint8_t *pixels, Shape shape, int quality, Bytes *file, Error *error);
 bool png_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error);
 
 // Copies up to `size` bytes from the front of `rest`, which moves past them. Returns how many.

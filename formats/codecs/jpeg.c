@@ -8,7 +8,7 @@
 
 #include <jerror.h>
 
-enum { MAX_SCANS = 100, QUALITY = 95 };
+enum { MAX_SCANS = 100 };
 
 // libjpeg reports a failure by a call that must not return.
 typedef struct {
@@ -181,7 +181,7 @@ typedef struct {
     FILE *stream;
 } Encoder;
 
-static bool write_pixels(Encoder *encoder, const uint8_t *pixels, Shape shape) {
+static bool write_pixels(Encoder *encoder, const uint8_t *pixels, Shape shape, int quality) {
     j_compress_ptr jpeg = &encoder->jpeg;
     if (setjmp(encoder->trap.escape))
         return false;
@@ -192,7 +192,7 @@ static bool write_pixels(Encoder *encoder, const uint8_t *pixels, Shape shape) {
     jpeg->input_components = (int)shape.c;
     jpeg->in_color_space = shape.c == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(jpeg);
-    jpeg_set_quality(jpeg, QUALITY, TRUE);
+    jpeg_set_quality(jpeg, quality, TRUE);
     jpeg_start_compress(jpeg, TRUE);
     while (jpeg->next_scanline < jpeg->image_height) {
         JSAMPROW row = (JSAMPROW)(pixels + jpeg->next_scanline * shape.w * shape.c);
@@ -202,13 +202,13 @@ static bool write_pixels(Encoder *encoder, const uint8_t *pixels, Shape shape) {
     return true;
 }
 
-bool jpeg_file_encode(const uint8_t *pixels, Shape shape, Bytes *file, Error *error) {
+bool jpeg_file_encode(const uint8_t *pixels, Shape shape, int quality, Bytes *file, Error *error) {
     Encoder encoder = {0};
     encoder.stream = open_memstream(&encoder.bytes, &encoder.size);
     if (!encoder.stream)
         return fail_memory(error);
     encoder.jpeg.err = trap_open(&encoder.trap, error);
-    const bool written = write_pixels(&encoder, pixels, shape);
+    const bool written = write_pixels(&encoder, pixels, shape, quality);
     jpeg_destroy_compress(&encoder.jpeg);
     const bool closed = fclose(encoder.stream) == 0;
     bytes_free(file);
