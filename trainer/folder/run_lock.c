@@ -10,8 +10,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,28 +18,14 @@
 #include <unistd.h>
 
 #define LOCK_NAME ".lock"
-#define CLAIM_PREFIX LOCK_NAME "-" // then MACHINE-PID-START
+#define CLAIM_PREFIX LOCK_NAME "-" // then a ProcessName
 
 enum { REFRESH_SECONDS = 10, STALE_SECONDS = 120, ATTEMPTS = 4 };
 
-// Equal for processes of one boot, host and PID namespace, which can see each other.
-static uint64_t machine_key(void) {
-    char boot[64];
-    char host[HOST_NAME_MAX + 1] = "";
-    struct stat space;
-    file_read_start("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    gethostname(host, sizeof host - 1);
-    return random_key(random_key(stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0, boot), host);
-}
-
-// The start time tells a process from a later one with its number. One that cannot be seen is judged by its file's age.
+// A process that cannot be seen is judged by its file's age.
 static bool is_alive(const char *name, time_t age) {
-    char *rest = NULL;
-    const uint64_t machine = strtoull(name + strlen(CLAIM_PREFIX), &rest, 16);
-    const long pid = strtol(rest + 1, &rest, 10);
-    const uint64_t start = strtoull(rest + (*rest != '\0'), NULL, 10);
-    const bool hidden = pid <= 0 || start == 0 || (kill((pid_t)pid, 0) != 0 && errno == EPERM);
-    return machine == machine_key() && !hidden ? process_stat(pid, STAT_START_TIME) == start : age < STALE_SECONDS;
+    const ProcessState state = process_state(name + strlen(CLAIM_PREFIX));
+    return state == PROCESS_UNSEEN ? age < STALE_SECONDS : state == PROCESS_ALIVE;
 }
 
 static bool is_claim(const char *name) {
@@ -92,8 +76,7 @@ static bool fail_claimed(const char *folder, Error *error) {
 
 static bool take_claim(RunLock *lock, const char *folder, Error *error) {
     char name[96];
-    snprintf(name, sizeof name, CLAIM_PREFIX "%016" PRIx64 "-%ld-%" PRIu64, machine_key(), (long)getpid(),
-             process_stat(getpid(), STAT_START_TIME));
+    snprintf(name, sizeof name, CLAIM_PREFIX "%s", process_own_name().text);
     snprintf(lock->claim, sizeof lock->claim, "%s/%s", folder, name);
     for (uint64_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         const int descriptor = open(lock->claim, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
