@@ -32,7 +32,7 @@ IMAGE_PACKAGES := libtiff-4 libwebpdemux libwebp libgif netpbm stb
 pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
 PACKAGE_CFLAGS := $(call pkg_cflags,$(PACKAGES))
-PACKAGE_LIBS := $(call pkg_libs,$(IMAGE_PACKAGES) $(PACKAGES)) -lcsv
+PACKAGE_LIBS := $(call pkg_libs,$(IMAGE_PACKAGES) $(PACKAGES)) -lcsv -lresolv
 # libtiff's codecs include one in C++.
 STATIC_LIBS = $(shell pkg-config --static --libs libtiff-4) $(PACKAGE_LIBS) -lz -lstdc++ \
 	$(if $(findstring openblas-openmp,$(PACKAGE_LIBS)),-lgomp)

@@ -230,7 +230,7 @@ move_good() {
 # Replaces the run that was set aside last time, if it holds nothing but a run's files.
 set_finished_run_aside() {
   local old number=1 own='(step-[0-9]+|last|best|best-stop)\.safetensors|(metrics|stops)\.jsonl|config\.ini|report\.html'
-  own+='|events\.out\.tfevents\..*|\.lock|\.written|\.replaced-keys'
+  own+='|events\.out\.tfevents\..*|\.lock|\.written|\.replaced-keys|\.report-notes'
   [[ $repeat = true && -d $home/run && $(from_history last.finished) = true ]] || return 0
   old=$(from_history '[range(1; length) as $i | select(.[$i - 1].finished) | .[$i]
     | if has("previous_run") then .previous_run | values else select(.first_step == 0) | "previous-run" end] | last' -r)

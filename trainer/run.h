@@ -8,8 +8,6 @@
 #include "trainer/run_length.h"
 #include "trainer/runner.h"
 
-enum { RUN_WRONG_RECORDS = 32 }; // that each test keeps for the report
-
 typedef struct {
     bool exists;
     uint64_t step;

@@ -154,9 +154,9 @@ static bool log_test(Run *run, const Test *test, const char *remark, bool at_sto
                                      .samples = live->samples,
                                      .skipped = live->skipped,
                                      .averaged_tallies = averages ? test->averaged.tallies : NULL};
-    const Findings *findings = judge_findings(run->runner->judge);
-    if (findings && findings->confusion && run->report)
-        report_confusion(run->report, findings->confusion, findings->task->width);
+    if (run->report) // a test at a stop sets best.safetensors only until a regular one has run
+        report_test(run->report, run->state.step, judge_findings(run->runner->judge),
+                    at_stop ? run->state.tests == 0 : run->state.best_step == run->state.step);
     return log_measurement(run, measurement, at_stop, error);
 }
 
@@ -212,6 +212,8 @@ static bool save(Run *run, Error *error) {
     if (!poll_tallies(run, error) || !pool_statistics(run->runner->plan, BLOCK_WEIGHTS, error) ||
         !settle_average(run, error) || (ranks_is_first() && !write_checkpoint(run, error)))
         return false;
+    if (run->report)
+        report_checkpoint(run->report);
     run->unsaved = false;
     run->saved_at = run->busy_since = clock_seconds();
     return true;
@@ -326,6 +328,8 @@ static bool take_step(Run *run, Error *error) {
     run->data_failed = !loader_next(run->loader, &batch, error);
     if (run->data_failed)
         return false;
+    if (run->report && state->step == run->first_step)
+        report_batch(run->report, &run->runner->layouts[PHASE_TRAIN], batch.bytes, batch.valid);
     const StepState step = optimizer_step_state(options, run->length, state);
     runner_train(run->runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid}, step);
     loader_release(run->loader);

@@ -218,6 +218,19 @@ static void order_keys(const ConfigSection *section, const Option *table) {
         config_place_key(section, table->name, &placed);
 }
 
+static ReportSetup describe_run(const Run *run) {
+    const Session *session = run->session;
+    return (ReportSetup){.folder = run->folder.path,
+                         .net = &session->net,
+                         .config_text = run->config_text ? run->config_text : session->checkpoint.notes.config,
+                         .resuming = session->resuming,
+                         .first_step = run->state.step,
+                         .compared_after = run->state.compared_after,
+                         .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
+                         .data = session->data,
+                         .bgr = config_chooses(&session->config, "data", "channel_order", "bgr")};
+}
+
 static bool prepare_folder(Run *run, Error *error) {
     const Session *session = run->session;
     order_keys(config_section(&session->config, "train"), train_options);
@@ -232,14 +245,10 @@ static bool prepare_folder(Run *run, Error *error) {
     if (!rewind_folder(run, error) ||
         !run_folder_write_config(&run->folder, run->config_text, run->state.origin, error))
         return false;
-    run->report = report_open(&(ReportSetup){.folder = run->folder.path,
-                                             .net = &session->net,
-                                             .device = run->runner->device->name,
-                                             .config_text = run->config_text,
-                                             .first_step = run->state.step,
-                                             .compared_after = run->state.compared_after,
-                                             .total_steps = run->length.steps == NO_END ? 0 : run->length.steps,
-                                             .data = session->data});
+    ReportSetup setup = describe_run(run);
+    setup.device = run->runner->device->name;
+    setup.test_records = data_fingerprint(session->data, SET_TEST);
+    run->report = report_open(&setup);
     return run->report || fail_memory(error);
 }
 
@@ -270,7 +279,13 @@ bool run_find_state(Run *run, Error *error) {
     run->first_step = run->state.step;
     if (session->resuming && !run->state.test_due)
         run_check_end(run);
-    return !run->outcome[0] || !ranks_is_first() || rewind_folder(run, error);
+    if (!run->outcome[0] || !ranks_is_first())
+        return true;
+    if (!rewind_folder(run, error))
+        return false;
+    const ReportSetup setup = describe_run(run);
+    report_complete(&setup, run->outcome);
+    return true;
 }
 
 void run_close(Run *run, const char *outcome) {

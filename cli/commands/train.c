@@ -55,7 +55,7 @@ static bool train(Run *run, Setup *setup, Error *error) {
     const Session *session = &setup->session;
     const RunnerRequest request = {.train = true,
                                    .test = run->has_test,
-                                   .most_wrong = RUN_WRONG_RECORDS,
+                                   .most_wrong = SHOWN_MISTAKES,
                                    .choices = session->resuming ? session->checkpoint.notes.choices : NULL};
     const bool loads = session->weights_path && !session->resuming;
     return setup_expect_labels(setup, error) && setup_open_runner(setup, request, error) &&

@@ -139,7 +139,7 @@ test_a_stopped_run_is_tested_and_reported() {
   assert_same_run whole run
   assert_same whole/best.safetensors run/best.safetensors
   [ ! -e run/best-stop.safetensors ]
-  assert_equal "$(grep -F '<b>loss</b>' run/report.html | grep -oP '<g class="test">.*?</g>' | grep -o '<circle' | wc -l)" 6
+  assert_equal "$(grep -F '<b>loss</b>' run/report.html | grep -oP '<title>test<.*?</g>' | grep -o '<circle' | wc -l)" 6
 }
 
 test_tests_count_the_images_that_they_skip() {

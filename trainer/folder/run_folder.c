@@ -91,8 +91,8 @@ static bool refuse_run_file(const RunFolder *folder, const char *name, void *unu
 
 // Removes ".NAME.PID.tmp", for a NAME that a run writes.
 static bool remove_own_temporary(const RunFolder *folder, const char *temporary, void *unused, Error *error) {
-    static const char *const written[] = {CONFIG_NAME,    REPORT_NAME,        LAST_NAME, BEST_NAME,
-                                          BEST_STOP_NAME, REPLACED_KEYS_NAME, NULL};
+    static const char *const written[] = {CONFIG_NAME,    REPORT_NAME,        LAST_NAME,  BEST_NAME,
+                                          BEST_STOP_NAME, REPLACED_KEYS_NAME, NOTES_NAME, NULL};
     (void)unused;
     RunName name;
     snprintf(name.text, sizeof name.text, "%s", temporary + 1);
@@ -248,6 +248,14 @@ uint64_t run_folder_config_hash(const RunFolder *folder) {
 
 bool run_folder_config_is_edited(const RunFolder *folder) {
     return is_taken(folder, CONFIG_NAME) && !manifest_has(&folder->manifest, run_folder_config_hash(folder));
+}
+
+bool run_folder_has_own_config(const char *folder) {
+    RunFolder unclaimed = {.path = (char *)folder};
+    const bool own = manifest_read(&unclaimed.manifest, run_folder_path(folder, MANIFEST_NAME).text, &(Error){0}) &&
+                     manifest_has(&unclaimed.manifest, run_folder_config_hash(&unclaimed));
+    free(unclaimed.manifest.hashes);
+    return own;
 }
 
 bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origin, Error *error) {

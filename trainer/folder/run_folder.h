@@ -12,6 +12,7 @@
 #define CONFIG_NAME "config.ini"
 #define REPLACED_KEYS_NAME ".replaced-keys" // the keys that flags changed, with their values in the user's file
 #define REPORT_NAME "report.html"
+#define NOTES_NAME ".report-notes" // see trainer/report/notes.h
 #define LOG_NAME "metrics.jsonl"
 #define STOPS_NAME "stops.jsonl"
 #define LAST_NAME "last.safetensors"
@@ -63,6 +64,8 @@ bool run_folder_rewind(RunFolder *folder, const RunState *state, double *seconds
 uint64_t run_folder_config_hash(const RunFolder *folder);
 // Whether there is a config.ini that the run did not write.
 bool run_folder_config_is_edited(const RunFolder *folder);
+// Whether config.ini is known to be as a run wrote it. The folder need not be claimed.
+bool run_folder_has_own_config(const char *folder);
 // Call it before the first checkpoint that has this config.
 bool run_folder_write_config(RunFolder *folder, const char *text, uint64_t origin, Error *error);
 // Call it before each checkpoint. NULL removes the file.

@@ -20,7 +20,7 @@ void curve_add(Curve *curve, double step, double value) {
         curve->points[curve->count - 1] = merge(curve->points[curve->count - 1], point);
         return;
     }
-    if (curve->count == CURVE_POINTS) {
+    if (curve->count == curve_capacity(curve)) {
         curve->count /= 2;
         curve->halvings++;
         for (size_t i = 0; i < curve->count; i++)

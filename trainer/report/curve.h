@@ -15,9 +15,14 @@ typedef struct {
 typedef struct {
     CurvePoint points[CURVE_POINTS];
     size_t count;
+    size_t limit;           // an even number of points below CURVE_POINTS, or 0
     unsigned halvings;      // a full point stands for 2^halvings values
     CurvePoint last;        // never merged
     CurvePoint least, most; // the first of equals
 } Curve;
+
+static inline size_t curve_capacity(const Curve *curve) {
+    return curve->limit ? curve->limit : CURVE_POINTS;
+}
 
 void curve_add(Curve *curve, double step, double value);

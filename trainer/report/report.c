@@ -5,89 +5,26 @@
 #include "base/log.h"
 #include "formats/tensorboard.h"
 #include "trainer/metrics.h"
+#include "trainer/process.h"
+#include "trainer/report/batch_view.h"
+#include "trainer/report/notes.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAGE_SECONDS = 10 };
+enum { PAGE_SECONDS = 10, CHECKPOINT_PAGE_SECONDS = 1 }; // at least this long between two writes
 
 struct Report {
     Page page;
     RunPath events_path;
     FILE *events;      // NULL once writing has failed
-    double next_write; // on clock_seconds
-    bool warned;       // about the page
+    double written_at; // the page, on clock_seconds
+    bool warned;       // about the page or the notes
 };
 
-static void add_figure(Page *page, const char *field, const char *title, Unit unit) {
-    Figure *figure = &page->figures[page->figure_count++];
-    figure->field = field;
-    figure->title = title;
-    figure->unit = unit;
-}
-
-// A net's only loss would repeat the total.
-static void list_figures(Page *page) {
-    const Net *net = page->setup.net;
-    add_figure(page, "loss", "loss", UNIT_LOSS);
-    for (size_t i = 0; i < net->head_count; i++) {
-        const Layer *head = &net->layers[net->heads[i]];
-        if (layer_is(head, TRAIT_METRIC) || net->loss_count > 1)
-            add_figure(page, head->name, head->name, layer_is(head, TRAIT_METRIC) ? UNIT_SHARE : UNIT_LOSS);
-    }
-    add_figure(page, "learning_rate", "learning rate", UNIT_PLAIN);
-    add_figure(page, "samples_per_second", "samples a second", UNIT_PLAIN);
-    add_figure(page, "memory_bytes", "memory", UNIT_BYTES);
-}
-
-static void add_series(Page *page, Series series, const json_t *fields) {
-    for (Figure *figure = page->figures; figure < page->figures + page->figure_count; figure++) {
-        const json_t *value = json_object_get(fields, figure->field);
-        if (!json_is_number(value) ||
-            (series != SERIES_TRAIN && figure->unit != UNIT_LOSS && figure->unit != UNIT_SHARE))
-            continue;
-        Curve *curve = &figure->curves[series];
-        const double border = (double)page->setup.compared_after;
-        const bool anew = series != SERIES_TRAIN && curve->last.step <= border && page->step > border;
-        curve_add(curve, page->step, json_number_value(value));
-        if (anew)
-            curve->least = curve->most = curve->last;
-    }
-}
-
-static void add_to_page(Page *page, const json_t *line) {
-    page->step = json_number_value(json_object_get(line, "step"));
-    page->epoch = json_number_value(json_object_get(line, "epoch"));
-    page->seconds = json_number_value(json_object_get(line, "seconds"));
-    add_series(page, metrics_is_test(line) ? SERIES_TEST : SERIES_TRAIN, line);
-    add_series(page, SERIES_AVERAGED, json_object_get(line, "averaged"));
-}
-
-// Merges the two logs by step.
-static void read_history(Page *page) {
-    static const char *const names[] = {LOG_NAME, STOPS_NAME};
-    FILE *logs[LENGTH(names)];
-    json_t *lines[LENGTH(names)];
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        logs[i] = fopen(run_folder_path(page->setup.folder, names[i]).text, "re");
-        lines[i] = logs[i] ? metrics_read_line(logs[i]) : NULL;
-    }
-    while (lines[0] || lines[1]) {
-        const size_t next = !lines[0] || (lines[1] && metrics_step(lines[1]) < metrics_step(lines[0]));
-        add_to_page(page, lines[next]);
-        json_decref(lines[next]);
-        lines[next] = metrics_read_line(logs[next]);
-    }
-    for (size_t i = 0; i < LENGTH(names); i++)
-        if (logs[i])
-            fclose(logs[i]);
-}
-
 bool report_make_room(const RunFolder *folder, bool resuming, Error *error) {
-    char start[16384];
-    const size_t size = file_read_start(run_folder_file(folder, REPORT_NAME).text, start, sizeof start);
-    return (resuming && memmem(start, size, PAGE_TITLE_END, strlen(PAGE_TITLE_END))) ||
+    return (resuming && page_state(folder->path) != PAGE_MISSING) ||
            run_folder_set_aside(folder, REPORT_NAME, "kept", error);
 }
 
@@ -126,73 +63,98 @@ static bool write_scalars(Report *report, const char *group, const json_t *field
         char tag[NET_MAX_NAME + 32];
         snprintf(tag, sizeof tag, "%s/%s", group, field);
         if (json_is_number(value) && strcmp(field, "step") != 0 &&
-            !tensorboard_scalar(report->events, now, (uint64_t)report->page.step, tag, (float)json_number_value(value)))
+            !tensorboard_scalar(report->events, now, (uint64_t)report->page.history.step, tag,
+                                (float)json_number_value(value)))
             return false;
     }
     return true;
 }
 
+static void warn_once(Report *report, const Error *error) {
+    if (!report->warned)
+        log_warning("%s; the run goes on", error->message);
+    report->warned = true;
+}
+
 static void write_page(Report *report, const char *outcome) {
     AtomicFile file;
     Error error;
-    bool done = atomic_file_open(&file, run_folder_path(report->page.setup.folder, REPORT_NAME).text, &error);
-    if (done) {
+    const bool open = atomic_file_open(&file, run_folder_path(report->page.setup.folder, REPORT_NAME).text, &error);
+    if (open)
         page_print(file.stream, &report->page, outcome);
-        done = atomic_file_commit(&file, &error);
-    }
-    if (!done && !report->warned)
-        log_warning("%s; the run goes on", error.message);
-    report->warned |= !done;
-    report->next_write = clock_seconds() + PAGE_SECONDS;
+    if (!open || !atomic_file_commit(&file, &error))
+        warn_once(report, &error);
+    report->written_at = clock_seconds();
 }
 
-Report *report_open(const ReportSetup *setup) {
+static void write_notes(Report *report) {
+    Error error;
+    json_object_set_new(report->page.notes, "process", json_string(process_own_name().text));
+    if (!notes_write(report->page.setup.folder, report->page.notes, &error))
+        warn_once(report, &error);
+}
+
+static void add_line(const json_t *line, void *history) {
+    history_add(history, line);
+}
+
+static Report *read_report(const ReportSetup *setup) {
     Report *report = calloc(1, sizeof *report);
     if (!report)
         return NULL;
-    report->page.setup = *setup;
-    open_events(report);
-    list_figures(&report->page);
-    read_history(&report->page);
+    Page *page = &report->page;
+    page->setup = *setup;
+    page->notes = setup->resuming ? notes_read(setup->folder) : json_object();
+    notes_rewind(page->notes, setup->first_step);
+    page->history.compared_after = setup->compared_after;
+    history_start(&page->history, setup->net);
+    history_visit_logs(setup->folder, add_line, &page->history);
     return report;
 }
 
-// Keeps the list sorted, the earlier of equals first.
-static void add_mistake(Confusion *confusion, Mistake mistake) {
-    size_t place = confusion->mistake_count;
-    for (; place > 0 && confusion->mistakes[place - 1].count < mistake.count; place--)
-        if (place < LISTED_MISTAKES)
-            confusion->mistakes[place] = confusion->mistakes[place - 1];
-    if (place < LISTED_MISTAKES)
-        confusion->mistakes[place] = mistake;
-    confusion->mistake_count = min_size(confusion->mistake_count + 1, LISTED_MISTAKES);
+Report *report_open(const ReportSetup *setup) {
+    Report *report = read_report(setup);
+    if (report)
+        open_events(report);
+    return report;
 }
 
-void report_confusion(Report *report, const uint32_t *counts, size_t classes) {
-    Confusion *confusion = &report->page.confusion;
-    confusion->classes = classes;
-    confusion->mistake_count = 0;
-    if (classes <= MATRIX_CLASSES) {
-        memcpy(confusion->matrix, counts, classes * classes * sizeof *counts);
+void report_complete(const ReportSetup *setup, const char *outcome) {
+    const PageState state = page_state(setup->folder);
+    if (state == PAGE_MISSING || state == PAGE_RUNNING)
+        report_close(read_report(setup), outcome);
+}
+
+void report_batch(Report *report, const BatchLayout *layout, void *batch, size_t count) {
+    const ReportSetup *setup = &report->page.setup;
+    json_object_set_new(
+        report->page.notes, "batch",
+        batch_view_make((ShownBatch){layout, batch, count, setup->bgr}, setup->data, setup->first_step + 1));
+    write_notes(report);
+    write_page(report, NULL);
+}
+
+void report_test(Report *report, uint64_t step, const Findings *findings, bool may_be_best) {
+    const Page *page = &report->page;
+    if (!may_be_best && notes_best_test(page->notes, page->setup.folder))
         return;
-    }
-    for (size_t label = 0; label < classes; label++) {
-        const uint32_t *row = counts + label * classes;
-        uint64_t total = 0;
-        for (size_t i = 0; i < classes; i++)
-            total += row[i];
-        for (size_t i = 0; i < classes; i++)
-            if (i != label && row[i])
-                add_mistake(confusion, (Mistake){label, i, row[i], total});
-    }
+    json_t *view = test_view_make(step, findings, page->setup.data, page->setup.bgr);
+    json_object_set_new(view, "records", metrics_id(page->setup.test_records));
+    notes_add_test(page->notes, page->setup.folder, view);
+    write_notes(report);
 }
 
 void report_add(Report *report, const json_t *line) {
-    add_to_page(&report->page, line);
+    history_add(&report->page.history, line);
     if (report->events)
         finish_events(report, write_scalars(report, metrics_is_test(line) ? "test" : "train", line) &&
                                   write_scalars(report, "averaged", json_object_get(line, "averaged")));
-    if (clock_seconds() >= report->next_write)
+    if (clock_seconds() - report->written_at >= PAGE_SECONDS)
+        write_page(report, NULL);
+}
+
+void report_checkpoint(Report *report) {
+    if (clock_seconds() - report->written_at >= CHECKPOINT_PAGE_SECONDS)
         write_page(report, NULL);
 }
 
@@ -202,5 +164,6 @@ void report_close(Report *report, const char *outcome) {
     write_page(report, outcome ? outcome : "ended");
     if (report->events)
         fclose(report->events);
+    json_decref(report->page.notes);
     free(report);
 }

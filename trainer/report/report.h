@@ -4,6 +4,7 @@
 
 #include "trainer/folder/run_folder.h"
 #include "trainer/report/page.h"
+#include "trainer/report/test_view.h"
 
 typedef struct Report Report;
 
@@ -13,9 +14,16 @@ bool report_make_room(const RunFolder *folder, bool resuming, Error *error);
 // Takes the curves so far from the folder's logs, so call it once those are cut back to the checkpoint.
 // NULL only if memory ran out.
 Report *report_open(const ReportSetup *setup);
-// The counts [label][prediction] of the newest test; call it before that test's report_add. The page shows a matrix for
-// a few dozen classes and the commonest mistakes for more.
-void report_confusion(Report *report, const uint32_t *counts, size_t classes);
+// For a run that has nothing left to do: writes the page if a kill left it unfinished.
+void report_complete(const ReportSetup *setup, const char *outcome);
+
+// The first training batch of this start, which is only read.
+void report_batch(Report *report, const BatchLayout *layout, void *batch, size_t count);
+// Call it before that test's report_add and checkpoint. `may_be_best` if best.safetensors may come to lead to its step.
+// `findings` may be NULL.
+void report_test(Report *report, uint64_t step, const Findings *findings, bool may_be_best);
+// Call it once a checkpoint and its links are written.
+void report_checkpoint(Report *report);
 // One new line of either log. Rewrites the page if that is some seconds old.
 void report_add(Report *report, const json_t *line);
 // Writes the page with how the run ended ("finished", "stopped by SIGTERM", an error's message), and frees. Takes NULL.
