@@ -2,7 +2,8 @@
 
 // Each name stands for the descriptor NAME_command, which cli/commands/NAME.c defines.
 #define COMMANDS(X) \
-    X(train) X(test) X(predict) X(time) X(check) X(find_rate) X(expand) X(import) X(export) X(devices) X(pack)
+    X(train)        \
+    X(test) X(predict) X(compare) X(time) X(check) X(find_rate) X(expand) X(import) X(export) X(devices) X(pack)
 
 #define DECLARE(name) extern const Command name##_command;
 COMMANDS(DECLARE)
