@@ -55,6 +55,7 @@ clang has clang
 libclang-rt-dev compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-*'
 valgrind has valgrind
 git has git
+chromium has chromium
 END
       ;;
     bench)
