@@ -103,15 +103,17 @@ hear() {
   if [ "$1" = komi ]; then echo >>"$MOCK/tries"; fi
   case $(wc -l <"$MOCK/tries"):$1 in
     1:genmove) echo 'out of memory' >&2 && kill -KILL $$ ;;
-    2:final_score) exec -a "$MOCK/hung" sleep 600 ;;
+    2:final_score) echo '? no score' ;;
     3:writing) : >whole ;;
   esac
 }
 END
-  fails_with 1 'broken chunk; is the disk full?; that is 3 times in a row' loop go --size 1x4 --games 1 --patience 2s
-  assert_contains stderr 'died with status 137 at "genmove B"; playing it again' 'hung: no answer to "final_score" in 2 s'
+  fails_with 1 'broken chunk; is the disk full?; that is 3 times in a row' loop go --size 1x4 --games 1
+  assert_contains stderr 'died with status 137 at "genmove B"; playing it again' 'refused "final_score": no score'
   assert_contains go/generations/000001/log 'out of memory'
   assert_equal "$(names_in go/games)" ''
+  use_mock <<<'exec -a "$MOCK/hung" sleep 600'
+  fails_with 1 'hung: no answer to "komi 7.5" in 1 s' loop go --patience 1s
   await nothing_runs
 }
 
@@ -120,9 +122,8 @@ test_the_lock_a_signal_and_the_time_limit() {
   use_mock <<<'hear() { exec -a "$MOCK/thinking" sleep 600; }'
   "$LOOP" go --size 1x4 -j 2 "${QUICK[@]}" >first &
   pid=$!
-  await test -s starts
+  await awk 'END { exit NR != 2 }' starts 2>/dev/null # two games at once
   fails_with 1 'another loop is running' loop go
-  assert_equal "$(wc -l <starts)" 2
   kill -TERM $pid
   wait $pid || status=$?
   assert_equal $status 143
