@@ -39,6 +39,7 @@ static const struct {
     SIGNATURE(KIND_LFS_POINTER, 0, "version https://git-lfs"),
     SIGNATURE(KIND_ZIP, 0, "PK\3\4"),
     SIGNATURE(KIND_ZIP, 0, "PK\5\6"),
+    SIGNATURE(KIND_OFFICE, 0, "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
     SIGNATURE(KIND_GZIP, 0, "\x1f\x8b\x08"),
     SIGNATURE(KIND_XZ, 0, "\3757zXZ\0"),
     SIGNATURE(KIND_BZIP2, 4, "1AY&SY"),
@@ -100,6 +101,9 @@ static FileKind zip_kind(const Start *start) {
     memcpy(name, start->bytes + 30, start->bytes[26]);
     if (path_ends_with(name, "/data.pkl"))
         return KIND_TORCH;
+    if (strcmp(name, "[Content_Types].xml") == 0 || strcmp(name, "mimetype") == 0 || starts_with(name, "_rels/") ||
+        starts_with(name, "docProps/") || starts_with(name, "xl/"))
+        return KIND_OFFICE;
     return path_ends_with(name, ".npy") && !strchr(name, '/') ? KIND_NPZ : KIND_ZIP;
 }
 

@@ -37,6 +37,7 @@
     X(KIND_SVG, "an SVG drawing", CONVERT)                                                                           \
     X(KIND_MEDIA, "a video or sound file", NULL)                                                                     \
     X(KIND_PDF, "a PDF document", NULL)                                                                              \
+    X(KIND_OFFICE, "a spreadsheet's workbook or another office document", "save a table of labels as \"CSV UTF-8\"") \
     X(KIND_PROGRAM, "a program", NULL)                                                                               \
     X(KIND_HDF5, "an HDF5 file", "have Caffe save a .caffemodel (snapshot_format: BINARYPROTO), or " ARRAYS)         \
     X(KIND_NPY, "a NumPy .npy array", ARRAYS)                                                                        \
@@ -64,7 +65,7 @@
     X(KIND_JSON, "a JSON text", NULL)                                                                                \
     X(KIND_PROTOTXT, "a Caffe prototxt", "make a config of it with `ctrain import`")                                 \
     X(KIND_CONFIG, "an INI config", "give it with -c")                                                               \
-    X(KIND_CSV, "a CSV table", "for data, write an IDX file, or a list with a path and a class number on each line") \
+    X(KIND_CSV, "a CSV table", "a table of images and their labels is data for `format = folder`") \
     X(KIND_IMAGE_LIST, "a list of images", "it is data for `format = folder` or `ctrain pack`")                      \
     X(KIND_TEXT, "a text file", NULL)
 

@@ -14,6 +14,8 @@ typedef struct {
     const char *path, *wanted;
     LineVisitor *visit;
     void *context;
+    Bytes *whole; // takes the text, if there is no visitor
+    size_t limit;
     size_t number, length; // of the lines so far, and of the next
     bool after_return;
     char line[MAX_LINE_BYTES + 1];
@@ -39,6 +41,11 @@ static bool end_line(Reader *reader, Error *error) {
 static bool split_block(Reader *reader, const char *bytes, size_t size, Error *error) {
     if (memchr(bytes, '\0', size))
         return fail_not_text(reader, error);
+    if (reader->whole && reader->whole->size + size > reader->limit)
+        return fail_input(error, "%s: is larger than the limit of %s for %s; split it", reader->path,
+                          bytes_format(reader->limit).text, reader->wanted);
+    if (reader->whole)
+        return bytes_append(reader->whole, bytes, size) || fail_memory(error);
     for (const char *at = bytes; at < bytes + size; at++) {
         if (*at != '\r' && *at != '\n') {
             if (reader->length == MAX_LINE_BYTES)
@@ -83,13 +90,21 @@ static bool read_blocks(Reader *reader, FILE *file, Error *error) {
     return true;
 }
 
-bool text_lines_read(const char *path, const char *wanted, LineVisitor *visit, void *context, Error *error) {
-    FILE *const file = fopen(path, "rbe");
+static bool read_file(Reader *reader, Error *error) {
+    FILE *const file = fopen(reader->path, "rbe");
     if (!file)
-        return fail_file(error, path, "open", errno);
-    Reader reader = {.path = path, .wanted = wanted, .visit = visit, .context = context};
-    const bool ok = read_blocks(&reader, file, error) && (!ferror(file) || fail_file(error, path, "read", errno)) &&
-                    (!reader.length || end_line(&reader, error));
+        return fail_file(error, reader->path, "open", errno);
+    const bool ok = read_blocks(reader, file, error) && (!ferror(file) || fail_file(error, reader->path, "read", errno));
     fclose(file);
     return ok;
+}
+
+bool text_lines_read(const char *path, const char *wanted, LineVisitor *visit, void *context, Error *error) {
+    Reader reader = {.path = path, .wanted = wanted, .visit = visit, .context = context};
+    return read_file(&reader, error) && (!reader.length || end_line(&reader, error));
+}
+
+bool text_read(const char *path, const char *wanted, size_t limit, Bytes *text, Error *error) {
+    Reader reader = {.path = path, .wanted = wanted, .whole = text, .limit = limit};
+    return read_file(&reader, error) && (bytes_append(text, "", 1) || fail_memory(error));
 }

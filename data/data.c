@@ -7,6 +7,7 @@
 #include "data/checks/audit.h"
 #include "data/checks/input_mistakes.h"
 #include "data/setup/setup.h"
+#include "data/sources/folder.h"
 #include "data/sources/registry.h"
 
 enum { CHECKED_CHUNKS = 8, COUNTED_CHUNKS = 256 };
@@ -41,6 +42,7 @@ static bool open_set(Data *data, DataSet set, Error *error) {
                          .set = set,
                          .path = path,
                          .other_set = keeps_all ? NULL : other_set,
+                         .scheme = &data->scheme,
                          .raw_is_bgr = request->notes.caffe_order ||
                                        (set == SET_TEST && request->starts_run && data->holds_pictures),
                          .threads = request->threads,
@@ -94,6 +96,8 @@ static bool find_targets(Data *data, Error *error) {
     data->pipeline.targets = train ? train->targets : test ? test->targets : type->targets;
     if (!train && !test && type->peek_targets)
         type->peek_targets(settings, &data->pipeline.targets);
+    if (data->scheme.kind > LABELS_ONE_CLASS)
+        data->pipeline.targets = table_targets(data->scheme.names.count);
     const size_t width = label_width(&data->pipeline.targets);
     if (test && label_width(&test->targets) != width)
         return fail_config(error, section, "test_labels",
@@ -136,7 +140,8 @@ static bool open_all(Data *data, const Config *config, Error *error) {
         return false;
     const SourceType *const type = data->pipeline.type = source_types[settings->format];
     data->holds_pictures = data->request.notes.caffe_order || holds_pictures(type, settings);
-    if (!(type->chunked ? open_chunk_sets : open_record_sets)(data, error) || !find_targets(data, error) ||
+    if (!label_scheme_start(data, error) || !(type->chunked ? open_chunk_sets : open_record_sets)(data, error) ||
+        !label_scheme_finish(data, error) || !find_targets(data, error) ||
         !input_format_detect(data, error))
         return false;
     if (type->chunked)
@@ -177,6 +182,8 @@ void data_close(Data *data) {
         free(data->paths[i]);
     pipeline_free(&data->pipeline);
     workspace_free(&data->workspace);
+    class_names_free(&data->scheme.names);
+    free(data->scheme.units);
     class_names_free(&data->names);
     free(data->class_note);
     free(data);

@@ -3,7 +3,7 @@
 #include "data/setup/setup.h"
 
 LabelKind data_label_kind(const Data *data) {
-    return has_class_numbers(&data->pipeline.targets) ? LABELS_ONE_CLASS : LABELS_UNNAMED;
+    return has_class_numbers(&data->pipeline.targets) ? LABELS_ONE_CLASS : data->scheme.kind;
 }
 
 size_t data_label_count(const Data *data) {
@@ -21,7 +21,10 @@ size_t data_label_count(const Data *data) {
 }
 
 LabelUnits data_label_units(const Data *data, size_t index) {
-    (void)data;
-    (void)index;
-    return (LabelUnits){0, 1};
+    return data->scheme.units && index < data->scheme.names.count ? data->scheme.units[index] : (LabelUnits){0, 1};
+}
+
+bool data_is_table(const Data *data) {
+    const Source *const train = data->sources[SET_TRAIN];
+    return train && train->table && train->table->is_csv;
 }

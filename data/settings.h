@@ -2,12 +2,14 @@
 #pragma once
 
 #include "config/options.h"
+#include "data/types.h"
 #include "formats/image_types.h"
 
 enum { SETTINGS_MAX_SIDE = 1 << 14 };
 
 typedef enum { ORDER_RGB, ORDER_BGR } ChannelOrder;
 typedef enum { FAST_JPEG_TRAINING, FAST_JPEG_ALWAYS, FAST_JPEG_NEVER } FastJpeg;
+typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } DecimalMark;
 typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
 
 // A size or path that is absent is 0 or NULL.
@@ -19,6 +21,11 @@ typedef struct {
     size_t test_limit, label_width;
     double test_share, max_skipped;
     bool keep_overlap;
+
+    const char *image_column, *label_columns, *label_separator;
+    LabelKind label_kind;
+    DecimalMark decimal_mark;
+    NumberList label_mean, label_std;
 
     Numbers mean, std;
     const char *mean_file;

@@ -15,11 +15,24 @@ typedef enum {
     DATA_FOR_TRAIN,   // train, check: the training set, and the test set if there is one
 } DataUse;
 
+typedef enum {
+    LABELS_UNNAMED,         // floats of an IDX file, or Leela's targets: only the net's losses tell what they are
+    LABELS_ONE_CLASS,       // a class number
+    LABELS_SEVERAL_CLASSES, // a 0 or 1 for each class
+    LABELS_NUMBERS,         // quantities to predict
+} LabelKind;
+
+// A net learns numbers standardised. In their own units, one is offset + factor · the value in a batch or from the net.
+typedef struct {
+    double offset, factor;
+} LabelUnits;
+
 // What a checkpoint keeps of its data, beside the keys of [data]. Each is text, or NULL.
 typedef struct {
     const char *class_names;    // in label order, each ended by '\n'
     const char *learnt_classes; // which classes had training records, and how the sets' numbers were read
     const char *split;          // where `test_share` divided the classes; empty if the run trained on all of this set
+    const char *label_mean, *label_std; // the keys of its [data]
     const char *mean_image;     // takes the place of the file that `mean_file` names
     const char *caffe_order; // "bgr" if Caffe would deliver these records so; NULL for raw ones, which both read alike
 } DataNotes;

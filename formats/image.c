@@ -13,10 +13,11 @@ static const ImageCodec *const codecs[] = {
     [IMAGE_JPEG] = &jpeg_codec, [IMAGE_PNG] = &png_codec, [IMAGE_BMP] = &bmp_codec, [IMAGE_TIFF] = &tiff_codec,
     [IMAGE_WEBP] = &webp_codec, [IMAGE_GIF] = &gif_codec, [IMAGE_PNM] = &pnm_codec};
 
-bool image_name_is_known(const char *name) {
-    static const char *const endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
+const char *const image_endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
                                           ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm"};
-    return path_ends_with_any(name, endings, LENGTH(endings));
+
+bool image_name_is_known(const char *name) {
+    return path_ends_with_any(name, image_endings, IMAGE_ENDINGS);
 }
 
 static bool find_kind(ImageFile file, ImageKind *kind) {

@@ -3,6 +3,9 @@
 
 #include "formats/image_types.h"
 
+enum { IMAGE_ENDINGS = 15 };
+extern const char *const image_endings[IMAGE_ENDINGS]; // with the dot, in small letters
+
 // Whether the name ends as files of a kind that is read do, in any letter case. Reading goes by the content alone.
 bool image_name_is_known(const char *name);
 // Refuses an absurd size, so that nothing is allocated for it.

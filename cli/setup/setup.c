@@ -72,6 +72,8 @@ static DataNotes notes_for_data(const Session *session, const Flags *flags, Data
     if (!session->checkpoint.path)
         return (DataNotes){0};
     DataNotes notes = session->checkpoint.notes.data;
+    notes.label_mean = config_value(config_section(&session->stored, "data"), "label_mean");
+    notes.label_std = config_value(config_section(&session->stored, "data"), "label_std");
     if (!keeps_mean_image(session, flags))
         notes.mean_image = NULL;
     if (session->starts_run && !keeps_head(session))

@@ -160,6 +160,9 @@ uint64_t census_fingerprint(const Census *census, const LabelMap *map) {
     for (size_t i = 0; i < census->labels.count; i++)
         sum +=
             random_bits(census_tally(census, i)->digest, (uint64_t)label_mapped(map, census_tally(census, i)->label));
+    const Source *const source = census->source;
+    for (size_t i = 0; source->table && !source->labels && !source->small && i < source->all_records; i++)
+        sum += source_has(source, i) ? random_bits(table_label_digest(source->table, i), i) : 0;
     return sum;
 }
 

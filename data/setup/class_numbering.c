@@ -47,6 +47,8 @@ static bool peek_at_training_set(Numbering *n, Error *error) {
     const SourceType *const type = n->data->pipeline.type;
     if (type->peek_class_names && !type->peek_class_names(settings, &n->own[SET_TRAIN], error))
         return false;
+    if (n->data->scheme.names.count) // a table's
+        return class_names_set(&n->own[SET_TRAIN], n->data->scheme.names.text, error);
     if (!type->image_files || path_is_folder(settings->train) || !n->own[SET_TEST].count || !uses_sets(n))
         return true;
     ImageList list;
@@ -183,7 +185,7 @@ static const char *find_unmapped(const Census *census, const LabelMap *map, cons
 
 static bool fail_unknown_class(const Numbering *n, const Source *source, const char *name, Error *error) {
     const ClassNames *const names = &n->data->names;
-    const bool is_folder = source->images && source->class_names;
+    const bool is_folder = source->class_names && source->table && !source->table->is_csv;
     const PathText inner = path_below(source->path, name);
     ClassNames below = {0};
     Error ignored;
@@ -468,8 +470,11 @@ static bool number_sets(Numbering *n, Error *error) {
 bool numbering_settle(Data *data, Error *error) {
     Numbering n = {data, &data->pipeline.settings, data->section, .request = &data->request};
     const char *const note = data->request.notes.learnt_classes;
-    const bool ok =
-        gather_names(&n, error) && choose_names(&n, error) &&
+    bool ok = gather_names(&n, error);
+    if (data->scheme.kind > LABELS_ONE_CLASS) // the tables were read in the net's order
+        ok = ok && class_names_set(&data->names, data->scheme.names.text, error);
+    else
+        ok = ok && choose_names(&n, error) &&
         (uses_sets(&n) ? number_sets(&n, error) : !note || (data->class_note = strdup(note)) || fail_memory(error));
     class_note_free(&n.note);
     class_names_free(&n.file);

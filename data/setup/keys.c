@@ -4,6 +4,8 @@
 
 static const char *const side_names[] = {"mover", "black", NULL};
 static const char *const fast_jpeg_names[] = {"training", "always", "never", NULL};
+static const char *const decimal_mark_names[] = {"auto", "point", "comma", NULL};
+const char *const label_kind_names[] = {"auto", "class", "several", "numbers", NULL};
 const char *const alpha_names[] = {"auto", "white", "black", "drop", NULL};
 const char *const channel_order_names[] = {"rgb", "bgr", NULL};
 
@@ -18,11 +20,24 @@ const Option data_options[] = {
     {KEY(test_labels, OPTION_PATH), .help = "The IDX file of test labels."},
     {KEY(label_width, OPTION_SIZE), .min = 1, .max = 1 << 27,
      .help = "The number of float targets in each IDX label; read from the data if absent, else checked."},
-    {KEY(root, OPTION_PATH), .help = "The folder that a list file's paths start from; by default the list's own."},
-    {KEY(test_root, OPTION_PATH), .help = "The same for the test list alone; by default `root`."},
+    {KEY(root, OPTION_PATH), .help = "The folder that the paths of a list or table start from; by default its own."},
+    {KEY(test_root, OPTION_PATH), .help = "The same for the test set alone; by default `root`."},
     {KEY(endings, OPTION_TEXT),
-     .help = "The file extensions to use in class folders, such as `jpg, png`; by default all image types."},
+     .help = "The file extensions to use in class folders and for a table's ids, such as `jpg, png`; by default all image types."},
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
+    {KEY(image_column, OPTION_TEXT), .help = "The heading or number of a table's column of images; found if absent."},
+    {KEY(label_columns, OPTION_TEXT),
+     .help = "Those of its labels, as in `cat, dog` or `cat .. zebra`; found if absent."},
+    {KEY(label_kind, OPTION_CHOICE), .preset = "auto", .choices = label_kind_names,
+     .help = "Whether a table gives an image one class, several classes, or numbers to predict."},
+    {KEY(label_separator, OPTION_TEXT),
+     .help = "What parts the names in a cell: a character, `none`, `space`, `comma`, `semicolon`, `bar`, `line` or "
+             "`brackets`; found if absent."},
+    {KEY(decimal_mark, OPTION_CHOICE), .preset = "auto", .choices = decimal_mark_names,
+     .help = "The decimal mark of a table's numbers."},
+    {KEY(label_mean, OPTION_LIST),
+     .help = "Subtracted from a table's numbers: one, or one for each column; by default the training set's mean."},
+    {KEY(label_std, OPTION_LIST), .help = "Then divides them; by default the training set's standard deviation."},
     {KEY(shuffle, OPTION_BOOL), .preset = "true", .help = "A new order each epoch; otherwise the stored order."},
     {KEY(balance, OPTION_BOOL), .preset = "false", .help = "Train on every class equally often."},
     {KEY(test_share, OPTION_REAL), .max = 0.5,
@@ -94,7 +109,7 @@ const char *const data_input_keys[] = {
     "shape",    "label_width",       "mean",       "mean_file", "mean_order",  "scale",        "std",
     "channels", "channel_order",     "exif",       "alpha",     "white_level", "stored_units", "high_byte",
     "stretch",  "stretch_antialias", "image_size", "antialias", "fast_jpeg",   "resize",       "pad",
-    "crop",     "resized_crop",      "value_for",  NULL};
+    "crop",     "resized_crop",      "value_for", "label_kind", "label_mean", "label_std", NULL};
 
 // The keys that mean nothing for chunks. Ends with NULL.
 static const char *const record_keys[] = {"classes",   "endings",       "mean_file",

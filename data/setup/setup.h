@@ -1,4 +1,4 @@
-// All that data_open sets up, and its steps in split.c, input_format.c and class_numbering.c. Private to data/.
+// All that data_open sets up, and its steps in label_scheme.c, split.c, input_format.c and class_numbering.c. Private to data/.
 #pragma once
 
 #include "data/checks/census.h"
@@ -14,6 +14,8 @@ struct Data {
     char *paths[8];      // the settings point at these copies
     Census censuses[SET_COUNT];
     Overlap overlap;
+    LabelScheme scheme;
+    bool learnt_units;   // those of the scheme are not what the config says
     ClassNames names;    // the net's
     char *class_note;    // as text
     bool holds_pictures; // which Caffe would deliver as BGR
@@ -21,6 +23,10 @@ struct Data {
     Workspace workspace;
 };
 
+// Notes what the config and the checkpoint say of the labels. Call it before a set is opened.
+bool label_scheme_start(Data *data, Error *error);
+// Call it once the sets are open and split. Gives numbers their units.
+bool label_scheme_finish(Data *data, Error *error);
 // Makes the test set of `test_share` of the open training set.
 bool split_training_set(Data *data, Error *error);
 // Call it once the sets are open. Completes the pipeline.

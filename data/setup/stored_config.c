@@ -22,6 +22,29 @@ static bool pin_number(Config *config, bool matters, const char *key, double num
     return pin(config, matters, key, text, error);
 }
 
+// Nine digits give a float back exactly.
+static bool pin_units(const LabelScheme *scheme, Config *config, const char *key, bool offsets, Error *error) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *const out = open_memstream(&text, &size);
+    for (size_t i = 0; out && i < scheme->names.count; i++)
+        fprintf(out, "%s%.9g", i ? ", " : "", offsets ? scheme->units[i].offset : scheme->units[i].factor);
+    const bool ok = out && memstream_finish(out, &text) ? config_set(config, "data", key, text, error) : fail_memory(error);
+    free(text);
+    return ok;
+}
+
+static bool pin_labels(const Data *data, Config *config, Error *error) {
+    const LabelScheme *const scheme = &data->scheme;
+    const size_t width = label_width(&data->pipeline.targets);
+    if (scheme->kind <= LABELS_ONE_CLASS)
+        return pin_number(config, width > 0, "label_width", (double)width, error);
+    return (data->pipeline.settings.label_kind ||
+            config_set(config, "data", "label_kind", label_kind_names[scheme->kind], error)) &&
+           (!data->learnt_units || (pin_units(scheme, config, "label_mean", true, error) &&
+                                    pin_units(scheme, config, "label_std", false, error)));
+}
+
 // `alpha` and `mean_order` are pinned where the first release would read the data differently, so that it refuses the
 // checkpoint for an unknown key.
 bool data_pin_config(const Data *data, Config *config, Error *error) {
@@ -31,9 +54,7 @@ bool data_pin_config(const Data *data, Config *config, Error *error) {
     const bool deep = settings->white_level > 0;
     return pin(config, true, "shape", shape_name(pipeline->format.shape).text, error) &&
            pin(config, colour, "channel_order", channel_order_names[settings->channel_order], error) &&
-           pin_number(config, label_width(&pipeline->targets) > 0, "label_width",
-                      (double)label_width(&pipeline->targets), error) &&
-           pin_size(config, "stretch", settings->stretch, error) &&
+           pin_labels(data, config, error) && pin_size(config, "stretch", settings->stretch, error) &&
            pin_size(config, "image_size", settings->image_size, error) &&
            pin(config, settings->stretch_antialias != settings->antialias, "stretch_antialias",
                settings->stretch_antialias ? "true" : "false", error) &&

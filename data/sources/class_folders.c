@@ -3,7 +3,7 @@
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
-#include "data/sources/folder.h"
+#include "data/sources/class_folders.h"
 #include "data/sources/found_files.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-// Image files, from class folders or a list. The names stay in memory, and an epoch is one round.
+// Image files, from class folders, a list or a table. The names stay in memory, and an epoch is one round.
 #include "data/sources/folder.h"
 
 #include "base/file.h"
@@ -7,14 +7,52 @@
 enum { SMALL_IMAGES = 2048 };
 
 bool image_list_read(ImageList *list, const char *path, const char *root, const ListRules *rules, Error *error) {
-    static const ListRules new_training_set = {.is_new = true};
-    *list = (ImageList){.path = path};
-    rules = rules ? rules : &new_training_set;
-    return path_is_folder(path) ? class_folders_read(list, rules, error) : list_file_read(list, root, rules, error);
+    Table table;
+    const bool ok = table_read(&table, path, &(TableRequest){.rules = rules, .root = root}, error) &&
+                    (table.kind == LABELS_ONE_CLASS ||
+                     fail_input(error,
+                                "%s: its labels are %s, but a database holds one class for each image; train on the "
+                                "table itself, with `format = folder`",
+                                path, table.kind == LABELS_NUMBERS ? "numbers" : "several classes an image"));
+    *list = table.images;
+    table.images = (ImageList){0};
+    table_free(&table);
+    return ok;
+}
+
+Targets table_targets(size_t floats) {
+    return (Targets){1, {{"label", .shape = {floats, 1, 1}}}};
+}
+
+bool label_scheme_adopt(LabelScheme *scheme, const Table *table, Error *error) {
+    const bool bound = scheme->binds;
+    scheme->kind = table->kind;
+    scheme->binds = true;
+    return bound || class_names_set(&scheme->names,
+                                    table->kind == LABELS_ONE_CLASS ? table->images.class_names : table->names.text, error);
+}
+
+static void summarise(Source *source, const Table *table) {
+    size_t classes = 0;
+    for (const char *at = table->images.class_names; at && *at; at++)
+        classes += *at == '\n';
+    char labels[256] = "", unused[256] = "";
+    if (table->kind == LABELS_NUMBERS)
+        snprintf(labels, sizeof labels, " with the numbers %s", table->label_columns);
+    else if (table->kind == LABELS_SEVERAL_CLASSES)
+        snprintf(labels, sizeof labels, " with any of %zu classes", table->names.count);
+    else if (classes)
+        snprintf(labels, sizeof labels, " of %zu classes", classes);
+    if (*table->unused_columns)
+        snprintf(unused, sizeof unused, " (not read: %s)", table->unused_columns);
+    const size_t size = sizeof source->summary;
+    if (snprintf(source->summary, size, "%zu images%s in %s%s", table->images.count, labels, source->path, unused) < 0)
+        source->summary[0] = '\0';
 }
 
 static bool folder_open(Source *source, const ConfigSection *section, Error *error) {
-    ImageList *const list = source->state;
+    Table *const table = source->state;
+    const ImageList *const list = &table->images;
     const bool own_root = source->set == SET_TEST && source->settings->test_root;
     const char *const root = own_root ? source->settings->test_root : source->settings->root;
     const ListRules rules = {.other_set = source->other_set,
@@ -23,38 +61,42 @@ static bool folder_open(Source *source, const ConfigSection *section, Error *err
                              .is_new = source->starts_run,
                              .names_test_root = own_root || (source->set == SET_TEST && root)};
     if (!require_path(section, set_keys[source->set], source->path, error) ||
-        !image_list_read(list, source->path, root, &rules, error))
+        !table_read(table, source->path, &(TableRequest){source->settings, source->scheme, &rules, root, false}, error))
         return false;
+    if (table->kind != LABELS_ONE_CLASS)
+        source->targets = table_targets(table->names.count);
+    source->table = table;
     source->images = list;
     source->records = list->count;
     source->labels = list->labels.data;
     source->small = list->count <= SMALL_IMAGES;
     source->class_names = list->class_names;
-    size_t classes = 0;
-    for (const char *at = list->class_names; at && *at; at++)
-        classes += *at == '\n';
-    char of_classes[48] = "";
-    if (classes)
-        snprintf(of_classes, sizeof of_classes, " of %zu classes", classes);
-    snprintf(source->summary, sizeof source->summary, "%zu images%s in %s", list->count, of_classes, source->path);
-    return true;
+    summarise(source, table);
+    return (source->set == SET_TEST && table->kind == LABELS_ONE_CLASS) || label_scheme_adopt(source->scheme, table, error);
 }
 
 static void folder_close(Source *source) {
-    image_list_free(source->state);
+    table_free(source->state);
 }
 
 static ReadResult folder_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                               Error *error) {
     (void)round;
-    const ImageList *const list = source->state;
-    if (!image_file_read(list->root, image_list_name(list, item), &memory->stored, error))
+    const Table *const table = source->table;
+    if (table->kind != LABELS_ONE_CLASS) {
+        float *const label = allocated_or_fail(bytes_resize(&memory->floats, table->names.count * sizeof *label), error);
+        if (!label)
+            return READ_FAILED;
+        table_label(table, item, source->scheme->units, label);
+        record->targets[0] = label;
+    }
+    if (!image_file_read(table->images.root, image_list_name(&table->images, item), &memory->stored, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     return record_from_image(record, memory->stored.data, memory->stored.size, error);
 }
 
 static void folder_locate(Source *source, uint64_t number, Error *error) {
-    image_list_locate(source->state, number, error);
+    image_list_locate(source->images, number, error);
 }
 
 static bool folder_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
@@ -62,8 +104,8 @@ static bool folder_peek_class_names(const DataSettings *settings, ClassNames *na
 }
 
 const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-                                  .keys = (const char *const[]){"root", "test_root", NULL},
-                                  .state_size = sizeof(ImageList),
+                                  .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns", "label_kind", "label_separator", "decimal_mark", "label_mean", "label_std", NULL},
+                                  .state_size = sizeof(Table),
                                   .image_files = true,
                                   .open = folder_open,
                                   .close = folder_close,

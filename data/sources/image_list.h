@@ -5,14 +5,15 @@
 
 // A zeroed list is empty.
 typedef struct {
-    const char *path; // as given to image_list_read
+    const char *path; // of the folder or file
     char *root;
     size_t count;
     Bytes names;       // each ends with a NUL
     Bytes starts;      // size_t: of each image's name
     Bytes labels;      // int32_t
     Bytes lines;       // uint32_t, for a list file
-    char *class_names; // the class folders, in byte order; NULL for a list file
+    bool has_header;   // a list file has lines before its first image
+    char *class_names; // the class folders in byte order, or those of a table; NULL for bare numbers
     // For a list file in which each label has a folder of its own: their names in label order. Else NULL.
     char *folder_names;
 } ImageList;

@@ -1,8 +1,8 @@
-// A list of images: on each line a path and a class number.
+#include "data/sources/list_file.h"
+
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/text_lines.h"
-#include "data/sources/folder.h"
 #include "data/sources/list_paths.h"
 #include "formats/image.h"
 
@@ -120,6 +120,7 @@ static void end_header(ListReader *reader) {
     for (size_t i = 0; i < list->count; i++)
         if (path_exists_in(list->root, image_list_name(list, i)))
             return;
+    list->has_header |= list->count > 0;
     list->count = list->names.size = list->starts.size = list->labels.size = list->lines.size = 0;
     reader->bad_lines = 0;
 }
@@ -137,6 +138,7 @@ static bool reject_line(ListReader *reader, const char *line, size_t number, Err
         error_set(fault, STATUS_INPUT,
                   "%s:%zu: `%.200s` does not end with a class number; write lines such as `cat.jpg 0`",
                   reader->list->path, number, line);
+    reader->list->has_header = true;
     reader->indexed |= line[0] == ',';
     const char *const head = line + (line[0] == '"');
     reader->label_first |= strncasecmp(head, "label", 5) == 0 || strncasecmp(head, "class", 5) == 0;
@@ -174,7 +176,7 @@ static bool read_line(void *context, char *line, size_t number, Error *error) {
         return fail_input(
             error,
             "%s:%zu: `%.200s` has more than a path and a label, but a line takes one label; keep one class number, "
-            "or store several targets as IDX floats",
+            "or write a CSV table with a header",
             reader->list->path, number, line);
     return true;
 }
@@ -208,7 +210,7 @@ static size_t match_folders(const ImageList *list, KeyTable *firsts, KeyTable *f
     return count;
 }
 
-static bool find_folder_names(ImageList *list, Error *error) {
+bool list_find_folder_names(ImageList *list, Error *error) {
     Bytes text = {0};
     KeyTable firsts = {0}, folders = {0};
     const size_t count = match_folders(list, &firsts, &folders);
@@ -227,15 +229,8 @@ static bool find_folder_names(ImageList *list, Error *error) {
 }
 
 bool list_file_read(ImageList *list, const char *root, const ListRules *rules, Error *error) {
-    if (root && path_exists(root) && !path_is_folder(root)) {
-        file_type_error(error, file_type(root), "a folder",
-                        rules->names_test_root ? "give `test_root` the folder of the images"
-                                               : "give `root` the folder of the images");
-        return fail_within(error, "%s", root);
-    }
-    list->root = root ? strdup(root) : path_folder(list->path);
-    if (!list->root)
-        return fail_memory(error);
+    if (!list_take_root(list, root, rules, error))
+        return false;
     ListReader reader = {
         .list = list, .is_new = rules->is_new, .paths = {.root = list->root, .root_given = root != NULL}};
     const bool parsed =
@@ -243,8 +238,8 @@ bool list_file_read(ImageList *list, const char *root, const ListRules *rules, E
         (list->count || fail_input(error, "%s: the list is empty; write lines such as `cat.jpg 0`", list->path));
     list_paths_free(&reader.paths);
     bytes_free(&reader.copy);
-    if (parsed && list_check_root(list, rules->names_test_root ? "test_root" : "root", error))
-        return find_folder_names(list, error);
+    if (parsed && list_check_root(list, rules, error))
+        return list_find_folder_names(list, error);
     const bool is_list = parsed && image_name_is_known(image_list_name(list, 0));
     const uint64_t list_kinds =
         KINDS(KIND_IMAGE_LIST) | KINDS(KIND_CSV) | KINDS(KIND_TEXT) | KINDS(KIND_EMPTY) | KINDS(KIND_UTF16);

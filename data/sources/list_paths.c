@@ -1,11 +1,14 @@
 #include "data/sources/list_paths.h"
 
-#include "base/file.h"
+#include "base/file_kind.h"
 #include "base/folder_walk.h"
+#include "data/sources/found_files.h"
+#include "formats/image.h"
 
 #include <ctype.h>
+#include <strings.h>
 
-enum { MAX_MISSES = 256, TRIED_IMAGES = 16, MAX_TRIED_FOLDERS = 1000 };
+enum { MAX_MISSES = 256, TRIED_IMAGES = 16, MAX_TRIED_FOLDERS = 1000, MAX_MISSED_IDS = 4 };
 
 static bool has_drive(const char *path) {
     return isalpha((unsigned char)path[0]) && path[1] == ':' && path[2] == '/';
@@ -68,33 +71,112 @@ void list_paths_free(ListPaths *paths) {
     bytes_free(&paths->result);
 }
 
+const char *list_root_key(const ListRules *rules) {
+    return rules->names_test_root ? "test_root" : "root";
+}
+
+bool list_take_root(ImageList *list, const char *root, const ListRules *rules, Error *error) {
+    if (root && path_exists(root) && !path_is_folder(root)) {
+        file_type_error(error, file_type(root), "a folder",
+                        rules->names_test_root ? "give `test_root` the folder of the images"
+                                               : "give `root` the folder of the images");
+        return fail_within(error, "%s", root);
+    }
+    return (list->root = root ? strdup(root) : path_folder(list->path)) || fail_memory(error);
+}
+
+static bool has_ending(const char *root, const char *id, const char *endings, const Ending *ending) {
+    PathText name;
+    snprintf(name.text, sizeof name.text, "%s%s", id, ending->text);
+    return path_exists_in(root, name.text) && found_file_kind(root, name.text, endings) == FOUND_IMAGE;
+}
+
+bool list_find_other_ending(const char *root, const char *id, const char *endings, Ending *ending) {
+    for (size_t i = 0; i < 2 * (size_t)IMAGE_ENDINGS; i++) {
+        Ending other;
+        snprintf(other.text, sizeof other.text, "%s", image_endings[i % IMAGE_ENDINGS]);
+        for (char *at = other.text; i >= IMAGE_ENDINGS && *at; at++)
+            *at = (char)toupper((unsigned char)*at);
+        if (strcasecmp(other.text, ending->text) != 0 && has_ending(root, id, endings, &other)) {
+            *ending = other;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool list_find_ending(const char *root, const char *id, const char *endings, Ending *ending) {
+    Ending other = {""};
+    if (has_ending(root, id, endings, ending))
+        return true;
+    if (!has_ending(root, id, endings, &other) && !list_find_other_ending(root, id, endings, &other))
+        return false;
+    *ending = other;
+    return true;
+}
+
 typedef struct {
     const ImageList *list;
+    bool takes_ids;
     const char *above; // the folder whose folders are being tried
-    size_t tried_folders, most_found;
+    bool descends;     // and theirs
+    size_t tried_folders;
+    size_t best_rank, ties; // twice the images found, and 1 for a folder that is named after the list
     char best[PATH_MAX];
 } RootSearch;
 
-static size_t count_found(const ImageList *list, const char *root, bool as_written) {
+// An id that is not there costs many tries, so those end early.
+static size_t count_found(const ImageList *list, const char *root, bool as_written, bool takes_ids) {
     const size_t tried = min_size(list->count, TRIED_IMAGES);
     size_t found = 0;
-    for (size_t i = 0; i < tried; i++) {
-        const char *const name = image_list_name(list, i * list->count / tried);
-        found += path_exists_in(root, as_written ? name : name + strspn(name, "/"));
+    Ending ending = {""};
+    for (size_t i = 0; i < tried && (found || !takes_ids || i < MAX_MISSED_IDS); i++) {
+        const char *name = image_list_name(list, i * list->count / tried);
+        name += as_written ? 0 : strspn(name, "/");
+        found += takes_ids && !image_name_is_known(name) ? list_find_ending(root, name, NULL, &ending)
+                                                         : path_exists_in(root, name);
     }
     return found;
 }
 
+// train_labels.csv goes with train-jpg rather than test-jpg.
 static void try_root(RootSearch *search, const char *root) {
-    const size_t found = count_found(search->list, root, false);
-    if (found > search->most_found && realpath(root, search->best))
-        search->most_found = found;
+    const size_t found = count_found(search->list, root, false, search->takes_ids);
+    const char *const name = path_name(search->list->path);
+    const size_t word = strcspn(name, "._- ");
+    char real[PATH_MAX];
+    if (2 * found + search->takes_ids <= min_size(search->list->count, TRIED_IMAGES) || !found || !realpath(root, real) ||
+        strcmp(real, search->best) == 0)
+        return;
+    const size_t rank = 2 * found + (word && strncasecmp(path_name(real), name, word) == 0);
+    search->ties = rank > search->best_rank ? 1 : search->ties + (rank == search->best_rank);
+    if (rank > search->best_rank)
+        memcpy(search->best, real, strlen(real) + 1);
+    search->best_rank = max_size(search->best_rank, rank);
+}
+
+static bool try_inner_folder(void *context, const char *name, bool folder);
+
+static void try_folders_in(RootSearch *search, const char *folder) {
+    const char *const above = search->above;
+    Error ignored;
+    search->above = folder;
+    (void)folder_walk(&(FolderWalk){folder, "", false, try_inner_folder, search}, &ignored);
+    search->above = above;
 }
 
 static bool try_inner_folder(void *context, const char *name, bool folder) {
     RootSearch *const search = context;
-    if (folder && search->tried_folders++ < MAX_TRIED_FOLDERS)
-        try_root(search, path_below(search->above, name).text);
+    if (!folder || search->tried_folders++ >= MAX_TRIED_FOLDERS)
+        return true;
+    const PathText path = path_below(search->above, name);
+    if (!search->descends) {
+        try_root(search, path.text);
+        return true;
+    }
+    search->descends = false;
+    try_folders_in(search, path.text);
+    search->descends = true;
     return true;
 }
 
@@ -105,20 +187,38 @@ static void search_root(RootSearch *search, const char *const *starts, size_t co
         try_root(search, path_below(starts[i], "..").text);
     }
     for (size_t i = 0; i < 2 * count; i++) {
-        const PathText path = path_below(starts[i % count], i < count ? "." : "..");
-        Error ignored;
-        search->above = path.text;
         search->tried_folders = 0;
-        (void)folder_walk(&(FolderWalk){path.text, "", false, try_inner_folder, search}, &ignored);
+        try_folders_in(search, path_below(starts[i % count], i < count ? "." : "..").text);
     }
 }
 
-bool list_check_root(const ImageList *list, const char *key, Error *error) {
+bool list_is_in_root(const ImageList *list) {
+    return list->count && 2 * count_found(list, list->root, true, true) >= min_size(list->count, TRIED_IMAGES);
+}
+
+size_t list_find_root(const ImageList *list, PathText *root) {
+    RootSearch search = {.list = list, .takes_ids = true};
+    const PathText own = path_above(list->path);
+    try_root(&search, own.text);
+    for (size_t depth = 1; depth <= 2 && !search.ties; depth++) {
+        search.descends = depth == 2;
+        search.tried_folders = 0;
+        try_folders_in(&search, own.text);
+    }
+    search.descends = false;
+    if (!search.ties)
+        search_root(&search, (const char *[]){own.text}, 1);
+    snprintf(root->text, sizeof root->text, "%s", search.best);
+    return search.ties;
+}
+
+bool list_check_root(const ImageList *list, const ListRules *rules, Error *error) {
+    const char *const key = list_root_key(rules);
     const size_t tried = min_size(list->count, TRIED_IMAGES);
-    const size_t found = count_found(list, list->root, true);
+    const size_t found = count_found(list, list->root, true, false);
     if (2 * found >= tried)
         return true;
-    RootSearch search = {.list = list, .most_found = tried / 2};
+    RootSearch search = {.list = list};
     search_root(&search, (const char *[]){list->root, path_above(list->path).text, "."}, 3);
     if (found && !search.best[0])
         return true;

@@ -4,8 +4,8 @@
 
 #include "data/batch_layout.h"
 #include "data/settings.h"
-#include "data/sources/image_list.h"
 #include "data/sources/skips.h"
+#include "data/sources/table.h"
 #include "data/types.h"
 #include "formats/image.h"
 
@@ -132,6 +132,7 @@ struct Source {
     DataSet set;
     const char *path;
     const char *other_set; // as in ListRules
+    LabelScheme *scheme;   // the net's; a set of image files fills in what it lacks
     size_t threads;
     bool raw_is_bgr;     // raw colour records are pictures as Caffe stores them, even if the database does not say so
     bool grey_as_colour; // raw grey records get three equal channels
@@ -147,6 +148,7 @@ struct Source {
     uint64_t records;        // 0 for chunks
     size_t chunks;           // at the start; a test set that was split off may have none
     const ImageList *images; // the files of a folder or list
+    const Table *table;      // the same, with labels of any kind
     const int32_t *labels;   // of all records, if they are in memory; `read` then need not give them
     int32_t *read_labels;    // of source_all_labels
     bool small;              // reading all of it is quick
