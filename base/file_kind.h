@@ -65,7 +65,7 @@
     X(KIND_JSON, "a JSON text", NULL)                                                                                \
     X(KIND_PROTOTXT, "a Caffe prototxt", "make a config of it with `ctrain import`")                                 \
     X(KIND_CONFIG, "an INI config", "give it with -c")                                                               \
-    X(KIND_CSV, "a CSV table", "a table of images and their labels is data for `format = folder`") \
+    X(KIND_CSV, "a CSV table", "a table of images and their labels is data for `format = folder`")                   \
     X(KIND_IMAGE_LIST, "a list of images", "it is data for `format = folder` or `ctrain pack`")                      \
     X(KIND_TEXT, "a text file", NULL)
 

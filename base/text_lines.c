@@ -94,7 +94,8 @@ static bool read_file(Reader *reader, Error *error) {
     FILE *const file = fopen(reader->path, "rbe");
     if (!file)
         return fail_file(error, reader->path, "open", errno);
-    const bool ok = read_blocks(reader, file, error) && (!ferror(file) || fail_file(error, reader->path, "read", errno));
+    const bool ok =
+        read_blocks(reader, file, error) && (!ferror(file) || fail_file(error, reader->path, "read", errno));
     fclose(file);
     return ok;
 }

@@ -24,6 +24,13 @@ LabelUnits data_label_units(const Data *data, size_t index) {
     return data->scheme.units && index < data->scheme.names.count ? data->scheme.units[index] : (LabelUnits){0, 1};
 }
 
+bool data_labels_are_standardised(const Data *data) {
+    for (size_t i = 0; i < data->scheme.names.count; i++)
+        if (data_label_units(data, i).offset != 0 || data_label_units(data, i).factor != 1)
+            return true;
+    return false;
+}
+
 bool data_is_table(const Data *data) {
     const Source *const train = data->sources[SET_TRAIN];
     return train && train->table && train->table->is_csv;

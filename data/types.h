@@ -33,7 +33,7 @@ typedef struct {
     const char *learnt_classes; // which classes had training records, and how the sets' numbers were read
     const char *split;          // where `test_share` divided the classes; empty if the run trained on all of this set
     const char *label_mean, *label_std; // the keys of its [data]
-    const char *mean_image;     // takes the place of the file that `mean_file` names
+    const char *mean_image;             // takes the place of the file that `mean_file` names
     const char *caffe_order; // "bgr" if Caffe would deliver these records so; NULL for raw ones, which both read alike
 } DataNotes;
 

@@ -62,8 +62,8 @@ static int find_word(const char *cell, const char *const *words, int count) {
 }
 
 bool csv_whole_number(const char *cell, int64_t *number) {
-    static const char *const truths[] = {"false", "true", "falsch", "wahr",   "faux", "vrai", "falso", "verdadero",
-                                         "falso", "vero", "falso",  "verdadeiro", "onwaar", "waar"};
+    static const char *const truths[] = {"false",     "true",  "falsch", "wahr",  "faux",       "vrai",   "falso",
+                                         "verdadero", "falso", "vero",   "falso", "verdadeiro", "onwaar", "waar"};
     const int truth = isalpha((unsigned char)*cell) ? find_word(cell, truths, LENGTH(truths)) : -1;
     double value = truth % 2;
     if (truth < 0 && !csv_number(cell, '.', &value) && (strchr(cell, '.') || !csv_number(cell, ',', &value)))
@@ -97,9 +97,9 @@ bool csv_flag(const char *cell, int *flag) {
 }
 
 bool csv_is_missing(const char *cell) {
-    static const char *const words[] = {"NA",   "N/A",  "n/a", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "null",
-                                        "NULL", "\\N",  "?",   "-",    "--",   "#N/A", "#NA", "#NV", "#N/D", "#N/B",
-                                        "inf",  "-inf", "Inf", "-Inf", NULL};
+    static const char *const words[] = {"NA",   "N/A",  "n/a", "n.a.", "<NA>", "NaN",  "nan",  "NAN", "NaT",
+                                        "null", "NULL", "\\N", "?",    "-",    "--",   "#N/A", "#NA", "#NV",
+                                        "#N/D", "#N/B", "inf", "-inf", "Inf",  "-Inf", NULL};
     if (!*cell || isdigit((unsigned char)*cell))
         return !*cell;
     return name_is_among(cell, words) || strncmp(cell, "Err:", 4) == 0 || strncmp(cell, "###", 3) == 0 ||

@@ -14,7 +14,7 @@ static const ImageCodec *const codecs[] = {
     [IMAGE_WEBP] = &webp_codec, [IMAGE_GIF] = &gif_codec, [IMAGE_PNM] = &pnm_codec};
 
 const char *const image_endings[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".tif",
-                                          ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm"};
+                                     ".tiff", ".webp", ".gif", ".pbm",  ".pgm", ".ppm", ".pnm"};
 
 bool image_name_is_known(const char *name) {
     return path_ends_with_any(name, image_endings, IMAGE_ENDINGS);

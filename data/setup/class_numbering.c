@@ -474,8 +474,9 @@ bool numbering_settle(Data *data, Error *error) {
     if (data->scheme.kind > LABELS_ONE_CLASS) // the tables were read in the net's order
         ok = ok && class_names_set(&data->names, data->scheme.names.text, error);
     else
-        ok = ok && choose_names(&n, error) &&
-        (uses_sets(&n) ? number_sets(&n, error) : !note || (data->class_note = strdup(note)) || fail_memory(error));
+        ok =
+            ok && choose_names(&n, error) &&
+            (uses_sets(&n) ? number_sets(&n, error) : !note || (data->class_note = strdup(note)) || fail_memory(error));
     class_note_free(&n.note);
     class_names_free(&n.file);
     for (size_t set = 0; set < SET_COUNT; set++) {

@@ -22,8 +22,8 @@ const Option data_options[] = {
      .help = "The number of float targets in each IDX label; read from the data if absent, else checked."},
     {KEY(root, OPTION_PATH), .help = "The folder that the paths of a list or table start from; by default its own."},
     {KEY(test_root, OPTION_PATH), .help = "The same for the test set alone; by default `root`."},
-    {KEY(endings, OPTION_TEXT),
-     .help = "The file extensions to use in class folders and for a table's ids, such as `jpg, png`; by default all image types."},
+    {KEY(endings, OPTION_TEXT), .help = "The file extensions to use in class folders and for a table's ids, such as "
+                                        "`jpg, png`; by default all image types."},
     {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
     {KEY(image_column, OPTION_TEXT), .help = "The heading or number of a table's column of images; found if absent."},
     {KEY(label_columns, OPTION_TEXT),
@@ -106,10 +106,10 @@ const Option data_options[] = {
 };
 
 const char *const data_input_keys[] = {
-    "shape",    "label_width",       "mean",       "mean_file", "mean_order",  "scale",        "std",
-    "channels", "channel_order",     "exif",       "alpha",     "white_level", "stored_units", "high_byte",
-    "stretch",  "stretch_antialias", "image_size", "antialias", "fast_jpeg",   "resize",       "pad",
-    "crop",     "resized_crop",      "value_for", "label_kind", "label_mean", "label_std", NULL};
+    "shape",    "label_width",       "mean",       "mean_file",  "mean_order",  "scale",        "std",
+    "channels", "channel_order",     "exif",       "alpha",      "white_level", "stored_units", "high_byte",
+    "stretch",  "stretch_antialias", "image_size", "antialias",  "fast_jpeg",   "resize",       "pad",
+    "crop",     "resized_crop",      "value_for",  "label_kind", "label_mean",  "label_std",    NULL};
 
 // The keys that mean nothing for chunks. Ends with NULL.
 static const char *const record_keys[] = {"classes",   "endings",       "mean_file",

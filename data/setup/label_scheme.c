@@ -100,7 +100,8 @@ static bool find_units(Data *data, Error *error) {
         if (!std)
             factors[i] = isnormal((float)sqrt(means[i])) ? (float)sqrt(means[i]) : 1;
         if (!(factors[i] > 0))
-            return fail_config(error, data->section, "label_std", "`label_std` divides, so each number must be above 0");
+            return fail_config(error, data->section, "label_std",
+                               "`label_std` divides, so each number must be above 0");
         data->scheme.units[i] = (LabelUnits){offsets[i], factors[i]};
     }
     data->learnt_units = train != NULL;
@@ -120,8 +121,9 @@ bool label_scheme_finish(Data *data, Error *error) {
                                    "`label_kind = numbers`",
                                    key);
     if (scheme->names.count > TABLE_MAX_NUMBERS)
-        return fail_config(error, data->section, "label_kind", "a label has %zu numbers, and the limit is %d; use fewer",
-                           scheme->names.count, TABLE_MAX_NUMBERS);
+        return fail_config(error, data->section, "label_kind",
+                           "a label has %zu numbers, and the limit is %d; use fewer", scheme->names.count,
+                           TABLE_MAX_NUMBERS);
     return (scheme->units = allocated_or_fail(calloc(scheme->names.count, sizeof *scheme->units), error)) &&
            find_units(data, error);
 }

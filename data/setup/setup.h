@@ -1,4 +1,5 @@
-// All that data_open sets up, and its steps in label_scheme.c, split.c, input_format.c and class_numbering.c. Private to data/.
+// All that data_open sets up, and its steps in label_scheme.c, split.c, input_format.c and class_numbering.c. Private
+// to data/.
 #pragma once
 
 #include "data/checks/census.h"

@@ -29,7 +29,8 @@ static bool pin_units(const LabelScheme *scheme, Config *config, const char *key
     FILE *const out = open_memstream(&text, &size);
     for (size_t i = 0; out && i < scheme->names.count; i++)
         fprintf(out, "%s%.9g", i ? ", " : "", offsets ? scheme->units[i].offset : scheme->units[i].factor);
-    const bool ok = out && memstream_finish(out, &text) ? config_set(config, "data", key, text, error) : fail_memory(error);
+    const bool ok =
+        out && memstream_finish(out, &text) ? config_set(config, "data", key, text, error) : fail_memory(error);
     free(text);
     return ok;
 }

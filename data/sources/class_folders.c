@@ -1,9 +1,9 @@
 // A folder with a folder for each class: which of its files count, and whether it is the level that was meant.
+#include "data/sources/class_folders.h"
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
-#include "data/sources/class_folders.h"
 #include "data/sources/found_files.h"
 
 #include <ctype.h>

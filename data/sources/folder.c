@@ -28,8 +28,9 @@ bool label_scheme_adopt(LabelScheme *scheme, const Table *table, Error *error) {
     const bool bound = scheme->binds;
     scheme->kind = table->kind;
     scheme->binds = true;
-    return bound || class_names_set(&scheme->names,
-                                    table->kind == LABELS_ONE_CLASS ? table->images.class_names : table->names.text, error);
+    return bound ||
+           class_names_set(&scheme->names,
+                           table->kind == LABELS_ONE_CLASS ? table->images.class_names : table->names.text, error);
 }
 
 static void summarise(Source *source, const Table *table) {
@@ -72,7 +73,8 @@ static bool folder_open(Source *source, const ConfigSection *section, Error *err
     source->small = list->count <= SMALL_IMAGES;
     source->class_names = list->class_names;
     summarise(source, table);
-    return (source->set == SET_TEST && table->kind == LABELS_ONE_CLASS) || label_scheme_adopt(source->scheme, table, error);
+    return (source->set == SET_TEST && table->kind == LABELS_ONE_CLASS) ||
+           label_scheme_adopt(source->scheme, table, error);
 }
 
 static void folder_close(Source *source) {
@@ -84,7 +86,8 @@ static ReadResult folder_read(Source *source, const Round *round, size_t item, R
     (void)round;
     const Table *const table = source->table;
     if (table->kind != LABELS_ONE_CLASS) {
-        float *const label = allocated_or_fail(bytes_resize(&memory->floats, table->names.count * sizeof *label), error);
+        float *const label =
+            allocated_or_fail(bytes_resize(&memory->floats, table->names.count * sizeof *label), error);
         if (!label)
             return READ_FAILED;
         table_label(table, item, source->scheme->units, label);
@@ -104,7 +107,9 @@ static bool folder_peek_class_names(const DataSettings *settings, ClassNames *na
 }
 
 const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-                                  .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns", "label_kind", "label_separator", "decimal_mark", "label_mean", "label_std", NULL},
+                                  .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns",
+                                                                "label_kind", "label_separator", "decimal_mark",
+                                                                "label_mean", "label_std", NULL},
                                   .state_size = sizeof(Table),
                                   .image_files = true,
                                   .open = folder_open,

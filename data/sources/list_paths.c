@@ -145,8 +145,8 @@ static void try_root(RootSearch *search, const char *root) {
     const char *const name = path_name(search->list->path);
     const size_t word = strcspn(name, "._- ");
     char real[PATH_MAX];
-    if (2 * found + search->takes_ids <= min_size(search->list->count, TRIED_IMAGES) || !found || !realpath(root, real) ||
-        strcmp(real, search->best) == 0)
+    if (2 * found + search->takes_ids <= min_size(search->list->count, TRIED_IMAGES) || !found ||
+        !realpath(root, real) || strcmp(real, search->best) == 0)
         return;
     const size_t rank = 2 * found + (word && strncasecmp(path_name(real), name, word) == 0);
     search->ties = rank > search->best_rank ? 1 : search->ties + (rank == search->best_rank);

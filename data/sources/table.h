@@ -8,9 +8,9 @@ enum { TABLE_MAX_NUMBERS = 2048 }; // columns; their units must fit into a value
 
 // What the net's labels are. The training set settles what a checkpoint or the `classes` file has not.
 typedef struct {
-    LabelKind kind;    // LABELS_UNNAMED until it is known
-    ClassNames names;  // of the classes or the numbers, in the order of the net's outputs; may be empty
-    bool binds;        // a table must suit the names. Otherwise they are those of a checkpoint that a new run starts from
+    LabelKind kind;   // LABELS_UNNAMED until it is known
+    ClassNames names; // of the classes or the numbers, in the order of the net's outputs; may be empty
+    bool binds; // a table must suit the names. Otherwise they are those of a checkpoint that a new run starts from
     LabelUnits *units; // for each name, once numbers are standardised
 } LabelScheme;
 
@@ -24,7 +24,8 @@ typedef struct {
 } TableRequest;
 
 typedef struct {
-    // For one class: with `labels`, and with `class_names` unless they are bare numbers. `root` is where the images are.
+    // For one class: with `labels`, and with `class_names` unless they are bare numbers. `root` is where the images
+    // are.
     ImageList images;
     LabelKind kind;
     ClassNames names; // for the other kinds: of each float of a label
@@ -33,7 +34,7 @@ typedef struct {
 
     // False for class folders and lists, which leave the rest empty.
     bool is_csv;
-    bool found_root;       // images.root is not the folder that was asked for, so a config needs `root`
+    bool found_root; // images.root is not the folder that was asked for, so a config needs `root`
     // For people: headings in backquotes, and of a long list the first few.
     char image_column[96], label_columns[192], unused_columns[192];
 } Table;

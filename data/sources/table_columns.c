@@ -11,14 +11,14 @@
 
 enum { FEW_VALUES = 8, IMAGES_OF_A_CLASS = 4 };
 
-static const char *const class_words[] = {"label", "labels", "class", "classes", "category", "categories", "tag",
-                                          "tags",  "id",     "ids",   "digit",   "species",  "breed",      "type",
-                                          "kind",  "group",  NULL};
+static const char *const class_words[] = {"label", "labels", "class", "classes", "category", "categories",
+                                          "tag",   "tags",   "id",    "ids",     "digit",    "species",
+                                          "breed", "type",   "kind",  "group",   NULL};
 static const char *const quantity_words[] = {
-    "age",   "count",  "amount", "quantity", "sum",    "total", "price",  "cost",     "weight",      "mass",
-    "size",  "length", "width",  "height",   "depth",  "area",  "volume", "radius",   "diameter",    "distance",
-    "angle", "speed",  "score",  "year",     "years",  "days",  "months", "duration", "temperature", "brightness",
-    "kg",    "mm",     "cm",     "degrees",  "pixels", NULL};
+    "age",      "count",       "amount",     "quantity", "sum",    "total", "price",   "cost",   "weight",
+    "mass",     "size",        "length",     "width",    "height", "depth", "area",    "volume", "radius",
+    "diameter", "distance",    "angle",      "speed",    "score",  "year",  "years",   "days",   "months",
+    "duration", "temperature", "brightness", "kg",       "mm",     "cm",    "degrees", "pixels", NULL};
 static const char *const label_headings[] = {"label", "labels", "class", "classes", "category", "tags", "target", NULL};
 
 // Counts of a column's cells.
@@ -134,7 +134,8 @@ static bool is_headed(const TableReader *reader, size_t column, const char *cons
 
 // Row numbers, and ids beside the files' names.
 static bool is_index(const TableReader *reader, size_t column, Profile profile) {
-    static const char *const headings[] = {"id", "index", "idx", "row", "no", "no.", "nr", "#", "image_id", "imageid", NULL};
+    static const char *const headings[] = {"id", "index", "idx",      "row",     "no", "no.",
+                                           "nr", "#",     "image_id", "imageid", NULL};
     const bool leads = column < reader->image_column;
     const bool counts_rows = profile.steps > 1 && profile.steps + 1 == reader->entry_count;
     return (leads && table_is_unnamed(reader, column)) ||
@@ -148,10 +149,11 @@ static bool check_widths(const TableReader *reader, Error *error) {
     for (size_t entry = 0; entry < reader->entry_count; entry++) {
         const size_t count = csv_span(&reader->csv, table_entry(reader, entry).row).count;
         if (count > width)
-            return fail_cell(reader, entry, count - 1, error,
-                             "the row has more cells than the header on line %u; put a cell that holds the delimiter in "
-                             "quotes, as in \"1,5\", or give the column a heading",
-                             csv_span(&reader->csv, reader->header).line);
+            return fail_cell(
+                reader, entry, count - 1, error,
+                "the row has more cells than the header on line %u; put a cell that holds the delimiter in "
+                "quotes, as in \"1,5\", or give the column a heading",
+                csv_span(&reader->csv, reader->header).line);
     }
     return true;
 }
@@ -159,7 +161,8 @@ static bool check_widths(const TableReader *reader, Error *error) {
 static bool fail_columns(const TableReader *reader, const char *doubt, Error *error) {
     char headings[256];
     table_list_columns(reader, reader->columns.data, reader->column_count, headings, sizeof headings);
-    return fail_input(error, "%s: it cannot be told which of %s are the labels, %s; name them with `label_columns` in [data]",
+    return fail_input(error,
+                      "%s: it cannot be told which of %s are the labels, %s; name them with `label_columns` in [data]",
                       reader->path, headings, doubt);
 }
 
@@ -181,8 +184,10 @@ static bool find_columns(TableReader *reader, Error *error) {
     }
     const size_t count = reader->column_count;
     if (count <= 1)
-        return count || fail_input(error, "%s: has no labels beside its images; add a column of them, or name it with "
-                                          "`label_columns` in [data]", reader->path);
+        return count || fail_input(error,
+                                   "%s: has no labels beside its images; add a column of them, or name it with "
+                                   "`label_columns` in [data]",
+                                   reader->path);
     if (reader->header == NO_ROW)
         return fail_columns(reader, "as there is no header, and a decimal comma would look alike", error);
     if (labelled == 1 && flagged < count) {
@@ -192,7 +197,9 @@ static bool find_columns(TableReader *reader, Error *error) {
     if (flagged == count || (reader->asked_kind == LABELS_NUMBERS && flagged + numeric == count))
         return true;
     return (numeric == count && !named_as_class && !reader->asked_kind) ||
-           fail_columns(reader, flagged && flagged + numeric == count ? "as only some hold just 0 and 1" : "or of what kind", error);
+           fail_columns(reader,
+                        flagged && flagged + numeric == count ? "as only some hold just 0 and 1" : "or of what kind",
+                        error);
 }
 
 static bool check_columns_differ(const TableReader *reader, bool *used, Error *error) {
@@ -209,9 +216,9 @@ static bool check_columns_differ(const TableReader *reader, bool *used, Error *e
             ok = fail_input(error, "%s: `%s` would be read twice; correct `label_columns` in [data]", reader->path,
                             heading.text);
         else if (number < i)
-            ok = fail_input(error, "%s:%u: columns %zu and %zu are both headed `%s`; rename or remove one", reader->path,
-                            csv_span(&reader->csv, reader->header).line, table_label_column(reader, number) + 1,
-                            column + 1, heading.text);
+            ok = fail_input(error, "%s:%u: columns %zu and %zu are both headed `%s`; rename or remove one",
+                            reader->path, csv_span(&reader->csv, reader->header).line,
+                            table_label_column(reader, number) + 1, column + 1, heading.text);
         used[column] = true;
     }
     key_table_free(&headings);
@@ -258,14 +265,16 @@ static bool read_whole_numbers(TableReader *reader, size_t column, Profile profi
         greatest = value > greatest ? value : greatest;
     }
     const bool dense = greatest < 2 * (int64_t)distinct, recur = IMAGES_OF_A_CLASS * distinct <= reader->entry_count;
-    if (profile.flags == profile.filled || reader->request.keys->classes || (as_class && least >= -1 && (dense || recur)))
+    if (profile.flags == profile.filled || reader->request.keys->classes ||
+        (as_class && least >= -1 && (dense || recur)))
         return table_read_class_numbers(reader, error);
     if (!as_class && (least < -1 || (distinct >= FEW_VALUES && 2 * distinct > reader->entry_count)))
         return table_read_numbers(reader, error);
     return fail_input(error,
                       "%s: `%s` holds %zu different whole numbers from %lld to %lld, which may be classes or "
                       "quantities; " KIND_REMEDY,
-                      reader->path, table_heading(reader, column).text, distinct, (long long)least, (long long)greatest);
+                      reader->path, table_heading(reader, column).text, distinct, (long long)least,
+                      (long long)greatest);
 }
 
 static size_t find_entry(const TableReader *reader, size_t column, bool (*is_wanted)(const char *cell)) {
@@ -290,7 +299,8 @@ static bool guess_one_column(TableReader *reader, size_t column, Profile profile
     if (lists && !is_quantity && (profile.filled - profile.numbers) * 20 >= profile.filled)
         return table_read_names(reader, error);
     if (lists && profile.marked_lists < profile.filled && profile.wholes < profile.filled && !is_quantity &&
-        !reader->request.keys->decimal_mark && (reader->csv.delimiter == ',' || table_heading_has(reader, column, class_words)))
+        !reader->request.keys->decimal_mark &&
+        (reader->csv.delimiter == ',' || table_heading_has(reader, column, class_words)))
         return fail_cell(reader, find_entry(reader, column, has_mark), column, error,
                          "may be one number or several classes; set `label_kind` in [data] to `numbers` or `several`");
     if (profile.filled && profile.wholes == profile.filled)

@@ -82,7 +82,8 @@ static bool read_file(Table *table, const char *path, const TableRequest *reques
     Error fault;
     const bool parsed = read_csv(&csv, path, request, &fault);
     static const char *const endings[] = {".csv", ".tsv"};
-    const bool is_table = csv.is_csv || (!listed && (wants_table || path_ends_with_any(path, endings, LENGTH(endings))));
+    const bool is_table =
+        csv.is_csv || (!listed && (wants_table || path_ends_with_any(path, endings, LENGTH(endings))));
     table_free(is_table ? table : &csv);
     if (!is_table)
         return listed;
@@ -100,7 +101,8 @@ bool table_read(Table *table, const char *path, const TableRequest *request, Err
         return false;
     const LabelKind asked = whole.keys->label_kind ? whole.keys->label_kind : whole.scheme->kind;
     return !asked || asked == table->kind ||
-           fail_input(error, "%s: gives each image one class, but the net's labels are %s; give a CSV table of those, "
-                             "or correct `label_kind` in [data]", path, asked == LABELS_NUMBERS ? "numbers" : "several classes");
+           fail_input(error,
+                      "%s: gives each image one class, but the net's labels are %s; give a CSV table of those, "
+                      "or correct `label_kind` in [data]",
+                      path, asked == LABELS_NUMBERS ? "numbers" : "several classes");
 }
-

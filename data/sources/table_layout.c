@@ -71,7 +71,8 @@ static const char *find_image(Layout *layout, const char *cell, PathText *name, 
 static bool names_image(Layout *layout, size_t row) {
     PathText name;
     bool found = false;
-    return find_image(layout, csv_cell(&layout->reader->csv, row, layout->reader->image_column), &name, &found) && found;
+    return find_image(layout, csv_cell(&layout->reader->csv, row, layout->reader->image_column), &name, &found) &&
+           found;
 }
 
 // Whether a cell that names no file is more likely a missing image than a heading or a word such as `Total`.
@@ -272,18 +273,21 @@ static bool add_entry(Layout *layout, size_t row, const char *name) {
     reader->entry_count++;
     return image != KEY_ABSENT &&
            bytes_append(&reader->entries, &(TableEntry){(uint32_t)row, (uint32_t)image}, sizeof(TableEntry)) &&
-           (image < images->count || (image_list_add(images, name) && bytes_append(&images->lines, &line, sizeof line)));
+           (image < images->count ||
+            (image_list_add(images, name) && bytes_append(&images->lines, &line, sizeof line)));
 }
 
 // An id that has files of two endings may be an image and its mask.
 static bool check_one_ending(const Layout *layout, size_t row, Error *error) {
     const TableReader *const reader = layout->reader;
-    const char *const name = image_list_name(&reader->table->images, table_entry(reader, reader->entry_count - 1).image);
+    const char *const name =
+        image_list_name(&reader->table->images, table_entry(reader, reader->entry_count - 1).image);
     PathText id;
     snprintf(id.text, sizeof id.text, "%.*s", (int)(strlen(name) - strlen(layout->last_ending.text)), name);
     Ending other = layout->last_ending;
-    return !list_find_other_ending(layout->paths.root, id.text, reader->request.keys->endings, &other) || fail_input(error, "%s:%u: both %.200s and %.200s%s exist; set `endings` in [data] to one of the two",
-                                reader->path, csv_span(&reader->csv, row).line, name, id.text, other.text);
+    return !list_find_other_ending(layout->paths.root, id.text, reader->request.keys->endings, &other) ||
+           fail_input(error, "%s:%u: both %.200s and %.200s%s exist; set `endings` in [data] to one of the two",
+                      reader->path, csv_span(&reader->csv, row).line, name, id.text, other.text);
 }
 
 static bool read_row(Layout *layout, size_t row, Error *error) {
@@ -332,7 +336,8 @@ static bool read_rows(Layout *layout, Error *error) {
         return fail_input(error,
                           "%s: column %zu names no image in %s; correct `image_column` in [data], or set `%s` to the "
                           "folder of the images",
-                          reader->path, reader->image_column + 1, layout->paths.root, list_root_key(reader->request.rules));
+                          reader->path, reader->image_column + 1, layout->paths.root,
+                          list_root_key(reader->request.rules));
     reader->header = find_header(layout, first);
     const size_t end = find_footer(layout);
     for (size_t row = reader->header == NO_ROW ? first : reader->header + 1; row < end; row++)

@@ -95,8 +95,8 @@ static bool next_name(const char **at, char separator, Name *name) {
 
 // What splitting the distinct cells at one mark would give.
 typedef struct {
-    size_t split, example; // cells that have several names, and one of them
-    size_t of_whole_cells; // of those, the ones whose every name is also a cell on its own
+    size_t split, example;                 // cells that have several names, and one of them
+    size_t of_whole_cells;                 // of those, the ones whose every name is also a cell on its own
     size_t with_whole_cell, with_own_name; // those with one such name, and those with a name that no other cell has
     size_t names;
 } Evidence;
@@ -178,8 +178,10 @@ static bool parse_separator(const char *value, char *separator, Error *error) {
         }
     }
     return strlen(value) == 1 ||
-           fail_input(error, "`label_separator` is `%.100s`; give one character, or one of none, space, comma, "
-                             "semicolon, bar, line and brackets", value);
+           fail_input(error,
+                      "`label_separator` is `%.100s`; give one character, or one of none, space, comma, "
+                      "semicolon, bar, line and brackets",
+                      value);
 }
 
 static bool choose_separator(const TableReader *reader, const Vocabulary *cells, char *separator, Error *error) {
@@ -230,7 +232,8 @@ static bool check_name(const TableReader *reader, Word cell, const char *name, s
     double number = 0;
     int64_t whole = 0;
     if (strlen(name) > MAX_NAME_BYTES)
-        return fail_cell(reader, cell.entry, cell.column, error, "a name has over %d bytes; shorten it", MAX_NAME_BYTES);
+        return fail_cell(reader, cell.entry, cell.column, error, "a name has over %d bytes; shorten it",
+                         MAX_NAME_BYTES);
     if (reader->table->kind != LABELS_SEVERAL_CLASSES || !csv_number(name, '.', &number))
         return true;
     const bool repeats = (number == 0 || number == 1) && numerals[number == 1]++;
@@ -252,9 +255,10 @@ static bool gather_names(const TableReader *reader, const Vocabulary *cells, cha
                 return fail_memory(error);
         }
         if (count != 1 && reader->table->kind == LABELS_ONE_CLASS)
-            return fail_cell(reader, cell.entry, cell.column, error,
-                             "is not one name, but the labels are to be one class an image; correct it, or `label_kind` "
-                             "or `label_separator` in [data]");
+            return fail_cell(
+                reader, cell.entry, cell.column, error,
+                "is not one name, but the labels are to be one class an image; correct it, or `label_kind` "
+                "or `label_separator` in [data]");
     }
     return names->words.count || reader->request.scheme->binds ||
            fail_input(error, "%s: has no labels under %s; fill them in", reader->path, reader->table->label_columns);
@@ -323,7 +327,8 @@ static int32_t *number_names(TableReader *reader, Vocabulary *names, Error *erro
     for (size_t i = 0; ok && i < count; i++)
         ok = bytes_append(&text, word_text(names, order[i]), strlen(word_text(names, order[i]))) &&
              bytes_append(&text, "\n", 1);
-    ok = ok && bytes_append(&text, "", 1) ? table_take_names(reader, text.data, false, places, error) : fail_memory(error);
+    ok = ok && bytes_append(&text, "", 1) ? table_take_names(reader, text.data, false, places, error)
+                                          : fail_memory(error);
     for (size_t i = 0; ok && i < count; i++)
         labels[order[i]] = places[i];
     if (!ok) {
@@ -346,7 +351,9 @@ static bool put_names(TableReader *reader, Vocabulary *names, char separator, Er
             const char *at = table_cell(reader, entry, column);
             if (!*at && reader->table->kind == LABELS_ONE_CLASS)
                 ok = fail_cell(reader, entry, column, error, "the label is missing; fill it in, or remove the row%s",
-                               reader->asked_kind ? "" : ", or set `label_kind = several` in [data] if an image may have no class");
+                               reader->asked_kind
+                                   ? ""
+                                   : ", or set `label_kind = several` in [data] if an image may have no class");
             while (ok && next_name(&at, separator, &name))
                 ok = table_put_class(reader, entry, labels[key_table_find(&names->words, text_key(name.text))], error);
         }
@@ -370,7 +377,9 @@ bool table_read_names(TableReader *reader, Error *error) {
     Vocabulary cells = {0}, names = {0};
     char separator = UNSPLIT;
     bool ok = gather_cells(reader, &cells, error) && choose_separator(reader, &cells, &separator, error);
-    reader->table->kind = reader->asked_kind ? reader->asked_kind : separator ? LABELS_SEVERAL_CLASSES : LABELS_ONE_CLASS;
+    reader->table->kind = reader->asked_kind ? reader->asked_kind
+                          : separator        ? LABELS_SEVERAL_CLASSES
+                                             : LABELS_ONE_CLASS;
     const bool guessed = separator && !reader->request.keys->label_separator;
     ok = ok && gather_names(reader, &cells, separator, &names, error) && check_spellings(reader, &names, error) &&
          (!guessed || check_one_separator(reader, &names, error)) && check_names_recur(reader, &names, error) &&
@@ -418,9 +427,9 @@ bool table_read_class_numbers(TableReader *reader, Error *error) {
     int32_t *const labels = named ? number_names(reader, &numerals, error) : NULL;
     ok = ok && (!named || labels);
     for (size_t entry = 0; ok && entry < reader->entry_count; entry++)
-        ok = table_put_class(reader, entry,
-                             named ? labels[words[entry]] : (int32_t)strtol(word_text(&numerals, words[entry]), NULL, 10),
-                             error);
+        ok = table_put_class(
+            reader, entry, named ? labels[words[entry]] : (int32_t)strtol(word_text(&numerals, words[entry]), NULL, 10),
+            error);
     free(labels);
     free(words);
     vocabulary_free(&numerals);

@@ -53,7 +53,8 @@ bool table_heading_has(const TableReader *reader, size_t column, const char *con
     for (const char *at = written_heading(reader, column); *at;) {
         char word[32] = "";
         size_t length = 0;
-        for (; isalpha((unsigned char)*at) && !(length && islower((unsigned char)at[-1]) && isupper((unsigned char)*at));
+        for (;
+             isalpha((unsigned char)*at) && !(length && islower((unsigned char)at[-1]) && isupper((unsigned char)*at));
              at++)
             if (length < sizeof word - 1)
                 word[length++] = (char)tolower((unsigned char)*at);

@@ -99,7 +99,8 @@ bool table_read_numbers(TableReader *reader, Error *error) {
                           reader->path, width, TABLE_MAX_NUMBERS);
     char mark = '.';
     int32_t *const places = choose_mark(reader, &mark, error) ? take_headings(reader, error) : NULL;
-    double *const numbers = places ? bytes_resize(&table->numbers, table->images.count * width * sizeof *numbers) : NULL;
+    double *const numbers =
+        places ? bytes_resize(&table->numbers, table->images.count * width * sizeof *numbers) : NULL;
     bool ok = places && (numbers || fail_memory(error));
     for (size_t entry = 0; ok && entry < reader->entry_count; entry++) {
         double *const label = numbers + table_entry(reader, entry).image * width;

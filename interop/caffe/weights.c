@@ -226,6 +226,10 @@ static bool write_model(const Model *model, const char *order, const char *path,
 // Caffe's image layers deliver BGR, so a net that was trained on RGB images is reordered for that.
 static bool export(const Model *model, const char *path, Error *error) {
     const Net *net = model->net;
+    if (data_labels_are_standardised(model->data))
+        return fail_input(error,
+                          "`label_mean` and `label_std` have no place in a .caffemodel, whose numbers would so "
+                          "lack their units; export to ONNX, or train with `label_mean = 0` and `label_std = 1`");
     for (const NetTensor *tensor = net->tensors; tensor < net->tensors + net->tensor_count; tensor++)
         if (!has_weights(&net->layers[tensor->layer]) || layer_standardises(&net->layers[tensor->layer]))
             return fail_input(error, "%s has no place in a .caffemodel; export to another format", tensor->name);

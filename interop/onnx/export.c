@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "data/description.h"
+#include "data/labels.h"
 #include "interop/format.h"
 #include "interop/onnx/formula.h"
 #include "interop/onnx/import.h"
@@ -11,8 +12,10 @@
 // What a layer yields. As in PyTorch, a dense layer's output is [N, C] and an image [N, C, H, W].
 typedef struct {
     OnnxName name;
+    size_t names; // that its layer has made
     bool flat;
     bool read, is_output;
+    bool is_label; // it is the net's answer, or a loss compares it with the label
 } Value;
 
 // The whole mean, with the mean image's centre where there is one.
@@ -78,13 +81,36 @@ static bool put_layer(OnnxGraph *graph, const Value *values, Value *value, Error
     return done;
 }
 
+// Numbers that the net has learnt standardised leave the graph in their own units.
+static OnnxName put_units(OnnxGraph *graph, const Layer *layer, const Value *value, const Dims *dims) {
+    const Data *data = graph->model->data;
+    const size_t count = shape_size(layer->shape);
+    if (!value->is_label || !data_labels_are_standardised(data) || count != data_label_count(data))
+        return value->name;
+    float *factors = malloc(2 * count * sizeof *factors);
+    graph->writer.failed |= !factors;
+    if (!factors)
+        return value->name;
+    for (size_t i = 0; i < count; i++) {
+        factors[i] = (float)data_label_units(data, i).factor;
+        factors[count + i] = (float)data_label_units(data, i).offset;
+    }
+    graph->layer = layer;
+    graph->names = value->names;
+    const OnnxName factor = onnx_constant(graph, *dims, factors);
+    const OnnxName offset = onnx_constant(graph, *dims, factors + count);
+    free(factors);
+    return onnx_formula(graph, "Add(Mul(x0, x1), x2)", (OnnxName[]){value->name, factor, offset}, 3);
+}
+
 static void put_output(OnnxGraph *graph, const Layer *layer, const Value *value) {
     const char *name = layer->section ? layer->section->name : "output";
+    const Dims dims = {value->flat ? 1 : 3, {layer->shape.c, layer->shape.h, layer->shape.w}};
+    const OnnxName result = put_units(graph, layer, value, &dims);
     const size_t node = onnx_begin_node(&graph->writer, "Identity", name);
-    onnx_node_input(&graph->writer, value->name.text);
+    onnx_node_input(&graph->writer, result.text);
     proto_end(&graph->writer, node);
-    onnx_put_output(&graph->writer, name,
-                    &(Dims){value->flat ? 1 : 3, {layer->shape.c, layer->shape.h, layer->shape.w}});
+    onnx_put_output(&graph->writer, name, &dims);
 }
 
 // The outputs are the net's own, and whatever else a loss reads or no layer does.
@@ -92,8 +118,10 @@ static void mark_outputs(const Net *net, Value *values) {
     for (size_t i = net->layer_count; i-- > 1;) {
         const Layer *layer = &net->layers[i];
         values[layer->inputs[0]].is_output |= layer_is(layer, TRAIT_LOSS);
+        values[layer->inputs[0]].is_label |= layer_is(layer, TRAIT_LOSS) && layer->head.target != NET_NONE;
         if (layer_is_head(layer))
             continue;
+        values[i].is_label |= i == net->output;
         values[i].is_output |= i == net->output || !values[i].read;
         for (size_t k = 0; k < layer->input_count; k++)
             values[layer->inputs[k]].read = true;
@@ -111,6 +139,7 @@ static bool put_graph(OnnxGraph *graph, Value *values, Error *error) {
         graph->names = 0;
         if (!layer_is_head(graph->layer) && !put_layer(graph, values, &values[i], error))
             return false;
+        values[i].names = graph->names;
     }
     put_output(graph, &net->layers[net->output], &values[net->output]);
     for (size_t i = 1; i < net->layer_count; i++)

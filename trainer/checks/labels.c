@@ -1,6 +1,7 @@
 // Targets that do not suit the loss or metric that reads them.
 #include "trainer/checks/checks.h"
 
+#include "data/labels.h"
 #include "layers/registry.h"
 #include "net/bounds.h"
 #include "net/targets.h"
@@ -105,6 +106,12 @@ static bool check_classes(const Session *session, const Layer *head, Error *erro
             train.records, (int)train.lowest);
     if (train.distinct == 0)
         return true;
+    if (head->head.link == LINK_IDENTITY && shape_size(head->shape) == 1 && data_is_table(session->data) &&
+        data_class_name_count(session->data) > 0)
+        return fail_config(error, head->section, NULL,
+                           "`%s` on one value needs numbers, but the table's labels are the names of classes; use "
+                           "`softmax_loss` with a score for each, or set `label_kind = numbers` in [data]",
+                           head->type->name);
     if (head->head.link == LINK_IDENTITY && shape_size(head->shape) == 1)
         return check_reach(&session->net, head, &(Values){"`label`", train.lowest, train.highest, NAN, NAN, false},
                            error);
@@ -112,7 +119,25 @@ static bool check_classes(const Session *session, const Layer *head, Error *erro
     return check_class_count(session, head, (size_t)highest + 1, error);
 }
 
+// A table says what its labels are, whatever their values.
+static bool check_kind(LabelKind kind, const Layer *head, Error *error) {
+    const bool is_loss = layer_is(head, TRAIT_LOSS);
+    if (kind == LABELS_NUMBERS && (is_loss ? head->head.link != LINK_IDENTITY : head->type == &accuracy_type))
+        return fail_config(error, head->section, NULL,
+                           "`%s` needs classes, but the table's labels are numbers; use `%s`, or set `label_kind = "
+                           "class` in [data] if they stand for classes",
+                           head->type->name, is_loss ? "mse_loss` or `huber_loss" : "mae");
+    if (kind == LABELS_SEVERAL_CLASSES && (is_loss ? head->head.link == LINK_SOFTMAX : head->type == &accuracy_type))
+        return fail_config(error, head->section, NULL,
+                           "`%s` needs one class an image, but the table's may have several; use `%s`, or set "
+                           "`label_kind = class` in [data] if each cell is one name",
+                           head->type->name, is_loss ? "sigmoid_loss" : "f1` or `auc");
+    return true;
+}
+
 static bool check_floats(const Session *session, const Layer *head, Error *error) {
+    if (!check_kind(data_label_kind(session->data), head, error))
+        return false;
     for (DataSet set = 0; set < SET_COUNT; set++) {
         const LabelSummary labels = data_label_summary(session->data, set);
         Values values = {.least = labels.least,
@@ -178,7 +203,8 @@ static bool check_targets(const Session *session, const Layer *head, const Batch
 bool mistakes_in_labels(const Session *session, Error *error) {
     const Net *net = &session->net;
     const BatchLayout layout = data_layout(session->data, 1);
-    for (size_t i = 0; i < net->head_count && layout.target_count == 1 && !layout.targets[0].classes; i++) {
+    const bool may_be_maps = layout.target_count == 1 && data_label_kind(session->data) == LABELS_UNNAMED;
+    for (size_t i = 0; may_be_maps && i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
         if (layer_is(head, TRAIT_LOSS) && head->head.target != NET_NONE &&
             !data_expect_maps(session->data, config_section(&session->config, "data"), head->shape, error))
