@@ -120,7 +120,7 @@ static void end_header(ListReader *reader) {
     for (size_t i = 0; i < list->count; i++)
         if (path_exists_in(list->root, image_list_name(list, i)))
             return;
-    list->has_header |= list->count > 0;
+    list->may_be_table |= list->count > 0;
     list->count = list->names.size = list->starts.size = list->labels.size = list->lines.size = 0;
     reader->bad_lines = 0;
 }
@@ -138,7 +138,7 @@ static bool reject_line(ListReader *reader, const char *line, size_t number, Err
         error_set(fault, STATUS_INPUT,
                   "%s:%zu: `%.200s` does not end with a class number; write lines such as `cat.jpg 0`",
                   reader->list->path, number, line);
-    reader->list->has_header = true;
+    reader->list->may_be_table = true;
     reader->indexed |= line[0] == ',';
     const char *const head = line + (line[0] == '"');
     reader->label_first |= strncasecmp(head, "label", 5) == 0 || strncasecmp(head, "class", 5) == 0;
@@ -168,6 +168,7 @@ static bool read_line(void *context, char *line, size_t number, Error *error) {
         path = cut_leading_label(line, &label);
     if (!path)
         return reject_line(reader, line, number, error);
+    reader->list->may_be_table |= strchr(",;|", line[strlen(path)]) != NULL;
     const size_t digits = strspn(path, "0123456789");
     path = unquote(reader->indexed && path[digits] == ',' ? path + digits + 1 : path);
     if (!add_record(reader, path, label, number, error))

@@ -7,13 +7,12 @@
 #include <stdio.h>
 #include <strings.h>
 
-#define KIND_REMEDY "set `label_kind` in [data] to `class` or `numbers`"
-
 enum { FEW_VALUES = 8, IMAGES_OF_A_CLASS = 4 };
 
 static const char *const class_words[] = {"label", "labels", "class", "classes", "category", "categories",
                                           "tag",   "tags",   "id",    "ids",     "digit",    "species",
                                           "breed", "type",   "kind",  "group",   NULL};
+static const char *const vague_words[] = {"label", "labels", NULL}; // which some give their quantities too
 static const char *const quantity_words[] = {
     "age",      "count",       "amount",     "quantity", "sum",    "total", "price",   "cost",   "weight",
     "mass",     "size",        "length",     "width",    "height", "depth", "area",    "volume", "radius",
@@ -264,15 +263,17 @@ static bool read_whole_numbers(TableReader *reader, size_t column, Profile profi
         least = value < least ? value : least;
         greatest = value > greatest ? value : greatest;
     }
-    const bool dense = greatest < 2 * (int64_t)distinct, recur = IMAGES_OF_A_CLASS * distinct <= reader->entry_count;
+    const bool dense = least >= -1 && least <= 1 && greatest < 2 * (int64_t)distinct;
+    const bool recur = IMAGES_OF_A_CLASS * distinct <= reader->entry_count;
+    const bool is_vague = reader->header == NO_ROW || table_heading_has(reader, column, vague_words);
     if (profile.flags == profile.filled || reader->request.keys->classes ||
-        (as_class && least >= -1 && (dense || recur)))
+        (as_class && (dense || (recur && !is_vague))))
         return table_read_class_numbers(reader, error);
     if (!as_class && (least < -1 || (distinct >= FEW_VALUES && 2 * distinct > reader->entry_count)))
         return table_read_numbers(reader, error);
     return fail_input(error,
                       "%s: `%s` holds %zu different whole numbers from %lld to %lld, which may be classes or "
-                      "quantities; " KIND_REMEDY,
+                      "quantities; set `label_kind` in [data] to `class` or `numbers`",
                       reader->path, table_heading(reader, column).text, distinct, (long long)least,
                       (long long)greatest);
 }
@@ -293,14 +294,20 @@ static bool has_mark(const char *cell) {
     return strpbrk(cell, " ,") != NULL;
 }
 
+// Whether `1,4` may be the classes 1 and 4, as it may beside `3`, or under a heading in the plural.
+static bool may_list_classes(const TableReader *reader, size_t column, Profile profile) {
+    static const char *const plurals[] = {"labels", "classes", "categories", "tags", "ids", NULL};
+    const bool suspect = reader->csv.delimiter == ',' || table_heading_has(reader, column, class_words);
+    return !reader->request.keys->decimal_mark &&
+           (table_heading_has(reader, column, plurals) || (suspect && profile.marked_lists < profile.filled));
+}
+
 static bool guess_one_column(TableReader *reader, size_t column, Profile profile, Error *error) {
     const bool lists = profile.digit_lists == profile.filled && profile.marked_lists;
     const bool is_quantity = table_heading_has(reader, column, quantity_words);
     if (lists && !is_quantity && (profile.filled - profile.numbers) * 20 >= profile.filled)
         return table_read_names(reader, error);
-    if (lists && profile.marked_lists < profile.filled && profile.wholes < profile.filled && !is_quantity &&
-        !reader->request.keys->decimal_mark &&
-        (reader->csv.delimiter == ',' || table_heading_has(reader, column, class_words)))
+    if (lists && !is_quantity && profile.wholes < profile.filled && may_list_classes(reader, column, profile))
         return fail_cell(reader, find_entry(reader, column, has_mark), column, error,
                          "may be one number or several classes; set `label_kind` in [data] to `numbers` or `several`");
     if (profile.filled && profile.wholes == profile.filled)

@@ -64,8 +64,8 @@ static bool read_csv(Table *table, const char *path, const TableRequest *request
     return ok;
 }
 
-// A file whose every line is a path and a class number is a list, whatever its name. Any other, and one with a header,
-// is a table if it has columns. A pipe can be read only once, so only the keys make it a table.
+// A file whose every line is a path, white space and a class number is a list, whatever its name. Any other is a table
+// if it has columns. A pipe can be read only once, so only the keys make it a table.
 static bool read_file(Table *table, const char *path, const TableRequest *request, Error *error) {
     const DataSettings *const keys = request->keys;
     const bool wants_table = keys->image_column || keys->label_columns || keys->label_separator ||
@@ -75,7 +75,7 @@ static bool read_file(Table *table, const char *path, const TableRequest *reques
     if (!is_file && wants_table)
         return read_csv(table, path, request, error);
     const bool listed = list_file_read(&table->images, request->root, request->rules, error);
-    const bool is_plain = listed && !table->images.has_header && !wants_table && !keys->label_kind;
+    const bool is_plain = listed && !table->images.may_be_table && !wants_table && !keys->label_kind;
     if (!is_file || is_plain || (!listed && error->status != STATUS_INPUT))
         return listed;
     Table csv = {0};

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/sources/list_paths.h"
 #include "data/sources/table_reader.h"
+#include "formats/csv_value.h"
 #include "formats/image.h"
 
 #include <strings.h>
@@ -236,7 +237,15 @@ static bool may_be_header(const TableReader *reader, size_t row) {
     return span.count > 1 && reader->image_column < span.written;
 }
 
-// The header is the last row above the first image that fills the images' column, unless it looks like a missing image.
+static bool has_number(const CsvTable *csv, size_t row) {
+    double number = 0;
+    for (size_t column = 0; column < csv_span(csv, row).count; column++)
+        if (csv_number(csv_cell(csv, row, column), '.', &number) || csv_number(csv_cell(csv, row, column), ',', &number))
+            return true;
+    return false;
+}
+
+// The header is the last row above the first image that fills the images' column, unless it looks like a missing image or like totals.
 // A data frame whose index is the images' names leaves that heading empty.
 static size_t find_header(const Layout *layout, size_t first) {
     const TableReader *const reader = layout->reader;
@@ -246,6 +255,9 @@ static size_t find_header(const Layout *layout, size_t first) {
         const bool after_header = headed != NO_ROW || unheaded != NO_ROW;
         if (!may_be_header(reader, row) || (after_header && (looks_like_name(layout, cell) || *cell == '#')))
             continue;
+        if (headed != NO_ROW && csv_span(&reader->csv, headed).count >= csv_span(&reader->csv, row).count &&
+            has_number(&reader->csv, row) && !has_number(&reader->csv, headed))
+            continue;
         headed = *cell ? row : headed;
         unheaded = *cell ? unheaded : row;
     }
@@ -253,7 +265,7 @@ static size_t find_header(const Layout *layout, size_t first) {
 }
 
 static bool is_remark(const CsvTable *csv, size_t row) {
-    return csv_cell(csv, row, 0)[0] == '#';
+    return csv_cell(csv, row, 0)[0] == '#' && !csv_is_missing(csv_cell(csv, row, 0));
 }
 
 static bool repeats_header(const TableReader *reader, size_t row) {

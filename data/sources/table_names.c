@@ -99,6 +99,7 @@ typedef struct {
     size_t of_whole_cells;                 // of those, the ones whose every name is also a cell on its own
     size_t with_whole_cell, with_own_name; // those with one such name, and those with a name that no other cell has
     size_t names;
+    bool has_words; // not all names are whole numbers
 } Evidence;
 
 static bool weigh_separator(const Vocabulary *cells, char separator, Evidence *evidence) {
@@ -116,6 +117,7 @@ static bool weigh_separator(const Vocabulary *cells, char separator, Evidence *e
     for (size_t i = 0; ok && i < cells->words.count; i++) {
         size_t names = 0, whole = 0, own = 0;
         for (const char *at = word_text(cells, i); next_name(&at, separator, &name); names++) {
+            evidence->has_words |= name.text[strspn(name.text, "0123456789")] != '\0';
             whole += has_word(cells, name.text);
             own += ((const size_t *)counts.values.data)[key_table_find(&counts, text_key(name.text))] == 1;
         }
@@ -139,7 +141,7 @@ static Verdict judge_separator(char separator, Evidence evidence, size_t cells) 
         return MEANS_NOTHING;
     if (strchr("/+&", separator))
         return evidence.of_whole_cells ? MAY_SEPARATE : MEANS_NOTHING;
-    if (evidence.of_whole_cells == evidence.split || (cells > evidence.names && evidence.split < cells))
+    if (!evidence.has_words || evidence.of_whole_cells == evidence.split || (cells > evidence.names && evidence.split < cells))
         return SEPARATES;
     if (separator == ' ' || separator == '\n')
         return evidence.with_own_name == evidence.split && !evidence.with_whole_cell ? MEANS_NOTHING : MAY_SEPARATE;
@@ -195,14 +197,16 @@ static bool choose_separator(const TableReader *reader, const Vocabulary *cells,
     *separator = BRACKETS;
     if (are_lists(cells))
         return true;
+    // Several classes were asked for, and neither more columns nor more rows give them.
+    const bool needs_one =
+        reader->asked_kind && reader->column_count == 1 && reader->entry_count == reader->table->images.count;
     for (size_t i = 2; i < LENGTH(separators); i++) {
         Evidence evidence;
         if (!weigh_separator(cells, *separator = separators[i].mark, &evidence))
             return fail_memory(error);
         Verdict verdict = judge_separator(*separator, evidence, cells->words.count);
-        if (evidence.split && reader->asked_kind && reader->column_count == 1 && !strchr("/+&", *separator) &&
-            reader->entry_count == reader->table->images.count)
-            verdict = SEPARATES; // nothing else could give an image several classes
+        if (verdict == MEANS_NOTHING && evidence.split && needs_one && isspace(*separator))
+            verdict = MAY_SEPARATE;
         if (verdict != MEANS_NOTHING)
             return verdict == SEPARATES ||
                    fail_separator(reader, word_at(cells, evidence.example), separators[i].word, error);

@@ -3,6 +3,7 @@
 // or, without a weight, a Bias, and a `prelu` is a PReLU. A value that all channels share has no axes in Caffe.
 #include "base/file.h"
 #include "base/log.h"
+#include "data/labels.h"
 #include "interop/caffe/import.h"
 #include "interop/channel_swap.h"
 #include "interop/format.h"

@@ -1,7 +1,7 @@
 // run_onnx MODEL IMAGE...
 // What a user of an exported net does, knowing nothing but the file: prepares each image as the metadata says, runs the
 // graph, and prints a JSON array of the first output. It knows the operators of small nets: unpadded convolutions with
-// a stride of 1, dense layers, ReLU and the input's normalisation.
+// a stride of 1, dense layers, ReLU, the input's normalisation and the output's units.
 #include "base/file.h"
 #include "data/transforms/resize.h"
 #include "formats/protobuf.h"
@@ -201,14 +201,15 @@ static void run_node(Runner *runner, ProtoField node) {
         convolve(runner, node, x, operation.text[0] == 'G');
         return;
     }
-    if (!strstr("Sub Mul Relu Flatten Identity", operation.text))
+    if (!strstr("Sub Add Mul Relu Flatten Identity", operation.text))
         give_up("unknown operator", operation.text);
-    const Value *const other = strstr("Sub Mul", operation.text) ? find_value(runner, text_of(node, 1, 1)) : NULL;
+    const Value *const other = strstr("Sub Add Mul", operation.text) ? find_value(runner, text_of(node, 1, 1)) : NULL;
     const Value *const y = add_value(runner, text_of(node, 2, 0), x->shape, x->count);
     for (size_t i = 0; i < x->count; i++) {
         const float a = x->values[i];
         const float b = other ? other->values[i / (x->count / other->count)] : 0;
-        y->values[i] = other ? (operation.text[0] == 'S' ? a - b : a * b) : operation.text[0] == 'R' && a < 0 ? 0 : a;
+        const float both = operation.text[0] == 'S' ? a - b : operation.text[0] == 'A' ? a + b : a * b;
+        y->values[i] = other ? both : operation.text[0] == 'R' && a < 0 ? 0 : a;
     }
 }
 
