@@ -66,7 +66,9 @@ bool csv_whole_number(const char *cell, int64_t *number) {
                                          "verdadero", "falso", "vero",   "falso", "verdadeiro", "onwaar", "waar"};
     const int truth = isalpha((unsigned char)*cell) ? find_word(cell, truths, LENGTH(truths)) : -1;
     double value = truth % 2;
-    if (truth < 0 && !csv_number(cell, '.', &value) && (strchr(cell, '.') || !csv_number(cell, ',', &value)))
+    const bool by_comma =
+        !strchr(cell, '.') && strchr(cell, ',') && csv_number(cell, ',', &value) && value == floor(value);
+    if (truth < 0 && !by_comma && !csv_number(cell, '.', &value))
         return false;
     *number = fabs(value) < 1e15 ? (int64_t)value : 0;
     return (double)*number == value;
@@ -83,7 +85,7 @@ bool csv_has_unit(const char *cell) {
     // Of the signs past ASCII, only those of currencies and the like come first: other scripts' letters start names.
     const bool is_sign = !(*cell & 0x80) || *cell == '\xc2' || *cell == '\xe2';
     return cell[before] && (before || *after) && is_sign && before + strlen(after) <= MAX_UNIT_BYTES &&
-           !strpbrk(after, digits);
+           !strpbrk(after, "0123456789 ]");
 }
 
 bool csv_flag(const char *cell, int *flag) {

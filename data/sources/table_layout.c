@@ -78,7 +78,7 @@ static bool names_image(Layout *layout, size_t row) {
 
 // Whether a cell that names no file is more likely a missing image than a heading or a word such as `Total`.
 static bool looks_like_name(const Layout *layout, const char *cell) {
-    return strpbrk(cell, layout->by_ending ? "./\\" : "./\\0123456789") && !strchr(cell, ' ');
+    return strpbrk(cell, layout->by_ending ? "./\\" : "./\\0123456789") && !strchr(cell, ' ') && !csv_is_missing(cell);
 }
 
 // An even spread of a column's cells, as paths, without the first rows if there are enough others.
@@ -240,13 +240,14 @@ static bool may_be_header(const TableReader *reader, size_t row) {
 static bool has_number(const CsvTable *csv, size_t row) {
     double number = 0;
     for (size_t column = 0; column < csv_span(csv, row).count; column++)
-        if (csv_number(csv_cell(csv, row, column), '.', &number) || csv_number(csv_cell(csv, row, column), ',', &number))
+        if (csv_number(csv_cell(csv, row, column), '.', &number) ||
+            csv_number(csv_cell(csv, row, column), ',', &number))
             return true;
     return false;
 }
 
-// The header is the last row above the first image that fills the images' column, unless it looks like a missing image or like totals.
-// A data frame whose index is the images' names leaves that heading empty.
+// The header is the last row above the first image that fills the images' column, unless it looks like a missing image
+// or like totals. A data frame whose index is the images' names leaves that heading empty.
 static size_t find_header(const Layout *layout, size_t first) {
     const TableReader *const reader = layout->reader;
     size_t headed = NO_ROW, unheaded = NO_ROW;

@@ -141,7 +141,8 @@ static Verdict judge_separator(char separator, Evidence evidence, size_t cells) 
         return MEANS_NOTHING;
     if (strchr("/+&", separator))
         return evidence.of_whole_cells ? MAY_SEPARATE : MEANS_NOTHING;
-    if (!evidence.has_words || evidence.of_whole_cells == evidence.split || (cells > evidence.names && evidence.split < cells))
+    if (!evidence.has_words || evidence.of_whole_cells == evidence.split ||
+        (cells > evidence.names && evidence.split < cells))
         return SEPARATES;
     if (separator == ' ' || separator == '\n')
         return evidence.with_own_name == evidence.split && !evidence.with_whole_cell ? MEANS_NOTHING : MAY_SEPARATE;

@@ -15,7 +15,7 @@ make_tables() {
   echo file,mass,depth >numbers.csv
   echo file,tags >tags.csv
   for i in {0..15}; do
-    red=$((i % 4 * 80)) green=$((i / 4 * 80)) tags=
+    red=$((i % 4 * 80)) green=$(((i - i % 4) * 20)) tags=
     make_images 1 1x1 "$red,$green,9" "pictures/$i-" png
     ((red < 100)) || tags=red
     ((green < 100)) || tags="${tags:+$tags }green"

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "data/sources/table_file.h"
+#include "test/support/feed.h"
 #include "test/support/testing.h"
 
 #include <iconv.h>
@@ -13,7 +14,8 @@ typedef struct {
     char text[8192];
 } Text;
 
-#define append(out, ...) snprintf((out)->text + strlen((out)->text), sizeof(out)->text - strlen((out)->text), __VA_ARGS__)
+#define append(out, ...) \
+    snprintf((out)->text + strlen((out)->text), sizeof(out)->text - strlen((out)->text), __VA_ARGS__)
 
 static void append_class(Text *out, const Table *table, size_t image) {
     ClassNames names = {0};
@@ -50,130 +52,136 @@ static Text describe(bool ok, Table *table, const Error *error) {
     return out;
 }
 
-typedef struct {
-    const char *text;
-    const char *expected; // after a '!', a part of the refusal
-    DataSettings keys;
-} Case;
-
-static void check_cases(const Case *cases, size_t count) {
-    size_t wrong = 0;
-    for (const Case *at = cases; at < cases + count; at++) {
-        Table table;
-        Error error;
-        const bool ok = table_parse(&table, "t.csv", at->text, &(TableRequest){.keys = &at->keys}, &error);
-        const Text read = describe(ok, &table, &error);
-        if (at->expected[0] == '!' ? ok || !strstr(read.text, at->expected + 1) : strcmp(read.text, at->expected) != 0) {
-            print_error("%s\ngave: %s\n not: %s\n", at->text, read.text, at->expected);
-            wrong++;
-        }
-    }
-    assert_int_equal(wrong, 0);
+static Text parse(DataSettings keys, const char *text) {
+    Table table;
+    Error error;
+    return describe(table_parse(&table, "t.csv", text, &(TableRequest){.keys = &keys}, &error), &table, &error);
 }
 
-#define CHECK_CASES(...)                      \
-    static const Case cases[] = {__VA_ARGS__}; \
-    (void)state;                              \
-    check_cases(cases, LENGTH(cases))
+// Keys may follow the arguments.
+#define gives(text, ...) check_gives(text, FIRST(__VA_ARGS__, ), (DataSettings){REST(__VA_ARGS__, .format = 0)})
+#define refused(text, ...) check_refused(text, FIRST(__VA_ARGS__, ), (DataSettings){REST(__VA_ARGS__, .format = 0)})
+#define FIRST(first, ...) first
+#define REST(first, ...) __VA_ARGS__
+
+static void check_gives(const char *text, const char *labels, DataSettings keys) {
+    const Text read = parse(keys, text);
+    if (strcmp(read.text, labels) != 0)
+        fail_msg("%s\ngave: %s\n not: %s", text, read.text, labels);
+}
+
+static void check_refused(const char *text, const char *doubt, DataSettings keys) {
+    const Text read = parse(keys, text);
+    if (!strstr(read.text, "refused") || !strstr(read.text, doubt))
+        fail_msg("%s\ngave: %s\n not: %s", text, read.text, doubt);
+}
 
 static void the_header_and_the_images_are_found(void **state) {
-    CHECK_CASES({"sep=;\nMy pets, 2024\n;;\nfile;pet;;\na.jpg;cat;;\n\nb.jpg;dog\nTotal;2\n", "a=cat b=dog"},
-                {"a.jpg,cat\rb.jpg,dog", "a=cat b=dog"}, {"pet\tfile\ncat\ta.jpg\ndog\tb.jpg\n", "a=cat b=dog"},
-                {",file,pet\n5,a.jpg,cat\n2,b.jpg,dog\n", "a=cat b=dog"},
-                {",age\na.jpg,30\nb.jpg,41\n", "a=age:30, b=age:41,"},
-                {"id,file,pet\n7,x\\a.jpg,cat\n9,x\\b.jpg,dog\n", "x/a=cat x/b=dog"},
-                {"file,pet\na.jpg,cat\n\xef\xbb\xbf\"file\",pet\nb.jpg,dog\n", "a=cat b=dog"},
-                {"file,label,note\na.jpg,cat,\"one,\r\ntwo\"\nb.jpg,NA,\n", "!t.csv:4: `NA` under `label`"},
-                {"file,pet\n'=a.jpg,'@cat\nb.jpg,'t Zand\n", "=a=@cat b='t Zand"},
-                {"file,pet\na.jgp,cat\nb.jpg,dog\nc.jpg,dog\n", "a=cat b=dog c=dog"},
-                {"file,age\nTotal,71\na.jpg,30\nb.jpg,41\n", "!`Total` under `file` names no image"},
-                {"file,pet\na.jpg,cat\n#N/A,cat\nb.jpg,dog\n", "!t.csv:3: `#N/A` under `file` names no image"},
-                {"file,pet\na.jpg,\"cat\nb.jpg,dog\n", "!t.csv:2: a quotation mark"},
-                {"file,mask,pet\na.jpg,a.png,cat\n", "!`file`, `mask` could each name the images"},
-                {"Pets\nfile,mask,pet\na.jpg,b.png,cat\n", "b=cat", {.image_column = "Mask", .label_columns = "3"}},
-                {"file,pet\na.jpg,cat\n", "!has no column `animal`, but `file`, `pet`", {.label_columns = "animal"}},
-                {"file,pet,owner\na.jpg,cat,Ann\n", "!name them with `label_columns`"},
-                {"file,label,Label\na.jpg,cat,dog\n", "!name them with `label_columns`"},
-                {"file,size,Size\na.jpg,1.5,2.5\n", "!columns 2 and 3 are both headed"},
-                {"file,pet\na.jpg,cat\n./a.jpg,cat\nb.jpg,dog\n", "a=cat b=dog"},
-                {"file,pet\na.jpg,cat\na.jpg,dog\n", "!is also on line 2, with another label"},
-                {"file,pet\na.jpg,cat\nb.jpg,dog\na.jpg,dog\n", "a={cat}{dog} b={dog}",
-                 {.label_kind = LABELS_SEVERAL_CLASSES}},
-                {"file,pet\na.jpg,b\xe4r\n", "!save the table as \"CSV UTF-8\""},
-                {"file,pet\n\xe4.jpg,cat\n", "!save the table as \"CSV UTF-8\""});
+    (void)state;
+    gives("sep=;\nMy pets, 2024\n;;\nfile;pet;;\na.jpg;cat;;\n\nb.jpg;dog\nTotal;2\n", "a=cat b=dog");
+    gives("a.jpg,cat\rb.jpg,dog", "a=cat b=dog");
+    gives("pet\tfile\ncat\ta.jpg\ndog\tb.jpg\n", "a=cat b=dog");
+    gives(",file,pet\n5,a.jpg,cat\n2,b.jpg,dog\n", "a=cat b=dog");
+    gives(",age\na.jpg,30\nb.jpg,41\n", "a=age:30, b=age:41,");
+    gives("id,file,pet\n7,x\\a.jpg,cat\n9,x\\b.jpg,dog\n", "x/a=cat x/b=dog");
+    gives("file,pet\na.jpg,cat\n\xef\xbb\xbf\"file\",pet\nb.jpg,dog\n", "a=cat b=dog");
+    refused("file,label,note\na.jpg,cat,\"one,\r\ntwo\"\nb.jpg,NA,\n", "t.csv:4: `NA` under `label`");
+    gives("file,pet\n'=a.jpg,'@cat\nb.jpg,'t Zand\n", "=a=@cat b='t Zand");
+    gives("file,pet\na.jgp,cat\nb.jpg,dog\nc.jpg,dog\n", "a=cat b=dog c=dog");
+    refused("file,age\nTotal,71\na.jpg,30\nb.jpg,41\n", "`Total` under `file` names no image");
+    refused("file,pet\na.jpg,cat\n#N/A,cat\nb.jpg,dog\n", "t.csv:3: `#N/A` under `file` names no image");
+    refused("file,pet\na.jpg,\"cat\nb.jpg,dog\n", "t.csv:2: a quotation mark");
+    refused("file,mask,pet\na.jpg,a.png,cat\n", "`file`, `mask` could each name the images");
+    gives("Pets\nfile,mask,pet\na.jpg,b.png,cat\n", "b=cat", .image_column = "Mask", .label_columns = "3");
+    refused("file,pet\na.jpg,cat\n", "has no column `animal`, but `file`, `pet`", .label_columns = "animal");
+    refused("file,pet,owner\na.jpg,cat,Ann\n", "name them with `label_columns`");
+    refused("file,label,Label\na.jpg,cat,dog\n", "name them with `label_columns`");
+    refused("file,size,Size\na.jpg,1.5,2.5\n", "columns 2 and 3 are both headed");
+    gives("file,pet\na.jpg,cat\n./a.jpg,cat\nb.jpg,dog\n", "a=cat b=dog");
+    refused("file,pet\na.jpg,cat\na.jpg,dog\n", "is also on line 2, with another label");
+    gives("file,pet\na.jpg,cat\nb.jpg,dog\na.jpg,dog\n", "a={cat}{dog} b={dog}", .label_kind = LABELS_SEVERAL_CLASSES);
+    refused("file,pet\na.jpg,b\xe4r\n", "save the table as \"CSV UTF-8\"");
+    refused("file,pet\n\xe4.jpg,cat\n", "save the table as \"CSV UTF-8\"");
 }
 
 static void a_cell_is_one_name_or_several(void **state) {
-    CHECK_CASES({"f,l\na.jpg,golden retriever\nb.jpg,labrador  retriever\nc.jpg,beagle\n",
-                 "a=golden retriever b=labrador retriever c=beagle"},
-                {"f,l\na.jpg,cat dog\nb.jpg,cat\nc.jpg,dog\nd.jpg,\n", "a={cat}{dog} b={cat} c={dog} d="},
-                {"f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "!`label_separator` in [data] to `none` or `space`"},
-                {"f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "a=toy poodle b=poodle", {.label_separator = "none"}},
-                {"f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "a={poodle}{toy} b={poodle}", {.label_separator = "space"}},
-                {"f,l\na.jpg,sea lion\nb.jpg,\n", "!`none` or `space`", {.label_kind = LABELS_SEVERAL_CLASSES}},
-                {"f,l\na.jpg,sea lion; cat\nb.jpg,dog\n", "a={cat}{sea lion} b={dog}"},
-                {"f,l\na.jpg,\"tench, Tinca tinca\"\nb.jpg,cat\n", "!`none` or `comma`"},
-                {"f,l\na.jpg,\"sea lion\ncat\"\nb.jpg,cat\nc.jpg,sea lion\n", "a={cat}{sea lion} b={cat} c={sea lion}"},
-                {"f,l\na.jpg,\"['sea lion', 'cat']\"\nb.jpg,[]\n", "a={cat}{sea lion} b="},
-                {"f,l\na.jpg,T-shirt/top\nb.jpg,coat\n", "a=T-shirt/top b=coat"},
-                {"f,l\na.jpg,cat/dog\nb.jpg,cat\nc.jpg,dog\n", "!`none` or `/`"},
-                {"f,l\na.jpg,cat;dog\nb.jpg,cat|dog\n", "!unlike other cells"},
-                {"f,l\na.jpg,cat,dog\nb.jpg,cat\n", "!more cells than the header"},
-                {"f,l\na.jpg,10 2\nb.jpg,3.0\n", "a={2}{10} b={3}", {.label_kind = LABELS_SEVERAL_CLASSES}},
-                {"f,l\na.jpg,10 2\nb.jpg,3\n", "a={2}{10} b={3}"},
-                {"f,l\na.jpg,0 1 0\nb.jpg,1 0 0\n", "!a row of values"},
-                {"f,l\na.jpg,\"[0.5, 2.5]\"\n", "!a row of values"},
-                {"f,l\na.jpg,Cat\nb.jpg,cat\n", "!`cat` is spelt `Cat` on line 2"},
-                {"f,l\na.jpg,sea_lion\nb.jpg,sea lion\n", "!is spelt"}, {"f,l\na.jpg,A\nb.jpg,a\n", "a=A b=a"},
-                {"f,l\na.jpg,cat\xc2\xa0\nb.jpg,\" cat\"\n", "a=cat b=cat"},
-                {"f,l\na.jpg,cat\nb.jpg,\n", "!the label is missing"},
-                {"f,one,two\na.jpg,cat,dog\nb.jpg,cat,\n", "a={cat}{dog} b={cat}",
-                 {.label_columns = "one, two", .label_kind = LABELS_SEVERAL_CLASSES}});
+    (void)state;
+    gives("f,l\na.jpg,golden retriever\nb.jpg,labrador  retriever\nc.jpg,beagle\n",
+          "a=golden retriever b=labrador retriever c=beagle");
+    gives("f,l\na.jpg,cat dog\nb.jpg,cat\nc.jpg,dog\nd.jpg,\n", "a={cat}{dog} b={cat} c={dog} d=");
+    refused("f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "`label_separator` in [data] to `none` or `space`");
+    gives("f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "a=toy poodle b=poodle", .label_separator = "none");
+    gives("f,l\na.jpg,toy poodle\nb.jpg,poodle\n", "a={poodle}{toy} b={poodle}", .label_separator = "space");
+    refused("f,l\na.jpg,sea lion\nb.jpg,\n", "`none` or `space`", .label_kind = LABELS_SEVERAL_CLASSES);
+    gives("f,l\na.jpg,sea lion; cat\nb.jpg,dog\n", "a={cat}{sea lion} b={dog}");
+    refused("f,l\na.jpg,\"tench, Tinca tinca\"\nb.jpg,cat\n", "`none` or `comma`");
+    gives("f,l\na.jpg,\"sea lion\ncat\"\nb.jpg,cat\nc.jpg,sea lion\n", "a={cat}{sea lion} b={cat} c={sea lion}");
+    gives("f,l\na.jpg,\"['sea lion', 'cat']\"\nb.jpg,[]\n", "a={cat}{sea lion} b=");
+    gives("f,l\na.jpg,T-shirt/top\nb.jpg,coat\n", "a=T-shirt/top b=coat");
+    refused("f,l\na.jpg,cat/dog\nb.jpg,cat\nc.jpg,dog\n", "`none` or `/`");
+    refused("f,l\na.jpg,cat;dog\nb.jpg,cat|dog\n", "unlike other cells");
+    refused("f,l\na.jpg,cat,dog\nb.jpg,cat\n", "more cells than the header");
+    gives("f,l\na.jpg,10 2\nb.jpg,3.0\n", "a={2}{10} b={3}", .label_kind = LABELS_SEVERAL_CLASSES);
+    gives("f,l\na.jpg,10 2\nb.jpg,3\n", "a={2}{10} b={3}");
+    refused("f,l\na.jpg,0 1 0\nb.jpg,1 0 0\n", "a row of values");
+    refused("f,l\na.jpg,\"[0.5, 2.5]\"\n", "a row of values");
+    refused("f,l\na.jpg,Cat\nb.jpg,cat\n", "`cat` is spelt `Cat` on line 2");
+    refused("f,l\na.jpg,sea_lion\nb.jpg,sea lion\n", "is spelt");
+    gives("f,l\na.jpg,A\nb.jpg,a\n", "a=A b=a");
+    gives("f,l\na.jpg,cat\xc2\xa0\nb.jpg,\" cat\"\n", "a=cat b=cat");
+    refused("f,l\na.jpg,cat\nb.jpg,\n", "the label is missing");
+    gives("f,one,two\na.jpg,cat,dog\nb.jpg,cat,\n", "a={cat}{dog} b={cat}", .label_columns = "one, two",
+          .label_kind = LABELS_SEVERAL_CLASSES);
 }
 
 static void columns_of_0_and_1_are_classes(void **state) {
-    CHECK_CASES({"f,dog,cat\na.jpg,1.0,0.0\nb.jpg,FALSE,TRUE\n", "a=dog b=cat"},
-                {"f,dog,cat\na.jpg,1,0\nb.jpg,0,1\n", "a={dog} b={cat}", {.label_kind = LABELS_SEVERAL_CLASSES}},
-                {"f,dog,cat\na.jpg,yes,yes\nb.jpg,no,no\n", "a={dog}{cat} b="},
-                {"f,dog,cat\na.jpg,x,x\nb.jpg,,x\nc.jpg\n", "a={dog}{cat} b={cat} c="},
-                {"f,dog,cat\na.jpg,1,0\nb.jpg,,1\n", "!the label is missing"},
-                {"f,dog,cat\na.jpg,1,-1\nb.jpg,0,1\n", "!may mean no, not known, or a quantity"},
-                {"f,dog,cat\na.jpg,1,-1\nb.jpg,1,1\n", "a={dog} b={dog}{cat}", {.label_kind = LABELS_SEVERAL_CLASSES}},
-                {"f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "!only some hold just 0 and 1"},
-                {"f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "a={dog}{cat} b={cat}", {.label_columns = "dog .. cat"}},
-                {"f,dog,cat\na.jpg,1,1\n", "!has no class or several", {.label_kind = LABELS_ONE_CLASS}},
-                {"f,sick\na.jpg,TRUE\nb.jpg,FALSE\n", "a=#1 b=#0"}, {"f,label\na.jpg,1\nb.jpg,-1\n", "a=1 b=-1"});
+    (void)state;
+    gives("f,dog,cat\na.jpg,1.0,0.0\nb.jpg,FALSE,TRUE\n", "a=dog b=cat");
+    gives("f,dog,cat\na.jpg,1,0\nb.jpg,0,1\n", "a={dog} b={cat}", .label_kind = LABELS_SEVERAL_CLASSES);
+    gives("f,dog,cat\na.jpg,yes,yes\nb.jpg,no,no\n", "a={dog}{cat} b=");
+    gives("f,dog,cat\na.jpg,x,x\nb.jpg,,x\nc.jpg\n", "a={dog}{cat} b={cat} c=");
+    refused("f,dog,cat\na.jpg,1,0\nb.jpg,,1\n", "the label is missing");
+    refused("f,dog,cat\na.jpg,1,-1\nb.jpg,0,1\n", "may mean no, not known, or a quantity");
+    gives("f,dog,cat\na.jpg,1,-1\nb.jpg,1,1\n", "a={dog} b={dog}{cat}", .label_kind = LABELS_SEVERAL_CLASSES);
+    refused("f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "only some hold just 0 and 1");
+    gives("f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "a={dog}{cat} b={cat}", .label_columns = "dog .. cat");
+    refused("f,dog,cat\na.jpg,1,1\n", "has no class or several", .label_kind = LABELS_ONE_CLASS);
+    gives("f,sick\na.jpg,TRUE\nb.jpg,FALSE\n", "a=#1 b=#0");
+    gives("f,label\na.jpg,1\nb.jpg,-1\n", "a=1 b=-1");
 }
 
 static void numbers_are_classes_or_quantities(void **state) {
-    CHECK_CASES({"f,label\na.jpg,2.0\nb.jpg,0\n", "a=#2 b=#0"},
-                {"f,Age (years)\na.jpg,2\nb.jpg,0\n", "a=Age (years):2, b=Age (years):0,"},
-                {"f,level\na.jpg,2\nb.jpg,0\n", "!may be classes or quantities"},
-                {"a.jpg,34\nb.jpg,71\n", "!may be classes or quantities"},
-                {"f,label\na.jpg,1001\nb.jpg,34\n", "!may be classes or quantities"},
-                {"f,label\na.jpg,1001\nb.jpg,34\n", "a=1001 b=34", {.label_kind = LABELS_ONE_CLASS}},
-                {"f,label\na.jpg,2\nb.jpg,0\n", "a=label:2, b=label:0,", {.label_kind = LABELS_NUMBERS}},
-                {"f,label\na.jpg,0\nb.jpg,1\nc.jpg,l\n", "!`l` under `label`: is no plain number"},
-                {"f;v\na.jpg;1.234,5\nb.jpg;\xe2\x88\x92"
-                 "2,5E-03\n",
-                 "a=v:1234.5, b=v:-0.0025,"},
-                {"f,v\na.jpg,\"1,234\"\nb.jpg,0.5\n", "a=v:1234, b=v:0.5,"},
-                {"f;v\na.jpg;1'234.5\nb.jpg;1\xe2\x80\xaf"
-                 "000\n",
-                 "a=v:1234.5, b=v:1000,"},
-                {"f,v\na.jpg,1.234\nb.jpg,2.500\n", "a=v:1.234, b=v:2.5,"},
-                {"f,price\na.jpg,987\nb.jpg,2.500\n", "!set `decimal_mark`"},
-                {"f;v\na.jpg;1.234\n", "!set `decimal_mark`"}, {"f,price\na.jpg,\"1,234\"\n", "!set `decimal_mark`"},
-                {"f;v\na.jpg;1,234\nb.jpg;2,500\n", "!set `decimal_mark`"},
-                {"f;v\na.jpg;1,234\nb.jpg;2,500\n", "a=v:1.234, b=v:2.5,", {.decimal_mark = DECIMAL_COMMA}},
-                {"f;label\na.jpg;0,000\nb.jpg;1,000\n", "a=#0 b=#1"},
-                {"f;v\na.jpg;1,5\nb.jpg;2.5\n", "!write all numbers alike"},
-                {"f;labels\na.jpg;1,5\nb.jpg;2,3\n", "!one number or several classes"},
-                {"a.jpg,1,5\nb.jpg,2,5\n", "!a decimal comma would look alike"},
-                {"f,v\na.jpg,12%\nb.jpg,7%\n", "!without a unit"}, {"f,v\na.jpg,$5.50\nb.jpg,$7\n", "!without a unit"},
-                {"f,v\na.jpg,1.5\nb.jpg,#DIV/0!\n", "!the label is missing"},
-                {"f,v\na.jpg,1.5\nb.jpg,01-May\nc.jpg,2.5\n", "!is no plain number"},
-                {"f,x,y\na.jpg,1.5,3\nb.jpg,2,1e99\n", "!is no number", {.label_kind = LABELS_NUMBERS}});
+    (void)state;
+    gives("f,label\na.jpg,2.0\nb.jpg,0\n", "a=#2 b=#0");
+    gives("f,Age (years)\na.jpg,2\nb.jpg,0\n", "a=Age (years):2, b=Age (years):0,");
+    refused("f,level\na.jpg,2\nb.jpg,0\n", "may be classes or quantities");
+    refused("a.jpg,34\nb.jpg,71\n", "may be classes or quantities");
+    refused("f,label\na.jpg,1001\nb.jpg,34\n", "may be classes or quantities");
+    gives("f,label\na.jpg,1001\nb.jpg,34\n", "a=1001 b=34", .label_kind = LABELS_ONE_CLASS);
+    gives("f,label\na.jpg,2\nb.jpg,0\n", "a=label:2, b=label:0,", .label_kind = LABELS_NUMBERS);
+    refused("f,label\na.jpg,0\nb.jpg,1\nc.jpg,l\n", "`l` under `label`: is no plain number");
+    gives("f;v\na.jpg;1.234,5\nb.jpg;\xe2\x88\x92"
+          "2,5E-03\n",
+          "a=v:1234.5, b=v:-0.0025,");
+    gives("f,v\na.jpg,\"1,234\"\nb.jpg,0.5\n", "a=v:1234, b=v:0.5,");
+    gives("f;v\na.jpg;1'234.5\nb.jpg;1\xe2\x80\xaf"
+          "000\n",
+          "a=v:1234.5, b=v:1000,");
+    gives("f,v\na.jpg,1.234\nb.jpg,2.500\n", "a=v:1.234, b=v:2.5,");
+    refused("f,price\na.jpg,987\nb.jpg,2.500\n", "set `decimal_mark`");
+    refused("f;v\na.jpg;1.234\n", "set `decimal_mark`");
+    refused("f,price\na.jpg,\"1,234\"\n", "set `decimal_mark`");
+    refused("f;price\na.jpg;1,234\nb.jpg;2,500\n", "set `decimal_mark`");
+    gives("f;price\na.jpg;1,234\nb.jpg;2,500\n", "a=price:1.234, b=price:2.5,", .decimal_mark = DECIMAL_COMMA);
+    gives("f;label\na.jpg;0,000\nb.jpg;1,000\n", "a=#0 b=#1");
+    refused("f;v\na.jpg;1,5\nb.jpg;2.5\n", "write all numbers alike");
+    refused("f;labels\na.jpg;1,5\nb.jpg;2,3\n", "one number or several classes");
+    refused("a.jpg,1,5\nb.jpg,2,5\n", "a decimal comma would look alike");
+    refused("f,v\na.jpg,12%\nb.jpg,7%\n", "without a unit");
+    refused("f,v\na.jpg,$5.50\nb.jpg,$7\n", "without a unit");
+    refused("f,v\na.jpg,1.5\nb.jpg,#DIV/0!\n", "the label is missing");
+    refused("f,v\na.jpg,1.5\nb.jpg,01-May\nc.jpg,2.5\n", "is no plain number");
+    refused("f,x,y\na.jpg,1.5,3\nb.jpg,2,1e99\n", "is no number", .label_kind = LABELS_NUMBERS);
 }
 
 // One table in many savings.
@@ -209,8 +217,8 @@ static void spell_number(const Saving *saving, double number, char *cell, size_t
 static void make_cell(const Saving *saving, Form form, uint64_t key, size_t row, size_t column, char cell[64]) {
     static const char *const names[] = {"cat", "sea lion", "b\xc3\xa4r", "5\" nail"};
     static const char *const tags[] = {"cat", "dog", "cat dog", "owl", "dog owl", ""};
-    static const char *const headings[][COLUMNS] = {{"file", "pet"}, {"file", "tags"}, {"file", "cat", "dog", "owl"},
-                                                    {"file", "price"}, {"file", "x", "y"}};
+    static const char *const headings[][COLUMNS] = {
+        {"file", "pet"}, {"file", "tags"}, {"file", "cat", "dog", "owl"}, {"file", "price"}, {"file", "x", "y"}};
     const uint64_t bits = random_bits(key, row * COLUMNS + column);
     if (!row)
         snprintf(cell, 64, "%s", headings[form][column]);
@@ -267,6 +275,8 @@ static Text save_somehow(Saving *saving, Form form, uint64_t key) {
     saving->delimiter = ",;\t"[draw(saving, 3)];
     saving->decimal_mark = ".,"[draw(saving, 2)];
     saving->thousands_mark = (char[]){0, 0, ' ', saving->decimal_mark == '.' ? ',' : '.'}[draw(saving, 4)];
+    if (form == WHOLES && saving->delimiter == ',' && saving->thousands_mark == '.')
+        saving->thousands_mark = 0; // byte for byte a clean file with three decimals
     saving->line_end = (const char *[]){"\n", "\r\n", "\r"}[draw(saving, 3)];
     saving->empty_columns = draw(saving, 3);
     bool *const habits[] = {&saving->quotes_all,  &saving->pads,    &saving->truths,
@@ -348,5 +358,5 @@ int main(void) {
         cmocka_unit_test(any_saving_gives_the_same_labels_or_a_doubt),
         cmocka_unit_test(the_root_is_found_beside_the_table),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, feed_enter, feed_leave);
 }
