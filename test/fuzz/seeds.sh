@@ -73,4 +73,13 @@ seeds_leelaz() {
   printf '2\r\n*162*\r\n0.5\r\n' >start
 }
 
+seeds_table() {
+  printf '%b' '0sep=;\r\nPets\r\n;file;pet\r\n0;a.jpg;"sea\nlion"\r\n1;b.jpg;cat\r\n;Total;2\r\n' >names
+  printf '%b' '0file,tags\na.jpg,cat dog\nb.jpg,cat\nc.jpg,dog\nd.jpg,\n' >tags
+  printf '%b' "0file,ids\na.jpg,\"['x', 2]\"\nb.jpg,[]\n" >lists
+  printf '%b' '0file\tcat\tdog\na.jpg\tTRUE\t0\nb.jpg\t1.0\tx\n' >columns
+  printf '%b' '0file;x;y\na.jpg;1.234,5;-2e3\nb.jpg;1 000;,5\n' >numbers
+  printf '%b' '0a.jpg,1\nb.jpg,0\na.jpg,1\n' >classes
+}
+
 seeds_onnx() { cp "$ROOT"/test/fixtures/import/{,faulty/}*.onnx .; }

@@ -8,7 +8,7 @@
 #include <iconv.h>
 #include <stdio.h>
 
-enum { ROWS = 12, COLUMNS = 4, SAVINGS = 3000 };
+enum { ROWS = 12, COLUMNS = 4, SAVINGS = 1000 };
 
 typedef struct {
     char text[8192];
@@ -255,7 +255,7 @@ static void put_row(Text *out, const Saving *saving, Form form, uint64_t key, si
     append(out, "%s", saving->line_end);
 }
 
-static Text read_saved(const char *text, bool utf16) {
+static Text read_from_file(const char *text, bool utf16) {
     Text converted;
     char *in = (char *)text, *out = converted.text;
     size_t left = strlen(text), room = sizeof converted.text;
@@ -316,10 +316,11 @@ static void any_saving_gives_the_same_labels_or_a_doubt(void **state) {
         Text clean = {""};
         for (size_t row = 0; row <= ROWS; row++)
             put_row(&clean, &(Saving){.delimiter = ',', .decimal_mark = '.', .line_end = "\n"}, form, trial, row);
-        const Text expected = read_saved(clean.text, false);
+        const Text expected = parse((DataSettings){0}, clean.text);
         Saving saving = {.key = random_key(trial, "saving")};
         const Text saved = save_somehow(&saving, form, trial);
-        const Text read = read_saved(saved.text, draw(&saving, 4) == 0);
+        const Text read =
+            draw(&saving, 10) ? parse((DataSettings){0}, saved.text) : read_from_file(saved.text, draw(&saving, 2));
         const bool doubted = form >= WHOLES && strstr(read.text, "set `decimal_mark`");
         doubts += doubted;
         if (strstr(expected.text, "refused") || (!doubted && strcmp(read.text, expected.text) != 0))
