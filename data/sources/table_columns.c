@@ -62,6 +62,16 @@ static bool is_numeric(Profile profile) {
     return profile.filled && 2 * (profile.numbers + profile.with_unit) >= profile.filled;
 }
 
+// A stray word does not hide what a column is.
+static bool holds_flags(Profile profile) {
+    return profile.flags == profile.filled || (2 * profile.flags > profile.filled && profile.numbers <= profile.flags);
+}
+
+// The later word counts, as in `age_group` and `digit_sum`.
+static bool is_headed_as_quantity(const TableReader *reader, size_t column) {
+    return table_heading_has(reader, column, quantity_words) > table_heading_has(reader, column, class_words);
+}
+
 static bool add_column(TableReader *reader, size_t column, Error *error) {
     reader->column_count++;
     return bytes_append(&reader->columns, &column, sizeof column) || fail_memory(error);
@@ -142,6 +152,13 @@ static bool is_index(const TableReader *reader, size_t column, Profile profile) 
            (leads && !column && counts_rows && reader->csv.columns > 2 && !is_headed(reader, column, label_headings));
 }
 
+// Remarks, and the sets into which another program divided the rows.
+static bool is_aside(const TableReader *reader, size_t column, Profile profile) {
+    static const char *const remarks[] = {"note", "notes", "remark", "remarks", "comment", "comments", "url", NULL};
+    static const char *const sets[] = {"split", "subset", "fold", "kfold", "is_valid", "is_train", "is_test", NULL};
+    return is_headed(reader, column, sets) || (is_headed(reader, column, remarks) && !holds_flags(profile));
+}
+
 // A delimiter within an unquoted cell shifts the rest of the row.
 static bool check_widths(const TableReader *reader, Error *error) {
     const size_t width = reader->header == NO_ROW ? SIZE_MAX : csv_span(&reader->csv, reader->header).count;
@@ -170,16 +187,17 @@ static bool find_columns(TableReader *reader, Error *error) {
     for (size_t column = 0; column < reader->csv.columns; column++) {
         const Profile profile = column == reader->image_column ? (Profile){0} : profile_column(reader, column);
         const bool is_label = column != reader->image_column && is_headed(reader, column, label_headings);
-        if (!is_label && (!profile.filled || is_index(reader, column, profile)))
+        if (!is_label && (!profile.filled || is_index(reader, column, profile) || is_aside(reader, column, profile)))
             continue;
         if (!add_column(reader, column, error))
             return false;
-        const bool has_flags = profile.flags == profile.filled;
+        const bool has_flags = holds_flags(profile);
         labelled += is_label;
         label_column = is_label ? column : label_column;
         flagged += has_flags;
         numeric += !has_flags && is_numeric(profile);
-        named_as_class += profile.wholes == profile.filled && table_heading_has(reader, column, class_words);
+        named_as_class += profile.wholes == profile.filled && table_heading_has(reader, column, class_words) &&
+                          !is_headed_as_quantity(reader, column);
     }
     const size_t count = reader->column_count;
     if (count <= 1)
@@ -226,7 +244,8 @@ static bool check_columns_differ(const TableReader *reader, bool *used, Error *e
 
 // Fills in the table's lists of columns. One that divides the rows into sets is easily taken to have that effect.
 static bool describe_columns(const TableReader *reader, Error *error) {
-    static const char *const set_words[] = {"split", "set", "subset", "fold", "usage", "valid", "test", "train", NULL};
+    static const char *const set_words[] = {"split", "set",   "subset", "fold",  "kfold",
+                                            "usage", "valid", "test",   "train", NULL};
     Table *const table = reader->table;
     bool *const used = calloc(reader->csv.columns, sizeof *used);
     size_t *const unused = calloc(reader->csv.columns, sizeof *unused), count = 0;
@@ -251,7 +270,7 @@ static bool describe_columns(const TableReader *reader, Error *error) {
 // A heading may tell classes from quantities. So may numbers that are negative, or that seldom recur.
 static bool read_whole_numbers(TableReader *reader, size_t column, Profile profile, Error *error) {
     const bool as_class = reader->header == NO_ROW || table_heading_has(reader, column, class_words);
-    if (!as_class && table_heading_has(reader, column, quantity_words))
+    if (is_headed_as_quantity(reader, column))
         return table_read_numbers(reader, error);
     size_t distinct = 0;
     if (!count_distinct(reader, column, &distinct, error))
@@ -304,7 +323,7 @@ static bool may_list_classes(const TableReader *reader, size_t column, Profile p
 
 static bool guess_one_column(TableReader *reader, size_t column, Profile profile, Error *error) {
     const bool lists = profile.digit_lists == profile.filled && profile.marked_lists;
-    const bool is_quantity = table_heading_has(reader, column, quantity_words);
+    const bool is_quantity = is_headed_as_quantity(reader, column);
     if (lists && !is_quantity && (profile.filled - profile.numbers) * 20 >= profile.filled)
         return table_read_names(reader, error);
     if (lists && !is_quantity && profile.wholes < profile.filled && may_list_classes(reader, column, profile))
@@ -342,7 +361,7 @@ static bool read_several_columns(TableReader *reader, Error *error) {
     for (size_t i = 0; i < reader->column_count; i++) {
         const Profile profile = profile_column(reader, table_label_column(reader, i));
         filled += profile.filled;
-        flags += profile.flags;
+        flags += holds_flags(profile) ? profile.filled : profile.flags;
         numeric += is_numeric(profile);
     }
     if (flags == filled || (reader->asked_kind && 2 * flags > filled))

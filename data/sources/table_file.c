@@ -64,6 +64,13 @@ static bool read_csv(Table *table, const char *path, const TableRequest *request
     return ok;
 }
 
+// Whether the table took for a title what the list read as an image.
+static bool misses_an_image(const ImageList *table, const ImageList *list) {
+    return table->lines.size && list->lines.size &&
+           *(const uint32_t *)table->lines.data > *(const uint32_t *)list->lines.data &&
+           path_exists_in(list->root, image_list_name(list, 0));
+}
+
 // A file whose every line is a path, white space and a class number is a list, whatever its name. Any other is a table
 // if it has columns. A pipe can be read only once, so only the keys make it a table.
 static bool read_file(Table *table, const char *path, const TableRequest *request, Error *error) {
@@ -83,7 +90,8 @@ static bool read_file(Table *table, const char *path, const TableRequest *reques
     const bool parsed = read_csv(&csv, path, request, &fault);
     static const char *const endings[] = {".csv", ".tsv"};
     const bool is_table =
-        csv.is_csv || (!listed && (wants_table || path_ends_with_any(path, endings, LENGTH(endings))));
+        !misses_an_image(&csv.images, &table->images) &&
+        (csv.is_csv || (!listed && (wants_table || path_ends_with_any(path, endings, LENGTH(endings)))));
     table_free(is_table ? table : &csv);
     if (!is_table)
         return listed;

@@ -99,6 +99,7 @@ typedef struct {
     size_t of_whole_cells;                 // of those, the ones whose every name is also a cell on its own
     size_t with_whole_cell, with_own_name; // those with one such name, and those with a name that no other cell has
     size_t names;
+    bool varies;    // not all cells have as many names
     bool has_words; // not all names are whole numbers
 } Evidence;
 
@@ -114,13 +115,15 @@ static bool weigh_separator(const Vocabulary *cells, char separator, Evidence *e
         }
     }
     *evidence = (Evidence){.names = counts.count};
-    for (size_t i = 0; ok && i < cells->words.count; i++) {
+    for (size_t i = 0, last = 0; ok && i < cells->words.count; i++) {
         size_t names = 0, whole = 0, own = 0;
         for (const char *at = word_text(cells, i); next_name(&at, separator, &name); names++) {
             evidence->has_words |= name.text[strspn(name.text, "0123456789")] != '\0';
             whole += has_word(cells, name.text);
             own += ((const size_t *)counts.values.data)[key_table_find(&counts, text_key(name.text))] == 1;
         }
+        evidence->varies |= i && names != last;
+        last = names;
         if (names < 2)
             continue;
         evidence->example = !evidence->split++ || (whole == names && !evidence->of_whole_cells) ? i : evidence->example;
@@ -141,8 +144,7 @@ static Verdict judge_separator(char separator, Evidence evidence, size_t cells) 
         return MEANS_NOTHING;
     if (strchr("/+&", separator))
         return evidence.of_whole_cells ? MAY_SEPARATE : MEANS_NOTHING;
-    if (!evidence.has_words || evidence.of_whole_cells == evidence.split ||
-        (cells > evidence.names && evidence.split < cells))
+    if (!evidence.has_words || evidence.of_whole_cells == evidence.split || (cells > evidence.names && evidence.varies))
         return SEPARATES;
     if (separator == ' ' || separator == '\n')
         return evidence.with_own_name == evidence.split && !evidence.with_whole_cell ? MEANS_NOTHING : MAY_SEPARATE;

@@ -49,8 +49,10 @@ bool table_find_column(const TableReader *reader, const char *name, const char *
 }
 
 // Words are parted by anything but letters, and by a capital after a small letter.
-bool table_heading_has(const TableReader *reader, size_t column, const char *const *words) {
-    for (const char *at = written_heading(reader, column); *at;) {
+size_t table_heading_has(const TableReader *reader, size_t column, const char *const *words) {
+    const char *const heading = written_heading(reader, column);
+    size_t end = 0;
+    for (const char *at = heading; *at;) {
         char word[32] = "";
         size_t length = 0;
         for (;
@@ -59,10 +61,10 @@ bool table_heading_has(const TableReader *reader, size_t column, const char *con
             if (length < sizeof word - 1)
                 word[length++] = (char)tolower((unsigned char)*at);
         if (name_is_among(word, words))
-            return true;
+            end = (size_t)(at - heading);
         at += !length;
     }
-    return false;
+    return end;
 }
 
 bool table_is_unnamed(const TableReader *reader, size_t column) {
@@ -92,15 +94,33 @@ void table_locate_cell(const TableReader *reader, size_t entry, size_t column, E
     table_locate(reader, entry, error);
 }
 
+// The letter that starts at *at, which is moved past it. All Latin letters with an accent give the same value, since an
+// accent may be part of its letter or follow it.
+static int take_letter(const unsigned char **at) {
+    const unsigned char *const bytes = *at;
+    if ((bytes[0] >= 0xc3 && bytes[0] <= 0xc5 && bytes[1]) || (isalpha(bytes[0]) && bytes[1] == 0xcc && bytes[2])) {
+        *at += isalpha(bytes[0]) ? 3 : 2;
+        return -1;
+    }
+    if (bytes[0] == 0xef && (bytes[1] == 0xbc || bytes[1] == 0xbd) && bytes[2]) { // the wide forms of ASCII
+        *at += 3;
+        return tolower(0x20 + (bytes[1] & 1) * 0x40 + (bytes[2] & 0x3f));
+    }
+    return tolower(*(*at)++);
+}
+
 uint64_t table_name_key(const char *name) {
-    const bool is_letter = strlen(name) <= (*name == '\xc3' ? 2U : 1U);
-    uint64_t key = 0;
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        const bool inner = at > (const unsigned char *)name && at[1];
-        const bool latin_capital = at > (const unsigned char *)name && at[-1] == 0xc3 && *at < 0x9f; // as in É
-        const int folded = is_letter ? *at : latin_capital ? *at + 0x20 : tolower(*at);
-        if (!inner || !(*at == ' ' || *at == '_' || (*at == '-' && isalpha(at[-1]) && isalpha(at[1]))))
-            key = digest_bytes(key, &folded, sizeof folded);
+    const unsigned char *at = (const unsigned char *)name;
+    int last = *at ? take_letter(&at) : 0;
+    if (!*at)
+        return digest_bytes(1, name, strlen(name));
+    uint64_t key = digest_bytes(0, &last, sizeof last);
+    while (*at) {
+        const int letter = take_letter(&at);
+        const bool parts_words = letter == ' ' || letter == '_' || (letter == '-' && last >= 'a' && isalpha(*at));
+        if (!(*at ? parts_words : letter == '.'))
+            key = digest_bytes(key, &letter, sizeof letter);
+        last = letter;
     }
     return key;
 }

@@ -47,8 +47,8 @@ typedef struct {
 Heading table_heading(const TableReader *reader, size_t column);
 // Finds a column by its heading in any letter case, or by its number from 1. `key` is for the message.
 bool table_find_column(const TableReader *reader, const char *name, const char *key, size_t *column, Error *error);
-// Whether the heading has one of the words, in any letter case. `words` ends with NULL.
-bool table_heading_has(const TableReader *reader, size_t column, const char *const *words);
+// How far into the heading the last of these words ends, in any letter case; 0 if it has none. `words` ends with NULL.
+size_t table_heading_has(const TableReader *reader, size_t column, const char *const *words);
 // Whether the heading is one that a data frame gives its row numbers.
 bool table_is_unnamed(const TableReader *reader, size_t column);
 // "`a`, `b`, `c` and 4 more"
@@ -69,8 +69,8 @@ bool table_put_class(TableReader *reader, size_t entry, int32_t label, Error *er
 // label of each. With `all`, the table must have every name of the net.
 bool table_take_names(TableReader *reader, const char *text, bool all, int32_t *places, Error *error);
 
-// Equal for names that differ only in letter case, spaces, underscores or hyphens between words. Single letters, which
-// a net may well have to tell from their capitals, keep their case.
+// Equal for names that differ only in letter case, the spelling of accents, the marks between words, or a full stop.
+// Single letters, which a net may well have to tell from their capitals, stay apart.
 uint64_t table_name_key(const char *name);
 // Whether the net, or the `classes` file, is bound to have exactly this name.
 bool table_knows(const TableReader *reader, const char *name);

@@ -127,6 +127,8 @@ static void a_cell_is_one_name_or_several(void **state) {
     refused("f,l\na.jpg,\"[0.5, 2.5]\"\n", "a row of values");
     refused("f,l\na.jpg,Cat\nb.jpg,cat\n", "`cat` is spelt `Cat` on line 2");
     refused("f,l\na.jpg,sea_lion\nb.jpg,sea lion\n", "is spelt");
+    refused("f,l\na.jpg,caf\xc3\xa9\nb.jpg,cafe\xcc\x81\n", "is spelt");
+    refused("f,l\na.jpg,ox.\nb.jpg,\xef\xbd\x8f\xef\xbd\x98\n", "is spelt");
     gives("f,l\na.jpg,A\nb.jpg,a\n", "a=A b=a");
     gives("f,l\na.jpg,cat\xc2\xa0\nb.jpg,\" cat\"\n", "a=cat b=cat");
     refused("f,l\na.jpg,cat\nb.jpg,\n", "the label is missing");
@@ -146,6 +148,8 @@ static void columns_of_0_and_1_are_classes(void **state) {
     refused("f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "only some hold just 0 and 1");
     gives("f,dog,cat,all\na.jpg,1,1,2\nb.jpg,0,1,1\n", "a={dog}{cat} b={cat}", .label_columns = "dog .. cat");
     refused("f,dog,cat\na.jpg,1,1\n", "has no class or several", .label_kind = LABELS_ONE_CLASS);
+    gives("f,dog,cat,is_valid,Notes\na.jpg,1,1,1,dark\nb.jpg,0,1,0,\n", "a={dog}{cat} b={cat}");
+    refused("f,dog,cat\na.jpg,1,1\nb.jpg,O,1\nc.jpg,0,0\n", "`O` under `dog`: is neither 0 nor 1");
     gives("f,sick\na.jpg,TRUE\nb.jpg,FALSE\n", "a=#1 b=#0");
     gives("f,label\na.jpg,1\nb.jpg,-1\n", "a=1 b=-1");
 }
@@ -154,6 +158,8 @@ static void numbers_are_classes_or_quantities(void **state) {
     (void)state;
     gives("f,label\na.jpg,2.0\nb.jpg,0\n", "a=#2 b=#0");
     gives("f,Age (years)\na.jpg,2\nb.jpg,0\n", "a=Age (years):2, b=Age (years):0,");
+    gives("f,digit_sum\na.jpg,2\nb.jpg,0\n", "a=digit_sum:2, b=digit_sum:0,");
+    gives("f,ageGroup\na.jpg,2\nb.jpg,0\n", "a=#2 b=#0");
     refused("f,level\na.jpg,2\nb.jpg,0\n", "may be classes or quantities");
     refused("a.jpg,34\nb.jpg,71\n", "may be classes or quantities");
     refused("f,label\na.jpg,1001\nb.jpg,34\n", "may be classes or quantities");
