@@ -179,7 +179,7 @@ END
     [[ $status =~ ^(0|137)$ ]] || assert_contains stderr 'ended with status 137'
     await nothing_runs
     find go -regex '.*/\(games/.*\.gz\|match/.*\.sgf\|[0-9]+/net\.txt\.gz\)' ! -path '*/000000/*' -printf '%p %i %T@\n' >>seen
-  done 2>/dev/null
+  done
   note "$(wc -l <kills) kills"
   (($(wc -l <kills) >= 5)) || fail 'too few kills to tell'
   assert_equal "$(sort -u seen | cut -d ' ' -f 1 | uniq -d)" '' # nothing was made twice
