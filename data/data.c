@@ -176,6 +176,8 @@ void data_close(Data *data) {
     }
     source_close(data->unused_side);
     free(data->split_note);
+    bytes_free(&data->class_counts);
+    free(data->counts_note);
     overlap_close(&data->overlap);
     for (size_t i = 0; i < LENGTH(data->paths); i++)
         free(data->paths[i]);
@@ -283,6 +285,7 @@ DataNotes data_notes(const Data *data) {
     return (DataNotes){.class_names = data->names.text,
                        .learnt_classes = data->class_note,
                        .split = data->split_note,
+                       .class_counts = data->counts_note,
                        .caffe_order = data->holds_pictures ? "bgr" : NULL,
                        .mean_image = data->pipeline.mean_text};
 }

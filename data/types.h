@@ -32,6 +32,7 @@ typedef struct {
     const char *class_names;    // in label order, each ended by '\n'
     const char *learnt_classes; // which classes had training records, and how the sets' numbers were read
     const char *split;          // where `test_share` divided the classes; empty if the run trained on all of this set
+    const char *class_counts;   // of the training set, if a loss is weighted by them
     const char *label_mean, *label_std; // the keys of its [data]
     const char *mean_image;             // takes the place of the file that `mean_file` names
     const char *caffe_order; // "bgr" if Caffe would deliver these records so; NULL for raw ones, which both read alike

@@ -74,7 +74,7 @@ typedef struct {
     float correction1;            // 1 / (1 - beta1^t) for Adam
     float correction2;            // 1 / (1 - beta2^t) for Adam, 1 for RMSprop
     float average_weight;         // share of the live weights in their average on this step
-    float loss_scales[MAX_HEADS]; // per head: the loss's weight / the whole batch's records that are not ignored
+    float loss_scales[MAX_HEADS]; // per head: the loss's weight / what the whole batch's records count for
 } StepState;
 
 SHARED_INLINE size_t data_record_bytes(const DataFormat *format) {

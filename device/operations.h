@@ -10,6 +10,8 @@
 #include "device/batch.h"
 #include "device/update_rules.h"
 
+#include <math.h>
+
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
 #define DEVICE_OPERATIONS(X)                       \
     X(conv_forward, ConvForwardOp)                 \
@@ -557,9 +559,26 @@ SHARED_INLINE Penalty distance_penalty(LossKind kind, float delta, float d) {
     return kind == LOSS_L1 ? l1 : huber;
 }
 
+// The same for LOSS_SIGMOID with a weight: weight · t · log(1 + exp(-x)) + (1 - t) · log(1 + exp(x)).
+SHARED_INLINE Penalty weighted_entropy(float x, float t, float weight) {
+    const float small = expf(-fabsf(x)), tail = log1pf(small);
+    const float positive = weight * t, negative = 1.0F - t;
+    const Penalty above = {positive * tail + negative * (x + tail), (negative - positive * small) / (1.0F + small)};
+    const Penalty below = {positive * (tail - x) + negative * tail, (negative * small - positive) / (1.0F + small)};
+    return x > 0.0F ? above : below;
+}
+
+// What a record counts for in the mean of a softmax loss with class weights. `other` may be an ignored label.
+SHARED_INLINE float label_weight(const float *weights, size_t classes, ClassLabel label) {
+    return (1.0F - label.mix) * weights[label.label] +
+           ((size_t)label.other < classes ? label.mix * weights[label.other] : 0.0F);
+}
+
 // dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
 // With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by
 // batch / their number, and every record adds 1 to the tally's count.
+// class_weights, unless NULL, has K values. They multiply the softmax's t', and a record with a class number then
+// counts for its label_weight in place of 1, in the tally and in that number. The sigmoid uses weighted_entropy.
 typedef struct {
     Head head;
     LossKind kind;
@@ -567,6 +586,7 @@ typedef struct {
     size_t index;
     void *dx;
     bool own_mean;
+    const float *class_weights;
 } LossOp;
 
 // The term is 1 if the label's score is no NaN and fewer than top_k others beat it; a NaN beats it, and so does an

@@ -125,7 +125,8 @@ void gpu_loss(Device *device, const LossOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
     launch_loss(gpu, kernel_blocks(gpu, KERNEL_loss, op->head.batch * head.team),
-                &(LossArguments){head, op->kind, op->smoothing, op->delta, (uint32_t)op->index, op->dx, op->own_mean});
+                &(LossArguments){head, op->kind, op->smoothing, op->delta, (uint32_t)op->index, op->dx, op->own_mean,
+                                 op->class_weights});
 }
 
 void gpu_accuracy(Device *device, const AccuracyOp *op) {

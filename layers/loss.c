@@ -4,21 +4,35 @@
 #include "net/heads.h"
 #include "net/step.h"
 
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
 static const char *const mean_words[] = {"batch", "micro_batch", NULL};
 
 #define WEIGHT_OPTION \
     { "weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss." }
 
-// The first two are the softmax loss's alone.
-static const Option options[] = {
+static const Option softmax_options[] = {
     {"mean_over", OPTION_CHOICE, offsetof(LossOptions, mean_over), "batch", .choices = mean_words,
      .help = "What the loss is averaged over. With `micro_batch`, as in Caffe, micro-batches weigh the same however "
              "many labels are ignored."},
     {"label_smoothing", OPTION_REAL, offsetof(LossOptions, smoothing), "0", 0, 1,
      .help = "The share of the target that is spread over all classes."},
+    {"class_weights", OPTION_TEXT, offsetof(LossOptions, class_weights),
+     .help = "A [weight for each class](#class-weights), or `balanced`."},
     WEIGHT_OPTION,
     {0},
 };
+
+static const Option sigmoid_options[] = {
+    {"class_weights", OPTION_TEXT, offsetof(LossOptions, class_weights),
+     .help = "The [weight of each class's positives](#class-weights), one for all, or `balanced`."},
+    WEIGHT_OPTION,
+    {0},
+};
+
+static const Option plain_options[] = {WEIGHT_OPTION, {0}};
 
 static const Option huber_options[] = {
     {"delta", OPTION_REAL, offsetof(LossOptions, delta), "1", 1e-30, MAX_REAL,
@@ -26,6 +40,67 @@ static const Option huber_options[] = {
     WEIGHT_OPTION,
     {0},
 };
+
+static bool is_balanced(const LossOptions *loss) {
+    return loss->class_weights && strcasecmp(loss->class_weights, "balanced") == 0;
+}
+
+// The settings of a loss with `class_weights`.
+typedef struct {
+    LossOptions options;
+    bool balanced;
+    float weights[]; // one for each input value
+} WeightedLoss;
+
+float *loss_balanced_weights(const Layer *layer) {
+    WeightedLoss *loss = layer->settings;
+    return layer->head.class_weights && loss->balanced ? loss->weights : NULL;
+}
+
+static bool parse_class_weights(Builder *builder, const Layer *layer, const char *text, NumberList *list) {
+    const Option option = {.name = "class_weights", .kind = OPTION_LIST, .max = MAX_REAL};
+    const size_t values = shape_size(layer->shape);
+    Error cause;
+    if (!option_parse_value(&option, text, list, &cause))
+        return fail_key(builder, option.name, "`class_weights` is neither `balanced` nor sound numbers: %s",
+                        cause.message);
+    if (!option_check_list(builder->section, option.name, false, builder->error))
+        return false;
+    if (layer->head.link == LINK_SOFTMAX)
+        return list->count == values ||
+               fail_key(builder, option.name,
+                        "`class_weights` has %zu numbers, but the loss reads %zu scores; give one for each class",
+                        list->count, values);
+    return list->count == 1 || list->count == layer->shape.c ||
+           fail_key(builder, option.name,
+                    "`class_weights` has %zu numbers, but the loss reads %zu output%s; give the weight of each one's "
+                    "positives, as its negatives weigh 1",
+                    list->count, layer->shape.c, layer->shape.c == 1 ? "" : "s");
+}
+
+static bool add_class_weights(Builder *builder, Layer *layer, const LossOptions *options) {
+    const size_t values = shape_size(layer->shape), target = layer->head.target;
+    const bool balanced = is_balanced(options);
+    NumberList list = {"1", 1};
+    if (balanced && (target == NET_NONE || strcmp(builder->net->targets[target].name, "label") != 0))
+        return fail_key(builder, "class_weights",
+                        "`balanced` counts the data's `label`, but this loss has another target; give numbers");
+    if (!balanced && !parse_class_weights(builder, layer, options->class_weights, &list))
+        return false;
+    WeightedLoss *loss = realloc(layer->settings, sizeof *loss + values * sizeof(float));
+    if (!loss)
+        return fail_memory(builder->error);
+    layer->settings = loss;
+    layer->head.class_weights = loss->weights;
+    loss->balanced = balanced;
+    number_list_read(list, loss->weights);
+    bool any = false;
+    for (size_t i = values; i-- > 0;) { // from the end, so that no number is lost before it is spread
+        loss->weights[i] = loss->weights[i / (values / list.count)];
+        any |= loss->weights[i] > 0;
+    }
+    return any || fail_key(builder, "class_weights", "all `class_weights` are 0; make at least one larger");
+}
 
 static bool expand(Builder *builder, const void *values) {
     const LossOptions *loss = values;
@@ -40,7 +115,7 @@ static bool expand(Builder *builder, const void *values) {
     layer->head.link = kind == LOSS_SOFTMAX ? LINK_SOFTMAX : kind == LOSS_SIGMOID ? LINK_SIGMOID : LINK_IDENTITY;
     layer->head.weight = (float)loss->weight;
     layer->head.own_mean = loss->mean_over == MEAN_OVER_MICRO_BATCH;
-    return true;
+    return !loss->class_weights || add_class_weights(builder, layer, loss);
 }
 
 // In place of an output, which it lacks, it returns its input's gradient.
@@ -55,7 +130,8 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
                        .delta = (float)loss->delta,
                        .index = layer->head.index,
                        .dx = step_address(step, dx),
-                       .own_mean = layer->head.own_mean && step->training};
+                       .own_mean = layer->head.own_mean && step->training,
+                       .class_weights = step->program->class_weights[layer->head.index]};
     STEP_CALL(step, loss, &op);
     return dx;
 }
@@ -73,14 +149,14 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     }
 
 const LayerType softmax_loss_type =
-    LOSS_TYPE("softmax_loss", LOSS_SOFTMAX, options,
+    LOSS_TYPE("softmax_loss", LOSS_SOFTMAX, softmax_options,
               "The cross-entropy of the softmax of its input, against class numbers or probabilities.");
 const LayerType mse_loss_type =
-    LOSS_TYPE("mse_loss", LOSS_MSE, options + 2, "The mean of (x − target)² over all values.");
-const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, options + 2,
+    LOSS_TYPE("mse_loss", LOSS_MSE, plain_options, "The mean of (x − target)² over all values.");
+const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, sigmoid_options,
                                               "The mean binary cross-entropy of sigmoid(x) over all values.");
 const LayerType l1_loss_type =
-    LOSS_TYPE("l1_loss", LOSS_L1, options + 2, "The mean of abs(x − target) over all values.");
+    LOSS_TYPE("l1_loss", LOSS_L1, plain_options, "The mean of abs(x − target) over all values.");
 const LayerType huber_loss_type =
     LOSS_TYPE("huber_loss", LOSS_HUBER, huber_options,
               "With d = abs(x − target), the mean of d² / 2 up to `delta`, and of `delta` · (d − `delta` / 2) beyond.");

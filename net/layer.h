@@ -66,9 +66,10 @@ typedef struct {
     bool ignores;
     int32_t ignore_label;
     Link link;
-    float weight;     // 0 for a metric
-    double threshold; // the probability above which one of several classes, or a single one, is predicted
-    bool own_mean;    // in training, each micro-batch takes the mean of its own records that count
+    float weight;               // 0 for a metric
+    double threshold;           // the probability above which one of several classes, or a single one, is predicted
+    bool own_mean;              // in training, each micro-batch takes the mean of its own records that count
+    const float *class_weights; // in the layer's settings, one for each input value; or NULL
 } HeadSettings;
 
 // What a section's key `fresh` says.

@@ -45,7 +45,8 @@ typedef struct {
     ConvCall *calls;  // [layer][pass][size]
     LayerState *states;
     Arena arena;
-    Output *outputs; // layers whose values the caller will read
+    const float *class_weights[MAX_HEADS]; // on the device, for each head that has them
+    Output *outputs;                       // layers whose values the caller will read
     size_t output_count;
 } Program;
 

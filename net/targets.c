@@ -57,16 +57,23 @@ bool net_check_layout(const Net *net, const BatchLayout *layout, Error *error) {
 }
 
 void net_count_records(const Net *net, const BatchLayout *layout, const void *batch, size_t valid,
-                       uint64_t counts[MAX_HEADS]) {
+                       double counts[MAX_HEADS]) {
     memset(counts, 0, MAX_HEADS * sizeof *counts);
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *layer = &net->layers[net->heads[i]];
         const TargetFormat *format = target_format(net, layer, layout);
-        counts[i] = valid;
-        if (!layer->head.ignores || layer->head.own_mean || !format || !format->classes)
+        const float *weights = layer->head.link == LINK_SOFTMAX ? layer->head.class_weights : NULL;
+        counts[i] = (double)valid;
+        if (!(layer->head.ignores || weights) || layer->head.own_mean || !format || !format->classes)
             continue;
         const ClassLabel *labels = (const ClassLabel *)((const char *)batch + format->offset);
+        counts[i] = 0;
         for (size_t n = 0; n < valid; n++)
-            counts[i] -= labels[n].label == layer->head.ignore_label;
+            if (!layer->head.ignores || labels[n].label != layer->head.ignore_label)
+                counts[i] += weights ? label_weight(weights, shape_size(layer->shape), labels[n]) : 1;
     }
+}
+
+float net_loss_scale(const Net *net, size_t head, double count) {
+    return (float)(net->layers[net->heads[head]].head.weight / (count > 0 ? count : 1));
 }

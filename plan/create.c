@@ -69,6 +69,11 @@ static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
         own->mean = carve_copy(plan, carver, host->mean, host->data.shape.c * sizeof(float));
         own->scale = carve_copy(plan, carver, host->scale, host->data.shape.c * sizeof(float));
         own->mean_image = carve_copy(plan, carver, host->mean_image, shape_size(host->data.stored) * sizeof(float));
+        for (size_t i = 0; i < net->head_count; i++) {
+            const Layer *head = &net->layers[net->heads[i]];
+            state->programs[phase].class_weights[i] =
+                carve_copy(plan, carver, head->head.class_weights, shape_size(head->shape) * sizeof(float));
+        }
     }
     plan->memory.total = carver->used;
 }

@@ -127,7 +127,7 @@ static bool write_tensors(const AtomicFile *file, TensorSource source, const Con
 }
 
 // A file's metadata in the order of its header. The first entry tells the kind of file, and the second is the checksum.
-enum { NOTE_KEYS = 10 };
+enum { NOTE_KEYS = 11 };
 typedef struct {
     SafeMetadata entries[NOTE_KEYS + RUN_STATE_KEYS];
     size_t count;
@@ -143,6 +143,7 @@ static void describe(Metadata *metadata, const char *kind, const CheckpointNotes
                                              {"class_names", notes->data.class_names ? notes->data.class_names : ""},
                                              {"learnt_classes", notes->data.learnt_classes},
                                              {"split", notes->data.split},
+                                             {"class_counts", notes->data.class_counts},
                                              {"caffe_order", notes->data.caffe_order},
                                              {"mean_image", notes->data.mean_image},
                                              {"choices", notes->choices}};
@@ -230,6 +231,7 @@ static bool read_notes(Checkpoint *checkpoint, Error *error) {
                                .data = {.class_names = class_names && *class_names ? class_names : NULL,
                                         .learnt_classes = safetensors_metadata(file, "learnt_classes"),
                                         .split = safetensors_metadata(file, "split"),
+                                        .class_counts = safetensors_metadata(file, "class_counts"),
                                         .caffe_order = safetensors_metadata(file, "caffe_order"),
                                         .mean_image = safetensors_metadata(file, "mean_image")},
                                .choices = safetensors_metadata(file, "choices")};

@@ -181,15 +181,12 @@ static void run_step(Runner *runner, HostBatch batch, Block weights, StepState s
 // Each rank scales by the count of the whole batch, so the sum of their gradients is that batch's mean.
 static void set_loss_scales(const Runner *runner, HostBatch batch, StepState *state) {
     const Net *net = runner->plan->net;
-    uint64_t own[MAX_HEADS];
     double counts[MAX_HEADS];
     net_count_records(net, &runner->layouts[PHASE_TRAIN], runner_buffer(runner, batch.stream, batch.buffer),
-                      batch.valid, own);
-    for (size_t i = 0; i < net->head_count; i++)
-        counts[i] = (double)own[i];
+                      batch.valid, counts);
     ranks_reduce(REDUCE_SUM_DOUBLES, counts, net->head_count);
     for (size_t i = 0; i < net->head_count; i++)
-        state->loss_scales[i] = (float)(net->layers[net->heads[i]].head.weight / fmax(counts[i], 1));
+        state->loss_scales[i] = net_loss_scale(net, i, counts[i]);
 }
 
 void runner_train(Runner *runner, HostBatch batch, StepState state) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "cli/setup/balanced_weights.h"
 #include "cli/setup/checkpoint_conflicts.h"
 #include "cli/setup/class_count.h"
 #include "cli/setup/device_choice.h"
@@ -157,7 +158,7 @@ bool setup_open(Setup *setup, const Flags *flags, DataUse use, Error *error) {
     const bool loads = session->weights_path && !session->resuming;
     if (!train_options_parse(&session->train, config, command->trains, error) ||
         !open_data_and_net(session, flags, use, error) || (loads && !open_weights(setup, use, error)) ||
-        !data_pin_config(session->data, config, error))
+        !data_pin_config(session->data, config, error) || !balanced_weights_fill_in(session, use, error))
         return false;
     if (command->evaluates && session->checkpoint.path && flags->config &&
         !conflicts_in_layers(&session->net, config, &session->stored, flags, error))

@@ -62,8 +62,14 @@ static Record read_record(const Head *head, size_t n, size_t thread, bool numeri
     return record;
 }
 
-// With `all`, a record that does not count adds a term of 0.
-static void tally(const Head *head, bool all) {
+// What a record that counts adds to the count. `weights` may be NULL.
+static float record_count(const Head *head, const float *weights, size_t n) {
+    return weights && head->target.classes ? label_weight(weights, shape_size(head->shape), head->target.classes[n])
+                                           : 1;
+}
+
+// With `all`, a record that does not count adds a term of 0, and each adds 1 to the count.
+static void tally(const Head *head, const float *weights, bool all) {
     const Outcome *outcomes = head->scratch;
     for (size_t n = 0; n < head->batch; n++) {
         if (!counts(head, n)) {
@@ -71,18 +77,20 @@ static void tally(const Head *head, bool all) {
             continue;
         }
         head->tally->sum += outcomes[n].term;
-        head->tally->count += 1;
+        head->tally->count += all ? 1 : record_count(head, weights, n);
         if (!isfinite((float)outcomes[n].term) && !head->tally->first_bad_step)
             head->tally->first_bad_step = head->state->step + 1;
     }
 }
 
-static double softmax_term(const Record *r, float smoothing) {
+static double softmax_term(const Record *r, float smoothing, const float *weights) {
     const double normaliser = softmax_row(r->x, r->size, r->gradient);
     const float floor = smoothing / (float)r->size;
     double term = 0, mass = 0;
     for (size_t i = 0; i < r->size; i++) {
         r->target[i] = (1 - smoothing) * r->target[i] + floor;
+        if (weights)
+            r->target[i] *= weights[i];
         term += r->target[i] * (normaliser - r->x[i]);
         mass += r->target[i];
     }
@@ -113,21 +121,26 @@ static double sigmoid_term(const Record *r) {
     return sum / (double)r->size;
 }
 
-static double distance_term(const Record *r, const LossOp *op) {
+static double penalty_term(const Record *r, const LossOp *op) {
     double sum = 0;
     for (size_t i = 0; i < r->size; i++) {
-        const Penalty penalty = distance_penalty(op->kind, op->delta, r->x[i] - r->target[i]);
+        const Penalty penalty = op->class_weights ? weighted_entropy(r->x[i], r->target[i], op->class_weights[i])
+                                                  : distance_penalty(op->kind, op->delta, r->x[i] - r->target[i]);
         sum += penalty.value;
         r->gradient[i] = penalty.slope / (float)r->size;
     }
     return sum / (double)r->size;
 }
 
+static const float *label_weights(const LossOp *op) {
+    return op->kind == LOSS_SOFTMAX ? op->class_weights : NULL;
+}
+
 static float record_weight(const LossOp *op) {
-    size_t counted = 0;
+    double counted = 0;
     for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
-        counted += counts(&op->head, n);
-    return counted ? (float)op->head.batch / (float)counted : 1;
+        counted += counts(&op->head, n) ? record_count(&op->head, label_weights(op), n) : 0;
+    return counted > 0 ? (float)op->head.batch / (float)counted : 1;
 }
 
 static void loss_rows(const void *context, Range records, size_t thread) {
@@ -143,10 +156,10 @@ static void loss_rows(const void *context, Range records, size_t thread) {
             continue;
         }
         const Record record = read_record(head, n, thread, op->kind != LOSS_SOFTMAX);
-        const double term = op->kind == LOSS_SOFTMAX   ? softmax_term(&record, op->smoothing)
-                            : op->kind == LOSS_MSE     ? mse_term(&record)
-                            : op->kind == LOSS_SIGMOID ? sigmoid_term(&record)
-                                                       : distance_term(&record, op);
+        const double term = op->kind == LOSS_SOFTMAX ? softmax_term(&record, op->smoothing, op->class_weights)
+                            : op->kind == LOSS_MSE   ? mse_term(&record)
+                            : op->kind == LOSS_SIGMOID && !op->class_weights ? sigmoid_term(&record)
+                                                                             : penalty_term(&record, op);
         ((Outcome *)head->scratch)[n].term = term * weight;
         for (size_t pixel = 0; dx && pixel < pixels; pixel++)
             for (size_t c = 0; c < head->shape.c; c++)
@@ -156,7 +169,7 @@ static void loss_rows(const void *context, Range records, size_t thread) {
 
 void loss(Device *device, const LossOp *op) {
     run_rows(cpu_of(device), op->head.batch, LANES * shape_size(op->head.shape), loss_rows, op);
-    tally(&op->head, op->own_mean);
+    tally(&op->head, label_weights(op), op->own_mean);
 }
 
 static uint32_t first_largest(const float *values, size_t count) {
@@ -187,7 +200,7 @@ void accuracy(Device *device, const AccuracyOp *op) {
     const Head *head = &op->head;
     const size_t classes = shape_size(head->shape);
     run_rows(cpu_of(device), head->batch, LANES * classes, accuracy_rows, op);
-    tally(head, false);
+    tally(head, NULL, false);
     const Outcome *outcomes = head->scratch;
     for (size_t n = 0; op->confusion && n < head->batch; n++)
         if (counts(head, n))

@@ -158,11 +158,8 @@ void overlap_close(Overlap *overlap) {
     pthread_mutex_destroy(&overlap->lock);
 }
 
-bool overlap_is_left_out(const Overlap *overlap, const Round *round, size_t item) {
-    if (!overlap->left_out_count)
-        return false;
-    const uint64_t number = source_number(overlap->train, round, item);
-    return overlap->left_out[number / 8] >> number % 8 & 1;
+bool overlap_leaves_out(const Overlap *overlap, uint64_t number) {
+    return overlap->left_out_count && overlap->left_out[number / 8] >> number % 8 & 1;
 }
 
 bool overlap_catches(Overlap *overlap, const Record *record) {

@@ -25,5 +25,5 @@ bool overlap_settle(Overlap *overlap, const Pipeline *pipeline, size_t shared, s
 void overlap_close(Overlap *overlap);
 
 // For the loader's threads.
-bool overlap_is_left_out(const Overlap *overlap, const Round *round, size_t item);
+bool overlap_leaves_out(const Overlap *overlap, uint64_t number);
 bool overlap_catches(Overlap *overlap, const Record *record);

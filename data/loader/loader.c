@@ -88,7 +88,7 @@ static bool put_in_order(const Loader *loader, OrderedRound *ordered, bool shuff
     size_t count = 0;
     for (size_t item = 0; item < round->count; item++) {
         if (!is_in_spread(earlier + item, limit, round->set_records) ||
-            (loader->training && overlap_is_left_out(loader->overlap, round, item)))
+            (loader->training && overlap_leaves_out(loader->overlap, source_number(loader->source, round, item))))
             continue;
         const size_t other = shuffle ? random_below(shuffle_key, count, count + 1) : count;
         order[count] = other < count ? order[other] : 0;

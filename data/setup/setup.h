@@ -12,7 +12,9 @@ struct Data {
     Source *sources[SET_COUNT];
     Source *unused_side; // the training side of a split, if only the other is tested
     char *split_note;    // as text
-    char *paths[8];      // the settings point at these copies
+    Bytes class_counts;  // see training_counts.c
+    char *counts_note;
+    char *paths[8]; // the settings point at these copies
     Census censuses[SET_COUNT];
     Overlap overlap;
     LabelScheme scheme;

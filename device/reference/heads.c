@@ -63,31 +63,45 @@ static bool counts(const Head *head, size_t n) {
            !(head->ignores && head->target.classes && head->target.classes[n].label == head->ignore_label);
 }
 
-static void add_to_tally(const Head *head, double term) {
+static void add_to_tally(const Head *head, double term, double count) {
     head->tally->sum += term;
-    head->tally->count += 1;
+    head->tally->count += count;
     if (!isfinite((float)term) && !head->tally->first_bad_step)
         head->tally->first_bad_step = head->state->step + 1;
 }
 
-static double record_weight(const LossOp *op) {
-    size_t counted = 0;
-    for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
-        counted += counts(&op->head, n);
-    return counted ? (double)op->head.batch / (double)counted : 1;
+static double class_weight(const LossOp *op, size_t j) {
+    return op->class_weights ? op->class_weights[j] : 1;
 }
 
-static void set_gradient(const LossOp *op, size_t n, size_t j, double gradient) {
+static double record_count(const LossOp *op, size_t n) {
+    if (!op->class_weights || op->kind != LOSS_SOFTMAX || !op->head.target.classes)
+        return 1;
+    double count = 0;
+    for (size_t j = 0; j < shape_size(op->head.shape); j++)
+        count += class_weight(op, j) * target(&op->head, n, j);
+    return count;
+}
+
+static double record_weight(const LossOp *op) {
+    double counted = 0;
+    for (size_t n = 0; op->own_mean && n < op->head.batch; n++)
+        counted += counts(&op->head, n) ? record_count(op, n) : 0;
+    return counted > 0 ? (double)op->head.batch / counted : 1;
+}
+
+static void set_gradient(const LossOp *op, size_t n, size_t j, double gradient, double weight) {
     if (op->dx)
         ((float *)op->dx)[tensor_index(&op->head, n, j)] =
-            (float)(gradient * op->head.state->loss_scales[op->index] * record_weight(op));
+            (float)(gradient * op->head.state->loss_scales[op->index] * weight);
 }
 
 static double smoothed_target(const LossOp *op, size_t n, size_t j) {
-    return (1.0 - op->smoothing) * target(&op->head, n, j) + op->smoothing / (double)shape_size(op->head.shape);
+    return class_weight(op, j) *
+           ((1.0 - op->smoothing) * target(&op->head, n, j) + op->smoothing / (double)shape_size(op->head.shape));
 }
 
-static double softmax_term(const LossOp *op, size_t n) {
+static double softmax_term(const LossOp *op, size_t n, double weight) {
     const Head *head = &op->head;
     const size_t width = shape_size(head->shape);
     const double normaliser = log_sum_exp((const float *)head->x + n * width, width);
@@ -97,15 +111,16 @@ static double softmax_term(const LossOp *op, size_t n) {
         mass += smoothed_target(op, n, j);
     }
     for (size_t j = 0; j < width; j++)
-        set_gradient(op, n, j, mass * exp(score(head, n, j) - normaliser) - smoothed_target(op, n, j));
+        set_gradient(op, n, j, mass * exp(score(head, n, j) - normaliser) - smoothed_target(op, n, j), weight);
     return term;
 }
 
-static double value_term(const LossOp *op, double x, double t, double *slope) {
+static double value_term(const LossOp *op, size_t j, double x, double t, double *slope) {
     const double d = x - t;
     if (op->kind == LOSS_SIGMOID) {
-        *slope = 1 / (1 + exp(-x)) - t;
-        return fmax(x, 0) - x * t + log1p(exp(-fabs(x)));
+        const double extra = (class_weight(op, j) - 1) * t, tail = log1p(exp(-fabs(x)));
+        *slope = 1 / (1 + exp(-x)) - t - extra / (1 + exp(x));
+        return fmax(x, 0) - x * t + tail + extra * (fmax(-x, 0) + tail);
     }
     if (op->kind == LOSS_MSE) {
         *slope = 2 * d;
@@ -120,7 +135,7 @@ static double value_term(const LossOp *op, double x, double t, double *slope) {
     return fabs(d) <= delta ? d * d / 2 : delta * (fabs(d) - delta / 2);
 }
 
-static double elementwise_term(const LossOp *op, size_t n) {
+static double elementwise_term(const LossOp *op, size_t n, double weight) {
     const Head *head = &op->head;
     const size_t width = shape_size(head->shape);
     const ClassLabel *number = head->target.classes && width == 1 ? &head->target.classes[n] : NULL;
@@ -130,8 +145,8 @@ static double elementwise_term(const LossOp *op, size_t n) {
         const double t =
             number ? (1.0 - number->mix) * number->label + (double)number->mix * number->other : target(head, n, j);
         double slope = 0;
-        term += value_term(op, x, t, &slope);
-        set_gradient(op, n, j, slope / (double)width);
+        term += value_term(op, j, x, t, &slope);
+        set_gradient(op, n, j, slope / (double)width, weight);
     }
     return term / (double)width;
 }
@@ -139,14 +154,16 @@ static double elementwise_term(const LossOp *op, size_t n) {
 void reference_loss(Device *device, const LossOp *op) {
     (void)device;
     const size_t width = shape_size(op->head.shape);
+    const double weight = record_weight(op);
     for (size_t n = 0; n < op->head.batch; n++) {
         if (counts(&op->head, n)) {
-            const double term = op->kind == LOSS_SOFTMAX ? softmax_term(op, n) : elementwise_term(op, n);
-            add_to_tally(&op->head, term * record_weight(op));
+            const double term =
+                op->kind == LOSS_SOFTMAX ? softmax_term(op, n, weight) : elementwise_term(op, n, weight);
+            add_to_tally(&op->head, term * weight, op->own_mean ? 1 : record_count(op, n));
             continue;
         }
         if (op->own_mean)
-            add_to_tally(&op->head, 0);
+            add_to_tally(&op->head, 0, 1);
         for (size_t j = 0; op->dx && j < width; j++)
             ((float *)op->dx)[n * width + j] = 0;
     }
@@ -174,7 +191,7 @@ void reference_accuracy(Device *device, const AccuracyOp *op) {
             const double other = score(head, n, j);
             beaten_by += isnan(other) || other > own || (other == own && (op->higher_wins ? j > label : j < label));
         }
-        add_to_tally(head, !isnan(own) && beaten_by < op->top_k);
+        add_to_tally(head, !isnan(own) && beaten_by < op->top_k, 1);
         if (op->confusion)
             op->confusion[label * width + first_largest(head, n, score)]++;
     }

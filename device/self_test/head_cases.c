@@ -99,6 +99,10 @@ void case_loss(Trial *trial) {
         x[draw(trial, 0, count - 1)] = NAN;
     StepState state;
     draw_head(trial, &op.head, x, softmax ? width : max_size(width, 2), softmax ? 1 / (float)width : 0.5F, &state);
+    if ((softmax || op.kind == LOSS_SIGMOID) && trial->index % 3 != 1) {
+        describe(trial, "class weights");
+        op.class_weights = put_input(trial, "class_weights", TYPE_FLOAT, draw_values(trial, width, 1, 0.9F), width);
+    }
     if (!diverged && !one_in(trial, 5)) {
         op.dx = put_result(trial, "dx", NULL, count);
         bound_of(trial, op.dx)->floor = state.loss_scales[op.index] / (softmax ? 1 : (double)width);

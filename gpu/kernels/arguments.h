@@ -305,6 +305,7 @@ typedef struct {
     uint32_t index;
     void *dx;
     bool own_mean;
+    const float *class_weights;
 } LossArguments;
 
 typedef struct {

@@ -84,8 +84,8 @@ DEVICE_FUNCTION float target_of(const HeadArguments *a, uint32_t n, uint32_t k) 
     return ((uint32_t)label.label == k ? 1.0F - label.mix : 0.0F) + ((uint32_t)label.other == k ? label.mix : 0.0F);
 }
 
-DEVICE_FUNCTION void store_term(const HeadArguments *a, uint32_t n, float value, bool counts) {
-    const Term term = {value, counts ? 1.0F : 0.0F};
+DEVICE_FUNCTION void store_term(const HeadArguments *a, uint32_t n, float value, float count) {
+    const Term term = {value, count};
     if (thread_index() % a->team == 0)
         ((Term *)a->head.scratch)[n] = term;
 }
@@ -117,7 +117,9 @@ DEVICE_FUNCTION void store_gradient(const LossArguments *a, uint32_t n, uint32_t
 }
 
 DEVICE_FUNCTION float smoothed_target(const LossArguments *a, uint32_t n, uint32_t k) {
-    return (1.0F - a->smoothing) * target_of(&a->shared, n, k) + a->smoothing / (float)record_size(&a->shared);
+    const float target =
+        (1.0F - a->smoothing) * target_of(&a->shared, n, k) + a->smoothing / (float)record_size(&a->shared);
+    return a->class_weights ? a->class_weights[k] * target : target;
 }
 
 DEVICE_FUNCTION float softmax_loss(const LossArguments *a, uint32_t n, float scale) {
@@ -158,19 +160,29 @@ DEVICE_FUNCTION float mean_loss(const LossArguments *a, uint32_t n, float scale)
         const float t = number
                             ? (1.0F - number[n].mix) * (float)number[n].label + number[n].mix * (float)number[n].other
                             : target_of(head, n, k);
-        const Penalty penalty = penalty_of(a, x, t);
+        const Penalty penalty = a->class_weights ? weighted_entropy(x, t, a->class_weights[k]) : penalty_of(a, x, t);
         term += penalty.value;
         store_gradient(a, n, k, scale / (float)size * penalty.slope);
     }
     return team_sum(term, head->team) / (float)size;
 }
 
+// 0 for a record that does not count.
+DEVICE_FUNCTION float record_count(const LossArguments *a, uint32_t n) {
+    const Head *head = &a->shared.head;
+    if (!record_counts(head, n))
+        return 0.0F;
+    return a->kind == LOSS_SOFTMAX && a->class_weights && head->target.classes
+               ? label_weight(a->class_weights, record_size(&a->shared), head->target.classes[n])
+               : 1.0F;
+}
+
 DEVICE_FUNCTION float record_weight(const LossArguments *a) {
     const Head *head = &a->shared.head;
-    uint32_t counted = 0;
+    float counted = 0.0F;
     for (uint32_t n = 0; a->own_mean && n < head->batch; n++)
-        counted += record_counts(head, n);
-    return counted ? (float)head->batch / (float)counted : 1.0F;
+        counted += record_count(a, n);
+    return counted > 0.0F ? (float)head->batch / counted : 1.0F;
 }
 
 DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
@@ -185,7 +197,7 @@ DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
         else
             EACH_TEAM_VALUE(k, record_size(head), head->team)
                 store_gradient(a, n, k, 0.0F);
-        store_term(head, n, term * weight, counts || a->own_mean);
+        store_term(head, n, term * weight, a->own_mean ? 1.0F : record_count(a, n));
     }
     tally_terms(head);
 }
@@ -223,7 +235,7 @@ DEVICE_FUNCTION bool is_correct(const AccuracyArguments *a, uint32_t n) {
 DEVICE_FUNCTION void accuracy_kernel(const AccuracyArguments *a) {
     EACH_TEAM_ROW(n, a->shared.head.batch, a->shared.team) {
         const bool counts = record_counts(&a->shared.head, n);
-        store_term(&a->shared, n, counts && is_correct(a, n) ? 1.0F : 0.0F, counts);
+        store_term(&a->shared, n, counts && is_correct(a, n) ? 1.0F : 0.0F, counts ? 1.0F : 0.0F);
     }
     tally_terms(&a->shared);
 }

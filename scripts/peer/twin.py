@@ -362,6 +362,7 @@ class Loss(NamedTuple):
     smoothing: float
     ignored: int
     delta: float
+    class_weights: list[float]
 
     @staticmethod
     def from_section(section: Section, source: str) -> "Loss":
@@ -373,12 +374,16 @@ class Loss(NamedTuple):
             section.getfloat("label_smoothing", 0.0),
             section.getint("ignore_label", -100),
             section.getfloat("delta", 1.0),
+            [float(number) for number in section.get("class_weights", "").replace(",", " ").split()],
         )
 
     def value(self, x: Tensor, target: Tensor) -> Tensor:
         x = x.flatten(1).to(torch.promote_types(x.dtype, torch.float32))
+        weights = x.new_tensor(self.class_weights) if self.class_weights else None
         if self.kind == "softmax_loss":
-            return functional.cross_entropy(x, target, ignore_index=self.ignored, label_smoothing=self.smoothing)
+            return functional.cross_entropy(
+                x, target, weights, ignore_index=self.ignored, label_smoothing=self.smoothing
+            )
         target = target.reshape(x.shape).to(x.dtype)
         if self.kind == "mse_loss":
             return functional.mse_loss(x, target)
@@ -386,7 +391,9 @@ class Loss(NamedTuple):
             return functional.l1_loss(x, target)
         if self.kind == "huber_loss":
             return functional.huber_loss(x, target, delta=self.delta)
-        return functional.binary_cross_entropy_with_logits(x, target)
+        if weights is not None:
+            weights = weights.repeat_interleave(x.shape[1] // len(weights))
+        return functional.binary_cross_entropy_with_logits(x, target, pos_weight=weights)
 
 
 class Twin(nn.Module):

@@ -100,11 +100,11 @@ void rig_close(Rig *rig) {
 static double run_batch(Rig *rig, Phase phase) {
     const Net *net = &rig->net;
     StepState *state = rig->batch;
-    uint64_t counts[MAX_HEADS];
+    double counts[MAX_HEADS];
     state->valid = (uint32_t)rig->layout.capacity;
     net_count_records(net, &rig->layout, rig->batch, state->valid, counts);
     for (size_t i = 0; i < net->head_count; i++)
-        state->loss_scales[i] = net->layers[net->heads[i]].head.weight / (float)max_size(counts[i], 1);
+        state->loss_scales[i] = net_loss_scale(net, i, counts[i]);
     plan_clear_tallies(rig->plan, phase);
     if (phase == PHASE_TRAIN)
         plan_train(rig->plan, rig->batch);

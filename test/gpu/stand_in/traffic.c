@@ -208,7 +208,7 @@ static size_t compared(const HeadArguments *a, const void *dx) {
 }
 
 size_t traffic_loss(const LossArguments *a) {
-    return compared(&a->shared, a->dx);
+    return compared(&a->shared, a->dx) + once_if(a->class_weights) * shape_size(a->shared.head.shape) * sizeof(float);
 }
 
 size_t traffic_accuracy(const AccuracyArguments *a) {
