@@ -7,6 +7,7 @@
 #include "trainer/checkpoint.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -47,6 +48,13 @@ static Signature stored_signature(const char *path) {
     if (getxattr(path, ATTRIBUTE, signature.text, sizeof signature.text - 1) <= 0)
         file_read_start(hidden, signature.text, sizeof signature.text);
     return signature;
+}
+
+bool output_file_open(AtomicFile *file, const char *path, Error *error) {
+    char *target = path_resolve(path);
+    const bool ok = target ? atomic_file_open(file, target, error) : fail_memory(error);
+    free(target);
+    return ok;
 }
 
 void output_file_sign(const OutputFile *output) {

@@ -2,6 +2,7 @@
 // another file only if the same command wrote it and nobody has edited it, or with --force.
 #pragma once
 
+#include "base/file.h"
 #include "config/config.h"
 
 typedef struct {
@@ -16,6 +17,8 @@ bool output_file_check(const OutputFile *output, Error *error);
 bool output_file_spares(const OutputFile *output, const char *input, Error *error);
 // The same for each file that the config includes, or that its [data] or `weights` names. They need not exist.
 bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error);
+// As atomic_file_open, but a symbolic link stays in place, and its target is replaced.
+bool output_file_open(AtomicFile *file, const char *path, Error *error);
 // Call once the file is in place, so that the command recognises it later.
 void output_file_sign(const OutputFile *output);
 // Signs the file, and tells the user that it was written.

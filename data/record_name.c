@@ -17,7 +17,8 @@ PathText data_record_name(Data *data, DataSet set, uint64_t number) {
     if (source->images)
         return image_path(source->images, number);
     PathText name;
-    snprintf(name.text, sizeof name.text, "%" PRIu64, number);
+    if (!source->type->name || !source->type->name(source, number, name.text))
+        snprintf(name.text, sizeof name.text, "%" PRIu64, number);
     return name;
 }
 

@@ -591,11 +591,9 @@ typedef struct {
 
 // The term is 1 if the label's score is no NaN and fewer than top_k others beat it; a NaN beats it, and so does an
 // equal score at a lower index, or with `higher_wins` at a higher one. The label is the target's first largest value.
-// confusion, unless NULL, is [K][K] and counts [label][the first largest score].
 typedef struct {
     Head head;
     size_t top_k;
-    uint32_t *confusion;
     bool higher_wins;
 } AccuracyOp;
 

@@ -132,9 +132,8 @@ void gpu_loss(Device *device, const LossOp *op) {
 void gpu_accuracy(Device *device, const AccuracyOp *op) {
     Gpu *gpu = gpu_of(device);
     const HeadArguments head = head_arguments(gpu, &op->head);
-    launch_accuracy(
-        gpu, kernel_blocks(gpu, KERNEL_accuracy, op->head.batch * head.team),
-        &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->confusion, op->higher_wins});
+    launch_accuracy(gpu, kernel_blocks(gpu, KERNEL_accuracy, op->head.batch * head.team),
+                    &(AccuracyArguments){head, (uint32_t)min_size(op->top_k, UINT32_MAX), op->higher_wins});
 }
 
 void gpu_unpack(Device *device, const UnpackOp *op) {

@@ -1,8 +1,8 @@
 // The area under the ROC curve over a whole test set: the chance that a record of a class gets a higher probability for
 // it than a record of another, where a tie counts half. The figure is the mean over the classes.
 #include "base/bytes.h"
-#include "net/answer.h"
 #include "net/heads.h"
+#include "net/set_metric.h"
 
 #include <math.h>
 
@@ -25,13 +25,13 @@ static bool open_auc(void *state, const Layer *layer, const Task *task, Error *e
 
 // log(p / (1 - p)) of a softmax. Unlike p itself, a float of it tells apart answers that are all but certain.
 // `rest` is the sum of the probabilities without the prediction's.
-static float log_odds(const Answer *answer, size_t index, double rest) {
+static float log_odds(const TestAnswer *answer, size_t index, double rest) {
     const double most = answer->predicted[answer->prediction];
     const double below = (double)answer->scores[index] - answer->scores[answer->prediction];
     return (float)(below - log(below == 0 ? rest / most : 1 + (rest - answer->predicted[index]) / most));
 }
 
-static bool add(void *state, const Answer *answer) {
+static bool add(void *state, const TestAnswer *answer) {
     const Auc *auc = state;
     const bool softmax = auc->task->link == LINK_SOFTMAX;
     double rest = 0;

@@ -1,13 +1,13 @@
 // How often a class was labelled and chosen, and the figures that follow. As in scikit-learn, 0 / 0 is 0.
 #pragma once
 
-#include "net/answer.h"
+#include "net/set_metric.h"
 
 typedef struct {
     uint64_t labelled, chosen, both;
 } ClassCounts;
 
-static inline void class_counts_add(ClassCounts *counts, size_t classes, const Answer *answer) {
+static inline void class_counts_add(ClassCounts *counts, size_t classes, const TestAnswer *answer) {
     for (size_t i = 0; i < classes; i++) {
         counts[i].labelled += answer->labelled[i];
         counts[i].chosen += answer->chosen[i];

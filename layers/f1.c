@@ -21,7 +21,7 @@ static const Option options[] = {
              "counts. `binary` takes only the class `positive`."},
     {"positive", OPTION_TEXT, offsetof(F1Options, positive), "1", .help = "That class's name, or else its number."},
     {"threshold", OPTION_REAL, offsetof(F1Options, threshold), "0.5", 0, 1,
-     .help = "With several labels or a single score, a class is predicted if its probability is above this."},
+     .help = "With several labels or a single score, the probability that a class needs to be predicted."},
     {0},
 };
 
@@ -62,7 +62,7 @@ static bool open_f1(void *state, const Layer *layer, const Task *task, Error *er
     return f1->counts || fail_memory(error);
 }
 
-static bool add(void *state, const Answer *answer) {
+static bool add(void *state, const TestAnswer *answer) {
     F1 *f1 = state;
     class_counts_add(f1->counts, f1->task->width, answer);
     return true;

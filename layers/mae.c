@@ -1,6 +1,6 @@
 // The mean absolute error over a whole test set, in the labels' own units.
-#include "net/answer.h"
 #include "net/heads.h"
+#include "net/set_metric.h"
 
 #include <math.h>
 
@@ -17,7 +17,7 @@ static bool open_mae(void *state, const Layer *layer, const Task *task, Error *e
     return true;
 }
 
-static bool add(void *state, const Answer *answer) {
+static bool add(void *state, const TestAnswer *answer) {
     Mae *mae = state;
     for (size_t i = 0; i < mae->width; i++)
         mae->sum += fabs(answer->predicted[i] - answer->actual[i]);

@@ -1,7 +1,7 @@
 #include "net/heads.h"
 
 #include "data/sources/registry.h"
-#include "net/answer.h"
+#include "net/set_metric.h"
 #include "net/targets.h"
 
 #include <string.h>

@@ -67,7 +67,7 @@ typedef struct {
     int32_t ignore_label;
     Link link;
     float weight;               // 0 for a metric
-    double threshold;           // the probability above which one of several classes, or a single one, is predicted
+    double threshold;           // what probability one of several classes, or a single one, needs to be predicted
     bool own_mean;              // in training, each micro-batch takes the mean of its own records that count
     const float *class_weights; // in the layer's settings, one for each input value; or NULL
 } HeadSettings;
@@ -96,7 +96,7 @@ typedef struct {
 // A hook's first argument: see net/builder.h and net/step.h.
 typedef struct Builder Builder;
 typedef struct Step Step;
-typedef struct SetMetric SetMetric; // see net/answer.h
+typedef struct SetMetric SetMetric; // see net/set_metric.h
 
 // A piece of the arena, numbered in the order in which a step asks for them.
 typedef uint32_t Buffer;

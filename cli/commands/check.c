@@ -86,7 +86,7 @@ static bool check(Setup *setup, const Flags *flags, Error *error) {
         return false;
     print_layers(&session->net);
     fflush(stdout);
-    const RunnerRequest request = {.train = trains, .test = tests, .confusion = trains && tests, .estimate = true};
+    const RunnerRequest request = {.train = trains, .test = tests, .estimate = true};
     if (!setup_open_runner(setup, request, error))
         return false;
     print_memory(&setup->runner, trains ? PHASE_TRAIN : PHASE_TEST);

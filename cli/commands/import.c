@@ -69,14 +69,6 @@ static bool may_write_config(const OutputFile *output, const char *text, Error *
     return ok;
 }
 
-// Writes to the target of a symbolic link, and leaves the link in place.
-static bool open_through_link(AtomicFile *file, const char *path, Error *error) {
-    char *target = path_resolve(path);
-    const bool ok = target ? atomic_file_open(file, target, error) : fail_memory(error);
-    free(target);
-    return ok;
-}
-
 // A damaged model may no longer look like one, and is then known by its name.
 static bool is_onnx(const char *path) {
     const FileType type = file_type(path);
@@ -96,7 +88,7 @@ static PathText weights_beside(const char *config) {
 static char *import_onnx(const Flags *flags, const OutputFile *output, AtomicFile *weights, Error *error) {
     const char *path = flags->arguments.items[0];
     if (flags->out && !(output_file_spares(output, path, error) && output_file_check(output, error) &&
-                        open_through_link(weights, output->path, error)))
+                        output_file_open(weights, output->path, error)))
         return NULL;
     const ImportJob job = {
         path, fopen(path, "rbe"), flags->shape, flags->out, flags->out ? output->path : NULL, weights->stream};
@@ -118,7 +110,7 @@ static bool write_outputs(const OutputFile *config, const char *text, const Outp
                           Error *error) {
     AtomicFile file = {0};
     const bool has_weights = weights->stream;
-    const bool done = may_write_config(config, text, error) && open_through_link(&file, config->path, error) &&
+    const bool done = may_write_config(config, text, error) && output_file_open(&file, config->path, error) &&
                       (fputs(text, file.stream) >= 0 || fail_file(error, config->path, "write", errno)) &&
                       (!has_weights || atomic_file_commit(weights, error));
     if (done && has_weights)

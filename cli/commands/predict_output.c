@@ -14,14 +14,6 @@ static bool choose_format(Destination *destination, const Flags *flags, Error *e
            fail_input(error, "%s: --json asks for another format; drop it, or end the name with .jsonl", flags->out);
 }
 
-// Writing to a link replaces its target.
-static bool open_file(AtomicFile *file, const char *path, Error *error) {
-    char *const target = path_resolve(path);
-    const bool ok = target ? atomic_file_open(file, target, error) : fail_memory(error);
-    free(target);
-    return ok;
-}
-
 static bool check_output(const OutputFile *output, const Flags *flags, Error *error) {
     if (!output_file_spares(output, flags->weights, error) || !output_file_spares(output, flags->config, error))
         return false;
@@ -29,7 +21,7 @@ static bool check_output(const OutputFile *output, const Flags *flags, Error *er
         if (!output_file_spares(output, flags->arguments.items[i], error))
             return false;
     AtomicFile trial = {0};
-    const bool ok = output_file_check(output, error) && open_file(&trial, output->path, error);
+    const bool ok = output_file_check(output, error) && output_file_open(&trial, output->path, error);
     atomic_file_abandon(&trial);
     return ok;
 }
@@ -85,7 +77,7 @@ bool destination_begin(Destination *destination, const Prediction *answer, Error
     Sheet *const sheet = &destination->sheet;
     sheet->answer = answer;
     for (size_t i = 0; i < destination->file_count; i++) {
-        if (!open_file(&destination->files[i], destination->outputs[i].path, error))
+        if (!output_file_open(&destination->files[i], destination->outputs[i].path, error))
             return false;
         *(i ? &sheet->index : &sheet->out) = destination->files[i].stream;
     }

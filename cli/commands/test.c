@@ -66,7 +66,7 @@ static bool open_errors(const Setup *setup, AtomicFile *file, Error *error) {
            output_file_spares(&output, setup->flags->config, error) &&
            output_file_spares_data(&output, &session->config, error) &&
            (!data_has_image_file(session->data, output.path) || output_file_spares(&output, output.path, error)) &&
-           output_file_check(&output, error) && atomic_file_open(file, output.path, error);
+           output_file_check(&output, error) && output_file_open(file, output.path, error);
 }
 
 static bool write_errors(const Setup *setup, AtomicFile *file, Error *error) {

@@ -2,19 +2,14 @@
 #include "cpu/kernels/operations.h"
 #include "cpu/kernels/softmax.h"
 
-typedef struct {
-    double term;
-    uint32_t label, best;
-} Outcome;
-
-static size_t outcome_floats(size_t batch) {
-    return round_up(batch * sizeof(Outcome) / sizeof(float), LINE_FLOATS);
+static size_t term_floats(size_t batch) {
+    return round_up(batch * sizeof(double) / sizeof(float), LINE_FLOATS);
 }
 
-// An Outcome for each record, then three rows for each thread.
+// Each record's term as a double, then three rows for each thread.
 size_t head_scratch(Device *device, size_t batch, Shape shape) {
     const size_t rows = cpu_of(device)->threads * 3;
-    return (outcome_floats(batch) + rows * round_up(shape_size(shape), LINE_FLOATS)) * sizeof(float);
+    return (term_floats(batch) + rows * round_up(shape_size(shape), LINE_FLOATS)) * sizeof(float);
 }
 
 // One record, in C,H,W order.
@@ -42,7 +37,7 @@ static void add_class(const Record *record, int32_t label, float share) {
 // With `numeric`, a class for a single output is its number.
 static Record read_record(const Head *head, size_t n, size_t thread, bool numeric) {
     const size_t size = shape_size(head->shape), row = round_up(size, LINE_FLOATS);
-    float *rows = (float *)head->scratch + outcome_floats(head->batch) + thread * 3 * row;
+    float *rows = (float *)head->scratch + term_floats(head->batch) + thread * 3 * row;
     const Record record = {size, rows, rows + row, rows + 2 * row};
     flatten(head->shape, (const float *)head->x + n * size, record.x);
     if (head->target.values) {
@@ -70,15 +65,15 @@ static float record_count(const Head *head, const float *weights, size_t n) {
 
 // With `all`, a record that does not count adds a term of 0, and each adds 1 to the count.
 static void tally(const Head *head, const float *weights, bool all) {
-    const Outcome *outcomes = head->scratch;
+    const double *terms = head->scratch;
     for (size_t n = 0; n < head->batch; n++) {
         if (!counts(head, n)) {
             head->tally->count += all;
             continue;
         }
-        head->tally->sum += outcomes[n].term;
+        head->tally->sum += terms[n];
         head->tally->count += all ? 1 : record_count(head, weights, n);
-        if (!isfinite((float)outcomes[n].term) && !head->tally->first_bad_step)
+        if (!isfinite((float)terms[n]) && !head->tally->first_bad_step)
             head->tally->first_bad_step = head->state->step + 1;
     }
 }
@@ -160,7 +155,7 @@ static void loss_rows(const void *context, Range records, size_t thread) {
                             : op->kind == LOSS_MSE   ? mse_term(&record)
                             : op->kind == LOSS_SIGMOID && !op->class_weights ? sigmoid_term(&record)
                                                                              : penalty_term(&record, op);
-        ((Outcome *)head->scratch)[n].term = term * weight;
+        ((double *)head->scratch)[n] = term * weight;
         for (size_t pixel = 0; dx && pixel < pixels; pixel++)
             for (size_t c = 0; c < head->shape.c; c++)
                 *dx++ = scale * record.gradient[c * pixels + pixel];
@@ -191,8 +186,7 @@ static void accuracy_rows(const void *context, Range records, size_t thread) {
         size_t ahead = 0;
         for (size_t i = 0; i < record.size; i++)
             ahead += (op->higher_wins ? i > label : i < label) ? !(record.x[i] < score) : !(record.x[i] <= score);
-        ((Outcome *)op->head.scratch)[n] = (Outcome){!isnan(score) && ahead < op->top_k, label,
-                                                     op->confusion ? first_largest(record.x, record.size) : 0};
+        ((double *)op->head.scratch)[n] = !isnan(score) && ahead < op->top_k;
     }
 }
 
@@ -201,8 +195,4 @@ void accuracy(Device *device, const AccuracyOp *op) {
     const size_t classes = shape_size(head->shape);
     run_rows(cpu_of(device), head->batch, LANES * classes, accuracy_rows, op);
     tally(head, NULL, false);
-    const Outcome *outcomes = head->scratch;
-    for (size_t n = 0; op->confusion && n < head->batch; n++)
-        if (counts(head, n))
-            op->confusion[outcomes[n].label * classes + outcomes[n].best]++;
 }

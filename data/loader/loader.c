@@ -227,8 +227,7 @@ static bool deal_job(Loader *loader, Job *job) {
 }
 
 static uint64_t record_number(const Loader *loader, const OrderedRound *ordered, size_t offset) {
-    const size_t item = ((const uint32_t *)ordered->order.data)[offset];
-    return loader->source->type->number ? loader->source->type->number(&ordered->round, item) : item;
+    return source_number(loader->source, &ordered->round, ((const uint32_t *)ordered->order.data)[offset]);
 }
 
 // Returns the number of records that went in before a fault.

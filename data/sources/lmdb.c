@@ -16,7 +16,6 @@ enum {
     MAX_BLOCKS = 1 << 18,
     READ_AHEAD_BYTES = 1 << 29, // a round up to this size is fetched into the page cache block by block
     SMALL_BYTES = 1 << 30,
-    KEY_TEXT_BYTES = 256,
 };
 
 typedef struct {
@@ -215,18 +214,23 @@ static ReadResult lmdb_read(Source *source, const Round *round, size_t index, Re
 static bool print_key(void *context, const LmdbEntry *entry) {
     char *const text = context;
     size_t used = 0;
-    for (size_t i = 0; i < entry->key_size && used + 5 < KEY_TEXT_BYTES; i++) {
+    for (size_t i = 0; i < entry->key_size && used + 5 < RECORD_NAME_BYTES; i++) {
         const unsigned byte = ((const uint8_t *)entry->key)[i];
         used += (size_t)snprintf(text + used, 5, byte < ' ' || byte == 0x7f ? "\\x%02x" : "%c", byte);
     }
     return true;
 }
 
-static void lmdb_locate(Source *source, uint64_t number, Error *error) {
-    LmdbSource *const lmdb = source->state;
-    char key[KEY_TEXT_BYTES] = "";
+static bool lmdb_name(Source *source, uint64_t number, char name[RECORD_NAME_BYTES]) {
+    const LmdbSource *const lmdb = source->state;
     Error ignored;
-    if (walk_block(lmdb, number / lmdb->block_records, number % lmdb->block_records + 1, print_key, key, &ignored))
+    name[0] = '\0';
+    return walk_block(lmdb, number / lmdb->block_records, number % lmdb->block_records + 1, print_key, name, &ignored);
+}
+
+static void lmdb_locate(Source *source, uint64_t number, Error *error) {
+    char key[RECORD_NAME_BYTES];
+    if (lmdb_name(source, number, key))
         error_prefix(error, "%s: record %zu (key %s)", source->path, (size_t)number, key);
     else
         error_prefix(error, "%s: record %zu", source->path, (size_t)number);
@@ -283,6 +287,7 @@ const SourceType lmdb_source = {.targets = {1, {{"label", .classes = true, .shap
                                 .read = lmdb_read,
                                 .locate = lmdb_locate,
                                 .number = lmdb_number,
+                                .name = lmdb_name,
                                 .visit_names = lmdb_visit_names,
                                 .peek_class_names = lmdb_peek_class_names,
                                 .holds_pictures = lmdb_holds_pictures};

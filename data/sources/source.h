@@ -80,6 +80,8 @@ static inline bool is_in_spread(uint64_t number, uint64_t limit, uint64_t total)
     return !limit || limit >= total || number * limit % total + limit >= total;
 }
 
+enum { RECORD_NAME_BYTES = 256 };
+
 typedef struct Source Source;
 
 // The name lasts only through the call, and need not end with a NUL. False if memory ran out.
@@ -107,7 +109,9 @@ typedef struct {
     void (*locate)(Source *source, uint64_t number, Error *error);
     // The Record.number of a round's item, without reading it. NULL if that is the item itself.
     uint64_t (*number)(const Round *round, size_t item);
-    // For records that have names but are no image files: visits the first `count`, in order.
+    // For records that have names but are no image files: puts one's, made printable, in `name`. False if it cannot.
+    bool (*name)(Source *source, uint64_t number, char name[RECORD_NAME_BYTES]);
+    // For such records too: visits the first `count`, in order.
     bool (*visit_names)(Source *source, uint64_t count, NameVisitor *visit, void *context, Error *error);
 
     // What can be told without opening a set. Each may be NULL.

@@ -169,10 +169,10 @@ void reference_loss(Device *device, const LossOp *op) {
     }
 }
 
-static size_t first_largest(const Head *head, size_t n, double (*value)(const Head *, size_t, size_t)) {
+static size_t label_of(const Head *head, size_t n) {
     size_t best = 0;
     for (size_t j = 1; j < shape_size(head->shape); j++)
-        if (value(head, n, j) > value(head, n, best))
+        if (target(head, n, j) > target(head, n, best))
             best = j;
     return best;
 }
@@ -184,7 +184,7 @@ void reference_accuracy(Device *device, const AccuracyOp *op) {
     for (size_t n = 0; n < head->batch; n++) {
         if (!counts(head, n))
             continue;
-        const size_t label = first_largest(head, n, target);
+        const size_t label = label_of(head, n);
         const double own = score(head, n, label);
         size_t beaten_by = 0;
         for (size_t j = 0; j < width; j++) {
@@ -192,7 +192,5 @@ void reference_accuracy(Device *device, const AccuracyOp *op) {
             beaten_by += isnan(other) || other > own || (other == own && (op->higher_wins ? j > label : j < label));
         }
         add_to_tally(head, !isnan(own) && beaten_by < op->top_k, 1);
-        if (op->confusion)
-            op->confusion[label * width + first_largest(head, n, score)]++;
     }
 }

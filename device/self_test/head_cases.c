@@ -122,11 +122,6 @@ void case_accuracy(Trial *trial) {
     op.higher_wins = trial->index % 2 == 1;
     describe(trial, "top %zu, ties %d, higher wins %d", op.top_k, ties, op.higher_wins);
     if (one_in(trial, 2)) {
-        uint32_t *earlier = host_memory(trial, width * width, sizeof *earlier);
-        for (size_t i = 0; i < width * width; i++)
-            earlier[i] = i % 3;
-        op.confusion = put_output(trial, "confusion", TYPE_UINT32, earlier, width * width);
-    } else {
         for (size_t i = draw(trial, 0, op.head.batch); i > 0; i--)
             x[draw(trial, 0, count - 1)] = NAN;
     }

@@ -126,7 +126,6 @@ static size_t element_bytes(const Trial *trial, BufferType type) {
         [TYPE_TENSOR] = trial->device->element_bytes,
         [TYPE_FLOAT] = sizeof(float),
         [TYPE_UINT16] = sizeof(uint16_t),
-        [TYPE_UINT32] = sizeof(uint32_t),
         [TYPE_TALLY] = sizeof(Tally),
         [TYPE_BYTE] = 1,
     };
@@ -243,8 +242,6 @@ static double value_at(const Trial *trial, const TrialBuffer *buffer, size_t i) 
     switch (buffer->type) {
     case TYPE_UINT16:
         return ((const uint16_t *)data)[i];
-    case TYPE_UINT32:
-        return ((const uint32_t *)data)[i];
     case TYPE_BYTE:
         return ((const uint8_t *)data)[i];
     case TYPE_TALLY:

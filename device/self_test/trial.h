@@ -8,7 +8,7 @@
 
 enum { TRIAL_MAX_BUFFERS = 18, TRIAL_MAX_BLOCKS = 64 };
 
-typedef enum { TYPE_TENSOR, TYPE_FLOAT, TYPE_UINT16, TYPE_UINT32, TYPE_TALLY, TYPE_BYTE } BufferType;
+typedef enum { TYPE_TENSOR, TYPE_FLOAT, TYPE_UINT16, TYPE_TALLY, TYPE_BYTE } BufferType;
 
 typedef enum {
     ROLE_INPUT,   // must come back unchanged

@@ -311,7 +311,6 @@ typedef struct {
 typedef struct {
     HeadArguments shared;
     uint32_t top_k;
-    uint32_t *confusion;
     bool higher_wins;
 } AccuracyArguments;
 

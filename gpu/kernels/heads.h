@@ -202,12 +202,12 @@ DEVICE_FUNCTION void loss_kernel(const LossArguments *a) {
     tally_terms(head);
 }
 
-// Of a record's targets or scores; 0 if none exceeds -infinity.
-DEVICE_FUNCTION uint32_t first_largest(const HeadArguments *a, uint32_t n, bool of_target) {
+// The place of a record's first largest target; 0 if none exceeds -infinity.
+DEVICE_FUNCTION uint32_t label_of(const HeadArguments *a, uint32_t n) {
     float best = -INFINITY;
     uint32_t place = 0;
     EACH_TEAM_VALUE(k, record_size(a), a->team) {
-        const float value = of_target ? target_of(a, n, k) : score_of(a, n, k);
+        const float value = target_of(a, n, k);
         place = value > best ? k : place;
         best = value > best ? value : best;
     }
@@ -217,17 +217,12 @@ DEVICE_FUNCTION uint32_t first_largest(const HeadArguments *a, uint32_t n, bool 
 
 DEVICE_FUNCTION bool is_correct(const AccuracyArguments *a, uint32_t n) {
     const HeadArguments *head = &a->shared;
-    const uint32_t label = first_largest(head, n, true);
+    const uint32_t label = label_of(head, n);
     const float own = score_of(head, n, label);
     uint32_t better = 0;
     EACH_TEAM_VALUE(k, record_size(head), head->team) {
         const float score = score_of(head, n, k);
         better += (a->higher_wins ? k > label : k < label) ? !(score < own) : !(score <= own);
-    }
-    if (a->confusion) {
-        const uint32_t guess = first_largest(head, n, false);
-        if (thread_index() % head->team == 0)
-            count_up(&a->confusion[(size_t)label * record_size(head) + guess]);
     }
     return team_reduce(better, REDUCE_SUM, head->team) < a->top_k && !isnan(own);
 }

@@ -33,7 +33,6 @@ DEVICE_FUNCTION float sum_in_warp(float value, uint32_t team) {
 #define bits_of_float __float_as_uint
 #define multiply_high __umulhi
 #define fast_power __powf
-#define count_up(counter) atomicAdd(counter, 1U)
 #define count_round atomicInc // to 0 after the given number; returns the old value
 #define fence __threadfence
 #define load_fresh __ldcg // past the L1 cache, for what another block has written

@@ -22,7 +22,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
-from twin import LOSSES, SETTINGS, Config, Twin, micro_batches, optimizer_for, read_config
+from twin import LOSSES, METRICS, SETTINGS, Config, Twin, micro_batches, optimizer_for, read_config
 
 TRAIN_KEYS = {
     "optimizer",
@@ -36,7 +36,7 @@ TRAIN_KEYS = {
     "clip_norm",
     "micro_batches",
 }
-HEADS = LOSSES | {"accuracy"}
+HEADS = LOSSES | METRICS
 LIMIT, NOISE_FACTOR, MOST_NOISE = 0.02, 5, 0.05
 
 Tensors = dict[str, Tensor]

@@ -20,6 +20,7 @@ Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
 LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss", "huber_loss"}
+METRICS = {"accuracy", "f1", "auc", "mae"}
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -410,7 +411,7 @@ class Twin(nn.Module):
             inputs = [part.strip() for part in section.get("input", previous).split(",")]
             if section["type"] in LOSSES:
                 self.losses.append(Loss.from_section(section, inputs[0]))
-            elif section["type"] != "accuracy":
+            elif section["type"] not in METRICS:
                 layer = build_layer(section, probes[inputs[0]].shape).eval()
                 with torch.no_grad():
                     probes[name] = layer(*(probes[source] for source in inputs))

@@ -21,7 +21,7 @@ static void add_number(NumberSums *sums, double predicted, double actual, uint64
     sums->spread += distance * (actual - sums->mean);
 }
 
-bool findings_add(Findings *findings, const Answer *answer, uint64_t record, Error *error) {
+bool findings_add(Findings *findings, const TestAnswer *answer, uint64_t record, Error *error) {
     const size_t width = findings->task->width;
     findings->records++;
     for (size_t i = 0; findings->numbers && i < width; i++)

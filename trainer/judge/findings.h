@@ -28,7 +28,7 @@ typedef struct {
 
 // It will list up to `most_wrong` records. The task must outlive it. Call findings_close whatever happened.
 bool findings_open(Findings *findings, const Task *task, size_t named_classes, size_t most_wrong, Error *error);
-bool findings_add(Findings *findings, const Answer *answer, uint64_t record, Error *error);
+bool findings_add(Findings *findings, const TestAnswer *answer, uint64_t record, Error *error);
 void findings_finish(Findings *findings);
 // Harmless if it is zeroed, which it is afterwards.
 void findings_close(Findings *findings);

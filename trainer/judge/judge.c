@@ -249,7 +249,7 @@ static bool add_record(Judge *judge, Judged *judged, size_t place, Error *error)
         return true;
     }
     const float *targets = judged->targets ? judged->targets + place * reading->scores : NULL;
-    const Answer answer = reading_answer(reading, scores, label, targets);
+    const TestAnswer answer = reading_answer(reading, scores, label, targets);
     judged->answers++;
     if (!judged->metric)
         return findings_add(&judge->findings, &answer, judge->numbers[place] - 1, error);

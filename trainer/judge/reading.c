@@ -158,7 +158,7 @@ static void predict(Link link, const float *scores, size_t count, double *predic
         predicted[i] /= sum;
 }
 
-static void read_one_class(Reading *reading, int32_t label, const float *targets, Answer *answer) {
+static void read_one_class(Reading *reading, int32_t label, const float *targets, TestAnswer *answer) {
     if (reading->scores == 1) {
         const double probability = reading->predicted[0];
         reading->pair[0] = -answer->scores[0];
@@ -178,16 +178,16 @@ static void read_one_class(Reading *reading, int32_t label, const float *targets
     }
 }
 
-Answer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets) {
-    Answer answer = {scores, reading->predicted, reading->actual, .labelled = reading->labelled,
-                     .chosen = reading->chosen};
+TestAnswer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets) {
+    TestAnswer answer = {scores, reading->predicted, reading->actual, .labelled = reading->labelled,
+                         .chosen = reading->chosen};
     const TaskKind kind = reading->task.kind;
     predict(reading->task.link, scores, reading->scores, reading->predicted);
     if (kind == TASK_ONE_CLASS)
         read_one_class(reading, label, targets, &answer);
     for (size_t i = 0; kind == TASK_SEVERAL_CLASSES && i < reading->scores; i++) {
         reading->labelled[i] = targets[i] >= 0.5F;
-        reading->chosen[i] = reading->predicted[i] > reading->threshold;
+        reading->chosen[i] = reading->predicted[i] >= reading->threshold;
     }
     for (size_t i = 0; kind == TASK_NUMBERS && i < reading->scores; i++) {
         const LabelUnits units = reading->units[i];

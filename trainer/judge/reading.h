@@ -1,9 +1,9 @@
-// What the scores and targets of a loss or metric mean, and how one record's become an Answer.
+// What the scores and targets of a loss or metric mean, and how one record's become a TestAnswer.
 #pragma once
 
 #include "data/labels.h"
-#include "net/answer.h"
 #include "net/net.h"
+#include "net/set_metric.h"
 
 typedef struct {
     Task task;
@@ -13,7 +13,7 @@ typedef struct {
     double threshold;
     LabelUnits *units;
     char *number_names;
-    // The last Answer's arrays.
+    // The last TestAnswer's arrays.
     float pair[2];
     double *predicted, *actual;
     bool *labelled, *chosen;
@@ -24,4 +24,4 @@ bool reading_open(Reading *reading, const Net *net, const Layer *head, const Dat
 void reading_close(Reading *reading);
 
 // The record has the class number `label`, or else the floats `targets`. The result lasts until the next call.
-Answer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets);
+TestAnswer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets);

@@ -53,11 +53,11 @@ static char *join_names(const Task *task, const bool *included) {
         return NULL;
     for (size_t i = 0, count = 0; i < task->width; i++)
         if (included[i])
-            fprintf(stream, "%s%s", count++ ? "; " : "", task->names[i]);
+            fprintf(stream, "%s%s", count++ ? ";" : "", task->names[i]);
     return memstream_finish(stream, &text);
 }
 
-static bool keep(WrongRecords *list, const Task *task, const Answer *answer, WrongRecord wrong) {
+static bool keep(WrongRecords *list, const Task *task, const TestAnswer *answer, WrongRecord wrong) {
     if (list->least_size > 0 && wrong.size < list->least_size)
         return true;
     const bool several = task->kind == TASK_SEVERAL_CLASSES;
@@ -74,7 +74,7 @@ static bool keep(WrongRecords *list, const Task *task, const Answer *answer, Wro
     return true;
 }
 
-static bool add_several(WrongRecords *list, const Task *task, const Answer *answer, uint64_t record) {
+static bool add_several(WrongRecords *list, const Task *task, const TestAnswer *answer, uint64_t record) {
     WrongRecord worst = {record, .size = -INFINITY};
     for (size_t i = 0; i < task->width; i++) {
         const double size = answer->chosen[i] ? answer->predicted[i] : 1 - answer->predicted[i];
@@ -84,7 +84,7 @@ static bool add_several(WrongRecords *list, const Task *task, const Answer *answ
     return isinf(worst.size) || keep(list, task, answer, worst);
 }
 
-bool wrong_records_add(WrongRecords *list, const Task *task, const Answer *answer, uint64_t record) {
+bool wrong_records_add(WrongRecords *list, const Task *task, const TestAnswer *answer, uint64_t record) {
     if (list->most == 0)
         return true;
     if (task->kind == TASK_SEVERAL_CLASSES)

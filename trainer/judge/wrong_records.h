@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "net/answer.h"
+#include "net/set_metric.h"
 
 // With TASK_NUMBERS there is one for each number of a record that is not met exactly.
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     // numbers: in their own units.
     double label, prediction;
     size_t column;              // for several classes and for numbers: which one that is
-    char *labels, *predictions; // for several classes: all their names, parted by "; ". Otherwise NULL
+    char *labels, *predictions; // for several classes: all their names, parted by ";". Otherwise NULL
 } WrongRecord;
 
 // Set `most`, and zero the rest. It never holds more than twice that many.
@@ -24,7 +24,7 @@ typedef struct {
 } WrongRecords;
 
 // Does nothing for a right answer. False if memory ran out.
-bool wrong_records_add(WrongRecords *list, const Task *task, const Answer *answer, uint64_t record);
+bool wrong_records_add(WrongRecords *list, const Task *task, const TestAnswer *answer, uint64_t record);
 // Up to `most`: the largest size first, and of equals the earlier record. They last until the list changes.
 const WrongRecord *wrong_records_sort(WrongRecords *list, size_t *count);
 // Leaves it empty, and ready for more.

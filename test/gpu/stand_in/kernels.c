@@ -22,7 +22,6 @@ static void barrier(void);
 #define narrow_pair(low, high) (narrow(low) | (uint32_t)narrow(high) << 16)
 #define multiply_high(a, b) ((uint32_t)((uint64_t)(a) * (b) >> 32))
 #define fast_power powf
-#define count_up(counter) (++*(counter))
 #define fence() ((void)0) // blocks run one after another here
 #define load_fresh(address) (*(address))
 

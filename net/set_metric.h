@@ -24,7 +24,7 @@ typedef struct {
     const double *actual;          // for numbers
     const bool *labelled, *chosen; // for classes: by the label, and by the net
     size_t label, prediction;      // for TASK_ONE_CLASS
-} Answer;
+} TestAnswer;
 
 // The hooks of a metric over the whole test set. Each test has a new state, which starts zeroed.
 struct SetMetric {
@@ -33,9 +33,9 @@ struct SetMetric {
     size_t score_bytes; // that it keeps for each score of each record
     // The layer and the task outlive the state. It may refuse the task. `close` is called even then.
     bool (*open)(void *state, const Layer *, const Task *, Error *);
-    bool (*add)(void *state, const Answer *); // false if memory ran out
-    double (*figure)(void *state);            // after one or more answers; NaN if there is none
-    void (*close)(void *state);               // may be NULL
+    bool (*add)(void *state, const TestAnswer *); // false if memory ran out
+    double (*figure)(void *state);                // after one or more answers; NaN if there is none
+    void (*close)(void *state);                   // may be NULL
 };
 
 static inline bool layer_needs_classes(const Layer *layer) {
