@@ -12,7 +12,7 @@ typedef struct {
     Bytes starts;      // size_t: of each image's name
     Bytes labels;      // int32_t
     Bytes lines;       // uint32_t, for a list file
-    bool may_be_table; // a list file has a header, or more than spaces and tabs before a label
+    bool may_be_table; // not every line of a list file is a path, white space and a label
     char *class_names; // the class folders in byte order, or those of a table; NULL for bare numbers
     // For a list file in which each label has a folder of its own: their names in label order. Else NULL.
     char *folder_names;

@@ -237,6 +237,7 @@ bool list_file_read(ImageList *list, const char *root, const ListRules *rules, E
     const bool parsed =
         text_lines_read(list->path, wanted, read_line, &reader, error) && check_leading_lines(&reader, error) &&
         (list->count || fail_input(error, "%s: the list is empty; write lines such as `cat.jpg 0`", list->path));
+    list->may_be_table |= !parsed;
     list_paths_free(&reader.paths);
     bytes_free(&reader.copy);
     if (parsed && list_check_root(list, rules, error))

@@ -247,8 +247,8 @@ static bool describe_columns(const TableReader *reader, Error *error) {
     static const char *const set_words[] = {"split", "set",   "subset", "fold",  "kfold",
                                             "usage", "valid", "test",   "train", NULL};
     Table *const table = reader->table;
-    bool *const used = calloc(reader->csv.columns, sizeof *used);
-    size_t *const unused = calloc(reader->csv.columns, sizeof *unused), count = 0;
+    bool *const used = calloc(reader->csv.columns + 1, sizeof *used);
+    size_t *const unused = calloc(reader->csv.columns + 1, sizeof *unused), count = 0;
     const bool ok = used && unused ? check_columns_differ(reader, used, error) : fail_memory(error);
     for (size_t column = 0; ok && column < reader->csv.columns; column++) {
         if (used[column] || reader->header == NO_ROW || table_is_unnamed(reader, column))

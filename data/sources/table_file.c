@@ -82,7 +82,7 @@ static bool read_file(Table *table, const char *path, const TableRequest *reques
     if (!is_file && wants_table)
         return read_csv(table, path, request, error);
     const bool listed = list_file_read(&table->images, request->root, request->rules, error);
-    const bool is_plain = listed && !table->images.may_be_table && !wants_table && !keys->label_kind;
+    const bool is_plain = !table->images.may_be_table && !wants_table && !keys->label_kind;
     if (!is_file || is_plain || (!listed && error->status != STATUS_INPUT))
         return listed;
     Table csv = {0};

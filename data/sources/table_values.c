@@ -52,7 +52,8 @@ static bool survey_marks(const TableReader *reader, Marks *marks, Error *error) 
             const bool point = csv_number(cell, '.', &by_point), comma = csv_number(cell, ',', &by_comma);
             if (!point && !comma)
                 return table_check_cell(reader, entry, column, error) &&
-                       fail_cell(reader, entry, column, error, "is no number; " PLAIN_NUMBERS);
+                       fail_cell(reader, entry, column, error, "is no number; " PLAIN_NUMBERS "%s",
+                                 reader->asked_kind ? ", or correct `label_kind` in [data]" : "");
             const bool differs = point && comma && by_point != by_comma;
             note_first(&marks->point, !comma, entry, column);
             note_first(&marks->comma, !point, entry, column);

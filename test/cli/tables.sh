@@ -159,6 +159,8 @@ test_a_list_is_a_list_whatever_its_name() {
   succeeds train
   assert_contains stderr '3 images in'
   assert_lacks run/config.ini label_kind
+  printf 'gone/%s.png\t%s\n' a 0 b 1 >list.csv
+  succeeds on_cpu check -c net.ini --no-data --set data.shape=3x1x1
   printf 'PK\3\4\24\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\23\0\0\0[Content_Types].xml' >list.csv
   fails_with 2 'workbook' train
 }
