@@ -83,7 +83,7 @@ test_the_class_figures_are_those_of_the_best_checkpoint_after_any_resume() {
 
   echo '{"tests": [{"step": "x", "classes": [3]}], "batch": 7' >run/.report-notes
   succeeds "${train[@]}" -o run --steps 44
-  assert_contains run/report.html "The newest test, step 44<"
+  assert_contains run/report.html "The test of step 44<" "not the test of best"
 }
 
 test_the_pictures_are_the_records_with_their_labels() {

@@ -74,11 +74,11 @@ static json_t *make_pairs(const Findings *findings) {
         if (findings->confusion[i] && i / width != i % width)
             offer(&cells, (Row){i, 0, findings->confusion[i]});
     json_t *pairs = json_array();
-    for (const Row *cell = cells.worst; cell < cells.worst + selected(&cells); cell++)
-        json_array_append_new(pairs,
-                              json_pack("[o o I f]", name_of(findings, cell->index / width),
-                                        name_of(findings, cell->index % width), (json_int_t)cell->count,
-                                        (double)cell->count / (double)findings->classes[cell->index / width].labelled));
+    for (const Row *cell = cells.worst; cell < cells.worst + selected(&cells); cell++) {
+        const size_t label = cell->index / width, prediction = cell->index % width;
+        json_array_append_new(pairs, json_pack("[o o I f]", name_of(findings, label), name_of(findings, prediction), (json_int_t)cell->count,
+                                        (double)cell->count / (double)findings->classes[label].labelled));
+    }
     return pairs;
 }
 

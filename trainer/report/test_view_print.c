@@ -109,9 +109,8 @@ void test_view_print(FILE *out, const json_t *view, bool is_best, bool averages)
     const json_t *classes = json_object_get(view, "classes"), *numbers = json_object_get(view, "numbers");
     if (!classes && !numbers)
         return;
-    fprintf(out, "<h2>%s, step %s</h2>\n<p class=\"faint\">",
-            is_best ? "The test of best.safetensors" : "The newest test",
-            count_format(json_number_of(view, "step")).text);
+    fprintf(out, "<h2>The test of %sstep %s</h2>\n<p class=\"faint\">%s", is_best ? "best.safetensors, " : "",
+            count_format(json_number_of(view, "step")).text, is_best ? "" : "This is not the test of best.safetensors. ");
     if (classes)
         fprintf(out, "Wrong: %s of ", count_format(json_number_of(view, "wrong")).text);
     fprintf(out, "%s records.%s%s</p>\n<div class=\"tables\">\n", count_format(json_number_of(view, "judged")).text,
