@@ -60,7 +60,7 @@ test_compare_follows_a_run_through_a_kill_and_a_resume() {
   state() { [ "$("$CTRAIN" compare run --json 2>/dev/null | jq -r '.runs[0] | "\(.state) \(.best != null)"')" = "$1" ]; }
   "$CTRAIN" -c net.ini --threads 1 --deterministic --quiet -o run --set train.steps= &
   await state 'running true'
-  await test -e run/best.safetensors
+  await grep -q 'The test of best.safetensors' run/report.html
   kill -KILL $!
   wait $! || true
   printf '{"step": 9' >>run/metrics.jsonl

@@ -13,13 +13,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAGE_SECONDS = 10, CHECKPOINT_PAGE_SECONDS = 1 }; // at least this long between two writes
+enum { PAGE_SECONDS = 10 };
 
 struct Report {
     Page page;
     RunPath events_path;
     FILE *events;      // NULL once writing has failed
-    double written_at; // the page, on clock_seconds
+    double next_write; // on clock_seconds
+    bool awaits_link;  // a new best test has no checkpoint yet
     bool warned;       // about the page or the notes
 };
 
@@ -84,7 +85,7 @@ static void write_page(Report *report, const char *outcome) {
         page_print(file.stream, &report->page, outcome);
     if (!open || !atomic_file_commit(&file, &error))
         warn_once(report, &error);
-    report->written_at = clock_seconds();
+    report->next_write = clock_seconds() + PAGE_SECONDS;
 }
 
 static void write_notes(Report *report) {
@@ -138,6 +139,7 @@ void report_test(Report *report, uint64_t step, const Findings *findings, bool m
     const Page *page = &report->page;
     if (!may_be_best && notes_best_test(page->notes, page->setup.folder))
         return;
+    report->awaits_link = may_be_best;
     json_t *view = test_view_make(step, findings, page->setup.data, page->setup.bgr);
     json_object_set_new(view, "records", metrics_id(page->setup.test_records));
     notes_add_test(page->notes, page->setup.folder, view);
@@ -149,13 +151,14 @@ void report_add(Report *report, const json_t *line) {
     if (report->events)
         finish_events(report, write_scalars(report, metrics_is_test(line) ? "test" : "train", line) &&
                                   write_scalars(report, "averaged", json_object_get(line, "averaged")));
-    if (clock_seconds() - report->written_at >= PAGE_SECONDS)
+    if (!report->awaits_link && clock_seconds() >= report->next_write)
         write_page(report, NULL);
 }
 
 void report_checkpoint(Report *report) {
-    if (clock_seconds() - report->written_at >= CHECKPOINT_PAGE_SECONDS)
+    if (report->awaits_link)
         write_page(report, NULL);
+    report->awaits_link = false;
 }
 
 void report_close(Report *report, const char *outcome) {
