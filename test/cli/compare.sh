@@ -79,6 +79,16 @@ test_compare_reads_the_runs_of_the_first_release() {
     (.runs[0] | .monitor == "accuracy" and .best.figure == .best.test.accuracy and .test_set == 1) and .runs[1].test_set == 1'
   compare sgd adam
   assert_contains stdout 'judged by its paths'
+
+  tiny_config >/dev/null
+  sed -E 's/^(train|test)(_labels)? = .*\//\1\2 = /; /^image_size/d' sgd/config.ini >net.ini
+  train anew
+  cp -r sgd resumed
+  train resumed --resume
+  for other in anew resumed; do
+    compare sgd $other --json
+    assert_json stdout '.[0].keys | map(.key) | sort == ["test", "test_labels", "train", "train_labels"]'
+  done
 }
 
 test_compare_keeps_names_text_and_spares_files() {

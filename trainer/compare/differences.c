@@ -87,6 +87,9 @@ const char *differences_value(const RunSummary *run, ConfigKey key) {
         return option ? option->preset : NULL;
     if (config_is_layer(section))
         return layer_default(&run->session.net, section, key.key);
+    // A run writes the size that all its images have under one of these two.
+    if (strcmp(key.key, "stretch") == 0 || strcmp(key.key, "image_size") == 0)
+        return config_value(section, config_entry(section, "stretch") ? "stretch" : "image_size");
     return strcmp(key.key, "monitor") == 0 ? run->monitor.name : NULL;
 }
 
@@ -103,12 +106,18 @@ static void read_value(const RunSummary *run, ConfigKey key, const Option *optio
         option_parse_value(&alone, text, value, &(Error){0});
 }
 
+// Such a key has no line, since it was added as the checkpoint was read. The user did not choose it.
+static bool is_former_default(const RunSummary *run, ConfigKey key) {
+    const ConfigEntry *entry = config_entry(section_of(run, key), key.key);
+    return entry && !entry->line;
+}
+
 static bool same_value(const RunSummary *a, const RunSummary *b, ConfigKey key) {
     const char *one = differences_value(a, key), *other = differences_value(b, key);
     const Option *option = find_option(section_of(a, key), key.key);
     if (option && option->kind == OPTION_PATH && one && other)
         return strcmp(one, other) == 0 || path_is_same(one, other);
-    if (config_same_text(key.key, one, other))
+    if (config_same_text(key.key, one, other) || is_former_default(a, key) || is_former_default(b, key))
         return true;
     if (!option || option != find_option(section_of(b, key), key.key) || !value_bytes(option->kind) ||
         strcmp(key.key, "resize") == 0) // whose `N` is not `NxN`

@@ -23,22 +23,6 @@ static bool find_newest_step(const RunFolder *folder, const char *name, void *ne
     return true;
 }
 
-// From the header alone. False if the file has none.
-static bool read_stored_config(Config *config, const char *path) {
-    FILE *stream = fopen(path, "rbe");
-    Safetensors file;
-    Error ignored;
-    bool found = false;
-    if (stream && safetensors_open(&file, stream, &ignored)) {
-        const char *text = safetensors_metadata(&file, "config");
-        found = text && config_parse(config, text, strlen(text), path, &ignored);
-        safetensors_close(&file);
-    }
-    if (stream)
-        fclose(stream);
-    return found;
-}
-
 // The run's own config.ini is the newest word. One that may have been edited gives way to the newest checkpoint's.
 static bool read_config(RunSummary *run, Error *error) {
     Config *config = &run->session.config;
@@ -46,7 +30,7 @@ static bool read_config(RunSummary *run, Error *error) {
     if (!run_folder_visit(&(RunFolder){.path = run->folder}, find_newest_step, &run->step, error))
         return false;
     if (!run_folder_has_own_config(run->folder) &&
-        read_stored_config(config, run_folder_path(run->folder, run_folder_checkpoint_name(run->step).text).text))
+        checkpoint_peek_config(run_folder_path(run->folder, run_folder_checkpoint_name(run->step).text).text, config))
         return true;
     return config_read(config, path.text, error);
 }

@@ -137,9 +137,9 @@ ValueText value_format_digits(double value, Unit unit, int digits) {
     const double size = fabs(value);
     const BytesText bytes = bytes_format((size_t)fmin(size, 1e18));
     char *bytes_unit = NULL;
-    const double bytes_number = strtod(bytes.text, &bytes_unit); // to drop a ".0"
+    const double bytes_number = strtod(bytes.text, &bytes_unit); // to drop a ".0", and keep the unit on its line
     if (unit == UNIT_BYTES)
-        snprintf(result.text, sizeof result.text, "%g%s", bytes_number, bytes_unit);
+        snprintf(result.text, sizeof result.text, "%g\u00a0%s", bytes_number, bytes_unit + 1);
     else if (unit == UNIT_SHARE)
         snprintf(result.text, sizeof result.text, "%.*g%%", digits, 100 * value);
     else if (size >= 1e4 && size < 1e10)

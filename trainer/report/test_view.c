@@ -76,8 +76,9 @@ static json_t *make_pairs(const Findings *findings) {
     json_t *pairs = json_array();
     for (const Row *cell = cells.worst; cell < cells.worst + selected(&cells); cell++) {
         const size_t label = cell->index / width, prediction = cell->index % width;
-        json_array_append_new(pairs, json_pack("[o o I f]", name_of(findings, label), name_of(findings, prediction), (json_int_t)cell->count,
-                                        (double)cell->count / (double)findings->classes[label].labelled));
+        json_array_append_new(pairs, json_pack("[o o I f]", name_of(findings, label), name_of(findings, prediction),
+                                               (json_int_t)cell->count,
+                                               (double)cell->count / (double)findings->classes[label].labelled));
     }
     return pairs;
 }
@@ -143,7 +144,7 @@ static void describe_mistake(json_t *item, const Task *task, const WrongRecord *
         set_text(item, "title", "Labels: %s", *wrong->labels ? wrong->labels : "(no class)");
         set_text(item, "detail", "%s: %s", missed ? "Missed" : "Wrongly found", task->names[wrong->column]);
     } else {
-        set_text(item, "title", "Label of %s: %.5g", task->names[wrong->column], wrong->label);
+        set_text(item, "title", "Target %s: %.5g", task->names[wrong->column], wrong->label);
         set_text(item, "detail", "Predicted: %.5g", wrong->prediction);
     }
     if (task->kind != TASK_NUMBERS)
