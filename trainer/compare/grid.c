@@ -99,7 +99,7 @@ bool grid_print_text(FILE *out, const Grid *grid, bool may_turn) {
 
 void grid_print_html(FILE *out, const Grid *grid, bool may_turn) {
     const View view = choose_view(grid, may_turn);
-    fputs("<div class=\"card\"><table class=\"list\">", out);
+    fputs("<div class=\"card\"><table class=\"list runs\">", out);
     for (size_t row = 0; row < view.rows; row++) {
         html_print(out, "<tr><th class=\"name\">", cell(view, row, 0), "</th>");
         for (size_t column = 1; column < view.columns; column++)

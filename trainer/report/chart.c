@@ -115,7 +115,7 @@ static void print_legend(FILE *out, const Chart *chart, bool marked) {
             continue;
         fprintf(out, " <span class=\"key c%zu d%zu\">", i % CHART_COLOURS, i / CHART_COLOURS);
         html_print(out, "<bdi>", chart->lines[i].name, "</bdi>");
-        fprintf(out, " %s</span>", value_format(chart->lines[i].curve->last.value, chart->unit).text);
+        fprintf(out, ": %s</span>", value_format(chart->lines[i].curve->last.value, chart->unit).text);
     }
     if (marked)
         html_print(out, " <span class=\"key faint d2\">", chart->mark, "</span>");

@@ -57,7 +57,7 @@ static const char *const STYLE[] = {
     ".tables .wide{flex-basis:100%}\n"
     "table{border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums;white-space:nowrap}\n"
     "th,td{padding:4px 8px;text-align:right}.list{width:100%}.list tr+tr{border-top:1px solid var(--rule)}\n"
-    ".list .name{text-align:left;white-space:normal;overflow-wrap:anywhere;min-width:6em}\n"
+    ".list .name{text-align:left;white-space:normal;overflow-wrap:anywhere;min-width:6em}.runs .name{min-width:11em}\n"
     ".bar{background:linear-gradient(90deg,#22a05a40 var(--share),#0000 0) center/100% 1.5em no-repeat "
     "content-box;min-width:4em}\n"
     ".matrix td{text-align:center;padding:4px;min-width:22px;border:1px solid var(--rule)}\n"
@@ -69,6 +69,7 @@ static const char *const STYLE[] = {
     ".pictures img{display:block;width:100%;max-height:220px;object-fit:contain;margin-bottom:4px}\n"
     ".pixels{image-rendering:pixelated}.pictures figcaption>*{display:block}\n"
     "@media(max-width:500px){body{padding:8px}th,td{padding:4px}.card{padding:10px 8px}.bar{min-width:0}"
+    ".matrix{font-size:11px}.matrix td{padding:4px 2px}"
     ".name div{display:-webkit-box;-webkit-box-orient:vertical;-webkit-line-clamp:3;overflow:hidden}"
     ".pictures{grid-template-columns:repeat(auto-fill,minmax(76px,1fr));gap:8px}}\n",
 };

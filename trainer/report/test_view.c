@@ -22,9 +22,9 @@ typedef struct {
     uint64_t count;
 } Row;
 
-// The first SHOWN_ROWS of those offered, in their order; or if there were more, the worst ones, the worst first.
+// Those that were offered: a few in their order, and of more the worst, the worst first.
 typedef struct {
-    Row first[SHOWN_ROWS], worst[SHOWN_ROWS];
+    Row first[FEW_CLASSES], worst[SHOWN_ROWS];
     size_t offered;
 } Selection;
 
@@ -38,7 +38,7 @@ static size_t selected(const Selection *selection) {
 
 static void offer(Selection *selection, Row row) {
     size_t place = selected(selection);
-    if (selection->offered++ < SHOWN_ROWS)
+    if (selection->offered++ < FEW_CLASSES)
         selection->first[place] = row;
     for (; place > 0 && is_worse(row, selection->worst[place - 1]); place--)
         if (place < SHOWN_ROWS)
@@ -48,7 +48,7 @@ static void offer(Selection *selection, Row row) {
 }
 
 static size_t selected_index(const Selection *selection, size_t place) {
-    return (selection->offered > SHOWN_ROWS ? selection->worst : selection->first)[place].index;
+    return (selection->offered > FEW_CLASSES ? selection->worst : selection->first)[place].index;
 }
 
 static json_t *name_of(const Findings *findings, size_t index) {

@@ -4,7 +4,10 @@
 #include "trainer/judge/findings.h"
 #include "trainer/report/pictures.h"
 
-enum { SHOWN_MISTAKES = 12 };
+enum {
+    SHOWN_MISTAKES = 12,
+    FEW_CLASSES = 12, // keep their order; of more, the worst come first
+};
 
 // An object of bounded length. `findings` may be NULL. NULL if memory ran out.
 json_t *test_view_make(uint64_t step, const Findings *findings, Data *data, bool bgr);

@@ -20,6 +20,8 @@ static void begin_table(FILE *out, const json_t *view, const json_t *rows, const
     if (total > (double)json_array_size(rows))
         fprintf(out, "<p class=\"faint\">The %zu worst of %s, by %s. <code>ctrain test --json</code> gives all.</p>",
                 json_array_size(rows), count_format(total).text, worst_by);
+    else if (total > FEW_CLASSES)
+        fprintf(out, "<p class=\"faint\">The worst first, by %s.</p>", worst_by);
     fputs("<table class=\"list\">", out);
 }
 
@@ -73,7 +75,7 @@ static void print_matrix(FILE *out, const json_t *classes, const json_t *matrix)
     fprintf(out,
             "<section%s><h3>Confusion matrix</h3>\n<div class=\"card\"><p class=\"faint\">Labels down, predictions "
             "across.</p>\n<table class=\"matrix\"><thead><tr><th></th>",
-            count > 12 ? " class=\"wide\"" : "");
+            count > FEW_CLASSES ? " class=\"wide\"" : "");
     for (size_t i = 0; i < count; i++)
         html_print(out, long_names ? "<th class=\"long\"><div>" : "<th><div>", text_at(json_array_get(classes, i), 0),
                    "</div></th>");
@@ -110,7 +112,8 @@ void test_view_print(FILE *out, const json_t *view, bool is_best, bool averages)
     if (!classes && !numbers)
         return;
     fprintf(out, "<h2>The test of %sstep %s</h2>\n<p class=\"faint\">%s", is_best ? "best.safetensors, " : "",
-            count_format(json_number_of(view, "step")).text, is_best ? "" : "This is not the test of best.safetensors. ");
+            count_format(json_number_of(view, "step")).text,
+            is_best ? "" : "This is not the test of best.safetensors. ");
     if (classes)
         fprintf(out, "Wrong: %s of ", count_format(json_number_of(view, "wrong")).text);
     fprintf(out, "%s records.%s%s</p>\n<div class=\"tables\">\n", count_format(json_number_of(view, "judged")).text,
