@@ -295,18 +295,6 @@ bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *erro
     return false;
 }
 
-bool checkpoint_peek_config(const char *path, Config *config) {
-    Checkpoint checkpoint = {.path = strdup(path), .stream = fopen(path, "rbe")};
-    Error ignored;
-    const bool open =
-        checkpoint.path && checkpoint.stream && safetensors_open(&checkpoint.file, checkpoint.stream, &ignored);
-    if (!open)
-        checkpoint.file = (Safetensors){0};
-    const bool found = open && read_notes(&checkpoint, &ignored) && checkpoint_config(&checkpoint, config, &ignored);
-    checkpoint_close(&checkpoint);
-    return found;
-}
-
 bool checkpoint_read(const Checkpoint *checkpoint, const char *prefix, const NetTensor *tensor, size_t first,
                      size_t count, float *values, Error *error) {
     char name[2 * NET_MAX_NAME];

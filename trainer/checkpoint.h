@@ -53,8 +53,6 @@ void checkpoint_close(Checkpoint *checkpoint);
 
 // With any defaults that have changed since spelt out. After a failure there is nothing to free.
 bool checkpoint_config(const Checkpoint *checkpoint, Config *config, Error *error);
-// The same from a file's header alone, without verifying the checksum. False if it has none.
-bool checkpoint_peek_config(const char *path, Config *config);
 // Fills a block of the plan from the tensors under the prefix.
 bool checkpoint_load(const Checkpoint *checkpoint, Plan *plan, Block block, const char *prefix, Error *error);
 // `count` values of one tensor under the prefix, in file order.

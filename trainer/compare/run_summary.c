@@ -23,14 +23,23 @@ static bool find_newest_step(const RunFolder *folder, const char *name, void *ne
     return true;
 }
 
+static bool read_stored_config(RunSummary *run) {
+    const RunPath path = run_folder_path(run->folder, run_folder_checkpoint_name(run->step).text);
+    Checkpoint checkpoint;
+    Error ignored;
+    const bool found = checkpoint_open(&checkpoint, path.text, &ignored) == CHECKPOINT_SOUND &&
+                       checkpoint_config(&checkpoint, &run->session.config, &ignored);
+    checkpoint_close(&checkpoint);
+    return found;
+}
+
 // The run's own config.ini is the newest word. One that may have been edited gives way to the newest checkpoint's.
 static bool read_config(RunSummary *run, Error *error) {
     Config *config = &run->session.config;
     const RunPath path = run_folder_path(run->folder, CONFIG_NAME);
     if (!run_folder_visit(&(RunFolder){.path = run->folder}, find_newest_step, &run->step, error))
         return false;
-    if (!run_folder_has_own_config(run->folder) &&
-        checkpoint_peek_config(run_folder_path(run->folder, run_folder_checkpoint_name(run->step).text).text, config))
+    if (!run_folder_has_own_config(run->folder) && read_stored_config(run))
         return true;
     return config_read(config, path.text, error);
 }
