@@ -120,6 +120,33 @@ test_many_classes_show_the_worst_and_their_commonest_confusions() {
   assert_json rows 'all(.[0] != .[1] and .[3] == .[2] * 20) and (map(-.[2]) | . == sort)'
 }
 
+test_numbers_and_several_labels_are_shown_as_the_table_has_them() {
+  scenes_config | sed '/^test = /d; /^\[cross_entropy/,$d; s/^train = .*/train = labels.csv\ntest_share = 0.3/' >base.ini
+  local files=(train/*/*) i
+  { echo file,mass,age && for i in "${!files[@]}"; do echo "${files[i]},$((1000 + 50 * i)).5,$((i % 3))"; done; } >labels.csv
+  { sed 's/^units = 3/units = 2/' base.ini && printf '[mse]\ntype = mse_loss\n[mae]\ntype = mae\n'; } >net.ini
+  succeeds "$CTRAIN" -c net.ini -o run --deterministic --steps 2 --json
+  assert_contains run/report.html "labels&#39; units"
+  { table_rows Targets && cat stdout; } >rows
+  assert_json rows '[.[0][0], .[1][0]] == ["mass", "age"] and ((.[0][1] + .[1][1]) / 2 / .[2].test.mae - 1 | fabs) < 1e-3'
+  pictures 'A training batch' >shown
+  assert_json shown 'length == 8 and all(.captions[0] | capture("^mass (?<mass>.*), age (?<age>.)$") |
+    ((.mass | tonumber) - 1000.5) / 50 % 3 == (.age | tonumber) and (.mass | endswith("0.5")))'
+  pictures 'Largest errors' | jq -r '"\(.file) \(.captions[0]) \(.captions[2])"' | head -n 1 >shown
+  read -r picture _ _ mass file <shown
+  assert_contains labels.csv "train/$file,$mass,"
+  assert_equal "$picture" "$(base64 -w0 "train/$file")"
+
+  { echo file,red,round && for i in "${!files[@]}"; do echo "${files[i]},1,$((i % 2))"; done; } | sed '2,9s/,1,/,0,/' >labels.csv
+  { sed 's/^units = 3/units = 2/' base.ini && printf '[entropy]\ntype = sigmoid_loss\n'; } >net.ini
+  succeeds "$CTRAIN" -c net.ini -o several --deterministic --steps 2 -b 16
+  pictures 'A training batch' several >shown
+  assert_json shown 'map(.captions[0]) | unique == ["(no class)", "red", "red + round", "round"]'
+  pictures 'Surest mistakes' several >shown
+  assert_json shown 'all(.captions | (.[1] | startswith("Missed")) as $missed | (.[1] | sub(".*: "; "")) as $class |
+    (.[0] | contains($class)) == $missed and (.[2] | scan("[0-9.]+") | tonumber <= 50) == $missed)'
+}
+
 # Every part of the page is at its largest: noise for pictures, 64 heads, 32 classes, and names that must be escaped.
 test_no_run_makes_the_page_reach_a_mebibyte() {
   local name i
