@@ -311,6 +311,13 @@ PathText path_below(const char *folder, const char *name) {
     return path;
 }
 
+PathText path_with_ending(const char *path, const char *former, const char *ending) {
+    PathText result;
+    const size_t length = strlen(path) - (path_ends_with(path, former) ? strlen(former) : 0);
+    snprintf(result.text, sizeof result.text, "%.*s%s", (int)min_size(length, PATH_MAX), path, ending);
+    return result;
+}
+
 PathText path_above(const char *path) {
     const size_t length = (size_t)(path_name(path) - path);
     PathText folder;

@@ -68,6 +68,8 @@ typedef struct {
 // As path_join and path_folder.
 PathText path_below(const char *folder, const char *name);
 PathText path_above(const char *path);
+// With `ending` in place of `former`, or added if the path does not end so.
+PathText path_with_ending(const char *path, const char *former, const char *ending);
 
 // The caller frees the results of these four, which are NULL if memory ran out.
 // `name` itself if that is absolute.

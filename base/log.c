@@ -22,6 +22,7 @@ typedef struct {
     double start;
 } Task;
 
+static _Atomic bool muted;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     bool quiet;
@@ -52,7 +53,12 @@ static void print_line(const char *prefix, const char *raw) {
 static void print_message(const char *prefix, const char *format, va_list arguments) {
     char text[LONGEST_MESSAGE];
     vsnprintf(text, sizeof text, format, arguments);
-    print_line(prefix, text);
+    if (!muted)
+        print_line(prefix, text);
+}
+
+void log_mute(bool mute) {
+    muted = mute;
 }
 
 void log_set_quiet(bool quiet) {

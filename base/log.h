@@ -6,6 +6,8 @@
 
 // Quiet keeps only warnings and errors.
 void log_set_quiet(bool quiet);
+// While muted, only errors and progress are shown.
+void log_mute(bool mute);
 void log_info(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
 void log_error(const Error *error);

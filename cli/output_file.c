@@ -66,6 +66,17 @@ void output_file_sign(const OutputFile *output) {
         file_write(hidden, signature.text, strlen(signature.text), &harmless);
 }
 
+bool output_file_write(const OutputFile *output, const char *text, Error *error) {
+    AtomicFile file;
+    if (!output_file_open(&file, output->path, error))
+        return false;
+    fputs(text, file.stream);
+    if (!atomic_file_commit(&file, error))
+        return false;
+    output_file_sign(output);
+    return true;
+}
+
 void output_file_announce(const OutputFile *output) {
     output_file_sign(output);
     log_info("Wrote %s", output->path);

@@ -19,6 +19,8 @@ bool output_file_spares(const OutputFile *output, const char *input, Error *erro
 bool output_file_spares_data(const OutputFile *output, const Config *config, Error *error);
 // As atomic_file_open, but a symbolic link stays in place, and its target is replaced.
 bool output_file_open(AtomicFile *file, const char *path, Error *error);
+// Opens, writes and signs it.
+bool output_file_write(const OutputFile *output, const char *text, Error *error);
 // Call once the file is in place, so that the command recognises it later.
 void output_file_sign(const OutputFile *output);
 // Signs the file, and tells the user that it was written.

@@ -37,14 +37,15 @@ const ConfigSection *block_around(const Config *config, const ConfigSection *sec
     return best;
 }
 
-const Block *blocks_named(const Blocks *blocks, const char *type) {
+const BlockDefinition *blocks_named(const Blocks *blocks, const char *type) {
     for (size_t i = 0; i < blocks->count; i++)
         if (strcasecmp(blocks->items[i].section->name, type) == 0)
             return &blocks->items[i];
     return NULL;
 }
 
-bool block_check_keys(const Block *block, const ConfigSection *section, const char *const *others, Error *error) {
+bool block_check_keys(const BlockDefinition *block, const ConfigSection *section, const char *const *others,
+                      Error *error) {
     const ConfigSection *parameters = &block->parameters;
     for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
         if (config_entry(parameters, entry->key) || name_is_among(entry->key, others))
@@ -69,7 +70,7 @@ bool block_check_keys(const Block *block, const ConfigSection *section, const ch
 }
 
 // `item` is "NAME" or "NAME = DEFAULT".
-static bool add_parameter(Block *block, const ConfigEntry *list, char *item, Error *error) {
+static bool add_parameter(BlockDefinition *block, const ConfigEntry *list, char *item, Error *error) {
     const ConfigSection *section = block->section;
     const size_t length = expression_name_length(item);
     char *rest = item + length + value_blank_length(item + length);
@@ -93,7 +94,7 @@ static bool add_parameter(Block *block, const ConfigEntry *list, char *item, Err
                       own_line ? own_line : &(ConfigEntry){item, preset, list->line, list->included}, error);
 }
 
-static bool read_parameters(Block *block, Error *error) {
+static bool read_parameters(BlockDefinition *block, Error *error) {
     const ConfigEntry *list = config_entry(block->section, "parameters");
     bool ok = true;
     for (const char *rest = list ? list->value : NULL; ok && rest;) {
@@ -109,26 +110,27 @@ static bool add_block(Blocks *blocks, const ConfigSection *section, Error *error
         return fail_config(error, section, NULL, "takes the config past %d blocks; use fewer", BLOCKS_MAX);
     if (strcasecmp(section->name, "block") == 0)
         return fail_config(error, section, NULL, "cannot name a block, as `type = block` defines one; rename it");
-    const Block *namesake = blocks_named(blocks, section->name);
+    const BlockDefinition *namesake = blocks_named(blocks, section->name);
     if (namesake)
         return fail_config(error, section, NULL, "and the block [%s] differ only in letter case; rename one",
                            namesake->section->name);
-    Block *block = &blocks->items[blocks->count++];
-    *block = (Block){.section = section};
+    BlockDefinition *block = &blocks->items[blocks->count++];
+    *block = (BlockDefinition){.section = section};
     return read_parameters(block, error);
 }
 
-static const Block *find_owner(const Blocks *blocks, const ConfigSection *section) {
-    const Block *owner = NULL;
-    for (const Block *block = blocks->items; block < blocks->items + blocks->count; block++)
+static const BlockDefinition *find_owner(const Blocks *blocks, const ConfigSection *section) {
+    const BlockDefinition *owner = NULL;
+    for (const BlockDefinition *block = blocks->items; block < blocks->items + blocks->count; block++)
         if (claims(block->section, section, owner ? owner->section : NULL))
             owner = block;
     return owner;
 }
 
 bool blocks_find(Blocks *blocks, const Config *config, Error *error) {
-    *blocks = (Blocks){.items = calloc(BLOCKS_MAX, sizeof(Block)),
-                       .owners = (const Block **)calloc(config->section_count + 1, sizeof(Block *))};
+    *blocks =
+        (Blocks){.items = calloc(BLOCKS_MAX, sizeof(BlockDefinition)),
+                 .owners = (const BlockDefinition **)calloc(config->section_count + 1, sizeof(BlockDefinition *))};
     bool ok = (blocks->items && blocks->owners) || fail_memory(error);
     for (size_t i = 0; ok && i < config->section_count; i++)
         ok = !block_is_defined_by(&config->sections[i]) || add_block(blocks, &config->sections[i], error);

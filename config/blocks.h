@@ -9,12 +9,13 @@ enum { BLOCKS_MAX = 256 };
 typedef struct {
     const ConfigSection *section;
     ConfigSection parameters; // each with its default, which is empty if there is none
-} Block;
+} BlockDefinition;
 
 typedef struct {
-    Block *items;
+    BlockDefinition *items;
     size_t count;
-    const Block **owners; // for each section of the config, the block that it defines or is a layer of; or NULL
+    const BlockDefinition *
+        *owners; // for each section of the config, the block that it defines or is a layer of; or NULL
 } Blocks;
 
 bool block_is_defined_by(const ConfigSection *section);
@@ -27,6 +28,7 @@ bool blocks_find(Blocks *blocks, const Config *config, Error *error);
 void blocks_free(Blocks *blocks);
 // The block that a `type` names, in any letter case; or NULL. It comes before a built-in type of that name, so that a
 // new built-in type changes no config.
-const Block *blocks_named(const Blocks *blocks, const char *type);
+const BlockDefinition *blocks_named(const Blocks *blocks, const char *type);
 // Refuses a key of `section` that is neither one of the block's parameters nor among `others`, which ends with NULL.
-bool block_check_keys(const Block *block, const ConfigSection *section, const char *const *others, Error *error);
+bool block_check_keys(const BlockDefinition *block, const ConfigSection *section, const char *const *others,
+                      Error *error);

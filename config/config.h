@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include <stdio.h>
+
 enum {
     CONFIG_MAX_BYTES = 16 << 20, // of a file
     CONFIG_MAX_SECTIONS = 8192,
@@ -90,6 +92,8 @@ bool config_split(Config *config, Config *layers, Error *error);
 // INI text that parses back to the same config, less any section without keys. The caller frees it.
 // NULL if memory ran out.
 char *config_text(const Config *config);
+// One value, in quotes if it needs them.
+void config_print_value(FILE *out, const char *value);
 
 // Fills in STATUS_INPUT and "FILE:LINE: [section] message", with the line of `key`, or of the section if `key` is NULL
 // or absent. A key that a flag set is named as such, and a layer from a block also tells where that is used.

@@ -303,7 +303,7 @@ bool config_read(Config *config, const char *path, Error *error) {
     return config_read_with_preamble(config, path, (const char *const[]){NULL}, error);
 }
 
-static void print_value(FILE *out, const char *value) {
+void config_print_value(FILE *out, const char *value) {
     const Span span = span_of(value);
     if (*value && !strchr("\"'", *value) && !strpbrk(value, ";#") && span_length(trim(span)) == span_length(span)) {
         fputs(value, out);
@@ -330,7 +330,7 @@ char *config_text(const Config *config) {
             fprintf(out, "%s[%s]\n", ftell(out) ? "\n" : "", section->name);
         for (size_t j = 0; j < section->entry_count; j++) {
             fprintf(out, "%s = ", section->entries[j].key);
-            print_value(out, section->entries[j].value);
+            config_print_value(out, section->entries[j].value);
             fputc('\n', out);
         }
     }

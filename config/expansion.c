@@ -25,7 +25,7 @@ enum { MAX_VARIABLES = FIRST_PARAMETER + CONFIG_MAX_KEYS };
 // One use of a block, or the net outside all blocks.
 typedef struct Scope {
     const struct Scope *outer; // NULL for the net
-    const Block *block;
+    const BlockDefinition *block;
     const char *name; // of the use, and so the start of its layers' names
     char uses[1024];  // for ConfigSection.uses
     bool literal;     // the section at hand is a plain layer outside blocks, in which a $ is just a character
@@ -279,7 +279,7 @@ static void describe_use(Scope *scope, const ConfigSection *use) {
 
 // A value that the use gives is evaluated outside the block, and a default inside it.
 static bool bind_parameters(Expander *expander, Scope *scope, const Instance *use) {
-    const Block *block = scope->block;
+    const BlockDefinition *block = scope->block;
     ConfigSection defaults = *block->section;
     defaults.entries = block->parameters.entries;
     defaults.entry_count = block->parameters.entry_count;
@@ -303,7 +303,8 @@ static bool bind_parameters(Expander *expander, Scope *scope, const Instance *us
     return true;
 }
 
-static bool check_nesting(const Expander *expander, const Scope *outer, const Block *block, const ConfigSection *use) {
+static bool check_nesting(const Expander *expander, const Scope *outer, const BlockDefinition *block,
+                          const ConfigSection *use) {
     size_t depth = 0;
     for (; outer->block; outer = outer->outer, depth++)
         if (outer->block == block)
@@ -313,7 +314,7 @@ static bool check_nesting(const Expander *expander, const Scope *outer, const Bl
            fail_config(expander->error, use, "type", "nests blocks over %d deep; use fewer", EXPANSION_MAX_DEPTH);
 }
 
-static bool expand_block(Expander *expander, const Scope *outer, const Instance *use, const Block *block,
+static bool expand_block(Expander *expander, const Scope *outer, const Instance *use, const BlockDefinition *block,
                          Output *previous) {
     const Output input = lone_input(expander, outer, use, *previous);
     const char *input_name = config_value(&use->section, "input");
@@ -402,7 +403,7 @@ static bool expand(Expander *expander, Scope *scope, Instance *instance, Output 
     char *type = entry ? evaluate(expander, scope, section, entry) : NULL;
     if (entry && !type)
         return false;
-    const Block *block = type ? blocks_named(&expander->blocks, type) : NULL;
+    const BlockDefinition *block = type ? blocks_named(&expander->blocks, type) : NULL;
     free(type);
     return block ? expand_block(expander, scope, instance, block, previous)
                  : add_layer(expander, scope, instance, previous);

@@ -67,3 +67,10 @@ void weights_close(Weights *weights) {
     free(weights->path);
     *weights = (Weights){0};
 }
+
+// Adam moves a weight by about the learning rate, whatever its gradient's size. So the rate follows the weights' size,
+// which differs tenfold between pretraining recipes.
+double weights_fine_tuning_rate(double size) {
+    const double share = 0.0125, lowest = 2e-5, highest = 3e-3;
+    return fmin(fmax(share * size, lowest), highest);
+}

@@ -47,3 +47,6 @@ const WeightsTensor *weights_find(const Weights *weights, const char *name);
 // Fills dims_count(&tensor->dims) values, and refuses any that is not finite.
 bool weights_read(const Weights *weights, const WeightsTensor *tensor, float *values, Error *error);
 void weights_close(Weights *weights);
+
+// Adam's learning rate for fine-tuning filters with this mean absolute value.
+double weights_fine_tuning_rate(double size);

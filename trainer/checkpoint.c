@@ -180,7 +180,7 @@ static bool is_exported(const ConfigSection *section, const char *key) {
     return strcmp(section->name, "data") == 0 && (strcmp(key, "format") == 0 || name_is_among(key, data_input_keys));
 }
 
-static bool strip_config(Config *stripped, const Config *config, Error *error) {
+bool checkpoint_strip_config(Config *stripped, const Config *config, Error *error) {
     for (size_t i = 0; i < config->section_count; i++) {
         const ConfigSection *section = &config->sections[i];
         for (const ConfigEntry *entry = section->entries; entry < section->entries + section->entry_count; entry++) {
@@ -195,7 +195,7 @@ static bool strip_config(Config *stripped, const Config *config, Error *error) {
 
 bool checkpoint_export(const Model *model, const char *path, Error *error) {
     Config stripped = {0};
-    bool ok = strip_config(&stripped, model->config, error);
+    bool ok = checkpoint_strip_config(&stripped, model->config, error);
     char *text = ok ? config_text(&stripped) : NULL;
     Metadata metadata;
     describe(&metadata, EXPORT_KEY, &(CheckpointNotes){.config = text, .data = data_notes(model->data)});

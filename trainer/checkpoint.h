@@ -27,6 +27,8 @@ bool checkpoint_write(const char *path, Plan *plan, const BlockNames *names, con
 // A trained net to give to others: its weights and all that `predict` needs, with no paths and no state of the run.
 // It opens as a checkpoint does.
 bool checkpoint_export(const Model *model, const char *path, Error *error);
+// Adds to `stripped` what such a file keeps of a config: the layers, and how records are prepared.
+bool checkpoint_strip_config(Config *stripped, const Config *config, Error *error);
 
 typedef struct {
     char *path; // with links followed; NULL unless the checkpoint is open

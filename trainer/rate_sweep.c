@@ -8,16 +8,11 @@
 
 // *loss is not finite if a part of it was not.
 static bool take_step(Runner *runner, Loader *loader, size_t step, double rate, double *loss, Error *error) {
-    TrainOptions options = runner->session->train;
-    options.learning_rate = rate;
-    options.schedule = SCHEDULE_CONSTANT;
-    options.warmup = (Span){0};
     LoadedBatch batch;
     if (!loader_next(loader, &batch, error))
         return false;
-    runner_train(
-        runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid},
-        optimizer_step_state(&options, (RunLength){.steps = NO_END}, &(RunState){.step = step, .updates = step}));
+    runner_train(runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid},
+                 optimizer_step_state_at(&runner->session->train, rate, step));
     loader_release(loader);
     Tally tallies[MAX_HEADS];
     if (!runner_read_tallies(runner, PHASE_TRAIN, tallies, error))

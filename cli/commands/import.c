@@ -1,8 +1,9 @@
 // ctrain import
+#include "cli/commands/import.h"
+
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/log.h"
-#include "cli/flags.h"
 #include "cli/output_file.h"
 #include "interop/format.h"
 #include "interop/weights_file.h"
@@ -69,19 +70,10 @@ static bool may_write_config(const OutputFile *output, const char *text, Error *
     return ok;
 }
 
-// A damaged model may no longer look like one, and is then known by its name.
-static bool is_onnx(const char *path) {
+bool import_reads_as_onnx(const char *path) {
     const FileType type = file_type(path);
     return type.kind == KIND_ONNX ||
            (path_ends_with(path, onnx_format.ending) && type.kind != KIND_PROTOTXT && type.kind != KIND_LEELA_WEIGHTS);
-}
-
-// NET.safetensors for NET.ini.
-static PathText weights_beside(const char *config) {
-    PathText path;
-    const size_t length = strlen(config) - (path_ends_with(config, ".ini") ? strlen(".ini") : 0);
-    snprintf(path.text, sizeof path.text, "%.*s.safetensors", (int)min_size(length, PATH_MAX), config);
-    return path;
 }
 
 // Fills `weights`, unless the config is only printed.
@@ -125,8 +117,8 @@ static bool write_outputs(const OutputFile *config, const char *text, const Outp
 
 static bool command_import(const Flags *flags, Error *error) {
     const char *path = flags->arguments.items[0];
-    const bool onnx = is_onnx(path);
-    const PathText weights_path = weights_beside(flags->out ? flags->out : "");
+    const bool onnx = import_reads_as_onnx(path);
+    const PathText weights_path = path_with_ending(flags->out ? flags->out : "", ".ini", ".safetensors");
     const OutputFile config = {flags->out, "import", flags->force},
                      beside = {weights_path.text, "import", flags->force};
     if (flags->shape.c && !onnx)

@@ -10,13 +10,11 @@
 
 #include <stdlib.h>
 
-static const double tiny_rate = 1e-5; // runs the update, but keeps the weights near their initial values
-
 typedef struct {
     Setup setup;
     Phase phase;
-    Stream stream; // of that phase
-    RunState state;
+    Stream stream;        // of that phase
+    uint64_t taken;       // training steps
     LayerSeconds *layers; // of one step, as is the runner's update_seconds
     double step_seconds;
     size_t steps; // that step_seconds is the mean of
@@ -29,13 +27,8 @@ static void take_step(Timing *timing) {
         runner_infer(runner, batch, BLOCK_WEIGHTS);
         return;
     }
-    TrainOptions options = timing->setup.session.train;
-    options.schedule = SCHEDULE_CONSTANT;
-    options.warmup = (Span){0};
-    options.learning_rate = tiny_rate;
-    runner_train(runner, batch, optimizer_step_state(&options, (RunLength){.steps = NO_END}, &timing->state));
-    timing->state.step++;
-    timing->state.updates++;
+    const double tiny_rate = 1e-5; // runs the update, but keeps the weights near their initial values
+    runner_train(runner, batch, optimizer_step_state_at(&timing->setup.session.train, tiny_rate, timing->taken++));
 }
 
 // Takes at least `least` steps, and goes on until `seconds` have passed.

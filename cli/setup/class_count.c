@@ -1,6 +1,7 @@
 #include "cli/setup/class_count.h"
 
 #include "data/labels.h"
+#include "data/profile.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -30,17 +31,18 @@ static size_t trained_count(const Session *session, const ConfigSection *section
 // Without names only the training set tells, since a test set may lack the highest class.
 static bool count_in_data(const Session *session, const DataRequest *request, bool may_read, size_t *count,
                           Error *error) {
-    const bool knows = request->use == DATA_FOR_TRAIN || data_class_name_count(session->data) > 0 ||
-                       data_label_kind(session->data) != LABELS_ONE_CLASS;
+    if (request->use == DATA_FOR_TRAIN)
+        return data_count_classes(session->data, count, error);
+    const bool knows = data_class_name_count(session->data) > 0 || data_label_kind(session->data) != LABELS_ONE_CLASS;
     *count = knows ? data_label_count(session->data) : 0;
     if (knows || !may_read || !config_entry(config_section(&session->config, "data"), "train"))
         return true;
     DataRequest training = *request;
     training.use = DATA_FOR_TRAIN;
     Data *data = data_open(&session->config, &training, error);
-    *count = data ? data_label_count(data) : 0;
+    const bool ok = data && data_count_classes(data, count, error);
     data_close(data);
-    return data || fail_within(error, "the classes must be counted");
+    return ok || fail_within(error, "the classes must be counted");
 }
 
 bool class_count_fill_in(Session *session, const DataRequest *request, bool may_read, Error *error) {

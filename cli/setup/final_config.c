@@ -52,6 +52,8 @@ static bool is_path(const char *section, const char *key) {
     return option && option->kind == OPTION_PATH;
 }
 
+const KeyRules config_key_rules = {is_path, overrides_rival};
+
 static bool spare_included_files(const Config *config, const char *folder, Error *error) {
     static const char *const rewritten[] = {CONFIG_NAME, REPLACED_KEYS_NAME};
     for (size_t i = 0; i < config->included_count; i++)
@@ -73,7 +75,7 @@ static bool open_checkpoint(Session *session, Error *error) {
 
 static bool read_config(Session *session, const Flags *flags, Error *error) {
     Config *config = &session->config;
-    if (flags->config && !includes_read(config, flags->config, &(KeyRules){is_path, overrides_rival}, error))
+    if (flags->config && !includes_read(config, flags->config, &config_key_rules, error))
         return false;
     if (session->trains && flags->out && !spare_included_files(config, flags->out, error))
         return false;
@@ -208,7 +210,8 @@ bool final_config_make(Session *session, const Flags *flags, Error *error) {
         (!session->starts_run || check_lists(config, error)) && follow_labels(session, &request.file, error) &&
         resumed_flags_record(&request.file, config, &request.carried,
                              request.derives_rate ? &request.flags.lr_scaling : NULL, &session->replaced_keys, error) &&
-        start_weights_record(session, error) && options_resolve_paths(config, "data", data_options, error) &&
+        (flags->command->evaluates || start_weights_record(session, error)) &&
+        options_resolve_paths(config, "data", data_options, error) &&
         (!expansion_is_needed(config) || config_split(config, &session->unexpanded, error));
     config_free(&request.file);
     config_free(&request.carried);

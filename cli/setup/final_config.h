@@ -2,7 +2,10 @@
 #pragma once
 
 #include "cli/flags.h"
+#include "config/includes.h"
 #include "trainer/session.h"
+
+extern const KeyRules config_key_rules; // for includes_read
 
 // Opens the checkpoint that --weights names, if any. Fills the session's configs, and its notes on how they came about.
 // Layers that need expanding are left in `unexpanded` alone, since that takes the data's shape.

@@ -23,7 +23,7 @@ static bool fail_nothing_to_change(const Config *config, const ConfigSection *se
 }
 
 // Tells where the block is first used, and where the block around that use is, as ConfigSection.uses does.
-static void describe_first_use(const Config *config, const Blocks *blocks, const Block *block, char *text,
+static void describe_first_use(const Config *config, const Blocks *blocks, const BlockDefinition *block, char *text,
                                size_t size) {
     for (size_t depth = 0; block && depth < EXPANSION_MAX_DEPTH; depth++) {
         const ConfigSection *use = config->sections;
@@ -60,7 +60,7 @@ static bool is_computed(const char *type) {
 
 static bool check_section(const Config *config, const Blocks *blocks, size_t index, Error *error) {
     const ConfigSection *section = &config->sections[index];
-    const Block *owner = blocks->owners[index];
+    const BlockDefinition *owner = blocks->owners[index];
     const char *type = config_value(section, "type");
     if (config_entry(section, "include") && (!config_is_layer(section) || !type))
         return fail_config(error, section, "include", "cannot hold `include`; move that line above the first section");
@@ -96,7 +96,7 @@ static bool may_be_used(const Config *config, const char *block) {
     return false;
 }
 
-static bool check_block(const Config *config, const Blocks *blocks, const Block *block, Error *error) {
+static bool check_block(const Config *config, const Blocks *blocks, const BlockDefinition *block, Error *error) {
     const ConfigSection *section = block->section;
     size_t sections = 0;
     for (size_t i = 0; i < config->section_count; i++)

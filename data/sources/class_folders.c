@@ -5,8 +5,7 @@
 #include "base/folder_walk.h"
 #include "base/log.h"
 #include "data/sources/found_files.h"
-
-#include <ctype.h>
+#include "data/sources/set_names.h"
 
 typedef struct {
     ImageList *list;
@@ -142,29 +141,19 @@ static bool label_by_folder(ImageList *list, const ClassNames *classes, ClassCon
     return true;
 }
 
-// As in `seg_train` and `val2017`, but not in `festival`.
-static bool has_word(const char *name, const char *const *words) {
-    for (; *words; words++)
-        for (const char *at = name; (at = strcasestr(at, *words)); at++)
-            if ((at == name || !isalpha((unsigned char)at[-1])) && !islower((unsigned char)at[strlen(*words)]))
-                return true;
-    return false;
-}
-
 // Refuses a folder of sets. `train` is taken for a set only beside `test`, or if it is the only folder.
 static bool check_not_too_high(const ImageList *list, const ClassNames *classes, const ClassContent *contents,
                                bool is_test, Error *error) {
-    static const char *const training_words[] = {"train", "training", NULL};
-    static const char *const test_words[] = {"test", "testing", "val", "valid", "validation", "dev", "eval", NULL};
     size_t filled = 0, sets = 0, last = 0, train = SIZE_MAX, test = SIZE_MAX;
     for (size_t i = 0; i < classes->count; i++) {
         if (!contents[i].images)
             continue;
         filled++;
         last = i;
-        train = has_word(classes->names[i], training_words) ? i : train;
-        test = train != i && has_word(classes->names[i], test_words) ? i : test;
-        sets += train == i || test == i;
+        const SetRole role = set_role_of_name(classes->names[i]);
+        train = role == SET_ROLE_TRAINING ? i : train;
+        test = role > SET_ROLE_TRAINING ? i : test;
+        sets += role != SET_ROLE_NONE;
     }
     if (train != SIZE_MAX && test != SIZE_MAX &&
         (sets == filled ||

@@ -172,10 +172,7 @@ static void print_data(const Importer *importer, Shape shape, InputKind kind, FI
                 shape.h, shape.w);
 }
 
-// Adam moves a weight by about the learning rate, whatever its gradient's size. So the rate follows the weights' size,
-// which differs tenfold between pretraining recipes.
 static double fine_tuning_rate(Importer *importer, const Sections *sections) {
-    const double share = 0.0125, lowest = 2e-5, highest = 3e-3;
     double sum = 0;
     size_t count = 0;
     for (size_t i = 1; i < sections->count; i++) {
@@ -184,7 +181,7 @@ static double fine_tuning_rate(Importer *importer, const Sections *sections) {
         sum += weights ? constant_absolute_sum(importer, weights) : 0;
         count += weights ? constant_count(weights) : 0;
     }
-    return count ? fmin(fmax(share * sum / (double)count, lowest), highest) : highest;
+    return weights_fine_tuning_rate(count ? sum / (double)count : INFINITY);
 }
 
 void print_settings(Importer *importer, const Sections *sections, FILE *out) {

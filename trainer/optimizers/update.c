@@ -27,6 +27,14 @@ StepState optimizer_step_state(const TrainOptions *options, RunLength length, co
                        .average_weight = (float)schedule_average_weight(options, length, state)};
 }
 
+StepState optimizer_step_state_at(const TrainOptions *options, double rate, uint64_t steps) {
+    TrainOptions constant = *options;
+    constant.schedule = SCHEDULE_CONSTANT;
+    constant.warmup = (Span){0};
+    constant.learning_rate = rate;
+    return optimizer_step_state(&constant, (RunLength){.steps = NO_END}, &(RunState){.step = steps, .updates = steps});
+}
+
 PlanRequest optimizer_plan_request(const TrainOptions *options) {
     return (PlanRequest){.micro_batches = options->micro_batches,
                          .optimizer_blocks = method_of(options)->states[1] ? 2 : 1,

@@ -6,6 +6,8 @@
 
 // The scalars of the next step, without those that depend on its batch.
 StepState optimizer_step_state(const TrainOptions *options, RunLength length, const RunState *state);
+// The same outside a run: at this rate, whatever the schedule, after so many steps.
+StepState optimizer_step_state_at(const TrainOptions *options, double rate, uint64_t steps);
 
 // What a plan must hold for training with these options.
 PlanRequest optimizer_plan_request(const TrainOptions *options);

@@ -1,0 +1,69 @@
+#include "cli/init/estimate.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/setup/setup.h"
+#include "trainer/optimizers/update.h"
+
+// A new run's checks, without a run.
+static const Command trying = {.name = "init", .usage = "", .trains = true, .checks_config = true};
+
+// At least one step, which the loader feeds as in a run, so that slow decoding counts.
+static bool time_steps(Setup *setup, uint64_t most, double seconds, double *step_seconds, Error *error) {
+    Runner *runner = &setup->runner;
+    const TrainOptions *options = &setup->session.train;
+    const double start = clock_seconds();
+    Loader *loader = runner_open_loader(runner, STREAM_TRAIN, (DataPosition){0}, error);
+    bool ok = loader != NULL;
+    uint64_t steps = 0;
+    for (LoadedBatch batch; ok && steps < most && (!steps || clock_seconds() - start < seconds) &&
+                            (ok = loader_next(loader, &batch, error));) {
+        runner_train(runner, (HostBatch){STREAM_TRAIN, batch.index, batch.valid},
+                     optimizer_step_state_at(options, options->learning_rate / 100, steps));
+        loader_release(loader);
+        log_progress("timing steps", ++steps, 0, "");
+    }
+    ok = ok && runner->device->runtime.synchronize(runner->device, error);
+    *step_seconds = (clock_seconds() - start) / (double)max_size(steps, 1);
+    loader_close(loader);
+    return ok;
+}
+
+// Tests are taken to follow every epoch, at the speed of training's forward pass.
+static bool measure(Setup *setup, Estimate *estimate, Error *error) {
+    const double timed_seconds = 2;
+    const Session *session = &setup->session;
+    const double batch = (double)session->train.batch_size;
+    uint64_t records[SET_COUNT];
+    double step_seconds = 0;
+    if (!data_count(session->data, SET_TRAIN, &records[SET_TRAIN], error) ||
+        !data_count(session->data, SET_TEST, &records[SET_TEST], error) ||
+        !time_steps(setup, 1, 0, &step_seconds, error) || // the first touches all memory
+        !time_steps(setup, 4 * divide_up(records[SET_TRAIN], session->train.batch_size), timed_seconds, &step_seconds,
+                    error))
+        return false;
+    const double tests = (double)records[SET_TEST] * session->net.flops / session->net.training_flops;
+    *estimate =
+        (Estimate){.seconds = session->train.epochs * ((double)records[SET_TRAIN] + tests) / batch * step_seconds,
+                   .parameters = session->net.parameter_count,
+                   .planned_bytes = setup->runner.plan->memory.total};
+    snprintf(estimate->device, sizeof estimate->device, "%s", setup->runner.device->name);
+    return true;
+}
+
+bool estimate_run(const Flags *flags, const char *config, Estimate *estimate, Error *error) {
+    Flags run = *flags;
+    run.command = &trying;
+    run.config = config;
+    run.weights = run.out = run.test_data = NULL;
+    run.settings.count = 0;
+    Setup setup = {0};
+    bool ok = setup_open(&setup, &run, DATA_FOR_TRAIN, error) && setup_expect_labels(&setup, error) &&
+              setup_open_runner(&setup, (RunnerRequest){.train = true}, error);
+    if (ok)
+        plan_initialise(setup.runner.plan, setup.session.train.seed);
+    ok = ok && (!setup.session.weights_path || setup_load_weights(&setup, error)) && measure(&setup, estimate, error);
+    log_progress_end();
+    setup_close(&setup);
+    return ok;
+}

@@ -1,0 +1,34 @@
+// What `ctrain init` chooses for the data, the machine and perhaps a pretrained net. docs/init.md gives the rules.
+#pragma once
+
+#include "cli/init/base_net.h"
+#include "cli/init/facts.h"
+
+enum {
+    RECIPE_MAX_STAGES = 6,
+    RECIPE_SMALL_SET = 10000, // photographs; fewer cannot teach a net its early layers
+};
+
+typedef struct {
+    double test_share; // 0 beside a test set
+    size_t batch_size, epochs;
+    double learning_rate;
+    bool monitors_loss, weighs_classes;
+
+    Pair size;     // of the net's input
+    bool resizes;  // records are stretched to that
+    size_t margin; // if not 0, the shorter side is scaled to this, and training takes a random part
+    size_t shift;  // otherwise training moves them by up to so many pixels
+    bool mirrors;
+
+    LayerName frozen;   // up to this layer of the base; or empty
+    bool keeps_head;    // the base was trained on these very classes
+    double head_factor; // a new head's learning rate over that of the base
+
+    // A new net. Without stages it has only dense layers.
+    size_t stem_filters, stem_stride;
+    size_t stages, filters[RECIPE_MAX_STAGES];
+} Recipe;
+
+// `base` is NULL for a new net.
+Recipe recipe_choose(const Facts *facts, const BaseNet *base);

@@ -1,0 +1,136 @@
+#include "cli/init/sets.h"
+
+#include "base/file.h"
+#include "base/file_kind.h"
+#include "base/folder_walk.h"
+#include "base/log.h"
+#include "data/sources/idx.h"
+#include "data/sources/set_names.h"
+#include "formats/image.h"
+
+#include <string.h>
+#include <strings.h>
+
+// Where a folder offers a set in several forms, the later one is taken: a table beside a folder says more.
+typedef enum { FORM_NONE, FORM_CLASS_FOLDERS, FORM_LIST, FORM_IDX, FORM_LMDB } SetForm;
+
+typedef struct {
+    SetForm form;
+    size_t count; // of entries in that form
+    PathText path, rival;
+} Candidate;
+
+typedef struct {
+    const char *path;
+    Candidate candidates[SET_ROLE_COUNT];
+    size_t folders, unnamed_folders; // the latter are named as no set is
+    bool has_images, has_masks;      // folders of these names
+} Contents;
+
+static bool note_folder(void *found, const char *name, bool folder) {
+    *(bool *)found |= folder && strcmp(name, "__MACOSX") != 0;
+    return true;
+}
+
+static SetForm form_of(const char *path) {
+    static const char *const tables[] = {".csv", ".tsv"};
+    const FileKind kind = file_type(path).kind;
+    bool has_folders = false;
+    if (kind == KIND_FOLDER)
+        return folder_walk(&(FolderWalk){path, "", false, note_folder, &has_folders}, &(Error){0}) && has_folders
+                   ? FORM_CLASS_FOLDERS
+                   : FORM_NONE;
+    if (kind == KIND_LMDB || kind == KIND_IDX)
+        return kind == KIND_LMDB ? FORM_LMDB : idx_holds_images(path) ? FORM_IDX : FORM_NONE;
+    return kind == KIND_IMAGE_LIST || path_ends_with_any(path, tables, LENGTH(tables)) ? FORM_LIST : FORM_NONE;
+}
+
+static bool note_entry(void *context, const char *name, bool folder) {
+    Contents *contents = context;
+    if (folder ? strcmp(name, "__MACOSX") == 0 : image_name_is_known(name) || strcasestr(name, "submission"))
+        return true;
+    const SetRole role = set_role_of_name(name);
+    contents->folders += folder;
+    contents->unnamed_folders += folder && role == SET_ROLE_NONE;
+    contents->has_images |= folder && strcasecmp(name, "images") == 0;
+    contents->has_masks |= folder && strcasecmp(name, "masks") == 0;
+    const PathText path = path_below(contents->path, name);
+    const SetForm form = form_of(path.text);
+    Candidate *candidate = &contents->candidates[role];
+    if (form > candidate->form)
+        *candidate = (Candidate){.form = form, .count = 1, .path = path};
+    else if (form == candidate->form && candidate->count++)
+        candidate->rival = path;
+    return true;
+}
+
+static bool set_sets(Config *config, SetForm form, const char *train, const char *test, Error *error) {
+    return config_set(config, "data", "format",
+                      form == FORM_LMDB  ? "lmdb"
+                      : form == FORM_IDX ? "idx"
+                                         : "folder",
+                      error) &&
+           config_set(config, "data", "train", train, error) &&
+           (!test || config_set(config, "data", "test", test, error));
+}
+
+static bool is_sole(const Candidate *candidate, const char *remedy, Error *error) {
+    return candidate->count == 1 ||
+           fail_input(error, "%s and %s could both be meant; %s", candidate->path.text, candidate->rival.text, remedy);
+}
+
+// A validation set comes first, so that a test set beside it stays unseen until the end.
+static const Candidate *test_beside(const Contents *contents, SetForm form) {
+    const Candidate *validation = &contents->candidates[SET_ROLE_VALIDATION],
+                    *test = &contents->candidates[SET_ROLE_TEST];
+    const bool is_folder_format = form <= FORM_LIST;
+    for (const Candidate *candidate = validation; candidate <= test; candidate++)
+        if (candidate->form && (is_folder_format ? candidate->form <= FORM_LIST : candidate->form == form))
+            return candidate;
+    return NULL;
+}
+
+static bool find_in_folder(const char *path, const char *given_test, Config *config, Error *error) {
+    Contents contents = {.path = path};
+    if (!folder_walk(&(FolderWalk){path, "", false, note_entry, &contents}, error))
+        return false;
+    if (contents.has_images && contents.has_masks)
+        return fail_input(error,
+                          "%s: holds images and masks, and ctrain cannot segment yet; it learns a label for "
+                          "each whole image",
+                          path);
+    const Candidate *train = &contents.candidates[SET_ROLE_TRAINING], *other = &contents.candidates[SET_ROLE_NONE];
+    const Candidate *test = test_beside(&contents, train->form);
+    // Among other classes, `train` may be one too.
+    if (train->form > FORM_CLASS_FOLDERS || (train->form && (test || !contents.unnamed_folders)))
+        return is_sole(train, "name the training set itself", error) &&
+               (given_test || !test || is_sole(test, "name the test set with --test-data", error)) &&
+               set_sets(config, train->form, train->path.text, given_test || !test ? given_test : test->path.text,
+                        error);
+    if (other->form > FORM_CLASS_FOLDERS && (other->form != FORM_LIST || contents.unnamed_folders < 2))
+        return is_sole(other, "name one of them", error) &&
+               set_sets(config, other->form, other->path.text, given_test, error);
+    if (other->form == FORM_LIST)
+        log_info("taking the folders in %s for the classes; for the labels in %s, name that file", path,
+                 other->path.text);
+    if (other->form == FORM_CLASS_FOLDERS && contents.folders == 1) // as an archive unpacks
+        return find_in_folder(other->path.text, given_test, config, error);
+    return set_sets(config, FORM_CLASS_FOLDERS, path, given_test, error);
+}
+
+bool sets_find(const char *path, const char *test, Config *config, Error *error) {
+    if (!(config->file = allocated_or_fail(strdup(path), error)))
+        return false;
+    if (!path_exists(path))
+        return fail_input(error, "%s: does not exist; name a folder of class folders, a CSV file, a list or an LMDB",
+                          path);
+    const FileKind kind = file_type(path).kind;
+    if (kind == KIND_LEELA_CHUNK)
+        return fail_input(error,
+                          "%s: Leela Zero's chunks need no `init`; write `include = leela-6x128` in a config, "
+                          "and give them with --data",
+                          path);
+    if (kind == KIND_FOLDER)
+        return find_in_folder(path, test, config, error);
+    return set_sets(config, kind == KIND_IDX ? FORM_IDX : form_of(path), path, test, error);
+}
