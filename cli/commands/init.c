@@ -14,9 +14,9 @@
 
 // Before the config exists, only the keys that say how to read the data can be set. They go into it.
 static bool apply_settings(const Flags *flags, Config *sets, Error *error) {
-    static const char *const keys[] = {"root",       "test_root",       "train_labels", "test_labels",
-                                       "classes",    "endings",         "image_column", "label_columns",
-                                       "label_kind", "label_separator", "max_skipped",  NULL};
+    static const char *const keys[] = {
+        "root",          "test_root",  "train_labels",    "test_labels", "classes",      "endings", "image_column",
+        "label_columns", "label_kind", "label_separator", "max_skipped", "decimal_mark", NULL};
     double unchanged;
     for (size_t i = 0; i < flags->settings.count; i++) {
         const Flags one = {.settings = {&flags->settings.items[i], 1}};
@@ -29,7 +29,7 @@ static bool apply_settings(const Flags *flags, Config *sets, Error *error) {
                               "data.label_columns; change the others in the config that it writes",
                               one.settings.items[0]);
     }
-    return overrides_apply(sets, flags, false, &unchanged, error) && data_follow_labels(sets, error);
+    return overrides_apply(sets, flags, false, &unchanged, error) && sets_complete(sets, error);
 }
 
 static bool check_base_suits(const BaseNet *base, const Facts *facts, const Config *sets, Error *error) {

@@ -4,8 +4,10 @@
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
+#include "data/setup/keys.h"
 #include "data/sources/idx.h"
 #include "data/sources/set_names.h"
+#include "data/sources/table_file.h"
 #include "formats/image.h"
 
 #include <string.h>
@@ -133,4 +135,31 @@ bool sets_find(const char *path, const char *test, Config *config, Error *error)
     if (kind == KIND_FOLDER)
         return find_in_folder(path, test, config, error);
     return set_sets(config, kind == KIND_IDX ? FORM_IDX : form_of(path), path, test, error);
+}
+
+// Whatever is wrong with the table is told when the set is opened.
+static bool find_root(Config *config, const char *set_key, const char *root_key, Error *error) {
+    const ConfigSection *section = config_section(config, "data");
+    const char *path = config_value(section, set_key);
+    DataSettings settings;
+    if (!path || path_is_folder(path) || config_entry(section, root_key))
+        return true;
+    if (!settings_parse(section, &settings, error))
+        return false;
+    Table table;
+    log_mute(true);
+    (void)table_read(&table, path, &(TableRequest){.keys = &settings, .finds_root = true}, &(Error){0});
+    log_mute(false);
+    // A test table would otherwise take the training table's root.
+    const bool needs_key = table.found_root || (settings.root && table.images.root);
+    const bool ok = !needs_key || config_set(config, "data", root_key, table.images.root, error);
+    table_free(&table);
+    return ok;
+}
+
+bool sets_complete(Config *config, Error *error) {
+    if (!config_chooses(config, "data", "format", "folder"))
+        return data_follow_labels(config, error);
+    return config_entry(config_section(config, "data"), "root") ||
+           (find_root(config, "train", "root", error) && find_root(config, "test", "test_root", error));
 }

@@ -74,6 +74,34 @@ test_every_format_is_recognised() {
   assert_equal "$(value_of test_labels)" idx/t10k-labels
 }
 
+# table HEADER LABEL0 LABEL1 LABEL2: prints a table of the files in ./set/images, by their ids.
+table() {
+  local labels=("${@:2}") file
+  echo "$1"
+  for file in set/images/*; do
+    file=${file##*/}
+    echo "${file%.png};${labels[${file%.png} % 3]}"
+  done
+}
+
+test_tables_of_every_kind_are_learnt() {
+  scenes photos 60
+  mkdir -p set/images
+  mv photos/*/* set/images
+  table 'id;tags' '"tall;dark"' wide '"wide;dark"' >set/labels.csv
+  succeeds init set
+  assert_equal "$(value_of train) $(value_of root)" 'set/labels.csv set/images'
+  succeeds train --epochs 15
+  assert_json run/metrics.jsonl 'map(select(.phase == "test")) | last | .f1 == 1 and .auc == 1'
+
+  table 'id;price;note' '1000,5;a' '2000,5;b' '4000,5;c' | sed '1s/note/shop/' >set/labels.csv
+  fails_with 2 label_columns init set/labels.csv
+  succeeds init set/labels.csv --set data.label_columns=price
+  succeeds train --epochs 15
+  succeeds on_cpu predict -w run/best.safetensors set/images/2.png --json
+  assert_near "$(jq '.values[0]' stdout)" 4000.5 400
+}
+
 test_what_cannot_be_trained_on_is_refused() {
   fails_with 2 'does not exist' init nothing
   mkdir -p cells/images cells/masks
