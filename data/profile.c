@@ -1,9 +1,9 @@
 #include "data/profile.h"
 
 #include "base/random.h"
-#include "data/checks/scan.h"
 #include "data/labels.h"
 #include "data/setup/setup.h"
+#include "data/sources/whole_set.h"
 
 #include <math.h>
 
@@ -125,15 +125,15 @@ static void summarise(const Sample *samples, size_t count, DataProfile *profile)
     profile->handed = handedness(samples, count) > most_handedness;
 }
 
-static bool count_class_sizes(const Source *source, DataProfile *profile, Error *error) {
+static bool count_class_sizes(Source *source, DataProfile *profile, Error *error) {
+    const int32_t *const labels = source_all_labels(source, error);
     KeyTable sizes = {0};
-    bool ok = true;
-    for (uint64_t i = 0, left = source->labels ? source->records : 0; ok && left; i++) {
+    bool ok = labels != NULL;
+    for (uint64_t i = 0; ok && i < source->all_records; i++) {
         if (!source_has(source, i))
             continue;
-        uint64_t *const size = key_table_value(&sizes, (uint64_t)source->labels[i], &(uint64_t){0}, sizeof *size);
+        uint64_t *const size = key_table_value(&sizes, (uint64_t)labels[i], &(uint64_t){0}, sizeof *size);
         ok = size ? ++*size : fail_memory(error);
-        left--;
     }
     for (size_t i = 0; ok && i < sizes.count; i++) {
         const uint64_t size = ((const uint64_t *)sizes.values.data)[i];
@@ -171,19 +171,16 @@ bool data_profile(Data *data, DataProfile *profile, Error *error) {
         summarise(samples, count, profile);
     round_free(&round);
     free(samples);
-    return ok && count_class_sizes(source, profile, error);
+    return ok && (data_label_kind(data) != LABELS_ONE_CLASS || count_class_sizes(source, profile, error));
 }
 
-static bool see_label(void *count, const ScannedRecord *seen) {
-    if (seen->readable && seen->label >= 0)
-        *(size_t *)count = max_size(*(size_t *)count, (size_t)seen->label + 1);
-    return true;
-}
-
-bool data_count_classes(Data *data, size_t *count, Error *error) {
+bool data_output_count(Data *data, size_t *count, Error *error) {
     *count = data_label_count(data);
     if (data_label_kind(data) != LABELS_ONE_CLASS || data->names.count || data->censuses[SET_TRAIN].summary.complete)
         return true;
-    const ScanRequest request = {.stride = 1, .task = "counting the classes", .see = see_label, .context = count};
-    return scan_source(data->sources[SET_TRAIN], &data->pipeline, &request, error);
+    Source *const train = data->sources[SET_TRAIN];
+    const int32_t *const labels = source_all_labels(train, error);
+    for (uint64_t i = 0; labels && i < train->all_records; i++)
+        *count = labels[i] < 0 ? *count : max_size(*count, (size_t)labels[i] + 1);
+    return labels != NULL;
 }

@@ -14,10 +14,10 @@ typedef struct {
     bool photographs; // they look as a camera's do, not as drawings, digits or measurements
     bool handed;      // the records of a class differ from their mirror images in a common way, as letters do
     double mean, deviation;
-    uint64_t fewest, most; // training records of a class; 0 if the labels are not in memory
+    uint64_t fewest, most; // training records of a class; 0 unless each has one class number
 } DataProfile;
 
 // Both need DATA_FOR_TRAIN, and records that are no Leela chunks.
 bool data_profile(Data *data, DataProfile *profile, Error *error);
 // As data_label_count, but where that rests on a sample, all records are read.
-bool data_count_classes(Data *data, size_t *count, Error *error);
+bool data_output_count(Data *data, size_t *count, Error *error);

@@ -86,7 +86,7 @@ static bool study(Data *data, Facts *facts, Error *error) {
     facts->kind = find_kind(data);
     facts->names = facts_hash_names(data_notes(data).class_names);
     if (!data_count(data, SET_TRAIN, &facts->records, error) ||
-        !data_count(data, SET_TEST, &facts->test_records, error) || !data_count_classes(data, &facts->outputs, error) ||
+        !data_count(data, SET_TEST, &facts->test_records, error) || !data_output_count(data, &facts->outputs, error) ||
         !data_profile(data, &facts->profile, error))
         return false;
     tell(data, facts);

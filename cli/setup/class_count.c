@@ -32,7 +32,7 @@ static size_t trained_count(const Session *session, const ConfigSection *section
 static bool count_in_data(const Session *session, const DataRequest *request, bool may_read, size_t *count,
                           Error *error) {
     if (request->use == DATA_FOR_TRAIN)
-        return data_count_classes(session->data, count, error);
+        return data_output_count(session->data, count, error);
     const bool knows = data_class_name_count(session->data) > 0 || data_label_kind(session->data) != LABELS_ONE_CLASS;
     *count = knows ? data_label_count(session->data) : 0;
     if (knows || !may_read || !config_entry(config_section(&session->config, "data"), "train"))
@@ -40,7 +40,7 @@ static bool count_in_data(const Session *session, const DataRequest *request, bo
     DataRequest training = *request;
     training.use = DATA_FOR_TRAIN;
     Data *data = data_open(&session->config, &training, error);
-    const bool ok = data && data_count_classes(data, count, error);
+    const bool ok = data && data_output_count(data, count, error);
     data_close(data);
     return ok || fail_within(error, "the classes must be counted");
 }
