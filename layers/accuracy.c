@@ -19,7 +19,7 @@ static bool expand(Builder *builder, const void *values) {
     if (shape_size(builder_shape(builder, builder->inputs[0])) == 1)
         return fail_key(builder, NULL,
                         "reads one score, which is always the highest; remove it, or for two classes use two scores "
-                        "and `softmax_loss`");
+                        "and `softmax_loss`, or `f1` or `auc`");
     return add_head(builder) != NULL;
 }
 

@@ -15,8 +15,8 @@ Resumes or starts each config in turn, tests it, compares it with the last good 
   --average           Test and export the averaged weights
   --repeat            Start a finished run again from step 0
   --keep N            Nights whose logs and exports are kept, beside the last good one (default: 14)
-  --accuracy-fall A   Allowed fall of each accuracy, on its scale of 0 to 1 (default: 0.01)
-  --loss-rise SHARE   Allowed rise of the loss, in a net with no accuracy layer (default: 0.1)
+  --accuracy-fall A   Allowed fall of each accuracy, f1 and auc, on its scale of 0 to 1 (default: 0.01)
+  --loss-rise SHARE   Allowed rise of the loss, in a net with none of those layers (default: 0.1)
   --speed-fall SHARE  Allowed fall of the training speed (default: 0.2)
 
 CTRAIN names the executable. Exit status: 0 all is well, 1 something failed, 2 bad flag,
@@ -310,9 +310,10 @@ data_keys() {
   jq -r '.data | to_entries[] | "\(.key)=\(.value)"' "$night/train.json"
 }
 
+# The metrics that run from 0 to 1, and of which more is better.
 accuracy_layers() {
   jq -cnR '[foreach inputs as $line (null; if $line | startswith("[") then $line[1:-1] else . end;
-    select($line | ascii_downcase == "type = accuracy"))]' "$home/run/config.ini"
+    select($line | ascii_downcase | IN("type = \("accuracy", "f1", "auc")")))]' "$home/run/config.ini"
 }
 
 # Sets $tested_on, and $data_flags, which put tonight's test data in the place of that which a checkpoint names.

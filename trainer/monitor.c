@@ -30,35 +30,10 @@ static size_t default_head(const Net *net) {
     return best;
 }
 
-// Spaces, letter case and the spelling of numbers do not count.
-static uint64_t hash_value(uint64_t hash, const char *text) {
-    while (*text) {
-        char *end = NULL;
-        const double number = strtod(text, &end);
-        char part[32] = {(char)tolower((unsigned char)*text)};
-        if (end > text)
-            snprintf(part, sizeof part, "%.9g", number);
-        if (end > text || !strchr(" \t,", *text))
-            hash = random_key(hash, part);
-        text = end > text ? end : text + 1;
-    }
-    return hash;
-}
-
-// Of the keys that define a metric over the whole set, such as an F1's `average`; 0 for any other head.
-static uint64_t hash_keys(const Layer *layer) {
-    uint64_t hash = layer->type->set_metric ? random_key(0, layer->type->name) : 0;
-    for (const Option *option = layer->type->options; hash && option && option->name; option++) {
-        const char *value = config_value(layer->section, option->name);
-        hash = hash_value(random_key(hash, option->name), value ? value : option->preset);
-    }
-    return hash;
-}
-
 static Monitor monitor_of(const Net *net, size_t head, bool averaged) {
     const Layer *layer = head == NET_NONE ? NULL : &net->layers[net->heads[head]];
     return (Monitor){layer ? layer->name : "loss", head, averaged,
-                     .rises = layer && layer_is(layer, TRAIT_HIGHER_IS_BETTER), .keys = layer ? hash_keys(layer) : 0};
+                     .rises = layer && layer_is(layer, TRAIT_HIGHER_IS_BETTER)};
 }
 
 bool monitor_choose(Monitor *monitor, const Session *session, bool has_test, Error *error) {
@@ -100,6 +75,21 @@ double monitor_figure(Monitor monitor, const json_t *line) {
     return json_is_number(figure) ? json_number_value(figure) : NAN;
 }
 
+// Spaces, letter case and the spelling of numbers do not count.
+static uint64_t hash_value(uint64_t hash, const char *text) {
+    while (*text) {
+        char *end = NULL;
+        const double number = strtod(text, &end);
+        char part[32] = {(char)tolower((unsigned char)*text)};
+        if (end > text)
+            snprintf(part, sizeof part, "%.9g", number);
+        if (end > text || !strchr(" \t,", *text))
+            hash = random_key(hash, part);
+        text = end > text ? end : text + 1;
+    }
+    return hash;
+}
+
 uint64_t monitor_test_id(const Session *session) {
     const ConfigSection *section = config_section(&session->config, "data");
     const char *mean_image = data_notes(session->data).mean_image;
@@ -112,7 +102,7 @@ uint64_t monitor_test_id(const Session *session) {
 }
 
 uint64_t monitor_comparison(Monitor monitor, uint64_t test_id) {
-    return random_key(random_bits(test_id ^ monitor.keys, monitor.averaged), monitor.name);
+    return random_key(random_bits(test_id, monitor.averaged), monitor.name);
 }
 
 bool monitor_judge(Monitor monitor, const Net *net, const Tally *live, const Tally *averaged, RunState *state) {

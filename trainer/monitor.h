@@ -10,7 +10,6 @@ typedef struct {
     size_t head;      // NET_NONE for the whole loss
     bool averaged;    // of the averaged weights
     bool rises;       // higher is better
-    uint64_t keys;    // a hash of what else decides its figure
 } Monitor;
 
 // Also refuses `patience` in a run that has no tests before its end.

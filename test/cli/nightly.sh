@@ -346,3 +346,9 @@ test_chunks_learnt_by_heart_set_no_bar_for_held_out_ones() {
   assert_json out/leela-1x4/history.jsonl 'map(.tested_on) == ["train", "window"]
     and .[1].worse - ["speed"] == [] and .[1].before.accuracies.accuracy == 0.1'
 }
+
+test_an_f1_is_judged_as_an_accuracy() {
+  tiny_config | sed 's/accuracy/f1/' >net.ini
+  succeeds nightly net.ini -- --threads 1
+  assert_json nightly/net/history.jsonl '.[0].accuracies.f1 > 0.5'
+}

@@ -1,6 +1,7 @@
 #include "trainer/judge/judge.h"
 
 #include "base/file.h"
+#include "layers/registry.h"
 #include "net/targets.h"
 #include "trainer/judge/reading.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     int32_t *labels;                    // [batch size], for class numbers
     uint64_t answers;                   // in this test
     bool spoilt;                        // by a score that is not finite
+    bool warned;                        // that it has no figure
 } Judged;
 
 struct Judge {
@@ -128,6 +130,22 @@ static bool open_states(Judge *judge, Error *error) {
     return true;
 }
 
+// A new run is refused for this earlier, but a test or a resume may add the layer.
+static bool check_accuracy(const Session *session, const Layer *head, Error *error) {
+    if (head->type != &accuracy_type || head->head.target == NET_NONE || session->starts_run ||
+        strcmp(session->net.targets[head->head.target].name, "label") != 0)
+        return true;
+    const LabelKind kind = data_label_kind(session->data);
+    if (kind == LABELS_SEVERAL_CLASSES || kind == LABELS_NUMBERS)
+        return fail_config(error, head->section, NULL, "`accuracy` needs one class a record; for these labels use `%s`",
+                           kind == LABELS_NUMBERS ? "mae" : "f1` or `auc");
+    const LabelSummary labels = data_label_summary(session->data, SET_TEST);
+    if (kind == LABELS_UNNAMED && labels.tied_records > labels.records / 10)
+        config_warning(head->section, NULL,
+                       "means little, as it counts only the first of a record's several labels; use `f1` or `auc`");
+    return true;
+}
+
 static bool add_heads(Judge *judge, Error *error) {
     const Net *net = &judge->session->net;
     const Layer *main = main_head(net);
@@ -138,7 +156,8 @@ static bool add_heads(Judge *judge, Error *error) {
     const size_t main_outputs = judge->output_count;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->type->set_metric && !add_judged(judge, head, head->type->set_metric, error))
+        if (!check_accuracy(judge->session, head, error) ||
+            (head->type->set_metric && !add_judged(judge, head, head->type->set_metric, error)))
             return false;
     }
     judge->metric_outputs = judge->output_count - main_outputs;
@@ -277,10 +296,15 @@ bool judge_add(Judge *judge, Plan *plan, const BatchLayout *layout, const Loaded
 }
 
 void judge_end(Judge *judge, Tally tallies[MAX_HEADS]) {
-    for (const Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
+    for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
         if (!judged->metric)
             continue;
         double figure = judged->answers && !judged->spoilt ? judged->metric->figure(judged->state) : NAN;
+        if (isnan(figure) && judged->answers && !judged->spoilt && !judged->warned) {
+            config_warning(judged->reading.head->section, NULL,
+                           "has no figure, as all test records have the same label");
+            judged->warned = true;
+        }
         ranks_broadcast(&figure, sizeof figure);
         tallies[judged->reading.head->head.index] = isnan(figure) ? (Tally){0} : (Tally){.sum = figure, .count = 1};
     }
