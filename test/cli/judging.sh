@@ -74,7 +74,7 @@ test_metrics_that_do_not_suit_are_named() {
     --data "$CASES/several/scores" --set "data.test_labels=$CASES/several/labels"
   fails_with 0 'all test records have the same label' judges one-label-only
   make_idx many 20000 1x1x1 2
-  printf '%s\n' '[train]' steps=1 '[data]' format=idx scale=0.004 {train,test}=many-images {train,test}_labels=many-labels keep_overlap=true \
+  printf '%s\n' '[train]' batch_size=1 steps=1 learning_rate=0.1 '[data]' format=idx scale=0.004 {train,test}=many-images {train,test}_labels=many-labels keep_overlap=true \
     '[fc]' type=dense units=20000 '[cost]' type=softmax_loss '[auc]' type=auc >net.ini
   fails_with 2 'set `test_limit = 13421`' train run
 }
