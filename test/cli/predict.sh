@@ -79,6 +79,52 @@ test_unreadable_files_are_named_and_shift_no_row() {
   assert_same before out.npy
 }
 
+# write_table LOSS HEADER ANT BEE CAT KEY=VALUE...: writes net.ini, and labels.csv with these cells for each pet.
+write_table() {
+  make_pets pets 0 2
+  (echo "image,$2" && printf '%s\n' pets/*/* | sed "/ant/s/$/,$3/; /bee/s/$/,$4/; /cat/s/$/,$5/") >labels.csv
+  write_learner train=labels.csv "${@:6}"
+  sed -i "s/units=3/units=classes/; s/softmax_loss/$1/; /^\[accuracy/,\$d" net.ini
+}
+
+test_several_classes_share_a_cell() {
+  write_table sigmoid_loss red,dark 0,1 1,1 1,0
+  make_class pets/none 9 0 2
+  printf '%s,0,0\n' pets/none/* >>labels.csv
+  succeeds train --learning-rate 2 --steps 400
+  succeeds predict pets/*/0.png -o out.csv
+  assert_equal "$(head -1 out.csv)" file,class,probability,red,dark
+  assert_json <(tail -n +2 out.csv | tr -d '"' | jq -R 'split(",")') '
+    map(.[1] | split(";") | sort) == [["dark"], ["dark", "red"], ["red"], []] and
+    all(.[2:] | map(tonumber) | .[0] - ([.[1], 1 - .[1]] | max) * ([.[2], 1 - .[2]] | max) | fabs < 1e-6)'
+  fails_with 2 'would replace the input' predict pets -o labels.csv --force
+}
+
+test_one_column_of_flags_keeps_its_name() {
+  write_table sigmoid_loss red 0 0 1 label_kind=several
+  succeeds train --learning-rate 2 --steps 400
+  succeeds predict pets/{ant,cat}/0.png -o out.csv
+  assert_equal "$(cut -d, -f2 out.csv | tr '\n' /)" class//red/
+  assert_equal "$(head -1 out.csv)" file,class,probability,red
+}
+
+test_numbers_have_their_own_units_in_every_form() {
+  write_table mse_loss mass,depth 1000.5,0.01 2000.5,0.02 3000.5,0.03
+  succeeds train --learning-rate 0.01 --steps 400
+  succeeds predict pets/cat/0.png --json
+  assert_json stdout '.[0] | .targets == ["mass", "depth"] and (.values[0] - 3000 | fabs) < 30'
+  local values
+  values=$(jq -c '.values | [.[0] / 1000, .[1]]' stdout)
+  for ending in csv npy; do succeeds predict pets/cat/0.png -o "out.$ending"; done
+  assert_equal "$(head -1 out.csv)" file,mass,depth
+  assert_all_near "$values" "$(csv_values out.csv 2 | jq -c '.[0] /= 1000')"
+  assert_all_near "$values" "$(npy_values out.npy | jq -c '.[0] /= 1000')"
+  succeeds predict pets/cat/0.png
+  grep -qE '^pets/cat/0.png: mass (29|30)[0-9.]+, depth 0.0[23][0-9]*$' stdout || fail "$(cat stdout)"
+  succeeds predict pets/cat/0.png --layer fc --json # as the net has it: standardised
+  assert_near "$(jq '.values[0]' stdout)" 1.22 0.05
+}
+
 test_names_stay_text() {
   local name number=0
   for name in '=1+1' class file 'file (2)' $'x,"y\e[2J'; do make_class "set/$name" $((number++)) 0 2; done
