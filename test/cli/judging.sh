@@ -64,8 +64,9 @@ test_each_metric_says_which_way_is_better() {
   succeeds "$CTRAIN" time -c net.ini "${CPU[@]}" --phase test --seconds 0.01
 }
 
+judges() { "$CTRAIN" test "${CPU[@]}" -c "$CASES/$1/net.ini" -w "$CASES/$1/weights.safetensors" "${@:2}"; }
+
 test_metrics_that_do_not_suit_are_named() {
-  judges() { "$CTRAIN" test "${CPU[@]}" -c "$CASES/$1/net.ini" -w "$CASES/$1/weights.safetensors" "${@:2}"; }
   fails_with 2 '`f1` needs classes' judges numbers --set mae.type=f1
   fails_with 2 '`mae` needs numbers' judges unbalanced --set auc.type=mae
   fails_with 2 'there is no class `4`' judges unbalanced --set binary.positive=4
@@ -83,7 +84,7 @@ test_metrics_that_do_not_suit_are_named() {
 make_shades() {
   local i
   for i in {0..19}; do
-    "$TOOLS/make_images" 1 1x1 "$((i * 12)),9,9" "shades/$( ((i < 10)) && echo dark || echo =light)/$i-" png
+    "$TOOLS/make_images" 1 1x1 "$((i * 12)),9,9" "shades/$( ((i < 10)) && echo dark || echo '=light')/$i-" png
   done
   printf '%s\n' '[train]' batch_size=4 steps=100 learning_rate=0.1 '[data]' format=folder mean=114 scale=0.01 "$@" \
     '[fc]' type=dense units=classes >net.ini

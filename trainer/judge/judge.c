@@ -41,9 +41,8 @@ static bool has_answers(const Layer *head) {
 // The classifier; or the heaviest other loss, the last of equals, on a vector from the data. A net without losses is
 // not trained, and only then may a metric choose. NULL if there is none.
 static const Layer *main_head(const Net *net) {
-    const Layer *classifier = net->classifier == NET_NONE ? NULL : &net->layers[net->classifier];
-    if (classifier && has_answers(classifier))
-        return classifier;
+    if (net->classifier != NET_NONE && has_answers(&net->layers[net->classifier]))
+        return &net->layers[net->classifier];
     const Layer *found = NULL;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
@@ -51,7 +50,7 @@ static const Layer *main_head(const Net *net) {
             (!found || head->head.weight >= found->head.weight))
             found = head;
     }
-    return found ? found : classifier;
+    return found || net->classifier == NET_NONE ? found : &net->layers[net->classifier];
 }
 
 // So that the figures for each class agree with an `f1` of the same scores.
@@ -111,7 +110,7 @@ static bool add_judged(Judge *judge, const Layer *head, const SetMetric *metric,
 
 static void close_states(Judge *judge) {
     for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
-        if (judged->state && judged->metric->close)
+        if (judged->metric && judged->state && judged->metric->close)
             judged->metric->close(judged->state);
         free(judged->state);
         judged->state = NULL;
