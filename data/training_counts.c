@@ -7,14 +7,33 @@
 
 #include <math.h>
 
-static bool add_targets(void *context, const Record *record) {
-    const Data *const data = context;
+static void add_label(Data *data, uint64_t number, const float *label) {
     double *const counts = data->class_counts.data;
-    if (!record->bytes || overlap_leaves_out(&data->overlap, record->number))
-        return true;
+    if (overlap_leaves_out(&data->overlap, number))
+        return;
     counts[0]++;
     for (size_t i = 0; i < label_width(&data->pipeline.targets); i++)
-        counts[1 + i] += record->targets[0][i];
+        counts[1 + i] += label[i];
+}
+
+static bool add_record(void *data, const Record *record) {
+    if (record->bytes)
+        add_label(data, record->number, record->targets[0]);
+    return true;
+}
+
+// A table's labels are in memory, so its images need not be read.
+static bool add_table(Data *data, const Source *train, Error *error) {
+    float *const label = calloc(label_width(&train->targets), sizeof *label);
+    if (!label)
+        return fail_memory(error);
+    for (uint64_t number = 0; number < train->all_records; number++) {
+        if (!source_has(train, number))
+            continue;
+        table_label(train->table, number, train->scheme->units, label);
+        add_label(data, number, label);
+    }
+    free(label);
     return true;
 }
 
@@ -27,7 +46,8 @@ static bool count_training_set(Data *data, size_t classes, Error *error) {
         return fail_memory(error);
     memset(counts, 0, data->class_counts.size);
     if (!numbered)
-        return source_visit_records(train, "counting the classes", add_targets, data, error);
+        return train->table ? add_table(data, train, error)
+                            : source_visit_records(train, "counting the classes", add_record, data, error);
     const int32_t *const labels = source_all_labels(train, error);
     for (uint64_t number = 0; labels && number < train->all_records; number++) {
         const size_t label = (size_t)label_mapped(&train->map, labels[number]);

@@ -72,6 +72,17 @@ test_a_single_sigmoid_weighs_class_1_against_class_0() {
   fails_with 2 'reads 1 output; give' train --set fc.units=1 --set cost.type=sigmoid_loss --set 'cost.class_weights=1, 3'
 }
 
+test_balanced_weights_count_the_training_side_of_a_table() {
+  cp "$FIXTURE/net.ini" .
+  make_class photos 0 0 10
+  local n
+  { echo file,always,some,never && for n in {0..9}; do echo "photos/$n.png,1,$((n < 5)),0"; done; } >labels.csv
+  sed -i '/^format/,/^test_labels/d; s/^shuffle.*/format = folder\ntrain = labels.csv/; s/softmax_loss/sigmoid_loss/' net.ini
+  succeeds train --set cost.class_weights=balanced --set data.test_share=0.1
+  grep -aqE '"class_counts": ?"9 9 [45] 0"' run/last.safetensors || fail 'the counts are not those of nine records'
+  fails_with 2 'needs one class for each record' train --set data.balance=true
+}
+
 test_thousands_of_ones_change_no_bit() {
   write_sets
   succeeds train --set fc.units=3000

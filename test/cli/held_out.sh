@@ -81,6 +81,17 @@ test_a_copy_of_a_held_out_image_is_left_out_of_training() {
   assert_contains stderr 'which are in the test set too'
 }
 
+test_a_database_is_split_as_the_images_that_it_was_made_of() {
+  make_uneven_pets pets
+  write_net format=folder train=pets test_share=0.2 channel_order=rgb
+  succeeds "$CTRAIN" pack pets -o db --encoded
+  succeeds train --json
+  local id
+  id=$(jq -er .test_id stdout)
+  assert_equal "$(tested_id -w run/last.safetensors --set data.format=lmdb --set data.train=db)" "$id"
+  assert_lacks stderr warning
+}
+
 test_too_few_records_give_no_tests() {
   make_pets pets 0 1
   write_net format=folder train=pets test_share=0.5
