@@ -2,69 +2,44 @@
 
 #include "base/random.h"
 
-// A class's part of the items, once they are grouped.
+// The records of a class form a ring, in their shuffled order.
 typedef struct {
-    size_t first, count;
-} Group;
+    uint32_t item, next;
+} Link;
 
-typedef struct {
-    const Source *source;
-    const Pipeline *pipeline;
-    const int32_t *labels;
-    OrderedRound *ordered;
-    KeyTable groups; // from a label to its Group
-} Balance;
-
-// False for a record that every loss ignores, which is no class and teaches nothing.
-static bool label_at(const Balance *balance, size_t offset, uint64_t *key) {
-    const size_t item = ((const uint32_t *)balance->ordered->order.data)[offset];
-    const uint64_t number = source_number(balance->source, &balance->ordered->round, item);
-    const int32_t label = label_mapped(&balance->source->map, balance->labels[number]);
-    *key = (uint64_t)label;
-    return !pipeline_ignores(balance->pipeline, label);
-}
-
-// Each class keeps its records in their shuffled order.
-static bool group_items(Balance *balance, uint32_t *grouped) {
-    const OrderedRound *const ordered = balance->ordered;
-    uint64_t label = 0;
-    for (size_t offset = 0; offset < ordered->count; offset++) {
-        if (!label_at(balance, offset, &label))
+// `rings` leads from a label to the index of its last link. A record that every loss ignores is in no ring.
+static bool link_classes(const Source *source, const Pipeline *pipeline, const int32_t *labels,
+                         const OrderedRound *ordered, Link *links, KeyTable *rings) {
+    for (uint32_t i = 0; i < ordered->count; i++) {
+        const uint32_t item = ((const uint32_t *)ordered->order.data)[i];
+        const int32_t label = label_mapped(&source->map, labels[source_number(source, &ordered->round, item)]);
+        if (pipeline_ignores(pipeline, label))
             continue;
-        Group *const group = key_table_value(&balance->groups, label, &(Group){0}, sizeof *group);
-        if (!group)
+        uint32_t *const last = key_table_value(rings, (uint64_t)label, &i, sizeof i);
+        if (!last)
             return false;
-        group->count++;
-    }
-    Group *const groups = balance->groups.values.data;
-    for (size_t i = 0, first = 0; i < balance->groups.count; i++) {
-        groups[i].first = first;
-        first += groups[i].count;
-        groups[i].count = 0;
-    }
-    for (size_t offset = 0; offset < ordered->count; offset++) {
-        if (!label_at(balance, offset, &label))
-            continue;
-        Group *const group = &groups[key_table_find(&balance->groups, label)];
-        grouped[group->first + group->count++] = ((const uint32_t *)ordered->order.data)[offset];
+        links[i] = (Link){item, links[*last].next};
+        links[*last].next = i;
+        *last = i;
     }
     return true;
 }
 
 bool balance_order(const Source *source, const Pipeline *pipeline, const int32_t *labels, uint64_t key,
                    OrderedRound *ordered) {
-    Balance balance = {source, pipeline, labels, .ordered = ordered};
-    uint32_t *const grouped = calloc(ordered->count + 1, sizeof *grouped), *const order = ordered->order.data;
-    const bool ok = grouped && group_items(&balance, grouped);
-    const size_t classes = ok ? balance.groups.count : 0;
+    KeyTable rings = {0};
+    Link *const links = calloc(ordered->count + 1, sizeof *links);
+    const bool ok = links && link_classes(source, pipeline, labels, ordered, links, &rings);
+    uint32_t *const order = ordered->order.data;
     // The classes take turns from a random one, so that none is favoured in the last turn.
-    for (size_t i = 0; classes && i < ordered->count; i++) {
-        const Group *const group = (const Group *)balance.groups.values.data + (key % classes + i) % classes;
+    for (size_t i = 0; ok && rings.count && i < ordered->count; i++) {
+        uint32_t *const last = (uint32_t *)rings.values.data + (key % rings.count + i) % rings.count;
+        *last = links[*last].next;
         const size_t other = random_below(key, i, i + 1);
         order[i] = order[other];
-        order[other] = grouped[group->first + i / classes % group->count];
+        order[other] = links[*last].item;
     }
-    key_table_free(&balance.groups);
-    free(grouped);
+    key_table_free(&rings);
+    free(links);
     return ok;
 }

@@ -92,6 +92,16 @@ test_a_database_is_split_as_the_images_that_it_was_made_of() {
   assert_lacks stderr warning
 }
 
+test_wrong_records_are_named_by_their_own_files() {
+  make_uneven_pets pets
+  write_learner train=pets test_share=0.5
+  succeeds train
+  mv pets/ant swapped && mv pets/bee pets/ant && mv swapped pets/bee
+  succeeds on_cpu test -w run/last.safetensors --errors wrong.csv
+  assert_contains wrong.csv .png,ant, .png,bee,
+  assert_equal "$(grep -cE '/(ant|bee)/[0-9]+\.png,\1,' wrong.csv)" $(($(wc -l <wrong.csv) - 1))
+}
+
 test_too_few_records_give_no_tests() {
   make_pets pets 0 1
   write_net format=folder train=pets test_share=0.5
