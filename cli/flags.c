@@ -189,9 +189,10 @@ static bool fail_unknown_flag(const Command *command, const char *word, Error *e
     snprintf(name, sizeof name, "%.*s", length - dashes, word + dashes);
     const char *names[LENGTH(table)];
     size_t count = 0;
-    bool others_take_it = false;
+    bool others_take_it = false, takes_it = false;
     for (const Flag *flag = table; flag < table + LENGTH(table); flag++) {
         const bool same = strcmp(flag->option.name, name) == 0;
+        takes_it |= same && takes(command, flag);
         if (!takes(command, flag))
             others_take_it |= same || (dashes == 1 && name[0] && name[0] == flag->letter && !name[1]);
         else if (same && dashes == 2 && word[length])
@@ -199,7 +200,7 @@ static bool fail_unknown_flag(const Command *command, const char *word, Error *e
         else
             names[count++] = flag->option.name;
     }
-    if (others_take_it)
+    if (others_take_it && !takes_it)
         return fail_input(error, "`ctrain %s` does not take %.*s; `ctrain %s --help` lists its flags", command->name,
                           length, word, command->name);
     const char *meant = close_name(name, names, count);

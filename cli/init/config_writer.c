@@ -35,17 +35,15 @@ static void text_line(FILE *out, const char *comment, const char *key, const cha
 }
 
 // The path as the config must spell it: relative where it stays within the config's folder, so that both can move.
-static void path_line(FILE *out, const char *comment, const char *key, const char *path, const char *config) {
-    const PathText folder = path_above(config);
-    char *absolute = path_absolute(path), *home = path_absolute(folder.text);
-    const size_t length = home ? strlen(home) : 0;
-    if (path_is_same(folder.text, ".") && path[0] != '~')
-        text_line(out, comment, key, path);
-    else if (absolute && home && strncmp(absolute, home, length) == 0 && absolute[length] == '/' &&
-             absolute[length + 1] != '~')
-        text_line(out, comment, key, absolute + length + 1);
-    else
-        text_line(out, comment, key, absolute ? absolute : path);
+static void path_line(FILE *out, const char *key, const char *path, const char *config) {
+    char *absolute = path_absolute(path), *home = path_absolute(path_above(config).text);
+    const char *written = absolute ? absolute : path;
+    const char *rest = home && strncmp(written, home, strlen(home)) == 0 ? written + strlen(home) : NULL;
+    if (rest && !*rest)
+        written = ".";
+    else if (rest && rest[0] == '/' && rest[1] != '~')
+        written = rest + 1;
+    text_line(out, NULL, key, written);
     free(absolute);
     free(home);
 }
@@ -96,7 +94,7 @@ static void print_train(FILE *out, const ConfigDraft *draft) {
     const Recipe *recipe = draft->recipe;
     line(out, NULL, "[train]");
     if (draft->base)
-        path_line(out, NULL, "weights", draft->base->weights.text, draft->path);
+        path_line(out, "weights", draft->base->weights.text, draft->path);
     if (*recipe->frozen.text)
         line(out, "a small set cannot improve the early layers", "freeze = up to %s", recipe->frozen.text);
     line(out, "more may do better", "epochs = %zu", recipe->epochs);
@@ -189,7 +187,7 @@ static void print_data(FILE *out, const ConfigDraft *draft) {
     for (const ConfigEntry *entry = draft->sets->entries; entry < draft->sets->entries + draft->sets->entry_count;
          entry++) {
         if (option_find(data_options, entry->key)->kind == OPTION_PATH)
-            path_line(out, NULL, entry->key, entry->value, draft->path);
+            path_line(out, entry->key, entry->value, draft->path);
         else
             text_line(out, NULL, entry->key, entry->value);
     }

@@ -5,7 +5,7 @@
 command_names() { "$CTRAIN" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p'; }
 
 test_help_and_version_work_everywhere() {
-  assert_equal "$(command_names | sort | xargs)" 'check compare devices expand export find-rate import pack predict test time train'
+  assert_equal "$(command_names | sort | xargs)" 'check compare devices expand export find-rate import init pack predict test time train'
   for command in '' $(command_names); do
     succeeds "$CTRAIN" ${command:+"$command"} --help
     assert_contains stdout "Usage: ctrain $command"
