@@ -1,6 +1,7 @@
 // A net's answers as the host sees them in a test, and the metrics that are worked out from all of them together.
 #pragma once
 
+#include "data/types.h"
 #include "net/layer.h"
 
 typedef enum {
@@ -15,6 +16,7 @@ typedef struct {
     size_t width;             // classes or numbers
     Link link;                // from the scores to the predictions
     const char *const *names; // of each; its number where the data names none
+    const LabelUnits *units;  // of each number
 } Task;
 
 // One record's. The arrays have Task.width values.

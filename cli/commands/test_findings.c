@@ -109,7 +109,7 @@ static bool write_wrong_record(CsvRow *row, const Task *task, const WrongRecord 
                !csv_row_text(row, one ? task->names[(size_t)wrong->prediction] : wrong->predictions)) {
         return false;
     }
-    csv_row_number(row, wrong->size);
+    csv_row_number(row, task->kind == TASK_NUMBERS ? fabs(wrong->prediction - wrong->label) : wrong->size);
     return one || csv_row_text(row, task->names[wrong->column]);
 }
 

@@ -107,9 +107,7 @@ static void print_train(FILE *out, const ConfigDraft *draft) {
     line(out, NULL, "weight_decay = 0.05");
     const bool has_accuracy = draft->facts->kind == LABELS_ONE_CLASS && !recipe->weighs_classes;
     const char *metric = draft->facts->kind == LABELS_NUMBERS ? "mae" : has_accuracy ? "accuracy" : "f1";
-    line(out,
-         recipe->monitors_loss ? "picks best.safetensors; steadier than a count of few hits" : "picks best.safetensors",
-         "monitor = %s", recipe->monitors_loss ? "loss" : free_name(draft, metric).text);
+    line(out, "picks best.safetensors", "monitor = %s", recipe->monitors_loss ? "loss" : free_name(draft, metric).text);
 }
 
 static void print_channels(FILE *out, const char *comment, const char *key, const double *values, size_t count) {

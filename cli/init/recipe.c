@@ -109,7 +109,8 @@ Recipe recipe_choose(const Facts *facts, const BaseNet *base) {
     const double tests = (double)facts->test_records + recipe.test_share * (double)facts->records;
     recipe.weighs_classes =
         facts->kind == LABELS_ONE_CLASS && profile->fewest && profile->most >= UNEVEN * profile->fewest;
-    recipe.monitors_loss = facts->kind != LABELS_NUMBERS && tests < FEW_TESTS;
+    // The loss has each number in standard deviations, while their mean error follows the one with the largest units.
+    recipe.monitors_loss = facts->kind == LABELS_NUMBERS ? facts->outputs > 1 : tests < FEW_TESTS;
     choose_length(facts, base != NULL, &recipe);
     choose_geometry(facts, base, &recipe);
     if (base)

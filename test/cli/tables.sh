@@ -97,6 +97,16 @@ test_units_are_those_that_the_last_layer_has_learnt() {
   assert_contains other/config.ini 'label_mean = 5933.33'
 }
 
+# The masses are some 100,000 times the depths, and an untrained net is as wrong about both.
+test_errors_of_numbers_rank_by_standard_deviations() {
+  make_tables
+  write_table_net mse_loss mae train=numbers.csv test=numbers.csv
+  succeeds train --steps 0
+  succeeds on_cpu test -w run/last.safetensors --errors wrong.csv
+  assert_equal "$(sed -n 2,17p wrong.csv | cut -d, -f5 | sort -u | xargs)" 'depth mass'
+  awk -F, 'NR > 1 && ($4 - ($2 > $3 ? $2 - $3 : $3 - $2)) ^ 2 > 1e-4 { exit 1 }' wrong.csv
+}
+
 test_held_out_numbers_do_not_count_in_the_units() {
   make_tables
   (echo file,mass && for i in {2..6}; do echo "pictures/$i-0.png,$((10 ** i))"; done) >powers.csv

@@ -115,7 +115,7 @@ bool reading_open(Reading *reading, const Net *net, const Layer *head, const Dat
     const char **names = calloc(task->width, sizeof *names);
     task->names = names;
     reading->number_names = calloc(task->width, NUMBER_NAME_BYTES);
-    reading->units = calloc(task->width, sizeof *reading->units);
+    task->units = reading->units = calloc(task->width, sizeof *reading->units);
     reading->predicted = calloc(task->width, sizeof *reading->predicted);
     reading->actual = calloc(task->width, sizeof *reading->actual);
     reading->labelled = calloc(task->width, sizeof *reading->labelled);

@@ -95,7 +95,7 @@ bool wrong_records_add(WrongRecords *list, const Task *task, const TestAnswer *a
                     (WrongRecord){record, answer->predicted[answer->prediction], .label = (double)answer->label,
                                   .prediction = (double)answer->prediction});
     for (size_t i = 0; i < task->width; i++) {
-        const double size = fabs(answer->predicted[i] - answer->actual[i]);
+        const double size = fabs(answer->predicted[i] - answer->actual[i]) / task->units[i].factor;
         if (size > 0 && !keep(list, task, answer,
                               (WrongRecord){record, size, answer->actual[i], answer->predicted[i], .column = i}))
             return false;

@@ -7,7 +7,8 @@
 // With TASK_NUMBERS there is one for each number of a record that is not met exactly.
 typedef struct {
     uint64_t record; // its number in the test set, from 0
-    // The probability that the net gave its wrong answer, or for numbers the absolute error.
+    // The probability that the net gave its wrong answer, or for numbers the absolute error in standard
+    // deviations, so that targets in different units compare.
     double size;
     // For one class: the two class numbers. For several: 0 or 1, of the class that it is surest and wrong about. For
     // numbers: in their own units.
