@@ -10,6 +10,9 @@ size_t data_label_count(const Data *data);
 
 // {0, 1} for labels that are not standardised.
 LabelUnits data_label_units(const Data *data, size_t index);
+static inline double in_own_units(LabelUnits units, double standardised) {
+    return units.offset + units.factor * standardised;
+}
 // Whether any of them has other units than {0, 1}.
 bool data_labels_are_standardised(const Data *data);
 // Whether the training set is open, and is a CSV table.

@@ -73,3 +73,16 @@ void net_free(Net *net) {
     free(net->segments);
     *net = (Net){0};
 }
+
+double net_threshold(const Net *net, const Layer *judged) {
+    for (size_t i = 0; i < net->head_count; i++) {
+        const Layer *head = &net->layers[net->heads[i]];
+        const Layer *input = &net->layers[head->inputs[0]];
+        const bool sigmoid_of_judged =
+            layer_activation(input).kind == ACTIVATION_SIGMOID && input->inputs[0] == judged->inputs[0];
+        if ((head->inputs[0] == judged->inputs[0] || sigmoid_of_judged) &&
+            head->head.threshold != judged->head.threshold)
+            return head->head.threshold;
+    }
+    return judged->head.threshold;
+}

@@ -80,6 +80,10 @@ const NetTensor *net_find_tensor(const Net *net, const char *name);
 // Whether a name is kept for metrics.jsonl, the sources or checkpoints, and so cannot name a layer.
 bool net_name_is_reserved(const char *name);
 
+// The probability from which a class counts as predicted by the scores that a loss or metric reads. An `f1` of those
+// scores may state it, so that all figures and predictions agree.
+double net_threshold(const Net *net, const Layer *judged);
+
 // The last layer so far that is no head.
 size_t net_last_tensor_layer(const Net *net);
 

@@ -1,6 +1,7 @@
 #include "trainer/checkpoint.h"
 
 #include "base/file.h"
+#include "base/finite.h"
 #include "base/text.h"
 #include "interop/model.h"
 #include "trainer/checksum.h"
@@ -38,13 +39,6 @@ static float *allocate_piece(const Net *net) {
     for (size_t i = 0; i < net->tensor_count; i++)
         floats = max_size(floats, piece_at(&net->tensors[i], 0).count);
     return malloc(floats * sizeof(float));
-}
-
-static bool all_finite(const float *values, size_t count) {
-    bool finite = true;
-    for (size_t i = 0; i < count; i++)
-        finite &= isfinite(values[i]) != 0;
-    return finite;
 }
 
 // A checkpoint's tensors in the order of the file.

@@ -1,6 +1,7 @@
 #include "trainer/metrics.h"
 
 #include "base/file.h"
+#include "formats/json_fields.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -34,7 +35,7 @@ size_t metrics_bad_head(const Net *net, const Tally *tallies) {
 }
 
 static bool put_real(json_t *object, const char *key, double value) {
-    return json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null()) == 0;
+    return json_object_set_new(object, key, json_real_or_null(value)) == 0;
 }
 
 static bool put_whole(json_t *object, const char *key, uint64_t value) {

@@ -223,6 +223,7 @@ static ReportSetup describe_run(const Run *run) {
     return (ReportSetup){.folder = run->folder.path,
                          .net = &session->net,
                          .config_text = run->config_text ? run->config_text : session->checkpoint.notes.config,
+                         .weights = session->resuming ? NULL : session->weights_path,
                          .resuming = session->resuming,
                          .first_step = run->state.step,
                          .compared_after = run->state.compared_after,

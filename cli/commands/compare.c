@@ -23,13 +23,11 @@ static bool check_output(const OutputFile *output, const Words *runs, Error *err
     return output_file_check(output, error);
 }
 
-static bool write_page(const OutputFile *output, const Comparison *comparison, Error *error) {
-    char *target = allocated_or_fail(path_resolve(output->path), error);
+static bool write_page(const OutputFile *output, const RunComparison *comparison, Error *error) {
     AtomicFile file = {0};
-    const bool ok = target && atomic_file_open(&file, target, error) &&
+    const bool ok = output_file_open(&file, output->path, error) &&
                     comparison_print_page(file.stream, comparison, error) && atomic_file_commit(&file, error);
     atomic_file_abandon(&file);
-    free(target);
     if (ok)
         output_file_announce(output);
     return ok;
@@ -39,7 +37,7 @@ static bool command_compare(const Flags *flags, Error *error) {
     const OutputFile output = {flags->out, "compare", flags->force};
     if (flags->out && !check_output(&output, &flags->arguments, error))
         return false;
-    Comparison comparison;
+    RunComparison comparison;
     const bool ok = comparison_open(&comparison, flags->arguments.items, flags->arguments.count, error) &&
                     (!flags->out || write_page(&output, &comparison, error)) &&
                     (flags->json ? print_json_line(comparison_json(&comparison), error)

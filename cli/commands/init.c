@@ -96,7 +96,9 @@ static bool write_config(const Flags *flags, const OutputFile *output, const Con
     if (!trains)
         return fail_within(error, "%s is written, but cannot train yet", output->path);
     tell_choices(draft, &estimate);
-    log_info("Wrote %s. Train it with `ctrain -c`, and name the run's folder with -o", output->path);
+    const bool is_plain =
+        !output->path[strspn(output->path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-")];
+    log_info("Wrote %s. Train it with: ctrain -c %s -o run", output->path, is_plain ? output->path : "CONFIG");
     return true;
 }
 

@@ -85,6 +85,7 @@ static void find_meaning(Prediction *answer, const Net *net) {
             answer->kind = ANSWER_NUMBERS;
         return;
     }
+    answer->threshold = net_threshold(net, loss);
     answer->binary = answer->layer_width == 1 && labels != LABELS_SEVERAL_CLASSES;
     answer->kind = answer->binary || labels == LABELS_ONE_CLASS ? ANSWER_ONE_CLASS : ANSWER_SEVERAL_CLASSES;
     // The softmax of 0 and x is 1 − sigmoid and sigmoid.
@@ -143,11 +144,15 @@ bool answer_take(Prediction *answer, const float *values) {
         answer->scores[0] = answer->link == LINK_SOFTMAX ? 0 : 1 - values[0];
     if (answer_has_classes(answer))
         rank_classes(answer);
-    for (size_t i = 0; answer->kind == ANSWER_NUMBERS && i < answer->width; i++) {
-        const LabelUnits units = data_label_units(answer->data, i);
-        answer->scores[i] = units.offset + units.factor * answer->scores[i];
-    }
+    for (size_t i = 0; answer->kind == ANSWER_NUMBERS && i < answer->width; i++)
+        answer->scores[i] = in_own_units(data_label_units(answer->data, i), answer->scores[i]);
     return true;
+}
+
+bool answer_chooses(const Prediction *answer, size_t label) {
+    if (answer->kind == ANSWER_SEVERAL_CLASSES)
+        return answer->scores[label] >= answer->threshold;
+    return label == (answer->binary ? answer->scores[1] > answer->threshold : answer->ranking[0]);
 }
 
 void answer_free(Prediction *answer) {

@@ -15,9 +15,10 @@ typedef struct {
     const Data *data;
     size_t layer, layer_width;
     AnswerKind kind;
-    Link link;    // from the layer's values to probabilities
-    bool binary;  // the layer has one value, for class 1 against class 0
-    size_t width; // of `scores`
+    Link link;        // from the layer's values to probabilities
+    bool binary;      // the layer has one value, for class 1 against class 0
+    double threshold; // of the probability at which such a class, or one of several, is the answer
+    size_t width;     // of `scores`
 
     // Of the last answer_take.
     double *scores;
@@ -28,6 +29,8 @@ typedef struct {
 bool answer_open(Prediction *answer, const Session *session, const char *layer_name, Error *error);
 // From one record's output of the layer. False if that is not finite.
 bool answer_take(Prediction *answer, const float *values);
+// Whether the class is the answer, or one of several. It is so in a test too.
+bool answer_chooses(const Prediction *answer, size_t label);
 void answer_free(Prediction *answer);
 
 static inline bool answer_has_classes(const Prediction *answer) {

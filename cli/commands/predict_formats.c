@@ -4,10 +4,9 @@
 #include "base/key_table.h"
 #include "base/text.h"
 #include "formats/csv_row.h"
+#include "formats/json_fields.h"
 #include "formats/npy.h"
 #include "trainer/metrics.h"
-
-static const double present_from = 0.5; // the probability at which one of several classes counts as present
 
 // The name of a class or target in UTF-8, or else its number. The caller frees it. NULL if memory ran out.
 static char *label_name(const Prediction *answer, size_t label) {
@@ -50,16 +49,9 @@ static bool text_row(const Sheet *sheet, const char *file) {
     return true;
 }
 
-static json_t *json_name(const char *name) {
-    char *const text = text_as_utf8(name);
-    json_t *const string = json_string(text);
-    free(text);
-    return string;
-}
-
 static json_t *json_label(const Prediction *answer, size_t label) {
     const char *const name = data_class_name(answer->data, label);
-    return name ? json_name(name) : json_integer((json_int_t)label);
+    return name ? json_from_text(name) : json_integer((json_int_t)label);
 }
 
 static json_t *json_of_classes(const Sheet *sheet, const char *file) {
@@ -73,7 +65,7 @@ static json_t *json_of_classes(const Sheet *sheet, const char *file) {
         json_array_append_new(labels, json_integer((json_int_t)label));
         json_array_append_new(probabilities, json_real(answer->scores[label]));
     }
-    return json_pack("{so so so so}", "file", json_name(file), "classes", classes, "probabilities", probabilities,
+    return json_pack("{so so so so}", "file", json_from_text(file), "classes", classes, "probabilities", probabilities,
                      "labels", labels);
 }
 
@@ -85,7 +77,7 @@ static json_t *json_of_values(const Prediction *answer, const char *file) {
         if (targets)
             json_array_append_new(targets, json_label(answer, i));
     }
-    return json_pack("{so so so*}", "file", json_name(file), "values", values, "targets", targets);
+    return json_pack("{so so so*}", "file", json_from_text(file), "values", values, "targets", targets);
 }
 
 static bool json_row(const Sheet *sheet, const char *file) {
@@ -140,14 +132,13 @@ static bool put_verdict(CsvRow *row, const Prediction *answer) {
     Bytes names = {0};
     double probability = 1;
     bool ok = true;
-    for (size_t i = 0; ok && i < (several ? answer->width : 1); i++) {
-        const double score = answer->scores[answer->ranking[i]];
-        const bool present = !several || score >= present_from;
-        probability *= present ? score : 1 - score;
+    for (size_t i = 0, chosen = 0; ok && i < answer->width; i++) {
+        const bool present = answer_chooses(answer, i);
+        probability *= present ? answer->scores[i] : several ? 1 - answer->scores[i] : 1;
         if (!present)
             continue;
-        char *const name = label_name(answer, answer->ranking[i]);
-        ok = name && (!i || bytes_append(&names, ";", 1)) && bytes_append(&names, name, strlen(name));
+        char *const name = label_name(answer, i);
+        ok = name && (!chosen++ || bytes_append(&names, ";", 1)) && bytes_append(&names, name, strlen(name));
         free(name);
     }
     ok = ok && bytes_append(&names, "", 1) && csv_row_text(row, names.data);

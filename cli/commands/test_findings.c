@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/record_name.h"
 #include "formats/csv_row.h"
+#include "formats/json_fields.h"
 #include "trainer/metrics.h"
 
 #include <inttypes.h>
@@ -65,10 +66,6 @@ static bool gives_one_answer(const Findings *findings) {
     return answers == 1 && labels > 1;
 }
 
-static json_t *real_or_null(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *json_row(const Findings *findings, size_t index) {
     char *const name = text_as_utf8(findings->task->names[index]);
     json_t *row = NULL;
@@ -80,7 +77,8 @@ static json_t *json_row(const Findings *findings, size_t index) {
     } else {
         const NumberFigures figures = findings_number(findings, index);
         row = json_pack("{ss sI so so so}", "name", name, "count", (json_int_t)findings->records, "mae",
-                        real_or_null(figures.mae), "rmse", real_or_null(figures.rmse), "r2", real_or_null(figures.r2));
+                        json_real_or_null(figures.mae), "rmse", json_real_or_null(figures.rmse), "r2",
+                        json_real_or_null(figures.r2));
     }
     free(name);
     return row;

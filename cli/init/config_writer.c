@@ -105,6 +105,8 @@ static void print_train(FILE *out, const ConfigDraft *draft) {
     line(out, NULL, "schedule = cosine");
     line(out, NULL, "warmup_steps = %.2g epochs", 0.05 * (double)recipe->epochs);
     line(out, NULL, "weight_decay = 0.05");
+    if (recipe->log_every)
+        line(out, NULL, "log_every = %zu", recipe->log_every);
     const bool has_accuracy = draft->facts->kind == LABELS_ONE_CLASS && !recipe->weighs_classes;
     const char *metric = draft->facts->kind == LABELS_NUMBERS ? "mae" : has_accuracy ? "accuracy" : "f1";
     line(out, "picks best.safetensors", "monitor = %s", recipe->monitors_loss ? "loss" : free_name(draft, metric).text);
@@ -244,7 +246,7 @@ static void print_head(FILE *out, const ConfigDraft *draft) {
     line(out, draft->facts->kind == LABELS_NUMBERS ? "one for each number" : NULL, "%s = classes", size_key);
     line(out, NULL, "init = gaussian");
     if (base) {
-        line(out, NULL, "fresh = true");
+        line(out, "remove it to train on from a run of this config", "fresh = true");
         line(out, "it has the most to learn", "lr_mult = %.0f", draft->recipe->head_factor);
     }
 }

@@ -7,6 +7,7 @@
 enum {
     ENOUGH_TESTS = 5000, // records; more would only take from training
     FEW_RECORDS = 200,
+    SHORT_RUN = 1000, // steps; the default log would draw no curve of it
     FEW_TESTS = 1000, // with fewer, the loss tells two tests apart better than a count of hits does
     UNEVEN = 5,       // the largest class over the smallest
     LEAST_SIDE = 8,   // of what convolutions are used on
@@ -34,6 +35,8 @@ static void choose_length(const Facts *facts, bool fine_tunes, Recipe *recipe) {
         (size_t)round(effort * (fine_tunes ? clamp(270 / sqrt(records), 2, 30) : clamp(1000 / sqrt(records), 4, 100)));
     const size_t usual = fine_tunes || records < 5000 ? 32 : records < 20000 ? 64 : 128;
     recipe->batch_size = max_size(min_size(usual, (size_t)records / 4), 2);
+    const size_t steps = recipe->epochs * (size_t)records / recipe->batch_size;
+    recipe->log_every = steps < SHORT_RUN ? 10 : 0;
 }
 
 // The typical record, scaled to at most `side` squared pixels, with sides that are multiples of `unit` if it is scaled.

@@ -12,6 +12,7 @@ enum {
 typedef struct {
     double test_share; // 0 beside a test set
     size_t batch_size, epochs;
+    size_t log_every; // 0 for the default
     double learning_rate;
     bool monitors_loss, weighs_classes;
 

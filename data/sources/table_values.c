@@ -116,9 +116,9 @@ bool table_read_numbers(TableReader *reader, Error *error) {
 typedef struct {
     Place zero, minus_one, empty;
     size_t not_one; // the first entry that has no class or several, or NO_ROW
-} Flags;
+} FlagCells;
 
-static bool survey_flags(const TableReader *reader, Flags *flags, Error *error) {
+static bool survey_flags(const TableReader *reader, FlagCells *flags, Error *error) {
     for (size_t entry = 0; entry < reader->entry_count; entry++) {
         size_t ones = 0;
         for (size_t i = 0; i < reader->column_count; i++) {
@@ -138,7 +138,7 @@ static bool survey_flags(const TableReader *reader, Flags *flags, Error *error) 
 }
 
 // A table may say no with 0, with -1 or with an empty cell. Beside a 0, the other two more likely mean "not known".
-static bool check_flags(const TableReader *reader, const Flags *flags, Error *error) {
+static bool check_flags(const TableReader *reader, const FlagCells *flags, Error *error) {
     const bool has_zero = flags->zero.entry != NO_ROW, has_minus = flags->minus_one.entry != NO_ROW;
     if (flags->empty.entry != NO_ROW && (has_zero || has_minus))
         return fail_cell(reader, flags->empty.entry, flags->empty.column, error,
@@ -160,7 +160,7 @@ static bool check_flags(const TableReader *reader, const Flags *flags, Error *er
 bool table_read_class_columns(TableReader *reader, Error *error) {
     Table *const table = reader->table;
     const Place none = {NO_ROW, 0};
-    Flags flags = {none, none, none, NO_ROW};
+    FlagCells flags = {none, none, none, NO_ROW};
     if (!survey_flags(reader, &flags, error) || !check_flags(reader, &flags, error))
         return false;
     const bool several = reader->asked_kind == LABELS_SEVERAL_CLASSES || flags.not_one != NO_ROW;

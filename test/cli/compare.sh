@@ -6,6 +6,16 @@ compare() { succeeds "$CTRAIN" compare "$@"; }
 # Every name, size, time and byte under the working folder's runs.
 snapshot() { find "$@" -printf '%p %s %T@ %l\n' -type f -exec cksum {} + | sort; }
 
+test_the_starting_weights_count_as_a_key() {
+  tiny_config >net.ini
+  train first
+  train flag -w first/last.safetensors --stop-at 5
+  train flag --resume
+  train key --set train.weights=first/last.safetensors
+  compare first flag key --json
+  assert_json stdout '.[0].keys | length == 1 and .[0].key == "weights" and (.[0].values | .[0] == null and .[1] == .[2])'
+}
+
 test_compare_gives_the_best_tests_and_only_the_keys_that_differ() {
   tiny_config | sed 's/^log_every.*/&\ntest_every = 10\nmonitor = loss/' >net.ini
   ln -s . here

@@ -98,6 +98,10 @@ test_several_classes_share_a_cell() {
     map(.[1] | split(";") | sort) == [["dark"], ["dark", "red"], ["red"], []] and
     all(.[2:] | map(tonumber) | .[0] - ([.[1], 1 - .[1]] | max) * ([.[2], 1 - .[2]] | max) | fabs < 1e-6)'
   fails_with 2 'would replace the input' predict pets -o labels.csv --force
+  assert_contains out.csv '"red;dark"'
+  succeeds predict pets/bee/0.png -o out.csv --set f1.type=f1 --set f1.threshold=0.9999999
+  assert_contains out.csv pets/bee/0.png,,
+  fails_with 2 "use \`sigmoid_loss" train --set cross_entropy.type=mse_loss
 }
 
 test_one_column_of_flags_keeps_its_name() {

@@ -127,6 +127,11 @@ static bool check_kind(LabelKind kind, const Layer *head, Error *error) {
                            "`%s` needs classes, but the table's labels are numbers; use `%s`, or set `label_kind = "
                            "class` in [data] if they stand for classes",
                            head->type->name, is_loss ? "mse_loss` or `huber_loss" : "mae");
+    if (kind == LABELS_SEVERAL_CLASSES && is_loss && head->head.link == LINK_IDENTITY)
+        return fail_config(error, head->section, NULL,
+                           "`%s` needs numbers, but the table's labels are classes; use `sigmoid_loss`, or set "
+                           "`label_kind = numbers` in [data] if they are quantities",
+                           head->type->name);
     if (kind == LABELS_SEVERAL_CLASSES && (is_loss ? head->head.link == LINK_SOFTMAX : head->type == &accuracy_type))
         return fail_config(error, head->section, NULL,
                            "`%s` needs one class an image, but the table's may have several; use `%s`, or set "

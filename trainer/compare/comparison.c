@@ -1,11 +1,11 @@
 #include "trainer/compare/comparison.h"
 
+#include "formats/json_fields.h"
 #include "trainer/metrics.h"
-#include "trainer/report/json_fields.h"
 
 #include <math.h>
 
-static void number_test_sets(Comparison *comparison) {
+static void number_test_sets(RunComparison *comparison) {
     const RunSummary *runs = comparison->runs;
     size_t *sets = comparison->test_sets;
     for (size_t i = 0; i < comparison->run_count; i++) {
@@ -20,7 +20,7 @@ static void number_test_sets(Comparison *comparison) {
     }
 }
 
-static void list_figures(Comparison *comparison, bool judging) {
+static void list_figures(RunComparison *comparison, bool judging) {
     for (size_t i = 0; i < comparison->run_count; i++) {
         const History *history = &comparison->runs[i].history;
         for (const Figure *figure = history->figures; figure < history->figures + history->figure_count; figure++) {
@@ -33,12 +33,12 @@ static void list_figures(Comparison *comparison, bool judging) {
     }
 }
 
-bool comparison_open(Comparison *comparison, const char *const *folders, size_t count, Error *error) {
+bool comparison_open(RunComparison *comparison, const char *const *folders, size_t count, Error *error) {
     RunSummary *runs = calloc(count, sizeof *runs);
-    *comparison = (Comparison){.runs = runs,
-                               .run_count = runs ? count : 0,
-                               .test_sets = calloc(count, sizeof(size_t)),
-                               .figures = calloc(count * LENGTH(runs->history.figures), sizeof(Figure *))};
+    *comparison = (RunComparison){.runs = runs,
+                                  .run_count = runs ? count : 0,
+                                  .test_sets = calloc(count, sizeof(size_t)),
+                                  .figures = calloc(count * LENGTH(runs->history.figures), sizeof(Figure *))};
     if (!runs || !comparison->test_sets || !comparison->figures)
         return fail_memory(error);
     for (size_t i = 0; i < count; i++) {
@@ -58,7 +58,7 @@ bool comparison_open(Comparison *comparison, const char *const *folders, size_t 
     return ok;
 }
 
-void comparison_close(Comparison *comparison) {
+void comparison_close(RunComparison *comparison) {
     for (size_t i = 0; i < comparison->run_count; i++)
         run_summary_close(&comparison->runs[i]);
     free(comparison->runs);
@@ -81,7 +81,7 @@ static json_t *run_json(const RunSummary *run, size_t test_set) {
                      test_set ? json_integer((json_int_t)test_set) : NULL, "train", run->train_line);
 }
 
-static json_t *key_json(const Comparison *comparison, ConfigKey key) {
+static json_t *key_json(const RunComparison *comparison, ConfigKey key) {
     json_t *values = json_array();
     for (size_t i = 0; i < comparison->run_count; i++) {
         const char *value = differences_value(&comparison->runs[i], key);
@@ -90,7 +90,7 @@ static json_t *key_json(const Comparison *comparison, ConfigKey key) {
     return json_pack("{so ss so}", "section", json_from_text(key.section), "key", key.key, "values", values);
 }
 
-json_t *comparison_json(const Comparison *comparison) {
+json_t *comparison_json(const RunComparison *comparison) {
     json_t *runs = json_array(), *keys = json_array();
     bool ok = true;
     for (size_t i = 0; ok && i < comparison->run_count; i++)

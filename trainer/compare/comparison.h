@@ -13,10 +13,10 @@ typedef struct {
     size_t figure_count;
     ConfigKey *keys; // that differ
     size_t key_count;
-} Comparison;
+} RunComparison;
 
 // Call comparison_close whatever happened.
-bool comparison_open(Comparison *comparison, const char *const *folders, size_t count, Error *error);
-void comparison_close(Comparison *comparison);
+bool comparison_open(RunComparison *comparison, const char *const *folders, size_t count, Error *error);
+void comparison_close(RunComparison *comparison);
 // NULL if memory ran out.
-json_t *comparison_json(const Comparison *comparison);
+json_t *comparison_json(const RunComparison *comparison);

@@ -1,8 +1,8 @@
 #include "trainer/compare/print.h"
 
+#include "formats/json_fields.h"
 #include "trainer/compare/grid.h"
 #include "trainer/report/chart.h"
-#include "trainer/report/json_fields.h"
 
 #include <float.h>
 #include <math.h>
@@ -16,7 +16,7 @@ typedef struct {
 } Tables;
 
 // Whether the run's figure is the best, among runs that can be compared and are not all equal.
-static bool leads(const Comparison *comparison, const RunSummary *run, const Figure *figure) {
+static bool leads(const RunComparison *comparison, const RunSummary *run, const Figure *figure) {
     const double sign = figure->rises ? 1 : -1, value = sign * run_summary_best(run, figure->field);
     bool beats_one = false;
     for (const RunSummary *other = comparison->runs; other < comparison->runs + comparison->run_count; other++) {
@@ -32,7 +32,7 @@ static void add_value(Grid *grid, const char *mark, double value, Unit unit) {
     grid_add(grid, "%s%s", mark, isnan(value) ? "-" : value_format(value, unit).text);
 }
 
-static void add_progress(Grid *grid, const Comparison *comparison) {
+static void add_progress(Grid *grid, const RunComparison *comparison) {
     grid_add(grid, "run");
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++)
         grid_add(grid, "%s", run->folder);
@@ -50,7 +50,7 @@ static void add_progress(Grid *grid, const Comparison *comparison) {
         add_value(grid, "", monitor_figure((Monitor){.name = "loss"}, run->train_line), UNIT_LOSS);
 }
 
-static void add_best_tests(Grid *grid, const Comparison *comparison) {
+static void add_best_tests(Grid *grid, const RunComparison *comparison) {
     grid_add(grid, "best at");
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++)
         grid_add(grid, "%s", run->best_line ? count_format(json_number_of(run->best_line, "step")).text : "-");
@@ -72,7 +72,7 @@ static void add_best_tests(Grid *grid, const Comparison *comparison) {
 }
 
 // The length of the folder with which the key's values all start, if they are paths.
-static size_t common_folder(const Comparison *comparison, ConfigKey key) {
+static size_t common_folder(const RunComparison *comparison, ConfigKey key) {
     const char *first = NULL;
     size_t length = 0;
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++) {
@@ -98,7 +98,7 @@ static void add_key_value(Grid *grid, const char *value, size_t cut) {
         grid_add(grid, "%s%s", value && cut ? "..." : "", value ? value + cut : "-");
 }
 
-static void add_keys(Tables *tables, const Comparison *comparison) {
+static void add_keys(Tables *tables, const RunComparison *comparison) {
     Grid *grid = &tables->keys;
     grid_add(grid, "%s", "");
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++)
@@ -118,7 +118,7 @@ static void add_keys(Tables *tables, const Comparison *comparison) {
                  comparison->key_count ? "Keys that differ" : "No key differs");
 }
 
-static void add_remarks(Tables *tables, const Comparison *comparison) {
+static void add_remarks(Tables *tables, const RunComparison *comparison) {
     bool marked = false, averaged = false, unnoted = false;
     size_t tested = 0;
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++) {
@@ -140,7 +140,7 @@ static void add_remarks(Tables *tables, const Comparison *comparison) {
 }
 
 // Call tables_free whatever happened.
-static bool tables_make(Tables *tables, const Comparison *comparison) {
+static bool tables_make(Tables *tables, const RunComparison *comparison) {
     *tables = (Tables){.figures.rows = comparison->run_count + 1, .keys.rows = comparison->run_count + 1};
     add_progress(&tables->figures, comparison);
     if (comparison->test_set_count)
@@ -155,7 +155,7 @@ static void tables_free(Tables *tables) {
     grid_free(&tables->keys);
 }
 
-bool comparison_print_text(FILE *out, const Comparison *comparison, Error *error) {
+bool comparison_print_text(FILE *out, const RunComparison *comparison, Error *error) {
     Tables tables;
     bool ok = tables_make(&tables, comparison) && grid_print_text(out, &tables.figures, false);
     for (const char *const *remark = tables.remarks; ok && *remark; remark++)
@@ -168,7 +168,7 @@ bool comparison_print_text(FILE *out, const Comparison *comparison, Error *error
 }
 
 // The legend leaves out the folder that holds all the runs.
-static size_t shared_start(const Comparison *comparison) {
+static size_t shared_start(const RunComparison *comparison) {
     const char *first = comparison->runs[0].folder, *slash = strrchr(first, '/');
     const size_t length = slash ? (size_t)(slash - first) + 1 : 0;
     for (const RunSummary *run = comparison->runs; run < comparison->runs + comparison->run_count; run++)
@@ -177,7 +177,7 @@ static size_t shared_start(const Comparison *comparison) {
     return length;
 }
 
-static void print_chart(FILE *out, const Comparison *comparison, const Figure *model, Series series) {
+static void print_chart(FILE *out, const RunComparison *comparison, const Figure *model, Series series) {
     char title[NET_MAX_NAME + 32];
     snprintf(title, sizeof title, "%s%s%s", model->judges ? series_names[series] : "", model->judges ? " " : "",
              model->title);
@@ -190,7 +190,7 @@ static void print_chart(FILE *out, const Comparison *comparison, const Figure *m
     chart_print(out, &chart);
 }
 
-static void print_charts(FILE *out, const Comparison *comparison) {
+static void print_charts(FILE *out, const RunComparison *comparison) {
     static const Series order[] = {SERIES_TEST, SERIES_AVERAGED, SERIES_TRAIN};
     fputs("<h2>Curves</h2>\n<p class=\"faint\">A legend gives each curve's last value.", out);
     fputs(comparison->by_epoch ? " The batch sizes differ, so the curves go by epochs." : "", out);
@@ -201,7 +201,7 @@ static void print_charts(FILE *out, const Comparison *comparison) {
     fputs("</div>\n", out);
 }
 
-bool comparison_print_page(FILE *out, const Comparison *comparison, Error *error) {
+bool comparison_print_page(FILE *out, const RunComparison *comparison, Error *error) {
     Tables tables;
     const bool ok = tables_make(&tables, comparison);
     if (ok) {

@@ -1,12 +1,12 @@
 #include "trainer/compare/run_summary.h"
 
 #include "base/file.h"
+#include "formats/json_fields.h"
 #include "layers/registry.h"
 #include "net/build.h"
 #include "trainer/folder/run_folder.h"
 #include "trainer/metrics.h"
 #include "trainer/process.h"
-#include "trainer/report/json_fields.h"
 #include "trainer/report/notes.h"
 #include "trainer/report/page.h"
 
@@ -44,6 +44,17 @@ static bool read_config(RunSummary *run, Error *error) {
     return config_read(config, path.text, error);
 }
 
+// Those of -w are in no config.
+static bool take_start_weights(RunSummary *run, Error *error) {
+    json_t *notes = notes_read(run->folder);
+    const char *path = json_text_of(notes, "weights");
+    Config *config = &run->session.config;
+    const bool ok = !path || config_entry(config_section(config, "train"), "weights") ||
+                    config_set(config, "train", "weights", path, error);
+    json_decref(notes);
+    return ok;
+}
+
 bool run_summary_open(RunSummary *run, const char *folder, Error *error) {
     size_t length = strlen(folder);
     while (length > 1 && folder[length - 1] == '/')
@@ -59,6 +70,8 @@ bool run_summary_open(RunSummary *run, const char *folder, Error *error) {
         return false;
     Session *session = &run->session;
     Config *config = &session->config;
+    if (!take_start_weights(run, error))
+        return false;
     for (size_t i = 0; i < config->section_count; i++)
         config->sections[i].silent = true; // the run has had its warnings
     const ConfigSection *data = config_section(config, "data");

@@ -1,6 +1,7 @@
 #include "trainer/judge/judge.h"
 
 #include "base/file.h"
+#include "base/finite.h"
 #include "layers/registry.h"
 #include "net/targets.h"
 #include "trainer/judge/reading.h"
@@ -12,7 +13,7 @@ static const double most_kept_bytes = 1 << 30; // by one metric
 
 // A head whose answers the host reads.
 typedef struct {
-    Reading reading;
+    HeadReading reading;
     const SetMetric *metric;            // NULL for the head of the findings
     void *state;                        // the metric's, during a test on rank 0
     size_t score_output, target_output; // in Judge.outputs; the second is NET_NONE for a target of the data
@@ -53,19 +54,6 @@ static const Layer *main_head(const Net *net) {
     return found || net->classifier == NET_NONE ? found : &net->layers[net->classifier];
 }
 
-// So that the figures for each class agree with an `f1` of the same scores.
-static double stated_threshold(const Net *net, const Layer *main) {
-    for (size_t i = 0; i < net->head_count; i++) {
-        const Layer *head = &net->layers[net->heads[i]];
-        const Layer *input = &net->layers[head->inputs[0]];
-        const bool sigmoid_of_main =
-            layer_activation(input).kind == ACTIVATION_SIGMOID && input->inputs[0] == main->inputs[0];
-        if ((head->inputs[0] == main->inputs[0] || sigmoid_of_main) && head->head.threshold != main->head.threshold)
-            return head->head.threshold;
-    }
-    return main->head.threshold;
-}
-
 static size_t find_or_add_output(Judge *judge, size_t layer) {
     if (layer == NET_NONE)
         return NET_NONE;
@@ -96,7 +84,7 @@ static bool add_judged(Judge *judge, const Layer *head, const SetMetric *metric,
     Judged *judged = &judge->heads[judge->head_count++];
     *judged = (Judged){.metric = metric, .score_output = find_or_add_output(judge, head->inputs[0])};
     judged->target_output = find_or_add_output(judge, head->head.target_layer);
-    const Reading *reading = &judged->reading;
+    const HeadReading *reading = &judged->reading;
     if (!reading_open(&judged->reading, &judge->session->net, head, judge->session->data, error) ||
         !check_kept_bytes(judge, judged, error))
         return false;
@@ -151,7 +139,7 @@ static bool add_heads(Judge *judge, Error *error) {
     if (main && !add_judged(judge, main, NULL, error))
         return false;
     if (main)
-        judge->heads[0].reading.threshold = stated_threshold(net, main);
+        judge->heads[0].reading.threshold = net_threshold(net, main);
     const size_t main_outputs = judge->output_count;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
@@ -248,15 +236,8 @@ static void fetch(const Judge *judge, Judged *judged, Plan *plan, const BatchLay
         judged->labels[first + i] = ((const ClassLabel *)targets)[i].label;
 }
 
-static bool all_finite(const float *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(values[i]))
-            return false;
-    return true;
-}
-
 static bool add_record(Judge *judge, Judged *judged, size_t place, Error *error) {
-    Reading *reading = &judged->reading;
+    HeadReading *reading = &judged->reading;
     const HeadSettings *head = &reading->head->head;
     const int32_t label = judged->labels ? judged->labels[place] : 0;
     if (judged->labels && head->ignores && label == head->ignore_label)

@@ -35,7 +35,7 @@ static const Layer *loss_beside(const Net *net, const Layer *metric) {
 }
 
 // What makes predictions of the head's scores. Without a loss to tell, scores for classes are taken as logits.
-static Link find_link(const Net *net, const Reading *reading) {
+static Link find_link(const Net *net, const HeadReading *reading) {
     const Layer *head = reading->head;
     if (layer_is(head, TRAIT_LOSS))
         return head->head.link;
@@ -47,7 +47,7 @@ static Link find_link(const Net *net, const Reading *reading) {
     return link == LINK_SOFTMAX && reading->scores == 1 ? LINK_SIGMOID : link;
 }
 
-static TaskKind find_kind(const Net *net, const Reading *reading, LabelKind labels) {
+static TaskKind find_kind(const Net *net, const HeadReading *reading, LabelKind labels) {
     const Layer *head = reading->head;
     const bool is_loss = layer_is(head, TRAIT_LOSS);
     const Link applied = is_loss ? LINK_IDENTITY : applied_link(&net->layers[head->inputs[0]]);
@@ -65,7 +65,7 @@ static TaskKind find_kind(const Net *net, const Reading *reading, LabelKind labe
     return reading->scores == 1 ? TASK_ONE_CLASS : TASK_SEVERAL_CLASSES;
 }
 
-static bool check_task(const Reading *reading, Error *error) {
+static bool check_task(const HeadReading *reading, Error *error) {
     const Layer *head = reading->head;
     const TaskKind kind = reading->task.kind;
     if (kind == TASK_NUMBERS && layer_needs_classes(head))
@@ -85,7 +85,8 @@ static bool check_task(const Reading *reading, Error *error) {
 }
 
 // A single number is named as its target.
-static void name_values(Reading *reading, const char **names, const Data *data, const char *target, LabelKind labels) {
+static void name_values(HeadReading *reading, const char **names, const Data *data, const char *target,
+                        LabelKind labels) {
     const Task *task = &reading->task;
     const bool named = labels == LABELS_ONE_CLASS ? task->kind == TASK_ONE_CLASS : labels != LABELS_UNNAMED;
     for (size_t i = 0; i < task->width; i++) {
@@ -97,15 +98,15 @@ static void name_values(Reading *reading, const char **names, const Data *data, 
     }
 }
 
-bool reading_open(Reading *reading, const Net *net, const Layer *head, const Data *data, Error *error) {
+bool reading_open(HeadReading *reading, const Net *net, const Layer *head, const Data *data, Error *error) {
     const BatchLayout layout = data_layout(data, 1);
     const TargetFormat *format = target_format(net, head, &layout);
     const char *target = format ? net->targets[head->head.target].name : net->layers[head->head.target_layer].name;
     const LabelKind labels = format && strcmp(target, "label") == 0 ? data_label_kind(data) : LABELS_UNNAMED;
-    *reading = (Reading){.head = head,
-                         .scores = shape_size(head->shape),
-                         .class_numbers = format && format->classes,
-                         .threshold = head->head.threshold};
+    *reading = (HeadReading){.head = head,
+                             .scores = shape_size(head->shape),
+                             .class_numbers = format && format->classes,
+                             .threshold = head->head.threshold};
     Task *task = &reading->task;
     task->link = find_link(net, reading);
     task->kind = find_kind(net, reading, labels);
@@ -127,7 +128,7 @@ bool reading_open(Reading *reading, const Net *net, const Layer *head, const Dat
     return true;
 }
 
-void reading_close(Reading *reading) {
+void reading_close(HeadReading *reading) {
     free((void *)reading->task.names);
     free(reading->number_names);
     free(reading->units);
@@ -158,7 +159,7 @@ static void predict(Link link, const float *scores, size_t count, double *predic
         predicted[i] /= sum;
 }
 
-static void read_one_class(Reading *reading, int32_t label, const float *targets, TestAnswer *answer) {
+static void read_one_class(HeadReading *reading, int32_t label, const float *targets, TestAnswer *answer) {
     if (reading->scores == 1) {
         const double probability = reading->predicted[0];
         reading->pair[0] = -answer->scores[0];
@@ -178,7 +179,7 @@ static void read_one_class(Reading *reading, int32_t label, const float *targets
     }
 }
 
-TestAnswer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets) {
+TestAnswer reading_answer(HeadReading *reading, const float *scores, int32_t label, const float *targets) {
     TestAnswer answer = {scores, reading->predicted, reading->actual, .labelled = reading->labelled,
                          .chosen = reading->chosen};
     const TaskKind kind = reading->task.kind;
@@ -191,8 +192,8 @@ TestAnswer reading_answer(Reading *reading, const float *scores, int32_t label, 
     }
     for (size_t i = 0; kind == TASK_NUMBERS && i < reading->scores; i++) {
         const LabelUnits units = reading->units[i];
-        reading->predicted[i] = units.offset + units.factor * reading->predicted[i];
-        reading->actual[i] = units.offset + units.factor * (targets ? (double)targets[i] : label);
+        reading->predicted[i] = in_own_units(units, reading->predicted[i]);
+        reading->actual[i] = in_own_units(units, targets ? (double)targets[i] : label);
     }
     return answer;
 }

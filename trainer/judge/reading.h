@@ -17,11 +17,11 @@ typedef struct {
     float pair[2];
     double *predicted, *actual;
     bool *labelled, *chosen;
-} Reading;
+} HeadReading;
 
 // Refuses a metric that does not suit the data. Call reading_close whatever happened.
-bool reading_open(Reading *reading, const Net *net, const Layer *head, const Data *data, Error *error);
-void reading_close(Reading *reading);
+bool reading_open(HeadReading *reading, const Net *net, const Layer *head, const Data *data, Error *error);
+void reading_close(HeadReading *reading);
 
 // The record has the class number `label`, or else the floats `targets`. The result lasts until the next call.
-TestAnswer reading_answer(Reading *reading, const float *scores, int32_t label, const float *targets);
+TestAnswer reading_answer(HeadReading *reading, const float *scores, int32_t label, const float *targets);

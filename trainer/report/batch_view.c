@@ -42,7 +42,7 @@ static void print_numbers(FILE *out, const Data *data, const float *values, size
         const char *name = data_label_kind(data) == LABELS_NUMBERS ? data_class_name(data, i) : NULL;
         const LabelUnits units = data_label_units(data, i);
         // Standardising left an error of about this size, which would show in a label of 0.
-        const double value = units.offset + units.factor * values[i], noise = 1e-6 * fabs(units.offset);
+        const double value = in_own_units(units, values[i]), noise = 1e-6 * fabs(units.offset);
         fprintf(out, "%s%s%s%.5g", i ? ", " : "", name ? name : "", name ? " " : "", fabs(value) < noise ? 0 : value);
     }
     fputs(count > SHOWN_NUMBERS ? ", …" : "", out);

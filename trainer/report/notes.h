@@ -1,5 +1,6 @@
 // What a run's logs do not hold, kept in its folder for its resumes and for `ctrain compare`. One JSON object:
 //   process  the ProcessName of the process that wrote it
+//   weights  the file that the run started from, if any
 //   batch    as batch_view.h makes it
 //   tests    as test_view.h makes them, the newest last. A test is noted before its checkpoint is written, and beside
 //            that of best.safetensors, so a kill at any moment leaves the latter here.

@@ -10,6 +10,7 @@ typedef struct {
     const Net *net;
     const char *device;      // its name, for people; or NULL
     const char *config_text; // as in config.ini
+    const char *weights;     // that a new run starts from, or NULL
     bool resuming;
     uint64_t first_step;     // steps done before this start
     uint64_t compared_after; // as in History

@@ -129,7 +129,7 @@ static void print_item(FILE *out, const json_t *item) {
     if (json_text_of(item, "detail"))
         html_print(out, "<span class=\"failed\">", json_text_of(item, "detail"), "</span>");
     if (json_object_get(item, "probability"))
-        fprintf(out, "<span class=\"failed\">Probability: %.1f%%</span>", 100 * json_number_of(item, "probability"));
+        fprintf(out, "<span class=\"failed\">Confidence: %.1f%%</span>", 100 * json_number_of(item, "probability"));
     if (json_text_of(item, "file"))
         html_print(out, "<span class=\"faint\">", json_text_of(item, "file"), "</span>");
     fputs("</figcaption></figure>\n", out);

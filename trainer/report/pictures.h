@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/data.h"
-#include "trainer/report/json_fields.h"
+#include "formats/json_fields.h"
 
 #include <stdio.h>
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "formats/json_fields.h"
 #include "formats/tensorboard.h"
 #include "trainer/metrics.h"
 #include "trainer/process.h"
@@ -106,6 +107,10 @@ static Report *read_report(const ReportSetup *setup) {
     Page *page = &report->page;
     page->setup = *setup;
     page->notes = setup->resuming ? notes_read(setup->folder) : json_object();
+    char *weights = setup->weights ? path_absolute(setup->weights) : NULL;
+    if (weights)
+        json_object_set_new(page->notes, "weights", json_from_text(weights));
+    free(weights);
     notes_rewind(page->notes, setup->first_step);
     page->history.compared_after = setup->compared_after;
     history_start(&page->history, setup->net);

@@ -148,7 +148,7 @@ static void describe_mistake(json_t *item, const Task *task, const WrongRecord *
         set_text(item, "detail", "Predicted: %.5g", wrong->prediction);
     }
     if (task->kind != TASK_NUMBERS)
-        json_object_set_new(item, "probability", json_real(missed ? 1 - wrong->size : wrong->size));
+        json_object_set_new(item, "probability", json_real(wrong->size));
 }
 
 // A file by its name and its folder's.

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 
 // A user's text, which need not be UTF-8. NULL for NULL.
@@ -12,6 +13,10 @@ static inline json_t *json_from_text(const char *text) {
     json_t *result = json_string(valid);
     free(valid);
     return result;
+}
+
+static inline json_t *json_real_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 // NULL if the member is no text.
