@@ -140,8 +140,9 @@ static bool open_all(Data *data, const Config *config, Error *error) {
         return false;
     const SourceType *const type = data->pipeline.type = source_types[settings->format];
     data->holds_pictures = data->request.notes.caffe_order || holds_pictures(type, settings);
-    if (!label_scheme_start(data, error) || !(type->chunked ? open_chunk_sets : open_record_sets)(data, error) ||
-        !label_scheme_finish(data, error) || !find_targets(data, error) || !input_format_detect(data, error))
+    if (!label_scheme_start(data, config, error) ||
+        !(type->chunked ? open_chunk_sets : open_record_sets)(data, error) || !label_scheme_finish(data, error) ||
+        !find_targets(data, error) || !input_format_detect(data, error))
         return false;
     if (type->chunked)
         return true;

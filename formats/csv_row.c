@@ -3,9 +3,12 @@
 #include "base/text.h"
 
 #include <csv.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { FLOAT_DIGITS = 7 };
 
 // A signed whole number, such as the class -1, is no formula.
 bool csv_looks_like_formula(const char *text) {
@@ -38,10 +41,19 @@ bool csv_row_text(CsvRow *row, const char *text) {
     return true;
 }
 
-void csv_row_number(CsvRow *row, double number) {
+static void put_number(CsvRow *row, double number, int digits) {
     start_cell(row);
     if (!isnan(number))
-        fprintf(row->out, "%.7g", number);
+        fprintf(row->out, "%.*g", digits, number);
+}
+
+void csv_row_number(CsvRow *row, double number) {
+    put_number(row, number, FLOAT_DIGITS);
+}
+
+void csv_row_quantity(CsvRow *row, double number, double deviation) {
+    const double whole = log10(fabs(number)) + 1, known = FLOAT_DIGITS + log10(fabs(number) / deviation);
+    put_number(row, number, (int)fmin(fmax(fmax(whole, known), FLOAT_DIGITS), DBL_DIG));
 }
 
 void csv_row_end(CsvRow *row) {

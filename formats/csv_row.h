@@ -15,6 +15,9 @@ typedef struct {
 bool csv_row_text(CsvRow *row, const char *text);
 // With up to seven digits. NaN is an empty cell.
 void csv_row_number(CsvRow *row, double number);
+// A number of a column with this standard deviation, of which a float holds seven digits. It gets as many more as it is
+// larger than that, and keeps its whole part, up to 15 digits.
+void csv_row_quantity(CsvRow *row, double number, double deviation);
 // Starts the next row.
 void csv_row_end(CsvRow *row);
 

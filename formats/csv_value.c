@@ -75,6 +75,8 @@ bool csv_whole_number(const char *cell, int64_t *number) {
 }
 
 bool csv_has_unit(const char *cell) {
+    if (*cell == '{' || (*cell == '(' && (strstr(cell, ", ") || strstr(cell, ",)")))) // a set or a tuple
+        return false;
     const size_t before = strcspn(cell, digits);
     for (size_t i = 0; i < before; i++)
         if (isalpha((unsigned char)cell[i]) && !strchr(cell, '$'))
@@ -89,7 +91,7 @@ bool csv_has_unit(const char *cell) {
 }
 
 bool csv_flag(const char *cell, int *flag) {
-    static const char *const words[] = {"0", "1", "no", "yes", "n", "y", "no", "x"};
+    static const char *const words[] = {"0", "1", "no", "yes", "n", "y", "no", "x", "nein", "ja", "non", "oui"};
     const int word = find_word(cell, words, LENGTH(words));
     int64_t number = word % 2;
     if (word < 0 && (!csv_whole_number(cell, &number) || number < -1 || number > 1))

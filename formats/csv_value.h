@@ -10,7 +10,7 @@ bool csv_number(const char *cell, char mark, double *number);
 bool csv_whole_number(const char *cell, int64_t *number);
 // A number with a sign or a short word beside it, such as 12%, $5, (7) or 3 kg.
 bool csv_has_unit(const char *cell);
-// 0 or 1 in any spelling, `yes`, `no` or `x`. Also -1, which some sets write for no.
+// 0 or 1 in any spelling, `yes` or `no` in English, German or French, or `x`. Also -1, which some sets write for no.
 bool csv_flag(const char *cell, int *flag);
 // Empty, NA or the like, or a spreadsheet's error such as #DIV/0!.
 bool csv_is_missing(const char *cell);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/key_table.h"
 #include "base/text.h"
+#include "data/labels.h"
 #include "formats/csv_row.h"
 #include "formats/json_fields.h"
 #include "formats/npy.h"
@@ -153,7 +154,10 @@ static bool csv_row(const Sheet *sheet, const char *file) {
     if (!csv_row_text(&row, file) || (answer_has_classes(answer) && !put_verdict(&row, answer)))
         return false;
     for (size_t i = 0; i < answer->width; i++)
-        csv_row_number(&row, answer->scores[i]);
+        if (answer->kind == ANSWER_NUMBERS)
+            csv_row_quantity(&row, answer->scores[i], data_label_units(answer->data, i).factor);
+        else
+            csv_row_number(&row, answer->scores[i]);
     csv_row_end(&row);
     return true;
 }

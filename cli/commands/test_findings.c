@@ -101,13 +101,15 @@ bool findings_add_to_line(const Findings *findings, json_t *line) {
 static bool write_wrong_record(CsvRow *row, const Task *task, const WrongRecord *wrong) {
     const bool one = task->kind == TASK_ONE_CLASS;
     if (task->kind == TASK_NUMBERS) {
-        csv_row_number(row, wrong->label);
-        csv_row_number(row, wrong->prediction);
-    } else if (!csv_row_text(row, one ? task->names[(size_t)wrong->label] : wrong->labels) ||
-               !csv_row_text(row, one ? task->names[(size_t)wrong->prediction] : wrong->predictions)) {
+        const double numbers[] = {wrong->label, wrong->prediction, fabs(wrong->prediction - wrong->label)};
+        for (size_t i = 0; i < LENGTH(numbers); i++)
+            csv_row_quantity(row, numbers[i], task->units[wrong->column].factor);
+    } else if (csv_row_text(row, one ? task->names[(size_t)wrong->label] : wrong->labels) &&
+               csv_row_text(row, one ? task->names[(size_t)wrong->prediction] : wrong->predictions)) {
+        csv_row_number(row, wrong->size);
+    } else {
         return false;
     }
-    csv_row_number(row, task->kind == TASK_NUMBERS ? fabs(wrong->prediction - wrong->label) : wrong->size);
     return one || csv_row_text(row, task->names[wrong->column]);
 }
 

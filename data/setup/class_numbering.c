@@ -364,6 +364,11 @@ static bool map_numbered_set(Numbering *n, DataSet set, const LabelMap *file_map
         return map_by_paths(n, set, file_map, map, error);
     if (n->file.count)
         return map_by_changed_file(n, set, file_map, map, error);
+    const Source *const source = n->data->sources[set];
+    if (source->table && source->table->is_csv && strcmp(names->names[0], "0") != 0)
+        log_warning("%s: has numbers where the net's classes have names, so 0 is taken for `%s`, and so on in the "
+                    "net's order; if that is wrong, write the names, or list them in a file for `classes` in [data]",
+                    source->path, names->names[0]);
     if (n->note.meaning == NUMBERS_ARE_NAMES && are_numerals(names))
         return map_by_value(n, set, map, error);
     return !n->goes_on || map_copy(map, &n->note.file_map, error);

@@ -5,6 +5,7 @@
 #include "data/sources/folder.h"
 
 #include <math.h>
+#include <strings.h>
 
 // Without a checkpoint, the training table gives the order of the net's outputs, even to a command that opens no set.
 static bool peek_at_training_table(Data *data, Error *error) {
@@ -22,14 +23,30 @@ static bool peek_at_training_table(Data *data, Error *error) {
     return ok;
 }
 
+// The net is built after the data, so its losses are read off the config.
+static void note_losses(LabelScheme *scheme, const Config *config) {
+    bool classes = false, numbers = false;
+    for (const ConfigSection *layer = config->sections; layer < config->sections + config->section_count; layer++) {
+        const char *const ignored = config_value(layer, "ignore_label"), *const target = config_value(layer, "target");
+        const char *const type = config_value(layer, "type");
+        if (!type || (target && strcmp(target, "label") != 0))
+            continue;
+        scheme->ignores_minus_one |= ignored && strtod(ignored, NULL) == -1;
+        classes |= strcasecmp(type, "softmax_loss") == 0;
+        numbers |= !strcasecmp(type, "mse_loss") || !strcasecmp(type, "huber_loss") || !strcasecmp(type, "l1_loss");
+    }
+    scheme->loss_kind = classes == numbers ? LABELS_UNNAMED : classes ? LABELS_ONE_CLASS : LABELS_NUMBERS;
+}
+
 // A fault in the `classes` file is for numbering_settle to name.
-bool label_scheme_start(Data *data, Error *error) {
+bool label_scheme_start(Data *data, const Config *config, Error *error) {
     const DataSettings *const settings = &data->pipeline.settings;
     const DataRequest *const request = &data->request;
     const DataNotes *const notes = &request->notes;
     LabelScheme *const scheme = &data->scheme;
     if (!data->pipeline.type->image_files)
         return true;
+    note_losses(scheme, config);
     scheme->kind = settings->label_kind;
     scheme->binds = !request->starts_run && (notes->class_names || notes->learnt_classes);
     if (scheme->binds) {

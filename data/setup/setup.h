@@ -27,7 +27,7 @@ struct Data {
 };
 
 // Notes what the config and the checkpoint say of the labels. Call it before a set is opened.
-bool label_scheme_start(Data *data, Error *error);
+bool label_scheme_start(Data *data, const Config *config, Error *error);
 // Call it once the sets are open and split. Gives numbers their units.
 bool label_scheme_finish(Data *data, Error *error);
 // Makes the test set of `test_share` of the open training set.

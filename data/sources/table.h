@@ -11,7 +11,9 @@ typedef struct {
     LabelKind kind;   // LABELS_UNNAMED until it is known
     ClassNames names; // of the classes or the numbers, in the order of the net's outputs; may be empty
     bool binds; // a table must suit the names. Otherwise they are those of a checkpoint that a new run starts from
-    LabelUnits *units; // for each name, once numbers are standardised
+    LabelUnits *units;      // for each name, once numbers are standardised
+    LabelKind loss_kind;    // what the net's losses need, if they agree; it settles only what a table leaves in doubt
+    bool ignores_minus_one; // a layer has `ignore_label = -1`
 } LabelScheme;
 
 // Zeroed, a new training set is read, and nothing is known.

@@ -340,6 +340,14 @@ static size_t find_footer(Layout *layout) {
     return end;
 }
 
+// A data frame may give the name of its index a line of its own below the header.
+static bool names_index(const Layout *layout, size_t row) {
+    const TableReader *const reader = layout->reader;
+    const CsvSpan span = csv_span(&reader->csv, row);
+    return !reader->image_column && span.count == 1 && span.written > 1 &&
+           !looks_like_name(layout, csv_cell(&reader->csv, row, 0));
+}
+
 static bool read_rows(Layout *layout, Error *error) {
     TableReader *const reader = layout->reader;
     size_t first = 0;
@@ -354,7 +362,7 @@ static bool read_rows(Layout *layout, Error *error) {
     reader->header = find_header(layout, first);
     const size_t end = find_footer(layout);
     for (size_t row = reader->header == NO_ROW ? first : reader->header + 1; row < end; row++)
-        if (!read_row(layout, row, error))
+        if (!(row + 1 == first && names_index(layout, row)) && !read_row(layout, row, error))
             return false;
     return reader->entry_count || fail_input(error, "%s: every row is a remark; remove their `#`", reader->path);
 }

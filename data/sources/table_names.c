@@ -1,222 +1,11 @@
 // Labels that are written as the names or numbers of classes, one or several in a cell.
-#include "data/sources/table_reader.h"
+#include "base/log.h"
+#include "data/sources/table_separators.h"
 #include "formats/csv_value.h"
 
-#include <ctype.h>
 #include <stdio.h>
-#include <strings.h>
 
-enum { MAX_NAME_BYTES = 1024, MANY_ROWS = 20 };
-enum { UNSPLIT = '\0', BRACKETS = '[' }; // as separators. The latter is a list as Python prints it
-
-static const struct {
-    char mark;
-    const char *word; // as a value of `label_separator`
-} separators[] = {{UNSPLIT, "none"}, {BRACKETS, "brackets"}, {';', "semicolon"}, {'|', "bar"}, {'\n', "line"},
-                  {',', "comma"},    {' ', "space"},         {'/', "/"},         {'+', "+"},   {'&', "&"}};
-
-// A text, and where it was first met.
-typedef struct {
-    size_t start, entry, column;
-} Word;
-
-// Distinct texts in the order of their coming. Zeroed, there are none.
-typedef struct {
-    KeyTable words; // from a digest to its Word
-    Bytes text;
-} Vocabulary;
-
-typedef struct {
-    char text[MAX_NAME_BYTES + 4];
-} Name;
-
-static uint64_t text_key(const char *text) {
-    return digest_bytes(0, text, strlen(text));
-}
-
-static Word word_at(const Vocabulary *vocabulary, size_t index) {
-    return ((const Word *)vocabulary->words.values.data)[index];
-}
-
-static const char *word_text(const Vocabulary *vocabulary, size_t index) {
-    return (const char *)vocabulary->text.data + word_at(vocabulary, index).start;
-}
-
-static bool has_word(const Vocabulary *vocabulary, const char *text) {
-    return key_table_find(&vocabulary->words, text_key(text)) != KEY_ABSENT;
-}
-
-// False if memory ran out.
-static bool add_word(Vocabulary *vocabulary, const char *text, size_t entry, size_t column) {
-    const size_t count = vocabulary->words.count;
-    const Word word = {vocabulary->text.size, entry, column};
-    return key_table_value(&vocabulary->words, text_key(text), &word, sizeof word) &&
-           (vocabulary->words.count == count || bytes_append(&vocabulary->text, text, strlen(text) + 1));
-}
-
-static void vocabulary_free(Vocabulary *vocabulary) {
-    key_table_free(&vocabulary->words);
-    bytes_free(&vocabulary->text);
-}
-
-// The length of the list's next item, to whose start *at is moved. `skip` is the closing quote's.
-static size_t find_item(const char **at, size_t *skip) {
-    *at += strspn(*at, "[], \n");
-    *skip = 0;
-    if (**at != '\'' && **at != '"')
-        return strcspn(*at, isdigit((unsigned char)**at) ? ",] \n" : ",]");
-    const char quote = *(*at)++;
-    const char *const end = strchrnul(*at, quote);
-    *skip = *end != '\0';
-    return (size_t)(end - *at);
-}
-
-// Takes the next name off a cell. False at its end. A whole number is spelt plainly if it was a float, as 3.0.
-static bool next_name(const char **at, char separator, Name *name) {
-    while (**at) {
-        size_t length = 0, skip = 0;
-        if (separator == BRACKETS)
-            length = find_item(at, &skip);
-        else if (separator == ' ')
-            while ((*at)[length] && !(skip = csv_space_length(*at + length)))
-                length++;
-        else
-            skip = (*at)[length = (size_t)(strchrnul(*at, separator) - *at)] != '\0';
-        csv_squeeze(*at, length, name->text, sizeof name->text);
-        *at += length + skip;
-        const size_t digits = strspn(name->text, "0123456789");
-        if (separator != UNSPLIT && digits && strcmp(name->text + digits, ".0") == 0)
-            name->text[digits] = '\0';
-        if (*name->text)
-            return true;
-    }
-    return false;
-}
-
-// What splitting the distinct cells at one mark would give.
-typedef struct {
-    size_t split, example;                 // cells that have several names, and one of them
-    size_t of_whole_cells;                 // of those, the ones whose every name is also a cell on its own
-    size_t with_whole_cell, with_own_name; // those with one such name, and those with a name that no other cell has
-    size_t names;
-    bool varies;    // not all cells have as many names
-    bool has_words; // not all names are whole numbers
-} Evidence;
-
-static bool weigh_separator(const Vocabulary *cells, char separator, Evidence *evidence) {
-    KeyTable counts = {0};
-    Name name;
-    bool ok = true;
-    for (size_t i = 0; ok && i < cells->words.count; i++) {
-        for (const char *at = word_text(cells, i); ok && next_name(&at, separator, &name);) {
-            size_t *const count = key_table_value(&counts, text_key(name.text), &(size_t){0}, sizeof *count);
-            if ((ok = count != NULL))
-                ++*count;
-        }
-    }
-    *evidence = (Evidence){.names = counts.count};
-    for (size_t i = 0, last = 0; ok && i < cells->words.count; i++) {
-        size_t names = 0, whole = 0, own = 0;
-        for (const char *at = word_text(cells, i); next_name(&at, separator, &name); names++) {
-            evidence->has_words |= name.text[strspn(name.text, "0123456789")] != '\0';
-            whole += has_word(cells, name.text);
-            own += ((const size_t *)counts.values.data)[key_table_find(&counts, text_key(name.text))] == 1;
-        }
-        evidence->varies |= i && names != last;
-        last = names;
-        if (names < 2)
-            continue;
-        evidence->example = !evidence->split++ || (whole == names && !evidence->of_whole_cells) ? i : evidence->example;
-        evidence->of_whole_cells += whole == names;
-        evidence->with_whole_cell += whole > 0;
-        evidence->with_own_name += own > 0;
-    }
-    key_table_free(&counts);
-    return ok;
-}
-
-typedef enum { MEANS_NOTHING, MAY_SEPARATE, SEPARATES } Verdict;
-
-// Several names show in that they also occur alone, or in more combinations than there are names. One name with spaces
-// has a word of its own, and no word that is a class.
-static Verdict judge_separator(char separator, Evidence evidence, size_t cells) {
-    if (!evidence.split)
-        return MEANS_NOTHING;
-    if (strchr("/+&", separator))
-        return evidence.of_whole_cells ? MAY_SEPARATE : MEANS_NOTHING;
-    if (!evidence.has_words || evidence.of_whole_cells == evidence.split || (cells > evidence.names && evidence.varies))
-        return SEPARATES;
-    if (separator == ' ' || separator == '\n')
-        return evidence.with_own_name == evidence.split && !evidence.with_whole_cell ? MEANS_NOTHING : MAY_SEPARATE;
-    return separator != ',' || evidence.of_whole_cells || cells > evidence.names ? SEPARATES : MAY_SEPARATE;
-}
-
-static bool fail_separator(const TableReader *reader, Word cell, const char *word, Error *error) {
-    return fail_cell(reader, cell.entry, cell.column, error,
-                     "may be one name or several; set `label_separator` in [data] to `none` or `%s`", word);
-}
-
-static bool knows_all(const TableReader *reader, const Vocabulary *cells, char separator) {
-    Name name;
-    for (size_t i = 0; i < cells->words.count; i++)
-        for (const char *at = word_text(cells, i); next_name(&at, separator, &name);)
-            if (!table_knows(reader, name.text))
-                return false;
-    return true;
-}
-
-static bool are_lists(const Vocabulary *cells) {
-    for (size_t i = 0; i < cells->words.count; i++) {
-        const char *const cell = word_text(cells, i);
-        if (cell[0] != '[' || cell[strlen(cell) - 1] != ']')
-            return false;
-    }
-    return cells->words.count > 0;
-}
-
-static bool parse_separator(const char *value, char *separator, Error *error) {
-    *separator = value[0];
-    for (size_t i = 0; i < LENGTH(separators); i++) {
-        if (strcasecmp(value, separators[i].word) == 0) {
-            *separator = separators[i].mark;
-            return true;
-        }
-    }
-    return strlen(value) == 1 ||
-           fail_input(error,
-                      "`label_separator` is `%.100s`; give one character, or one of none, space, comma, "
-                      "semicolon, bar, line and brackets",
-                      value);
-}
-
-static bool choose_separator(const TableReader *reader, const Vocabulary *cells, char *separator, Error *error) {
-    const char *const asked = reader->request.keys->label_separator;
-    *separator = UNSPLIT;
-    if (asked || reader->asked_kind == LABELS_ONE_CLASS)
-        return !asked || parse_separator(asked, separator, error);
-    for (size_t i = 0; i < LENGTH(separators); i++)
-        if (knows_all(reader, cells, *separator = separators[i].mark))
-            return true;
-    *separator = BRACKETS;
-    if (are_lists(cells))
-        return true;
-    // Several classes were asked for, and neither more columns nor more rows give them.
-    const bool needs_one =
-        reader->asked_kind && reader->column_count == 1 && reader->entry_count == reader->table->images.count;
-    for (size_t i = 2; i < LENGTH(separators); i++) {
-        Evidence evidence;
-        if (!weigh_separator(cells, *separator = separators[i].mark, &evidence))
-            return fail_memory(error);
-        Verdict verdict = judge_separator(*separator, evidence, cells->words.count);
-        if (verdict == MEANS_NOTHING && evidence.split && needs_one && isspace(*separator))
-            verdict = MAY_SEPARATE;
-        if (verdict != MEANS_NOTHING)
-            return verdict == SEPARATES ||
-                   fail_separator(reader, word_at(cells, evidence.example), separators[i].word, error);
-    }
-    *separator = UNSPLIT;
-    return true;
-}
+enum { MANY_ROWS = 20 };
 
 static bool gather_cells(const TableReader *reader, Vocabulary *cells, Error *error) {
     for (size_t entry = 0; entry < reader->entry_count; entry++) {
@@ -249,7 +38,7 @@ static bool check_name(const TableReader *reader, Word cell, const char *name, s
                      "seems to be a row of values, and not names of classes; give each value a column of its own");
 }
 
-static bool gather_names(const TableReader *reader, const Vocabulary *cells, char separator, Vocabulary *names,
+static bool gather_names(const TableReader *reader, const Vocabulary *cells, Separator separator, Vocabulary *names,
                          Error *error) {
     Name name;
     for (size_t i = 0; i < cells->words.count; i++) {
@@ -288,22 +77,6 @@ static bool check_spellings(const TableReader *reader, const Vocabulary *names, 
     }
     key_table_free(&firsts);
     return ok;
-}
-
-// Once the cells are split, no name may still be a list of others.
-static bool check_one_separator(const TableReader *reader, const Vocabulary *names, Error *error) {
-    for (const char *mark = ";|,"; *mark; mark++) {
-        Evidence evidence;
-        if (!weigh_separator(names, *mark, &evidence))
-            return fail_memory(error);
-        const Word name = evidence.split ? word_at(names, evidence.example) : (Word){0};
-        if (evidence.with_whole_cell && !table_knows(reader, word_text(names, evidence.example)))
-            return fail_cell(reader, name.entry, name.column, error,
-                             "parts its names by `%c`, unlike other cells; use one mark throughout, or set "
-                             "`label_separator` in [data]",
-                             *mark);
-    }
-    return true;
 }
 
 static int compare_names(const void *a, const void *b, void *names) {
@@ -348,7 +121,7 @@ static int32_t *number_names(TableReader *reader, Vocabulary *names, Error *erro
     return labels;
 }
 
-static bool put_names(TableReader *reader, Vocabulary *names, char separator, Error *error) {
+static bool put_names(TableReader *reader, Vocabulary *names, Separator separator, Error *error) {
     int32_t *const labels = number_names(reader, names, error);
     bool ok = labels != NULL;
     Name name;
@@ -382,14 +155,14 @@ static bool check_names_recur(const TableReader *reader, const Vocabulary *names
 
 bool table_read_names(TableReader *reader, Error *error) {
     Vocabulary cells = {0}, names = {0};
-    char separator = UNSPLIT;
+    Separator separator = {0};
     bool ok = gather_cells(reader, &cells, error) && choose_separator(reader, &cells, &separator, error);
     reader->table->kind = reader->asked_kind ? reader->asked_kind
-                          : separator        ? LABELS_SEVERAL_CLASSES
+                          : separator.kind   ? LABELS_SEVERAL_CLASSES
                                              : LABELS_ONE_CLASS;
-    const bool guessed = separator && !reader->request.keys->label_separator;
+    const bool guessed = separator.kind && !reader->request.keys->label_separator;
     ok = ok && gather_names(reader, &cells, separator, &names, error) && check_spellings(reader, &names, error) &&
-         (!guessed || check_one_separator(reader, &names, error)) && check_names_recur(reader, &names, error) &&
+         (!guessed || check_split(reader, &names, separator, error)) && check_names_recur(reader, &names, error) &&
          put_names(reader, &names, separator, error);
     vocabulary_free(&cells);
     vocabulary_free(&names);
@@ -411,7 +184,34 @@ static bool are_names(const TableReader *reader, const Vocabulary *numerals) {
         return true;
     if (scheme->binds)
         return known;
-    return greatest >= 2 * (long long)numerals->words.count || (least < 0 && !has_word(numerals, "0"));
+    return greatest >= 2 * (long long)numerals->words.count || least < 0;
+}
+
+// The net's name for a cell if it has one, also where a spreadsheet has made 1 of 01. Otherwise the plain `numeral`.
+static const char *spell_as_net(const TableReader *reader, const char *cell, const char *numeral) {
+    const LabelScheme *const scheme = reader->request.scheme;
+    if (table_knows(reader, cell))
+        return cell;
+    const bool by_name = scheme->binds && !reader->request.keys->classes;
+    const int32_t label = by_name ? class_names_find(&scheme->names, numeral) : NO_CLASS;
+    return label != NO_CLASS && class_name_value(scheme->names.names[label]) != NO_CLASS ? scheme->names.names[label]
+                                                                                         : numeral;
+}
+
+static bool has_three_zeros(const char *cell) {
+    const char *const mark = strpbrk(cell, ".,");
+    return mark && strcmp(mark + 1, "000") == 0;
+}
+
+// 1,000 is 1 only if all cells have three decimals.
+static bool check_thousands(const TableReader *reader, size_t column, Error *error) {
+    const bool first = has_three_zeros(table_cell(reader, 0, column));
+    for (size_t entry = 1; entry < reader->entry_count; entry++)
+        if (has_three_zeros(table_cell(reader, entry, column)) != first)
+            return fail_cell(reader, first ? 0 : entry, column, error,
+                             "its mark may stand before the decimals or after the thousands; write the classes' "
+                             "numbers without marks");
+    return true;
 }
 
 bool table_read_class_numbers(TableReader *reader, Error *error) {
@@ -427,16 +227,25 @@ bool table_read_class_numbers(TableReader *reader, Error *error) {
              (table_check_cell(reader, entry, column, error) &&
               fail_cell(reader, entry, column, error, "is no whole number, as the others are; correct it"));
         snprintf(numeral, sizeof numeral, "%lld", (long long)value);
-        ok = ok && (add_word(&numerals, numeral, entry, column) || fail_memory(error));
-        words[entry] = key_table_find(&numerals.words, text_key(numeral));
+        const char *const name = spell_as_net(reader, table_cell(reader, entry, column), numeral);
+        const bool ignored = value == -1 && reader->request.scheme->ignores_minus_one;
+        ok = ok && (ignored || add_word(&numerals, name, entry, column) || fail_memory(error));
+        words[entry] = key_table_find(&numerals.words, text_key(name));
     }
+    ok = ok && check_thousands(reader, column, error);
     const bool named = ok && are_names(reader, &numerals);
+    if (named && !reader->request.scheme->binds && has_word(&numerals, "-1") && has_word(&numerals, "0"))
+        log_warning("%s: -1 is a class like the others; if it means \"not known\", set `ignore_label = -1` in the loss",
+                    reader->path);
     int32_t *const labels = named ? number_names(reader, &numerals, error) : NULL;
     ok = ok && (!named || labels);
-    for (size_t entry = 0; ok && entry < reader->entry_count; entry++)
-        ok = table_put_class(
-            reader, entry, named ? labels[words[entry]] : (int32_t)strtol(word_text(&numerals, words[entry]), NULL, 10),
-            error);
+    for (size_t entry = 0; ok && entry < reader->entry_count; entry++) {
+        const size_t word = words[entry];
+        const int32_t label = word == KEY_ABSENT ? -1
+                              : named            ? labels[word]
+                                                 : (int32_t)strtol(word_text(&numerals, word), NULL, 10);
+        ok = table_put_class(reader, entry, label, error);
+    }
     free(labels);
     free(words);
     vocabulary_free(&numerals);

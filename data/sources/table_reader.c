@@ -67,6 +67,12 @@ size_t table_heading_has(const TableReader *reader, size_t column, const char *c
     return end;
 }
 
+bool table_is_plural(const TableReader *reader, size_t column) {
+    static const char *const plurals[] = {"labels", "classes",  "categories", "tags",    "ids",        "targets",
+                                          "genres", "keywords", "attributes", "klassen", "kategorien", NULL};
+    return table_heading_has(reader, column, plurals) > 0;
+}
+
 bool table_is_unnamed(const TableReader *reader, size_t column) {
     const char *const heading = written_heading(reader, column);
     return reader->header != NO_ROW && (!*heading || strncmp(heading, "Unnamed: ", strlen("Unnamed: ")) == 0);
@@ -110,15 +116,20 @@ static int take_letter(const unsigned char **at) {
 }
 
 uint64_t table_name_key(const char *name) {
-    const unsigned char *at = (const unsigned char *)name;
-    int last = *at ? take_letter(&at) : 0;
-    if (!*at)
+    const char *const start = name + strspn(name, ";,| "), *stop = start + strlen(start);
+    while (stop > start && strchr(";,| .:/", stop[-1]))
+        stop--;
+    if (stop == start)
         return digest_bytes(1, name, strlen(name));
+    const unsigned char *at = (const unsigned char *)start, *const end = (const unsigned char *)stop;
+    int last = take_letter(&at);
+    if (at >= end)
+        return digest_bytes(1, start, (size_t)(stop - start));
     uint64_t key = digest_bytes(0, &last, sizeof last);
-    while (*at) {
+    while (at < end) {
         const int letter = take_letter(&at);
         const bool parts_words = letter == ' ' || letter == '_' || (letter == '-' && last >= 'a' && isalpha(*at));
-        if (!(*at ? parts_words : letter == '.'))
+        if (at >= end || !parts_words)
             key = digest_bytes(key, &letter, sizeof letter);
         last = letter;
     }

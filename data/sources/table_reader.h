@@ -1,4 +1,4 @@
-// The steps of table_parse: table_layout.c, table_columns.c, and then table_names.c or table_values.c.
+// The steps of table_parse: table_layout.c, table_columns.c, table_kinds.c, and then table_names.c or table_values.c.
 #pragma once
 
 #include "data/sources/table.h"
@@ -31,8 +31,10 @@ typedef struct {
 // Parses the text, and finds the header, the images' column and the entries. Fills table->images but for the labels.
 // Sets table->is_csv once the text has shown itself to be a table.
 bool table_find_layout(TableReader *reader, const char *text, Error *error);
-// Chooses the labels' columns and their kind, and reads them with one of the following.
+// Chooses the labels' columns, and reads them.
 bool table_read_labels(TableReader *reader, Error *error);
+// Finds the kind of the chosen columns, and reads them with one of the following.
+bool table_read_columns(TableReader *reader, Error *error);
 bool table_read_names(TableReader *reader, Error *error);
 bool table_read_class_numbers(TableReader *reader, Error *error);
 bool table_read_class_columns(TableReader *reader, Error *error);
@@ -49,6 +51,8 @@ Heading table_heading(const TableReader *reader, size_t column);
 bool table_find_column(const TableReader *reader, const char *name, const char *key, size_t *column, Error *error);
 // How far into the heading the last of these words ends, in any letter case; 0 if it has none. `words` ends with NULL.
 size_t table_heading_has(const TableReader *reader, size_t column, const char *const *words);
+// Whether the heading speaks of several labels, as `tags` does.
+bool table_is_plural(const TableReader *reader, size_t column);
 // Whether the heading is one that a data frame gives its row numbers.
 bool table_is_unnamed(const TableReader *reader, size_t column);
 // "`a`, `b`, `c` and 4 more"
@@ -69,8 +73,8 @@ bool table_put_class(TableReader *reader, size_t entry, int32_t label, Error *er
 // label of each. With `all`, the table must have every name of the net.
 bool table_take_names(TableReader *reader, const char *text, bool all, int32_t *places, Error *error);
 
-// Equal for names that differ only in letter case, the spelling of accents, the marks between words, or a full stop.
-// Single letters, which a net may well have to tell from their capitals, stay apart.
+// Equal for names that differ only in letter case, the spelling of accents, the marks between words, or outer
+// punctuation. Single letters, which a net may well have to tell from their capitals, stay apart.
 uint64_t table_name_key(const char *name);
 // Whether the net, or the `classes` file, is bound to have exactly this name.
 bool table_knows(const TableReader *reader, const char *name);

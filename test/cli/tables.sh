@@ -52,8 +52,38 @@ test_a_table_of_names_trains_as_class_folders_do() {
   fails_with 2 "the class \`dog\` is not one of the net's" on_cpu test -w run/last.safetensors --data some.csv
   succeeds "$CTRAIN" pack names.csv -o db
   assert_equal "$(cat db/classes.txt)" $'ant\nbee\ncat'
+  cp test/bee/2.png .
+  printf '%s\n' image,label 2.png,1 >ids.csv
+  succeeds on_cpu test -w run/last.safetensors --data ids.csv
+  assert_contains stderr "0 is taken for \`ant\`"
   write_table_net mse_loss mae train=names.csv
-  fails_with 2 'are the names of classes' train --set fc.units=1
+  fails_with 2 "the table's labels are classes" train --set fc.units=1
+  fails_with 2 "the table's labels are classes" train
+}
+
+test_the_loss_settles_what_whole_numbers_are() {
+  make_tables
+  (echo file,level && for i in {0..15}; do echo "pictures/$i-0.png,$((i % 4 ? i % 4 * 10 : -1))"; done) >levels.csv
+  write_table_net mse_loss mae train=levels.csv
+  succeeds train --steps 1
+  assert_contains run/config.ini 'label_kind = numbers'
+  write_table_net softmax_loss accuracy train=levels.csv
+  succeeds train --steps 1
+  assert_contains stderr 'of 4 classes'
+  succeeds train --steps 1 --set cost.ignore_label=-1 --set metric.ignore_label=-1
+  assert_contains stderr 'of 3 classes'
+}
+
+test_large_numbers_keep_their_digits() {
+  make_tables
+  (echo file,price && for i in {0..15}; do echo "pictures/$i-0.png,$((1700000001 + i % 4 * 10))"; done) >large.csv
+  write_table_net mse_loss mae train=large.csv test=large.csv
+  succeeds train
+  succeeds on_cpu predict -w run/last.safetensors pictures/7-0.png -o found.csv
+  assert_near "$(tail -n 1 found.csv | cut -d, -f2)" 1700000031 1
+  succeeds train --steps 0
+  succeeds on_cpu test -w run/last.safetensors --errors wrong.csv
+  assert_near "$(grep pictures/7-0.png wrong.csv | cut -d, -f2)" 1700000031 0.001
 }
 
 test_numbers_come_back_in_their_own_units_without_the_table() {

@@ -190,6 +190,127 @@ static void numbers_are_classes_or_quantities(void **state) {
     refused("f,x,y\na.jpg,1.5,3\nb.jpg,2,1e99\n", "is no number", .label_kind = LABELS_NUMBERS);
 }
 
+// Eight rounds of these rows, each after an image's name. `rows` has a '\n' after each.
+static Text repeat_rows(const char *header, const char *rows) {
+    Text out = {""};
+    append(&out, "%s\n", header);
+    for (size_t round = 0, image = 0; round < 8; round++)
+        for (const char *at = rows; *at; at = strchr(at, '\n') + 1)
+            append(&out, "%zu.jpg%c%.*s\n", image++, header[1], (int)strcspn(at, "\n"), at);
+    return out;
+}
+
+// `start` is that of the labels, or is part of a refusal if it starts with '!'.
+static void check_rows(LabelScheme scheme, const char *header, const char *rows, const char *start) {
+    const Text text = repeat_rows(header, rows);
+    Table table;
+    Error error;
+    const bool ok = table_parse(&table, "t.csv", text.text, &(TableRequest){.scheme = &scheme}, &error);
+    const Text read = describe(ok, &table, &error);
+    if (*start == '!' ? ok || !strstr(read.text, start + 1) : strncmp(read.text, start, strlen(start)) != 0)
+        fail_msg("%s\n%s\ngave: %.300s\n not: %s", header, rows, read.text, start);
+}
+
+static void rows_give(const char *header, const char *rows, const char *start) {
+    check_rows((LabelScheme){0}, header, rows, start);
+}
+
+static void the_words_of_a_name_stay_together(void **state) {
+    (void)state;
+    static const char plants[] = "Pea well\nPea early rot\nPea late rot\nYam well\nYam early rot\nYam late rot\n"
+                                 "Fig well\nFig early rot\nFig late rot\n";
+    static const char tags[] = "clear wood\nclear wood road\nhaze wood\nhaze wood road\nclear road\n";
+    rows_give("f,label", plants, "0=Pea well 1=Pea early rot ");
+    rows_give("f,labels", plants, "!`none` or `space`");
+    rows_give("f,label", "red king\nred pawn\nred rook\nblue king\nblue pawn\nblue rook\nempty\n", "0=red king ");
+    rows_give("f,label", "\"Li, Al\"\n\"Li, Bo\"\n\"Li, Cy\"\n\"Wu, Al\"\n\"Wu, Bo\"\n\"Wu, Cy\"\n",
+              "!`none` or `comma`");
+    rows_give("f,label", "hot dog\nnot hot dog\n", "0=hot dog 1=not hot dog ");
+    rows_give("f,label", "mask\nno mask\n", "0=mask 1=no mask ");
+    rows_give("f,label", "cat dog\ncat owl\ndog owl\n", "!`none` or `space`");
+    rows_give("f,label", "orange\njuice\norange juice\napple\n", "!`none` or `space`");
+    rows_give("f,tags", tags, "0={clear}{wood} 1={clear}{road}{wood} ");
+    rows_give("f,label", tags, "!`none` or `space`");
+    rows_give("f,tags", "cat\ndog\ncat dog\nsea lion\nsea lion cat\n", "!`none` or `space`");
+    rows_give("f,label", "cat\ndog\ncat;\n", "!`cat;` is spelt `cat`");
+}
+
+static void no_mark_becomes_a_class(void **state) {
+    (void)state;
+    static const char *const cells[] = {"cat / dog",   "cat & dog", "cat + dog",   "cat - dog",
+                                        "cat and dog", "cat:dog",   "cat\uff0cdog"};
+    for (size_t i = 0; i < LENGTH(cells); i++) {
+        Text rows = {""};
+        append(&rows, "%s\ncat\ndog\n", cells[i]);
+        rows_give("f,labels", rows.text, "0={cat}{dog} 1={cat} 2={dog} ");
+    }
+    rows_give("f,label", "cat and dog\ncat\ndog\n", "!`none` or `and`");
+    gives("f,l\na.jpg,cat and sand\n", "a={cat}{sand}", .label_separator = "and");
+    rows_give("f,labels", "cat > dog\ncat > owl\ndog > owl\ncat\ndog\nowl\n", "!may be one name or several");
+    rows_give("f,labels", "cat;dog\ncat;>\n", "!would give a class `>`");
+    rows_give("f;labels", "('cat', 'dog')\n('cat',)\n()\n", "0={cat}{dog} 1={cat} 2= ");
+    rows_give("f;labels", "{cat,dog (wild)}\n{cat}\n", "0={cat}{dog (wild)} 1={cat} ");
+    rows_give("f;labels", "(0, 2)\n(1,)\n", "0={0}{2} 1={1} ");
+    rows_give("f;labels", "[np.str_('cat'), np.str_('dog')]\n", "0={cat}{dog} ");
+    rows_give("f;labels", "c(cat|dog)\ncat\n", "!would give a class `c(cat`");
+    rows_give("f;label", "(a)\n(b)\n", "0=(a) 1=(b) ");
+}
+
+static void ids_and_flags_beside_the_labels_are_not_learnt(void **state) {
+    (void)state;
+    rows_give("f;Nr.;Klasse", "7;2\n9;0\n8;1\n", "0=#2 1=#0 ");
+    rows_give("f,patient,diagnosis", "1007,2\n1009,0\n1008,1\n", "0=#2 1=#0 ");
+    rows_give("f,patient,age", "1007,20\n1009,30\n", "!may be ids or classes");
+    rows_give("f,width,age", "64,20\n64,30\n", "!may be ids or classes");
+    rows_give("f,Unnamed: 0,y", "7,0.5\n9,1.5\n", "0=y:0.5, 1=y:1.5, ");
+    rows_give("f,x,y", "3,2\n5,0\n", "0=x:3,y:2, 1=x:5,y:0, ");
+    rows_give("f,male,target", "1,0\n1,1\n0,0\n", "0=#0 1=#1 2=#0 ");
+    rows_give("f,cap,label,cork", "1,0,1\n1,1,0\n", "!`label_columns`");
+    rows_give("f,label,label2", "cat,dog\n", "!`label_columns`");
+    rows_give("f;Katze;Hund", "ja;ja\nnein;ja\n", "0={Katze}{Hund} 1={Hund} ");
+    gives("label,cat,dog\nfile,,\na.jpg,1,1\nb.jpg,0,1\n", "a={cat}{dog} b={dog}");
+}
+
+static void digits_are_read_as_their_heading_says(void **state) {
+    (void)state;
+    rows_give("f;target", "6\n5,7\n", "!one number or several classes");
+    rows_give("f,label", "\"6,5\"\n\"5,7\"\n", "!one number or several classes");
+    rows_give("f;target", "6\n5,07\n", "0=target:6, 1=target:5.07, ");
+    rows_give("f;bbox", "[17, 14]\n[3, 9]\n", "!a row of values or several classes");
+    rows_give("f;center", "5 43\n7 12\n", "!a row of values or several classes");
+    rows_give("f,class", "1.1\n1.10\n", "!codes of classes or quantities");
+    rows_give("f;class_id", "1\n1,000\n", "!after the thousands");
+    rows_give("f,target", "2\n0\n1\n", "0=#2 1=#0 ");
+    rows_give("f;Alter", "2\n0\n1\n", "0=Alter:2, ");
+    rows_give("f,label", "1c\n2c\n", "0=1c 1=2c ");
+    rows_give("f,label", "0\n1\n2\nA\n", "0=0 1=1 2=2 3=A ");
+    rows_give("f,label", "-1\n0\n1\n", "!\"not known\"");
+    gives("f,label\na.jpg,-1\nb.jpg,0\nc.jpg,1\n", "a=-1 b=0 c=1", .label_kind = LABELS_ONE_CLASS);
+    Text ages = {"f,label\n"}, values = {"f,value\n"};
+    for (int i = 0; i < 90; i++) {
+        append(&ages, "%d.jpg,%d\n", i, 1 + i % 30);
+        append(&values, "%d.jpg,%d\n", i, 1 + i % 30);
+    }
+    refused(ages.text, "may be classes or quantities");
+    assert_non_null(strstr(parse((DataSettings){0}, values.text).text, "0=value:1, 1=value:2, "));
+}
+
+static void the_net_settles_doubts(void **state) {
+    (void)state;
+    const LabelScheme softmax = {.loss_kind = LABELS_ONE_CLASS}, mse = {.loss_kind = LABELS_NUMBERS};
+    check_rows(softmax, "f,level", "2\n0\n1\n", "0=#2 1=#0 ");
+    check_rows(mse, "f,level", "2\n0\n1\n", "0=level:2, ");
+    check_rows(softmax, "f,class", "1.1\n1.10\n", "0=1.1 1=1.10 ");
+    check_rows(softmax, "f,label", "toy poodle\npoodle\n", "0=toy poodle 1=poodle ");
+    check_rows((LabelScheme){.ignores_minus_one = true}, "f,label", "-1\n0\n1\n", "0=#-1 1=#0 2=#1 ");
+    LabelScheme net = {.kind = LABELS_ONE_CLASS, .binds = true};
+    Error error;
+    assert_succeeds(class_names_set(&net.names, "01\n02\nTRUE\nother\n", &error), &error);
+    check_rows(net, "f,label", "01\n2\nTRUE\n", "0=01 1=02 2=TRUE ");
+    check_rows(net, "f,finding,label", "other,0\n02,1\n", "!the net's classes are not under");
+    class_names_free(&net.names);
+}
+
 // One table in many savings.
 
 typedef enum { NAMES, TAGS, FLAGS, WHOLES, REALS, FORM_COUNT } Form;
@@ -362,6 +483,11 @@ int main(void) {
         cmocka_unit_test(a_cell_is_one_name_or_several),
         cmocka_unit_test(columns_of_0_and_1_are_classes),
         cmocka_unit_test(numbers_are_classes_or_quantities),
+        cmocka_unit_test(the_words_of_a_name_stay_together),
+        cmocka_unit_test(no_mark_becomes_a_class),
+        cmocka_unit_test(ids_and_flags_beside_the_labels_are_not_learnt),
+        cmocka_unit_test(digits_are_read_as_their_heading_says),
+        cmocka_unit_test(the_net_settles_doubts),
         cmocka_unit_test(any_saving_gives_the_same_labels_or_a_doubt),
         cmocka_unit_test(the_root_is_found_beside_the_table),
     };

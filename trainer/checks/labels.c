@@ -106,11 +106,11 @@ static bool check_classes(const Session *session, const Layer *head, Error *erro
             train.records, (int)train.lowest);
     if (train.distinct == 0)
         return true;
-    if (head->head.link == LINK_IDENTITY && shape_size(head->shape) == 1 && data_is_table(session->data) &&
-        data_class_name_count(session->data) > 0)
+    if (head->head.link == LINK_IDENTITY && data_is_table(session->data) &&
+        (shape_size(head->shape) > 1 || data_class_name_count(session->data) > 0))
         return fail_config(error, head->section, NULL,
-                           "`%s` on one value needs numbers, but the table's labels are the names of classes; use "
-                           "`softmax_loss` with a score for each, or set `label_kind = numbers` in [data]",
+                           "`%s` needs numbers, but the table's labels are classes; use `softmax_loss` with a score "
+                           "for each, or set `label_kind = numbers` in [data] if they are quantities",
                            head->type->name);
     if (head->head.link == LINK_IDENTITY && shape_size(head->shape) == 1)
         return check_reach(&session->net, head, &(Values){"`label`", train.lowest, train.highest, NAN, NAN, false},
