@@ -140,6 +140,7 @@ static bool count_class_sizes(Source *source, DataProfile *profile, Error *error
         profile->fewest = i ? min_size(profile->fewest, size) : size;
         profile->most = max_size(profile->most, size);
     }
+    profile->classes = sizes.count;
     key_table_free(&sizes);
     return ok;
 }
@@ -161,7 +162,8 @@ static size_t take_samples(Data *data, const Round *round, Sample *samples, bool
 
 bool data_profile(Data *data, DataProfile *profile, Error *error) {
     Source *const source = data->sources[SET_TRAIN];
-    *profile = (DataProfile){.shape = data->pipeline.format.shape};
+    *profile = (DataProfile){.shape = data->pipeline.format.shape,
+                             .white = data->pipeline.only_floats ? data->pipeline.settings.white_level : 0};
     Sample *const samples = allocated_or_fail(calloc(SAMPLES, sizeof *samples), error);
     Round round = {0};
     bool ok = samples && source_load_round(source, &(RoundRequest){.shuffle = true}, &round, error);

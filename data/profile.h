@@ -14,6 +14,8 @@ typedef struct {
     bool photographs; // they look as a camera's do, not as drawings, digits or measurements
     bool handed;      // the records of a class differ from their mirror images in a common way, as letters do
     double mean, deviation;
+    double white;          // the stored value of white in raw records of floats; 0 for others
+    size_t classes;        // that have training records
     uint64_t fewest, most; // training records of a class; 0 unless each has one class number
 } DataProfile;
 

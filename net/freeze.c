@@ -1,6 +1,5 @@
 #include "net/freeze.h"
 
-#include "config/blocks.h"
 #include "config/value_list.h"
 
 #include <fnmatch.h>
@@ -10,10 +9,16 @@
 
 #define UP_TO "up to "
 
-// A name also stands for all that lies below it: `layer1` for `layer1.0.conv1`. So does a pattern, section by section.
-static bool matches(const Layer *layer, const char *name) {
-    return strcmp(layer->name, name) == 0 || name_is_below(layer->name, name) || fnmatch(name, layer->name, 0) == 0 ||
-           fnmatch(name, layer_section_name(layer), 0) == 0;
+// A name or pattern also stands for all that lies below it: `layer1` for `layer1.0.conv1`.
+static bool matches(const Layer *layer, const char *pattern) {
+    char start[2 * NET_MAX_NAME];
+    for (const char *end = layer->name; *end;) {
+        end = strchrnul(end + 1, '.');
+        snprintf(start, sizeof start, "%.*s", (int)(end - layer->name), layer->name);
+        if (strcmp(pattern, start) == 0 || fnmatch(pattern, start, 0) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void freeze_layer(Net *net, Layer *layer) {

@@ -2,11 +2,13 @@
 #include "base/log.h"
 #include "cli/init/config_writer.h"
 #include "cli/init/estimate.h"
+#include "cli/init/roots.h"
 #include "cli/init/sets.h"
 #include "cli/output_file.h"
 #include "cli/setup/overrides.h"
 #include "data/data.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +31,8 @@ static bool apply_settings(const Flags *flags, Config *sets, Error *error) {
                               "data.label_columns; change the others in the config that it writes",
                               one.settings.items[0]);
     }
-    return overrides_apply(sets, flags, false, &unchanged, error) && sets_complete(sets, error);
+    return overrides_apply(sets, flags, false, &unchanged, error) && data_follow_labels(sets, error) &&
+           (!config_chooses(sets, "data", "format", "folder") || roots_find(sets, error));
 }
 
 static bool check_base_suits(const BaseNet *base, const Facts *facts, const Config *sets, Error *error) {
@@ -53,7 +56,9 @@ static void tell_net(const ConfigDraft *draft, const Estimate *estimate) {
     const double millions = (double)estimate->parameters / 1e6;
     if (draft->base)
         log_info("  net      %s, %.3g million parameters, %s%s%s", draft->base->include.text, millions,
-                 recipe->keeps_head ? "with its own head" : "with a new head",
+                 recipe->keeps_head  ? "with its own head"
+                 : draft->base->head ? "with a new head"
+                                     : "with a head added after its output",
                  *recipe->frozen.text ? ", frozen up to " : "", recipe->frozen.text);
     else
         log_info("  net      a new %s, %.3g million parameters",
@@ -68,8 +73,10 @@ static void tell_choices(const ConfigDraft *draft, const Estimate *estimate) {
              recipe->shift ? ", randomly shifted" : "", recipe->mirrors ? " and mirrored" : "");
     log_info("  recipe   %zu epochs of AdamW at a rate of %.2g, in batches of %zu%s", recipe->epochs,
              recipe->learning_rate, recipe->batch_size, recipe->weighs_classes ? "; rare classes weigh more" : "");
-    if (recipe->test_share > 0)
-        log_info("  tests    on %g%% of the records, which are held out", 100 * recipe->test_share);
+    if (!estimate->test_records)
+        log_warning("no record can be held out, so there will be no tests and no best.safetensors; add more images");
+    else if (recipe->test_share > 0)
+        log_info("  tests    on %" PRIu64 " of the records, which are held out", estimate->test_records);
     const bool hours = estimate->seconds >= 5400, minutes = estimate->seconds >= 90;
     log_info("  time     about %.*f %s on %s, with %s of memory", hours,
              hours     ? estimate->seconds / 3600

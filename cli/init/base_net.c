@@ -136,8 +136,12 @@ static bool open_checkpoint(BaseNet *base, const Flags *flags, Error *error) {
         return false;
     const PathText path = base_path(flags->out);
     base->include = path_below("", path_name(path.text));
+    // The first release's checkpoints name their mean image, and do not hold it.
+    const char *mean_file =
+        base->checkpoint.notes.data.mean_image ? NULL : config_value(config_section(&stored, "data"), "mean_file");
     const bool ok = (base->written.file = allocated_or_fail(strdup(base->weights.text), error)) &&
-                    checkpoint_strip_config(&base->written, &stored, error);
+                    checkpoint_strip_config(&base->written, &stored, error) &&
+                    (!mean_file || config_set(&base->written, "data", "mean_file", mean_file, error));
     config_free(&stored);
     return ok && open_net(base, error) && write_layers(base, &(OutputFile){path.text, "init", flags->force}, error);
 }

@@ -122,17 +122,17 @@ static void print_channels(FILE *out, const char *comment, const char *key, cons
     text_line(out, comment, key, text);
 }
 
-// A mean image becomes a mean for each channel.
-static void print_base_normalisation(FILE *out, const BaseNet *base) {
+// A mean image becomes a mean for each channel. `unit` is a stored value of this data over one of the base's.
+static void print_base_normalisation(FILE *out, const BaseNet *base, double unit) {
     const BatchLayout layout = data_layout(base->data, 1);
     const size_t channels = min_size(layout.data.shape.c, OPTION_MAX_NUMBERS),
                  pixels = shape_pixels(layout.data.stored);
-    double means[OPTION_MAX_NUMBERS], deviations[OPTION_MAX_NUMBERS];
+    double means[OPTION_MAX_NUMBERS] = {0}, deviations[OPTION_MAX_NUMBERS] = {0};
     for (size_t c = 0; c < channels; c++) {
-        means[c] = layout.mean[c];
-        deviations[c] = 1 / (double)layout.scale[c];
+        means[c] = unit * layout.mean[c];
+        deviations[c] = unit / layout.scale[c];
         for (size_t i = 0; layout.mean_image && i < pixels; i++)
-            means[c] += layout.mean_image[c * pixels + i] / (double)pixels;
+            means[c] += unit * layout.mean_image[c * pixels + i] / (double)pixels;
     }
     print_channels(out, "as the weights were trained", "mean", means, channels);
     print_channels(out, NULL, "std", deviations, channels);
@@ -149,7 +149,8 @@ static void print_normalisation(FILE *out, const ConfigDraft *draft) {
         if (config_entry(before, *key))
             text_line(out, NULL, *key, config_value(before, *key));
     if (base && base_net_knows_normalisation(base)) {
-        print_base_normalisation(out, base);
+        const bool is_in_bytes = !config_entry(before, "white_level");
+        print_base_normalisation(out, base, is_in_bytes && profile->white > 0 ? profile->white / UINT8_MAX : 1);
         return;
     }
     line(out, "measured on a sample", "mean = %.4g", profile->mean);

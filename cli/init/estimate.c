@@ -45,6 +45,7 @@ static bool measure(Setup *setup, Estimate *estimate, Error *error) {
     const double tests = (double)records[SET_TEST] * session->net.flops / session->net.training_flops;
     *estimate =
         (Estimate){.seconds = session->train.epochs * ((double)records[SET_TRAIN] + tests) / batch * step_seconds,
+                   .test_records = records[SET_TEST],
                    .parameters = session->net.parameter_count,
                    .planned_bytes = setup->runner.plan->memory.total};
     snprintf(estimate->device, sizeof estimate->device, "%s", setup->runner.device->name);

@@ -5,6 +5,7 @@
 
 typedef struct {
     double seconds; // that the whole run should take
+    uint64_t test_records;
     char device[128];
     size_t parameters, planned_bytes;
 } Estimate;

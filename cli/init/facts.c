@@ -90,8 +90,15 @@ static bool study(Data *data, Facts *facts, Error *error) {
         !data_profile(data, &facts->profile, error))
         return false;
     tell(data, facts);
-    return facts->kind != LABELS_ONE_CLASS || facts->outputs > 1 ||
-           fail_input(error, "there is only one class, so nothing to tell apart; add the images of another");
+    const size_t filled = facts->profile.classes;
+    if (filled == 1)
+        return fail_input(error, "only one class has records, so there is nothing to tell apart; add those of another");
+    if (filled && filled < facts->outputs)
+        log_warning("%zu of the %zu classes have no training records, and will never be predicted; %s",
+                    facts->outputs - filled, facts->outputs,
+                    data_class_name_count(data) ? "remove their folders or names"
+                                                : "number the classes from 0, without gaps");
+    return true;
 }
 
 bool facts_gather(const Flags *flags, Config *sets, Facts *facts, Error *error) {

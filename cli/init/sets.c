@@ -4,10 +4,8 @@
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
-#include "data/setup/keys.h"
 #include "data/sources/idx.h"
 #include "data/sources/set_names.h"
-#include "data/sources/table_file.h"
 #include "formats/image.h"
 
 #include <string.h>
@@ -25,39 +23,80 @@ typedef struct {
 typedef struct {
     const char *path;
     Candidate candidates[SET_ROLE_COUNT];
-    size_t folders, unnamed_folders; // the latter are named as no set is
-    bool has_images, has_masks;      // folders of these names
+    size_t folders;
+    size_t unnamed_folders, unnamed_nests; // that are named as no set is, and those of them that hold folders
+    bool has_images, has_masks;            // folders of these names
+    PathText unlabelled;                   // a test folder that holds only files
 } Contents;
 
-static bool note_folder(void *found, const char *name, bool folder) {
-    *(bool *)found |= folder && strcmp(name, "__MACOSX") != 0;
+// What lies directly in a folder. The paths are of the last that was seen.
+typedef struct {
+    const char *path;
+    size_t folders, tables;
+    PathText folder, table;
+} Inside;
+
+// Leaves out what archives add, and tables of results.
+static bool may_be_data(const char *name, bool folder) {
+    static const char *const results[] = {"submission", "_log", "-log", "history", "metrics", "results"};
+    for (size_t i = 0; !folder && i < LENGTH(results); i++)
+        if (strcasestr(name, results[i]))
+            return false;
+    return folder ? strcmp(name, "__MACOSX") != 0 : !image_name_is_known(name);
+}
+
+static bool is_named_as_table(const char *path) {
+    static const char *const endings[] = {".csv", ".tsv"};
+    return path_ends_with_any(path, endings, LENGTH(endings));
+}
+
+static bool note_inside(void *context, const char *name, bool folder) {
+    Inside *inside = context;
+    if (!may_be_data(name, folder) || !(folder || is_named_as_table(name)))
+        return true;
+    *(folder ? &inside->folder : &inside->table) = path_below(inside->path, name);
+    ++*(folder ? &inside->folders : &inside->tables);
     return true;
 }
 
+// A folder that cannot be listed counts as empty, and fails when it is read.
+static Inside look_inside(const char *path) {
+    Inside inside = {.path = path};
+    (void)folder_walk(&(FolderWalk){path, "", false, note_inside, &inside}, &(Error){0});
+    return inside;
+}
+
 static SetForm form_of(const char *path) {
-    static const char *const tables[] = {".csv", ".tsv"};
     const FileKind kind = file_type(path).kind;
-    bool has_folders = false;
     if (kind == KIND_FOLDER)
-        return folder_walk(&(FolderWalk){path, "", false, note_folder, &has_folders}, &(Error){0}) && has_folders
-                   ? FORM_CLASS_FOLDERS
-                   : FORM_NONE;
+        return look_inside(path).folders ? FORM_CLASS_FOLDERS : FORM_NONE;
     if (kind == KIND_LMDB || kind == KIND_IDX)
         return kind == KIND_LMDB ? FORM_LMDB : idx_holds_images(path) ? FORM_IDX : FORM_NONE;
-    return kind == KIND_IMAGE_LIST || path_ends_with_any(path, tables, LENGTH(tables)) ? FORM_LIST : FORM_NONE;
+    return kind == KIND_IMAGE_LIST || is_named_as_table(path) ? FORM_LIST : FORM_NONE;
+}
+
+// A set's folder may hold the set in one more folder, or in a table beside its images.
+static PathText unwrap(PathText path) {
+    const Inside inside = file_type(path.text).kind == KIND_FOLDER ? look_inside(path.text) : (Inside){0};
+    if (inside.folders == 1 && !inside.tables && form_of(inside.folder.text) == FORM_CLASS_FOLDERS)
+        return inside.folder;
+    return inside.folders < 2 && inside.tables == 1 ? inside.table : path;
 }
 
 static bool note_entry(void *context, const char *name, bool folder) {
     Contents *contents = context;
-    if (folder ? strcmp(name, "__MACOSX") == 0 : image_name_is_known(name) || strcasestr(name, "submission"))
+    if (!may_be_data(name, folder))
         return true;
     const SetRole role = set_role_of_name(name);
+    const PathText entry = path_below(contents->path, name), path = role == SET_ROLE_NONE ? entry : unwrap(entry);
+    const SetForm form = form_of(path.text);
     contents->folders += folder;
     contents->unnamed_folders += folder && role == SET_ROLE_NONE;
+    contents->unnamed_nests += form == FORM_CLASS_FOLDERS && role == SET_ROLE_NONE;
     contents->has_images |= folder && strcasecmp(name, "images") == 0;
     contents->has_masks |= folder && strcasecmp(name, "masks") == 0;
-    const PathText path = path_below(contents->path, name);
-    const SetForm form = form_of(path.text);
+    if (folder && role > SET_ROLE_TRAINING && form == FORM_NONE)
+        contents->unlabelled = path;
     Candidate *candidate = &contents->candidates[role];
     if (form > candidate->form)
         *candidate = (Candidate){.form = form, .count = 1, .path = path};
@@ -104,11 +143,15 @@ static bool find_in_folder(const char *path, const char *given_test, Config *con
     const Candidate *train = &contents.candidates[SET_ROLE_TRAINING], *other = &contents.candidates[SET_ROLE_NONE];
     const Candidate *test = test_beside(&contents, train->form);
     // Among other classes, `train` may be one too.
-    if (train->form > FORM_CLASS_FOLDERS || (train->form && (test || !contents.unnamed_folders)))
+    const bool is_among_classes = !test && (contents.unnamed_nests || contents.unnamed_folders > 2);
+    if (train->form > FORM_CLASS_FOLDERS || (train->form && !is_among_classes)) {
+        if (!given_test && !test && *contents.unlabelled.text)
+            log_warning("a share is held out, since %s has no labels", contents.unlabelled.text);
         return is_sole(train, "name the training set itself", error) &&
                (given_test || !test || is_sole(test, "name the test set with --test-data", error)) &&
                set_sets(config, train->form, train->path.text, given_test || !test ? given_test : test->path.text,
                         error);
+    }
     if (other->form > FORM_CLASS_FOLDERS && (other->form != FORM_LIST || contents.unnamed_folders < 2))
         return is_sole(other, "name one of them", error) &&
                set_sets(config, other->form, other->path.text, given_test, error);
@@ -135,31 +178,4 @@ bool sets_find(const char *path, const char *test, Config *config, Error *error)
     if (kind == KIND_FOLDER)
         return find_in_folder(path, test, config, error);
     return set_sets(config, kind == KIND_IDX ? FORM_IDX : form_of(path), path, test, error);
-}
-
-// Whatever is wrong with the table is told when the set is opened.
-static bool find_root(Config *config, const char *set_key, const char *root_key, Error *error) {
-    const ConfigSection *section = config_section(config, "data");
-    const char *path = config_value(section, set_key);
-    DataSettings settings;
-    if (!path || path_is_folder(path) || config_entry(section, root_key))
-        return true;
-    if (!settings_parse(section, &settings, error))
-        return false;
-    Table table;
-    log_mute(true);
-    (void)table_read(&table, path, &(TableRequest){.keys = &settings, .finds_root = true}, &(Error){0});
-    log_mute(false);
-    // A test table would otherwise take the training table's root.
-    const bool needs_key = table.found_root || (settings.root && table.images.root);
-    const bool ok = !needs_key || config_set(config, "data", root_key, table.images.root, error);
-    table_free(&table);
-    return ok;
-}
-
-bool sets_complete(Config *config, Error *error) {
-    if (!config_chooses(config, "data", "format", "folder"))
-        return data_follow_labels(config, error);
-    return config_entry(config_section(config, "data"), "root") ||
-           (find_root(config, "train", "root", error) && find_root(config, "test", "test_root", error));
 }

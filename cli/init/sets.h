@@ -6,5 +6,3 @@
 // Fills [data] of a zeroed config with `format`, `train` and perhaps `test`, which is looked for if it is NULL. The
 // paths start from the working folder.
 bool sets_find(const char *path, const char *test, Config *config, Error *error);
-// Adds what the config does not say yet: the labels of IDX images, or the folders of a table's images.
-bool sets_complete(Config *config, Error *error);

@@ -49,7 +49,7 @@ test_freeze_stops_weights_and_statistics() {
   local value tensor
   pretrain
   succeeds train keys -w start.safetensors --set conv1.lr_mult=0 --set conv1.frozen=true
-  for value in conv1 'up to pool1' 'Up to  conv1' 'c*1' 'conv[12], drop,'; do
+  for value in conv1 'up to pool1' 'Up to  conv1' 'c*1' 'c???1' 'conv[12], drop,'; do
     rm -rf frozen
     succeeds train frozen -w start.safetensors --set "train.freeze=$value"
     assert_same_tensors keys frozen

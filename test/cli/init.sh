@@ -48,6 +48,44 @@ test_sets_are_found_in_a_folder() {
   assert_equal "$(value_of test) $(value_of test_share)" ' 0.2'
 }
 
+test_other_folders_do_not_hide_the_sets() {
+  scenes all/seg_train/seg_train 12
+  mkdir all/pred all/test
+  cp all/seg_train/*/class-0/* all/pred
+  echo epoch,loss >all/train_log.csv
+  succeeds init all
+  assert_equal "$(value_of train)" all/seg_train/seg_train
+  assert_contains stderr 'all/test has no labels'
+}
+
+# Both folders have files of the same names.
+test_each_list_finds_its_own_images() {
+  local set
+  scenes all/train 12
+  scenes all/val 6 3x12x12 0 2
+  for set in train val; do (cd all/$set && printf '%s\n' */*) | sed -E 's/class-([0-9]).*/& \1/' >all/$set.txt; done
+  succeeds init all
+  assert_equal "$(value_of root) $(value_of test_root)" 'all/train all/val'
+  succeeds init all --set data.root=all/train
+  assert_equal "$(value_of test_root)" all/val
+
+  rm all/*.txt
+  for set in train val; do
+    mv all/$set/*/* all/$set
+    rmdir all/$set/class-*
+    (cd all/$set && echo file,class && printf '%s\n' *.png | awk '{ print $0 ",c" $0 % 3 }') >all/$set/_classes.csv
+  done
+  succeeds init all
+  assert_equal "$(value_of train) $(value_of test)" 'all/train/_classes.csv all/val/_classes.csv'
+}
+
+test_missing_records_are_named() {
+  scenes photos 3
+  mkdir photos/empty
+  succeeds init photos
+  assert_contains stderr '1 of the 4 classes have no training records' 'there will be no tests'
+}
+
 test_train_may_be_a_class() {
   scenes vehicles 12
   mv vehicles/class-0 vehicles/train
@@ -107,8 +145,8 @@ test_what_cannot_be_trained_on_is_refused() {
   mkdir -p cells/images cells/masks
   fails_with 2 'cannot segment yet' init cells
   scenes one 3
-  rm -r one/class-[12]
-  fails_with 2 'only one class' init one
+  rm one/class-[12]/*
+  fails_with 2 'only one class has records' init one
   fails_with 2 'one level too low' init one/class-0
   scenes photos 9
   fails_with 2 'only the keys that say how to read' init photos --set train.epochs=3
@@ -215,6 +253,7 @@ test_a_shipped_net_is_known_by_its_tensors() {
   succeeds init photos -w model.safetensors
   assert_equal "$(value_of include); $(value_of mean); $(value_of crop)" 'mobilenetv2; 123.675, 116.28, 103.53; 160'
   [[ $(value_of freeze) = 'up to blocks.'* ]] || fail "freezes $(value_of freeze)"
+  succeeds on_cpu check -c net.ini --set 'train.freeze=blocks.[45]'
   plain_weights exported.safetensors 'with_entries(.key |= sub("conv_stem"; "stem"))' >other.safetensors
   fails_with 2 'of no net that ctrain ships' init photos -w other.safetensors
 }
