@@ -132,7 +132,7 @@ test_numbers_and_several_labels_are_shown_as_the_table_has_them() {
   pictures 'A training batch' >shown
   assert_json shown 'length == 8 and all(.captions[0] | capture("^mass (?<mass>.*), age (?<age>.)$") |
     ((.mass | tonumber) - 1000.5) / 50 % 3 == (.age | tonumber) and (.mass | endswith("0.5")))'
-  pictures 'Largest errors' | jq -r '"\(.file) \(.captions[0]) \(.captions[2])"' | head -n 1 >shown
+  pictures 'Largest errors' | jq -r '"\(.file) \(.captions[0]) \(.captions[2])"' | grep ' mass: ' >shown
   read -r picture _ _ mass file <shown
   assert_contains labels.csv "train/$file,$mass,"
   assert_equal "$picture" "$(base64 -w0 "train/$file")"
@@ -144,7 +144,7 @@ test_numbers_and_several_labels_are_shown_as_the_table_has_them() {
   assert_json shown 'map(.captions[0]) | unique == ["(no class)", "red", "red + round", "round"]'
   pictures 'Surest mistakes' several >shown
   assert_json shown 'all(.captions | (.[1] | startswith("Missed")) as $missed | (.[1] | sub(".*: "; "")) as $class |
-    (.[0] | contains($class)) == $missed and (.[2] | scan("[0-9.]+") | tonumber <= 50) == $missed)'
+    (.[0] | contains($class)) == $missed and (.[2] | scan("[0-9.]+") | tonumber >= 50))'
 }
 
 # Every part of the page is at its largest: noise for pictures, 64 heads, 32 classes, and names that must be escaped.
