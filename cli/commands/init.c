@@ -69,8 +69,9 @@ static void tell_choices(const ConfigDraft *draft, const Estimate *estimate) {
     const Recipe *recipe = draft->recipe;
     log_info("Chose");
     tell_net(draft, estimate);
-    log_info("  input    %zux%zu%s%s%s", recipe->size.h, recipe->size.w, recipe->margin ? ", randomly cropped" : "",
-             recipe->shift ? ", randomly shifted" : "", recipe->mirrors ? " and mirrored" : "");
+    log_info("  input    %zux%zu%s%s%s", recipe->size.h, recipe->size.w,
+             recipe->least_crop > 0 ? ", randomly cropped" : "", recipe->shift ? ", randomly shifted" : "",
+             recipe->mirrors ? " and mirrored" : "");
     log_info("  recipe   %zu epochs of AdamW at a rate of %.2g, in batches of %zu%s", recipe->epochs,
              recipe->learning_rate, recipe->batch_size, recipe->weighs_classes ? "; rare classes weigh more" : "");
     if (!estimate->test_records)

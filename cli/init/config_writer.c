@@ -166,10 +166,10 @@ static void print_size(FILE *out, const char *key, Pair size) {
 
 static void print_geometry(FILE *out, const ConfigDraft *draft) {
     const Recipe *recipe = draft->recipe;
-    if (recipe->margin) {
-        line(out, "the shorter side; tests take the centre", "resize = %zu", recipe->margin);
+    if (recipe->least_crop > 0) {
+        line(out, "the shorter side; tests take the centre", "resize = %zu", max_size(recipe->size.h, recipe->size.w));
         print_size(out, "crop", recipe->size);
-        line(out, "training sees a random part, of at least this share", "resized_crop = 0.35");
+        line(out, "training sees a random part, of at least this share", "resized_crop = %g", recipe->least_crop);
     }
     if (recipe->resizes)
         line(out, "the whole image, stretched", "resize = %zux%zu", recipe->size.h, recipe->size.w);

@@ -27,13 +27,14 @@ static double choose_test_share(const Facts *facts) {
     return clamp(round(100.0 * ENOUGH_TESTS / (double)facts->records), 1, 10) / 100;
 }
 
-static void choose_length(const Facts *facts, bool fine_tunes, Recipe *recipe) {
+// The samples seen grow as the root of the set's size. An enlarged input gets half the epochs, for about equal work.
+static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recipe) {
     const double records = (double)facts->records * (1 - recipe->test_share);
-    const double effort = facts->fast_machine ? 2 : 1;
-    // The samples seen grow as the root of the set's size.
-    recipe->epochs =
-        (size_t)round(effort * (fine_tunes ? clamp(270 / sqrt(records), 2, 30) : clamp(1000 / sqrt(records), 4, 100)));
-    const size_t usual = fine_tunes || records < 5000 ? 32 : records < 20000 ? 64 : 128;
+    const bool enlarged = base && recipe->size.h > base->net.layers[0].shape.h;
+    const double epochs =
+        base ? clamp((enlarged ? 135 : 270) / sqrt(records), 2, 30) : clamp(1000 / sqrt(records), 4, 100);
+    recipe->epochs = (size_t)round(facts->fast_machine ? 2 * epochs : epochs);
+    const size_t usual = base ? (records < 2000 ? 16 : 32) : records < 5000 ? 32 : records < 20000 ? 64 : 128;
     recipe->batch_size = max_size(min_size(usual, (size_t)records / 4), 2);
     const size_t steps = recipe->epochs * (size_t)records / recipe->batch_size;
     recipe->log_every = steps < SHORT_RUN ? 10 : 0;
@@ -58,13 +59,21 @@ static Pair size_for_new_net(const Facts *facts, bool crops) {
                : fitted_size(shape, (double)side, LEAST_SIDE);
 }
 
-// Enlarging a small image by more than twice adds only work.
+static bool is_few_photographs(const Facts *facts) {
+    return facts->profile.photographs && facts->records < RECIPE_SMALL_SET;
+}
+
+// A few photographs are seen in more detail than the net was trained at, 288 for 224, if they have it. Enlarging a
+// small image by more than twice adds only work.
 static Pair size_for_base(const Facts *facts, const BaseNet *base) {
     const Shape own = base->net.layers[0].shape;
-    const double doubled = 2 * sqrt((double)shape_pixels(facts->profile.shape));
-    const size_t side = max_size(round_up((size_t)doubled, PRETRAINED_STRIDE), (size_t)2 * PRETRAINED_STRIDE);
-    const Pair smaller = {side, side};
-    return side < min_size(own.h, own.w) && base_net_takes(base, smaller) ? smaller : (Pair){own.h, own.w};
+    const double typical = sqrt((double)shape_pixels(facts->profile.shape));
+    const size_t own_side = min_size(own.h, own.w);
+    const size_t doubled = max_size(round_up((size_t)(2 * typical), PRETRAINED_STRIDE), (size_t)2 * PRETRAINED_STRIDE);
+    const bool enlarges = is_few_photographs(facts) && own.h == own.w && typical >= (double)own_side;
+    const size_t side = enlarges ? round_up(own_side * 9 / 7, PRETRAINED_STRIDE) : doubled;
+    return (enlarges || side < own_side) && base_net_takes(base, (Pair){side, side}) ? (Pair){side, side}
+                                                                                     : (Pair){own.h, own.w};
 }
 
 // Cropping could cut off what one of several labels names, and any move could change a number, such as a position.
@@ -73,8 +82,8 @@ static void choose_geometry(const Facts *facts, const BaseNet *base, Recipe *rec
     const Pair own = {profile->shape.h, profile->shape.w};
     const bool crops = facts->kind == LABELS_ONE_CLASS && profile->photographs && min_size(own.h, own.w) >= 64;
     recipe->size = base ? size_for_base(facts, base) : size_for_new_net(facts, crops);
-    const size_t shorter = min_size(recipe->size.h, recipe->size.w), longer = max_size(recipe->size.h, recipe->size.w);
-    recipe->margin = crops ? longer * 236 / 224 : 0;
+    const size_t shorter = min_size(recipe->size.h, recipe->size.w);
+    recipe->least_crop = !crops ? 0 : base ? 0.6 : 0.35;
     recipe->resizes = !crops && (profile->encoded || profile->mixed_sizes || !pair_equal(own, recipe->size));
     recipe->shift = !crops && facts->kind != LABELS_NUMBERS ? shorter / 14 : 0;
     recipe->mirrors = facts->kind != LABELS_NUMBERS && profile->photographs && !profile->handed;
@@ -102,7 +111,7 @@ static void choose_fine_tuning(const Facts *facts, const BaseNet *base, Recipe *
     recipe->keeps_head = base->head && facts->names && facts->kind != LABELS_NUMBERS &&
                          facts->kind == data_label_kind(base->data) && base->head->shape.c == facts->outputs &&
                          facts->names == facts_hash_names(base->checkpoint.notes.data.class_names);
-    if (facts->profile.photographs && facts->records < RECIPE_SMALL_SET)
+    if (is_few_photographs(facts))
         recipe->frozen = base_net_cut(base, frozen_share);
 }
 
@@ -114,8 +123,8 @@ Recipe recipe_choose(const Facts *facts, const BaseNet *base) {
         facts->kind == LABELS_ONE_CLASS && profile->fewest && profile->most >= UNEVEN * profile->fewest;
     // The loss has each number in standard deviations, while their mean error follows the one with the largest units.
     recipe.monitors_loss = facts->kind == LABELS_NUMBERS ? facts->outputs > 1 : tests < FEW_TESTS;
-    choose_length(facts, base != NULL, &recipe);
     choose_geometry(facts, base, &recipe);
+    choose_length(facts, base, &recipe);
     if (base)
         choose_fine_tuning(facts, base, &recipe);
     else

@@ -16,10 +16,10 @@ typedef struct {
     double learning_rate;
     bool monitors_loss, weighs_classes;
 
-    Pair size;     // of the net's input
-    bool resizes;  // records are stretched to that
-    size_t margin; // if not 0, the shorter side is scaled to this, and training takes a random part
-    size_t shift;  // otherwise training moves them by up to so many pixels
+    Pair size;         // of the net's input
+    bool resizes;      // records are stretched to that
+    double least_crop; // if not 0, training takes a random part with at least this share of the area
+    size_t shift;      // otherwise training moves them by up to so many pixels
     bool mirrors;
 
     LayerName frozen;   // up to this layer of the base; or empty
