@@ -107,6 +107,10 @@ static void print_train(FILE *out, const ConfigDraft *draft) {
     line(out, NULL, "weight_decay = 0.05");
     if (recipe->log_every)
         line(out, NULL, "log_every = %zu", recipe->log_every);
+    if (recipe->tests_once) {
+        line(out, "at the end; so few records would pick a best one by chance", "test_every = 0");
+        return;
+    }
     const bool has_accuracy = draft->facts->kind == LABELS_ONE_CLASS && !recipe->weighs_classes;
     const char *metric = draft->facts->kind == LABELS_NUMBERS ? "mae" : has_accuracy ? "accuracy" : "f1";
     line(out, "picks best.safetensors", "monitor = %s", recipe->monitors_loss ? "loss" : free_name(draft, metric).text);

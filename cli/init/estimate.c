@@ -29,7 +29,7 @@ static bool time_steps(Setup *setup, uint64_t most, double seconds, double *step
     return ok;
 }
 
-// Tests are taken to follow every epoch, at the speed of training's forward pass.
+// Tests are taken to follow every epoch or only the last, at the speed of training's forward pass.
 static bool measure(Setup *setup, Estimate *estimate, Error *error) {
     const double timed_seconds = 2;
     const Session *session = &setup->session;
@@ -42,7 +42,8 @@ static bool measure(Setup *setup, Estimate *estimate, Error *error) {
         !time_steps(setup, 4 * divide_up(records[SET_TRAIN], session->train.batch_size), timed_seconds, &step_seconds,
                     error))
         return false;
-    const double tests = (double)records[SET_TEST] * session->net.flops / session->net.training_flops;
+    const double tests = (double)records[SET_TEST] * (session->train.tests_before_end ? 1 : 1 / session->train.epochs) *
+                         session->net.flops / session->net.training_flops;
     *estimate =
         (Estimate){.seconds = session->train.epochs * ((double)records[SET_TRAIN] + tests) / batch * step_seconds,
                    .test_records = records[SET_TEST],

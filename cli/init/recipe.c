@@ -7,11 +7,12 @@
 enum {
     ENOUGH_TESTS = 5000, // records; more would only take from training
     FEW_RECORDS = 200,
-    SHORT_RUN = 1000, // steps; the default log would draw no curve of it
-    FEW_TESTS = 1000, // with fewer, the loss tells two tests apart better than a count of hits does
-    UNEVEN = 5,       // the largest class over the smallest
-    LEAST_SIDE = 8,   // of what convolutions are used on
-    LAST_SIDE = 4,    // a new net halves its maps until they are no larger
+    SHORT_RUN = 1000,    // steps; the default log would draw no curve of it
+    FEW_TESTS = 1000,    // with fewer, the loss tells two tests apart better than a count of hits does
+    TOO_FEW_TESTS = 200, // to choose among a short run's checkpoints, of which the last is the best on average
+    UNEVEN = 5,          // the largest class over the smallest
+    LEAST_SIDE = 8,      // of what convolutions are used on
+    LAST_SIDE = 4,       // a new net halves its maps until they are no larger
     PRETRAINED_STRIDE = 32,
 };
 
@@ -123,6 +124,7 @@ Recipe recipe_choose(const Facts *facts, const BaseNet *base) {
         facts->kind == LABELS_ONE_CLASS && profile->fewest && profile->most >= UNEVEN * profile->fewest;
     // The loss has each number in standard deviations, while their mean error follows the one with the largest units.
     recipe.monitors_loss = facts->kind == LABELS_NUMBERS ? facts->outputs > 1 : tests < FEW_TESTS;
+    recipe.tests_once = base && tests < TOO_FEW_TESTS;
     choose_geometry(facts, base, &recipe);
     choose_length(facts, base, &recipe);
     if (base)

@@ -14,7 +14,7 @@ typedef struct {
     size_t batch_size, epochs;
     size_t log_every; // 0 for the default
     double learning_rate;
-    bool monitors_loss, weighs_classes;
+    bool tests_once, monitors_loss, weighs_classes;
 
     Pair size;         // of the net's input
     bool resizes;      // records are stretched to that

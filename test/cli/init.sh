@@ -252,6 +252,7 @@ test_a_shipped_net_is_known_by_its_tensors() {
   plain_weights exported.safetensors . >model.safetensors
   succeeds init photos -w model.safetensors
   assert_equal "$(value_of include); $(value_of mean); $(value_of crop)" 'mobilenetv2; 123.675, 116.28, 103.53; 160'
+  assert_equal "$(value_of test_every)" 0
   [[ $(value_of freeze) = 'up to blocks.'* ]] || fail "freezes $(value_of freeze)"
   succeeds on_cpu check -c net.ini --set 'train.freeze=blocks.[45]'
   plain_weights exported.safetensors 'with_entries(.key |= sub("conv_stem"; "stem"))' >other.safetensors
