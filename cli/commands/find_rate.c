@@ -47,10 +47,8 @@ static bool sweep(Setup *setup, RateCurve *curve, Error *error) {
     Session *const session = &setup->session;
     session->train.average = AVERAGE_NONE;
     if (!require_loss(session, error) || !train_options_check_idle(&session->train, &session->config, true, error) ||
-        !setup_expect_labels(setup, error) || !setup_open_runner(setup, (RunnerRequest){.train = true}, error))
-        return false;
-    plan_initialise(setup->runner.plan, session->train.seed);
-    if ((session->weights_path && !setup_load_weights(setup, error)) || !rate_sweep(&setup->runner, curve, error))
+        !setup_expect_labels(setup, error) || !setup_open_runner(setup, (RunnerRequest){.train = true}, error) ||
+        !setup_start_weights(setup, error) || !rate_sweep(&setup->runner, curve, error))
         return false;
     if (!curve->count)
         error_set(error, STATUS_DIVERGED,

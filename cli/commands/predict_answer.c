@@ -1,5 +1,7 @@
 #include "cli/commands/predict_answer.h"
 
+#include "base/finite.h"
+#include "config/blocks.h"
 #include "data/labels.h"
 #include "layers/registry.h"
 
@@ -9,14 +11,12 @@
 
 // "NAME.TYPE", as in conv1.conv, reaches a layer whose name also stands for its section's output.
 static bool is_name_and_type(const Layer *layer, const char *name) {
-    const size_t length = strlen(layer->name);
-    return strncmp(name, layer->name, length) == 0 && name[length] == '.' &&
-           strcmp(name + length + 1, layer->type->name) == 0;
+    return name_is_below(name, layer->name) && strcmp(name + strlen(layer->name) + 1, layer->type->name) == 0;
 }
 
 // A section's name gives its output, as in the key `input`. A block's gives the last layer that it made.
 static size_t find_layer(const Net *net, const char *name) {
-    const size_t section = net_find_section(net, name), length = strlen(name);
+    const size_t section = net_find_section(net, name);
     if (section != NET_NONE)
         return section;
     size_t found = NET_NONE;
@@ -24,8 +24,7 @@ static size_t find_layer(const Net *net, const char *name) {
         const Layer *const layer = &net->layers[i];
         if (strcmp(layer->name, name) == 0)
             return i;
-        if (is_name_and_type(layer, name) ||
-            (strncmp(layer->name, name, length) == 0 && layer->name[length] == '.' && !layer_is_head(layer)))
+        if (is_name_and_type(layer, name) || (name_is_below(layer->name, name) && !layer_is_head(layer)))
             found = i;
     }
     return found;
@@ -135,11 +134,10 @@ static void rank_classes(const Prediction *answer) {
 }
 
 bool answer_take(Prediction *answer, const float *values) {
-    for (size_t i = 0; i < answer->layer_width; i++) {
-        if (!isfinite(values[i]))
-            return false;
+    if (!all_finite(values, answer->layer_width))
+        return false;
+    for (size_t i = 0; i < answer->layer_width; i++)
         answer->scores[answer->binary + i] = values[i];
-    }
     if (answer->binary)
         answer->scores[0] = answer->link == LINK_SOFTMAX ? 0 : 1 - values[0];
     if (answer_has_classes(answer))

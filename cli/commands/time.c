@@ -94,12 +94,11 @@ static bool prepare(Timing *timing, const Flags *flags, Error *error) {
     const RunnerRequest request = {.train = trains, .test = !trains, .timing = true};
     if (!setup_open_runner(&timing->setup, request, error))
         return false;
-    plan_initialise(timing->setup.runner.plan, session->train.seed);
     fill_batch(timing);
     timing->layers = calloc(session->net.layer_count, sizeof *timing->layers);
     if (!timing->layers)
         return fail_memory(error);
-    return !session->weights_path || setup_load_weights(&timing->setup, error);
+    return setup_start_weights(&timing->setup, error);
 }
 
 static bool warn_if_diverged(Timing *timing, Error *error) {

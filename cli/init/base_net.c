@@ -2,7 +2,6 @@
 
 #include "base/file_kind.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/commands/import.h"
 #include "cli/output_file.h"
 #include "cli/setup/final_config.h"

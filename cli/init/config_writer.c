@@ -1,8 +1,6 @@
 #include "cli/init/config_writer.h"
 
-#include "base/text.h"
 #include "data/data.h"
-#include "net/weights.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

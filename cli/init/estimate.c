@@ -60,11 +60,9 @@ bool estimate_run(const Flags *flags, const char *config, Estimate *estimate, Er
     run.weights = run.out = run.test_data = NULL;
     run.settings.count = 0;
     Setup setup = {0};
-    bool ok = setup_open(&setup, &run, DATA_FOR_TRAIN, error) && setup_expect_labels(&setup, error) &&
-              setup_open_runner(&setup, (RunnerRequest){.train = true}, error);
-    if (ok)
-        plan_initialise(setup.runner.plan, setup.session.train.seed);
-    ok = ok && (!setup.session.weights_path || setup_load_weights(&setup, error)) && measure(&setup, estimate, error);
+    const bool ok = setup_open(&setup, &run, DATA_FOR_TRAIN, error) && setup_expect_labels(&setup, error) &&
+                    setup_open_runner(&setup, (RunnerRequest){.train = true}, error) &&
+                    setup_start_weights(&setup, error) && measure(&setup, estimate, error);
     log_progress_end();
     setup_close(&setup);
     return ok;

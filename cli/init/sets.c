@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "data/sources/idx.h"
 #include "data/sources/set_names.h"
+#include "data/sources/table_file.h"
 #include "formats/image.h"
 
 #include <string.h>
@@ -43,11 +44,6 @@ static bool may_be_data(const char *name, bool folder) {
         if (strcasestr(name, results[i]))
             return false;
     return folder ? strcmp(name, "__MACOSX") != 0 : !image_name_is_known(name);
-}
-
-static bool is_named_as_table(const char *path) {
-    static const char *const endings[] = {".csv", ".tsv"};
-    return path_ends_with_any(path, endings, LENGTH(endings));
 }
 
 static bool note_inside(void *context, const char *name, bool folder) {

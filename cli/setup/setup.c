@@ -228,3 +228,8 @@ bool setup_open_runner(Setup *setup, RunnerRequest request, Error *error) {
 bool setup_load_weights(Setup *setup, Error *error) {
     return weights_file_read(&setup->weights, setup->runner.plan, NULL, error);
 }
+
+bool setup_start_weights(Setup *setup, Error *error) {
+    plan_initialise(setup->runner.plan, setup->session.train.seed);
+    return !setup->session.weights_path || setup_load_weights(setup, error);
+}

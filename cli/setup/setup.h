@@ -21,4 +21,6 @@ bool setup_expect_labels(Setup *setup, Error *error);
 bool setup_open_runner(Setup *setup, RunnerRequest request, Error *error);
 // Reads --weights into the runner's plan.
 bool setup_load_weights(Setup *setup, Error *error);
+// Gives the plan the weights that a new run would start from: initial values, and over them any that were named.
+bool setup_start_weights(Setup *setup, Error *error);
 void setup_close(Setup *setup);

@@ -5,11 +5,11 @@
 // The records of a class form a ring, in their shuffled order.
 typedef struct {
     uint32_t item, next;
-} Link;
+} RingLink;
 
 // `rings` leads from a label to the index of its last link. A record that every loss ignores is in no ring.
 static bool link_classes(const Source *source, const Pipeline *pipeline, const int32_t *labels,
-                         const OrderedRound *ordered, Link *links, KeyTable *rings) {
+                         const OrderedRound *ordered, RingLink *links, KeyTable *rings) {
     for (uint32_t i = 0; i < ordered->count; i++) {
         const uint32_t item = ((const uint32_t *)ordered->order.data)[i];
         const int32_t label = label_mapped(&source->map, labels[source_number(source, &ordered->round, item)]);
@@ -18,7 +18,7 @@ static bool link_classes(const Source *source, const Pipeline *pipeline, const i
         uint32_t *const last = key_table_value(rings, (uint64_t)label, &i, sizeof i);
         if (!last)
             return false;
-        links[i] = (Link){item, links[*last].next};
+        links[i] = (RingLink){item, links[*last].next};
         links[*last].next = i;
         *last = i;
     }
@@ -28,7 +28,7 @@ static bool link_classes(const Source *source, const Pipeline *pipeline, const i
 bool balance_order(const Source *source, const Pipeline *pipeline, const int32_t *labels, uint64_t key,
                    OrderedRound *ordered) {
     KeyTable rings = {0};
-    Link *const links = calloc(ordered->count + 1, sizeof *links);
+    RingLink *const links = calloc(ordered->count + 1, sizeof *links);
     const bool ok = links && link_classes(source, pipeline, labels, ordered, links, &rings);
     uint32_t *const order = ordered->order.data;
     // The classes take turns from a random one, so that none is favoured in the last turn.

@@ -71,6 +71,11 @@ static bool misses_an_image(const ImageList *table, const ImageList *list) {
            path_exists_in(list->root, image_list_name(list, 0));
 }
 
+bool is_named_as_table(const char *path) {
+    static const char *const endings[] = {".csv", ".tsv"};
+    return path_ends_with_any(path, endings, LENGTH(endings));
+}
+
 // A file whose every line is a path, white space and a class number is a list, whatever its name. Any other is a table
 // if it has columns. A pipe can be read only once, so only the keys make it a table.
 static bool read_file(Table *table, const char *path, const TableRequest *request, Error *error) {
@@ -88,10 +93,8 @@ static bool read_file(Table *table, const char *path, const TableRequest *reques
     Table csv = {0};
     Error fault;
     const bool parsed = read_csv(&csv, path, request, &fault);
-    static const char *const endings[] = {".csv", ".tsv"};
-    const bool is_table =
-        !misses_an_image(&csv.images, &table->images) &&
-        (csv.is_csv || (!listed && (wants_table || path_ends_with_any(path, endings, LENGTH(endings)))));
+    const bool is_table = !misses_an_image(&csv.images, &table->images) &&
+                          (csv.is_csv || (!listed && (wants_table || is_named_as_table(path))));
     table_free(is_table ? table : &csv);
     if (!is_table)
         return listed;

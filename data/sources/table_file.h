@@ -8,3 +8,5 @@
 bool table_read(Table *table, const char *path, const TableRequest *request, Error *error);
 // The same for the content of a file that is known to be a CSV table. Names with an ending are not looked for.
 bool table_parse(Table *table, const char *path, const char *text, const TableRequest *request, Error *error);
+// By the name's ending.
+bool is_named_as_table(const char *path);
