@@ -130,12 +130,12 @@ play() {
   result=$answer
 }
 
-# play_game PLACE BLACK_GENERATION WHITE_GENERATION ENGINE_COMMAND...: writes PLACE.sgf, and in self-play then PLACE.gz.
+# play_game BLACK_GENERATION WHITE_GENERATION ENGINE_COMMAND...: writes game.sgf, and in self-play chunk.0.gz.
 play_game() {
-  local place=$1 black=$2 white=$3 player answer result moves lines
+  local black=$1 white=$2 player answer result moves lines files=(game.sgf)
   trap end_engines EXIT
   for player in "$black" "$white"; do
-    [ -n "${engine_pid[$player]:-}" ] || start_engine "$player" "${@:4}" --weights "$out/generations/$player/net.txt.gz"
+    [ -n "${engine_pid[$player]:-}" ] || start_engine "$player" "${@:3}" --weights "$out/generations/$player/net.txt.gz"
   done
   play "$black" "$white"
   if [ "$black" = "$white" ]; then
@@ -143,10 +143,10 @@ play_game() {
     ask "$black" "dump_training ${result:0:1} chunk"
     { lines=$(gzip -dc chunk.0.gz | wc -l) && ((lines > 0 && lines % 19 == 0)); } ||
       lose_game 'the engine wrote a broken chunk; is the disk full?'
+    files+=(chunk.0.gz)
   fi
   { echo "(;GM[1]FF[4]SZ[19]RU[Chinese]KM[$KOMI]PB[$black]PW[$white]RE[$result]$moves)" >game.sgf &&
-    publish game.sgf "$place.sgf" && { [ "$black" != "$white" ] || publish chunk.0.gz "$place.gz"; }; } ||
-    lose_game "cannot write $place"
+    sync -- "${files[@]}"; } || lose_game "cannot write in $PWD"
 }
 
 # The loop starts each game as this script again, since a subshell cannot be tied to it.
@@ -405,15 +405,24 @@ run_ctrain() {
   quit $((status == 2 && 10#$generation == 0 ? 2 : 1)) "ctrain $1 ended with status $status$cause (log: $log)"
 }
 
-# start_game NUMBER PLACE BLACK WHITE ENGINE_FLAG...
+# start_game NUMBER BLACK WHITE ENGINE_FLAG...
 start_game() {
   local folder=$scratch/game-$1 device=("${cpu_flags[@]}")
   [ ${#gpus[@]} = 0 ] || device=(--gpu "${gpus[($1 - 1) / 2 % ${#gpus[@]}]}") # each gets both colours of a match
   { rm -rf -- "$folder" && mkdir -- "$folder"; } || die "cannot write in $scratch"
-  "${TIED[@]}" "$BASH" "$self" --play-one-game $$ "$out" "$lock" "$patience" "$folder" "${@:2:3}" \
-    "$leelaz" --gtp --quiet --noponder --visits "${setting[visits]}" "${device[@]}" "${@:5}" \
+  "${TIED[@]}" "$BASH" "$self" --play-one-game $$ "$out" "$lock" "$patience" "$folder" "$2" "$3" \
+    "$leelaz" --gtp --quiet --noponder --visits "${setting[visits]}" "${device[@]}" "${@:4}" \
     >"$folder/failure" 2>"$folder/log" </dev/null &
   playing[$!]=$1
+}
+
+# keep_game NUMBER: only the loop moves a game to its place, so none can arrive there once a match has been counted.
+keep_game() {
+  local folder=$scratch/game-$1 place
+  "has_$phase" "$1"
+  { mv -fT -- "$folder/game.sgf" "$place.sgf" &&
+    { [ "$phase" = match ] || mv -fT -- "$folder/chunk.0.gz" "$place.gz"; }; } || die "cannot write $place"
+  rm -rf -- "$folder"
 }
 
 # report_failure NUMBER STATUS TRY
@@ -439,8 +448,8 @@ play_games() {
       wait "$pid" 2>/dev/null
       status=$? number=${playing[$pid]}
       unset "playing[$pid]"
-      if "has_$phase" "$number"; then
-        rm -rf -- "$scratch/game-$number"
+      if [ $status = 0 ]; then
+        keep_game "$number"
         "note_$phase" "$number" || break 2
       else
         stop_if_due # the signal may have reached the game too
@@ -461,8 +470,7 @@ has_selfplay() {
 
 # Every fifth game is played to its end, so that the net also learns the endgames that it would give up.
 begin_selfplay() {
-  has_selfplay "$1"
-  start_game "$1" "$place" "$best" "$best" --noise --randomcnt 30 --resignpct $(($1 % 5 == 1 ? 0 : setting[resign]))
+  start_game "$1" "$best" "$best" --noise --randomcnt 30 --resignpct $(($1 % 5 == 1 ? 0 : setting[resign]))
 }
 
 note_selfplay() {
@@ -513,8 +521,7 @@ has_match() {
 
 begin_match() {
   local players=("$best" "$generation")
-  has_match "$1"
-  start_game "$1" "$place" "${players[$1 % 2]}" "${players[1 - $1 % 2]}" --resignpct "${setting[resign]}"
+  start_game "$1" "${players[$1 % 2]}" "${players[1 - $1 % 2]}" --resignpct "${setting[resign]}"
 }
 
 is_open() { ((wins < needed && losses <= setting[match] - needed)); }

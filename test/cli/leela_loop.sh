@@ -71,6 +71,29 @@ END
   fails_with 1 'history.tsv is missing' loop go
 }
 
+# The first win decides. The loop is held until both games are over, so that it finds them at the same moment.
+test_the_history_counts_every_match_game_that_is_kept() {
+  local pid
+  use_mock <<'END'
+resigns() { ((generation == 0)); }
+hear() {
+  [[ $selfplay = false && $1 = genmove ]] || return 0
+  : >"$MOCK/playing-$game"
+  until [ -e "$MOCK/held" ]; do sleep 0.02; done
+}
+END
+  "$LOOP" go --size 1x4 --generations 1 --games 1 --steps 1 --match 2 --win 50 -j 2 "${QUICK[@]}" >stdout 2>stderr &
+  pid=$!
+  await test -e playing-1 -a -e playing-2
+  kill -STOP $pid
+  : >held
+  await nothing_runs
+  kill -CONT $pid
+  wait $pid
+  assert_equal "$(column go 2-4)" '1 1 0'
+  assert_equal "$(names_in go/generations/000001/match | wc -w)" 1
+}
+
 test_it_starts_from_a_config_or_from_weights() {
   use_mock </dev/null
   printf '%s\n' 'include = leela-small' '[stem]' 'filters = 3' '[tower]' 'blocks = 2' 'filters = 3' >'my net.ini'
@@ -171,11 +194,11 @@ END
     echo $((1 + RANDOM % 36)) >countdown
     export EARLY=$((2 + RANDOM % 60)) PAUSE=$((RANDOM % 10))
     status=0
-    (
+    { (
       export_ticking_commands
       echo $BASHPID >pid
       CTRAIN=./ticking-ctrain exec "$LOOP" go "${flags[@]}" "${QUICK[@]}"
-    ) >stdout 2>stderr || status=$?
+    ) >stdout 2>stderr; } 2>/dev/null || status=$? # without the shell's notice of each kill
     [[ $status =~ ^(0|137)$ ]] || assert_contains stderr 'ended with status 137'
     await nothing_runs
     find go -regex '.*/\(games/.*\.gz\|match/.*\.sgf\|[0-9]+/net\.txt\.gz\)' ! -path '*/000000/*' -printf '%p %i %T@\n' >>seen
