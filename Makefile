@@ -22,19 +22,28 @@ else ifeq ($(VARIANT),fuzz)
 CC := clang
 ROOMS := base config device formats data net layers interop
 SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -Wno-pass-failed
+else ifeq ($(VARIANT),arm)
+# scripts/arm-sysroot.sh fills this folder.
+SYSROOT := $(abspath build/arm-sysroot)
+CC := aarch64-linux-gnu-gcc --sysroot=$(SYSROOT)
+CFLAGS ?= -O2
+CUDA := 0
+PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
+	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config
 else
-$(error VARIANT is "$(VARIANT)"; use release, asan, tsan or fuzz)
+$(error VARIANT is "$(VARIANT)"; use release, asan, tsan, fuzz or arm)
 endif
 CFLAGS ?= -O1 -g1 -fno-omit-frame-pointer
+PKG_CONFIG ?= pkg-config
 
 PACKAGES := openblas lmdb inih zlib libdeflate jansson libjpeg libpng
 IMAGE_PACKAGES := libtiff-4 libwebpdemux libwebp libgif netpbm stb
-pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
-pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
+pkg_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
+pkg_libs = $(shell $(PKG_CONFIG) --libs $(1) 2>/dev/null)
 PACKAGE_CFLAGS := $(call pkg_cflags,$(PACKAGES))
 PACKAGE_LIBS := $(call pkg_libs,$(IMAGE_PACKAGES) $(PACKAGES)) -lcsv -lresolv
 # libtiff's codecs include one in C++.
-STATIC_LIBS = $(shell pkg-config --static --libs libtiff-4) $(PACKAGE_LIBS) -lz -lstdc++ \
+STATIC_LIBS = $(shell $(PKG_CONFIG) --static --libs libtiff-4) $(PACKAGE_LIBS) -lz -lstdc++ \
 	$(if $(findstring openblas-openmp,$(PACKAGE_LIBS)),-lgomp)
 LIBS = $(PACKAGE_LIBS) -lm -ldl -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
@@ -154,7 +163,7 @@ format: ## Rewrites the sources in the project's format
 docs: $(patsubst %,$(BUILD)/test/tools/print_%_keys,layer data train) ## Rewrites the manual's tables of keys
 	scripts/update-docs.sh $(BUILD)/test/tools
 
-bench: ## Installs PyTorch and compares speeds
+bench: ## Installs PyTorch and ONNX Runtime, and compares speeds
 	scripts/bench.sh
 
 dist: $(DIST)/ctrain ## dist/ctrain, which needs only the C library

@@ -12,22 +12,28 @@
 #include <unistd.h>
 
 // Raise this when a change to the kernels may alter which algorithm is fastest: cached choices are then ignored.
-enum { KERNELS_VERSION = 1 };
+enum { KERNELS_VERSION = 2 };
 enum { HOME_BYTES = 3 << 20 };
+
+static const char BF16_WORDS[] = ", bf16 products";
 
 typedef struct {
     const char *key, *name;
     const DeviceOperations *operations; // NULL if this processor lacks the level
+    bool multiplies_bf16;
 } Level;
 
 // A level that the processor lacks gives way to the next one down.
-static bool choose_level(Level *chosen, Error *error) {
-    Level levels[] = {
-        {"avx512", "AVX-512", NULL}, {"avx2", "AVX2", NULL}, {"portable", "portable", &operations_portable}};
+static bool choose_level(Precision precision, Level *chosen, Error *error) {
+    const bool emulates = getenv("CTRAIN_EMULATE_BF16") != NULL;
+    Level levels[] = {{"avx512", "AVX-512", NULL, false},
+                      {"avx2", "AVX2", NULL, emulates},
+                      {"portable", "portable", &operations_portable, emulates}};
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq"))
         levels[0].operations = &operations_avx512;
+    levels[0].multiplies_bf16 = __builtin_cpu_supports("avx512bf16");
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         levels[1].operations = &operations_avx2;
 #endif
@@ -35,12 +41,22 @@ static bool choose_level(Level *chosen, Error *error) {
     bool allowed = !limit || !*limit;
     for (size_t i = 0; i < LENGTH(levels); i++) {
         allowed = allowed || strcasecmp(limit, levels[i].key) == 0;
-        if (allowed && levels[i].operations) {
+        if (allowed && levels[i].operations && (precision == PRECISION_FP32 || levels[i].multiplies_bf16)) {
             *chosen = levels[i];
             return true;
         }
     }
+    if (allowed)
+        return fail_input(error, "bf16 needs a processor with AVX512-BF16");
     return fail_input(error, "CTRAIN_CPU=%s is no vector level; use avx512, avx2 or portable", limit);
+}
+
+bool cpu_has_bf16(void) {
+    return choose_level(PRECISION_BF16, &(Level){0}, &(Error){0});
+}
+
+bool cpu_was_bf16(const char *text) {
+    return text && strstr(text, BF16_WORDS);
 }
 
 static void read_model(char *model, size_t size) {
@@ -84,28 +100,29 @@ static void close_cpu(Device *device) {
     free(cpu);
 }
 
-static void describe(Cpu *cpu, const Level *level) {
+static void describe(Cpu *cpu, const Level *level, Precision precision) {
     Device *device = &cpu->device;
     char model[64];
     read_model(model, sizeof model);
-    snprintf(device->name, sizeof device->name, "CPU (%s, %zu thread%s)", level->name, cpu->threads,
-             cpu->threads == 1 ? "" : "s");
-    snprintf(device->identity, sizeof device->identity, "%s, L2 %zu KiB, %s, %zu threads, kernels %d, %.100s%s", model,
-             cpu->cache_floats * sizeof(float) >> 10, level->key, cpu->threads, KERNELS_VERSION, blas_description(),
+    snprintf(device->name, sizeof device->name, "CPU (%s, %zu thread%s%s)", level->name, cpu->threads,
+             cpu->threads == 1 ? "" : "s", precision == PRECISION_BF16 ? ", bf16" : "");
+    snprintf(device->identity, sizeof device->identity, "%s, L2 %zu KiB, %s%s, %zu threads, kernels %d, %.100s%s",
+             model, cpu->cache_floats * sizeof(float) >> 10, level->key, precision == PRECISION_BF16 ? BF16_WORDS : "",
+             cpu->threads, KERNELS_VERSION, blas_description(),
              blas_is_serial() && cpu->threads > 1 ? " in turns" : "");
     device->operations = *level->operations;
     device->runtime = host_runtime;
     device->runtime.overhead_bytes = home_bytes;
     device->runtime.close = close_cpu;
-    device->precision = PRECISION_FP32;
+    device->precision = precision;
     device->element_bytes = sizeof(float);
     device->total_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     device->is_host = true;
 }
 
-Device *cpu_open(size_t threads, Error *error) {
+Device *cpu_open(size_t threads, Precision precision, Error *error) {
     Level level;
-    if (!choose_level(&level, error))
+    if (!choose_level(precision, &level, error))
         return NULL;
     Cpu *cpu = allocated_or_fail(calloc(1, sizeof *cpu), error);
     if (!cpu)
@@ -124,6 +141,6 @@ Device *cpu_open(size_t threads, Error *error) {
     }
     workers_run(cpu->workers, cpu->threads, touch_home, cpu);
     cpu->has_blas = blas_prepare(cpu->threads);
-    describe(cpu, &level);
+    describe(cpu, &level, precision);
     return &cpu->device;
 }

@@ -207,19 +207,28 @@ const char *data_summary(const Data *data, DataSet set) {
     return data->sources[set] ? data->sources[set]->summary : "none";
 }
 
+static uint64_t within_limit(const Data *data, DataSet set, uint64_t records) {
+    const size_t limit = data->pipeline.settings.test_limit;
+    return set == SET_TEST && limit ? min_size(records, limit) : records;
+}
+
+uint64_t data_known_count(const Data *data, DataSet set) {
+    const Source *const source = data->sources[set];
+    if (!source || source->type->chunked)
+        return 0;
+    return within_limit(data, set, source->records - (set == SET_TRAIN ? data->overlap.left_out_count : 0));
+}
+
 bool data_count(Data *data, DataSet set, uint64_t *records, Error *error) {
-    const DataSettings *const settings = &data->pipeline.settings;
     Source *const source = data->sources[set];
-    *records = source ? source->records - (set == SET_TRAIN ? data->overlap.left_out_count : 0) : 0;
-    if (source && source->type->chunked) {
-        ChunkSurvey survey;
-        if (!source->type->survey(source, COUNTED_CHUNKS, &survey, error))
-            return false;
-        *records =
-            divide_up(survey.positions * survey.all_files / survey.files, set == SET_TRAIN ? settings->sample : 1);
-    }
-    if (set == SET_TEST && settings->test_limit)
-        *records = min_size(*records, settings->test_limit);
+    *records = data_known_count(data, set);
+    if (!source || !source->type->chunked)
+        return true;
+    ChunkSurvey survey;
+    if (!source->type->survey(source, COUNTED_CHUNKS, &survey, error))
+        return false;
+    const size_t sample = set == SET_TRAIN ? data->pipeline.settings.sample : 1;
+    *records = within_limit(data, set, divide_up(survey.positions * survey.all_files / survey.files, sample));
     return true;
 }
 

@@ -20,6 +20,8 @@ const char *data_summary(const Data *data, DataSet set);
 // Records in an epoch, or in a test. Call it only when the number is needed, since Leela chunks must be read for it;
 // past 256 chunks it is an estimate from that many.
 bool data_count(Data *data, DataSet set, uint64_t *records, Error *error);
+// The same without reading anything; 0 for Leela chunks.
+uint64_t data_known_count(const Data *data, DataSet set);
 
 // A hash of a set's records and labels, and of `test_limit`, which stays the same when they are moved or copied. Of a
 // large set it covers the count, all labels that are in memory and a sample of the records. 0 if there is no set.

@@ -15,12 +15,13 @@ typedef enum {
 //
 // `y` is an expression in x and slope, which must let a NaN through. `dx` is one in dy, slope, and x or y as `need`
 // says. They are compiled for the CPU's vectors and for CUDA's floats, which both offer arithmetic,
-// IF_ABOVE(a, b, then, otherwise), leaky_relu, exponential, sigmoid, hyperbolic_tangent and normal_distribution.
+// IF_ABOVE(a, b, then, otherwise), AT_LEAST(x, low), AT_MOST(x, high), leaky_relu, exponential, sigmoid,
+// hyperbolic_tangent and normal_distribution.
 // interop/onnx/formula.h describes the ONNX formulas; here one may print the slope with %.9e.
 // clang-format off
 #define ACTIVATIONS(X) \
     X(RELU, "relu", "max(x, 0).", 0, INFINITY, NEEDS_SIGN, \
-      leaky_relu(x, slope), \
+      AT_LEAST(x, 0), \
       IF_ABOVE(y, 0, dy, dy * slope), \
       "Relu(x)") \
     X(LEAKY_RELU, "leaky_relu", "x if x > 0, else `slope` · x.", -INFINITY, INFINITY, NEEDS_SIGN, \
@@ -70,7 +71,7 @@ typedef enum {
 // clang-format on
 
 // It lets a NaN through.
-#define CLAMP(x, low, high) IF_ABOVE(x, high, high, IF_ABOVE(low, x, low, x))
+#define CLAMP(x, low, high) AT_MOST(AT_LEAST(x, low), high)
 // From s = sigmoid(x), which cannot overflow as exp(x) can; t is the result.
 #define TANH_OF_SOFTPLUS(s) ((s) * (2 - (s)) / (2 - (s) * (2 - (s))))
 #define MISH_SLOPE(x, s, t) ((t) + (x) * (s) * (1 - (t) * (t)))

@@ -13,7 +13,7 @@ enum {
     DEVICE_RECORDINGS = 8,
 };
 
-// How activations are stored and multiplied. Only BF16 changes the element type, to 2 bytes.
+// What the factors of a convolution may be rounded to. How activations are stored is Device.element_bytes.
 typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16 } Precision;
 
 typedef struct Device Device;
@@ -31,12 +31,27 @@ typedef enum {
 // Lists the candidates in the order of a fixed rule, best first, and returns how many there are. At least one is
 // deterministic. One needs little workspace, so that a memory cap can be met.
 typedef size_t ListAlgorithms(Device *, const ConvShape *, ConvPass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]);
+// What is worth fusing into a convolution. If anything is, the lists for its forward pass and its data gradient each
+// have an algorithm that `fuses`.
+typedef struct {
+    bool norms;
+    size_t expansion_channels; // the most that an Expansion may start from; 0 for none
+} Fusible;
+// The same for any batch.
+typedef Fusible ConvFusions(const ConvShape *);
+
+static inline Fusible conv_fuses_nothing(const ConvShape *shape) {
+    (void)shape;
+    return (Fusible){0};
+}
+
 // The bytes of scratch for an input of this size.
 typedef size_t ScratchBytes(Device *, size_t batch, Shape);
 
 // Each device fills this table from the lists in operations.h, so a function that it lacks fails the link by name.
 typedef struct {
     ListAlgorithms *conv_algorithms;
+    ConvFusions *conv_fusions;
 #define SCRATCH_MEMBER(name) ScratchBytes *name;
     DEVICE_SCRATCHES(SCRATCH_MEMBER)
 #define OPERATION_MEMBER(name, Arguments) void (*(name))(Device *, const Arguments *);
@@ -93,7 +108,7 @@ struct Device {
     char name[128];     // for people: "CPU (AVX-512, 2 threads)"
     char identity[256]; // all that tuning depends on: hardware, threads, precision, library and kernel versions
     Precision precision;
-    size_t element_bytes; // of an activation
+    size_t element_bytes; // of an activation: 2 for bf16, or 4
     size_t total_bytes;   // of the device's memory
     bool is_host;         // device addresses are host addresses and calls finish before they return: no need to `send`
 };

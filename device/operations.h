@@ -8,9 +8,8 @@
 
 #include "device/activations.h"
 #include "device/batch.h"
+#include "device/loss_terms.h"
 #include "device/update_rules.h"
-
-#include <math.h>
 
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
 #define DEVICE_OPERATIONS(X)                       \
@@ -86,6 +85,18 @@ SHARED_INLINE size_t conv_weight_count(const ConvShape *shape) {
     return shape->out.c * shape->kernel.h * shape->kernel.w * (shape->in.c / shape->groups);
 }
 
+// The 1×1 convolution that makes `out` from so many channels.
+SHARED_INLINE ConvShape conv_pointwise(size_t batch, Shape out, size_t channels) {
+    const ConvShape shape = {batch, {channels, out.h, out.w}, out, {1, 1}, {1, 1}, {0, 0}, {1, 1}, 1};
+    return shape;
+}
+
+// Whether each pixel of the output comes from the same pixel of the input alone, with all its channels.
+SHARED_INLINE bool conv_is_pointwise(const ConvShape *s) {
+    return s->kernel.h * s->kernel.w * s->stride.h * s->stride.w * s->groups == 1 && s->pad.h + s->pad.w == 0 &&
+           s->in.h == s->out.h && s->in.w == s->out.w;
+}
+
 // Along one axis, for a kernel that covers `span` pixels: `pad` if that gives `out`, and else the least that does.
 SHARED_INLINE size_t padding_after(size_t in, size_t out, size_t span, size_t stride, size_t pad) {
     const size_t needed = (out - 1) * stride + span;
@@ -113,7 +124,25 @@ typedef struct {
     size_t narrowing_bytes; // of the workspace, which a call with `narrow_weights` does not need
     // If not 0, it copies dy into its workspace, in the form that this number stands for. See `dy_is_staged`.
     uint32_t dy_form;
+    bool fuses;            // it takes what the device fuses into its shape: an InputNorm, an Expansion, FusedGradients
+    size_t prepared_bytes; // of the weights in the form that its forward pass works on; 0 if it cannot keep them
 } ConvAlgorithm;
+
+// A batch norm that is left to the convolution which reads it: x stands for activation(x · scale + shift), and is
+// padded after that. The coefficients are those of NormPrepareOp, or NULL if there is no such norm.
+typedef struct {
+    const float *coefficients;
+    Activation activation;
+} InputNorm;
+
+// A 1×1 convolution that is left to the depthwise one which reads it, so that the wide tensor between them is never
+// stored. x then has `channels`, and stands for activation(conv(x, weights) · scale + bias). scale and bias may be
+// NULL. There is none if `weights` is NULL.
+typedef struct {
+    size_t channels;
+    const float *weights, *scale, *bias;
+    Activation activation;
+} Expansion;
 
 // `narrow_weights`, here and below, is NULL or the result of NarrowOp on the weights. It saves the device that work.
 // y = activation(conv(x, weights) · scale[k] + bias[k] + residual). scale, bias and residual may each be NULL.
@@ -132,7 +161,27 @@ typedef struct {
     float *moments;
     const void *narrow_weights;
     void *preactivation;
+    InputNorm x_norm;
+    Expansion expansion; // not with a norm
+    // Unless NULL, prepared_bytes in which the call leaves the weights in its own form. With `is_prepared`, a call with
+    // the same weights, shape and algorithm has done so.
+    void *prepared;
+    bool is_prepared;
 } ConvForwardOp;
+
+// What a data gradient can do on the way, so that each tensor is read once: the weight gradient, the first half of the
+// backward pass of the norm before it, and the second half of that of the norm after it. See NormBackwardOp.
+typedef struct {
+    const void *x;
+    float *dweights, *dbias; // as in ConvWeightGradientOp
+    // With a norm, dx is not added to and gets its g, x_means gets its `means`, and dgamma and dbeta may be NULL.
+    InputNorm x_norm;
+    float *x_means, *dgamma, *dbeta;
+    // Unless y is NULL, dy is the g of a norm that has read y, and stands for that norm's dx. dbias is then NULL.
+    const void *y;
+    const float *y_coefficients, *y_means;
+    bool accumulate; // for dweights, dbias, dgamma and dbeta
+} FusedGradients;
 
 typedef struct {
     ConvShape shape;
@@ -145,6 +194,7 @@ typedef struct {
     const void *narrow_weights;
     // The last call on this workspace was the weight gradient of the same shape and dy, with the same `dy_form`.
     bool dy_is_staged;
+    const FusedGradients *fused; // in host memory, or NULL
 } ConvDataGradientOp;
 
 // dweights and, unless NULL, dbias[k] = Σ dy.
@@ -233,6 +283,8 @@ typedef struct {
 // Any output may be NULL. dresidual may be dy. dx may be x, or dy unless dresidual is.
 // An activation that is not ReLU-like needs dresidual, since storing g costs less than computing it twice. That may
 // be dx, unless dx is x, and then holds only dx afterwards.
+// means[2][channels], unless NULL, gets mean(g) and mean(g·u); not if `frozen`. With `has_means` it holds them already
+// and dy is g, so there is no activation and no output but dx.
 typedef struct {
     size_t batch;
     Shape shape;
@@ -245,6 +297,8 @@ typedef struct {
     void *dx, *dresidual;
     float *dgamma, *dbeta;
     void *scratch; // sums_scratch
+    float *means;
+    bool has_means;
 } NormBackwardOp;
 
 enum {
@@ -537,42 +591,6 @@ typedef struct {
     Tally *tally;
     void *scratch; // head_scratch
 } Head;
-
-// With K values a record, the terms are:
-typedef enum {
-    LOSS_SOFTMAX, // -Σ t' · log softmax(x), t' = (1 - smoothing) · t + smoothing / K; Σ t need not be 1
-    LOSS_MSE,     // Σ (x - t)² / K
-    LOSS_SIGMOID, // Σ (max(x, 0) - x·t + log(1 + exp(-|x|))) / K
-    LOSS_L1,      // Σ |x - t| / K
-    LOSS_HUBER,   // Σ h(x - t) / K, where h(d) = d² / 2 up to |d| = delta, and delta · (|d| - delta / 2) beyond
-} LossKind;
-
-// For the losses from LOSS_L1 on: what one value adds to the sum for d = x - t, and the derivative of that.
-typedef struct {
-    float value, slope;
-} Penalty;
-
-SHARED_INLINE Penalty distance_penalty(LossKind kind, float delta, float d) {
-    const float sign = d > 0.0F ? 1.0F : d < 0.0F ? -1.0F : d;
-    const float clipped = d > delta ? delta : d < -delta ? -delta : d;
-    const Penalty l1 = {d * sign, sign}, huber = {clipped * (d - 0.5F * clipped), clipped};
-    return kind == LOSS_L1 ? l1 : huber;
-}
-
-// The same for LOSS_SIGMOID with a weight: weight · t · log(1 + exp(-x)) + (1 - t) · log(1 + exp(x)).
-SHARED_INLINE Penalty weighted_entropy(float x, float t, float weight) {
-    const float small = expf(-fabsf(x)), tail = log1pf(small);
-    const float positive = weight * t, negative = 1.0F - t;
-    const Penalty above = {positive * tail + negative * (x + tail), (negative - positive * small) / (1.0F + small)};
-    const Penalty below = {positive * (tail - x) + negative * tail, (negative * small - positive) / (1.0F + small)};
-    return x > 0.0F ? above : below;
-}
-
-// What a record counts for in the mean of a softmax loss with class weights. `other` may be an ignored label.
-SHARED_INLINE float label_weight(const float *weights, size_t classes, ClassLabel label) {
-    return (1.0F - label.mix) * weights[label.label] +
-           ((size_t)label.other < classes ? label.mix * weights[label.other] : 0.0F);
-}
 
 // dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
 // With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by

@@ -64,8 +64,8 @@ void gpu_norm_backward(Device *device, const NormBackwardOp *op) {
     Gpu *gpu = gpu_of(device);
     const size_t rows = op->batch * shape_pixels(op->shape);
     const size_t channels = op->shape.c;
-    NormBackwardArguments arguments = {.op = *op, .means = op->frozen ? NULL : op->scratch};
-    if (op->dgamma || op->dbeta || op->dresidual || (op->dx && arguments.means)) {
+    NormBackwardArguments arguments = {.op = *op, .means = op->means ? op->means : op->frozen ? NULL : op->scratch};
+    if (!op->has_means && (op->means || op->dgamma || op->dbeta || op->dresidual || (op->dx && arguments.means))) {
         arguments.columns = columns_for(gpu, KERNEL_norm_sums_fp32, 1, rows, channels);
         arguments.summing = summing_in(gpu, op->scratch, arguments.columns);
         launch_norm_sums(gpu, is_wide(channels), grid_blocks(arguments.columns), &arguments);

@@ -73,8 +73,8 @@ static void fill_device(Gpu *gpu) {
     device->total_bytes = gpu->card.total_bytes;
 #define SCRATCH_ENTRY(name) .name = gpu_##name,
 #define OPERATION_ENTRY(name, Arguments) .name = gpu_##name,
-    device->operations =
-        (DeviceOperations){gpu_conv_algorithms, DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)};
+    device->operations = (DeviceOperations){gpu_conv_algorithms, conv_fuses_nothing,
+                                            DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)};
     memory_offer(&device->runtime);
     queue_offer(&device->runtime);
     graphs_offer(&device->runtime);

@@ -17,6 +17,8 @@ static inline bool affine_shifts(AffineKind kind) {
 
 // Room for NORM_ROWS rows.
 Buffer affine_new_coefficients(Step *step, const Layer *layer);
+// Room for NormBackwardOp.means.
+Buffer affine_new_means(Step *step, const Layer *layer);
 // These two find the coefficients in the layer's LayerState.kept. `prepare`, unless NULL, fills them first.
 Buffer affine_apply(Step *step, const Layer *layer, const Fusion *fusion, Buffer x, Deferred residual,
                     const NormPrepareOp *prepare);

@@ -1,10 +1,10 @@
-// y = x ⋆ weights + bias, with whatever its fusion adds.
+// y = x ⋆ weights + bias.
 #include "layers/conv.h"
 
 #include "layers/batch_norm.h"
+#include "layers/conv_passes.h"
 #include "layers/registry.h"
 #include "layers/standardise.h"
-#include "net/step.h"
 #include "net/weights.h"
 
 #include <strings.h>
@@ -78,151 +78,6 @@ static bool expand(Builder *builder, const void *values) {
     if (conv.bias) // `bias_init` is then the bias's, and beta starts at 0
         ((RateOptions *)builder_keys(builder, &rate_keys))->bias_init = 0;
     return !conv.batch_norm || add_norm(builder, ".bn", builder_last(builder), builder_keys(builder, &norm_keys));
-}
-
-static ConvCall *calls_of(const Step *step, const Layer *layer, ConvPass pass) {
-    return program_calls(step->program, step_index(step, layer), pass);
-}
-
-static Buffer new_workspace(Step *step, const Layer *layer, ConvPass pass) {
-    return step_bytes(step, calls_workspace(calls_of(step, layer, pass)));
-}
-
-// What every pass starts with.
-typedef struct {
-    ConvShape shape;
-    uint32_t algorithm;
-    void *workspace;
-} Setting;
-
-static Setting setting_of(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
-    ConvCall *calls = calls_of(step, layer, pass);
-    Setting setting = {layer_conv(layer)->shape, 0, step_address(step, workspace)};
-    setting.shape.batch = step->records;
-    for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++) {
-        calls[size].time = step->program->arena.calls;
-        calls[size].accumulates = accumulates;
-    }
-    if (!step->tracing)
-        setting.algorithm = calls[step->records != step->program->sizes[0]].chosen->id;
-    return setting;
-}
-
-// Unless `finishes`, the scale, bias and activation are left to the reader.
-static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, bool finishes) {
-    const size_t channels = layer->shape.c;
-    const Buffer x = step_value(step, layer->inputs[0]), residual = step_value(step, fusion->residual);
-    const float *bias = step_weights(step, layer, TENSOR_BIAS);
-    const Layer *norm = fusion->norm == NET_NONE ? NULL : &step->net->layers[fusion->norm];
-    const Buffer folded = norm ? norm->type->fold(step, norm, bias) : NO_BUFFER;
-    const PassWeights weights = pass_weights(step, layer);
-    const Buffer y = step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER),
-                 preactivation = step_preactivation(step, fusion);
-    const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
-    const Deferred output = {y, folded, bias, fusion->activation};
-    const Affine affine = step_affine(step, output, channels);
-    const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
-    ConvForwardOp op = {.shape = setting.shape,
-                        .algorithm = setting.algorithm,
-                        .workspace = setting.workspace,
-                        .x = step_address(step, x),
-                        .weights = pass_weights_address(step, layer, weights),
-                        .residual = step_address(step, residual),
-                        .y = step_address(step, y),
-                        .moments = step_address(step, moments),
-                        .narrow_weights = pass_narrow_weights_address(step, layer, weights),
-                        .preactivation = step_address(step, preactivation)};
-    if (finishes) {
-        op.scale = affine.scale;
-        op.bias = affine.shift;
-        op.activation = fusion->activation;
-    }
-    STEP_CALL(step, conv_forward, &op);
-    step_state(step, fusion->tail)->moments = moments;
-    return output;
-}
-
-Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion) {
-    return convolve(step, layer, fusion, true).x;
-}
-
-Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion) {
-    return convolve(step, layer, fusion, false);
-}
-
-// The operation always writes dweights, so frozen weights beside a bias that learns need a place for it. So do
-// standardised weights, whose gradient is not yet that of the stored ones.
-static Buffer spare_weight_gradient(Step *step, const Layer *layer) {
-    const NetTensor *weights = &step->net->tensors[layer->tensors[TENSOR_WEIGHT]];
-    if (weights->trainable && !layer_standardises(layer))
-        return NO_BUFFER;
-    const Buffer spare = step_bytes(step, weights->count * sizeof(float));
-    step_zero(step, spare, weights->count * sizeof(float));
-    return spare;
-}
-
-// One workspace for both gradients, if their algorithms copy dy into the same form; otherwise NO_BUFFER.
-static Buffer shared_workspace(Step *step, const Layer *layer) {
-    const ConvCall *first = calls_of(step, layer, PASS_WEIGHT_GRADIENT),
-                   *second = calls_of(step, layer, PASS_DATA_GRADIENT);
-    for (size_t size = 0; size < program_size_count(step->program); size++) {
-        const ConvAlgorithm *a = first[size].chosen, *b = second[size].chosen;
-        if (!a || !b || !a->dy_form || a->dy_form != b->dy_form)
-            return NO_BUFFER;
-    }
-    return step_bytes(step, max_size(calls_workspace(first), calls_workspace(second)));
-}
-
-static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy, Buffer shared) {
-    const Buffer x = step_value(step, layer->inputs[0]), spare = spare_weight_gradient(step, layer);
-    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_WEIGHT_GRADIENT);
-    const Setting setting = setting_of(step, layer, PASS_WEIGHT_GRADIENT, workspace, step->program->micro_batches > 1);
-    const ConvWeightGradientOp op = {.shape = setting.shape,
-                                     .algorithm = setting.algorithm,
-                                     .workspace = setting.workspace,
-                                     .x = step_address(step, x),
-                                     .dy = step_address(step, dy),
-                                     .dweights = spare ? step_address(step, spare)
-                                                       : step_weight_gradient(step, layer, TENSOR_WEIGHT),
-                                     .dbias = fusion->deferred ? NULL : step_weight_gradient(step, layer, TENSOR_BIAS),
-                                     .accumulate = step->accumulate};
-    STEP_CALL(step, conv_weight_gradient, &op);
-    if (layer_standardises(layer) && layer_tensor(step->net, layer, TENSOR_WEIGHT)->trainable)
-        standardise_backward_pass(step, layer, spare);
-}
-
-static void data_gradient(Step *step, const Layer *layer, Buffer dy, Buffer shared) {
-    const LayerState *input = step_state(step, layer->inputs[0]);
-    const bool accumulate = input->gradient != NO_BUFFER && !input->gradient_is_shared;
-    const PassWeights weights = pass_weights(step, layer);
-    const Buffer dx =
-        accumulate ? input->gradient : step_tensor(step, layer_conv(layer)->shape.in, NO_BUFFER, NO_BUFFER);
-    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
-    const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
-    const ConvDataGradientOp op = {.shape = setting.shape,
-                                   .algorithm = setting.algorithm,
-                                   .workspace = setting.workspace,
-                                   .dy = step_address(step, dy),
-                                   .weights = pass_weights_address(step, layer, weights),
-                                   .dx = step_address(step, dx),
-                                   .accumulate = accumulate,
-                                   .narrow_weights = pass_narrow_weights_address(step, layer, weights),
-                                   .dy_is_staged = shared != NO_BUFFER};
-    STEP_CALL(step, conv_data_gradient, &op);
-    if (!accumulate)
-        step_give_gradient(step, layer->inputs[0], dx, false);
-}
-
-// The weight gradient comes first: it is often the input's last use, which makes room for the data gradient.
-void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
-    if (!fusion->pool_masks)
-        dy = step_activation_gradient(step, fusion->activation, fusion->tail, dy);
-    const Buffer shared = shared_workspace(step, layer);
-    if (layer_runs_pass(step->net, layer, PASS_WEIGHT_GRADIENT))
-        weight_gradient(step, layer, fusion, dy, shared);
-    if (layer_runs_pass(step->net, layer, PASS_DATA_GRADIENT))
-        data_gradient(step, layer, dy, shared);
-    step_give_gradient(step, fusion->residual, dy, step_state(step, fusion->tail)->gradient_is_shared);
 }
 
 static void onnx(const Layer *layer, FILE *formula) {

@@ -1,4 +1,4 @@
-// What convolutions and dense layers share.
+// What the sections of convolutions and dense layers share.
 #pragma once
 
 #include "net/builder.h"
@@ -21,7 +21,3 @@ typedef struct {
 bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *options);
 // Completes the last layer, a convolution or a dense layer that has its weights.
 bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char *algorithm);
-
-Buffer conv_forward_pass(Step *step, const Layer *layer, const Fusion *fusion);
-Deferred conv_deferred_pass(Step *step, const Layer *layer, const Fusion *fusion);
-void conv_backward_pass(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy);

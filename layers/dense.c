@@ -1,5 +1,6 @@
 // y = weights · x + bias. It runs as a 1×1 convolution on 1×1 images whose channels are all the input's values.
 #include "layers/conv.h"
+#include "layers/conv_passes.h"
 #include "net/weights.h"
 
 typedef struct {

@@ -108,6 +108,7 @@ typedef struct {
     Buffer coefficients; // NORM_ROWS rows, which hold the scale and shift; or NO_BUFFER
     const float *bias;   // without those, the shift; or NULL
     Activation activation;
+    const Layer *expansion; // unless NULL, a 1×1 convolution that comes before all that, and has x as its input
 } Deferred;
 
 // A chain of layers that run as one kernel. Each layer has one, but only `anchor` has a meaning where that is another
@@ -126,9 +127,14 @@ typedef struct {
     // tensors, so that the large one need not be kept.
     bool pool_masks; // of the chain before the pool
     Activation mask; // of the pool
-    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, or a batch
-    // norm whose residual it is.
+    // The chain's output is not stored: its only reader finishes it while loading it. That is a max pool, a
+    // convolution, or a batch norm whose residual it is.
     bool deferred;
+    // Of a convolution, where the device fuses it with its neighbours.
+    bool expands;           // it is deferred whole, as an Expansion
+    bool finishes_input;    // its input is deferred
+    bool fuses_gradients;   // its data gradient's call gives the weights' too
+    bool finishes_gradient; // and it takes the g of the batch norm that reads it, in place of that norm's dx
 } Fusion;
 
 // Keys that several types share. builder_keys gives their values.

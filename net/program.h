@@ -16,6 +16,8 @@ typedef struct {
     const ConvAlgorithm *chosen;
     uint32_t time;    // the call's number in the arena
     bool accumulates; // it may add to its result
+    void *prepared;   // as in ConvForwardOp, in a plan that keeps such weights
+    bool is_prepared;
 } ConvCall;
 
 // What a step remembers of a layer.
@@ -26,7 +28,10 @@ typedef struct {
     Buffer kept;             // for the layer's own use in the backward pass
     Buffer signs;            // of its value, likewise
     Deferred deferred;       // what its reader gets in place of the value, if the chain is deferred
-    Buffer dropped;          // the forward pass's value, where the backward pass computes it again
+    // Unless NO_BUFFER, `gradient` is a batch norm's g: of the chain that ends here, or with `coefficients` of the
+    // reader.
+    Buffer means, coefficients;
+    Buffer dropped; // the forward pass's value, where the backward pass computes it again
 } LayerState;
 
 typedef struct {
@@ -40,6 +45,7 @@ typedef struct {
     Phase phase;
     BatchLayout layout; // with device addresses for the means and scales, once the plan is allocated
     size_t micro_batches, sizes[MICRO_SIZES];
+    bool prepares; // its weights seldom change, so calls may keep them in their own form
     Fusion *fusions;
     bool *recomputed; // for each layer: its output is not kept for the backward pass
     ConvCall *calls;  // [layer][pass][size]
@@ -65,6 +71,11 @@ static inline ConvCall *program_calls(const Program *program, size_t layer, Conv
 
 static inline const Layer *call_layer(const Program *program, const ConvCall *call) {
     return &program->net->layers[(size_t)(call - program->calls) / ((size_t)PASS_COUNT * MICRO_SIZES)];
+}
+
+// An Expansion's own call runs only for an observer.
+static inline bool call_runs_in_steps(const Program *program, const ConvCall *call) {
+    return call->problem && !program->fusions[call_layer(program, call) - program->net->layers].expands;
 }
 
 // Of the buffer that a pass's calls share.

@@ -1,5 +1,7 @@
 #include "plan/algorithms.h"
 
+#include "plan/prepared.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -62,8 +64,13 @@ static bool list_call(Program *program, ConvProblems *problems, ConvCall *call, 
     call->problem = problems_find(problems, device, &shape, pass, error);
     if (!call->problem)
         return false;
-    for (size_t i = 0; i < call->problem->count; i++)
-        call->allowed |= !deterministic || call->problem->candidates[i].deterministic ? candidate_bit(i) : 0;
+    const Fusion *fusion = &program->fusions[layer - program->net->layers];
+    const bool fuses = pass == PASS_FORWARD ? fusion->finishes_input : fusion->fuses_gradients;
+    for (size_t i = 0; i < call->problem->count; i++) {
+        const ConvAlgorithm *candidate = &call->problem->candidates[i];
+        call->allowed |=
+            (!deterministic || candidate->deterministic) && (!fuses || candidate->fuses) ? candidate_bit(i) : 0;
+    }
     call->allowed &= ~call->problem->wrong;
     if (!call->allowed)
         return device->runtime.synchronize(device, error) &&
@@ -80,8 +87,9 @@ bool algorithms_list(Program *program, ConvProblems *problems, bool deterministi
     for (size_t i = 0; i < net->layer_count; i++)
         for (ConvPass pass = 0; pass < (program->phase == PHASE_TRAIN ? PASS_COUNT : 1); pass++) {
             ConvCall *calls = program_calls(program, i, pass);
-            for (size_t size = 0; layer_runs_pass(net, &net->layers[i], pass) && size < program_size_count(program);
-                 size++)
+            const bool has_call = layer_runs_pass(net, &net->layers[i], pass) &&
+                                  !(pass == PASS_WEIGHT_GRADIENT && program->fusions[i].fuses_gradients);
+            for (size_t size = 0; has_call && size < program_size_count(program); size++)
                 if (!list_call(program, problems, &calls[size], program->sizes[size], pass, deterministic, error))
                     return false;
         }
@@ -110,6 +118,7 @@ static void describe_use(const Program *program, const ConvCall *call) {
     ConvProblem *problem = call->problem;
     problem->name = layer->name;
     problem->moments |= fusion->moments;
+    problem->prepared = prepared_is_wanted(program, call);
     if (program->device->is_host)
         return;
     problem->epilogue |= !fusion->deferred && (fusion->tail != fusion->anchor || layer_tensor(net, layer, TENSOR_BIAS));
@@ -120,6 +129,8 @@ static void describe_use(const Program *program, const ConvCall *call) {
 
 void algorithms_ask_tuner(const Program *program) {
     FOR_EACH_CALL(program) {
+        if (!call_runs_in_steps(program, call))
+            continue;
         describe_use(program, call);
         const uint32_t fitting = call->allowed & candidates_within(call->problem, call->budget);
         if (!set_has_several(fitting))

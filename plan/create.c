@@ -2,10 +2,13 @@
 #include "net/targets.h"
 #include "plan/decide.h"
 #include "plan/fusion.h"
+#include "plan/prepared.h"
 
 #include <stdlib.h>
 
 enum { STAGING_FLOATS = 1 << 18 };
+// Fewer batches do not repay the fresh pages that prepared weights take.
+enum { PREPARING_BATCHES = 8 };
 
 // Hands out the parts of the one allocation. Without a base it only counts.
 typedef struct {
@@ -102,7 +105,7 @@ static bool start_program(Plan *plan, Phase phase, const BatchLayout *layout) {
                          .device = plan->device,
                          .phase = phase,
                          .layout = *layout,
-                         .fusions = fusions_find(plan->net, phase == PHASE_TRAIN, plan->device->is_host),
+                         .fusions = fusions_find(plan->net, plan->device, phase == PHASE_TRAIN),
                          .recomputed = calloc(layers, sizeof(bool)),
                          .states = calloc(layers, sizeof(LayerState))};
     program->calls = calloc(program_call_count(program), sizeof(ConvCall));
@@ -122,6 +125,9 @@ static bool start_state(Plan *plan, const PlanRequest *request, Error *error) {
     state->narrowed = BLOCK_COUNT;
     if (!start_program(plan, PHASE_TRAIN, request->train) || !start_program(plan, PHASE_TEST, request->test))
         return fail_memory(error);
+    const bool repeats =
+        request->test && (!request->records || request->records >= PREPARING_BATCHES * request->test->capacity);
+    test->prepares = plan->device->is_host && !request->train && repeats;
     test->output_count = request->test ? request->output_count : 0;
     if (!(test->outputs = calloc(test->output_count + 1, sizeof(Output))))
         return fail_memory(error);
@@ -166,10 +172,12 @@ static bool allocate(Plan *plan, const PlanRequest *request, Error *error) {
     state->memory = device->runtime.allocate(device, memory.total, error);
     if (!state->memory)
         return false;
-    device->runtime.zero(device, state->memory, memory.total - memory.arena);
+    const size_t before_arena = memory.total - memory.arena - memory.prepared;
+    device->runtime.zero(device, state->memory, before_arena);
     carve_all(plan, request, &(Carver){state->memory, 0});
-    state->arena = state->memory + (memory.total - memory.arena);
+    state->arena = state->memory + before_arena;
     const Program *test = &state->programs[PHASE_TEST];
+    prepared_lay_out(test, state->arena + memory.arena, memory.prepared);
     carve_outputs(plan, test->output_count - request->metric_outputs, test->output_count,
                   &(Carver){state->arena, test_arena_bytes(state) - state->metric_output_bytes}, &(size_t){0});
     plan->memory = memory;
@@ -209,11 +217,17 @@ void plan_free(Plan *plan) {
 }
 
 size_t plan_fused_into(const Plan *plan, Phase phase, size_t layer) {
-    return plan->state->programs[phase].fusions[layer].anchor;
+    const Fusion *fusions = plan->state->programs[phase].fusions, *chain = &fusions[fusions[layer].anchor];
+    size_t reader = chain->tail;
+    while (chain->expands && !(fusions[reader].finishes_input && plan->net->layers[reader].inputs[0] == chain->tail))
+        reader++;
+    return chain->expands ? reader : chain->anchor;
 }
 
 const char *plan_algorithm(const Plan *plan, Phase phase, size_t layer, ConvPass pass) {
     const Program *program = &plan->state->programs[phase];
+    if (program->net && pass == PASS_WEIGHT_GRADIENT && program->fusions[layer].fuses_gradients)
+        pass = PASS_DATA_GRADIENT;
     const ConvCall *call = program->net ? program_calls(program, layer, pass) : NULL;
-    return call && call->problem ? call->chosen->name : NULL;
+    return call && call_runs_in_steps(program, call) ? call->chosen->name : NULL;
 }

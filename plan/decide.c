@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "plan/algorithms.h"
 #include "plan/fit.h"
+#include "plan/prepared.h"
 
 enum {
     // Tests in a training run are cut into micro-batches rather than enlarge the arena, unless it stays below this.
@@ -141,6 +142,13 @@ static bool split_batches(Plan *plan, const PlanRequest *request, Fit fits[PHASE
     return !plan->state->lacks_room || refuse(plan, request, remedy_for(request), error);
 }
 
+// Tuning takes seconds and gains a tenth or so. A shorter job makes do with the times that are known, or else the rule.
+static bool repays_tuning(const Plan *plan, const PlanRequest *request) {
+    const double least_flops = 2e12; // ten seconds on two cores
+    return !request->estimate &&
+           (request->train || !request->records || (double)request->records * plan->net->flops >= least_flops);
+}
+
 // `settled` stays false if all must be decided again: in less room, or without an algorithm that has failed.
 static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit fits[PHASE_COUNT], bool *settled,
                         Error *error) {
@@ -152,7 +160,7 @@ static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit 
         return true;
     for_each_program(plan, algorithms_ask_tuner);
     const size_t limit = device->is_host ? 0 : request->byte_limit;
-    if (!request->deterministic && !problems_tune(problems, device, limit, !request->estimate, error))
+    if (!request->deterministic && !problems_tune(problems, device, limit, repays_tuning(plan, request), error))
         return false;
     if (follow_overhead(device, request, overhead))
         return true;
@@ -183,6 +191,10 @@ bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *erro
         plan->micro_batches[phase] = plan->state->programs[phase].micro_batches;
     plan->memory.arena = arena_bytes(plan);
     plan->memory.total += plan->memory.arena;
+    const size_t limit = request->byte_limit ? request->byte_limit : SIZE_MAX;
+    plan->memory.prepared =
+        prepared_lay_out(&plan->state->programs[PHASE_TEST], NULL, limit - min_size(plan->memory.total, limit));
+    plan->memory.total += plan->memory.prepared;
     report(plan, request, fits);
     return true;
 }

@@ -8,7 +8,8 @@ typedef struct {
 
 typedef struct {
     const Net *net;
-    bool training, free_epilogues;
+    const Device *device;
+    bool training;
     Readers *readers;
     Fusion *fusions;
 } Fuser;
@@ -89,6 +90,39 @@ static void link_to_input(const Fuser *fuser, size_t index) {
     }
 }
 
+// A layer that names its algorithm gets just that. A dense layer's channels may not be those of its input.
+static Fusible fusible_into(const Fuser *fuser, size_t index) {
+    const Layer *layer = &fuser->net->layers[index];
+    const ConvSettings *conv = layer_conv(layer);
+    if (!conv || conv->algorithm || conv->shape.in.c != fuser->net->layers[layer->inputs[0]].shape.c)
+        return (Fusible){0};
+    return fuser->device->operations.conv_fusions(&conv->shape);
+}
+
+static void fuse_gradients(const Fuser *fuser, size_t index) {
+    const Net *net = fuser->net;
+    const Layer *layer = &net->layers[index];
+    Fusion *chain = &fuser->fusions[index];
+    chain->fuses_gradients = fusible_into(fuser, index).norms && layer_runs_pass(net, layer, PASS_DATA_GRADIENT) &&
+                             layer_runs_pass(net, layer, PASS_WEIGHT_GRADIENT);
+    const NetTensor *bias = layer_tensor(net, layer, TENSOR_BIAS);
+    chain->finishes_gradient = chain->fuses_gradients && !(bias && bias->trainable) && chain->tail == index &&
+                               next_link(fuser, chain, TRAIT_BATCH_STATISTICS);
+}
+
+static bool conv_can_finish(const Fuser *fuser, size_t index, const Layer *producer) {
+    const Fusible fusible = fusible_into(fuser, index);
+    const bool forward_only = !fuser->training || !fuser->net->layers[index].needs_gradient;
+    const ConvSettings *conv = layer_conv(producer);
+    if (conv)
+        return forward_only && conv_is_pointwise(&conv->shape) && !conv->algorithm && !layer_standardises(producer) &&
+               conv->shape.in.c <= fusible.expansion_channels && conv->shape.in.c < conv->shape.out.c &&
+               !fuser->fusions[producer - fuser->net->layers].finishes_input;
+    if (fuser->fusions[index].fuses_gradients)
+        return layer_is(producer, TRAIT_BATCH_STATISTICS);
+    return fusible.norms && forward_only && layer_is(producer, TRAIT_AFFINE);
+}
+
 static bool can_defer(const Fuser *fuser, const Fusion *chain) {
     const Net *net = fuser->net;
     const Readers readers = fuser->readers[chain->tail];
@@ -99,14 +133,16 @@ static bool can_defer(const Fuser *fuser, const Fusion *chain) {
     if (layer_is(&net->layers[reader->anchor], TRAIT_AFFINE))
         return reader->residual == chain->tail && layer_is(producer, TRAIT_AFFINE) &&
                chain->activation.kind == ACTIVATION_NONE;
-    // In training, only a ReLU's backward pass can do without the convolution's finished output.
-    const bool conv_gains = !fuser->free_epilogues && (!fuser->training || activation_is_relu_like(chain->activation));
+    if (layer_conv(&net->layers[readers.last]))
+        return conv_can_finish(fuser, readers.last, producer);
+    // A host's epilogues are free. In training, only a ReLU's backward pass can do without the finished output.
+    const bool conv_gains = !fuser->device->is_host && (!fuser->training || activation_is_relu_like(chain->activation));
     return layer_is(&net->layers[reader->anchor], TRAIT_FINISHES_INPUT) &&
            (layer_is(producer, TRAIT_AFFINE) || (layer_is(producer, TRAIT_CONVOLUTION) && conv_gains));
 }
 
-Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
-    const Fuser fuser = {net, training, free_epilogues, calloc(net->layer_count, sizeof(Readers)),
+Fusion *fusions_find(const Net *net, const Device *device, bool training) {
+    const Fuser fuser = {net, device, training, calloc(net->layer_count, sizeof(Readers)),
                          calloc(net->layer_count, sizeof(Fusion))};
     if (!fuser.readers || !fuser.fusions) {
         free(fuser.readers);
@@ -122,8 +158,16 @@ Fusion *fusions_find(const Net *net, bool training, bool free_epilogues) {
         if (training)
             link_to_input(&fuser, i);
     }
-    for (size_t i = 1; i < net->layer_count; i++)
-        fuser.fusions[i].deferred = fuser.fusions[i].anchor == i && can_defer(&fuser, &fuser.fusions[i]);
+    for (size_t i = 1; training && i < net->layer_count; i++)
+        fuse_gradients(&fuser, i);
+    for (size_t i = 1; i < net->layer_count; i++) {
+        Fusion *chain = &fuser.fusions[i];
+        const size_t input = fuser.fusions[net->layers[i].inputs[0]].anchor;
+        chain->finishes_input = layer_conv(&net->layers[i]) && fuser.fusions[input].deferred;
+        chain->deferred = chain->anchor == i && can_defer(&fuser, chain);
+        chain->expands =
+            chain->deferred && layer_conv(&net->layers[i]) && layer_conv(&net->layers[fuser.readers[chain->tail].last]);
+    }
     free(fuser.readers);
     return fuser.fusions;
 }

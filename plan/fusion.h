@@ -1,10 +1,11 @@
 // Which layers run as one kernel. A fusion is a chain in which each layer is the only reader of the one before:
 //   convolution [+ affine layer, if it folds] [+ sum] [+ activation],  or  affine layer [+ sum] [+ activation].
+// A chain may also be `deferred` to its reader, as the device allows.
 // Metrics do not count as readers, so they change no fusion.
 #pragma once
 
+#include "device/device.h"
 #include "net/net.h"
 
 // Returns Net.layer_count of them, or NULL if memory ran out.
-// `free_epilogues` if a convolution applies its bias and activation without another pass over its output.
-Fusion *fusions_find(const Net *net, bool training, bool free_epilogues);
+Fusion *fusions_find(const Net *net, const Device *device, bool training);

@@ -16,6 +16,7 @@ typedef struct {
     const BatchLayout *train, *test;
     size_t micro_batches;    // of a training batch; 0 for the fewest that fit
     SplitBounds split;       // applies if that is 0
+    uint64_t records;        // that a plan without training will see in all; 0 if that is not known
     size_t optimizer_blocks; // 0 to 2: UpdateOp's a and b
     bool average;            // keep a second parameter block
     const size_t *outputs;   // layers whose outputs plan_read_output will give
@@ -35,8 +36,9 @@ typedef struct {
 // Bytes on the device.
 typedef struct {
     size_t weights, gradients, optimizer, average;
-    size_t arena; // activations, their gradients, workspaces and scratch; training and tests take turns in it
-    size_t other; // reserved bytes, tallies, means, outputs
+    size_t arena;    // activations, their gradients, workspaces and scratch; training and tests take turns in it
+    size_t prepared; // weights as the algorithms of inference want them; they follow the arena
+    size_t other;    // reserved bytes, tallies, means, outputs
     size_t total;
 } PlanMemory;
 
@@ -81,8 +83,8 @@ void plan_read_tensor(Plan *plan, Block block, const NetTensor *tensor, float *v
 
 // Makes BLOCK_AVERAGE a copy of BLOCK_WEIGHTS.
 void plan_reset_average(Plan *plan);
-// Brings narrow_weights in line with a block, if they are not yet. It must come before a recording of the two functions
-// below is made or replayed.
+// Brings narrow_weights and the prepared ones in line with a block, if they are not yet. It must come before a
+// recording of the two functions below is made or replayed.
 void plan_use_weights(Plan *plan, Block weights);
 
 // These two queue a whole batch, which lies in device memory and opens with its StepState. They neither wait nor

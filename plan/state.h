@@ -19,7 +19,7 @@ struct PlanState {
     char *memory, *arena;
     Tally *tallies;  // [TALLY_SETS][MAX_HEADS]
     bool lacks_room; // planning failed, and might not without the narrow weights
-    Block narrowed;  // the block that they are a copy of; BLOCK_COUNT for none
+    Block narrowed;  // the block that they and the prepared weights were made from; BLOCK_COUNT for none
 };
 
 static inline size_t test_arena_bytes(const PlanState *state) {

@@ -1,6 +1,7 @@
 // Tensors, tallies and outputs between a plan's device and the host, in the order that files use.
 #include "net/weights.h"
 #include "plan/elements.h"
+#include "plan/prepared.h"
 #include "plan/state.h"
 
 // to[row][j][i] = from[row][i][j], for i < major and j < minor.
@@ -58,6 +59,8 @@ void plan_use_weights(Plan *plan, Block weights) {
     if (plan->narrow_weights && plan->state->narrowed != weights)
         plan->device->operations.narrow(
             plan->device, &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
+    if (plan->state->narrowed != weights)
+        prepared_forget(&plan->state->programs[PHASE_TEST]);
     plan->state->narrowed = weights;
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing, and says which.
-# Usage: scripts/setup.sh [--check] build|data|mpi|test|lint|ci|bench...
-# With --check it installs nothing, and fails if something is missing.
+# Usage: scripts/setup.sh [--check|--list] build|data|mpi|test|lint|ci|arm|bench...
+# With --check it installs nothing, and fails if something is missing. --list only names the packages.
 set -euo pipefail
 
 # Each line is a package and a test for what it brings, so that things installed in other ways count too.
@@ -58,6 +58,7 @@ git has git
 chromium has chromium
 END
       ;;
+    arm) printf '%s\n' 'gcc-aarch64-linux-gnu has aarch64-linux-gnu-gcc' 'qemu-user has qemu-aarch64' ;;
     bench)
       cat <<'END'
 python3-venv python3 -c 'import ensurepip'
@@ -67,7 +68,7 @@ time test -x /usr/bin/time
 END
       ;;
     *)
-      echo "setup.sh: unknown group \"$1\"; use build, data, mpi, test, lint, ci or bench" >&2
+      echo "setup.sh: unknown group \"$1\"; use build, data, mpi, test, lint, ci, arm or bench" >&2
       return 2
       ;;
   esac
@@ -78,6 +79,11 @@ has() {
   return 1
 }
 library() { pkg-config --exists "$1"; }
+
+if [ "${1:-}" = --list ]; then
+  for group in "${@:2}"; do needs "$group" | cut -d ' ' -f 1; done
+  exit
+fi
 
 check=false
 if [ "${1:-}" = --check ]; then

@@ -2,6 +2,7 @@
 # Runs tests that are already built, and ends with "N passed, N failed".
 # Usage: test/run.sh [FILE.sh [FUNCTION...] | CMOCKA_PROGRAM]...     With no arguments, all of them.
 # BUILD names the build folder, and TEST_TIME_LIMIT the seconds that one function or program may take.
+# TEST_EMULATOR names a command that runs the programs, such as qemu-aarch64.
 # It fails if no test ran. TEST_MAY_SKIP_ALL=1 accepts that all were skipped, for a caller that runs a suite in parts.
 set -uo pipefail
 
@@ -54,7 +55,7 @@ fresh_folder() {
 }
 
 report_failure() {
-  failures+=("$1")
+  failures+=("$1"$'\n'"$(tail -n 4 "$log" | sed 's/^/    /')") # the summary repeats the cause, for a log that is cut
   echo "FAIL $1"
   tail -n 80 "$log" | sed 's/^/    /'
 }
@@ -99,7 +100,7 @@ run_script() {
 run_program() {
   local name=${1##*/} start=$SECONDS status count
   fresh_folder
-  CMOCKA_MESSAGE_OUTPUT=stdout run_limited "$ROOT" "$(realpath -m "$1")"
+  CMOCKA_MESSAGE_OUTPUT=stdout run_limited "$ROOT" ${TEST_EMULATOR:+"$TEST_EMULATOR"} "$(realpath -m "$1")"
   status=$?
   count=$(grep -ac '^\[       OK \]' "$log")
   passed=$((passed + count))

@@ -55,6 +55,7 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.output_count = request->predict;
     if (runner->judge)
         judge_request_outputs(runner->judge, &plan);
+    plan.records = request->records;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
     plan.deterministic = request->deterministic;

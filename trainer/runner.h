@@ -11,6 +11,7 @@ enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 // With `timing` or `predict` no loader runs, and only buffer 0 of the one phase exists.
 typedef struct {
     bool train, test;    // the phases to plan
+    uint64_t records;    // as in PlanRequest
     size_t most_wrong;   // records that the findings of a test list
     bool estimate;       // as in PlanRequest
     const char *choices; // likewise

@@ -34,7 +34,7 @@ static void print_memory(const Runner *runner, Phase phase) {
     const struct {
         const char *name;
         size_t bytes;
-    } rows[] = {{"weights", plan->memory.weights},
+    } rows[] = {{"weights", plan->memory.weights + plan->memory.prepared},
                 {"gradients", plan->memory.gradients},
                 {"optimiser state", plan->memory.optimizer},
                 {"average", plan->memory.average},

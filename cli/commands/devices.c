@@ -45,7 +45,7 @@ typedef struct {
 
 // Only opening a GPU shows that it can be used.
 static bool take_inventory(Inventory *inventory, const Flags *flags, Error *error) {
-    Device *cpu = cpu_open(device_threads(flags), error);
+    Device *cpu = cpu_open(device_threads(flags), PRECISION_FP32, error);
     if (!cpu)
         return false;
     memcpy(inventory->cpu, cpu->name, sizeof inventory->cpu);

@@ -82,7 +82,8 @@ static bool open_runner(Predictor *predictor, Error *error) {
     Setup *const setup = &predictor->setup;
     TrainOptions *const options = &setup->session.train;
     const size_t capacity = options->test_batch_size = min_size(options->test_batch_size, predictor->inputs.count);
-    const RunnerRequest request = {.test = true, .predict = true, .output_layer = &predictor->answer.layer};
+    const RunnerRequest request = {
+        .test = true, .records = predictor->inputs.count, .predict = true, .output_layer = &predictor->answer.layer};
     if (!setup_open_runner(setup, request, error) || !setup_load_weights(setup, error))
         return false;
     const BatchLayout *const layout = &setup->runner.layouts[PHASE_TEST];

@@ -85,7 +85,9 @@ static bool test(Setup *setup, AtomicFile *errors, Error *error) {
     const Net *net = &session->net;
     if (net->head_count == 0)
         return fail_input(error, "%s: the net has nothing to report; add a loss or a metric", session->config.file);
-    const RunnerRequest request = {.test = true, .most_wrong = setup->flags->errors ? SIZE_MAX : 0};
+    const RunnerRequest request = {.test = true,
+                                   .records = data_known_count(session->data, SET_TEST),
+                                   .most_wrong = setup->flags->errors ? SIZE_MAX : 0};
     Evaluation result;
     if (!setup_expect_labels(setup, error) || !setup_open_runner(setup, request, error) ||
         (setup->flags->errors && !open_errors(setup, errors, error)) || !setup_load_weights(setup, error))

@@ -41,31 +41,33 @@ static Device *open_gpu(const Flags *flags, size_t index, const char *choices, E
 }
 
 // `obstacle` is why a GPU that was tried first is unusable, or NULL.
-static Device *open_cpu(const Flags *flags, const Error *obstacle, Error *error) {
-    if (flags->precision == FLAG_TF32 || flags->precision == FLAG_BF16) {
+static Device *open_cpu(const Flags *flags, const char *choices, const Error *obstacle, Error *error) {
+    if (flags->precision == FLAG_TF32 || (flags->precision == FLAG_BF16 && !cpu_has_bf16())) {
         error_set(error, STATUS_INPUT,
-                  "--precision %s needs a GPU, and this run would be on the CPU, which computes in fp32; leave the "
-                  "flag out%s%s",
-                  flags->precision == FLAG_TF32 ? "tf32" : "bf16",
+                  "--precision %s, and this run would be on the CPU, which computes in fp32; leave the flag out%s%s",
+                  flags->precision == FLAG_TF32 ? "tf32 needs a GPU"
+                                                : "bf16 needs a GPU or a processor with AVX512-BF16",
                   obstacle ? ", or see to the GPU: " : ", or use a GPU that `ctrain devices` lists",
                   obstacle ? obstacle->message : "");
         return NULL;
     }
     if (obstacle)
         log_warning("using the CPU, since the GPU is unusable: %s", obstacle->message);
-    return cpu_open(device_threads(flags), error);
+    const bool resumes_bf16 = flags->precision == FLAG_PRECISION_AUTO && cpu_was_bf16(choices) && cpu_has_bf16();
+    return cpu_open(device_threads(flags),
+                    flags->precision == FLAG_BF16 || resumes_bf16 ? PRECISION_BF16 : PRECISION_FP32, error);
 }
 
 static Device *open_device(const Flags *flags, const char *choices, Error *error) {
     const bool automatic = strcasecmp(flags->device, "auto") == 0;
     if (strcasecmp(flags->device, "cpu") == 0 || (automatic && !gpu_is_present() && gpu_count() == 0))
-        return open_cpu(flags, NULL, error);
+        return open_cpu(flags, choices, NULL, error);
     size_t index = 0;
     if (!parse_gpu_index(flags->device, &index, error))
         return NULL;
     Error obstacle;
     Device *device = open_gpu(flags, index, choices, automatic ? &obstacle : error);
-    return device || !automatic ? device : open_cpu(flags, &obstacle, error);
+    return device || !automatic ? device : open_cpu(flags, choices, &obstacle, error);
 }
 
 static bool join_ranks(Device *device, Error *error) {

@@ -3,19 +3,6 @@
 // These functions are long chains of dependent instructions, so the loops work on several vectors at once.
 enum { CHAINS = 4 };
 
-// `saved` is as in ActivateBackwardOp.
-INLINE Vec activation_gradient(Activation activation, Vec saved, Vec dy) {
-    const Vec slope = splat(activation_parameter(activation)), x = saved, y = saved;
-#define GRADIENT_CASE(KIND, name, help, low, high, need, value, gradient, onnx) \
-    case ACTIVATION_##KIND:                                                     \
-        return gradient;
-    switch (activation.kind) {
-        ACTIVATIONS(GRADIENT_CASE)
-    default:
-        return dy;
-    }
-}
-
 INLINE void prefetch_step(const float *first) {
     UNROLL for (size_t i = 0; i < CHAINS * LANES; i += LINE_FLOATS) __builtin_prefetch(first + i);
 }

@@ -1,9 +1,9 @@
 #include "cpu/kernels/channel_sums.h"
 
 // So many pixels are summed in float, relative to the first of them, before the sums move to double.
-enum { CHUNK_PIXELS = 32 };
-
-typedef double WideVec __attribute__((vector_size(LANES * sizeof(double)), aligned(sizeof(double))));
+enum { CHUNK_PIXELS = 64 };
+// Vectors of a pixel that are summed side by side: at least a cache line.
+enum { WIDE_VECTORS = 4 };
 
 static size_t part_count(const Cpu *cpu) {
     return task_count(cpu, SIZE_MAX, 1);
@@ -19,31 +19,34 @@ ChannelSums channel_sums_start(const Cpu *cpu, void *memory, size_t channels) {
     return (ChannelSums){memory, channels};
 }
 
-INLINE void add_wide(double *to, const WideVec *value, size_t left) {
-    if (left >= LANES) {
-        *(WideVec *)to += *value;
-    } else {
-        for (size_t i = 0; i < left; i++)
-            to[i] += (*value)[i];
+// `left` is below LANES only for a single vector.
+INLINE void add_chunk(const float *x, size_t stride, size_t pixels, const size_t vectors, size_t left, double *sums,
+                      double *squares) {
+    Vec origin[WIDE_VECTORS], sum[WIDE_VECTORS], square[WIDE_VECTORS];
+    UNROLL for (size_t v = 0; v < vectors; v++) {
+        origin[v] = load_up_to(x + v * LANES, left);
+        sum[v] = square[v] = splat(0);
     }
-}
-
-INLINE void add_chunk(const float *x, size_t stride, size_t pixels, size_t left, double *sums, double *squares) {
-    const Vec origin = load_up_to(x, left);
-    Vec sum[2] = {0}, square[2] = {0};
-    for (size_t i = pixels % 2; i < pixels; i += 2) { // pixel 0 adds nothing, so an odd count skips it
-        UNROLL for (size_t j = 0; j < 2; j++) {
-            const Vec distance = load_up_to(x + (i + j) * stride, left) - origin;
-            sum[j] += distance;
-            square[j] = multiply_add(distance, distance, square[j]);
+    for (size_t i = 1; i < pixels; i++) {
+        UNROLL for (size_t v = 0; v < vectors; v++) {
+            const Vec distance = load_up_to(x + i * stride + v * LANES, left) - origin[v];
+            sum[v] += distance;
+            square[v] = multiply_add(distance, distance, square[v]);
         }
     }
+    float of_d[WIDE_VECTORS * LANES], of_squares[WIDE_VECTORS * LANES];
+    UNROLL for (size_t v = 0; v < vectors; v++) {
+        store(of_d + v * LANES, sum[v]);
+        store(of_squares + v * LANES, square[v]);
+    }
     // With x = o + d: Σx = Σd + n·o and Σx² = Σd² + o·(Σd + Σx).
-    const WideVec o = __builtin_convertvector(origin, WideVec), d = __builtin_convertvector(sum[0] + sum[1], WideVec);
-    const WideVec total = d + (double)pixels * o;
-    const WideVec total_square = __builtin_convertvector(square[0] + square[1], WideVec) + o * (d + total);
-    add_wide(sums, &total, left);
-    add_wide(squares, &total_square, left);
+    const size_t count = vectors * min_size(left, LANES);
+#pragma omp simd
+    for (size_t c = 0; c < count; c++) {
+        const double o = x[c], d = of_d[c], total = d + (double)pixels * o;
+        sums[c] += total;
+        squares[c] += of_squares[c] + o * (d + total);
+    }
 }
 
 void channel_sums_add(ChannelSums sums, size_t part, const float *x, size_t pixels, Range channels) {
@@ -51,23 +54,23 @@ void channel_sums_add(ChannelSums sums, size_t part, const float *x, size_t pixe
         return;
     double *own = channel_sums_part(sums, part);
     const size_t stride = sums.channels, end = range_end(channels);
-    for (size_t first = 0; first < pixels; first += CHUNK_PIXELS) {
-        const size_t count = min_size(CHUNK_PIXELS, pixels - first);
+    for (size_t first = 0, chunk = block_size(pixels, CHUNK_PIXELS, 1); first < pixels; first += chunk) {
+        const size_t count = min_size(chunk, pixels - first);
         size_t c = channels.first;
-        for (; c + LANES <= end; c += LANES)
-            add_chunk(x + first * stride + c, stride, count, LANES, own + c, own + stride + c);
-        if (c < end)
-            add_chunk(x + first * stride + c, stride, count, end - c, own + c, own + stride + c);
+        for (; c + WIDE_VECTORS * LANES <= end; c += WIDE_VECTORS * LANES)
+            add_chunk(x + first * stride + c, stride, count, WIDE_VECTORS, LANES, own + c, own + stride + c);
+        for (; c + 2 * LANES <= end; c += 2 * LANES)
+            add_chunk(x + first * stride + c, stride, count, 2, LANES, own + c, own + stride + c);
+        for (; c < end; c += LANES)
+            add_chunk(x + first * stride + c, stride, count, 1, end - c, own + c, own + stride + c);
     }
 }
 
 void channel_sums_gather(const Cpu *cpu, ChannelSums sums) {
     for (size_t part = 1; part < part_count(cpu); part++) {
         const double *own = channel_sums_part(sums, part);
-        size_t i = 0;
-        for (; i + LANES <= 2 * sums.channels; i += LANES)
-            *(WideVec *)(sums.all + i) += *(const WideVec *)(own + i);
-        for (; i < 2 * sums.channels; i++)
+#pragma omp simd
+        for (size_t i = 0; i < 2 * sums.channels; i++)
             sums.all[i] += own[i];
     }
 }

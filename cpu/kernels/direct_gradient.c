@@ -10,9 +10,9 @@ typedef struct {
     const GradientJob *job;
     size_t channels, columns, lines; // in a block
     size_t channel_blocks, column_blocks, blocks, line_parts;
-    size_t pixel;                                      // floats between staged pixels
-    size_t sums, stage, packed, tables, thread_floats; // each thread's workspace
-    size_t weight_count, partials, floats;             // with several line parts, a whole gradient for each
+    size_t pixel;                                             // floats between staged pixels
+    size_t sums, stage, packed, tables, pairs, thread_floats; // each thread's workspace
+    size_t weight_count, partials, floats;                    // with several line parts, a whole gradient for each
 } Blocking;
 
 static void choose_blocks(Blocking *plan) {
@@ -44,6 +44,8 @@ static Blocking make_plan(const GradientJob *job) {
     plan.stage = reserve(&plan.thread_floats, staged_pixels(sweep, plan.lines) * plan.pixel);
     plan.packed = reserve(&plan.thread_floats, plan.lines * sweep->x.count * plan.columns);
     plan.tables = reserve(&plan.thread_floats, rows + plan.lines);
+    plan.pairs =
+        reserve(&plan.thread_floats, job->bf16 ? pairs_floats(rows, plan.columns, plan.lines, sweep->x.count) : 0);
 
     plan.weight_count = sweep->result.c * sweep_taps(sweep) * sweep->depth;
     plan.floats = thread_workspace(job->cpu, plan.thread_floats);
@@ -90,6 +92,7 @@ static void add_lines(const Blocking *plan, WeightBlock block, Range lines, Rang
         .c_stride = odd_stride(block.columns.count),
         .accumulate = !first,
         .ahead = {result_region(sweep, job->dy, next, columns), source_region(sweep, job->x, next, channels)},
+        .pairs = job->bf16 ? own + plan->pairs : NULL,
     });
 }
 

@@ -4,5 +4,5 @@
 #define OPERATION_ENTRY(name, Arguments) .name = (name),
 
 extern const DeviceOperations operations PER_LEVEL(operations);
-const DeviceOperations operations = {conv_algorithms,
+const DeviceOperations operations = {conv_algorithms, conv_fusions,
                                      DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)};

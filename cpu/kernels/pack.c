@@ -95,6 +95,15 @@ void pack_weights(const Sweep *sweep, const float *weights, WeightBlock block, f
                   block.columns.count, matrix + tap * block.channels.count * stride, stride);
 }
 
+void pack_panels(const Sweep *sweep, const float *weights, WeightBlock block, float *packed) {
+    const Range columns = block.columns;
+    const size_t width = panel_width(sweep->columns), panel = sweep_taps(sweep) * block.channels.count * width;
+    for (size_t first = columns.first; first < range_end(columns); first += PANEL, packed += panel) {
+        block.columns = range_from(first, PANEL, range_end(columns));
+        pack_weights(sweep, weights, block, packed, width);
+    }
+}
+
 void unpack_weights(const Sweep *sweep, const float *matrix, size_t stride, WeightBlock block, float *weights,
                     bool accumulate) {
     const Runs runs = forward_runs(sweep, block);

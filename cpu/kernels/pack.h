@@ -13,6 +13,9 @@ typedef struct {
 void pack_weights(const Sweep *sweep, const float *weights, WeightBlock block, float *matrix, size_t stride)
     PER_LEVEL(pack_weights);
 
+// The same as the panels of a Product's B, which have the width of those of all the sweep's columns.
+void pack_panels(const Sweep *sweep, const float *weights, WeightBlock block, float *packed) PER_LEVEL(pack_panels);
+
 // The way back, for a forward sweep's weight gradient. The matrix is readable up to a whole vector of columns.
 void unpack_weights(const Sweep *sweep, const float *matrix, size_t stride, WeightBlock block, float *weights,
                     bool accumulate) PER_LEVEL(unpack_weights);

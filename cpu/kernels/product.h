@@ -1,42 +1,8 @@
 // The matrix product at the heart of every convolution algorithm, on one thread and on operands that fit its cache.
 #pragma once
 
-#include "cpu/kernels/vector.h"
-
-// What happens to a result on its way to memory: leaky_relu(result · scale[column] + bias[column] + residual, slope).
-// Each pointer may be NULL. residual is laid out like the output, and may be the output.
-typedef struct {
-    const float *scale, *bias, *residual;
-    float slope;
-} Finish;
-
-// The same for the part of the output that starts `offset` floats in, at `column`.
-static inline Finish finish_from(const Finish *finish, size_t column, size_t offset) {
-    return (Finish){finish->scale ? finish->scale + column : NULL, finish->bias ? finish->bias + column : NULL,
-                    finish->residual ? finish->residual + offset : NULL, finish->slope};
-}
-
-INLINE Vec finish_vector(const Finish *finish, Vec value, size_t column, size_t offset, size_t left) {
-    if (finish->scale)
-        value *= load_up_to(finish->scale + column, left);
-    if (finish->bias)
-        value += load_up_to(finish->bias + column, left);
-    if (finish->residual)
-        value += load_up_to(finish->residual + offset, left);
-    return finish->slope == 1 ? value : leaky_relu(value, splat(finish->slope));
-}
-
-// Memory that the caller will need next: `count` pieces of `length` floats, `stride` apart.
-typedef struct {
-    const float *first;
-    size_t length, count, stride;
-} Region;
-
-static inline Region region_of(const float *first, size_t length) {
-    return (Region){first, length, 1, length};
-}
-
-enum { MAX_REGIONS = 4 };
+#include "cpu/kernels/finish.h"
+#include "cpu/kernels/prefetch.h"
 
 // C[i][j] = Σ A[i][k] · B[k][j], where k = s · run + r covers `segment_count` runs.
 // Tables of offsets let A be a convolution's windows, read in place:
@@ -59,11 +25,19 @@ typedef struct {
     size_t c_stride;
     bool accumulate;      // adds what C held, before the finish
     const Finish *finish; // or NULL
-    // Fetched into the cache, a little at a time, while the multipliers are busy.
     Region ahead[MAX_REGIONS];
+    float *pairs; // unless NULL, scratch of pairs_floats, and A and B are rounded to bf16
 } Product;
 
-void multiply(const Product *product) PER_LEVEL(multiply);
+void multiply_fp32(const Product *product) PER_LEVEL(multiply_fp32);
+void multiply_bf16(const Product *product) PER_LEVEL(multiply_bf16);
+
+static inline void multiply(const Product *product) {
+    (product->pairs ? multiply_bf16 : multiply_fp32)(product);
+}
+
+// Enough for any product that is no larger in each of these.
+size_t pairs_floats(size_t rows, size_t columns, size_t segment_count, size_t run) PER_LEVEL(pairs_floats);
 
 // The b_stride of a packed B.
 static inline size_t panel_width(size_t columns) {

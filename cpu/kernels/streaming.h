@@ -9,7 +9,8 @@ enum { AHEAD_FLOATS = 1024 }; // how far ahead to prefetch in a long array
 
 // Whether to write a tensor past the caches: it would not stay there, and it is not being read anyway.
 static inline bool should_stream(const Cpu *cpu, size_t pixels, size_t channels, bool in_place) {
-    return !in_place && channels % LANES == 0 && pixels * channels > STREAM_CACHES * cpu->threads * cpu->cache_floats;
+    return !in_place && channels % LINE_FLOATS == 0 &&
+           pixels * channels > STREAM_CACHES * cpu->threads * cpu->cache_floats;
 }
 
 INLINE void put(float *to, Vec value, size_t left, bool streaming) {

@@ -31,6 +31,13 @@ static inline size_t sweep_taps(const Sweep *sweep) {
     return sweep->y.taps * sweep->x.taps;
 }
 
+// Whether each place reads just its own pixel, so that lines are runs of pixels in both tensors.
+static inline bool sweep_is_pointwise(const Sweep *sweep) {
+    return sweep->kernel.h * sweep->kernel.w == 1 && sweep->y.origin == 0 && sweep->x.origin == 0 &&
+           sweep->y.stride * sweep->x.stride * sweep->y.every * sweep->x.every == 1 &&
+           sweep->source.h == sweep->result.h && sweep->source.w == sweep->result.w;
+}
+
 // A line is one row of places in one image.
 static inline size_t sweep_lines(const Sweep *sweep) {
     return sweep->batch * sweep->y.count;

@@ -17,6 +17,12 @@
 
 // For functions whose constant arguments must unroll loops and keep arrays in registers.
 #define INLINE static inline __attribute__((always_inline))
+// The same for large ones with many callers, of which a sanitizer would take minutes to compile a copy for each.
+#ifdef __SANITIZE_ADDRESS__
+#define SPECIALISED static __attribute__((noinline))
+#else
+#define SPECIALISED INLINE
+#endif
 #define UNROLL _Pragma("GCC unroll 16")
 
 // A matrix product keeps PANEL_VECTORS vectors of six rows in registers.
@@ -29,6 +35,9 @@
 #define LANES ((size_t)8)
 #define PANEL_VECTORS 2
 #else
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
 #define LANES ((size_t)4)
 #define PANEL_VECTORS 2
 #endif
@@ -38,6 +47,7 @@
 
 typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t IntVec __attribute__((vector_size(LANES * sizeof(int32_t)))); // also a comparison's result
+typedef uint32_t BitVec __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef uint16_t ShortVec __attribute__((vector_size(LANES * sizeof(uint16_t))));
 typedef Vec UnalignedVec __attribute__((aligned(sizeof(float))));
 
@@ -178,7 +188,9 @@ INLINE void store_few(float *to, Vec value, size_t count) {
 }
 // a·b + c, rounded the same way wherever it is used.
 INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
-#ifdef __FP_FAST_FMAF
+#if defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#elif defined(__FP_FAST_FMAF)
     return (Vec){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]), fmaf(a[3], b[3], c[3])};
 #else
     return a * b + c;
@@ -216,6 +228,27 @@ INLINE void stream(float *to, Vec value) {
 INLINE void end_streaming(void) {
 #if defined(__AVX2__)
     _mm_sfence();
+#endif
+}
+
+// These two let a NaN in x through.
+INLINE Vec at_least(Vec x, Vec low) {
+#if defined(__AVX512F__)
+    return _mm512_max_ps(low, x);
+#elif defined(__AVX2__)
+    return _mm256_max_ps(low, x);
+#else
+    return if_above(low, x, low, x);
+#endif
+}
+
+INLINE Vec at_most(Vec x, Vec high) {
+#if defined(__AVX512F__)
+    return _mm512_min_ps(high, x);
+#elif defined(__AVX2__)
+    return _mm256_min_ps(high, x);
+#else
+    return if_above(x, high, high, x);
 #endif
 }
 

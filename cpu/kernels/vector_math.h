@@ -14,16 +14,18 @@ INLINE Vec magnitude(Vec x) {
     return (Vec)((IntVec)x & INT32_MAX);
 }
 
-// e^x = 2^n · e^r with |r| ≤ ln(2)/2, by Taylor's series. x is held to the range of normal results.
+// e^x = 2^n · e^r with |r| ≤ ln(2)/2, by a polynomial fitted to within 1e-7 of it. x is held to the range of normal
+// results.
 INLINE Vec exponential(Vec x) {
-    static const float series[] = {1, 1, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F};
-    const float rounder = 12582912.0F; // 1.5 · 2^23: adding it leaves the nearest integer in the low bits
-    x = if_above(x, splat(88), splat(88), if_above(splat(-87), x, splat(-87), x));
+    static const float series[] = {1, 0.999999707F, 0.499991492F, 0.166676366F, 0.0418979756F, 0.00829030623F};
+    // Adding 1.5 · 2^23 leaves the nearest integer in the low bits, here with the exponent's bias.
+    const float rounder = 12582912.0F + 127;
+    x = at_most(at_least(x, splat(-87)), splat(88));
     const Vec shifted = multiply_add(x, splat(1.44269504F), splat(rounder));
     const Vec n = shifted - rounder;
     // ln(2) in two parts, the first short enough for an exact product.
     const Vec r = multiply_add(n, splat(-1.42860682e-6F), multiply_add(n, splat(-0.693145751953125F), x));
-    return polynomial(r, series, LENGTH(series)) * (Vec)(((((IntVec)shifted & 0xff) + 127) & 0xff) << 23);
+    return polynomial(r, series, LENGTH(series)) * (Vec)((BitVec)shifted << 23);
 }
 
 // For positive x = 2^n · m with m near 1: ln(x) = n·ln(2) + 2·atanh((m-1)/(m+1)).

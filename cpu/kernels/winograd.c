@@ -11,19 +11,20 @@ enum { LARGE_WEIGHTS = 8 };
 typedef struct {
     const SweepJob *job;
     Tiling tiling;
-    Sweep matrix;   // the sweep whose depth and columns are those of the products
-    size_t depth;   // of each product: the input channels of a group, times the pixels that a stride folds into one
-    size_t phases;  // 1; in a transposed job, each of those pixels has its own products and does not add to the depth
-    size_t block;   // tiles that are transformed and multiplied together
-    size_t unit;    // a task takes a multiple of this many tiles
-    size_t parts;   // tasks
+    Sweep matrix;  // the sweep whose depth and columns are those of the products
+    size_t depth;  // of each product: the input channels of a group, times the pixels that a stride folds into one
+    size_t phases; // 1; in a transposed job, each of those pixels has its own products and does not add to the depth
+    size_t block;  // tiles that are transformed and multiplied together
+    size_t unit;   // a task takes a multiple of this many tiles
+    size_t parts;  // of the tiles; a task takes one, and one of the chunks
+    size_t chunk_parts;
     size_t columns; // output channels in a chunk, whose products are finished before the next chunk starts
     size_t chunks;  // for each group and phase
     size_t width;   // of a panel of weights
     size_t plane;   // floats between the weights' points, which are [group][phase][chunk][point][panel][depth][width]
     Planes source, products;
     size_t strip, source_at, products_at, slice, thread_floats;
-    size_t weights, floats;
+    size_t weights, weight_floats, floats;
 } Blocking;
 
 static void set_matrix(Blocking *plan) {
@@ -56,11 +57,16 @@ static Blocking make_plan(const SweepJob *job) {
 
     const size_t source_channels = job->transposed ? sweep->result.c : tiling_source_channels(tiling);
     const size_t tile_floats = tiling->planes * (source_channels + plan.columns), units = tiling->tiles / plan.unit;
-    const size_t weight_floats = chunk_count(&plan) * tiling->planes * plan.plane;
-    const size_t least = weight_floats > LARGE_WEIGHTS * job->cpu->cache_floats ? 2 * LEAST_TILES : LEAST_TILES;
+    plan.weight_floats = chunk_count(&plan) * tiling->planes * plan.plane;
+    const size_t least = plan.weight_floats > LARGE_WEIGHTS * job->cpu->cache_floats ? 2 * LEAST_TILES : LEAST_TILES;
     const size_t fitting = min_size(max_size(job->cpu->cache_floats / 2 / tile_floats, least), MOST_TILES);
+    // With too few tiles to go round, as for one image, threads share out the weights and each transforms the source.
+    const size_t threads = job->cpu->threads, sharers = divide_up(threads, max_size(tiling->tiles / LEAST_TILES, 1));
+    plan.chunk_parts = job->transposed ? 1 : min_size(sharers, chunk_count(&plan));
     plan.parts =
-        task_count(job->cpu, units, min_size(divide_up(fitting, plan.unit), divide_up(units, job->cpu->threads + 1)));
+        plan.chunk_parts > 1
+            ? min_size(threads / plan.chunk_parts, units)
+            : task_count(job->cpu, units, min_size(divide_up(fitting, plan.unit), divide_up(units, threads + 1)));
     plan.block = block_size(divide_up(units, plan.parts) * plan.unit, fitting, 6);
     plan.source = planes_for(plan.block, source_channels);
     plan.products = planes_for(plan.block, plan.columns);
@@ -71,13 +77,14 @@ static Blocking make_plan(const SweepJob *job) {
     const size_t slice_rows = sweep_taps(sweep) + 1 + tiling->y.points * tiling->x.taps;
     plan.slice = reserve(&plan.thread_floats, slice_rows * SLICE_CHANNELS * plan.width);
     plan.floats = thread_workspace(job->cpu, plan.thread_floats);
-    plan.weights = reserve(&plan.floats, weight_floats);
+    plan.weights = reserve(&plan.floats, plan.weight_floats);
     return plan;
 }
 
 // Chunks are numbered by group, phase and columns.
 static float *chunk_weights(const Blocking *plan, size_t chunk) {
-    return plan->job->workspace + plan->weights + chunk * plan->tiling.planes * plan->plane;
+    float *first = plan->job->prepared ? plan->job->prepared : plan->job->workspace + plan->weights;
+    return first + chunk * plan->tiling.planes * plan->plane;
 }
 
 // `taps` holds `length` floats for each of the kernel's taps, then as many zeros, then room for the first stage.
@@ -132,7 +139,7 @@ typedef struct {
 
 // A block of tiles in a thread's workspace.
 typedef struct {
-    Range tiles;
+    Range tiles, chunks;
     TileRows without[EDGE_SETS];
     Planes source, products;
     Region next_source; // of the block after it
@@ -164,7 +171,7 @@ static Range chunk_columns(const Blocking *plan, size_t chunk) {
 static void multiply_points(const Blocking *plan, const Block *block, size_t chunk) {
     const size_t depth = plan->depth, planes = plan->tiling.planes,
                  channel = chunk / plan->chunks / plan->phases * depth;
-    const Region next_source = region_share(block->next_source, chunk_count(plan), chunk);
+    const Region next_source = region_share(block->next_source, block->chunks.count, chunk - block->chunks.first);
     Product product = {.columns = chunk_columns(plan, chunk).count,
                        .run = depth,
                        .segment_count = 1,
@@ -193,7 +200,7 @@ static void convolve_block(const Blocking *plan, Block *block, Range next_lines,
     const Sweep *sweep = &job->sweep;
     block->next_source = source_region(sweep, job->source, next_lines, (Range){0, sweep->source.c});
     spread_source(&plan->tiling, job->source, block->tiles, block->source, strip);
-    for (size_t chunk = 0; chunk < chunk_count(plan); chunk++) {
+    for (size_t chunk = block->chunks.first; chunk < range_end(block->chunks); chunk++) {
         const Range columns = chunk_columns(plan, chunk);
         block->result = result_region(sweep, job->result, tiling_lines(&plan->tiling, block->tiles), columns);
         multiply_points(plan, block, chunk);
@@ -229,10 +236,12 @@ static void tiles_task(const void *context, size_t task, size_t thread) {
     const Blocking *plan = context;
     float *own = thread_scratch(plan->job->cpu, plan->job->workspace, plan->thread_floats, thread),
           *strip = own + plan->strip;
-    Block block = {.source = planes_at(plan->source, own + plan->source_at, 0),
+    const size_t part = task / plan->chunk_parts;
+    Block block = {.chunks = range_part(chunk_count(plan), plan->chunk_parts, task % plan->chunk_parts),
+                   .source = planes_at(plan->source, own + plan->source_at, 0),
                    .products = planes_at(plan->products, own + plan->products_at, 0)};
     tiling_prepare(&plan->tiling, strip);
-    const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, task);
+    const Range share = tiling_share(&plan->tiling, plan->unit, plan->parts, part);
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
         block.tiles = range_from(tile, plan->block, range_end(share));
         const Range next_lines =
@@ -241,14 +250,19 @@ static void tiles_task(const void *context, size_t task, size_t thread) {
         if (plan->job->transposed)
             transpose_block(plan, &block, next_lines, strip);
         else
-            convolve_block(plan, &block, next_lines, task, strip);
+            convolve_block(plan, &block, next_lines, part, strip);
     }
 }
 
 void winograd_sweep(const SweepJob *job) {
     const Blocking plan = make_plan(job);
-    workers_run(job->cpu->workers, slice_count(&plan.matrix), weights_task, &plan);
-    workers_run(job->cpu->workers, plan.parts, tiles_task, &plan);
+    if (!job->is_prepared)
+        workers_run(job->cpu->workers, slice_count(&plan.matrix), weights_task, &plan);
+    workers_run(job->cpu->workers, plan.parts * plan.chunk_parts, tiles_task, &plan);
+}
+
+size_t winograd_prepared_floats(const SweepJob *job) {
+    return make_plan(job).weight_floats;
 }
 
 size_t winograd_sweep_floats(const SweepJob *job) {

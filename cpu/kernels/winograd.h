@@ -5,6 +5,7 @@
 #include "cpu/kernels/tiling.h"
 
 size_t winograd_sweep_floats(const SweepJob *job) PER_LEVEL(winograd_sweep_floats);
+size_t winograd_prepared_floats(const SweepJob *job) PER_LEVEL(winograd_prepared_floats);
 void winograd_sweep(const SweepJob *job) PER_LEVEL(winograd_sweep);
 size_t winograd_gradient_floats(const GradientJob *job) PER_LEVEL(winograd_gradient_floats);
 void winograd_gradient(const GradientJob *job) PER_LEVEL(winograd_gradient);

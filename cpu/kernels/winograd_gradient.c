@@ -191,7 +191,7 @@ static void gather_kernel(const Blocking *plan, const float *sums, WeightBlock b
     lines.out_plane = sweep->x.stride * tap;
     lines.in_line = PANEL;
     gather_finished(&tiling->y.transform.weights, &lines, divide_up(sweep->y.taps - phase.h, sweep->y.stride),
-                    &(Finish){.slope = 1});
+                    &(Finish){0});
 }
 
 static void weights_task(const void *context, size_t task, size_t thread) {

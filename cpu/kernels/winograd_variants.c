@@ -28,7 +28,8 @@ static bool is_strided(const ConvShape *shape) {
 static size_t list_variants(const ConvShape *shape, const Sweep *sweep, bool transposed, Variant out[MAX_VARIANTS]) {
     const size_t taps =
         max_size(divide_up(shape->kernel.h, shape->stride.h), divide_up(shape->kernel.w, shape->stride.w));
-    if (taps == 1 || shape->dilation.h * shape->dilation.w > 1 || (is_strided(shape) && shape->groups > 1))
+    if (taps == 1 || shape->dilation.h * shape->dilation.w > 1 || (is_strided(shape) && shape->groups > 1) ||
+        conv_is_depthwise(shape))
         return 0;
     // Small kernels gain too little from more than 8 points to be worth the rounding.
     const size_t most_points = taps > 5 ? MAX_POINTS : 8;
@@ -69,6 +70,7 @@ const Family winograd_family = {
     .gradient_floats = winograd_gradient_floats,
     .sweep = winograd_sweep,
     .gradient = winograd_gradient,
+    .prepared_floats = winograd_prepared_floats,
 };
 
 const Family transposed_winograd_family = {

@@ -41,13 +41,33 @@ static double forward_sum(const ConvForwardOp *op, size_t n, size_t oy, size_t o
     return sum;
 }
 
+// What x stands for, at the start of the workspace.
+static const void *normalised_input(Device *device, const ConvShape *s, const void *x, InputNorm norm,
+                                    void *workspace) {
+    if (!norm.coefficients)
+        return x;
+    reference_norm_apply(device,
+                         &(NormApplyOp){s->batch, s->in, x, NULL, norm.coefficients, norm.activation, .y = workspace});
+    return workspace;
+}
+
 void reference_conv_forward(Device *device, const ConvForwardOp *op) {
+    ConvForwardOp plain = *op;
+    plain.x = normalised_input(device, &op->shape, op->x, op->x_norm, op->workspace);
+    if (op->expansion.weights) {
+        const Expansion *e = &op->expansion;
+        const ConvShape shape = conv_pointwise(op->shape.batch, op->shape.in, e->channels);
+        reference_conv_forward(device,
+                               &(ConvForwardOp){shape, .x = op->x, .weights = e->weights, .scale = e->scale,
+                                                .bias = e->bias, .activation = e->activation, .y = op->workspace});
+        plain.x = op->workspace;
+    }
     const Shape out = op->shape.out;
     const float *residual = op->residual;
     float *y = op->y;
     for (size_t i = 0; i < op->shape.batch * shape_size(out); i++) {
         const size_t k = i % out.c, pixel = i / out.c;
-        const double sum = forward_sum(op, pixel / shape_pixels(out), pixel / out.w % out.h, pixel % out.w, k);
+        const double sum = forward_sum(&plain, pixel / shape_pixels(out), pixel / out.w % out.h, pixel % out.w, k);
         const double scaled = sum * (op->scale ? op->scale[k] : 1) + (op->bias ? op->bias[k] : 0);
         const double total = scaled + (residual ? residual[i] : 0);
         if (op->preactivation)
@@ -82,8 +102,7 @@ static double data_gradient_sum(const ConvDataGradientOp *op, size_t n, size_t i
     return sum;
 }
 
-void reference_conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
-    (void)device;
+static void plain_data_gradient(const ConvDataGradientOp *op) {
     const Shape in = op->shape.in;
     float *dx = op->dx;
     for (size_t i = 0; i < op->shape.batch * shape_size(in); i++) {
@@ -91,6 +110,36 @@ void reference_conv_data_gradient(Device *device, const ConvDataGradientOp *op) 
         const double sum = data_gradient_sum(op, pixel / shape_pixels(in), pixel / in.w % in.h, pixel % in.w, i % in.c);
         dx[i] = (float)(sum + (op->accumulate ? dx[i] : 0));
     }
+}
+
+// The fused operations, one after another.
+static void fused_gradients(Device *device, ConvDataGradientOp op, FusedGradients fused) {
+    const ConvShape *s = &op.shape;
+    float *dy = (float *)op.workspace + s->batch * shape_size(s->in);
+    if (fused.y) {
+        reference_norm_backward(device, &(NormBackwardOp){s->batch, s->out, fused.y, .dy = op.dy,
+                                                          .coefficients = fused.y_coefficients, .dx = dy,
+                                                          .means = (float *)fused.y_means, .has_means = true});
+        op.dy = dy;
+    }
+    const void *x = normalised_input(device, s, fused.x, fused.x_norm, op.workspace);
+    reference_conv_weight_gradient(device,
+                                   &(ConvWeightGradientOp){*s, .x = x, .dy = op.dy, .dweights = fused.dweights,
+                                                           .dbias = fused.dbias, .accumulate = fused.accumulate});
+    plain_data_gradient(&op);
+    if (fused.x_norm.coefficients)
+        reference_norm_backward(
+            device,
+            &(NormBackwardOp){s->batch, s->in, fused.x, .dy = op.dx, .coefficients = fused.x_norm.coefficients,
+                              .activation = fused.x_norm.activation, .accumulate = fused.accumulate, .dresidual = op.dx,
+                              .dgamma = fused.dgamma, .dbeta = fused.dbeta, .means = fused.x_means});
+}
+
+void reference_conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
+    if (op->fused)
+        fused_gradients(device, *op, *op->fused);
+    else
+        plain_data_gradient(op);
 }
 
 static double weight_gradient_sum(const ConvWeightGradientOp *op, size_t k, size_t ky, size_t kx, size_t c) {
@@ -131,9 +180,21 @@ void reference_conv_weight_gradient(Device *device, const ConvWeightGradientOp *
 
 size_t reference_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
                                  ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
-    (void)device;
-    (void)shape;
     (void)pass;
-    out[0] = (ConvAlgorithm){.name = "reference", .tolerance = 1e-7F, .deterministic = true};
+    out[0] = (ConvAlgorithm){.name = "reference",
+                             .tolerance = 1e-7F,
+                             .deterministic = true,
+                             .fuses = device->operations.conv_fusions(shape).norms};
+    if (out[0].fuses)
+        out[0].workspace_bytes = shape->batch * (shape_size(shape->in) + shape_size(shape->out)) * sizeof(float);
     return 1;
+}
+
+static Fusible fuse_all(const ConvShape *shape) {
+    (void)shape;
+    return (Fusible){true, SIZE_MAX};
+}
+
+void reference_fuse_convolutions(Device *device) {
+    device->operations.conv_fusions = fuse_all;
 }

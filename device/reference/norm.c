@@ -100,6 +100,13 @@ static void norm_backward_channel(const NormBackwardOp *op, size_t c) {
         sum_g += gradient_at(op, i);
         sum_gu += gradient_at(op, i) * (x[i] - mean) * inverse_deviation;
     }
+    if (op->has_means) {
+        sum_g = op->means[c] * count;
+        sum_gu = op->means[channels + c] * count;
+    } else if (op->means) {
+        op->means[c] = (float)(sum_g / count);
+        op->means[channels + c] = (float)(sum_gu / count);
+    }
     if (op->dbeta)
         op->dbeta[c] = (float)(sum_g + (op->accumulate ? op->dbeta[c] : 0));
     if (op->dgamma)

@@ -18,7 +18,8 @@ Device *reference_open(Error *error) {
     if (!device)
         return NULL;
     *device = (Device){
-        .operations = {reference_conv_algorithms, DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)},
+        .operations = {reference_conv_algorithms, conv_fuses_nothing,
+                       DEVICE_SCRATCHES(SCRATCH_ENTRY) DEVICE_OPERATIONS(OPERATION_ENTRY)},
         .runtime = host_runtime,
         .name = "reference",
         .identity = "reference",

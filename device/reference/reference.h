@@ -6,6 +6,8 @@
 
 // NULL on failure.
 Device *reference_open(Error *error);
+// Makes it take every fusion into every convolution. It starts with none.
+void reference_fuse_convolutions(Device *device);
 
 double reference_activation(Activation activation, double x);
 // `saved` is the input for NEEDS_INPUT, and else the output.

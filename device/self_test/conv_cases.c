@@ -1,138 +1,11 @@
 // Convolutions. Inputs have mean 0, and are scaled so that a full window gives sums of deviation 1.
 #include "device/self_test/cases.h"
+#include "device/self_test/conv_shapes.h"
 
 #include <math.h>
 #include <string.h>
 
 static const float UNIT_RADIUS = 1.7320508F; // of an even spread whose deviation is 1
-
-typedef enum {
-    FAMILY_3X3,
-    FAMILY_ANY,
-    FAMILY_WIDE, // 5×5, 7×7 and 9×9
-    FAMILY_FIRST_LAYER,
-    FAMILY_POINTWISE,
-    FAMILY_GROUPED,
-    FAMILY_DENSE,
-    FAMILY_DEPTHWISE,
-    FAMILY_STRIDED,
-    FAMILY_COUNT,
-} Family;
-
-static Pair square(size_t side) {
-    return (Pair){side, side};
-}
-
-static Pair draw_pair(Trial *trial, size_t lowest, size_t highest) {
-    const size_t h = draw(trial, lowest, highest);
-    return (Pair){h, draw(trial, lowest, highest)};
-}
-
-static void draw_groups(Trial *trial, ConvShape *s, size_t groups) {
-    s->groups = groups;
-    s->in.c = round_up(s->in.c, groups);
-    s->out.c = round_up(s->out.c, groups);
-    if (groups > 1 && one_in(trial, 3))
-        s->in.c = s->out.c = 16 * groups;
-}
-
-// Sets the kernel, stride, dilation and groups, and the channels where the family cares.
-static void draw_family(Trial *trial, Family family, ConvShape *s) {
-    switch (family) {
-    case FAMILY_3X3:
-        s->kernel = square(3);
-        break;
-    case FAMILY_WIDE:
-        s->kernel = square(5 + 2 * ((trial->index / FAMILY_COUNT) % 3));
-        break;
-    case FAMILY_FIRST_LAYER:
-        s->in.c = one_in(trial, 2) ? 3 : draw(trial, 1, 4);
-        s->kernel = square(draw(trial, 3, 11));
-        s->stride = square(one_in(trial, 2) ? 2 : draw(trial, 1, 4));
-        break;
-    case FAMILY_POINTWISE:
-        s->stride = square(draw(trial, 1, 2));
-        break;
-    case FAMILY_GROUPED:
-        s->kernel = square(1 + 2 * draw(trial, one_in(trial, 4) ? 0 : 1, 2));
-        draw_groups(trial, s, draw(trial, 2, 4));
-        break;
-    case FAMILY_DEPTHWISE:
-        s->kernel = square(1 + 2 * draw(trial, 1, 3));
-        s->stride = square(draw(trial, 1, 2));
-        s->groups = s->in.c;
-        s->out.c = s->in.c * (one_in(trial, 4) ? 2 : 1);
-        break;
-    case FAMILY_STRIDED:
-        s->kernel = square(draw(trial, 2, 5));
-        s->stride = square(2);
-        break;
-    case FAMILY_DENSE:
-        s->batch = trial->large ? draw(trial, 60, 200) : draw_channels(trial);
-        s->in.c *= draw(trial, 1, 12);
-        s->out.c *= trial->large ? 3 : 1;
-        break;
-    default:
-        s->kernel = draw_pair(trial, 1, 7);
-        s->stride = draw_pair(trial, 1, 3);
-        s->dilation = draw_pair(trial, 1, 3);
-        draw_groups(trial, s, draw(trial, 1, 2));
-    }
-}
-
-// The least input, or up to stride - 1 more, that gives about `wanted` outputs. `pads` is the sum of both sides.
-static void fit_side(size_t wanted, size_t spare, size_t reach, size_t stride, size_t pads, size_t *in, size_t *out) {
-    *in = max_size((wanted - 1) * stride + reach + spare % stride, pads + 1) - pads;
-    *out = (*in + pads - reach) / stride + 1;
-}
-
-static ConvShape draw_shape(Trial *trial) {
-    // The first large cases are of the families that do the most work in real nets.
-    static const Family large[] = {FAMILY_3X3,     FAMILY_WIDE, FAMILY_FIRST_LAYER, FAMILY_DENSE,  FAMILY_POINTWISE,
-                                   FAMILY_GROUPED, FAMILY_ANY,  FAMILY_DEPTHWISE,   FAMILY_STRIDED};
-    const Family family = trial->large ? large[trial->index / 8 % LENGTH(large)] : trial->index % FAMILY_COUNT;
-    ConvShape s = {.kernel = square(1), .stride = square(1), .dilation = square(1), .groups = 1};
-    s.batch = trial->large ? draw(trial, 3, 9) : draw(trial, 1, 4);
-    s.in.c = draw_channels(trial) + (trial->large ? 16 * draw(trial, 1, 6) : 0);
-    s.out.c = draw_channels(trial) + (trial->large ? 16 * draw(trial, 1, 6) : 0);
-    draw_family(trial, family, &s);
-
-    const Pair reach = {(s.kernel.h - 1) * s.dilation.h + 1, (s.kernel.w - 1) * s.dilation.w + 1};
-    const size_t padding = draw(trial, 0, 5); // none, any, or "same"
-    if (padding == 1 && family != FAMILY_DENSE) {
-        s.pad.h = draw(trial, 0, reach.h);
-        s.pad.w = draw(trial, 0, reach.w);
-    } else if (padding > 1) {
-        s.pad = (Pair){reach.h / 2, reach.w / 2};
-    }
-    Pair pad_end = s.pad;
-    if (family != FAMILY_DENSE && one_in(trial, 3)) {
-        pad_end.h = draw(trial, 0, reach.h);
-        pad_end.w = draw(trial, 0, reach.w);
-    }
-
-    Pair wanted = family == FAMILY_DENSE ? square(1)
-                  : trial->large         ? draw_pair(trial, 13, 33)
-                                         : draw_pair(trial, 1, 15);
-    const size_t most_products = trial->large ? 120000000 : 6000000;
-    while (s.batch * wanted.h * wanted.w * conv_weight_count(&s) > most_products && wanted.h * wanted.w > 1) {
-        if (s.batch > 2)
-            s.batch--;
-        else if (wanted.h > wanted.w)
-            wanted.h--;
-        else
-            wanted.w--;
-    }
-    const Pair spare = draw_pair(trial, 0, 11);
-    fit_side(wanted.h, spare.h, reach.h, s.stride.h, s.pad.h + pad_end.h, &s.in.h, &s.out.h);
-    fit_side(wanted.w, spare.w, reach.w, s.stride.w, s.pad.w + pad_end.w, &s.in.w, &s.out.w);
-    describe(trial, "batch %zu of %zux%zux%zu to %zux%zux%zu", s.batch, s.in.c, s.in.h, s.in.w, s.out.c, s.out.h,
-             s.out.w);
-    describe(trial, "kernel %zux%zu, stride %zux%zu, pad %zux%zu and %zux%zu, dilation %zux%zu, groups %zu", s.kernel.h,
-             s.kernel.w, s.stride.h, s.stride.w, s.pad.h, s.pad.w, pad_end.h, pad_end.w, s.dilation.h, s.dilation.w,
-             s.groups);
-    return s;
-}
 
 static const char *fault_of_list(const Device *device, const ConvAlgorithm *list, size_t count) {
     const float loosest = device->precision == PRECISION_FP32 ? 2e-3F : 5e-2F;
@@ -155,9 +28,13 @@ static bool share_form(const char *name, const char *other) {
 }
 
 // Picks this trial's algorithm, and returns the size of its workspace.
-static size_t choose(Trial *trial, const ConvShape *shape, ConvPass pass, bool narrow) {
+static size_t choose(Trial *trial, const ConvShape *shape, ConvPass pass, bool narrow, bool fused) {
     ConvAlgorithm list[MAX_CONV_ALGORITHMS];
-    trial->algorithm_count = trial->device->operations.conv_algorithms(trial->device, shape, pass, list);
+    const size_t listed = trial->device->operations.conv_algorithms(trial->device, shape, pass, list);
+    trial->algorithm_count = 0;
+    for (size_t i = 0; i < listed; i++)
+        if (!fused || list[i].fuses)
+            list[trial->algorithm_count++] = list[i];
     trial->fault = fault_of_list(trial->device, list, trial->algorithm_count);
     if (trial->algorithm_count)
         trial->chosen = list[trial->algorithm];
@@ -241,18 +118,77 @@ static void draw_epilogue(Trial *trial, ConvForwardOp *op) {
              op->moments ? " moments" : "");
 }
 
-void case_conv_forward(Trial *trial) {
-    ConvForwardOp op = {.shape = draw_shape(trial)};
+// Gives x too.
+static InputNorm put_input_norm(Trial *trial, const ConvShape *s, const void **x) {
+    const float *coefficients = draw_coefficients(trial, s->in.c);
+    *x = put_off_kink(trial, coefficients, s->in.c, s->batch * shape_size(s->in));
+    const float *stored = put_input(trial, "x coefficients", TYPE_FLOAT, coefficients, NORM_ROWS * s->in.c);
+    return (InputNorm){stored, draw_activation(trial, true)};
+}
+
+// So does this. The CPU can expand small images too, though it does not ask to.
+static Expansion put_expansion(Trial *trial, const ConvShape *s, const void **x) {
+    Expansion expansion = {.channels = draw(trial, 1, 64)};
+    const ConvShape shape = conv_pointwise(s->batch, s->in, expansion.channels);
+    describe(trial, "expanded from %zu channels", expansion.channels);
+    *x = put_random(trial, "x", TYPE_TENSOR, s->batch * shape_size(shape.in), UNIT_RADIUS);
+    expansion.weights = put_weights(trial, &shape, expansion.channels, NULL);
+    expansion.scale = one_in(trial, 3) ? NULL : put_random(trial, "x scale", TYPE_FLOAT, s->in.c, 1);
+    expansion.bias = one_in(trial, 3) ? NULL : put_random(trial, "x bias", TYPE_FLOAT, s->in.c, 1);
+    expansion.activation = draw_activation(trial, false);
+    return expansion;
+}
+
+// A first call prepares the weights. The second is given wrong ones, which it must not read.
+static void convolve_prepared(Trial *trial, ConvForwardOp op) {
+    describe(trial, "prepared");
+    ConvForwardOp first = {op.shape,
+                           op.algorithm,
+                           op.workspace,
+                           op.x,
+                           op.weights,
+                           .narrow_weights = op.narrow_weights,
+                           .expansion = op.expansion};
+    first.y = put_scratch(trial, op.shape.batch * shape_size(op.shape.out) * trial->device->element_bytes);
+    first.prepared = put_scratch(trial, trial->chosen.prepared_bytes);
+    const float *spoilt = put_scratch(trial, conv_weight_count(&op.shape) * sizeof(float));
+    if (trial->chosen.prepared_bytes) {
+        attempt(trial, (Calls){.forward = &first});
+        op.weights = spoilt;
+        op.prepared = first.prepared;
+        op.is_prepared = true;
+    }
+    attempt(trial, (Calls){.forward = &op});
+}
+
+static void run_forward(Trial *trial, ConvShape shape, bool fused) {
+    ConvForwardOp op = {.shape = shape};
     const ConvShape *s = &op.shape;
     const bool narrow = one_in(trial, 2);
-    op.workspace = put_scratch(trial, choose(trial, s, PASS_FORWARD, narrow));
+    op.workspace = put_scratch(trial, choose(trial, s, PASS_FORWARD, narrow, fused));
     op.algorithm = trial->chosen.id;
-    op.x = put_random(trial, "x", TYPE_TENSOR, s->batch * shape_size(s->in), UNIT_RADIUS);
+    if (fused && s->groups > 1 && trial->index % 3 == 0)
+        op.expansion = put_expansion(trial, s, &op.x);
+    else if (fused)
+        op.x_norm = put_input_norm(trial, s, &op.x);
+    else
+        op.x = put_random(trial, "x", TYPE_TENSOR, s->batch * shape_size(s->in), UNIT_RADIUS);
     op.weights = put_weights(trial, s, conv_weight_count(s) / s->out.c, narrow ? &op.narrow_weights : NULL);
     op.y = put_sums(trial, "y", TYPE_TENSOR, s->batch * shape_size(s->out), false);
     if (!one_in(trial, 5))
         draw_epilogue(trial, &op);
-    attempt(trial, (Calls){.forward = &op});
+    if (trial->index % 2)
+        convolve_prepared(trial, op);
+    else
+        attempt(trial, (Calls){.forward = &op});
+}
+
+void case_conv_forward(Trial *trial) {
+    run_forward(trial, draw_conv_shape(trial), false);
+}
+
+void case_conv_fused_forward(Trial *trial) {
+    run_forward(trial, draw_fused_shape(trial), true);
 }
 
 // A weight gradient that leaves dy in the workspace as the chosen algorithm wants it; one with no name if there is
@@ -268,11 +204,16 @@ static ConvAlgorithm find_dy_stager(const Trial *trial, const ConvShape *shape) 
     return (ConvAlgorithm){0};
 }
 
+static size_t terms_of_dx(const ConvShape *s) {
+    return min_size(divide_up(s->kernel.h, s->stride.h), s->out.h) *
+           min_size(divide_up(s->kernel.w, s->stride.w), s->out.w) * s->out.c / s->groups;
+}
+
 void case_conv_data_gradient(Trial *trial) {
-    ConvDataGradientOp op = {.shape = draw_shape(trial)};
+    ConvDataGradientOp op = {.shape = draw_conv_shape(trial)};
     const ConvShape *s = &op.shape;
     const bool narrow = one_in(trial, 2);
-    const size_t workspace_bytes = choose(trial, s, PASS_DATA_GRADIENT, narrow);
+    const size_t workspace_bytes = choose(trial, s, PASS_DATA_GRADIENT, narrow, false);
     const ConvAlgorithm stager = one_in(trial, 2) ? find_dy_stager(trial, s) : (ConvAlgorithm){0};
     op.dy_is_staged = stager.name[0] != 0;
     if (op.dy_is_staged)
@@ -281,9 +222,7 @@ void case_conv_data_gradient(Trial *trial) {
     op.algorithm = trial->chosen.id;
     op.accumulate = draw_accumulate(trial);
     op.dy = put_random(trial, "dy", TYPE_TENSOR, s->batch * shape_size(s->out), UNIT_RADIUS);
-    const size_t taps = min_size(divide_up(s->kernel.h, s->stride.h), s->out.h) *
-                        min_size(divide_up(s->kernel.w, s->stride.w), s->out.w);
-    op.weights = put_weights(trial, s, taps * s->out.c / s->groups, narrow ? &op.narrow_weights : NULL);
+    op.weights = put_weights(trial, s, terms_of_dx(s), narrow ? &op.narrow_weights : NULL);
     op.dx = put_sums(trial, "dx", TYPE_TENSOR, s->batch * shape_size(s->in), op.accumulate);
     const ConvWeightGradientOp before = {
         *s,    stager.id, op.workspace,
@@ -292,9 +231,9 @@ void case_conv_data_gradient(Trial *trial) {
 }
 
 void case_conv_weight_gradient(Trial *trial) {
-    ConvWeightGradientOp op = {.shape = draw_shape(trial)};
+    ConvWeightGradientOp op = {.shape = draw_conv_shape(trial)};
     const ConvShape *s = &op.shape;
-    op.workspace = put_scratch(trial, choose(trial, s, PASS_WEIGHT_GRADIENT, false));
+    op.workspace = put_scratch(trial, choose(trial, s, PASS_WEIGHT_GRADIENT, false, false));
     op.algorithm = trial->chosen.id;
     op.accumulate = draw_accumulate(trial);
     const size_t terms = s->batch * shape_pixels(s->out);
@@ -304,4 +243,45 @@ void case_conv_weight_gradient(Trial *trial) {
     if (!one_in(trial, 3))
         op.dbias = put_sums(trial, "dbias", TYPE_FLOAT, s->out.c, op.accumulate);
     attempt(trial, (Calls){.weight_gradient = &op});
+}
+
+// As put_totals, for sums of the algorithm's products.
+static float *put_product_totals(Trial *trial, const char *name, size_t count, size_t terms, bool accumulate) {
+    float *totals = put_totals(trial, name, count, terms, accumulate);
+    bound_of(trial, totals)->tolerance = trial->chosen.tolerance;
+    return totals;
+}
+
+void case_conv_fused_gradients(Trial *trial) {
+    FusedGradients fused = {.accumulate = draw_accumulate(trial)};
+    ConvDataGradientOp op = {.shape = draw_fused_shape(trial), .fused = &fused};
+    const ConvShape *s = &op.shape;
+    const size_t in_pixels = s->batch * shape_pixels(s->in), out_pixels = s->batch * shape_pixels(s->out);
+    op.workspace = put_scratch(trial, choose(trial, s, PASS_DATA_GRADIENT, false, true));
+    op.algorithm = trial->chosen.id;
+    op.dy = put_random(trial, "dy", TYPE_TENSOR, out_pixels * s->out.c, UNIT_RADIUS);
+    op.weights = put_weights(trial, s, terms_of_dx(s), NULL);
+    fused.dweights = put_product_totals(trial, "dweights", conv_weight_count(s), out_pixels, fused.accumulate);
+    if (one_in(trial, 4)) {
+        fused.x = put_random(trial, "x", TYPE_TENSOR, in_pixels * s->in.c, UNIT_RADIUS);
+        op.accumulate = draw_accumulate(trial);
+    } else {
+        fused.x_norm = put_input_norm(trial, s, &fused.x);
+        fused.x_means = put_sums(trial, "x means", TYPE_FLOAT, 2 * s->in.c, false);
+        if (!one_in(trial, 4)) {
+            fused.dgamma = put_product_totals(trial, "dgamma", s->in.c, in_pixels, fused.accumulate);
+            fused.dbeta = put_product_totals(trial, "dbeta", s->in.c, in_pixels, fused.accumulate);
+        }
+    }
+    if (one_in(trial, 3)) {
+        fused.dbias = put_product_totals(trial, "dbias", s->out.c, out_pixels, fused.accumulate);
+    } else {
+        describe(trial, "with a norm after it");
+        fused.y = put_random(trial, "y", TYPE_TENSOR, out_pixels * s->out.c, 2);
+        fused.y_coefficients =
+            put_input(trial, "y coefficients", TYPE_FLOAT, draw_coefficients(trial, s->out.c), NORM_ROWS * s->out.c);
+        fused.y_means = put_random(trial, "y means", TYPE_FLOAT, 2 * s->out.c, 0.25F);
+    }
+    op.dx = put_sums(trial, "dx", TYPE_TENSOR, in_pixels * s->in.c, op.accumulate);
+    attempt(trial, (Calls){.data_gradient = &op});
 }

@@ -70,8 +70,7 @@ static size_t draw_norm_batch(Trial *trial, Shape *shape) {
     return batch;
 }
 
-// Scales and shifts of both signs.
-static float *draw_coefficients(Trial *trial, size_t channels) {
+float *draw_coefficients(Trial *trial, size_t channels) {
     float *coefficients = draw_values(trial, NORM_ROWS * channels, 0, 1);
     for (size_t c = 0; c < channels; c++) {
         float *inverse_deviation = &coefficients[NORM_INVERSE_DEVIATION * channels + c];
@@ -118,8 +117,7 @@ void case_norm_apply(Trial *trial) {
     trial->device->operations.norm_apply(trial->device, &op);
 }
 
-// Inputs that stay clear of whole numbers, where activations have kinks and rounding would decide the derivative.
-static const void *put_off_kink(Trial *trial, const float *coefficients, size_t channels, size_t count) {
+const void *put_off_kink(Trial *trial, const float *coefficients, size_t channels, size_t count) {
     float *x = draw_values(trial, count, 0, 2);
     for (size_t i = 0; i < count; i++) {
         const float *of_channel = coefficients + i % channels;
@@ -145,9 +143,27 @@ static float *put_channel_sums(Trial *trial, const char *name, const NormBackwar
     return sums;
 }
 
+// Only the second half, from means that are given.
+static void finish_norm_backward(Trial *trial, NormBackwardOp op) {
+    const size_t channels = op.shape.c, count = op.batch * shape_size(op.shape);
+    describe(trial, "has means");
+    op.has_means = true;
+    op.means = put_random(trial, "means", TYPE_FLOAT, 2 * channels, 0.5F);
+    op.coefficients = put_coefficients(trial, "coefficients", channels);
+    op.x = put_random(trial, "x", TYPE_TENSOR, count, 2);
+    op.dy = put_random(trial, "dy", TYPE_TENSOR, count, 2);
+    op.dx = put_result(trial, "dx", one_in(trial, 2) ? op.dy : NULL, count);
+    op.scratch = PUT_SCRATCH(trial, sums_scratch, op.batch, op.shape);
+    trial->device->operations.norm_backward(trial->device, &op);
+}
+
 void case_norm_backward(Trial *trial) {
     NormBackwardOp op = {0};
     op.batch = draw_norm_batch(trial, &op.shape);
+    if (trial->index % 9 == 8) {
+        finish_norm_backward(trial, op);
+        return;
+    }
     op.activation = draw_activation(trial, false);
     op.frozen = one_in(trial, 4);
     op.accumulate = one_in(trial, 2);
@@ -175,6 +191,11 @@ void case_norm_backward(Trial *trial) {
         op.dx = put_result(trial, "dx", aliases[trial->index % LENGTH(aliases)], count);
     op.dgamma = put_channel_sums(trial, "dgamma", &op);
     op.dbeta = put_channel_sums(trial, "dbeta", &op);
+    if (!op.frozen && one_in(trial, 3)) {
+        op.means = put_output(trial, "means", TYPE_FLOAT, NULL, 2 * channels);
+        if (trial->coarse && op.activation.kind > ACTIVATION_RELU) // it may sum g as it has stored it
+            bound_of(trial, op.means)->tolerance = bound_of(trial, op.dy)->tolerance;
+    }
     if (stores_g && !op.dresidual)
         op.dresidual = op.dx;
     op.scratch = PUT_SCRATCH(trial, sums_scratch, op.batch, op.shape);

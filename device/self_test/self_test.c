@@ -19,10 +19,13 @@ enum {
 typedef struct {
     const char *name;
     Case *run;
+    bool fused; // only for a device that fuses norms into convolutions
 } Operation;
 
-#define CASE_ENTRY(name, Arguments) {#name, case_##name},
-static const Operation operations[] = {DEVICE_OPERATIONS(CASE_ENTRY) CASE_ENTRY(runtime, )};
+#define CASE_ENTRY(name, Arguments) {#name, case_##name, false},
+static const Operation operations[] = {{"conv_fused_forward", case_conv_fused_forward, true},
+                                       {"conv_fused_gradients", case_conv_fused_gradients, true},
+                                       DEVICE_OPERATIONS(CASE_ENTRY) CASE_ENTRY(runtime, )};
 
 // The results of one operation, or of one family of its algorithms.
 typedef struct {
@@ -101,7 +104,7 @@ static bool run_case(Run *run, size_t index, Error *error) {
         .key = random_bits(random_key(run->options->seed, run->operation->name), index),
         .index = index,
         .large = !small && index % LARGE_EVERY == LARGE_EVERY - 1,
-        .coarse = run->device->precision == PRECISION_BF16,
+        .coarse = run->device->element_bytes == sizeof(uint16_t),
     };
     Trial expected = setting;
     expected.device = run->reference;
@@ -131,14 +134,21 @@ static void report(const Run *run) {
     }
 }
 
+static bool fuses_norms(const Device *device) {
+    const ConvShape shape = conv_pointwise(1, (Shape){8, 4, 4}, 8);
+    return device->operations.conv_fusions(&shape).norms;
+}
+
 bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *result, Error *error) {
     *result = (SelfTestResult){0};
     Device *reference = reference_open(error);
     if (!reference)
         return false;
+    reference_fuse_convolutions(reference);
     bool ok = true;
     for (size_t i = 0; ok && i < LENGTH(operations); i++) {
-        if (options->filter && !strstr(operations[i].name, options->filter))
+        if ((options->filter && !strstr(operations[i].name, options->filter)) ||
+            (operations[i].fused && !fuses_norms(device)))
             continue;
         Run run = {.device = device,
                    .reference = reference,

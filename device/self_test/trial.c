@@ -133,7 +133,7 @@ static size_t element_bytes(const Trial *trial, BufferType type) {
 }
 
 static bool holds_bf16(const Trial *trial, BufferType type) {
-    return type == TYPE_TENSOR && trial->device->precision == PRECISION_BF16;
+    return type == TYPE_TENSOR && trial->device->element_bytes == sizeof(uint16_t);
 }
 
 static size_t block_bytes(const TrialBuffer *buffer) {

@@ -6,7 +6,7 @@
 
 #include <setjmp.h>
 
-enum { TRIAL_MAX_BUFFERS = 18, TRIAL_MAX_BLOCKS = 64 };
+enum { TRIAL_MAX_BUFFERS = 20, TRIAL_MAX_BLOCKS = 72 };
 
 typedef enum { TYPE_TENSOR, TYPE_FLOAT, TYPE_UINT16, TYPE_TALLY, TYPE_BYTE } BufferType;
 

@@ -4,6 +4,8 @@
 #include "gpu/kernels/packs.h"
 
 #define IF_ABOVE(a, b, then, otherwise) ((a) > (b) ? (then) : (otherwise))
+#define AT_LEAST(x, low) IF_ABOVE(low, x, low, x)
+#define AT_MOST(x, high) IF_ABOVE(x, high, high, x)
 #define exponential expf
 #define hyperbolic_tangent tanhf
 

@@ -133,11 +133,16 @@ uint32_t bench_fitting(const Bench *bench) {
 bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
     Device *device = bench->device;
     const Layout layout = layout_of(bench);
-    size_t workspace_bytes = 0;
+    size_t workspace_bytes = 0, prepared_bytes = 0;
     for (size_t i = 0; i < bench->problem->count; i++)
-        if (set_has(candidates, i))
+        if (set_has(candidates, i)) {
             workspace_bytes = max_size(workspace_bytes, bench->candidates[i].workspace_bytes);
-    if (!reserve(bench, layout.workspace + workspace_bytes, error))
+            prepared_bytes =
+                max_size(prepared_bytes, bench->problem->prepared ? bench->candidates[i].prepared_bytes : 0);
+        }
+    if (prepared_bytes)
+        workspace_bytes = round_up(workspace_bytes, DEVICE_ALIGNMENT);
+    if (!reserve(bench, layout.workspace + workspace_bytes + prepared_bytes, error))
         return false;
     bench->periods = bench->periods ? bench->periods : malloc(BENCH_TENSORS * sizeof *bench->periods);
     if (!bench->periods)
@@ -146,6 +151,7 @@ bool bench_fill(Bench *bench, uint32_t candidates, Error *error) {
     bench->bias = bench->problem->epilogue ? bench->memory + layout.bias : NULL;
     bench->narrow_weights = bench->problem->narrow ? bench->memory + layout.narrow_weights : NULL;
     bench->workspace = bench->memory + layout.workspace;
+    bench->prepared = prepared_bytes ? bench->workspace + workspace_bytes : NULL;
     for (BenchTensor tensor = 0; tensor < BENCH_TENSORS; tensor++) {
         bench->tensors[tensor] = bench->memory + layout.tensors[tensor];
         if (tensor != result_of(bench))
@@ -167,7 +173,7 @@ void bench_close(Bench *bench) {
 typedef struct {
     const Bench *bench;
     uint32_t algorithm;
-    bool accumulate;
+    bool accumulate, is_prepared;
 } Run;
 
 static void run(void *context) {
@@ -177,10 +183,11 @@ static void run(void *context) {
     void *x = bench->tensors[BENCH_X], *y = bench->tensors[BENCH_Y];
     float *weights = (float *)bench->tensors[BENCH_WEIGHTS];
     if (bench->problem->pass == PASS_FORWARD)
-        device->operations.conv_forward(device, &(ConvForwardOp){bench->shape, r->algorithm, bench->workspace, x,
-                                                                 weights, .bias = (float *)bench->bias, .y = y,
-                                                                 .moments = (float *)bench->moments,
-                                                                 .narrow_weights = bench->narrow_weights});
+        device->operations.conv_forward(
+            device,
+            &(ConvForwardOp){bench->shape, r->algorithm, bench->workspace, x, weights, .bias = (float *)bench->bias,
+                             .y = y, .moments = (float *)bench->moments, .narrow_weights = bench->narrow_weights,
+                             .prepared = bench->prepared, .is_prepared = r->is_prepared});
     else if (bench->problem->pass == PASS_DATA_GRADIENT)
         device->operations.conv_data_gradient(
             device, &(ConvDataGradientOp){bench->shape, r->algorithm, bench->workspace, y, weights, x, r->accumulate,
@@ -207,9 +214,9 @@ bool bench_try(Bench *bench, size_t candidate, Attempt *outcome, Error *error) {
     const uint32_t id = bench->candidates[candidate].id;
     if (!clear_result(bench, error))
         return false;
-    *outcome = device->runtime.attempt(device, run, &(Run){bench, id, false});
+    *outcome = device->runtime.attempt(device, run, &(Run){bench, id, false, false});
     if (*outcome < ATTEMPT_REFUSED && bench->problem->accumulates) {
-        const Attempt adding = device->runtime.attempt(device, run, &(Run){bench, id, true});
+        const Attempt adding = device->runtime.attempt(device, run, &(Run){bench, id, true, false});
         *outcome = adding > *outcome ? adding : *outcome;
     }
     return finish(bench, candidate, error);
@@ -217,10 +224,13 @@ bool bench_try(Bench *bench, size_t candidate, Attempt *outcome, Error *error) {
 
 bool bench_time(Bench *bench, size_t candidate, size_t runs, double *seconds, Error *error) {
     Device *device = bench->device;
+    const uint32_t id = bench->candidates[candidate].id;
+    const bool prepares = bench->prepared && bench->candidates[candidate].prepared_bytes;
+    if (prepares)
+        run(&(Run){bench, id, false, false});
     if (!clear_result(bench, error))
         return false;
-    *seconds = device->runtime.time(device, run,
-                                    &(Run){bench, bench->candidates[candidate].id, bench->problem->accumulates}, runs);
+    *seconds = device->runtime.time(device, run, &(Run){bench, id, bench->problem->accumulates, prepares}, runs);
     return finish(bench, candidate, error);
 }
 

@@ -25,7 +25,7 @@ typedef struct {
     const ConvProblem *problem;
     ConvShape shape;                               // the problem's, perhaps with fewer records
     ConvAlgorithm candidates[MAX_CONV_ALGORITHMS]; // for that shape, at the problem's indices
-    char *tensors[BENCH_TENSORS], *narrow_weights, *moments, *bias, *workspace;
+    char *tensors[BENCH_TENSORS], *narrow_weights, *prepared, *moments, *bias, *workspace;
 } Bench;
 
 // `byte_limit` is 0 for none.

@@ -44,10 +44,11 @@ static Key key_of(const TuningCache *cache, const ConvProblem *problem) {
     Key key;
     snprintf(
         key.text, sizeof key.text,
-        "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu%s dilation %zux%zu groups %zu%s%s",
+        "%s %zux%zux%zux%zu filters %zu kernel %zux%zu stride %zux%zu pad %zux%zu%s dilation %zux%zu groups %zu%s%s%s",
         conv_pass_names[problem->pass], batch, s->in.c, s->in.h, s->in.w, s->out.c, s->kernel.h, s->kernel.w,
         s->stride.h, s->stride.w, s->pad.h, s->pad.w, uneven, s->dilation.h, s->dilation.w, s->groups,
-        problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "");
+        problem->accumulates ? " accumulating" : "", problem->narrow ? " narrow" : "",
+        problem->prepared ? " prepared" : "");
     return key;
 }
 

@@ -30,6 +30,7 @@ typedef struct ConvProblem {
     uint32_t wanted;  // the candidates that it could use
     size_t uses;      // passes of the net that wait for the answer
     bool moments;     // a forward pass is timed with them
+    bool prepared;    // and with its weights prepared
     bool epilogue;    // and with a bias, on a device with a queue
     bool accumulates; // a gradient is tried and timed adding to its result, on such a device
     uint32_t chosen;  // the candidates that it has settled on

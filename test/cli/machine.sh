@@ -150,10 +150,27 @@ END
 
 test_a_precision_that_the_cpu_lacks_is_refused() {
   tiny_config >net.ini
-  fails_with 2 '--precision bf16 needs a GPU' train run --precision bf16
+  CTRAIN_CPU=avx2 fails_with 2 '--precision bf16 needs a GPU or a processor with AVX512-BF16' train run --precision bf16
   CUDA_VISIBLE_DEVICES='' fails_with 2 '--precision tf32 needs a GPU' "$CTRAIN" -c net.ini -o run --precision tf32
   [ ! -e run ]
   succeeds train run --precision fp32 --steps 1
+}
+
+# The processor's own instruction serves if it has one.
+test_bf16_on_a_cpu_changes_only_rounding_and_is_kept_on_resume() {
+  tiny_config >net.ini
+  succeeds train exact
+  metadata exact/last.safetensors choices >chosen
+  assert_lacks chosen bf16
+  export CTRAIN_EMULATE_BF16=1
+  succeeds train whole --precision bf16
+  metadata whole/last.safetensors choices >chosen
+  assert_contains chosen 'forward conv1: bf16' 'data_gradient fc1: bf16' 'weight_gradient fc1: bf16'
+  jq -se '[.[] | select(.phase == "train" and .step == 10) | .loss] | .[0] / .[1] - 1 | fabs | . > 1e-6 and . < 0.01' \
+    exact/metrics.jsonl whole/metrics.jsonl
+  succeeds train halves --precision bf16 --stop-at 20
+  succeeds train halves --resume
+  assert_same_run whole halves
 }
 
 test_results_that_cannot_be_written_give_status_1() {

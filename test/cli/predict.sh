@@ -44,6 +44,17 @@ test_a_folder_gives_a_table_in_byte_order() {
   [ ! -e none.csv ] || fail 'an empty table was written'
 }
 
+test_a_short_job_does_not_wait_for_the_tuner() {
+  learn_pets
+  export CTRAIN_CACHE_DIR=$PWD/cache
+  succeeds on_cpu predict -w run/last.safetensors "$(find pets -type f | head -n 1)"
+  assert_lacks stderr 'Timing the algorithms'
+  succeeds on_cpu test -w run/last.safetensors --test-data pets
+  assert_lacks stderr 'Timing the algorithms'
+  succeeds on_cpu time -w run/last.safetensors --phase test --seconds 0.01
+  assert_contains stderr 'Timing the algorithms'
+}
+
 test_all_forms_hold_the_same_numbers() {
   learn_pets
   predict pets --json >printed

@@ -1,6 +1,7 @@
 #include "test/support/rig.h"
 
 #include "base/random.h"
+#include "cpu/cpu.h"
 #include "device/reference/reference.h"
 #include "layers/registry.h"
 #include "net/build.h"
@@ -231,4 +232,27 @@ const char *captured_messages(void) {
     capture.text[fread(capture.text, 1, sizeof capture.text - 1, capture.file)] = '\0';
     fclose(capture.file);
     return capture.text;
+}
+
+void rig_assert_same_results(Rig *a, Rig *b, double tolerance) {
+    double (*const runs[])(Rig *) = {rig_infer, rig_train, rig_infer};
+    for (size_t i = 0; i < LENGTH(runs); i++) {
+        const double left = runs[i](a), right = runs[i](b);
+        if (!(fabs(left - right) <= tolerance * left))
+            fail_msg("run %zu has the losses %.9g and %.9g, in\n%s", i, left, right, config_text(&b->config));
+    }
+    rig_assert_same(a, b, BLOCK_GRADIENTS, tolerance);
+    rig_assert_same(a, b, BLOCK_WEIGHTS, tolerance);
+}
+
+int rig_open_cpu(void **state) {
+    Error error;
+    *state = cpu_open(1, PRECISION_FP32, &error);
+    return *state == NULL;
+}
+
+int rig_close_cpu(void **state) {
+    Device *cpu = *state;
+    cpu->runtime.close(cpu);
+    return 0;
 }

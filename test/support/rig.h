@@ -47,6 +47,12 @@ float *rig_tensor(const Rig *rig, Block block, const char *name);
 void rig_check_gradients(Rig *rig, size_t samples);
 // Compares the tensors of two nets in a block, to `tolerance` of the block's largest value; 0 asks for the same bits.
 void rig_assert_same(const Rig *a, const Rig *b, Block block, double tolerance);
+// Both run a test batch, a training batch, and a test batch with the statistics that have moved.
+void rig_assert_same_results(Rig *a, Rig *b, double tolerance);
+
+// A group's setup and teardown, which give each test a CPU with one thread as its state.
+int rig_open_cpu(void **state);
+int rig_close_cpu(void **state);
 
 // Between these two, standard error goes to a string, which lasts until the next capture.
 void capture_messages(void);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -15,6 +16,11 @@
 // `call` returns a bool and fills the Error that `error` points to.
 #define assert_succeeds(call, error) check_succeeds(call, error, __FILE__, __LINE__)
 #define assert_fails(call, error, status, part) check_fails(call, error, status, part, __FILE__, __LINE__)
+
+// How many random cases to try. An emulator takes thirty times as long over each.
+static inline size_t affordable(size_t cases) {
+    return getenv("TEST_EMULATOR") ? (cases + 4) / 5 : cases;
+}
 
 static inline void check_contains(const char *text, const char *part, const char *file, int line) {
     if (!strstr(text, part)) {

@@ -49,7 +49,7 @@ static const struct {
 
 int main(void) {
     Error error;
-    Device *device = cpu_open(0, &error);
+    Device *device = cpu_open(0, PRECISION_FP32, &error);
     if (!device) {
         fprintf(stderr, "%s\n", error.message);
         return 1;

@@ -78,7 +78,7 @@ static void the_reference_agrees_with_pytorch(void **state) {
 static void the_kernels_agree_with_pytorch(void **state) {
     (void)state;
     Error error;
-    check_device(cpu_open(1, &error));
+    check_device(cpu_open(1, PRECISION_FP32, &error));
 }
 
 int main(void) {

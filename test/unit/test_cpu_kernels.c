@@ -12,6 +12,7 @@ typedef struct {
     const char *level;
     size_t threads;
     uint64_t seed; // each its own, so that together they try more shapes
+    Precision precision;
 } Setting;
 
 static size_t number_from(const char *variable, size_t absent) {
@@ -31,28 +32,34 @@ static bool processor_has(const char *level) {
 
 static void matches_the_reference(void **state) {
     const Setting *setting = *state;
-    if (!processor_has(setting->level))
-        skip();
+    const bool bf16 = setting->precision == PRECISION_BF16;
     setenv("CTRAIN_CPU", setting->level, 1);
+    if (strcmp(setting->level, "avx512") == 0)
+        unsetenv("CTRAIN_EMULATE_BF16");
+    else
+        setenv("CTRAIN_EMULATE_BF16", "1", 1);
+    if (!processor_has(setting->level) || (bf16 && !cpu_has_bf16()))
+        skip();
     Error error;
-    Device *device = cpu_open(setting->threads, &error);
+    Device *device = cpu_open(setting->threads, setting->precision, &error);
     if (!device) {
         fail_msg("%s", error.message);
         return;
     }
     char *text = NULL;
     size_t size = 0;
+    const char *filter = getenv("SELF_TEST_FILTER");
     const SelfTestOptions options = {
-        .filter = getenv("SELF_TEST_FILTER"),
+        .filter = bf16 && !filter ? "conv" : filter, // nothing else depends on the precision
         .seed = number_from("SELF_TEST_SEED", setting->seed),
         .cases = number_from("SELF_TEST_CASES", 0),
-        .small = setting->threads == 1,
+        .small = setting->threads == 1 || bf16 || getenv("TEST_EMULATOR"),
         .out = open_memstream(&text, &size),
     };
     SelfTestResult result;
     const bool ok = self_test(device, &options, &result, &error);
     fclose(options.out);
-    if (result.failures || options.filter)
+    if (result.failures || filter)
         fputs(text, stdout);
     free(text);
     device->runtime.close(device);
@@ -68,7 +75,7 @@ static void these_give_the_same_bits_with_any_threads(void **state) {
                            case_pad_backward};
     unsetenv("CTRAIN_CPU");
     Error error;
-    Device *one = cpu_open(1, &error), *several = cpu_open(4, &error);
+    Device *one = cpu_open(1, PRECISION_FP32, &error), *several = cpu_open(4, PRECISION_FP32, &error);
     assert_succeeds(one && several, &error);
     ((Cpu *)several)->cache_floats = 0;
     for (size_t i = 0; i < 21 * LENGTH(cases); i++) {
@@ -86,22 +93,19 @@ static void these_give_the_same_bits_with_any_threads(void **state) {
     several->runtime.close(several);
 }
 
-#define AT(level, threads, seed)                                                             \
-    {                                                                                        \
-#level "_with_" #threads "_threads", matches_the_reference, NULL, NULL, &(Setting) { \
-#level, threads, seed                                                            \
-        }                                                                                    \
-    }
+// clang-format off
+#define AT(level, threads, seed, PRECISION) \
+    {#level "_with_" #threads "_threads_in_" #PRECISION, matches_the_reference, NULL, NULL, \
+     &(Setting){#level, threads, seed, PRECISION_##PRECISION}}
+// clang-format on
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        AT(avx512, 1, 1),
-        AT(avx512, 3, 2),
-        AT(avx2, 1, 3),
-        AT(avx2, 3, 4),
-        AT(portable, 1, 5),
-        AT(portable, 3, 6),
-        cmocka_unit_test(these_give_the_same_bits_with_any_threads),
+        AT(avx512, 1, 1, FP32),   AT(avx512, 3, 2, FP32),
+        AT(avx512, 2, 7, BF16),   AT(avx2, 1, 3, FP32),
+        AT(avx2, 3, 4, FP32),     AT(avx2, 2, 8, BF16),
+        AT(portable, 1, 5, FP32), AT(portable, 3, 6, FP32),
+        AT(portable, 2, 9, BF16), cmocka_unit_test(these_give_the_same_bits_with_any_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -182,7 +182,7 @@ static void check_type(const LayerType *type, Device *device) {
             rig_open(
                 &rig, text,
                 (RigOptions){.device = device, .request = {.deterministic = true, .micro_batches = form == 1 ? 2 : 1}});
-            rig_check_gradients(&rig, 12);
+            rig_check_gradients(&rig, affordable(12));
             rig_close(&rig);
         }
         checked++;
@@ -196,7 +196,7 @@ static void check_type(const LayerType *type, Device *device) {
 static void every_type_matches_finite_differences(void **state) {
     (void)state;
     Error error;
-    Device *cpu = cpu_open(1, &error);
+    Device *cpu = cpu_open(1, PRECISION_FP32, &error);
     assert_non_null(cpu);
     for (size_t i = 0; i < layer_registry.count; i++) {
         check_type(layer_registry.types[i], NULL);

@@ -1,7 +1,6 @@
 // What fusion and the memory plan must leave unchanged, on seeded random graphs; and what they must achieve.
 #include "base/log.h"
 #include "base/random.h"
-#include "cpu/cpu.h"
 #include "device/reference/reference.h"
 #include "plan/state.h"
 #include "test/support/rig.h"
@@ -190,26 +189,20 @@ static size_t fused_count(const Rig *rig, Phase phase) {
     return count;
 }
 
-// Both rigs run a test batch, a training batch, and a test batch with the statistics that have moved.
-static void assert_same_results(Rig *a, Rig *b, double tolerance) {
-    double (*const runs[])(Rig *) = {rig_infer, rig_train, rig_infer};
-    for (size_t i = 0; i < LENGTH(runs); i++) {
-        const double left = runs[i](a), right = runs[i](b);
-        if (!(fabs(left - right) <= tolerance * left))
-            fail_msg("run %zu has the losses %.9g and %.9g, in\n%s", i, left, right, config_text(&b->config));
-    }
-    rig_assert_same(a, b, BLOCK_GRADIENTS, tolerance);
-    rig_assert_same(a, b, BLOCK_WEIGHTS, tolerance);
-}
-
 static void random_graphs_match_finite_differences(void **state) {
     (void)state;
-    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+    Error error;
+    Device *fusing = reference_open(&error);
+    assert_succeeds(fusing, &error);
+    reference_fuse_convolutions(fusing);
+    for (uint64_t seed = 0; seed < affordable(GRAPHS); seed++) {
         Rig rig;
-        open_graph(&rig, seed, PLAIN, (RigOptions){.shape = {2, 3, 3}, .records = 3});
+        open_graph(&rig, seed, PLAIN,
+                   (RigOptions){.device = seed % 3 ? NULL : fusing, .shape = {2, 3, 3}, .records = 3});
         rig_check_gradients(&rig, 2);
         rig_close(&rig);
     }
+    fusing->runtime.close(fusing);
 }
 
 static void fusion_changes_only_rounding(void **state) {
@@ -223,7 +216,7 @@ static void fusion_changes_only_rounding(void **state) {
             fused[phase] += fused_count(&plain, phase);
             assert_int_equal(fused_count(&separated, phase), 0);
         }
-        assert_same_results(&plain, &separated, 2e-5);
+        rig_assert_same_results(&plain, &separated, 2e-5);
         rig_close(&plain);
         rig_close(&separated);
     }
@@ -231,12 +224,12 @@ static void fusion_changes_only_rounding(void **state) {
 }
 
 static void metrics_anywhere_change_no_bit(void **state) {
-    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+    for (uint64_t seed = 0; seed < affordable(GRAPHS); seed++) {
         const RigOptions options = {.device = *state, .request.micro_batches = 1 + seed % 2};
         Rig plain, observed;
         open_graph(&plain, seed, PLAIN, options);
         open_graph(&observed, seed, OBSERVED, options);
-        assert_same_results(&plain, &observed, 0);
+        rig_assert_same_results(&plain, &observed, 0);
         rig_close(&plain);
         rig_close(&observed);
     }
@@ -300,7 +293,7 @@ static void a_reader_that_finishes_its_input_gives_the_same_results(void **state
             assert_int_equal(deferred_count(&other), form == SEPARATED ? 0 : deferred_count(&plain));
             const LayerState *sum = &plain.plan->state->programs[PHASE_TRAIN].states[rig_layer(&plain, "sum.relu")];
             assert_int_not_equal(sum->signs, NO_BUFFER);
-            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
             rig_close(&plain);
             rig_close(&other);
         }
@@ -355,7 +348,7 @@ static void every_activation_is_fused_where_relu_is(void **state) {
                 for (Phase phase = 0; plain.net.layers[k].name[0] == 'a' && phase < PHASE_COUNT; phase++)
                     assert_int_not_equal(plan_fused_into(plain.plan, phase, k), k);
             assert_int_equal(deferred_count(&plain) > 0, true);
-            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
             rig_close(&plain);
             rig_close(&other);
         }
@@ -382,7 +375,7 @@ static void every_activation_fits_about_the_memory_of_relu(void **state) {
             if (kind == ACTIVATION_RELU) // with norms, ReLU too must compute eleven outputs again
                 capped.request.byte_limit = roomy.plan->memory.total + 2 * tensor_bytes - normed * 11 * tensor_bytes;
             rig_open(&tight, text, capped);
-            assert_same_results(&roomy, &tight, 0);
+            rig_assert_same_results(&roomy, &tight, 0);
             rig_close(&roomy);
             rig_close(&tight);
         }
@@ -405,7 +398,7 @@ static void fusing_an_activation_does_not_raise_the_least_memory(void **state) {
     options.request.byte_limit = apart.plan->memory.total;
     rig_open(&fused, nets[1], options);
     assert_true(fused.plan->state->programs[PHASE_TRAIN].fusions[1].activates_apart);
-    assert_same_results(&apart, &fused, 0);
+    rig_assert_same_results(&apart, &fused, 0);
     rig_close(&apart);
     rig_close(&fused);
 }
@@ -456,7 +449,7 @@ static void *share_nothing(Rig *rig) {
 }
 
 static void live_buffers_never_overlap(void **state) {
-    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+    for (uint64_t seed = 0; seed < affordable(GRAPHS); seed++) {
         const RigOptions options = {.device = *state, .request.micro_batches = 1 + seed % 3};
         const Form form = seed % 2 ? OBSERVED : PLAIN;
         Rig packed, spread;
@@ -465,7 +458,7 @@ static void live_buffers_never_overlap(void **state) {
         for (Phase phase = 0; phase < PHASE_COUNT; phase++)
             assert_no_overlap(packed.plan, &packed.plan->state->programs[phase].arena);
         void *memory = share_nothing(&spread);
-        assert_same_results(&packed, &spread, 0);
+        rig_assert_same_results(&packed, &spread, 0);
         free(memory);
         rig_close(&packed);
         rig_close(&spread);
@@ -484,7 +477,7 @@ static void computing_again_to_save_memory_changes_no_bit(void **state) {
             assert_true(tight.plan->memory.total <= request.byte_limit);
             assert_no_overlap(tight.plan, &tight.plan->state->programs[PHASE_TRAIN].arena);
             rig_start(&tight);
-            assert_same_results(&roomy, &tight, 0);
+            rig_assert_same_results(&roomy, &tight, 0);
             saved++;
         }
         rig_close(&roomy);
@@ -558,7 +551,7 @@ static void a_scale_fuses_as_a_norm_does_and_through_an_idle_drop(void **state) 
             assert_string_equal(anchor_name(&plain, PHASE_TEST, "sum"), "fc");
             assert_string_equal(anchor_name(&plain, PHASE_TRAIN, "sum"), drops ? "sum" : "gamma");
             assert_int_equal(deferred_count(&plain), 1);
-            assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
+            rig_assert_same_results(&plain, &other, form == SEPARATED ? 2e-5 : 0);
             rig_close(&plain);
             rig_close(&other);
         }
@@ -622,7 +615,7 @@ static void cheap_layers_need_not_keep_their_outputs(void **state) {
         RigOptions capped = large;
         capped.request.byte_limit = roomy.plan->memory.total - 10 * (5 * shape_size(large.shape) * sizeof(float));
         rig_open(&tight, text, capped);
-        assert_same_results(&roomy, &tight, 0);
+        rig_assert_same_results(&roomy, &tight, 0);
         rig_close(&roomy);
         rig_close(&tight);
     }
@@ -727,18 +720,6 @@ static void a_step_allocates_nothing(void **state) {
     rig_close(&rig);
 }
 
-static int open_cpu(void **state) {
-    Error error;
-    *state = cpu_open(1, &error);
-    return *state == NULL;
-}
-
-static int close_cpu(void **state) {
-    Device *cpu = *state;
-    cpu->runtime.close(cpu);
-    return 0;
-}
-
 int main(void) {
     log_set_quiet(true);
     const struct CMUnitTest tests[] = {
@@ -764,5 +745,5 @@ int main(void) {
         cmocka_unit_test(a_refusal_names_the_cap_also_when_the_batches_alone_pass_it),
         cmocka_unit_test(a_step_allocates_nothing),
     };
-    return cmocka_run_group_tests(tests, open_cpu, close_cpu);
+    return cmocka_run_group_tests(tests, rig_open_cpu, rig_close_cpu);
 }
