@@ -144,20 +144,24 @@ def describe(path: str, batch_size: int, args: argparse.Namespace) -> dict[str, 
     }
 
 
+def race(peers: dict[str, Timer], ctrain: list[str] | None, rounds: int) -> dict[str, Any]:
+    """The peer's modes and a `ctrain time --json` take turns. Gives the medians, and ctrain's over the best other."""
+    timers = dict(peers)
+    if ctrain:
+        timers["ctrain"] = lambda: json.loads(subprocess.check_output(ctrain))["samples_per_second"]
+    turns = [{name: measure() for name, measure in timers.items()} for _ in range(rounds)]
+    rates = {name: round(statistics.median(turn[name] for turn in turns), 2) for name in timers}
+    best = max(peers, key=lambda mode: rates[mode])
+    result: dict[str, Any] = {"best_mode": best, "samples_per_second": rates}
+    return result | {"ratio": round(rates["ctrain"] / rates[best], 2)} if ctrain else result
+
+
 def compare(path: str, args: argparse.Namespace) -> dict[str, Any]:
     config = read_config(path)
     batch_size = args.batch_size or int(config["train"]["batch_size"])
     timers = {mode: Trainer(config, layout_of(mode), args).timer(mode, args.seconds) for mode in args.modes}
-    if args.ctrain:
-        command = ctrain_command(path, batch_size, args)
-        timers["ctrain"] = lambda: json.loads(subprocess.check_output(command))["samples_per_second"]
-    rounds = [{name: measure() for name, measure in timers.items()} for _ in range(args.rounds)]
-    rates = {name: round(statistics.median(one[name] for one in rounds), 2) for name in timers}
-    best = max(args.modes, key=lambda mode: rates[mode])
-    result = describe(path, batch_size, args) | {"best_mode": best, "samples_per_second": rates}
-    if args.ctrain:
-        result["ratio"] = round(rates["ctrain"] / rates[best], 2)
-    return result
+    command = ctrain_command(path, batch_size, args) if args.ctrain else None
+    return describe(path, batch_size, args) | race(timers, command, args.rounds)
 
 
 def time_each(path: str, args: argparse.Namespace) -> bool:
