@@ -16,6 +16,8 @@ ifeq ($(VARIANT),release)
 CFLAGS ?= -O2 -g1
 else ifeq ($(VARIANT),asan)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+# Otherwise each of the tests' thousands of starts relocates 400,000 pointers in the sanitizers' tables.
+EXECUTABLE_FLAGS := -no-pie
 else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
@@ -49,7 +51,7 @@ LIBS = $(PACKAGE_LIBS) -lm -ldl -pthread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE = -std=c11 -D_GNU_SOURCE -I. -fopenmp-simd -fno-math-errno $(WARNINGS) $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = $(LANGUAGE) $(if $(WERROR),-Werror) $(SANITIZE) $(CFLAGS)
-LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
+LINK = $(CC) $(ALL_CFLAGS) $(EXECUTABLE_FLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^)
 
 ROOMS ?= base config device cpu formats data net plan layers interop trainer cli
 SOURCES := $(filter-out cpu/kernels/%,$(wildcard $(foreach room,$(ROOMS),$(room)/*.c $(room)/*/*.c)))

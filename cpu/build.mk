@@ -9,12 +9,15 @@ INTERLEAVE := $(if $(SANITIZE)$(findstring clang,$(shell $(CC) --version)),,-fsc
 $(foreach name,activations norm_blocks,$(LEVELS:%=$(BUILD)/cpu/%/$(name).o)): FILE_FLAGS := $(INTERLEAVE)
 # A sanitizer can find nothing in a level that this processor does not run.
 LEVEL_FLAGS_avx512 += $(if $(SANITIZE),$(shell grep -qs avx512f /proc/cpuinfo || echo -fno-sanitize=all))
+# ASan reports a null or overrun pointer too, and UBSan's checks of each would swell the unrolled loops by half.
+KERNEL_FLAGS := $(if $(findstring address,$(SANITIZE)),-fno-sanitize=null -fno-sanitize=object-size)
 KERNEL_SOURCES := $(wildcard cpu/kernels/*.c)
 
 define LEVEL_RULES
 OBJECTS += $(KERNEL_SOURCES:cpu/kernels/%.c=$(BUILD)/cpu/$(1)/%.o)
 $(BUILD)/cpu/$(1)/%.o: cpu/kernels/%.c $(BUILD)/flags
 	@mkdir -p $$(@D)
-	$$(call brief,cc) $$(CC) $$(ALL_CFLAGS) -DLEVEL=$(1) $(LEVEL_FLAGS_$(1)) $$(FILE_FLAGS) -MMD -MP -c -o $$@ $$<
+	$$(call brief,cc) $$(CC) $$(ALL_CFLAGS) -DLEVEL=$(1) $(KERNEL_FLAGS) $(LEVEL_FLAGS_$(1)) $$(FILE_FLAGS) \
+		-MMD -MP -c -o $$@ $$<
 endef
 $(foreach level,$(LEVELS),$(eval $(call LEVEL_RULES,$(level))))

@@ -11,6 +11,7 @@ $(foreach kind,o tidy,$(STAND_IN_SOURCES:%.c=$(BUILD)/%.$(kind))): private CPPFL
 	-Wno-unused-parameter -DREAL_CUDNN='"$(abspath $(REAL_CUDNN))"'
 # A card faults on a misaligned vector, and the host need not.
 $(STAND_IN)/kernels.o: private CPPFLAGS += $(if $(SANITIZE),,-fsanitize=alignment -fsanitize-undefined-trap-on-error)
+$(STAND_IN)/stand_in.so: private EXECUTABLE_FLAGS :=
 $(STAND_IN)/stand_in.so: $(STAND_IN_SOURCES:%.c=$(BUILD)/%.o)
 	$(call brief,link) $(LINK) -shared -Wl,-Bsymbolic -lm -ldl -pthread
 	@for name in $(STAND_IN_NAMES); do ln -sf $(@F) $(@D)/$$name; done
