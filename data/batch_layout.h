@@ -26,6 +26,8 @@ bool has_class_numbers(const Targets *targets);
 size_t label_width(const Targets *targets);
 
 static inline size_t target_record_bytes(const TargetFormat *target) {
+    if (target->mask)
+        return shape_pixels(target->shape) * sizeof(MaskLabel);
     return target->classes ? sizeof(ClassLabel) : target_floats(target) * sizeof(float);
 }
 

@@ -20,6 +20,7 @@ typedef enum {
     LABELS_ONE_CLASS,       // a class number
     LABELS_SEVERAL_CLASSES, // a 0 or 1 for each class
     LABELS_NUMBERS,         // quantities to predict
+    LABELS_MASK,            // a class number for each pixel
 } LabelKind;
 
 // A net learns numbers standardised. In their own units, one is offset + factor · the value in a batch or from the net.

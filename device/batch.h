@@ -33,17 +33,23 @@ typedef struct {
     Shape shape;  // as the net sees it; the same channels
 } DataFormat;
 
-// A tensor that losses and metrics compare with: for each record a ClassLabel, or floats in C,H,W order.
+// One pixel of a mask: a class number, an ignore_label, or MASK_PADDING, which no loss or metric counts.
+typedef int32_t MaskLabel;
+enum { MASK_PADDING = INT32_MIN + 1, MASK_MAX_CLASSES = 1 << 16 };
+
+// A tensor that losses and metrics compare with: for each record a ClassLabel, a mask, or floats in C,H,W order.
+// A mask lies as the net sees its record, so no Transform applies to it.
 typedef struct {
     const char *name;
-    bool classes;
+    bool classes;  // it is a ClassLabel
     size_t offset; // bytes from the start of the batch to the array of all records' targets
-    Shape shape;   // of the floats; 1x1x1 for a class number
+    Shape shape;   // of the floats; 1x1x1 for a class number, and 1xHxW for a mask
+    bool mask;     // it is a MaskLabel for each pixel
 } TargetFormat;
 
-// 0 for a class number.
+// 0 for a class number or a mask.
 SHARED_INLINE size_t target_floats(const TargetFormat *target) {
-    return target->classes ? 0 : shape_size(target->shape);
+    return target->classes || target->mask ? 0 : shape_size(target->shape);
 }
 
 enum { BATCH_MAX_TARGETS = 2 };

@@ -540,6 +540,32 @@ typedef struct {
     void *dx;
 } PadBackwardOp;
 
+typedef enum {
+    UPSAMPLE_NEAREST,  // output i is input floor(i · in / out), in whole numbers
+    UPSAMPLE_BILINEAR, // it lies at max((i + 0.5) · in / out - 0.5, 0), between two inputs; the last one repeats
+    UPSAMPLE_CORNERS,  // bilinear too, at i · (in - 1) / (out - 1), or at 0 if out is 1
+} UpsampleMode;
+
+// Resizes each channel, along both axes alike. `out` may be larger or smaller than `in`; nothing is anti-aliased.
+typedef struct {
+    size_t batch;
+    Shape in, out;
+    UpsampleMode mode;
+} UpsampleShape;
+
+typedef struct {
+    UpsampleShape shape;
+    const void *x;
+    void *y;
+} UpsampleOp;
+
+// Each dx is the sum of dy over the outputs that read it, times its weight in each.
+typedef struct {
+    UpsampleShape shape;
+    const void *dy;
+    void *dx;
+} UpsampleBackwardOp;
+
 // For each of `pixels`: y[y_first + i] = x[x_first + i], i < count.
 typedef struct {
     size_t pixels, count;
@@ -614,6 +640,53 @@ typedef struct {
     size_t top_k;
     bool higher_wins;
 } AccuracyOp;
+
+// What the losses and metrics of masks share. A pixel's channels are its scores, and its target t is 1 at its label
+// and 0 elsewhere; with one channel, t is the label, 0 or 1. A pixel counts unless first + n reaches StepState.valid
+// or its label is MASK_PADDING or ignored. dx, unless NULL, is 0 where a pixel does not count.
+typedef struct {
+    size_t batch;
+    size_t first; // this micro-batch's first record in the batch
+    Shape shape;
+    const void *x;
+    const MaskLabel *mask; // starts at this micro-batch's first record
+    bool ignores;
+    int32_t ignore_label;
+    const StepState *state;
+    Tally *tally;
+    void *scratch; // pixel_head_scratch
+} PixelHead;
+
+// LossOp with LOSS_SOFTMAX or LOSS_SIGMOID, where each pixel takes the place of a record. With `counts_records`, a
+// valid record adds 1 to the tally's count and its pixels add nothing; that excludes `own_mean`.
+typedef struct {
+    PixelHead head;
+    LossKind kind;
+    float smoothing;
+    size_t index;
+    void *dx;
+    bool own_mean, counts_records;
+    const float *class_weights;
+} PixelLossOp;
+
+// Likewise AccuracyOp. With one channel, the term is 1 if the label is 1 exactly where the score is above `threshold`.
+typedef struct {
+    PixelHead head;
+    size_t top_k;
+    bool higher_wins;
+    float threshold;
+} PixelAccuracyOp;
+
+// With p = softmax(x), or sigmoid(x) if there is one channel, and sums over a record's pixels that count, each valid
+// record adds 1 to the tally's count, and the mean over channels from `first_class` on of
+//   1 - (2 · Σ p·t + smoothing) / (Σ p + Σ t + smoothing).
+// smoothing is above 0. dx is that term's gradient times StepState.loss_scales[index].
+typedef struct {
+    PixelHead head;
+    float smoothing;
+    size_t first_class, index;
+    void *dx;
+} DiceLossOp;
 
 // Stored records to the `data` tensor, as batch.h describes. records and transforms start at this micro-batch.
 typedef struct {

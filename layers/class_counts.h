@@ -3,10 +3,6 @@
 
 #include "net/set_metric.h"
 
-typedef struct {
-    uint64_t labelled, chosen, both;
-} ClassCounts;
-
 static inline void class_counts_add(ClassCounts *counts, size_t classes, const TestAnswer *answer) {
     for (size_t i = 0; i < classes; i++) {
         counts[i].labelled += answer->labelled[i];
@@ -25,4 +21,8 @@ static inline double class_recall(ClassCounts counts) {
 
 static inline double class_f1(ClassCounts counts) {
     return counts.both ? 2 * (double)counts.both / (double)(counts.labelled + counts.chosen) : 0;
+}
+
+static inline double class_iou(ClassCounts counts) {
+    return counts.both ? (double)counts.both / (double)(counts.labelled + counts.chosen - counts.both) : 0;
 }

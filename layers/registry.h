@@ -6,9 +6,11 @@
 // A new type adds its line here. ACTIVATIONS stands for the rows of device/activations.h.
 #define LAYER_TYPES(X, ACTIVATION) \
     X(conv_type)                   \
+    X(conv_transpose_type)         \
     X(dense_type)                  \
     X(max_pool_type)               \
     X(avg_pool_type)               \
+    X(upsample_type)               \
     X(batch_norm_type)             \
     X(group_norm_type)             \
     X(instance_norm_type)          \
@@ -36,8 +38,10 @@
     X(sigmoid_loss_type)           \
     X(l1_loss_type)                \
     X(huber_loss_type)             \
+    X(dice_loss_type)              \
     X(accuracy_type)               \
     X(f1_type)                     \
+    X(iou_type)                    \
     X(auc_type)                    \
     X(mae_type)
 

@@ -99,10 +99,16 @@ static void summarise(Net *net) {
 }
 
 bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
+    return net_build_with(net, registry, config, input, false, error);
+}
+
+bool net_build_with(Net *net, const LayerRegistry *registry, const Config *config, Shape input, bool masks,
+                    Error *error) {
     // Sized for the largest net, so that pointers stay good while it grows; pages that are not reached cost nothing.
     *net = (Net){.layers = calloc(NET_MAX_LAYERS, sizeof(Layer)),
                  .tensors = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(NetTensor)),
-                 .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment))};
+                 .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment)),
+                 .masks = masks};
     const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
     if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error) ||
         !net_freeze(net, config, error)) {

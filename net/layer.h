@@ -69,7 +69,9 @@ typedef struct {
     float weight;               // 0 for a metric
     double threshold;           // what probability one of several classes, or a single one, needs to be predicted
     bool own_mean;              // in training, each micro-batch takes the mean of its own records that count
-    const float *class_weights; // in the layer's settings, one for each input value; or NULL
+    const float *class_weights; // in the layer's settings, head_width of them; or NULL
+    bool per_pixel;             // its target is a mask, and each pixel's channels are that pixel's scores
+    bool counts_records;        // although it works per pixel, its tally counts records
 } HeadSettings;
 
 // What a section's key `fresh` says.
@@ -187,6 +189,11 @@ static inline bool layer_is(const Layer *layer, unsigned traits) {
 
 static inline bool layer_is_head(const Layer *layer) {
     return layer_is(layer, TRAIT_LOSS | TRAIT_METRIC);
+}
+
+// The scores that a head compares with one label.
+static inline size_t head_width(const Layer *head) {
+    return head->head.per_pixel ? head->shape.c : shape_size(head->shape);
 }
 
 static inline const ConvSettings *layer_conv(const Layer *layer) {

@@ -86,3 +86,13 @@ double net_threshold(const Net *net, const Layer *judged) {
     }
     return judged->head.threshold;
 }
+
+const Layer *net_mask_head(const Net *net) {
+    const Layer *best = NULL;
+    for (size_t i = 0; i < net->head_count; i++) {
+        const Layer *layer = &net->layers[net->heads[i]];
+        if (layer_is(layer, TRAIT_LOSS) && layer->head.per_pixel && (!best || layer->head.weight >= best->head.weight))
+            best = layer;
+    }
+    return best;
+}

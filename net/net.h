@@ -68,6 +68,7 @@ typedef struct {
     double flops;              // of one record's forward pass
     double training_flops;     // of one record's forward and backward passes
     bool has_batch_statistics; // a layer has TRAIT_BATCH_STATISTICS
+    bool masks;                // `label` is a mask, so the heads that read it work per pixel
 } Net;
 
 // Freeing a zeroed Net is harmless.
@@ -83,6 +84,10 @@ bool net_name_is_reserved(const char *name);
 // The probability from which a class counts as predicted by the scores that a loss or metric reads. An `f1` of those
 // scores may state it, so that all figures and predictions agree.
 double net_threshold(const Net *net, const Layer *judged);
+
+// The loss that says what a segmenter predicts: of those that work per pixel the heaviest, the last of equals. NULL if
+// there is none.
+const Layer *net_mask_head(const Net *net);
 
 // The last layer so far that is no head.
 size_t net_last_tensor_layer(const Net *net);

@@ -28,6 +28,11 @@ typedef struct {
     size_t label, prediction;      // for TASK_ONE_CLASS
 } TestAnswer;
 
+// How often a class was labelled and chosen.
+typedef struct {
+    uint64_t labelled, chosen, both;
+} ClassCounts;
+
 // The hooks of a metric over the whole test set. Each test has a new state, which starts zeroed.
 struct SetMetric {
     bool needs_classes; // otherwise it takes any target as numbers
@@ -36,8 +41,11 @@ struct SetMetric {
     // The layer and the task outlive the state. It may refuse the task. `close` is called even then.
     bool (*open)(void *state, const Layer *, const Task *, Error *);
     bool (*add)(void *state, const TestAnswer *); // false if memory ran out
-    double (*figure)(void *state);                // after one or more answers; NaN if there is none
-    void (*close)(void *state);                   // may be NULL
+    // For masks, in place of `add`: the pixels of all images, for each of Task.width classes. NULL if it takes no
+    // masks.
+    void (*add_counts)(void *state, const ClassCounts *);
+    double (*figure)(void *state); // after one or more answers; NaN if there is none
+    void (*close)(void *state);    // may be NULL
 };
 
 static inline bool layer_needs_classes(const Layer *layer) {

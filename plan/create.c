@@ -75,7 +75,7 @@ static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
         for (size_t i = 0; i < net->head_count; i++) {
             const Layer *head = &net->layers[net->heads[i]];
             state->programs[phase].class_weights[i] =
-                carve_copy(plan, carver, head->head.class_weights, shape_size(head->shape) * sizeof(float));
+                carve_copy(plan, carver, head->head.class_weights, head_width(head) * sizeof(float));
         }
     }
     plan->memory.total = carver->used;

@@ -5,7 +5,7 @@
 static const char *const side_names[] = {"mover", "black", NULL};
 static const char *const fast_jpeg_names[] = {"training", "always", "never", NULL};
 static const char *const decimal_mark_names[] = {"auto", "point", "comma", NULL};
-const char *const label_kind_names[] = {"auto", "class", "several", "numbers", NULL};
+const char *const label_kind_names[] = {"auto", "class", "several", "numbers", "mask", NULL};
 const char *const alpha_names[] = {"auto", "white", "black", "drop", NULL};
 const char *const channel_order_names[] = {"rgb", "bgr", NULL};
 

@@ -23,6 +23,7 @@ typedef struct {
     ImageHeader header;
     int32_t label;                           // for the target that is a class number
     const float *targets[BATCH_MAX_TARGETS]; // for the others, in the order of Source.targets
+    const MaskLabel *mask; // for the target that is a mask: the net's class numbers, shape.h rows of shape.w; or NULL
 } Record;
 
 typedef struct {

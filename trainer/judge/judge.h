@@ -2,6 +2,8 @@
 // set and the Findings. Rank 0 gets all ranks' records in their order, so no figure depends on how they were shared.
 #pragma once
 
+#include "data/whole_images.h"
+#include "formats/class_map.h"
 #include "plan/plan.h"
 #include "trainer/judge/findings.h"
 #include "trainer/ranks.h"
@@ -21,6 +23,11 @@ void judge_request_outputs(const Judge *judge, PlanRequest *request);
 bool judge_begin(Judge *judge, Error *error);
 // After plan_infer of the batch, and before the loader gets it back.
 bool judge_add(Judge *judge, Plan *plan, const BatchLayout *layout, const LoadedBatch *batch, Error *error);
+// For a net with masks, these two take the place of judge_request_outputs and judge_add. The first gives the heads
+// whose inputs' classes the judge needs; heads[0] is net_mask_head. The second takes one of this rank's test images
+// with a map for each of those heads, at the image's own size. Ranks may call it different numbers of times.
+size_t judge_mask_heads(const Judge *judge, const Layer *heads[MAX_HEADS]);
+bool judge_add_masks(Judge *judge, const WholeImage *image, const ClassMap *predicted, Error *error);
 // Gives each metric over the whole set a tally with a count of 1, or of 0 if it has no figure.
 void judge_end(Judge *judge, Tally tallies[MAX_HEADS]);
 
