@@ -9,15 +9,6 @@
 
 #include <stdlib.h>
 
-// What a layer yields. As in PyTorch, a dense layer's output is [N, C] and an image [N, C, H, W].
-typedef struct {
-    OnnxName name;
-    size_t names; // that its layer has made
-    bool flat;
-    bool read, is_output;
-    bool is_label; // it is the net's answer, or a loss compares it with the label
-} Value;
-
 // The whole mean, with the mean image's centre where there is one.
 static OnnxName put_mean(OnnxGraph *graph) {
     const BatchLayout *layout = graph->model->layout;
@@ -53,7 +44,8 @@ static OnnxName put_data(OnnxGraph *graph) {
     return onnx_formula(graph, "Mul(x, x1)", (OnnxName[]){centred, scale}, 2);
 }
 
-static bool put_layer(OnnxGraph *graph, const Value *values, Value *value, Error *error) {
+static bool put_layer(OnnxGraph *graph, OnnxValue *value, Error *error) {
+    const OnnxValue *values = graph->values;
     const Layer *layer = graph->layer;
     if (!layer->type->onnx)
         return fail_config(error, layer->section, NULL, "`%s` has no export to ONNX", layer->type->name);
@@ -63,7 +55,7 @@ static bool put_layer(OnnxGraph *graph, const Value *values, Value *value, Error
     graph->flat = value->flat;
     OnnxName inputs[NET_MAX_INPUTS];
     for (size_t i = 0; i < layer->input_count; i++) {
-        const Value *input = &values[layer->inputs[i]];
+        const OnnxValue *input = &values[layer->inputs[i]];
         const char *reshape = value->flat ? "Flatten(x)" : "Unsqueeze(x, [2, 3])";
         inputs[i] = onnx_formula(graph, input->flat == value->flat ? "x" : reshape, &input->name, 1);
     }
@@ -82,7 +74,7 @@ static bool put_layer(OnnxGraph *graph, const Value *values, Value *value, Error
 }
 
 // Numbers that the net has learnt standardised leave the graph in their own units.
-static OnnxName put_units(OnnxGraph *graph, const Layer *layer, const Value *value, const Dims *dims) {
+static OnnxName put_units(OnnxGraph *graph, const Layer *layer, const OnnxValue *value, const Dims *dims) {
     const Data *data = graph->model->data;
     const size_t count = shape_size(layer->shape);
     if (!value->is_label || !data_labels_are_standardised(data) || count != data_label_count(data))
@@ -103,7 +95,7 @@ static OnnxName put_units(OnnxGraph *graph, const Layer *layer, const Value *val
     return onnx_formula(graph, "Add(Mul(x0, x1), x2)", (OnnxName[]){value->name, factor, offset}, 3);
 }
 
-static void put_output(OnnxGraph *graph, const Layer *layer, const Value *value) {
+static void put_output(OnnxGraph *graph, const Layer *layer, const OnnxValue *value) {
     const char *name = layer->section ? layer->section->name : "output";
     const Dims dims = {value->flat ? 1 : 3, {layer->shape.c, layer->shape.h, layer->shape.w}};
     const OnnxName result = put_units(graph, layer, value, &dims);
@@ -114,7 +106,7 @@ static void put_output(OnnxGraph *graph, const Layer *layer, const Value *value)
 }
 
 // The outputs are the net's own, and whatever else a loss reads or no layer does.
-static void mark_outputs(const Net *net, Value *values) {
+static void mark_outputs(const Net *net, OnnxValue *values) {
     for (size_t i = net->layer_count; i-- > 1;) {
         const Layer *layer = &net->layers[i];
         values[layer->inputs[0]].is_output |= layer_is(layer, TRAIT_LOSS);
@@ -128,7 +120,8 @@ static void mark_outputs(const Net *net, Value *values) {
     }
 }
 
-static bool put_graph(OnnxGraph *graph, Value *values, Error *error) {
+static bool put_graph(OnnxGraph *graph, Error *error) {
+    OnnxValue *values = graph->values;
     const Net *net = graph->model->net;
     mark_outputs(net, values);
     graph->layer = &net->layers[0];
@@ -137,7 +130,7 @@ static bool put_graph(OnnxGraph *graph, Value *values, Error *error) {
         graph->layer = &net->layers[i];
         graph->is_output = values[net_find_section(net, graph->layer->section->name)].is_output;
         graph->names = 0;
-        if (!layer_is_head(graph->layer) && !put_layer(graph, values, &values[i], error))
+        if (!layer_is_head(graph->layer) && !put_layer(graph, &values[i], error))
             return false;
         values[i].names = graph->names;
     }
@@ -165,10 +158,10 @@ static void put_metadata(ProtoWriter *writer, const Model *model) {
 }
 
 static bool export(const Model *model, const char *path, Error *error) {
-    OnnxGraph graph = {.model = model};
-    Value *values = calloc(model->net->layer_count, sizeof *values);
+    OnnxValue *values = calloc(model->net->layer_count, sizeof *values);
+    OnnxGraph graph = {.model = model, .values = values};
     const size_t start = onnx_begin_graph(&graph.writer, "ctrain");
-    bool done = values ? put_graph(&graph, values, error) : fail_memory(error);
+    bool done = values ? put_graph(&graph, error) : fail_memory(error);
     proto_end(&graph.writer, start);
     put_metadata(&graph.writer, model);
     done = done && (!graph.writer.failed || fail_memory(error));

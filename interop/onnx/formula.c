@@ -4,7 +4,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_INTEGERS = PERMUTE_MAX_AXES + 1 }; // in a list
+enum { MAX_LISTED = PERMUTE_MAX_AXES + 1 };
+
+typedef struct {
+    size_t count;
+    int64_t integers[MAX_LISTED];
+    float floats[MAX_LISTED]; // the same numbers
+} List;
 
 typedef struct {
     OnnxGraph *graph;
@@ -53,25 +59,31 @@ static double take_number(Parser *parser) {
 }
 
 // After the opening bracket.
-static size_t take_list(Parser *parser, int64_t values[MAX_INTEGERS]) {
-    size_t count = 0;
-    do
-        values[count++] = (int64_t)take_number(parser);
-    while (count < MAX_INTEGERS && accept(parser, ", "));
+static List take_list(Parser *parser) {
+    List list = {0};
+    do {
+        const double number = take_number(parser);
+        list.integers[list.count] = (int64_t)number;
+        list.floats[list.count++] = (float)number;
+    } while (list.count < MAX_LISTED && accept(parser, ", "));
     parser->graph->malformed |= !accept(parser, "]");
-    return count;
+    return list;
+}
+
+static bool float_is_next(const Parser *parser) {
+    return parser->next[strspn(parser->next, "-0123456789")] == '.';
 }
 
 static void put_attribute(Parser *parser) {
     ProtoWriter *writer = &parser->graph->writer;
     const OnnxName name = take_word(parser);
-    int64_t list[MAX_INTEGERS];
     parser->graph->malformed |= !accept(parser, "=");
-    if (accept(parser, "["))
-        onnx_node_integers(writer, name.text, take_list(parser, list), list);
-    else if (isalpha((unsigned char)*parser->next))
+    if (accept(parser, "[")) {
+        const List list = take_list(parser);
+        onnx_node_integers(writer, name.text, list.count, list.integers);
+    } else if (isalpha((unsigned char)*parser->next))
         onnx_node_text(writer, name.text, take_word(parser).text);
-    else if (parser->next[strspn(parser->next, "-0123456789")] == '.')
+    else if (float_is_next(parser))
         onnx_node_float(writer, name.text, (float)take_number(parser));
     else
         onnx_node_integer(writer, name.text, (int64_t)take_number(parser));
@@ -120,8 +132,9 @@ static OnnxName put_node(Parser *parser, const char *operation) {
     bool more = true;
     for (; more && count < LENGTH(inputs) && parser->next[word_length(parser->next)] != '=';
          more = accept(parser, ", ")) {
-        inputs[count] = put_term(parser);
-        count += inputs[count].text[0] != '\0';
+        const bool skipped = accept(parser, "_");
+        inputs[count] = skipped ? (OnnxName){""} : put_term(parser);
+        count += skipped || inputs[count].text[0] != '\0';
     }
     const OnnxName output = new_name(graph);
     const size_t node = onnx_begin_node(&graph->writer, operation, output.text);
@@ -134,12 +147,37 @@ static OnnxName put_node(Parser *parser, const char *operation) {
     return output;
 }
 
+// After the opening bracket.
+static OnnxName put_list(Parser *parser) {
+    const bool floats = float_is_next(parser);
+    const List list = take_list(parser);
+    if (floats)
+        return onnx_constant(parser->graph, (Dims){1, {list.count}}, list.floats);
+    const OnnxName name = new_name(parser->graph);
+    onnx_put_integers(&parser->graph->writer, name.text, list.count, list.integers);
+    return name;
+}
+
+// After the @.
+static OnnxName put_earlier_layer(Parser *parser) {
+    OnnxGraph *graph = parser->graph;
+    const size_t layer = (size_t)take_number(parser);
+    graph->malformed |= layer >= (size_t)(graph->layer - graph->model->net->layers);
+    if (graph->malformed)
+        return (OnnxName){""};
+    const OnnxValue *value = &graph->values[layer];
+    return onnx_formula(graph, value->flat ? "Unsqueeze(x, [2, 3])" : "x", &value->name, 1);
+}
+
 static OnnxName put_term(Parser *parser) {
-    if (accept(parser, "[")) {
-        int64_t list[MAX_INTEGERS];
-        const OnnxName name = new_name(parser->graph);
-        onnx_put_integers(&parser->graph->writer, name.text, take_list(parser, list), list);
-        return name;
+    if (accept(parser, "["))
+        return put_list(parser);
+    if (accept(parser, "@"))
+        return put_earlier_layer(parser);
+    if (accept(parser, "sides(")) {
+        const OnnxName image = put_term(parser);
+        parser->graph->malformed |= !accept(parser, ")");
+        return onnx_formula(parser->graph, "Slice(Shape(x), [2], [4])", &image, 1);
     }
     if (!isalpha((unsigned char)*parser->next)) {
         const float value = (float)take_number(parser);
