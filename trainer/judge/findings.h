@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layers/class_counts.h"
+#include "trainer/judge/judged_images.h"
 #include "trainer/judge/wrong_records.h"
 
 enum { MAX_CONFUSION_CLASSES = 1000 };
@@ -15,15 +16,18 @@ typedef struct {
 typedef struct {
     const Task *task;
     uint64_t records;     // that were judged: neither skipped nor ignored
-    uint64_t wrong_count; // of them, with a wrong class
+    uint64_t wrong_count; // of them, with a wrong class; with masks, of their pixels
     ClassCounts *classes; // task->width of them; NULL for numbers. class_counts.h gives precision, recall and F1
     NumberSums *numbers;  // likewise; NULL for classes
-    uint32_t *confusion;  // [label][prediction], for one of up to MAX_CONFUSION_CLASSES classes a record; or NULL
+    uint64_t *confusion;  // [label][prediction], for one of up to MAX_CONFUSION_CLASSES classes a record; or NULL
     size_t named_classes; // those that the data has; a net may have scores beyond them
     // Once the test is over, the surest first.
     const WrongRecord *wrong;
     size_t wrong_listed;
     WrongRecords list;
+    // With masks, `classes` and `confusion` count pixels, and `images` takes the place of `wrong`. Otherwise NULL.
+    const JudgedImages *images;
+    uint64_t pixels; // that were judged
 } Findings;
 
 // It will list up to `most_wrong` records. The task must outlive it. Call findings_close whatever happened.

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/finite.h"
+#include "data/record_name.h"
 #include "layers/registry.h"
 #include "net/targets.h"
 #include "trainer/judge/reading.h"
@@ -15,10 +16,12 @@ static const double most_kept_bytes = 1 << 30; // by one metric
 typedef struct {
     HeadReading reading;
     const SetMetric *metric;            // NULL for the head of the findings
-    void *state;                        // the metric's, during a test on rank 0
+    void *state;                        // the metric's, during a test on rank 0, or with masks on all
     size_t score_output, target_output; // in Judge.outputs; the second is NET_NONE for a target of the data
     float *scores, *targets;            // [batch size][reading.scores]; no targets for class numbers
     int32_t *labels;                    // [batch size], for class numbers
+    size_t map;                         // with masks: its place in Judge.mask_heads
+    ClassCounts *pixels;                // with masks: of this test, or for the head of the findings of one image
     uint64_t answers;                   // in this test
     bool spoilt;                        // by a score that is not finite
     bool warned;                        // that it has no figure
@@ -32,6 +35,9 @@ struct Judge {
     size_t head_count;
     size_t outputs[2 * (MAX_HEADS + 1)]; // layers
     size_t output_count, metric_outputs;
+    const Judged *mask_heads[MAX_HEADS]; // the first of those that can share a ClassMap
+    size_t mask_head_count;
+    JudgedImages images;
     Findings findings;
 };
 
@@ -52,6 +58,15 @@ static const Layer *main_head(const Net *net) {
             found = head;
     }
     return found || net->classifier == NET_NONE ? found : &net->layers[net->classifier];
+}
+
+// As for records, only a net without losses lets a metric choose.
+static const Layer *main_mask_head(const Net *net) {
+    const Layer *found = net_mask_head(net);
+    for (size_t i = 0; !found && i < net->head_count; i++)
+        if (net->layers[net->heads[i]].head.per_pixel)
+            found = &net->layers[net->heads[i]];
+    return found;
 }
 
 static size_t find_or_add_output(Judge *judge, size_t layer) {
@@ -80,13 +95,11 @@ static bool check_kept_bytes(const Judge *judge, const Judged *judged, Error *er
                        (size_t)most_kept_bytes / record_bytes);
 }
 
-static bool add_judged(Judge *judge, const Layer *head, const SetMetric *metric, Error *error) {
-    Judged *judged = &judge->heads[judge->head_count++];
-    *judged = (Judged){.metric = metric, .score_output = find_or_add_output(judge, head->inputs[0])};
-    judged->target_output = find_or_add_output(judge, head->head.target_layer);
+static bool prepare_for_records(Judge *judge, Judged *judged, Error *error) {
     const HeadReading *reading = &judged->reading;
-    if (!reading_open(&judged->reading, &judge->session->net, head, judge->session->data, error) ||
-        !check_kept_bytes(judge, judged, error))
+    judged->score_output = find_or_add_output(judge, reading->head->inputs[0]);
+    judged->target_output = find_or_add_output(judge, reading->head->head.target_layer);
+    if (!check_kept_bytes(judge, judged, error))
         return false;
     judged->scores = calloc(judge->batch_size * reading->scores, sizeof(float));
     if (reading->class_numbers)
@@ -94,6 +107,35 @@ static bool add_judged(Judge *judge, const Layer *head, const SetMetric *metric,
     else
         judged->targets = calloc(judge->batch_size * reading->scores, sizeof(float));
     return (judged->scores && (judged->labels || judged->targets)) || fail_memory(error);
+}
+
+static bool predict_alike(const HeadReading *a, const HeadReading *b) {
+    return a->head->inputs[0] == b->head->inputs[0] && (a->scores > 1 || a->threshold == b->threshold);
+}
+
+static bool prepare_for_masks(Judge *judge, Judged *judged, Error *error) {
+    while (judged->map < judge->mask_head_count &&
+           !predict_alike(&judge->mask_heads[judged->map]->reading, &judged->reading))
+        judged->map++;
+    if (judged->map == judge->mask_head_count)
+        judge->mask_heads[judge->mask_head_count++] = judged;
+    judged->pixels = calloc(judged->reading.task.width, sizeof *judged->pixels);
+    return judged->pixels || fail_memory(error);
+}
+
+static bool add_judged(Judge *judge, const Layer *head, const SetMetric *metric, Error *error) {
+    const Net *net = &judge->session->net;
+    if (net->masks && metric && !(head->head.per_pixel && metric->add_counts))
+        return fail_config(error, head->section, NULL,
+                           "this `%s` cannot judge a segmenter; use `iou`, `f1` or `accuracy` on the masks",
+                           head->type->name);
+    Judged *judged = &judge->heads[judge->head_count++];
+    *judged = (Judged){.metric = metric};
+    if (!reading_open(&judged->reading, net, head, judge->session->data, error))
+        return false;
+    if (!metric)
+        judged->reading.threshold = net_threshold(net, head);
+    return (net->masks ? prepare_for_masks : prepare_for_records)(judge, judged, error);
 }
 
 static void close_states(Judge *judge) {
@@ -109,6 +151,8 @@ static bool open_states(Judge *judge, Error *error) {
     for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
         judged->answers = 0;
         judged->spoilt = false;
+        if (judged->pixels)
+            memset(judged->pixels, 0, judged->reading.task.width * sizeof *judged->pixels);
         if (judged->metric &&
             (!(judged->state = allocated_or_fail(calloc(1, judged->metric->state_bytes), error)) ||
              !judged->metric->open(judged->state, judged->reading.head, &judged->reading.task, error)))
@@ -135,11 +179,9 @@ static bool check_accuracy(const Session *session, const Layer *head, Error *err
 
 static bool add_heads(Judge *judge, Error *error) {
     const Net *net = &judge->session->net;
-    const Layer *main = main_head(net);
+    const Layer *main = net->masks ? main_mask_head(net) : main_head(net);
     if (main && !add_judged(judge, main, NULL, error))
         return false;
-    if (main)
-        judge->heads[0].reading.threshold = net_threshold(net, main);
     const size_t main_outputs = judge->output_count;
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
@@ -149,6 +191,14 @@ static bool add_heads(Judge *judge, Error *error) {
     }
     judge->metric_outputs = judge->output_count - main_outputs;
     return true;
+}
+
+static bool open_images(Judge *judge, Error *error) {
+    const bool lists = judge->most_wrong == SIZE_MAX;
+    uint64_t listed = 0;
+    return !judge->session->net.masks ||
+           ((!lists || data_count(judge->session->data, SET_TEST, &listed, error)) &&
+            judged_images_open(&judge->images, listed, judge->most_wrong && !lists, error));
 }
 
 Judge *judge_open(const Session *session, size_t batch_size, size_t most_wrong, Error *error) {
@@ -162,7 +212,7 @@ Judge *judge_open(const Session *session, size_t batch_size, size_t most_wrong, 
     judge->most_wrong = most_wrong;
     judge->numbers = allocated_or_fail(calloc(batch_size, sizeof *judge->numbers), error);
     // The states are opened once here, so that a metric's refusal comes before any training.
-    if (judge->numbers && add_heads(judge, error) && open_states(judge, error)) {
+    if (judge->numbers && add_heads(judge, error) && open_images(judge, error) && open_states(judge, error)) {
         close_states(judge);
         return judge;
     }
@@ -180,7 +230,9 @@ void judge_close(Judge *judge) {
         free(judged->scores);
         free(judged->targets);
         free(judged->labels);
+        free(judged->pixels);
     }
+    judged_images_close(&judge->images);
     free(judge->numbers);
     free(judge);
 }
@@ -196,13 +248,14 @@ bool judge_has_findings(const Judge *judge) {
 }
 
 const Findings *judge_findings(const Judge *judge) {
-    return judge->findings.task ? &judge->findings : NULL;
+    return judge->findings.task && ranks_is_first() ? &judge->findings : NULL;
 }
 
 bool judge_begin(Judge *judge, Error *error) {
     close_states(judge);
     findings_close(&judge->findings);
-    if (!ranks_is_first())
+    judged_images_clear(&judge->images);
+    if (!ranks_is_first() && !judge->session->net.masks)
         return true;
     return open_states(judge, error) &&
            (!judge_has_findings(judge) ||
@@ -275,7 +328,56 @@ bool judge_add(Judge *judge, Plan *plan, const BatchLayout *layout, const Loaded
     return true;
 }
 
+size_t judge_mask_heads(const Judge *judge, const Layer *heads[MAX_HEADS]) {
+    for (size_t i = 0; i < judge->mask_head_count; i++)
+        heads[i] = judge->mask_heads[i]->reading.head;
+    return judge->mask_head_count;
+}
+
+bool judge_add_masks(Judge *judge, const WholeImage *image, const ClassMap *predicted, Error *error) {
+    for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
+        const Layer *head = judged->reading.head;
+        const PixelCounts counts = {judged->reading.task.width, judged->pixels,
+                                    judged->metric ? NULL : judge->findings.confusion};
+        const MaskLabel *unknown = pixel_counts_add(counts, &head->head, image->mask, &predicted[judged->map]);
+        if (unknown)
+            return fail_input(error,
+                              "%s: its mask holds %" PRId32 ", but [%s] has classes 0 to %zu; correct the mask, or set "
+                              "`ignore_label = %" PRId32 "` there",
+                              data_record_name(judge->session->data, SET_TEST, image->number).text, *unknown,
+                              head->name, counts.width - 1, *unknown);
+        if (judged->metric)
+            continue;
+        judged_images_add(&judge->images, counts, &head->head, image, predicted);
+        pixel_counts_move(counts, judge->findings.classes);
+    }
+    return true;
+}
+
+// Sums the pixels over the ranks, and hands them to the metrics and the findings.
+static void pool_masks(Judge *judge) {
+    Findings *findings = &judge->findings;
+    for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
+        const PixelCounts counts = {judged->reading.task.width, judged->metric ? judged->pixels : findings->classes,
+                                    judged->metric ? NULL : findings->confusion};
+        pixel_counts_pool(counts);
+        const ClassCounts total = pixel_counts_total(counts);
+        judged->answers = total.labelled;
+        if (judged->metric) {
+            judged->metric->add_counts(judged->state, judged->pixels);
+            continue;
+        }
+        judged_images_pool(&judge->images);
+        findings->images = &judge->images;
+        findings->records = judge->images.count;
+        findings->pixels = total.labelled;
+        findings->wrong_count = total.labelled - total.both;
+    }
+}
+
 void judge_end(Judge *judge, Tally tallies[MAX_HEADS]) {
+    if (judge->session->net.masks)
+        pool_masks(judge);
     for (Judged *judged = judge->heads; judged < judge->heads + judge->head_count; judged++) {
         if (!judged->metric)
             continue;

@@ -52,6 +52,8 @@ static TaskKind find_kind(const Net *net, const HeadReading *reading, LabelKind 
     const bool is_loss = layer_is(head, TRAIT_LOSS);
     const Link applied = is_loss ? LINK_IDENTITY : applied_link(&net->layers[head->inputs[0]]);
     const Link link = applied == LINK_IDENTITY ? reading->task.link : applied;
+    if (head->head.per_pixel)
+        return TASK_ONE_CLASS;
     if (labels == LABELS_NUMBERS || layer_needs_numbers(head))
         return TASK_NUMBERS;
     if (reading->class_numbers)
@@ -104,8 +106,8 @@ bool reading_open(HeadReading *reading, const Net *net, const Layer *head, const
     const char *target = format ? net->targets[head->head.target].name : net->layers[head->head.target_layer].name;
     const LabelKind labels = format && strcmp(target, "label") == 0 ? data_label_kind(data) : LABELS_UNNAMED;
     *reading = (HeadReading){.head = head,
-                             .scores = shape_size(head->shape),
-                             .class_numbers = format && format->classes,
+                             .scores = head_width(head),
+                             .class_numbers = format && (format->classes || format->mask),
                              .threshold = head->head.threshold};
     Task *task = &reading->task;
     task->link = find_link(net, reading);

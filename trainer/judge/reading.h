@@ -8,7 +8,7 @@
 typedef struct {
     Task task;
     const Layer *head;
-    size_t scores;      // of a record
+    size_t scores;      // of a record, or with masks of a pixel
     bool class_numbers; // are the target; otherwise it has as many floats as there are scores
     double threshold;
     LabelUnits *units;

@@ -58,10 +58,10 @@ static json_t *name_of(const Findings *findings, size_t index) {
 static json_t *make_matrix(const Findings *findings, const Selection *classes) {
     json_t *matrix = json_array();
     for (size_t label = 0; label < selected(classes); label++) {
-        const uint32_t *counts = findings->confusion + selected_index(classes, label) * findings->task->width;
+        const uint64_t *counts = findings->confusion + selected_index(classes, label) * findings->task->width;
         json_t *row = json_array();
         for (size_t i = 0; i < selected(classes); i++)
-            json_array_append_new(row, json_integer(counts[selected_index(classes, i)]));
+            json_array_append_new(row, json_integer((json_int_t)counts[selected_index(classes, i)]));
         json_array_append_new(matrix, row);
     }
     return matrix;
