@@ -1,4 +1,5 @@
-// The list of device operations, with the arguments and the exact meaning of each.
+// The list of device operations, with the arguments and the exact meaning of each. Those of losses and metrics
+// are in head_operations.h.
 //
 // Every pointer is a device address. `void *` is an activation or its gradient: NHWC, in the device's element type,
 // aligned to DEVICE_ALIGNMENT. `float *` is fp32 on every device. Outputs are overwritten unless `accumulate` is set,
@@ -8,7 +9,7 @@
 
 #include "device/activations.h"
 #include "device/batch.h"
-#include "device/loss_terms.h"
+#include "device/head_operations.h"
 #include "device/update_rules.h"
 
 // X(name, arguments). Each needs `name` in cpu/kernels/, gpu_name, reference_name and the self-test's case_name.
@@ -41,11 +42,16 @@
     X(permute, PermuteOp)                          \
     X(pad, PadOp)                                  \
     X(pad_backward, PadBackwardOp)                 \
+    X(upsample, UpsampleOp)                        \
+    X(upsample_backward, UpsampleBackwardOp)       \
     X(copy_channels, CopyChannelsOp)               \
     X(softmax, SoftmaxOp)                          \
     X(softmax_backward, SoftmaxBackwardOp)         \
     X(loss, LossOp)                                \
     X(accuracy, AccuracyOp)                        \
+    X(pixel_loss, PixelLossOp)                     \
+    X(pixel_accuracy, PixelAccuracyOp)             \
+    X(dice_loss, DiceLossOp)                       \
     X(unpack, UnpackOp)                            \
     X(update, UpdateOp)                            \
     X(narrow, NarrowOp)                            \
@@ -53,7 +59,7 @@
     X(blend, BlendOp)
 
 // The functions that size scratch, which cpu/kernels/ and gpu/ define likewise. The reference needs no scratch.
-#define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch) X(record_sums_scratch)
+#define DEVICE_SCRATCHES(X) X(sums_scratch) X(lrn_scratch) X(head_scratch) X(pixel_head_scratch) X(record_sums_scratch)
 
 // y = f(x). y may be x.
 typedef struct {
@@ -587,106 +593,6 @@ typedef struct {
     const void *y, *dy;
     void *dx;
 } SoftmaxBackwardOp;
-
-// What a loss or metric has added up since it was last zeroed. Its figure is sum / count.
-typedef struct {
-    double sum, count;
-    uint64_t first_bad_step; // 1 + the first StepState.step on which a term was not finite; 0 if there was none
-} Tally;
-
-// What a head compares with; exactly one is set, and starts at this micro-batch's first record. A class is the vector
-// with 1 - mix at `label` plus mix at `other`; but to a loss other than the softmax with one output, it is the number
-// (1 - mix) · label + mix · other.
-typedef struct {
-    const ClassLabel *classes;
-    const float *values; // in C,H,W order
-    const void *tensor;  // an activation shaped like x
-} Target;
-
-// What losses and metrics share. A record is one vector: x flattened in C,H,W order. It counts unless first + n
-// reaches StepState.valid or its `label` is ignored. Each record that counts adds its term, and 1, to the tally.
-typedef struct {
-    size_t batch;
-    size_t first; // this micro-batch's first record in the batch
-    Shape shape;
-    const void *x;
-    Target target;
-    bool ignores;
-    int32_t ignore_label;
-    const StepState *state;
-    Tally *tally;
-    void *scratch; // head_scratch
-} Head;
-
-// dx, unless NULL, is the term's gradient times StepState.loss_scales[index], and 0 for records that do not count.
-// With `own_mean`, the records that count stand in for those that do not: their terms and gradients are multiplied by
-// batch / their number, and every record adds 1 to the tally's count.
-// class_weights, unless NULL, has K values. They multiply the softmax's t', and a record with a class number then
-// counts for its label_weight in place of 1, in the tally and in that number. The sigmoid uses weighted_entropy.
-typedef struct {
-    Head head;
-    LossKind kind;
-    float smoothing, delta;
-    size_t index;
-    void *dx;
-    bool own_mean;
-    const float *class_weights;
-} LossOp;
-
-// The term is 1 if the label's score is no NaN and fewer than top_k others beat it; a NaN beats it, and so does an
-// equal score at a lower index, or with `higher_wins` at a higher one. The label is the target's first largest value.
-typedef struct {
-    Head head;
-    size_t top_k;
-    bool higher_wins;
-} AccuracyOp;
-
-// What the losses and metrics of masks share. A pixel's channels are its scores, and its target t is 1 at its label
-// and 0 elsewhere; with one channel, t is the label, 0 or 1. A pixel counts unless first + n reaches StepState.valid
-// or its label is MASK_PADDING or ignored. dx, unless NULL, is 0 where a pixel does not count.
-typedef struct {
-    size_t batch;
-    size_t first; // this micro-batch's first record in the batch
-    Shape shape;
-    const void *x;
-    const MaskLabel *mask; // starts at this micro-batch's first record
-    bool ignores;
-    int32_t ignore_label;
-    const StepState *state;
-    Tally *tally;
-    void *scratch; // pixel_head_scratch
-} PixelHead;
-
-// LossOp with LOSS_SOFTMAX or LOSS_SIGMOID, where each pixel takes the place of a record. With `counts_records`, a
-// valid record adds 1 to the tally's count and its pixels add nothing; that excludes `own_mean`.
-typedef struct {
-    PixelHead head;
-    LossKind kind;
-    float smoothing;
-    size_t index;
-    void *dx;
-    bool own_mean, counts_records;
-    const float *class_weights;
-} PixelLossOp;
-
-// Likewise AccuracyOp. With one channel, the term is 1 if the label is 1 exactly where the score is above `threshold`.
-typedef struct {
-    PixelHead head;
-    size_t top_k;
-    bool higher_wins;
-    float threshold;
-} PixelAccuracyOp;
-
-// With p = softmax(x), or sigmoid(x) if there is one channel, and sums over a record's pixels that count, each valid
-// record adds 1 to the tally's count, and the mean over channels from `first_class` on of
-//   1 - (2 · Σ p·t + smoothing) / (Σ p + Σ t + smoothing).
-// smoothing is above 0. dx is that term's gradient times StepState.loss_scales[index].
-typedef struct {
-    PixelHead head;
-    float smoothing;
-    size_t first_class, index;
-    void *dx;
-} DiceLossOp;
 
 // Stored records to the `data` tensor, as batch.h describes. records and transforms start at this micro-batch.
 typedef struct {
