@@ -41,6 +41,10 @@ bool has_class_numbers(const Targets *targets) {
     return found;
 }
 
+bool has_masks(const Targets *targets) {
+    return targets->items[0].mask;
+}
+
 size_t label_width(const Targets *targets) {
     return strcmp(targets->items[0].name, "label") == 0 ? target_floats(&targets->items[0]) : 0;
 }

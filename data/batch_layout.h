@@ -22,6 +22,8 @@ BatchLayout batch_layout(const DataFormat *format, const Targets *targets, size_
 BatchSlot batch_slot(const BatchLayout *layout, void *batch, size_t index);
 void batch_slot_copy(const BatchLayout *layout, const BatchSlot *from, const BatchSlot *to);
 bool has_class_numbers(const Targets *targets);
+// A mask is always the first target.
+bool has_masks(const Targets *targets);
 // The value of the key `label_width`: the floats of the target `label`, or 0.
 size_t label_width(const Targets *targets);
 

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "data/transforms/augment.h"
+#include "data/transforms/move_mask.h"
 
 enum { DRAW_RECORD, DRAW_STAND_IN, DRAW_SYMMETRY, DRAW_MIX_KIND, DRAW_MIX };
 
@@ -62,9 +63,13 @@ static void mix(const Pipeline *pipeline, const BatchSlot *slot, const BatchSlot
     const Rectangle view = visible_part(format, *slot->transform);
     if (is_ignored(pipeline, slot) || is_ignored(pipeline, other) || !view.h || !view.w)
         return;
+    Rectangle pasted = {0};
     const float share = settings->cutmix > 0 && (prefers_cutmix || settings->mixup == 0)
-                            ? mix_by_pasting(format, slot->values, other->values, view, settings->cutmix, key)
+                            ? mix_by_pasting(format, slot->values, other->values, view, settings->cutmix, key, &pasted)
                             : mix_by_blending(format, slot->values, other->values, settings->mixup, key);
+    if (has_masks(&pipeline->targets))
+        mask_paste(mask_view(other->targets[0], format->shape, other->transform->flags),
+                   mask_view(slot->targets[0], format->shape, slot->transform->flags), pasted);
     for (size_t i = 0; i < pipeline->targets.count; i++)
         mix_target(&pipeline->targets.items[i], slot->targets[i], other->targets[i], share);
 }

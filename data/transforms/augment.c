@@ -157,10 +157,10 @@ static size_t value_index(const DataFormat *format, size_t c, size_t y, size_t x
     return format->planar ? (c * shape.h + y) * shape.w + x : (y * shape.w + x) * shape.c + c;
 }
 
-void erase_rectangle(const DataFormat *format, void *record, Rectangle view, const float *fill, uint64_t key) {
+Rectangle erase_rectangle(const DataFormat *format, void *record, Rectangle view, const float *fill, uint64_t key) {
     Rectangle part;
     if (!draw_rectangle(&(Draws){key, 0}, (Pair){view.h, view.w}, 0.02, 0.33, 3.3, &part))
-        return;
+        return (Rectangle){0};
     const size_t step = format->planar ? 1 : format->stored.c;
     for (size_t c = 0; c < format->stored.c; c++) {
         const uint8_t byte = clamp_to_byte((int32_t)lroundf(fill[c]));
@@ -174,6 +174,7 @@ void erase_rectangle(const DataFormat *format, void *record, Rectangle view, con
             }
         }
     }
+    return (Rectangle){view.top + part.top, view.left + part.left, part.h, part.w};
 }
 
 float mix_by_blending(const DataFormat *format, void *record, const void *other, double alpha, uint64_t key) {
@@ -205,7 +206,7 @@ static void draw_span(Draws *draws, size_t size, double share, size_t *first, si
 }
 
 float mix_by_pasting(const DataFormat *format, void *record, const void *other, Rectangle view, double alpha,
-                     uint64_t key) {
+                     uint64_t key, Rectangle *pasted) {
     Draws draws = {key, 0};
     const double side_share = sqrt(draw_beta(&draws, alpha));
     Rectangle part;
@@ -219,5 +220,6 @@ float mix_by_pasting(const DataFormat *format, void *record, const void *other, 
             memcpy((char *)record + at, (const char *)other + at, part.w * format->stored.c / planes * value_bytes);
         }
     }
+    *pasted = (Rectangle){view.top + part.top, view.left + part.left, part.h, part.w};
     return (float)(part.h * part.w) / (float)(view.h * view.w);
 }

@@ -12,9 +12,9 @@ Box draw_resized_crop(Pair size, double min_share, uint64_t key);
 void jitter_colours(void *values, Shape shape, ImageStyle style, const Numbers *strengths, uint64_t key);
 
 // `view` is the part of the stored record that the net will see.
-// Fills 2% to 33% of it with a value for each channel.
-void erase_rectangle(const DataFormat *format, void *record, Rectangle view, const float *fill, uint64_t key);
+// Fills 2% to 33% of it with a value for each channel, and returns that part.
+Rectangle erase_rectangle(const DataFormat *format, void *record, Rectangle view, const float *fill, uint64_t key);
 // Each changes `record` by a share of `other` that is drawn from Beta(alpha, alpha), and returns the share.
 float mix_by_blending(const DataFormat *format, void *record, const void *other, double alpha, uint64_t key);
 float mix_by_pasting(const DataFormat *format, void *record, const void *other, Rectangle view, double alpha,
-                     uint64_t key);
+                     uint64_t key, Rectangle *pasted);

@@ -26,7 +26,7 @@ static size_t choose_channels(const Pipeline *pipeline, const Record *sample) {
 static bool choose_shape(Pipeline *pipeline, const ConfigSection *section, const Record *sample, Error *error) {
     const DataSettings *const settings = &pipeline->settings;
     Pair size = settings->resize.h ? settings->resize : settings->stretch;
-    if (!size.h && sample)
+    if (!size.h && sample && !pipeline->keeps_shape)
         size = (Pair){sample->shape.h, sample->shape.w};
     Shape shape = {choose_channels(pipeline, sample), settings->shape.h, settings->shape.w};
     if (settings->crop.h)
@@ -67,7 +67,7 @@ static bool check_sizes(const Pipeline *pipeline, const ConfigSection *section, 
                            settings->mean_file, shape_name(stored).text, shape_name(whole).text);
     const bool too_high = shape.h > whole.h + 2 * settings->pad.h, too_wide = shape.w > whole.w + 2 * settings->pad.w;
     const bool one_side_is_free = settings->resize_shorter && !pipeline->mean_image; // each record is then checked
-    if (whole.h && (one_side_is_free ? too_high && too_wide : too_high || too_wide))
+    if (whole.h && !has_masks(&pipeline->targets) && (one_side_is_free ? too_high && too_wide : too_high || too_wide))
         return fail_config(error, section, settings->crop.h ? "crop" : "shape",
                            "a crop of %zux%zu does not fit into records of %s; make it smaller", shape.h, shape.w,
                            shape_name(whole).text);
@@ -135,11 +135,45 @@ static bool make_normalisation(Pipeline *pipeline, const ConfigSection *section,
     return true;
 }
 
+static bool refuse_for_masks(const ConfigSection *section, const char *key, const char *why, Error *error) {
+    return section ? fail_config(error, section, key, "`%s` does not go with masks, %s", key, why)
+                   : fail_input(error, "[data]: `%s` does not go with masks, %s", key, why);
+}
+
+// A segmenter takes images of any size, so the size that its training images happen to share does not bind others.
+static bool adapt_settings_to_masks(Pipeline *pipeline, const ConfigSection *section, Error *error) {
+    DataSettings *const settings = &pipeline->settings;
+    if (pipeline->learnt_size)
+        settings->stretch = settings->image_size = (Pair){0};
+    if (settings->mixup > 0)
+        return refuse_for_masks(section, "mixup", "whose classes cannot be blended; remove it, or use `cutmix`", error);
+    return !settings->mean_file ||
+           refuse_for_masks(section, "mean_file", "whose images may have any size; give `mean` for each channel",
+                            error);
+}
+
+static void shape_mask(Pipeline *pipeline) {
+    const Shape shape = pipeline->format.shape;
+    pipeline->targets.items[0] = (TargetFormat){"label", .shape = {1, shape.h, shape.w}, .mask = true};
+}
+
+bool pipeline_take_masks(Pipeline *pipeline, const ConfigSection *section, Error *error) {
+    shape_mask(pipeline);
+    return adapt_settings_to_masks(pipeline, section, error);
+}
+
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error) {
     pipeline->predicting = use == DATA_FOR_PREDICT;
+    pipeline->learnt_size = !config_entry(section, "stretch") && !config_entry(section, "image_size");
+    const bool masks = has_masks(&pipeline->targets);
+    if (masks && !adapt_settings_to_masks(pipeline, section, error))
+        return false;
+    pipeline->keeps_shape = masks && use != DATA_FOR_TRAIN && pipeline->settings.shape.c;
     const bool chosen = pipeline->type->chunked
                             ? pipeline->type->format(&pipeline->settings, section, &pipeline->format, error)
                             : choose_image_format(pipeline, section, sample, error);
+    if (masks)
+        shape_mask(pipeline);
     return chosen && make_normalisation(pipeline, section, error);
 }
 
@@ -176,7 +210,7 @@ Pair pipeline_stretched(const Pipeline *pipeline, Pair size) {
     const DataSettings *const settings = &pipeline->settings;
     if (settings->stretch.h || !pipeline->predicting)
         return settings->stretch.h ? settings->stretch : size;
-    if (!settings->resize.h && (pipeline->mean_image || !settings->crop.h))
+    if (!settings->resize.h && (pipeline->mean_image || !settings->crop.h) && !has_masks(&pipeline->targets))
         return exact_size(pipeline);
     return settings->image_size.h ? settings->image_size : size;
 }
@@ -185,6 +219,8 @@ Pair pipeline_resized(const Pipeline *pipeline, Pair size) {
     const DataSettings *const settings = &pipeline->settings;
     if (settings->resize.h)
         return settings->resize_shorter ? scale_shorter_side(size, settings->resize.h) : settings->resize;
+    if (has_masks(&pipeline->targets))
+        return size;
     const Pair crop = settings->crop, pad = settings->pad;
     const bool too_small = size.h + 2 * pad.h < crop.h || size.w + 2 * pad.w < crop.w;
     return settings->resized_crop > 0 || (pipeline->predicting && too_small) ? cover(size, crop) : size;
@@ -217,7 +253,8 @@ static bool check_record_size(const Pipeline *pipeline, Shape found, Error *erro
     const Shape shape = pipeline->format.shape;
     const Pair size = pipeline_resized(pipeline, pipeline_stretched(pipeline, (Pair){found.h, found.w}));
     if (settings->crop.h && !pipeline->mean_image)
-        return (size.h + 2 * settings->pad.h >= shape.h && size.w + 2 * settings->pad.w >= shape.w) ||
+        return has_masks(&pipeline->targets) ||
+               (size.h + 2 * settings->pad.h >= shape.h && size.w + 2 * settings->pad.w >= shape.w) ||
                fail_input(error, "it is %s, too small for a crop of %s; set `resize`, or a smaller `crop`",
                           shape_name(found).text, shape_name(shape).text);
     const Pair exact = exact_size(pipeline);
@@ -229,14 +266,18 @@ static bool check_record_size(const Pipeline *pipeline, Shape found, Error *erro
                       pipeline->mean_image ? "" : " or `crop` to give all one size");
 }
 
-bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error) {
+// An image file's shape is that to which it is decoded.
+static Shape shape_as_read(const Pipeline *pipeline, Record record) {
+    const size_t channels = pipeline->format.shape.c;
+    if (record.encoded && !pipeline_turns_files(pipeline))
+        record_ignore_orientation(&record);
+    if (record.encoded && (channels == 1 || channels == 3))
+        record.shape.c = channels;
+    return record.shape;
+}
+
+static bool check_values(const Pipeline *pipeline, const Record *record, Shape found, Error *error) {
     const DataFormat *const format = &pipeline->format;
-    Record seen = *record;
-    if (seen.encoded && !pipeline_turns_files(pipeline))
-        record_ignore_orientation(&seen);
-    Shape found = seen.shape;
-    if (record->encoded && (format->shape.c == 1 || format->shape.c == 3))
-        found.c = format->shape.c;
     if (pipeline->takes_no_bytes && record->encoded && !record->header.deep)
         return fail_input(error,
                           "it has 8-bit pixels, but the net learnt from floats of which some were negative; save "
@@ -248,8 +289,47 @@ bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error
     if (found.c != format->shape.c)
         return fail_input(error, "it is %s, but the net takes %s; store all records with the same channels",
                           shape_name(found).text, shape_name(format->shape).text);
-    return check_record_size(pipeline, found, error) &&
-           (!has_class_numbers(&pipeline->targets) || pipeline_check_label(pipeline, record->label, error));
+    return true;
+}
+
+// Most masks lie in the range that every rule accepts, which one quick pass shows.
+static bool check_mask_labels(const Pipeline *pipeline, const MaskLabel *mask, size_t pixels, Error *error) {
+    uint32_t classes = UINT32_MAX, outside = 0;
+    for (size_t i = 0; i < pipeline->rule_count; i++)
+        classes = (uint32_t)min_size(classes, pipeline->rules[i].classes);
+#pragma omp simd reduction(| : outside)
+    for (size_t i = 0; i < pixels; i++)
+        outside |= (uint32_t)mask[i] >= classes;
+    MaskLabel accepted = MASK_PADDING;
+    for (size_t i = 0; outside && i < pixels; i++) {
+        if ((uint32_t)mask[i] < classes || mask[i] == accepted || mask[i] == MASK_PADDING)
+            continue;
+        if (!pipeline_check_label(pipeline, mask[i], error))
+            return fail_within(error, "in its mask");
+        accepted = mask[i];
+    }
+    return true;
+}
+
+static bool check_labels(const Pipeline *pipeline, const Record *record, Error *error) {
+    if (record->mask && pipeline->rule_count)
+        return check_mask_labels(pipeline, record->mask, shape_pixels(record->shape), error);
+    return !has_class_numbers(&pipeline->targets) || pipeline_check_label(pipeline, record->label, error);
+}
+
+bool pipeline_check_whole(const Pipeline *pipeline, const Record *record, Error *error) {
+    const Shape found = shape_as_read(pipeline, *record);
+    const Pair size = pipeline_resized(pipeline, pipeline_stretched(pipeline, (Pair){found.h, found.w}));
+    if (size.h * size.w > max_size(IMAGE_MAX_PIXELS, shape_pixels(found)))
+        return fail_input(error, "it is %s, and resized to %zux%zu it would have over %d pixels; lower `resize`",
+                          shape_name(found).text, size.h, size.w, IMAGE_MAX_PIXELS);
+    return check_values(pipeline, record, found, error) && check_labels(pipeline, record, error);
+}
+
+bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error) {
+    const Shape found = shape_as_read(pipeline, *record);
+    return check_values(pipeline, record, found, error) && check_record_size(pipeline, found, error) &&
+           check_labels(pipeline, record, error);
 }
 
 bool pipeline_is_cheap(const Pipeline *pipeline) {

@@ -16,6 +16,8 @@ typedef struct {
     float *mean_image;             // in the stored shape
     char *mean_text;               // the same for a checkpoint
     bool predicting;               // a picture of any size is made to fit
+    bool learnt_size;              // the config gives neither `stretch` nor `image_size`
+    bool keeps_shape;              // `shape` holds whatever size the records have, as in a segmenter's tests
     bool only_floats;              // the records are floats in units of their own, so bytes cannot join them
     bool takes_no_bytes;           // and some are negative, so no 8-bit file can stand for one
     bool met_alpha, reversed_mean; // some image has an alpha channel; the mean file's channels were swapped
@@ -25,6 +27,8 @@ typedef struct {
 
 // `sample` is the source's first readable record; NULL if no data was opened, and then the settings have a shape.
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
+// Makes the target `label` a mask after pipeline_make, which does the same if it is one already. `section` may be NULL.
+bool pipeline_take_masks(Pipeline *pipeline, const ConfigSection *section, Error *error);
 void pipeline_free(Pipeline *pipeline);
 
 // How image files become values. Its `white` is 0 if the batch holds bytes.
@@ -38,8 +42,11 @@ Pair pipeline_resized(const Pipeline *pipeline, Pair size);
 size_t pipeline_rules_ignoring(const Pipeline *pipeline, int32_t label);
 // Whether all of them have.
 bool pipeline_ignores(const Pipeline *pipeline, int32_t label);
-// The messages of these two name no place.
+// The messages of these three name no place.
 bool pipeline_check_label(const Pipeline *pipeline, int32_t label, Error *error);
+// For a record that stays whole, as in a segmenter's tests, and so may have any size.
+bool pipeline_check_whole(const Pipeline *pipeline, const Record *record, Error *error);
+// For one that goes into a batch.
 bool pipeline_check_record(const Pipeline *pipeline, const Record *record, Error *error);
 // Whether a record costs so little that one thread keeps up with any device.
 bool pipeline_is_cheap(const Pipeline *pipeline);

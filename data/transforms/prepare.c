@@ -17,6 +17,8 @@ enum {
     DRAW_ANGLE
 };
 
+enum { LARGE_BUFFER_BYTES = 16 << 20 };
+
 // Which part of a record fills which part of the stored shape. The rest is padding.
 typedef struct {
     Box from;
@@ -34,10 +36,20 @@ void workspace_free(Workspace *workspace) {
     bytes_free(&workspace->window);
 }
 
-// Where a window starts on one axis: from -pad to size + pad - window.
+void workspace_trim(Workspace *workspace, const void *kept) {
+    Bytes *const buffers[] = {&workspace->record.stored, &workspace->image.pixels, &workspace->image.spare,
+                              &workspace->converted,     &workspace->reordered,    &workspace->stretched,
+                              &workspace->scaled};
+    for (size_t i = 0; i < LENGTH(buffers); i++)
+        if (buffers[i]->capacity > LARGE_BUFFER_BYTES && buffers[i]->data != kept)
+            bytes_free(buffers[i]);
+}
+
+// Where a window starts on one axis: between -pad and size + pad - window, which is the lower if the window is larger.
 static ptrdiff_t window_start(size_t size, size_t pad, size_t window, bool random, uint64_t bits) {
-    const size_t slack = size + 2 * pad - window;
-    return (ptrdiff_t)(random ? bits % (slack + 1) : slack / 2) - (ptrdiff_t)pad;
+    const size_t padded = size + 2 * pad, slack = max_size(padded, window) - min_size(padded, window);
+    const ptrdiff_t shift = (ptrdiff_t)(random ? bits % (slack + 1) : slack / 2);
+    return (window > padded ? -shift : shift) - (ptrdiff_t)pad;
 }
 
 // The part of [start, start + window) that lies in [0, size).
@@ -63,6 +75,10 @@ static uint32_t draw_symmetry(const DataSettings *settings, uint64_t key) {
            (settings->quarter_turns ? turns[random_below(key, DRAW_QUARTER_TURNS, LENGTH(turns))] : 0);
 }
 
+static bool is_aliased(const DataSettings *settings, Pair size, Pair stretched) {
+    return !(pair_equal(size, stretched) ? settings->antialias : settings->stretch_antialias);
+}
+
 // Draws the crop and the symmetry. A stretch that no other scaling follows is folded into the result.
 static Placement place(const Pipeline *pipeline, Pair size, bool training, uint64_t key, Transform *transform) {
     const DataSettings *const settings = &pipeline->settings;
@@ -77,7 +93,7 @@ static Placement place(const Pipeline *pipeline, Pair size, bool training, uint6
 
     const Pair stretched = pipeline_stretched(pipeline, size), resized = pipeline_resized(pipeline, stretched);
     const Pair cropped = pipeline->mean_image ? (Pair){stored.h, stored.w} : resized;
-    const bool random = training && settings->crop.h;
+    const bool random = training && (settings->crop.h || has_masks(&pipeline->targets));
     ptrdiff_t top = window_start(cropped.h, settings->pad.h, shape.h, random, random_bits(key, DRAW_TOP));
     ptrdiff_t left = window_start(cropped.w, settings->pad.w, shape.w, random, random_bits(key, DRAW_LEFT));
     if (pipeline->mean_image) {
@@ -95,7 +111,7 @@ static Placement place(const Pipeline *pipeline, Pair size, bool training, uint6
         {(double)part.top * down, (double)part.left * across, (double)part.h * down, (double)part.w * across},
         {(size_t)((ptrdiff_t)part.top - top), (size_t)((ptrdiff_t)part.left - left), part.h, part.w},
         !pair_equal(size, resized),
-        !(pair_equal(size, stretched) ? settings->antialias : settings->stretch_antialias)};
+        is_aliased(settings, size, stretched)};
 }
 
 // The record's values are in the format's order.
@@ -226,14 +242,42 @@ static bool fill_placement(const Pipeline *pipeline, Record record, const Placem
     return true;
 }
 
+// A shrunken JPEG ends with a part of a pixel. Turned upright it may start with that, and lie beside its mask.
+static Reading choose_reading(const Pipeline *pipeline, const Record *record, bool training) {
+    const FastJpeg fast = pipeline->settings.fast_jpeg;
+    const bool might_shift = has_masks(&pipeline->targets) && record->header.orientation != 1;
+    return (Reading){pipeline_style(pipeline),
+                     .may_shrink =
+                         !might_shift && (fast == FAST_JPEG_ALWAYS || (fast == FAST_JPEG_TRAINING && training))};
+}
+
+static bool takes_mask(const Pipeline *pipeline, const BatchSlot *slot) {
+    return has_masks(&pipeline->targets) && slot->targets[0];
+}
+
+static MaskView view_of(const Pipeline *pipeline, const BatchSlot *slot, void *mask) {
+    return mask_view(mask, pipeline->format.shape, slot->transform->flags);
+}
+
+// The mask has `own` size, and the placement is that of the record, which may have been stretched since.
+static bool put_mask(const Pipeline *pipeline, const Record *record, Pair own, const Placement *placement,
+                     Workspace *workspace, const BatchSlot *slot) {
+    const Shape shape = pipeline->format.shape;
+    const MaskView view = view_of(pipeline, slot, slot->targets[0]);
+    if (placement->to.h < shape.h || placement->to.w < shape.w)
+        mask_blank(view, (Rectangle){0, 0, shape.h, shape.w});
+    const double down = (double)own.h / (double)record->shape.h, across = (double)own.w / (double)record->shape.w;
+    const Box from = placement->from, box = {from.top * down, from.left * across, from.h * down, from.w * across};
+    return mask_resize(record->mask, own, box, view, placement->to, &workspace->window);
+}
+
 static bool put_pixels(const Pipeline *pipeline, Record record, bool training, uint64_t key, Workspace *workspace,
                        const BatchSlot *slot, Error *error) {
     const DataFormat *const format = &pipeline->format;
-    const FastJpeg fast = pipeline->settings.fast_jpeg;
-    const Reading reading = {pipeline_style(pipeline),
-                             .may_shrink = fast == FAST_JPEG_ALWAYS || (fast == FAST_JPEG_TRAINING && training)};
     if (record.encoded && !pipeline_turns_files(pipeline))
         record_ignore_orientation(&record);
+    const Reading reading = choose_reading(pipeline, &record, training);
+    const Pair own = {record.shape.h, record.shape.w};
     if (!record.encoded && !convert_raw(pipeline, &record, workspace))
         return fail_memory(error);
     if (!stretch_first(pipeline, &record, reading, workspace, error))
@@ -241,26 +285,43 @@ static bool put_pixels(const Pipeline *pipeline, Record record, bool training, u
     const Placement placement = place(pipeline, (Pair){record.shape.h, record.shape.w}, training, key, slot->transform);
     if (placement.to.h < format->stored.h || placement.to.w < format->stored.w)
         memset(slot->values, 0, data_record_bytes(format));
+    if (takes_mask(pipeline, slot) && !put_mask(pipeline, &record, own, &placement, workspace, slot))
+        return fail_memory(error);
     return !placement.to.h || !placement.to.w ||
            fill_placement(pipeline, record, &placement, reading, workspace, slot->values, error);
+}
+
+static bool rotate(const Pipeline *pipeline, double degrees, Bytes *copy, const BatchSlot *slot) {
+    const size_t bytes = data_record_bytes(&pipeline->format);
+    const size_t mask_bytes = takes_mask(pipeline, slot) ? target_record_bytes(&pipeline->targets.items[0]) : 0;
+    if (!bytes_resize(copy, max_size(bytes, mask_bytes)))
+        return false;
+    rotate_record(&pipeline->format, memcpy(copy->data, slot->values, bytes), degrees, slot->values);
+    if (mask_bytes)
+        rotate_mask(pipeline->format.shape, view_of(pipeline, slot, memcpy(copy->data, slot->targets[0], mask_bytes)),
+                    degrees, view_of(pipeline, slot, slot->targets[0]));
+    return true;
+}
+
+static void erase(const Pipeline *pipeline, uint64_t key, const BatchSlot *slot) {
+    const DataFormat *const format = &pipeline->format;
+    const Rectangle part =
+        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), pipeline->fill, key);
+    if (takes_mask(pipeline, slot))
+        mask_blank(view_of(pipeline, slot, slot->targets[0]), part);
 }
 
 static bool augment(const Pipeline *pipeline, uint64_t key, Workspace *workspace, const BatchSlot *slot) {
     const DataSettings *const settings = &pipeline->settings;
     const DataFormat *const format = &pipeline->format;
-    if (settings->rotate > 0) {
-        const size_t bytes = data_record_bytes(format);
-        if (!bytes_resize(&workspace->scaled, bytes))
-            return false;
-        rotate_record(format, memcpy(workspace->scaled.data, slot->values, bytes),
-                      settings->rotate * (2 * random_uniform(key, DRAW_ANGLE) - 1), slot->values);
-    }
+    if (settings->rotate > 0 &&
+        !rotate(pipeline, settings->rotate * (2 * random_uniform(key, DRAW_ANGLE) - 1), &workspace->scaled, slot))
+        return false;
     if (settings->jitter.count)
         jitter_colours(slot->values, format->stored, pipeline_style(pipeline), &settings->jitter,
                        random_bits(key, DRAW_JITTER));
     if (settings->erase > 0 && random_uniform(key, DRAW_ERASE) < settings->erase)
-        erase_rectangle(format, slot->values, visible_part(format, *slot->transform), pipeline->fill,
-                        random_bits(key, DRAW_ERASED_PART));
+        erase(pipeline, random_bits(key, DRAW_ERASED_PART), slot);
     return true;
 }
 
@@ -277,8 +338,57 @@ ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool t
     for (size_t i = 0; i < pipeline->targets.count && slot->targets[i]; i++) {
         if (pipeline->targets.items[i].classes)
             *(ClassLabel *)slot->targets[i] = (ClassLabel){record->label, record->label, 0};
-        else
+        else if (!pipeline->targets.items[i].mask)
             memcpy(slot->targets[i], record->targets[i], target_floats(&pipeline->targets.items[i]) * sizeof(float));
     }
+    return READ_OK;
+}
+
+// An image that keeps its size stays where it was decoded or stored.
+static bool find_own_pixels(const Pipeline *pipeline, Record record, ImageStyle style, Workspace *workspace,
+                            Pixels *pixels, Error *error) {
+    const DataFormat *const format = &pipeline->format;
+    const ImageRequest request = {.channels = format->shape.c, .style = style};
+    if (record.encoded && !image_decode(record.bytes, record.size, &record.header, &request, &workspace->image, error))
+        return false;
+    if (!record.encoded && !reorder(format, &record, false, workspace))
+        return fail_memory(error);
+    *pixels = all_of(format, record.encoded ? workspace->image.pixels.data : record.bytes,
+                     (Shape){format->shape.c, record.shape.h, record.shape.w});
+    return true;
+}
+
+static bool find_whole_pixels(const Pipeline *pipeline, Record record, Workspace *workspace, Pixels *pixels,
+                              Error *error) {
+    const DataFormat *const format = &pipeline->format;
+    if (record.encoded && !pipeline_turns_files(pipeline))
+        record_ignore_orientation(&record);
+    Reading reading = choose_reading(pipeline, &record, false);
+    if (!record.encoded && !convert_raw(pipeline, &record, workspace))
+        return fail_memory(error);
+    if (!stretch_first(pipeline, &record, reading, workspace, error))
+        return false;
+    const Pair size = {record.shape.h, record.shape.w}, stretched = pipeline_stretched(pipeline, size);
+    const Pair resized = pipeline_resized(pipeline, stretched);
+    if (pair_equal(size, resized))
+        return find_own_pixels(pipeline, record, reading.style, workspace, pixels, error);
+    const Shape shape = {format->shape.c, resized.h, resized.w};
+    if (!bytes_resize(&workspace->scaled, shape_size(shape) * encoding_bytes(format->encoding)))
+        return fail_memory(error);
+    *pixels = all_of(format, workspace->scaled.data, shape);
+    reading.aliased = is_aliased(&pipeline->settings, size, stretched);
+    return scale(pipeline, record, (Box){0, 0, (double)size.h, (double)size.w}, reading, pixels, workspace, error);
+}
+
+ReadResult prepare_whole(const Pipeline *pipeline, const Record *record, Workspace *workspace, Shape *shape,
+                         const void **values, Error *error) {
+    if (!pipeline_check_whole(pipeline, record, error))
+        return READ_FAILED;
+    Pixels pixels;
+    if (!find_whole_pixels(pipeline, *record, workspace, &pixels, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    workspace_trim(workspace, pixels.bytes);
+    *shape = pixels.shape;
+    *values = pixels.bytes;
     return READ_OK;
 }

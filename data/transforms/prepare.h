@@ -14,6 +14,12 @@ typedef struct {
 // names no place.
 ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
                           Workspace *workspace, const BatchSlot *slot, Error *error);
+// A record as a segmenter's tests see it: resized, but neither padded nor cropped. The values are in H,W,C order, and
+// last until the workspace is used again. The record's own bytes may be gone by then.
+ReadResult prepare_whole(const Pipeline *pipeline, const Record *record, Workspace *workspace, Shape *shape,
+                         const void **values, Error *error);
+// Frees the large buffers for images, except the one that starts at `kept`.
+void workspace_trim(Workspace *workspace, const void *kept);
 void workspace_free(Workspace *workspace);
 // The part of a stored record that the net sees.
 Rectangle visible_part(const DataFormat *format, Transform transform);

@@ -69,16 +69,31 @@ static int64_t place_of(double pixels) {
     return llround(ldexp(pixels, PLACE_BITS));
 }
 
-void rotate_record(const DataFormat *format, const void *in, double degrees, void *out) {
-    const Shape shape = format->stored;
+static Turn turn_of(Shape shape, double degrees) {
     const double cosine = cos(degrees * M_PI / 180), sine = sin(degrees * M_PI / 180);
     const double middle_x = (double)(shape.w - 1) / 2, middle_y = (double)(shape.h - 1) / 2;
-    const Turn turn = {.h = (int64_t)shape.h,
-                       .w = (int64_t)shape.w,
-                       .x = place_of(middle_x - cosine * middle_x + sine * middle_y),
-                       .y = place_of(middle_y - sine * middle_x - cosine * middle_y),
-                       .cosine = place_of(cosine),
-                       .sine = place_of(sine)};
+    return (Turn){.h = (int64_t)shape.h,
+                  .w = (int64_t)shape.w,
+                  .x = place_of(middle_x - cosine * middle_x + sine * middle_y),
+                  .y = place_of(middle_y - sine * middle_x - cosine * middle_y),
+                  .cosine = place_of(cosine),
+                  .sine = place_of(sine)};
+}
+
+void rotate_mask(Shape shape, MaskView in, double degrees, MaskView out) {
+    const Turn turn = turn_of(shape, degrees);
+    const int64_t half = place_of(0.5);
+    for (int64_t row = 0; row < turn.h; row++) {
+        int64_t x = turn.x + half - row * turn.sine, y = turn.y + half + row * turn.cosine;
+        for (size_t column = 0; column < shape.w; column++, x += turn.cosine, y += turn.sine)
+            *mask_at(out, (size_t)row, column) =
+                *mask_at(in, (size_t)mirrored(y >> PLACE_BITS, turn.h), (size_t)mirrored(x >> PLACE_BITS, turn.w));
+    }
+}
+
+void rotate_record(const DataFormat *format, const void *in, double degrees, void *out) {
+    const Shape shape = format->stored;
+    const Turn turn = turn_of(shape, degrees);
     const size_t planes = format->planar ? shape.c : 1, channels = shape.c / planes;
     const size_t plane_bytes = data_record_bytes(format) / planes;
     for (size_t plane = 0; plane < planes; plane++) {
