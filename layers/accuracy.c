@@ -1,8 +1,11 @@
-// The share of records whose label is among the top k scores. It only reads.
+// The share of records, or of a mask's pixels, whose label is among the top k scores. It only reads.
 #include "layers/accuracy.h"
 
+#include "net/bounds.h"
 #include "net/heads.h"
 #include "net/step.h"
+
+#include <math.h>
 
 static const char *const tie_words[] = {"lower", "higher", NULL};
 
@@ -16,25 +19,41 @@ static const Option options[] = {
 
 static bool expand(Builder *builder, const void *values) {
     (void)values;
-    if (shape_size(builder_shape(builder, builder->inputs[0])) == 1)
+    if (!head_reads_mask(builder) && shape_size(builder_shape(builder, builder->inputs[0])) == 1)
         return fail_key(builder, NULL,
                         "reads one score, which is always the highest; remove it, or for two classes use two scores "
                         "and `softmax_loss`, or `f1` or `auc`");
-    return add_head(builder) != NULL;
+    return add_head_for_masks_too(builder) != NULL;
+}
+
+// The score above which a single channel predicts class 1. Scores that may leave [0, 1] are logits.
+static float score_threshold(const Net *net, const Layer *layer) {
+    const double probability = net_threshold(net, layer);
+    const Bounds bounds = layer_bounds(net, layer->inputs[0]);
+    return (float)(bounds.low >= 0 && bounds.high <= 1 ? probability : log(probability) - log(1 - probability));
 }
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
     const AccuracyOptions *accuracy = layer->settings;
-    const AccuracyOp op = {
-        .head = step_head(step, layer), .top_k = accuracy->top_k, .higher_wins = accuracy->ties == TIES_HIGHER};
-    STEP_CALL(step, accuracy, &op);
+    const bool higher_wins = accuracy->ties == TIES_HIGHER;
+    if (layer->head.per_pixel) {
+        const PixelAccuracyOp op = {.head = step_pixel_head(step, layer),
+                                    .top_k = accuracy->top_k,
+                                    .higher_wins = higher_wins,
+                                    .threshold = score_threshold(step->net, layer)};
+        STEP_CALL(step, pixel_accuracy, &op);
+    } else {
+        const AccuracyOp op = {.head = step_head(step, layer), .top_k = accuracy->top_k, .higher_wins = higher_wins};
+        STEP_CALL(step, accuracy, &op);
+    }
     return NO_BUFFER;
 }
 
 const LayerType accuracy_type = {
     .name = "accuracy",
-    .help = "The fraction of samples whose label is among the `top_k` highest scores. If the target is a distribution, "
+    .help = "The fraction of samples, or of the masks' pixels, whose label is among the `top_k` highest scores. If the "
+            "target is a distribution, "
             "its most likely class is the label.",
     .traits = TRAIT_METRIC | TRAIT_HIGHER_IS_BETTER,
     .options = options,

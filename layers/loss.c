@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-static const char *const mean_words[] = {"batch", "micro_batch", NULL};
+static const char *const mean_words[] = {"batch", "micro_batch", "samples", NULL};
 
 #define WEIGHT_OPTION \
     { "weight", OPTION_REAL, offsetof(LossOptions, weight), "1", 0, MAX_REAL, .help = "Its factor in the total loss." }
@@ -16,7 +16,7 @@ static const char *const mean_words[] = {"batch", "micro_batch", NULL};
 static const Option softmax_options[] = {
     {"mean_over", OPTION_CHOICE, offsetof(LossOptions, mean_over), "batch", .choices = mean_words,
      .help = "What the loss is averaged over. With `micro_batch`, as in Caffe, micro-batches weigh the same however "
-             "many labels are ignored."},
+             "many labels are ignored. For masks, `samples` adds up each sample's pixels and averages those sums."},
     {"label_smoothing", OPTION_REAL, offsetof(LossOptions, smoothing), "0", 0, 1,
      .help = "The share of the target that is spread over all classes."},
     {"class_weights", OPTION_TEXT, offsetof(LossOptions, class_weights),
@@ -49,7 +49,7 @@ static bool is_balanced(const LossOptions *loss) {
 typedef struct {
     LossOptions options;
     bool balanced;
-    float weights[]; // one for each input value
+    float weights[]; // head_width of them
 } WeightedLoss;
 
 float *loss_balanced_weights(const Layer *layer) {
@@ -59,7 +59,7 @@ float *loss_balanced_weights(const Layer *layer) {
 
 static bool parse_class_weights(Builder *builder, const Layer *layer, const char *text, NumberList *list) {
     const Option option = {.name = "class_weights", .kind = OPTION_LIST, .max = MAX_REAL};
-    const size_t values = shape_size(layer->shape);
+    const size_t values = head_width(layer);
     Error cause;
     if (!option_parse_value(&option, text, list, &cause))
         return fail_key(builder, option.name, "`class_weights` is neither `balanced` nor sound numbers: %s",
@@ -79,7 +79,7 @@ static bool parse_class_weights(Builder *builder, const Layer *layer, const char
 }
 
 static bool add_class_weights(Builder *builder, Layer *layer, const LossOptions *options) {
-    const size_t values = shape_size(layer->shape), target = layer->head.target;
+    const size_t values = head_width(layer), target = layer->head.target;
     const bool balanced = is_balanced(options);
     NumberList list = {"1", 1};
     if (balanced && (target == NET_NONE || strcmp(builder->net->targets[target].name, "label") != 0))
@@ -105,23 +105,44 @@ static bool add_class_weights(Builder *builder, Layer *layer, const LossOptions 
 static bool expand(Builder *builder, const void *values) {
     const LossOptions *loss = values;
     const LossKind kind = (LossKind)builder->type->variant;
-    if (kind == LOSS_SOFTMAX && shape_size(builder_shape(builder, builder->inputs[0])) == 1)
-        return fail_key(
-            builder, NULL,
-            "reads one score, whose softmax is always 1; give it a score for each class, or use `sigmoid_loss`");
-    Layer *layer = add_head(builder);
+    const Shape scores = builder_shape(builder, builder->inputs[0]);
+    const bool per_pixel = head_reads_mask(builder);
+    if (loss->mean_over == MEAN_OVER_SAMPLES && !per_pixel)
+        return refuse_without_mask(builder, "mean_over", "`mean_over = samples`", "remove the key");
+    if (kind == LOSS_SOFTMAX && (per_pixel ? scores.c : shape_size(scores)) == 1)
+        return fail_key(builder, NULL,
+                        "reads one score%s, whose softmax is always 1; give it a score for each class, or use "
+                        "`sigmoid_loss`",
+                        per_pixel ? " a pixel" : "");
+    Layer *layer = kind == LOSS_SOFTMAX || kind == LOSS_SIGMOID ? add_head_for_masks_too(builder) : add_head(builder);
     if (!layer)
         return false;
     layer->head.link = kind == LOSS_SOFTMAX ? LINK_SOFTMAX : kind == LOSS_SIGMOID ? LINK_SIGMOID : LINK_IDENTITY;
     layer->head.weight = (float)loss->weight;
     layer->head.own_mean = loss->mean_over == MEAN_OVER_MICRO_BATCH;
+    layer->head.counts_records = loss->mean_over == MEAN_OVER_SAMPLES;
     return !loss->class_weights || add_class_weights(builder, layer, loss);
 }
 
-// In place of an output, which it lacks, it returns its input's gradient.
-static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
-    const Buffer dx =
-        step_needs_gradient(step, fusion->tail) ? step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER) : NO_BUFFER;
+Buffer loss_gradient_buffer(Step *step, const Layer *layer, const Fusion *fusion) {
+    return step_needs_gradient(step, fusion->tail) ? step_tensor(step, layer->shape, NO_BUFFER, NO_BUFFER) : NO_BUFFER;
+}
+
+static void run_per_pixel(Step *step, const Layer *layer, Buffer dx) {
+    const LossOptions *loss = layer->settings;
+    const PixelHead head = step_pixel_head(step, layer);
+    const PixelLossOp op = {.head = head,
+                            .kind = (LossKind)layer->type->variant,
+                            .smoothing = (float)loss->smoothing,
+                            .index = layer->head.index,
+                            .dx = step_address(step, dx),
+                            .own_mean = layer->head.own_mean && step->training,
+                            .counts_records = layer->head.counts_records,
+                            .class_weights = step->program->class_weights[layer->head.index]};
+    STEP_CALL(step, pixel_loss, &op);
+}
+
+static void run_per_record(Step *step, const Layer *layer, Buffer dx) {
     const LossOptions *loss = layer->settings;
     const Head head = step_head(step, layer);
     const LossOp op = {.head = head,
@@ -133,10 +154,15 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
                        .own_mean = layer->head.own_mean && step->training,
                        .class_weights = step->program->class_weights[layer->head.index]};
     STEP_CALL(step, loss, &op);
+}
+
+static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
+    const Buffer dx = loss_gradient_buffer(step, layer, fusion);
+    (layer->head.per_pixel ? run_per_pixel : run_per_record)(step, layer, dx);
     return dx;
 }
 
-static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
+void loss_backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
     (void)dy;
     step_give_gradient(step, layer->inputs[0], step_value(step, fusion->tail), false);
 }
@@ -145,12 +171,12 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     {                                                                                                             \
         .name = (type_name), .help = (meaning), .traits = TRAIT_LOSS, .variant = (loss_kind), .options = (table), \
         .options_bytes = sizeof(LossOptions), .shared_keys = {&head_keys}, .expand = expand, .forward = forward,  \
-        .backward = backward                                                                                      \
+        .backward = loss_backward                                                                                 \
     }
 
 const LayerType softmax_loss_type =
     LOSS_TYPE("softmax_loss", LOSS_SOFTMAX, softmax_options,
-              "The cross-entropy of the softmax of its input, against class numbers or probabilities.");
+              "The cross-entropy of the softmax of its input, against class numbers, probabilities or masks.");
 const LayerType mse_loss_type =
     LOSS_TYPE("mse_loss", LOSS_MSE, plain_options, "The mean of (x − target)² over all values.");
 const LayerType sigmoid_loss_type = LOSS_TYPE("sigmoid_loss", LOSS_SIGMOID, sigmoid_options,

@@ -83,6 +83,7 @@ static void place_tensors(Net *net, bool trainable) {
 }
 
 static void summarise(Net *net) {
+    const Layer *mask_head = net_mask_head(net);
     net->classifier = NET_NONE;
     for (size_t i = 0; i < net->layer_count; i++) {
         const Layer *layer = &net->layers[i];
@@ -91,11 +92,12 @@ static void summarise(Net *net) {
         for (ConvPass pass = 0; pass < PASS_COUNT; pass++)
             net->training_flops += layer_runs_pass(net, layer, pass) ? layer->flops : 0;
         net->has_batch_statistics |= layer_is(layer, TRAIT_BATCH_STATISTICS);
-        if (layer->head.link == LINK_SOFTMAX &&
+        if (layer->head.link == LINK_SOFTMAX && !mask_head &&
             (net->classifier == NET_NONE || layer->head.weight >= net->layers[net->classifier].head.weight))
             net->classifier = i;
     }
-    net->output = net->classifier == NET_NONE ? net_last_tensor_layer(net) : net->layers[net->classifier].inputs[0];
+    const Layer *main_loss = net->classifier == NET_NONE ? mask_head : &net->layers[net->classifier];
+    net->output = main_loss ? main_loss->inputs[0] : net_last_tensor_layer(net);
 }
 
 bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {

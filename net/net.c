@@ -74,14 +74,16 @@ void net_free(Net *net) {
     *net = (Net){0};
 }
 
+// The layer that a head reads, or if that is a sigmoid, its input.
+static size_t scores_of(const Net *net, const Layer *head) {
+    const Layer *input = &net->layers[head->inputs[0]];
+    return layer_activation(input).kind == ACTIVATION_SIGMOID ? input->inputs[0] : head->inputs[0];
+}
+
 double net_threshold(const Net *net, const Layer *judged) {
-    for (size_t i = 0; i < net->head_count; i++) {
+    for (size_t i = 0; i < net->head_count && judged->head.threshold == DEFAULT_THRESHOLD; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        const Layer *input = &net->layers[head->inputs[0]];
-        const bool sigmoid_of_judged =
-            layer_activation(input).kind == ACTIVATION_SIGMOID && input->inputs[0] == judged->inputs[0];
-        if ((head->inputs[0] == judged->inputs[0] || sigmoid_of_judged) &&
-            head->head.threshold != judged->head.threshold)
+        if (scores_of(net, head) == scores_of(net, judged) && head->head.threshold != DEFAULT_THRESHOLD)
             return head->head.threshold;
     }
     return judged->head.threshold;

@@ -7,6 +7,8 @@
 
 #include "net/layer.h"
 
+#define DEFAULT_THRESHOLD 0.5 // of HeadSettings.threshold
+
 typedef enum { PHASE_TRAIN, PHASE_TEST, PHASE_COUNT } Phase;
 
 // Initial values: centre + spread · a draw, which is normal or else uniform in [-1, 1).
@@ -42,6 +44,7 @@ typedef struct {
     size_t layer;       // the first head that reads it
     size_t width;       // floats a record, if the source gives floats
     bool classes;       // class numbers are the usual form: what to invent when there is no data
+    bool mask;          // it is a class number for each pixel
     size_t class_count; // class numbers must lie in [0, class_count); 0 if any number will do
     bool ignores;       // or be ignore_label
     int32_t ignore_label;
@@ -56,8 +59,8 @@ typedef struct {
     size_t loss_count;                   // a net without a loss can still predict
     NetTarget targets[MAX_HEADS];
     size_t target_count;
-    size_t classifier; // the heaviest softmax loss, the last of equals; or NET_NONE
-    size_t output;     // what to predict from: the classifier's input, or else the last layer that is no head
+    size_t classifier; // the heaviest softmax loss, the last of equals; NET_NONE without one, or in a segmenter
+    size_t output;     // what to predict from: the input of net_mask_head or the classifier, or else the last tensor
 
     // The parameter block holds the trainable tensors and then all others. Both counts include padding.
     size_t block_floats, trainable_floats;
@@ -81,8 +84,8 @@ const NetTensor *net_find_tensor(const Net *net, const char *name);
 // Whether a name is kept for metrics.jsonl, the sources or checkpoints, and so cannot name a layer.
 bool net_name_is_reserved(const char *name);
 
-// The probability from which a class counts as predicted by the scores that a loss or metric reads. An `f1` of those
-// scores may state it, so that all figures and predictions agree.
+// The probability from which a class counts as predicted by the scores that a loss or metric reads. An `f1` or `iou`
+// of those scores may state it, so that all figures and predictions agree.
 double net_threshold(const Net *net, const Layer *judged);
 
 // The loss that says what a segmenter predicts: of those that work per pixel the heaviest, the last of equals. NULL if

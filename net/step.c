@@ -173,3 +173,18 @@ Head step_head(Step *step, const Layer *layer) {
                   .tally = step->tracing ? NULL : &step->tallies[layer->head.index],
                   .scratch = step_scratch(step, step->device->operations.head_scratch, layer->shape)};
 }
+
+PixelHead step_pixel_head(Step *step, const Layer *layer) {
+    const Buffer x = step_value(step, layer->inputs[0]);
+    const TargetFormat *format = target_format(step->net, layer, &step->program->layout);
+    return (PixelHead){.batch = step->records,
+                       .first = step->first,
+                       .shape = layer->shape,
+                       .x = step_address(step, x),
+                       .mask = step_records(step, format->offset, shape_pixels(format->shape) * sizeof(MaskLabel)),
+                       .ignores = layer->head.ignores,
+                       .ignore_label = layer->head.ignore_label,
+                       .state = step_records(step, 0, 0),
+                       .tally = step->tracing ? NULL : &step->tallies[layer->head.index],
+                       .scratch = step_scratch(step, step->device->operations.pixel_head_scratch, layer->shape)};
+}

@@ -81,6 +81,8 @@ const void *step_narrow_weights(const Step *step, const Layer *layer);
 const void *step_records(const Step *step, size_t offset, size_t record_bytes);
 // The arguments that losses and metrics share. It takes addresses.
 Head step_head(Step *step, const Layer *layer);
+// The same for one that works per pixel.
+PixelHead step_pixel_head(Step *step, const Layer *layer);
 
 static inline size_t step_index(const Step *step, const Layer *layer) {
     return (size_t)(layer - step->net->layers);

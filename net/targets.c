@@ -31,7 +31,15 @@ static bool check_head(const Net *net, const Layer *layer, const BatchLayout *la
             error, layer->section, "target", "needs `%s`, which the data lacks; set `target` to `%s`%s%s%s", name,
             layout->targets[0].name, layout->target_count > 1 ? " or `" : "",
             layout->target_count > 1 ? layout->targets[1].name : "", layout->target_count > 1 ? "`" : "");
-    if (!format->classes && target_floats(format) != shape_size(layer->shape))
+    if (format->mask != layer->head.per_pixel)
+        return fail_config(error, layer->section, "target", "%s; correct `label_kind` in [data]",
+                           format->mask ? "takes one label a record, but the data has masks"
+                                        : "works per pixel, but the data has no masks");
+    if (format->mask && (format->shape.h != layer->shape.h || format->shape.w != layer->shape.w))
+        return fail_config(error, layer->section, "target",
+                           "reads %zux%zu pixels, but the masks have %zux%zu; give each image a mask of its own size",
+                           layer->shape.h, layer->shape.w, format->shape.h, format->shape.w);
+    if (!format->classes && !format->mask && target_floats(format) != shape_size(layer->shape))
         return fail_config(error, layer->section, "target",
                            "reads %zu values a record from [%s], but `%s` has %zu; make that layer yield %zu",
                            shape_size(layer->shape), layer_section_name(&net->layers[layer->inputs[0]]), name,
@@ -56,21 +64,84 @@ bool net_check_layout(const Net *net, const BatchLayout *layout, Error *error) {
     return check_data_shape(net, layout, error);
 }
 
+static const float *counting_weights(const Layer *layer) {
+    return layer->head.link == LINK_SOFTMAX ? layer->head.class_weights : NULL;
+}
+
+static double count_labels(const Layer *layer, const ClassLabel *labels, size_t valid) {
+    const float *weights = counting_weights(layer);
+    double count = 0;
+    for (size_t n = 0; n < valid; n++)
+        if (!layer->head.ignores || labels[n].label != layer->head.ignore_label)
+            count += weights ? label_weight(weights, shape_size(layer->shape), labels[n]) : 1;
+    return count;
+}
+
+enum { PIXEL_LANES = 16 }; // independent sums, which the compiler keeps in vectors
+
+static MaskLabel ignored_pixel(const Layer *layer) {
+    return layer->head.ignores ? layer->head.ignore_label : MASK_PADDING;
+}
+
+static double count_pixels(const MaskLabel *mask, size_t pixels, MaskLabel ignored) {
+    size_t count = 0, i = 0;
+    for (; i + PIXEL_LANES <= pixels; i += PIXEL_LANES) {
+        uint32_t in_lanes = 0;
+        for (size_t k = 0; k < PIXEL_LANES; k++)
+            in_lanes += (uint32_t)(mask[i + k] != ignored) & (uint32_t)(mask[i + k] != MASK_PADDING);
+        count += in_lanes;
+    }
+    for (; i < pixels; i++)
+        count += mask[i] != ignored && mask[i] != MASK_PADDING;
+    return (double)count;
+}
+
+static double weigh_pixels(const MaskLabel *mask, size_t pixels, MaskLabel ignored, const float *weights,
+                           size_t classes) {
+    double lanes[PIXEL_LANES] = {0}, sum = 0;
+    for (size_t i = 0; i < pixels; i++)
+        if (mask[i] != ignored && (size_t)mask[i] < classes)
+            lanes[i % PIXEL_LANES] += weights[mask[i]];
+    for (size_t k = 0; k < PIXEL_LANES; k++)
+        sum += lanes[k];
+    return sum;
+}
+
+// The latest plain count of a batch's pixels, which most heads of a net share.
+typedef struct {
+    bool known;
+    MaskLabel ignored;
+    double count;
+} PixelCount;
+
+static double count_mask(const Layer *layer, const MaskLabel *mask, size_t valid, PixelCount *latest) {
+    const size_t pixels = valid * shape_pixels(layer->shape);
+    const MaskLabel ignored = ignored_pixel(layer);
+    if (layer->head.counts_records || layer->type->set_metric)
+        return (double)valid;
+    if (layer->head.own_mean)
+        return (double)pixels;
+    if (counting_weights(layer))
+        return weigh_pixels(mask, pixels, ignored, counting_weights(layer), layer->shape.c);
+    if (!latest->known || latest->ignored != ignored)
+        *latest = (PixelCount){true, ignored, count_pixels(mask, pixels, ignored)};
+    return latest->count;
+}
+
 void net_count_records(const Net *net, const BatchLayout *layout, const void *batch, size_t valid,
                        double counts[MAX_HEADS]) {
+    PixelCount latest = {0};
     memset(counts, 0, MAX_HEADS * sizeof *counts);
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *layer = &net->layers[net->heads[i]];
         const TargetFormat *format = target_format(net, layer, layout);
-        const float *weights = layer->head.link == LINK_SOFTMAX ? layer->head.class_weights : NULL;
-        counts[i] = (double)valid;
-        if (!(layer->head.ignores || weights) || layer->head.own_mean || !format || !format->classes)
-            continue;
-        const ClassLabel *labels = (const ClassLabel *)((const char *)batch + format->offset);
-        counts[i] = 0;
-        for (size_t n = 0; n < valid; n++)
-            if (!layer->head.ignores || labels[n].label != layer->head.ignore_label)
-                counts[i] += weights ? label_weight(weights, shape_size(layer->shape), labels[n]) : 1;
+        const void *labels = format ? (const char *)batch + format->offset : NULL;
+        if (format && format->mask)
+            counts[i] = count_mask(layer, labels, valid, &latest);
+        else if (format && format->classes && !layer->head.own_mean)
+            counts[i] = count_labels(layer, labels, valid);
+        else
+            counts[i] = (double)valid;
     }
 }
 

@@ -5,6 +5,8 @@
 #include "data/training_counts.h"
 #include "layers/loss.h"
 
+// Of masks, each pixel is a record here.
+
 // 0 for the label that the loss ignores.
 static double count_of(const TrainingCounts *counts, const Layer *loss, size_t label) {
     const bool ignored = loss->head.ignores && (size_t)loss->head.ignore_label == label;
@@ -20,7 +22,7 @@ static double sum_of(const TrainingCounts *counts, const Layer *loss, size_t fir
 
 // records / (classes that occur · the class's records)
 static void weigh_classes(const TrainingCounts *counts, const Layer *loss, float *weights) {
-    const size_t classes = shape_size(loss->shape);
+    const size_t classes = head_width(loss);
     const double records = sum_of(counts, loss, 0, classes);
     double present = 0;
     for (size_t label = 0; label < classes; label++)
@@ -32,7 +34,7 @@ static void weigh_classes(const TrainingCounts *counts, const Layer *loss, float
 
 // negatives / positives, for each channel. A single output stands for the class number 1.
 static void weigh_positives(const TrainingCounts *counts, const Layer *loss, bool numbered, float *weights) {
-    const size_t pixels = shape_pixels(loss->shape), first = numbered && shape_size(loss->shape) == 1;
+    const size_t pixels = head_width(loss) / loss->shape.c, first = numbered && head_width(loss) == 1;
     const double records = numbered ? sum_of(counts, loss, 0, counts->classes) : counts->records;
     for (size_t c = 0; c < loss->shape.c; c++) {
         const double positives = sum_of(counts, loss, first + c * pixels, pixels);
@@ -44,7 +46,7 @@ static void weigh_positives(const TrainingCounts *counts, const Layer *loss, boo
 
 static void tell_range(const Layer *loss, const float *weights) {
     float least = weights[0], most = weights[0];
-    for (size_t i = 0; i < shape_size(loss->shape); i++) {
+    for (size_t i = 0; i < head_width(loss); i++) {
         least = weights[i] < least ? weights[i] : least;
         most = weights[i] > most ? weights[i] : most;
     }
@@ -58,7 +60,7 @@ bool balanced_weights_fill_in(Session *session, DataUse use, Error *error) {
     for (size_t i = 0; i < net->head_count; i++) {
         if (loss_balanced_weights(&net->layers[net->heads[i]])) {
             asking = &net->layers[net->heads[i]];
-            classes = max_size(classes, shape_size(asking->shape));
+            classes = max_size(classes, head_width(asking));
         }
     }
     if (!asking)
@@ -81,7 +83,7 @@ bool balanced_weights_fill_in(Session *session, DataUse use, Error *error) {
         if (loss->head.link == LINK_SOFTMAX)
             weigh_classes(&counts, loss, weights);
         else
-            weigh_positives(&counts, loss, data_label_kind(session->data) == LABELS_ONE_CLASS, weights);
+            weigh_positives(&counts, loss, net->masks || data_label_kind(session->data) == LABELS_ONE_CLASS, weights);
         if (session->starts_run)
             tell_range(loss, weights);
     }

@@ -110,7 +110,7 @@ bool conflicts_in_layers(const Net *net, const Config *config, Config *stored, c
     if (config_same_layers(stored, config))
         return true;
     Net trained;
-    if (!net_build(&trained, &layer_registry, stored, net->layers[0].shape, error))
+    if (!net_build_with(&trained, &layer_registry, stored, net->layers[0].shape, net->masks, error))
         return false;
     const bool ok = compare_nets(net, &trained, stored, error);
     net_free(&trained);

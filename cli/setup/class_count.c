@@ -33,7 +33,8 @@ static bool count_in_data(const Session *session, const DataRequest *request, bo
                           Error *error) {
     if (request->use == DATA_FOR_TRAIN)
         return data_output_count(session->data, count, error);
-    const bool knows = data_class_name_count(session->data) > 0 || data_label_kind(session->data) != LABELS_ONE_CLASS;
+    const LabelKind kind = data_label_kind(session->data);
+    const bool knows = data_class_name_count(session->data) > 0 || (kind != LABELS_ONE_CLASS && kind != LABELS_MASK);
     *count = knows ? data_label_count(session->data) : 0;
     if (knows || !may_read || !config_entry(config_section(&session->config, "data"), "train"))
         return true;

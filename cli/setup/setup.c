@@ -8,6 +8,7 @@
 #include "cli/setup/device_choice.h"
 #include "cli/setup/final_config.h"
 #include "cli/setup/overrides.h"
+#include "data/labels.h"
 #include "layers/registry.h"
 #include "net/build.h"
 #include "net/expand_blocks.h"
@@ -106,7 +107,8 @@ static bool build_net(Session *session, Shape input, Error *error) {
         if (session->resuming)
             config_order_keys_as(config, &session->stored);
     }
-    return net_build(&session->net, &layer_registry, config, input, error);
+    const bool masks = data_label_kind(session->data) == LABELS_MASK;
+    return net_build_with(&session->net, &layer_registry, config, input, masks, error);
 }
 
 static bool open_data_and_net(Session *session, const Flags *flags, DataUse use, Error *error) {
@@ -190,7 +192,7 @@ void setup_close(Setup *setup) {
 static const Layer *narrowest_head(const Net *net, const NetTarget *target) {
     for (size_t i = 0; i < net->head_count; i++) {
         const Layer *head = &net->layers[net->heads[i]];
-        if (head->head.target == (size_t)(target - net->targets) && shape_size(head->shape) == target->class_count)
+        if (head->head.target == (size_t)(target - net->targets) && head_width(head) == target->class_count)
             return head;
     }
     return &net->layers[target->layer];

@@ -192,6 +192,8 @@ static bool check_layer_target(const Session *session, const Layer *head, const 
 
 static bool check_targets(const Session *session, const Layer *head, const BatchLayout *layout, Error *error) {
     const TargetFormat *format = target_format(&session->net, head, layout);
+    if (format && format->mask)
+        return true;
     if (format && format->classes)
         return check_classes(session, head, error);
     if (config_entry(head->section, "ignore_label"))

@@ -39,7 +39,7 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
 // A class that is ignored needs no score.
 static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
     const Net *net = &session->net;
-    const size_t scores = shape_size(loss->shape), named = data_class_name_count(session->data);
+    const size_t scores = head_width(loss), named = data_class_name_count(session->data);
     if (scores >= named || loss->head.link != LINK_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
         return true;
     return fail_config(error, loss->section, NULL,
@@ -55,8 +55,13 @@ static bool check_loss(const Session *session, const Layer *loss, Error *error) 
     return check_scores(&session->net, loss, error) && check_every_class_has_a_score(session, loss, error);
 }
 
+// A single score stands for two.
+static size_t classes_of(const Layer *accuracy) {
+    return max_size(head_width(accuracy), 2);
+}
+
 static bool is_always_right(const Layer *accuracy) {
-    return accuracy_top_k(accuracy) >= shape_size(accuracy->shape);
+    return accuracy_top_k(accuracy) >= classes_of(accuracy);
 }
 
 // A top-5 that is always right is only a warning beside a top-1, as when a stock net is given few classes.
@@ -69,13 +74,13 @@ static bool check_top_k(const Session *session, const Layer *accuracy, Error *er
         const Layer *other = &net->layers[net->heads[i]];
         if (other->type == &accuracy_type && other->inputs[0] == accuracy->inputs[0] && !is_always_right(other)) {
             config_warning(accuracy->section, "top_k", "counts all %zu classes, so it is always 1; read [%s] instead",
-                           shape_size(accuracy->shape), other->name);
+                           classes_of(accuracy), other->name);
             return true;
         }
     }
     return fail_config(error, accuracy->section, "top_k",
                        "with `top_k = %zu` and %zu classes every answer is right; use a `top_k` below %zu",
-                       accuracy_top_k(accuracy), shape_size(accuracy->shape), shape_size(accuracy->shape));
+                       accuracy_top_k(accuracy), classes_of(accuracy), classes_of(accuracy));
 }
 
 static bool check_head(const Session *session, const Layer *head, Error *error) {

@@ -79,7 +79,8 @@ bool run_summary_open(RunSummary *run, const char *folder, Error *error) {
         return fail_input(error, "%s: is not as the run wrote it, since [data] has no `shape`; restore it",
                           config->file);
     return train_options_parse(&session->train, config, false, error) && settings_parse(data, &run->data, error) &&
-           net_build(&session->net, &layer_registry, config, run->data.shape, error) &&
+           net_build_with(&session->net, &layer_registry, config, run->data.shape, run->data.label_kind == LABELS_MASK,
+                          error) &&
            monitor_choose(&run->monitor, session, true, error);
 }
 
