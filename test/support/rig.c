@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "cpu/cpu.h"
+#include "data/batch_layout.h"
 #include "device/reference/reference.h"
 #include "layers/registry.h"
 #include "net/build.h"
@@ -19,7 +20,7 @@ static size_t append_array(BatchLayout *layout, size_t record_bytes) {
     return offset;
 }
 
-static BatchLayout layout_of(Shape shape, size_t records) {
+static BatchLayout layout_of(Shape shape, size_t records, bool masks) {
     static float zeros[MOST_CHANNELS], ones[MOST_CHANNELS];
     assert_in_range(shape.c, 1, MOST_CHANNELS);
     for (size_t c = 0; c < MOST_CHANNELS; c++)
@@ -32,9 +33,11 @@ static BatchLayout layout_of(Shape shape, size_t records) {
                           .scale = ones};
     layout.data_offset = append_array(&layout, shape_size(shape) * sizeof(float));
     layout.transforms_offset = append_array(&layout, sizeof(Transform));
-    layout.targets[0] = (TargetFormat){"label", true, append_array(&layout, sizeof(ClassLabel)), {1, 1, 1}};
-    layout.targets[1] =
-        (TargetFormat){"policy", false, append_array(&layout, sizeof(float[RIG_CLASSES])), {RIG_CLASSES, 1, 1}};
+    layout.targets[0] = masks ? (TargetFormat){"label", .shape = {1, shape.h, shape.w}, .mask = true}
+                              : (TargetFormat){"label", .classes = true, .shape = {1, 1, 1}};
+    layout.targets[1] = (TargetFormat){"policy", .shape = {RIG_CLASSES, 1, 1}};
+    for (size_t i = 0; i < layout.target_count; i++)
+        layout.targets[i].offset = append_array(&layout, target_record_bytes(&layout.targets[i]));
     return layout;
 }
 
@@ -45,17 +48,24 @@ static void make_batch(Rig *rig) {
     float *data = (float *)(batch + layout->data_offset), *policy = (float *)(batch + layout->targets[1].offset);
     for (size_t i = 0; i < layout->capacity * shape_size(layout->data.shape); i++)
         data[i] = random_normal(1, i);
-    rig->labels = (ClassLabel *)(batch + layout->targets[0].offset);
+    if (rig->mask_classes)
+        rig->mask = (MaskLabel *)(batch + layout->targets[0].offset);
+    else
+        rig->labels = (ClassLabel *)(batch + layout->targets[0].offset);
+    for (size_t i = 0; rig->mask && i < layout->capacity * shape_pixels(layout->data.shape); i++)
+        rig->mask[i] = (MaskLabel)random_below(3, i, rig->mask_classes);
     for (size_t n = 0; n < layout->capacity; n++) {
-        rig->labels[n].label = (int32_t)(n % RIG_CLASSES);
+        if (rig->labels)
+            rig->labels[n].label = (int32_t)(n % RIG_CLASSES);
         for (size_t k = 0; k < RIG_CLASSES; k++)
             policy[n * RIG_CLASSES + k] = k == n % RIG_CLASSES ? 0.5F : 0.25F;
     }
 }
 
 bool rig_try(Rig *rig, const char *text, RigOptions options) {
-    *rig = (Rig){
-        .layout = layout_of(options.shape.c ? options.shape : (Shape){3, 5, 4}, options.records ? options.records : 5)};
+    *rig = (Rig){.layout = layout_of(options.shape.c ? options.shape : (Shape){3, 5, 4},
+                                     options.records ? options.records : 5, options.mask_classes > 0),
+                 .mask_classes = options.mask_classes};
     rig->device = options.device ? options.device : (rig->own_device = reference_open(&rig->error));
     char *ini = strdup(text);
     assert_non_null(ini);
@@ -63,8 +73,8 @@ bool rig_try(Rig *rig, const char *text, RigOptions options) {
         *bar = '\n';
     const bool parsed = config_parse(&rig->config, ini, strlen(ini), "net.ini", &rig->error);
     free(ini);
-    if (!parsed || !net_build(&rig->net, options.registry ? options.registry : &layer_registry, &rig->config,
-                              rig->layout.data.shape, &rig->error))
+    if (!parsed || !net_build_with(&rig->net, options.registry ? options.registry : &layer_registry, &rig->config,
+                                   rig->layout.data.shape, options.mask_classes > 0, &rig->error))
         return false;
     options.request.train = options.test_only ? NULL : &rig->layout;
     options.request.test = &rig->layout;
@@ -111,12 +121,14 @@ static double run_batch(Rig *rig, Phase phase) {
         plan_train(rig->plan, rig->batch);
     else
         plan_infer(rig->plan, rig->batch, BLOCK_WEIGHTS);
-    Tally tallies[MAX_HEADS];
+    Tally *tallies = rig->tallies;
     plan_read_tallies(rig->plan, phase, tallies);
     double loss = 0;
     for (size_t i = 0; i < net->head_count; i++) {
-        assert_int_equal(tallies[i].count, net->layers[net->heads[i]].type->set_metric ? 0 : counts[i]);
-        loss += net->layers[net->heads[i]].head.weight * tallies[i].sum / fmax(tallies[i].count, 1);
+        const Layer *head = &net->layers[net->heads[i]];
+        if (phase == PHASE_TRAIN || !head->head.own_mean || !head->head.per_pixel)
+            assert_int_equal(tallies[i].count, head->type->set_metric ? 0 : counts[i]);
+        loss += head->head.weight * tallies[i].sum / fmax(tallies[i].count, 1);
     }
     assert_true(isfinite(loss));
     return loss;

@@ -11,6 +11,7 @@ typedef struct {
     Device *device;                // a host; the caller keeps it [a reference device of the rig's own]
     Shape shape;                   // [3x5x4]
     size_t records;                // [5]
+    size_t mask_classes;           // `label` is a mask with this many classes [a class number]
     bool test_only;                // no training is planned
     const LayerRegistry *registry; // [the product's]
     PlanRequest request;           // the rig sets its layouts
@@ -24,6 +25,9 @@ typedef struct {
     Plan *plan;
     void *batch; // normal values as `data`, classes in turn as `label`, and RIG_CLASSES probabilities as `policy`
     ClassLabel *labels;
+    MaskLabel *mask; // in place of `labels`: random classes
+    size_t mask_classes;
+    Tally tallies[MAX_HEADS]; // of the last batch
     Error error;
 } Rig;
 
