@@ -36,7 +36,7 @@ typedef struct {
     Monitor monitor;
     bool has_test;
     uint64_t test_id;
-    uint64_t test_records; // 0 until they are needed
+    uint64_t test_records; // as run_test_size counts them; 0 until they are needed
     uint64_t tested_at;    // 1 + the step of this process's last test
     BestTest former_best;  // the best before this process restarted the comparisons
     BestTest best_stop;    // rank 0's: the best of the tests made at stops, if it beats the state's

@@ -6,6 +6,7 @@
 #include "trainer/folder/run_checkpoints.h"
 #include "trainer/optimizers/update.h"
 #include "trainer/run_best.h"
+#include "trainer/run_test_size.h"
 #include "trainer/schedule.h"
 #include "trainer/signals.h"
 
@@ -292,7 +293,7 @@ static bool find_test_epochs(Run *run, double *epochs, Error *error) {
     const Session *session = run->session;
     const RunState *state = &run->state;
     if (run->test_records == 0) {
-        if (!data_count(session->data, SET_TEST, &run->test_records, error))
+        if (!run_test_size(session, &run->test_records, error))
             return false;
         run->test_records = max_size(run->test_records, 1);
         ranks_broadcast(&run->test_records, sizeof run->test_records);
