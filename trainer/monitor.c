@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The accuracy with the smallest top_k, or else the first other metric; of each kind, those that read the net's output
-// come first. NET_NONE if there is none.
+// A segmenter's iou, or else the accuracy with the smallest top_k, or else the first other metric; of each kind, those
+// that read the net's output come first. NET_NONE if there is none.
 static size_t default_head(const Net *net) {
     size_t best = NET_NONE;
     uint64_t best_place = UINT64_MAX;
@@ -20,7 +20,9 @@ static size_t default_head(const Net *net) {
         const Layer *layer = &net->layers[net->heads[i]];
         if (!layer_is(layer, TRAIT_METRIC))
             continue;
-        const uint64_t place = (layer->type == &accuracy_type ? accuracy_top_k(layer) : UINT64_C(1) << 40) +
+        const bool accuracy = layer->type == &accuracy_type;
+        const uint64_t kind = layer->type == &iou_type && layer->head.per_pixel ? 0 : accuracy ? 1 : 2;
+        const uint64_t place = (kind << 40) + (accuracy ? accuracy_top_k(layer) : 0) +
                                (layer->inputs[0] == net->output ? 0 : TENSOR_MAX_ELEMENTS);
         if (place < best_place) {
             best = i;

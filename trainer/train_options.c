@@ -72,8 +72,8 @@ const Option train_options[] = {
     {KEY(keep, OPTION_SIZE), "3", 0, 1e9, .help = "Newest checkpoints kept beside the best; 0 keeps all."},
     {KEY(monitor, OPTION_TEXT), NULL,
      .help = "The metric that picks the best checkpoint: `loss` or a layer's name, optionally prefixed with "
-             "`averaged.`. If absent, the "
-             "classifier's accuracy, or else the first other metric, or else the loss."},
+             "`averaged.`. If absent, a segmenter's `iou`, or else the "
+             "accuracy, or else the first other metric, or else the loss."},
     {KEY(patience, OPTION_SIZE), "0", 0, 1e9,
      .help = "Ends the run after this many tests without a new best; 0 never does."},
     {0},
