@@ -19,7 +19,7 @@ static int compare_f1(const void *a, const void *b, void *classes) {
     return difference < 0 || (difference == 0 && first < second) ? -1 : 1;
 }
 
-// The name comes last, so that the columns line up in any script.
+// IoU rises with F1, so one order serves both. The name comes last, so that the columns line up in any script.
 static bool log_classes(const Findings *findings, Error *error) {
     size_t *order = calloc(findings->task->width, sizeof *order);
     if (!order)
@@ -29,11 +29,17 @@ static bool log_classes(const Findings *findings, Error *error) {
         if (findings->classes[i].labelled || findings->classes[i].chosen)
             order[count++] = i;
     qsort_r(order, count, sizeof *order, compare_f1, findings->classes);
-    log_info("    f1  precision  recall    count  class");
+    const bool masks = findings->images != NULL;
+    const int count_width = masks ? 12 : 7;
+    log_info("%s    f1  precision  recall  %*s  class", masks ? "   iou  " : "", count_width,
+             masks ? "pixels" : "count");
     for (size_t i = 0; i < min_size(count, LOGGED_ROWS); i++) {
         const ClassCounts counts = findings->classes[order[i]];
-        log_info("%6.4f  %9.4f  %6.4f  %7" PRIu64 "  %s", class_f1(counts), class_precision(counts),
-                 class_recall(counts), counts.labelled, findings->task->names[order[i]]);
+        char iou[16] = "";
+        if (masks)
+            snprintf(iou, sizeof iou, "%6.4f  ", class_iou(counts));
+        log_info("%s%6.4f  %9.4f  %6.4f  %*" PRIu64 "  %s", iou, class_f1(counts), class_precision(counts),
+                 class_recall(counts), count_width, counts.labelled, findings->task->names[order[i]]);
     }
     if (count > LOGGED_ROWS)
         log_info("and %zu more that do as well or better; --json gives all", count - LOGGED_ROWS);
@@ -56,7 +62,7 @@ bool findings_log(const Findings *findings, Error *error) {
     return true;
 }
 
-// Whether every record got the same class, although the labels differ.
+// Whether every record or pixel got the same class, although the labels differ.
 static bool gives_one_answer(const Findings *findings) {
     size_t labels = 0, answers = 0;
     for (size_t i = 0; i < findings->task->width; i++) {
@@ -71,9 +77,10 @@ static json_t *json_row(const Findings *findings, size_t index) {
     json_t *row = NULL;
     if (findings->classes) {
         const ClassCounts counts = findings->classes[index];
-        row = json_pack("{ss sI sI sf sf sf}", "name", name, "label", (json_int_t)index, "count",
-                        (json_int_t)counts.labelled, "precision", class_precision(counts), "recall",
-                        class_recall(counts), "f1", class_f1(counts));
+        row =
+            json_pack("{ss sI sI sf sf sf so*}", "name", name, "label", (json_int_t)index, "count",
+                      (json_int_t)counts.labelled, "precision", class_precision(counts), "recall", class_recall(counts),
+                      "f1", class_f1(counts), "iou", findings->images ? json_real(class_iou(counts)) : NULL);
     } else {
         const NumberFigures figures = findings_number(findings, index);
         row = json_pack("{ss sI so so so}", "name", name, "count", (json_int_t)findings->records, "mae",
@@ -113,7 +120,23 @@ static bool write_wrong_record(CsvRow *row, const Task *task, const WrongRecord 
     return one || csv_row_text(row, task->names[wrong->column]);
 }
 
+static bool write_images(const JudgedImages *images, Data *data, FILE *out) {
+    fputs("file,iou,wrong_share\n", out);
+    CsvRow row = {.out = out};
+    for (size_t i = 0; i < images->count; i++) {
+        const ImageScore *score = &images->list[i];
+        if (!csv_row_text(&row, data_record_name(data, SET_TEST, score->record).text))
+            return false;
+        csv_row_number(&row, score->iou);
+        csv_row_number(&row, image_wrong_share(score));
+        csv_row_end(&row);
+    }
+    return true;
+}
+
 bool findings_write_wrong(const Findings *findings, Data *data, FILE *out) {
+    if (findings->images)
+        return write_images(findings->images, data, out);
     static const char *const last_columns[] = {[TASK_ONE_CLASS] = "probability",
                                                [TASK_SEVERAL_CLASSES] = "probability,class",
                                                [TASK_NUMBERS] = "error,target"};

@@ -11,5 +11,5 @@
 bool findings_log(const Findings *findings, Error *error);
 // Adds `classes` or `targets`, and `one_answer`, to a test's line. False if memory ran out.
 bool findings_add_to_line(const Findings *findings, json_t *line);
-// The listed wrong records of the test set, as CSV with a header. False if memory ran out.
+// The listed wrong records of the test set, or with masks all images, as CSV with a header. False if memory ran out.
 bool findings_write_wrong(const Findings *findings, Data *data, FILE *out);

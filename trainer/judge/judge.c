@@ -383,8 +383,10 @@ void judge_end(Judge *judge, Tally tallies[MAX_HEADS]) {
             continue;
         double figure = judged->answers && !judged->spoilt ? judged->metric->figure(judged->state) : NAN;
         if (isnan(figure) && judged->answers && !judged->spoilt && !judged->warned) {
-            config_warning(judged->reading.head->section, NULL,
-                           "has no figure, as all test records have the same label");
+            config_warning(judged->reading.head->section, NULL, "has no figure, as %s",
+                           judged->reading.head->type == &iou_type
+                               ? "its `class` is ignored, or is in no label or prediction of the test"
+                               : "all test records have the same label");
             judged->warned = true;
         }
         ranks_broadcast(&figure, sizeof figure);

@@ -71,11 +71,11 @@ static Thumbnail *offer(Gallery *gallery, const ImageScore *score, ImageOrder or
     return &kept->thumbnail;
 }
 
-static double mean_iou(PixelCounts counts) {
+static double mean_iou(PixelCounts counts, const HeadSettings *head) {
     double sum = 0, classes = 0;
     for (size_t i = 0; i < counts.width; i++) {
         sum += class_iou(counts.classes[i]);
-        classes += counts.classes[i].labelled || counts.classes[i].chosen;
+        classes += (counts.classes[i].labelled || counts.classes[i].chosen) && !pixel_is_ignored(head, (MaskLabel)i);
     }
     return sum / classes;
 }
@@ -85,7 +85,7 @@ void judged_images_add(JudgedImages *images, PixelCounts counts, const HeadSetti
     const ClassCounts total = pixel_counts_total(counts);
     if (total.labelled == 0)
         return;
-    const ImageScore score = {image->number, total.labelled, total.labelled - total.both, mean_iou(counts)};
+    const ImageScore score = {image->number, total.labelled, total.labelled - total.both, mean_iou(counts, head)};
     if (images->list) {
         assert(images->count < images->capacity);
         images->list[images->count] = score;

@@ -9,7 +9,7 @@ enum { WORST_IMAGES = 4, SAMPLED_IMAGES = 2 * WORST_IMAGES };
 typedef struct {
     uint64_t record;        // its number in the test set, from 0
     uint64_t pixels, wrong; // of those that count
-    double iou;             // the mean over the classes in its mask or its prediction
+    double iou;             // the mean over the classes in its mask or its prediction, but for an ignored one
 } ImageScore;
 
 // The lowest comes first. A later key decides among equals.

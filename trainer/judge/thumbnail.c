@@ -4,9 +4,9 @@
 
 enum { MOST_SAMPLES = 4 }; // along each side of a thumbnail's pixel
 
-Pair thumbnail_size(Pair size) {
-    const size_t longer = max_size(max_size(size.h, size.w), THUMBNAIL_SIDE);
-    return (Pair){divide_up(size.h * THUMBNAIL_SIDE, longer), divide_up(size.w * THUMBNAIL_SIDE, longer)};
+Pair shrunk_size(Pair size, size_t side) {
+    const size_t longer = max_size(max_size(size.h, size.w), side);
+    return (Pair){divide_up(size.h * side, longer), divide_up(size.w * side, longer)};
 }
 
 // The pixel of `length` that holds the centre of one of `parts` equal parts.
@@ -14,8 +14,7 @@ static size_t centre_of(size_t part, size_t parts, size_t length) {
     return (2 * part + 1) * length / (2 * parts);
 }
 
-size_t thumbnail_source(Pair size, size_t pixel) {
-    const Pair small = thumbnail_size(size);
+size_t nearest_pixel(Pair size, Pair small, size_t pixel) {
     return centre_of(pixel / small.w, small.h, size.h) * size.w + centre_of(pixel % small.w, small.w, size.w);
 }
 
@@ -46,14 +45,14 @@ static void shrink_values(Thumbnail *thumbnail, const WholeImage *image) {
 
 void thumbnail_make(Thumbnail *thumbnail, const HeadSettings *head, const WholeImage *image,
                     const ClassMap *predicted) {
-    const Pair size = thumbnail_size(image->own_size);
+    const Pair size = shrunk_size(image->own_size, THUMBNAIL_SIDE);
     memset(thumbnail, 0, sizeof *thumbnail);
     thumbnail->channels = image->format.stored.c;
     thumbnail->shape = (Shape){thumbnail->channels == 3 ? 3 : 1, size.h, size.w};
     thumbnail->of_floats = image->format.encoding == ENCODING_FLOATS;
     shrink_values(thumbnail, image);
     for (size_t i = 0; i < size.h * size.w; i++) {
-        const size_t source = thumbnail_source(image->own_size, i);
+        const size_t source = nearest_pixel(image->own_size, size, i);
         thumbnail->truth[i] = pixel_is_ignored(head, image->mask[source]) ? MASK_PADDING : image->mask[source];
         thumbnail->predicted[i] = (MaskLabel)class_map_at(predicted, source);
     }

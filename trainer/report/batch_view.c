@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { SHOWN_RECORDS = 16, SHOWN_NUMBERS = 4, SHOWN_CLASSES = 8 };
+enum { SHOWN_RECORDS = 16, SHOWN_MASKS = 8, SHOWN_NUMBERS = 4, SHOWN_CLASSES = 8 };
 
 // With its share of the label, unless that is all.
 static void print_class(FILE *out, const Data *data, int64_t label, float share) {
@@ -66,15 +66,36 @@ static json_t *describe_label(const Data *data, const TargetFormat *format, cons
     return label;
 }
 
-json_t *batch_view_make(ShownBatch batch, const Data *data, uint64_t step) {
-    if (!pictures_suit(&batch.layout->data))
-        return NULL;
-    batch.count = min_size(batch.count, SHOWN_RECORDS);
-    json_t *view = pictures_make(&batch);
-    for (size_t i = 0; view && i < batch.count; i++)
+static void add_labels(json_t *view, const ShownBatch *batch, const Data *data) {
+    for (size_t i = 0; i < batch->count; i++)
         json_object_set_new(
             json_array_get(json_object_get(view, "items"), i), "title",
-            describe_label(data, batch.layout->targets, batch_slot(batch.layout, batch.bytes, i).targets[0]));
+            describe_label(data, batch->layout->targets, batch_slot(batch->layout, batch->bytes, i).targets[0]));
+}
+
+static void add_masks(json_t *view, const ShownBatch *batch, const Layer *head, const Data *data) {
+    const Shape shape = batch->layout->targets[0].shape;
+    Legend *legend = calloc(1, sizeof *legend);
+    if (!legend)
+        return;
+    legend->head = head ? &head->head : NULL;
+    for (size_t i = 0; i < batch->count; i++)
+        picture_add_mask(json_array_get(json_object_get(view, "items"), i), legend,
+                         batch_slot(batch->layout, batch->bytes, i).targets[0], (Pair){shape.h, shape.w});
+    json_object_set_new(view, "legend", legend_make(legend, data));
+    free(legend);
+}
+
+json_t *batch_view_make(ShownBatch batch, const Net *net, const Data *data, uint64_t step) {
+    if (!pictures_suit(&batch.layout->data))
+        return NULL;
+    const bool masks = batch.layout->targets[0].mask;
+    batch.count = min_size(batch.count, masks ? SHOWN_MASKS : SHOWN_RECORDS);
+    json_t *view = pictures_make(&batch);
+    if (view && masks)
+        add_masks(view, &batch, net_mask_head(net), data);
+    else if (view)
+        add_labels(view, &batch, data);
     json_object_set_new(view, "step", json_integer((json_int_t)step));
     return view;
 }

@@ -72,6 +72,13 @@ static const char *const STYLE[] = {
     ".matrix{font-size:11px}.matrix td{padding:4px 2px}"
     ".name div{display:-webkit-box;-webkit-box-orient:vertical;-webkit-line-clamp:3;overflow:hidden}"
     ".pictures{grid-template-columns:repeat(auto-fill,minmax(76px,1fr));gap:8px}}\n",
+    // Masks.
+    ".pictures.masks{grid-template-columns:repeat(auto-fill,minmax(min(260px,45%),1fr));gap:8px 20px}\n"
+    ".pictures.masks.few{grid-template-columns:repeat(auto-fill,minmax(min(440px,100%),1fr))}\n"
+    ".beside{display:flex;gap:4px}.beside div{flex:1;min-width:0}.beside small{font-size:12px}\n"
+    ".legend{display:flex;flex-wrap:wrap;gap:2px 14px;font-size:13px}\n"
+    ".legend i{display:inline-block;width:12px;height:12px;margin:0 5px -2px 0;border:1px solid var(--faint);"
+    "background:repeating-linear-gradient(135deg,#fff 0 2px,#aaa 2px 4px)}\n",
 };
 
 void html_begin(FILE *out, const char *title, bool refreshes) {

@@ -3,6 +3,8 @@
 
 #include "data/data.h"
 #include "formats/json_fields.h"
+#include "trainer/judge/thumbnail.h"
+#include "trainer/report/mask_pictures.h"
 
 #include <stdio.h>
 
@@ -20,5 +22,12 @@ bool pictures_suit(const DataFormat *format);
 // `probability` and `file`. The picture is the net's input before normalisation, of a bounded size. NULL if memory ran
 // out.
 json_t *pictures_make(const ShownBatch *batch);
-// A card with those items that have a title. It says how values became pixels, unless that is plain.
+// The same for whole images.
+json_t *pictures_of_thumbnails(const Thumbnail *const *thumbnails, size_t count, bool bgr);
+// Gives an item the `file` of this test record.
+void picture_name_record(json_t *item, Data *data, uint64_t number);
+// Puts a mask beside an item's picture: first the truth, then any prediction. The object then needs a `legend`.
+void picture_add_mask(json_t *item, Legend *legend, const MaskLabel *mask, Pair size);
+
+// A card with those items that have a title or masks. It says how values became pixels, unless that is plain.
 void pictures_print(FILE *out, const json_t *pictures);

@@ -133,9 +133,9 @@ void report_complete(const ReportSetup *setup, const char *outcome) {
 
 void report_batch(Report *report, const BatchLayout *layout, void *batch, size_t count) {
     const ReportSetup *setup = &report->page.setup;
-    json_object_set_new(
-        report->page.notes, "batch",
-        batch_view_make((ShownBatch){layout, batch, count, setup->bgr}, setup->data, setup->first_step + 1));
+    json_object_set_new(report->page.notes, "batch",
+                        batch_view_make((ShownBatch){layout, batch, count, setup->bgr}, setup->net, setup->data,
+                                        setup->first_step + 1));
     write_notes(report);
     write_page(report, NULL);
 }

@@ -1,15 +1,17 @@
 // The object has `step`, `judged` (records), and as far as they apply:
+//   pixels    with masks, those that were judged. All counts below are then of pixels
 //   wrong     the records with a wrong class
 //   total     the classes or numbers that there are
-//   classes   [name, count, precision, recall, f1] for each, or for the worst
+//   classes   [name, count, precision, recall, f1, iou] for each, or for the worst; `iou` only with masks
 //   numbers   [name, mae, rmse, r2] likewise
 //   matrix    a row of counts for each of `classes`
 //   pairs     in its place for many classes, [label, prediction, count, share] for the commonest confusions
-//   mistakes  as in pictures.h
+//   mistakes  as in pictures.h; with masks, what image_view.h adds
 #include "trainer/report/test_view.h"
 
 #include "data/record_name.h"
 #include "data/test_records.h"
+#include "trainer/report/image_view.h"
 
 #include <math.h>
 
@@ -95,9 +97,11 @@ static void add_classes(json_t *view, const Findings *findings) {
     for (size_t place = 0; place < selected(&classes); place++) {
         const size_t i = selected_index(&classes, place);
         const ClassCounts counts = findings->classes[i];
-        json_array_append_new(rows, json_pack(counts.labelled || counts.chosen ? "[o I f f f]" : "[o I]",
-                                              name_of(findings, i), (json_int_t)counts.labelled,
-                                              class_precision(counts), class_recall(counts), class_f1(counts)));
+        const char *figures = findings->images ? "[o I f f f f]" : "[o I f f f]";
+        json_array_append_new(rows,
+                              json_pack(counts.labelled || counts.chosen ? figures : "[o I]", name_of(findings, i),
+                                        (json_int_t)counts.labelled, class_precision(counts), class_recall(counts),
+                                        class_f1(counts), class_iou(counts)));
     }
     json_object_set_new(view, "classes", rows);
     json_object_set_new(view, "total", json_integer((json_int_t)classes.offered));
@@ -151,15 +155,6 @@ static void describe_mistake(json_t *item, const Task *task, const WrongRecord *
         json_object_set_new(item, "probability", json_real(wrong->size));
 }
 
-// A file by its name and its folder's.
-static void name_record(json_t *item, Data *data, uint64_t number) {
-    const PathText name = data_record_name(data, SET_TEST, number);
-    const char *last = strrchr(name.text, '/');
-    const char *before = last ? memrchr(name.text, '/', (size_t)(last - name.text)) : NULL;
-    set_text(item, "file", "%s%s", name.text[strspn(name.text, "0123456789")] ? "" : "record ",
-             before ? before + 1 : name.text);
-}
-
 // Records that are no pictures get only their captions.
 static json_t *draw_mistakes(const Findings *findings, size_t count, Data *data, bool bgr) {
     const BatchLayout layout = data_layout(data, count);
@@ -188,7 +183,7 @@ static json_t *make_mistakes(const Findings *findings, Data *data, bool bgr) {
         if (i == json_array_size(items))
             json_array_append_new(items, json_object());
         describe_mistake(json_array_get(items, i), findings->task, &findings->wrong[i]);
-        name_record(json_array_get(items, i), data, findings->wrong[i].record);
+        picture_name_record(json_array_get(items, i), data, findings->wrong[i].record);
     }
     return mistakes;
 }
@@ -199,6 +194,11 @@ json_t *test_view_make(uint64_t step, const Findings *findings, Data *data, bool
     if (!findings || !findings->records)
         return view;
     (findings->classes ? add_classes : add_numbers)(view, findings);
-    json_object_set_new(view, "mistakes", make_mistakes(findings, data, bgr));
+    if (findings->images) {
+        json_object_set_new(view, "pixels", json_integer((json_int_t)findings->pixels));
+        image_view_add(view, findings->images, data, bgr);
+    } else {
+        json_object_set_new(view, "mistakes", make_mistakes(findings, data, bgr));
+    }
     return view;
 }
