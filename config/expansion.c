@@ -3,8 +3,10 @@
 #include "base/file.h"
 #include "config/expression.h"
 #include "config/instance.h"
+#include "config/options.h"
 #include "config/value_list.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,14 +180,14 @@ static Output lone_input(const Expander *expander, const Scope *scope, const Ins
     return name ? find_output(expander, scope_of_names(scope, instance, "input"), name) : previous;
 }
 
-static bool fail_unknown_input(const Expander *expander, const Scope *scope, const ConfigSection *section,
-                               const char *name) {
+static bool fail_unknown_name(const Expander *expander, const Scope *scope, const ConfigSection *section,
+                              const char *key, const char *name) {
     const Variable *variable = scope ? expression_lone_variable(name, &scope->bindings) : NULL;
     if (variable)
-        return fail_config(expander->error, section, "input",
+        return fail_config(expander->error, section, key,
                            "%s is `%.200s`, which names no earlier layer where it is written; give it one", name,
                            variable->text);
-    return fail_config(expander->error, section, "input", "`input` names `%.200s`, which is no earlier layer%s", name,
+    return fail_config(expander->error, section, key, "`%s` names `%.200s`, which is no earlier layer%s", key, name,
                        scope ? " of this block; name one, or $input, or pass an outer layer as a parameter"
                              : "; name a section above this one");
 }
@@ -196,7 +198,7 @@ static bool print_name(const Expander *expander, const Scope *names, const Confi
     const Variable *variable = names ? expression_lone_variable(name, &names->bindings) : NULL;
     const char *layer = find_output(expander, names, name).layer;
     fputs(layer ? layer : variable ? variable->text : name, out);
-    return layer || !names || !is_input || fail_unknown_input(expander, names, section, name);
+    return layer || !names || !is_input || fail_unknown_name(expander, names, section, "input", name);
 }
 
 // The names of `input` or `target` as the expansion has them.
@@ -224,6 +226,33 @@ static char *translate_names(Expander *expander, const Scope *scope, const Insta
     return NULL;
 }
 
+// A `size` is a name, unless it reads as a height and width.
+static char *translate_size(Expander *expander, const Scope *scope, const Instance *instance,
+                            const ConfigEntry *entry) {
+    static const Option sides = {.name = "size", .kind = OPTION_PAIR};
+    char *text = evaluate(expander, scope, &instance->section, entry);
+    if (!text || option_parse_value(&sides, text, &(Pair){0}, &(Error){0}))
+        return text;
+    const Scope *names = scope_of_names(scope, instance, entry->key);
+    const bool is_variable = names && expression_lone_variable(entry->value, &names->bindings);
+    const char *layer = find_output(expander, names, is_variable ? entry->value : text).layer;
+    if (!layer && (!names || isdigit((unsigned char)*text))) // the layer refuses it
+        return text;
+    if (!layer)
+        (void)fail_unknown_name(expander, names, &instance->section, "size", is_variable ? entry->value : text);
+    free(text);
+    return layer ? allocated_or_fail(strdup(layer), expander->error) : NULL;
+}
+
+static char *translate_value(Expander *expander, const Scope *scope, const Instance *instance,
+                             const ConfigEntry *entry) {
+    if (strcmp(entry->key, "input") == 0 || strcmp(entry->key, "target") == 0)
+        return translate_names(expander, scope, instance, entry);
+    if (strcmp(entry->key, "size") == 0)
+        return translate_size(expander, scope, instance, entry);
+    return evaluate(expander, scope, &instance->section, entry);
+}
+
 static bool add_layer(Expander *expander, const Scope *scope, const Instance *instance, Output *previous) {
     const ConfigSection *model = &instance->section;
     ConfigSection *layer = config_add_section(expander->flat, model, expander->error);
@@ -233,10 +262,8 @@ static bool add_layer(Expander *expander, const Scope *scope, const Instance *in
     for (const ConfigEntry *entry = model->entries; entry < model->entries + model->entry_count; entry++) {
         if (strcmp(entry->key, "when") == 0)
             continue;
-        const bool has_names = strcmp(entry->key, "input") == 0 || strcmp(entry->key, "target") == 0;
         ConfigEntry result = *entry;
-        result.value =
-            has_names ? translate_names(expander, scope, instance, entry) : evaluate(expander, scope, model, entry);
+        result.value = translate_value(expander, scope, instance, entry);
         const bool ok =
             result.value && (config_put(layer, &result, expander->error) || fail_in_value(expander, model, entry));
         free(result.value);
@@ -322,7 +349,7 @@ static bool expand_block(Expander *expander, const Scope *outer, const Instance 
         return fail_config(expander->error, &use->section, "input",
                            "a block takes one input; join them first, or pass the others as parameters");
     if (!input.layer)
-        return fail_unknown_input(expander, scope_of_names(outer, use, "input"), &use->section, input_name);
+        return fail_unknown_name(expander, scope_of_names(outer, use, "input"), &use->section, "input", input_name);
     if (!check_nesting(expander, outer, block, &use->section) ||
         !block_check_keys(block, &use->section, placing_keys, expander->error))
         return false;
@@ -392,7 +419,7 @@ static bool expand(Expander *expander, Scope *scope, Instance *instance, Output 
         const Output input = lone_input(expander, scope, instance, *previous);
         const char *name = config_value(section, "input");
         if (!input.layer && !strchr(name, ',') && *name != '$')
-            return fail_unknown_input(expander, scope_of_names(scope, instance, "input"), section, name);
+            return fail_unknown_name(expander, scope_of_names(scope, instance, "input"), section, "input", name);
         if (input.layer)
             *previous = input;
         return add_name(expander, section, *previous);

@@ -79,7 +79,9 @@ void channel_swap_apply(const ChannelSwap *swap, const NetTensor *tensor, float 
     const size_t row = tensor->count / rows;
     const size_t *inputs = swap->sources[layer->inputs[0]];
     const size_t channels = swap->net->layers[layer->inputs[0]].shape.c;
-    if (swap->sources[tensor->layer])
+    if (inputs && tensor->role == TENSOR_WEIGHT && layer_is_transposed(layer)) // a row for each input channel
+        exchange_blocks(inputs, rows, row, values);
+    else if (swap->sources[tensor->layer])
         exchange_blocks(swap->sources[tensor->layer], rows, row, values);
     else if (inputs && tensor->role == TENSOR_WEIGHT)
         for (size_t i = 0; i < rows; i++)

@@ -10,23 +10,13 @@
 #include <strings.h>
 
 static const Option options[] = {
-    {"filters", OPTION_SIZE, offsetof(ConvOptions, filters), NULL, 1, MAX_CHANNELS,
-     "Output channels; `classes` takes the number from the data.", .required = true},
-    {"kernel", OPTION_PAIR, offsetof(ConvOptions, kernel), NULL, 1, MAX_SIDE, "The window, such as `3` or `1x7`.",
-     .required = true},
+    CONV_LEADING_OPTIONS,
     {"stride", OPTION_PAIR, offsetof(ConvOptions, stride), "1", 1, MAX_SIDE, .help = "The step between windows."},
     {"pad", OPTION_SIDES, offsetof(ConvOptions, pad), "0", 0, MAX_SIDE,
      "Zeros on each side: `1`, `1x2`, or top, left, bottom, right. `same` is dilation · (kernel − 1) / 2, rounded "
      "down.",
      .choices = pad_words},
-    {"dilation", OPTION_PAIR, offsetof(ConvOptions, dilation), "1", 1, MAX_SIDE,
-     .help = "The spacing between kernel elements."},
-    {"groups", OPTION_SIZE, offsetof(ConvOptions, groups), "1", 1, MAX_CHANNELS,
-     .help = "Splits the input and output channels into this many separate convolutions."},
-    {"batch_norm", OPTION_BOOL, offsetof(ConvOptions, batch_norm), "false",
-     .help = "Adds a batch norm, NAME.bn, before the activation."},
-    {"bias", OPTION_BOOL, offsetof(ConvOptions, bias), .help = "Without this key, true unless there is a batch norm."},
-    ALGORITHM_OPTION(ConvOptions),
+    CONV_TRAILING_OPTIONS,
     {0},
 };
 
@@ -38,21 +28,25 @@ bool finish_conv(Builder *builder, const ConvShape *shape, bool bias, const char
     BUILDER_FINGERPRINT(builder, shape->kernel.h, shape->kernel.w, shape->stride.h, shape->stride.w, shape->pad.h,
                         shape->pad.w, shape->dilation.h, shape->dilation.w, shape->groups);
     layer->flops = 2 * (double)conv_weight_count(shape) * (double)shape_pixels(shape->out);
-    if (init->kind == INIT_IDENTITY)
+    if (init->kind == INIT_IDENTITY || init->kind == INIT_BILINEAR)
         builder->net->tensors[layer->tensors[TENSOR_WEIGHT]].filler.identity_outputs = shape->out.c / shape->groups;
     const Filler filler = {.centre = (float)rates->bias_init};
     return builder_set_settings(builder, &settings, sizeof settings) && (!bias || add_bias(builder, filler));
 }
 
+bool check_groups(Builder *builder, size_t channels, const ConvOptions *conv) {
+    return (channels % conv->groups == 0 && conv->filters % conv->groups == 0) ||
+           fail_key(builder, "groups", "%zu groups do not divide both %zu input channels and %zu filters; change one",
+                    conv->groups, channels, conv->filters);
+}
+
 bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOptions *conv) {
     const Shape in = builder_shape(builder, input);
-    const Pair span = {conv->dilation.h * (conv->kernel.h - 1) + 1, conv->dilation.w * (conv->kernel.w - 1) + 1};
+    const Pair span = conv_span(conv->kernel, conv->dilation);
     const Sides pad = builder_pad(builder, conv->pad, span, conv->stride);
     const Pair padded = {pad.start.h + in.h + pad.end.h, pad.start.w + in.w + pad.end.w};
-    if (in.c % conv->groups || conv->filters % conv->groups)
-        return fail_key(builder, "groups",
-                        "%zu groups do not divide both %zu input channels and %zu filters; change one", conv->groups,
-                        in.c, conv->filters);
+    if (!check_groups(builder, in.c, conv))
+        return false;
     if (span.h > padded.h || span.w > padded.w)
         return fail_key(builder, "kernel",
                         "the kernel spans %zux%zu, more than its input of " SHAPE_FORMAT
@@ -67,17 +61,31 @@ bool add_conv(Builder *builder, const char *suffix, size_t input, const ConvOpti
            finish_conv(builder, &shape, conv->bias, conv->algorithm);
 }
 
-static bool expand(Builder *builder, const void *values) {
-    ConvOptions conv = *(const ConvOptions *)values;
+ConvOptions start_conv_section(const Builder *builder, const ConvOptions *keys) {
+    ConvOptions conv = *keys;
     if (!builder_has(builder, "bias"))
         conv.bias = !conv.batch_norm;
     for (const Option *option = norm_keys.options; !conv.batch_norm && option->name; option++)
         builder_warn_unused(builder, option->name, "`batch_norm = true`");
-    if (!add_conv(builder, "", builder->inputs[0], &conv) || !add_standardisation(builder))
-        return false;
-    if (conv.bias) // `bias_init` is then the bias's, and beta starts at 0
+    return conv;
+}
+
+bool finish_conv_section(Builder *builder, const ConvOptions *conv) {
+    if (conv->bias) // `bias_init` is then the bias's, and beta starts at 0
         ((RateOptions *)builder_keys(builder, &rate_keys))->bias_init = 0;
-    return !conv.batch_norm || add_norm(builder, ".bn", builder_last(builder), builder_keys(builder, &norm_keys));
+    return !conv->batch_norm || add_norm(builder, ".bn", builder_last(builder), builder_keys(builder, &norm_keys));
+}
+
+static bool expand(Builder *builder, const void *values) {
+    const ConvOptions conv = start_conv_section(builder, values);
+    return add_conv(builder, "", builder->inputs[0], &conv) && add_standardisation(builder) &&
+           finish_conv_section(builder, &conv);
+}
+
+static Footprint footprint(const Layer *layer, ImageAxis axis) {
+    const ConvShape *s = &layer_conv(layer)->shape;
+    return window_footprint(pair_along(conv_span(s->kernel, s->dilation), axis), pair_along(s->stride, axis),
+                            pair_along(s->pad, axis));
 }
 
 static void onnx(const Layer *layer, FILE *formula) {
@@ -105,4 +113,5 @@ const LayerType conv_type = {
     .defer = conv_deferred_pass,
     .backward = conv_backward_pass,
     .onnx = onnx,
+    .footprint = footprint,
 };

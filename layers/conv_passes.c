@@ -8,22 +8,14 @@ static ConvCall *calls_of(const Step *step, const Layer *layer, ConvPass pass) {
     return program_calls(step->program, step_index(step, layer), pass);
 }
 
-static Buffer new_workspace(Step *step, const Layer *layer, ConvPass pass) {
+Buffer pass_workspace(Step *step, const Layer *layer, ConvPass pass) {
     return step_bytes(step, calls_workspace(calls_of(step, layer, pass)));
 }
 
-// What every pass starts with.
-typedef struct {
-    ConvShape shape;
-    uint32_t algorithm;
-    void *workspace;
-    ConvCall *call;
-} Setting;
-
-static Setting setting_of(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
+PassSetting pass_setting(Step *step, const Layer *layer, ConvPass pass, Buffer workspace, bool accumulates) {
     ConvCall *calls = calls_of(step, layer, pass);
-    Setting setting = {layer_conv(layer)->shape, 0, step_address(step, workspace),
-                       &calls[step->records != step->program->sizes[0]]};
+    PassSetting setting = {layer_conv(layer)->shape, 0, step_address(step, workspace),
+                           &calls[step->records != step->program->sizes[0]]};
     setting.shape.batch = step->records;
     for (size_t size = 0; step->tracing && size < MICRO_SIZES; size++) {
         calls[size].time = step->program->arena.calls;
@@ -70,7 +62,8 @@ static Deferred convolve(Step *step, const Layer *layer, const Fusion *fusion, b
     const Buffer moments = fusion->moments ? step_bytes(step, 2 * channels * sizeof(float)) : NO_BUFFER;
     output.x = y;
     const Affine affine = step_affine(step, output, channels);
-    const Setting setting = setting_of(step, layer, PASS_FORWARD, new_workspace(step, layer, PASS_FORWARD), false);
+    const PassSetting setting =
+        pass_setting(step, layer, PASS_FORWARD, pass_workspace(step, layer, PASS_FORWARD), false);
     ConvForwardOp op = {.shape = setting.shape,
                         .algorithm = setting.algorithm,
                         .workspace = setting.workspace,
@@ -161,8 +154,9 @@ static void end_weight_gradient(Step *step, const Layer *layer, WeightGradient g
 
 static void weight_gradient(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy, Buffer shared) {
     const WeightGradient gradient = start_weight_gradient(step, layer);
-    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_WEIGHT_GRADIENT);
-    const Setting setting = setting_of(step, layer, PASS_WEIGHT_GRADIENT, workspace, step->program->micro_batches > 1);
+    const Buffer workspace = shared ? shared : pass_workspace(step, layer, PASS_WEIGHT_GRADIENT);
+    const PassSetting setting =
+        pass_setting(step, layer, PASS_WEIGHT_GRADIENT, workspace, step->program->micro_batches > 1);
     const FusedGradients own = weight_gradient_arguments(step, layer, fusion, gradient);
     const ConvWeightGradientOp op = {setting.shape,          setting.algorithm, setting.workspace, own.x,
                                      step_address(step, dy), own.dweights,      own.dbias,         own.accumulate};
@@ -195,8 +189,8 @@ static void data_gradient(Step *step, const Layer *layer, const Fusion *fusion, 
     const PassWeights weights = pass_weights(step, layer);
     const Buffer dx =
         accumulate ? input->gradient : step_tensor(step, layer_conv(layer)->shape.in, NO_BUFFER, NO_BUFFER);
-    const Buffer workspace = shared ? shared : new_workspace(step, layer, PASS_DATA_GRADIENT);
-    const Setting setting = setting_of(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
+    const Buffer workspace = shared ? shared : pass_workspace(step, layer, PASS_DATA_GRADIENT);
+    const PassSetting setting = pass_setting(step, layer, PASS_DATA_GRADIENT, workspace, accumulate);
     FusedGradients fused = weight_gradient_arguments(step, layer, fusion, gradient);
     add_norms(step, layer, gradient.input, &fused);
     const ConvDataGradientOp op = {.shape = setting.shape,

@@ -109,8 +109,8 @@ static void onnx(const Layer *layer, FILE *formula) {
     else
         fprintf(formula,
                 "Reshape(x, [0, %zu, -1]); InstanceNormalization(y, 1.0*%zu, 0.0*%zu, epsilon=%.9e); "
-                "Reshape(y, [0, %zu, %zu, %zu])",
-                norm->groups, norm->groups, norm->groups, norm->epsilon, SHAPE_SIDES(layer->shape));
+                "Reshape(y, Shape(x))",
+                norm->groups, norm->groups, norm->groups, norm->epsilon);
     scale_print_steps(layer, formula);
 }
 

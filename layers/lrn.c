@@ -72,6 +72,13 @@ static void onnx(const Layer *layer, FILE *formula) {
                 lrn.size, lrn.size / 2, lrn.alpha, lrn.k, -lrn.beta);
 }
 
+static Footprint footprint(const Layer *layer, ImageAxis axis) {
+    (void)axis;
+    const LrnOptions *lrn = layer->settings;
+    const size_t span = lrn->region == REGION_WITHIN ? lrn->size : 1;
+    return window_footprint(span, 1, span / 2);
+}
+
 const LayerType lrn_type = {
     .name = "lrn",
     .help = "x · (k + alpha · the mean of x² over a centred window)^−beta, with zeros beyond the edges.",
@@ -81,4 +88,5 @@ const LayerType lrn_type = {
     .forward = forward,
     .backward = backward,
     .onnx = onnx,
+    .footprint = footprint,
 };

@@ -1,4 +1,5 @@
 // Adds a margin to each side of the image, or takes one off.
+#include "layers/size_term.h"
 #include "net/builder.h"
 #include "net/step.h"
 
@@ -7,6 +8,20 @@ typedef struct {
     PadMode mode;
     double value;
 } PadOptions;
+
+typedef struct {
+    Sides sides;
+    const char *size;
+    Pair offset;
+} CropOptions;
+
+// What stays the same at another size of the input.
+typedef enum { KEEPS_MARGINS, KEEPS_OFFSET, KEEPS_CENTRE } Placement;
+
+typedef struct {
+    PadShape shape;
+    Placement placement;
+} PadSettings;
 
 static const char *const mode_words[] = {"constant", "reflect", "edge", NULL}; // also ONNX's
 
@@ -20,12 +35,17 @@ static const Option pad_options[] = {
 };
 
 static const Option crop_options[] = {
-    {"crop", OPTION_SIDES, offsetof(PadOptions, sides), NULL, 0, MAX_SIDE,
-     "Pixels to take off each side: `1`, `1x2`, or top, left, bottom, right.", .required = true},
+    {"crop", OPTION_SIDES, offsetof(CropOptions, sides), NULL, 0, MAX_SIDE,
+     .help = "Pixels to take off each side: `1`, `1x2`, or top, left, bottom, right."},
+    {"size", OPTION_TEXT, offsetof(CropOptions, size),
+     .help = "In place of that, what to keep: `HxW`, or an earlier layer or `data`, whose height and width it takes."},
+    {"offset", OPTION_PAIR, offsetof(CropOptions, offset), NULL, 0, MAX_SIDE,
+     .help = "With `size`, the rows and columns before the part that is kept. Without it, half of those that go, "
+             "rounded down."},
     {0},
 };
 
-static bool add_layer(Builder *builder, const PadShape *shape) {
+static bool add_layer(Builder *builder, const PadShape *shape, Placement placement) {
     Layer *layer = builder_add_own(builder, shape->out);
     if (!layer)
         return false;
@@ -34,7 +54,7 @@ static bool add_layer(Builder *builder, const PadShape *shape) {
     else if (shape_size(shape->out) > shape_size(shape->in)) // its input is the smaller one to keep
         layer->traits |= TRAIT_CHEAP;
     BUILDER_FINGERPRINT(builder, shape->top, shape->left, shape->mode, shape->value);
-    return builder_set_settings(builder, shape, sizeof *shape);
+    return builder_set_settings(builder, &(PadSettings){*shape, placement}, sizeof(PadSettings));
 }
 
 static bool expand_pad(Builder *builder, const void *values) {
@@ -48,16 +68,17 @@ static bool expand_pad(Builder *builder, const void *values) {
                         "can reflect at most %zux%zu pixels of its input of " SHAPE_FORMAT
                         "; use less, or `mode = edge`",
                         in.h - 1, in.w - 1, SHAPE_SIDES(in));
-    return add_layer(builder, &(PadShape){.in = in,
-                                          .out = {in.c, start.h + in.h + end.h, start.w + in.w + end.w},
-                                          .top = (int32_t)start.h,
-                                          .left = (int32_t)start.w,
-                                          .mode = pad->mode,
-                                          .value = pad->mode == PAD_CONSTANT ? (float)pad->value : 0});
+    return add_layer(builder,
+                     &(PadShape){.in = in,
+                                 .out = {in.c, start.h + in.h + end.h, start.w + in.w + end.w},
+                                 .top = (int32_t)start.h,
+                                 .left = (int32_t)start.w,
+                                 .mode = pad->mode,
+                                 .value = pad->mode == PAD_CONSTANT ? (float)pad->value : 0},
+                     KEEPS_MARGINS);
 }
 
-static bool expand_crop(Builder *builder, const void *values) {
-    const Sides sides = ((const PadOptions *)values)->sides;
+static bool crop_margins(Builder *builder, Sides sides) {
     const Pair lost = {sides.start.h + sides.end.h, sides.start.w + sides.end.w};
     const Shape in = builder_shape(builder, builder->inputs[0]);
     if (lost.h >= in.h || lost.w >= in.w)
@@ -65,14 +86,59 @@ static bool expand_crop(Builder *builder, const void *values) {
                         "takes %zu rows and %zu columns off its input of " SHAPE_FORMAT
                         ", which leaves nothing; `crop` gives the pixels to take off each side, so use less",
                         lost.h, lost.w, SHAPE_SIDES(in));
-    return add_layer(builder, &(PadShape){.in = in,
-                                          .out = {in.c, in.h - lost.h, in.w - lost.w},
-                                          .top = -(int32_t)sides.start.h,
-                                          .left = -(int32_t)sides.start.w});
+    return add_layer(builder,
+                     &(PadShape){.in = in,
+                                 .out = {in.c, in.h - lost.h, in.w - lost.w},
+                                 .top = -(int32_t)sides.start.h,
+                                 .left = -(int32_t)sides.start.w},
+                     KEEPS_MARGINS);
+}
+
+static bool crop_to_size(Builder *builder, const CropOptions *crop) {
+    const Shape in = builder_shape(builder, builder->inputs[0]);
+    Pair size;
+    size_t from;
+    if (!builder_find_size(builder, crop->size, &size, &from))
+        return false;
+    if (size.h > in.h || size.w > in.w)
+        return fail_key(builder, "size",
+                        "cannot cut %zux%zu pixels from its input of " SHAPE_FORMAT
+                        "; use a smaller `size`, or `upsample` to enlarge",
+                        size.h, size.w, SHAPE_SIDES(in));
+    const bool centred = !builder_has(builder, "offset");
+    const Pair spare = {in.h - size.h, in.w - size.w};
+    const Pair offset = centred ? (Pair){spare.h / 2, spare.w / 2} : crop->offset;
+    if (offset.h > spare.h || offset.w > spare.w)
+        return fail_key(builder, "offset",
+                        "%zux%zu pixels from an offset of %zux%zu end outside its input of " SHAPE_FORMAT
+                        "; use an `offset` of at most %zux%zu",
+                        size.h, size.w, offset.h, offset.w, SHAPE_SIDES(in), spare.h, spare.w);
+    const PadShape shape = {
+        .in = in, .out = {in.c, size.h, size.w}, .top = -(int32_t)offset.h, .left = -(int32_t)offset.w};
+    if (!add_layer(builder, &shape, centred ? KEEPS_CENTRE : KEEPS_OFFSET))
+        return false;
+    builder->net->layers[builder_last(builder)].size_from = from;
+    return true;
+}
+
+static bool expand_crop(Builder *builder, const void *values) {
+    const CropOptions *crop = values;
+    if (crop->size && builder_has(builder, "crop"))
+        return fail_key(builder, "size", "`crop` and `size` are both given; keep one");
+    if (crop->size)
+        return crop_to_size(builder, crop);
+    if (!builder_has(builder, "crop"))
+        return fail_key(builder, NULL, "does not say what to cut; add `crop` for the margins, or `size` for the rest");
+    builder_warn_unused(builder, "offset", "`size`");
+    return crop_margins(builder, crop->sides);
+}
+
+static const PadSettings *settings_of(const Layer *layer) {
+    return layer->settings;
 }
 
 static PadShape shape_of(const Step *step, const Layer *layer) {
-    PadShape shape = *(const PadShape *)layer->settings;
+    PadShape shape = settings_of(layer)->shape;
     shape.batch = step->records;
     return shape;
 }
@@ -103,9 +169,23 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], input_gradient(step, layer, dy), false);
 }
 
+static Footprint footprint(const Layer *layer, ImageAxis axis) {
+    const PadShape *s = &settings_of(layer)->shape;
+    if (settings_of(layer)->placement != KEEPS_MARGINS && layer->size_from == NET_NONE)
+        return (Footprint){0};
+    const int64_t before = axis == ALONG_HEIGHT ? s->top : s->left;
+    Footprint moved = {.up = 1, .down = 1, .low = -before, .high = -before};
+    if (s->mode == PAD_EDGE)
+        moved.borrowed = 1;
+    if (s->mode == PAD_REFLECT)
+        moved.borrowed =
+            1 + max_size((size_t)before, shape_along(s->out, axis) - shape_along(s->in, axis) - (size_t)before);
+    return moved;
+}
+
 // ONNX Runtime folds a Pad of 0 into a pooling after it, where padding has another meaning. It leaves one of -0 alone.
 static void onnx_pad(const Layer *layer, FILE *formula) {
-    const PadShape *s = layer->settings;
+    const PadShape *s = &settings_of(layer)->shape;
     const size_t top = (size_t)s->top, left = (size_t)s->left;
     fprintf(formula, "Pad(x, [0, 0, %zu, %zu, 0, 0, %zu, %zu]", top, left, s->out.h - s->in.h - top,
             s->out.w - s->in.w - left);
@@ -114,10 +194,26 @@ static void onnx_pad(const Layer *layer, FILE *formula) {
     fprintf(formula, ", mode=%s)", mode_words[s->mode]);
 }
 
+// The end of a Slice that leaves out the last `lost` pixels.
+static int32_t slice_end(size_t lost) {
+    return lost ? -(int32_t)lost : INT32_MAX;
+}
+
 static void onnx_crop(const Layer *layer, FILE *formula) {
-    const PadShape *s = layer->settings;
+    const PadShape *s = &settings_of(layer)->shape;
+    const Placement placement = settings_of(layer)->placement;
     const size_t top = (size_t)-s->top, left = (size_t)-s->left;
-    fprintf(formula, "Slice(x, [%zu, %zu], [%zu, %zu], [2, 3])", top, left, top + s->out.h, left + s->out.w);
+    if (placement == KEEPS_MARGINS) {
+        fprintf(formula, "Slice(x, [%zu, %zu], [%d, %d], [2, 3])", top, left, slice_end(s->in.h - s->out.h - top),
+                slice_end(s->in.w - s->out.w - left));
+        return;
+    }
+    const SizeTerm size = size_term(layer);
+    if (placement == KEEPS_CENTRE)
+        fprintf(formula, "Div(Sub(sides(x), %s), [2])", size.text);
+    else
+        fprintf(formula, "[%zu, %zu]", top, left);
+    fprintf(formula, "; Slice(x, y, Add(y, %s), [2, 3])", size.text);
 }
 
 const LayerType pad_type = {
@@ -130,16 +226,18 @@ const LayerType pad_type = {
     .forward = forward,
     .backward = backward,
     .onnx = onnx_pad,
+    .footprint = footprint,
 };
 
 const LayerType crop_type = {
     .name = "crop",
-    .help = "Takes a margin off the image.",
+    .help = "Takes a margin off the image, or cuts it to a size.",
     .traits = TRAIT_MOVES | TRAIT_SYMMETRIC,
     .options = crop_options,
-    .options_bytes = sizeof(PadOptions),
+    .options_bytes = sizeof(CropOptions),
     .expand = expand_crop,
     .forward = forward,
     .backward = backward,
     .onnx = onnx_crop,
+    .footprint = footprint,
 };

@@ -11,6 +11,12 @@ typedef struct {
     Rounding rounding;
 } PoolOptions;
 
+typedef struct {
+    PoolShape shape;
+    bool global;
+    Rounding rounding;
+} PoolSettings;
+
 static const char *const rounding_words[] = {"floor", "ceil", NULL};
 
 // The first is the average's alone.
@@ -85,18 +91,22 @@ static bool expand(Builder *builder, const void *values) {
     shape.skips_padding = average && !pool->count_padding && is_padded(&shape);
     layer->traits |= pool_can_mask(&shape) ? TRAIT_FINISHES_INPUT : 0;
     set_fingerprint(builder, &shape);
-    return builder_set_settings(builder, &shape, sizeof shape);
+    return builder_set_settings(builder, &(PoolSettings){shape, pool->global, pool->rounding}, sizeof(PoolSettings));
+}
+
+static const PoolSettings *settings_of(const Layer *layer) {
+    return layer->settings;
 }
 
 static PoolShape shape_of(const Step *step, const Layer *layer) {
-    PoolShape shape = *(const PoolShape *)layer->settings;
+    PoolShape shape = settings_of(layer)->shape;
     shape.batch = step->records;
     return shape;
 }
 
 // ReLU's backward pass takes no work of its own: a window whose largest value it cuts off has no winner.
 static bool masks_by_winners(const Layer *layer, const Fusion *fusion) {
-    return fusion->mask.kind == ACTIVATION_RELU && pool_can_mask(layer->settings);
+    return fusion->mask.kind == ACTIVATION_RELU && pool_can_mask(&settings_of(layer)->shape);
 }
 
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
@@ -145,7 +155,7 @@ static void add_to_gradient(Step *step, const Layer *layer, Buffer dy) {
 
 // A pool that has added a convolution's bias also finds its gradient.
 static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffer dy) {
-    if (is_global_mean(layer->settings) && step_state(step, layer->inputs[0])->gradient != NO_BUFFER) {
+    if (is_global_mean(&settings_of(layer)->shape) && step_state(step, layer->inputs[0])->gradient != NO_BUFFER) {
         add_to_gradient(step, layer, dy);
         return;
     }
@@ -168,19 +178,32 @@ static void backward(Step *step, const Layer *layer, const Fusion *fusion, Buffe
     step_give_gradient(step, layer->inputs[0], dx, false);
 }
 
-// How far the last window reaches past the padding.
-static size_t overhang(size_t padded, size_t out, size_t kernel, size_t stride) {
-    return max_size((out - 1) * stride + kernel, padded) - padded;
+static Footprint footprint(const Layer *layer, ImageAxis axis) {
+    const PoolShape *s = &settings_of(layer)->shape;
+    if (settings_of(layer)->global)
+        return (Footprint){0};
+    return window_footprint(pair_along(s->kernel, axis), pair_along(s->stride, axis), pair_along(s->pad, axis));
+}
+
+// How far a last window may reach past the padding, at any size of the image, and still start inside it.
+static size_t overhang(const PoolSettings *pool, ImageAxis axis) {
+    const PoolShape *s = &pool->shape;
+    const size_t most =
+        min_size(pair_along(s->stride, axis), pair_along(s->kernel, axis) - pair_along(s->pad_end, axis));
+    return pool->rounding == ROUNDING_CEIL ? most - 1 : 0;
 }
 
 // Runtimes disagree about ceil_mode, so an overhang is written as further padding at the end. An average may count true
 // padding but not the overhang: with both, the true padding becomes part of the input. It is negated around that, since
 // a runtime that folds a Pad into the pooling would count the overhang too.
 static void onnx(const Layer *layer, FILE *formula) {
-    const PoolShape *pool = layer->settings;
-    const Pair over = {
-        overhang(pool->pad.h + pool->in.h + pool->pad_end.h, pool->out.h, pool->kernel.h, pool->stride.h),
-        overhang(pool->pad.w + pool->in.w + pool->pad_end.w, pool->out.w, pool->kernel.w, pool->stride.w)};
+    const PoolSettings *settings = settings_of(layer);
+    const PoolShape *pool = &settings->shape;
+    if (settings->global && !is_padded(pool)) {
+        fputs(pool->average ? "GlobalAveragePool(x)" : "GlobalMaxPool(x)", formula);
+        return;
+    }
+    const Pair over = {overhang(settings, ALONG_HEIGHT), overhang(settings, ALONG_WIDTH)};
     const bool overhangs = over.h || over.w, counts_padding = pool->average && !pool->skips_padding;
     const bool pads_input = counts_padding && overhangs && is_padded(pool);
     const Sides pad = pads_input ? (Sides){{0, 0}, {0, 0}} : (Sides){pool->pad, pool->pad_end};
@@ -199,7 +222,7 @@ static void onnx(const Layer *layer, FILE *formula) {
     {                                                                                                   \
         .name = (type_name), .help = (meaning), .traits = TRAIT_POOL | TRAIT_SYMMETRIC | (more_traits), \
         .options = (table), .options_bytes = sizeof(PoolOptions), .expand = expand, .forward = forward, \
-        .backward = backward, .onnx = onnx                                                              \
+        .backward = backward, .onnx = onnx, .footprint = footprint                                      \
     }
 
 const LayerType max_pool_type =

@@ -146,6 +146,18 @@ static void onnx(const Layer *layer, FILE *formula) {
         fputs("; Flatten(y)", formula);
 }
 
+static void onnx_shuffle(const Layer *layer, FILE *formula) {
+    const size_t *sizes = ((const ReshapeSettings *)layer->settings)->transposition.sizes;
+    fprintf(formula, "Reshape(x, [0, %zu, %zu, -1]); Transpose(y, perm=[0, 2, 1, 3]); Reshape(y, Shape(x))", sizes[0],
+            sizes[1]);
+}
+
+static Footprint shuffle_footprint(const Layer *layer, ImageAxis axis) {
+    (void)layer;
+    (void)axis;
+    return window_footprint(1, 1, 0);
+}
+
 const LayerType reshape_type = {
     .name = "reshape",
     .help =
@@ -169,5 +181,6 @@ const LayerType channel_shuffle_type = {
     .expand = expand_shuffle,
     .forward = forward,
     .backward = backward,
-    .onnx = onnx,
+    .onnx = onnx_shuffle,
+    .footprint = shuffle_footprint,
 };

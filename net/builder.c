@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,6 +63,20 @@ bool builder_find(Builder *builder, const char *key, const char *name, size_t *l
     return refuse_unknown_name(builder, key, name);
 }
 
+bool builder_find_size(Builder *builder, const char *text, Pair *size, size_t *from) {
+    static const Option sides = {"size", OPTION_PAIR, .min = 1, .max = TENSOR_MAX_ELEMENTS};
+    Error cause;
+    *from = NET_NONE;
+    if (option_parse_value(&sides, text, size, &cause))
+        return true;
+    if (isdigit((unsigned char)*text) && net_find_section(builder->net, text) == NET_NONE)
+        return fail_key(builder, "size", "size: %s, or name an earlier layer", cause.message);
+    if (!builder_find(builder, "size", text, from))
+        return false;
+    *size = (Pair){builder_shape(builder, *from).h, builder_shape(builder, *from).w};
+    return true;
+}
+
 static bool check_new_layer(Builder *builder, const char *name, Shape shape) {
     const Net *net = builder->net;
     if (net->layer_count == NET_MAX_LAYERS)
@@ -93,6 +108,7 @@ Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, 
                      .fresh = config_entry(builder->section, "fresh") ? stated : FRESH_UNSTATED,
                      .inputs = calloc(count + 1, sizeof(size_t)),
                      .input_count = count,
+                     .size_from = NET_NONE,
                      .shape = shape};
     if (!layer->name || !layer->inputs) {
         (void)fail_memory(builder->error);

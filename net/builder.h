@@ -60,6 +60,9 @@ Sides builder_pad(const Builder *builder, Sides pad, Pair span, Pair stride);
 void builder_warn_unused(const Builder *builder, const char *key, const char *needs);
 // The output of the earlier section that `key` calls `name`.
 bool builder_find(Builder *builder, const char *key, const char *name, size_t *layer);
+// The value of the key `size`: a height and width, or an earlier section that has them. `from` is that layer, for
+// Layer.size_from, or else NET_NONE.
+bool builder_find_size(Builder *builder, const char *text, Pair *size, size_t *from);
 
 // Appends the layer SECTION + suffix. NULL on failure.
 Layer *builder_add(Builder *builder, const LayerType *type, const char *suffix, const size_t *inputs, size_t count,

@@ -53,7 +53,32 @@ typedef struct {
     ConvShape shape;       // with a batch of 0; a dense layer has 1×1 images with all its inputs as channels
     const char *algorithm; // NULL for the tuner's choice
     WeightStandardisation standardisation;
+    bool transposed; // the layer is this convolution's data gradient: it reads `shape.out` and yields `shape.in`
 } ConvSettings;
+
+// Along one axis, output i reads the inputs j with low <= j · up - i · down <= high, whatever the image's size.
+// So a convolution has its stride as `down`, and a transposed one as `up`.
+typedef struct {
+    size_t up, down; // both 0 if the output does not move with the input, as after a global pool
+    int64_t low, high;
+    size_t borrowed; // inputs at each edge that are also read in place of those beyond it
+    bool is_rough;   // it reads others too, or reads these in a way that depends on its place or the image's size
+} Footprint;
+
+typedef enum { ALONG_HEIGHT, ALONG_WIDTH } ImageAxis;
+
+static inline size_t pair_along(Pair pair, ImageAxis axis) {
+    return axis == ALONG_HEIGHT ? pair.h : pair.w;
+}
+
+static inline size_t shape_along(Shape shape, ImageAxis axis) {
+    return axis == ALONG_HEIGHT ? shape.h : shape.w;
+}
+
+// Of windows that cover `span` inputs each, with `pad` before the first input.
+static inline Footprint window_footprint(size_t span, size_t stride, size_t pad) {
+    return (Footprint){.up = 1, .down = stride, .low = -(int64_t)pad, .high = (int64_t)span - 1 - (int64_t)pad};
+}
 
 // What a loss applies to its input to get a prediction of the target.
 typedef enum { LINK_IDENTITY, LINK_SOFTMAX, LINK_SIGMOID } Link;
@@ -88,6 +113,7 @@ typedef struct {
     const ConfigSection *section; // that it came from; NULL for the data
     Freshness fresh;
     size_t *inputs, input_count;       // earlier layers
+    size_t size_from;                  // an earlier one whose height and width it takes, and nothing else; or NET_NONE
     Shape shape;                       // of its output; of its input for a head
     size_t tensors[LAYER_MAX_TENSORS]; // in Net.tensors; NET_NONE where it has none
     double flops;                      // of one record's forward pass, for convolutions; 2 per multiply-add
@@ -168,6 +194,8 @@ struct LayerType {
     void (*backward)(Step *, const Layer *, const Fusion *, Buffer dy);
     // Prints what it computes in a test, as interop/onnx/formula.h describes. Without it, the export is refused.
     void (*onnx)(const Layer *, FILE *formula);
+    // Which pixels an output pixel reads. Without it or TRAIT_PER_PIXEL, net/reach.h takes the layer to read them all.
+    Footprint (*footprint)(const Layer *, ImageAxis);
     // In place of `forward`, for a chain that is `deferred`.
     Deferred (*defer)(Step *, const Layer *, const Fusion *);
     // An affine layer's NORM_ROWS coefficients, to fold into a convolution with this bias.
@@ -198,6 +226,10 @@ static inline size_t head_width(const Layer *head) {
 
 static inline const ConvSettings *layer_conv(const Layer *layer) {
     return layer_is(layer, TRAIT_CONVOLUTION) ? layer->settings : NULL;
+}
+
+static inline bool layer_is_transposed(const Layer *layer) {
+    return layer_conv(layer) && layer_conv(layer)->transposed;
 }
 
 // Whether it convolves with other weights than those that it stores.

@@ -57,6 +57,8 @@ bool layer_runs_pass(const Net *net, const Layer *layer, ConvPass pass) {
         return false;
     if (pass == PASS_DATA_GRADIENT)
         return layer->needs_gradient && net->layers[layer->inputs[0]].needs_gradient;
+    if (pass == PASS_WEIGHT_GRADIENT && layer_is_transposed(layer)) // its bias's gradient is a call of its own
+        return layer_tensor(net, layer, TENSOR_WEIGHT)->trainable;
     return pass == PASS_FORWARD || layer_learns(net, layer);
 }
 

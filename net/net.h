@@ -19,6 +19,7 @@ typedef struct {
     float zero_share; // the chance that a value is 0 instead
     // If not 0, there is no draw: output o passes on input o % identity_outputs of its group, at the window's centre.
     size_t identity_outputs;
+    bool bilinear;       // no draw: each window, or with identity_outputs each that passes an input on, interpolates
     const float *values; // unless NULL, there is no draw either: these are the values, in the layer's settings
 } Filler;
 

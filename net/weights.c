@@ -2,14 +2,16 @@
 
 #include "base/random.h"
 
-static const char *const init_words[] = {"he", "xavier", "gaussian", "uniform", "constant", "leela", "identity", NULL};
+static const char *const init_words[] = {"he",    "xavier",   "gaussian", "uniform",      "constant",
+                                         "leela", "identity", "bilinear", "bilinear_all", NULL};
 static const char *const fan_words[] = {"in", "out", "average", NULL};
 
 static const Option init_options[] = {
     {"init", OPTION_CHOICE, offsetof(InitOptions, kind), "he", .choices = init_words,
      .help = "`he` is normal with variance 2/fan, `xavier` uniform in ±sqrt(3/fan), and `leela` Leela Zero's "
              "initialisation. With `identity`, output channel i of each group copies its input channel i, or is 0 if "
-             "there is none."},
+             "there is none. With `bilinear` it interpolates that channel, and with `bilinear_all` the sum of its "
+             "group's channels; see [upsampling](#upsampling)."},
     {"init_fan", OPTION_CHOICE, offsetof(InitOptions, fan), .choices = fan_words,
      .help = "Whether to use fan-in, fan-out or their average: by default `in` for `he` and `average` for `xavier`."},
     {"init_mean", OPTION_REAL, offsetof(InitOptions, mean), "0", -MAX_REAL, MAX_REAL,
@@ -51,8 +53,8 @@ static bool check_init_options(Builder *builder) {
     const InitOptions *init = builder_keys(builder, &init_keys);
     if (init->kind != INIT_HE && init->kind != INIT_XAVIER)
         builder_warn_unused(builder, "init_fan", "`init = he` or `xavier`");
-    if (init->kind == INIT_IDENTITY)
-        builder_warn_unused(builder, "init_density", "another `init` than `identity`");
+    if (init->kind == INIT_IDENTITY || init->kind == INIT_BILINEAR || init->kind == INIT_BILINEAR_ALL)
+        builder_warn_unused(builder, "init_density", "another `init` than `identity` or a bilinear one");
     if (init->kind != INIT_GAUSSIAN)
         builder_warn_unused(builder, "init_std", "`init = gaussian`");
     if (init->kind != INIT_GAUSSIAN && init->kind != INIT_CONSTANT)
@@ -99,6 +101,9 @@ static Filler filler_of(const Builder *builder, const NetTensor *tensor) {
         const size_t sum = tensor->dims[0] + tensor->dims[1] + tensor->dims[2] + tensor->dims[3];
         return (Filler){.normal = true, .truncated = true, .spread = (float)sqrt(2 / (double)sum)};
     }
+    case INIT_BILINEAR:
+    case INIT_BILINEAR_ALL:
+        return (Filler){.centre = 1, .bilinear = true};
     default:
         return (Filler){.centre = (float)init->mean};
     }
@@ -114,6 +119,8 @@ bool add_weights(Builder *builder, size_t rank, const size_t *dims, size_t pixel
     for (size_t i = 0; i < rank; i++)
         tensor.dims[i] = dims[i];
     tensor.filler = filler_of(builder, &tensor);
+    if (tensor.filler.bilinear && rank != 4)
+        return fail_key(builder, "init", "has no window to interpolate in; use another `init`, or `conv_transpose`");
     tensor.filler.zero_share = (float)(1 - ((const InitOptions *)builder_keys(builder, &init_keys))->density);
     return builder_add_tensor(builder, tensor);
 }
@@ -166,12 +173,27 @@ static bool is_on_diagonal(const NetTensor *tensor, size_t index) {
     return index % row == index / row % tensor->filler.identity_outputs * window + centre;
 }
 
+// A triangle that peaks at the window's centre, and falls by 1 over half the window, rounded up.
+static double triangle(size_t place, size_t side) {
+    return 1 - fabs((double)place - (double)(side - 1) / 2) / (double)divide_up(side, 2);
+}
+
+static float bilinear_value(const NetTensor *tensor, size_t index) {
+    const size_t height = tensor->dims[2], width = tensor->dims[3], window = index / (height * width);
+    const size_t period = tensor->filler.identity_outputs;
+    if (period && window % tensor->dims[1] != window / tensor->dims[1] % period)
+        return 0;
+    return tensor->filler.centre * (float)(triangle(index / width % height, height) * triangle(index % width, width));
+}
+
 void net_fill_tensor(const NetTensor *tensor, uint64_t seed, size_t first, size_t count, float *values) {
     const Filler *filler = &tensor->filler;
     const uint64_t key = random_key(seed, tensor->name), zeros_key = random_key(key, "zeros");
     for (size_t i = 0; i < count; i++)
         if (filler->values)
             values[i] = filler->values[first + i];
+        else if (filler->bilinear)
+            values[i] = bilinear_value(tensor, first + i);
         else if (filler->identity_outputs)
             values[i] = is_on_diagonal(tensor, first + i) ? 1 : 0;
         else if (filler->zero_share > 0 && random_uniform(zeros_key, first + i) < filler->zero_share)

@@ -3,7 +3,17 @@
 
 #include "net/builder.h"
 
-typedef enum { INIT_HE, INIT_XAVIER, INIT_GAUSSIAN, INIT_UNIFORM, INIT_CONSTANT, INIT_LEELA, INIT_IDENTITY } InitKind;
+typedef enum {
+    INIT_HE,
+    INIT_XAVIER,
+    INIT_GAUSSIAN,
+    INIT_UNIFORM,
+    INIT_CONSTANT,
+    INIT_LEELA,
+    INIT_IDENTITY,
+    INIT_BILINEAR,
+    INIT_BILINEAR_ALL,
+} InitKind;
 typedef enum { FAN_IN, FAN_OUT, FAN_AVERAGE } FanKind;
 
 typedef struct {

@@ -55,13 +55,20 @@ static const ConvAlgorithm *least_workspace(const ConvCall *call) {
     return least;
 }
 
+// The operation that runs a layer's pass.
+static ConvPass device_pass(const Layer *layer, ConvPass pass) {
+    if (!layer_is_transposed(layer) || pass == PASS_WEIGHT_GRADIENT)
+        return pass;
+    return pass == PASS_FORWARD ? PASS_DATA_GRADIENT : PASS_FORWARD;
+}
+
 static bool list_call(Program *program, ConvProblems *problems, ConvCall *call, size_t records, ConvPass pass,
                       bool deterministic, Error *error) {
     Device *device = program->device;
     const Layer *layer = call_layer(program, call);
     ConvShape shape = layer_conv(layer)->shape;
     shape.batch = records;
-    call->problem = problems_find(problems, device, &shape, pass, error);
+    call->problem = problems_find(problems, device, &shape, device_pass(layer, pass), error);
     if (!call->problem)
         return false;
     const Fusion *fusion = &program->fusions[layer - program->net->layers];
@@ -118,10 +125,11 @@ static void describe_use(const Program *program, const ConvCall *call) {
     ConvProblem *problem = call->problem;
     problem->name = layer->name;
     problem->moments |= fusion->moments;
-    problem->prepared = prepared_is_wanted(program, call);
+    problem->prepared = problem->pass == PASS_FORWARD && prepared_is_wanted(program, call);
     if (program->device->is_host)
         return;
-    problem->epilogue |= !fusion->deferred && (fusion->tail != fusion->anchor || layer_tensor(net, layer, TENSOR_BIAS));
+    problem->epilogue |= layer_is(layer, TRAIT_EPILOGUE) && !fusion->deferred &&
+                         (fusion->tail != fusion->anchor || layer_tensor(net, layer, TENSOR_BIAS));
     if (call->accumulates && !problem->accumulates)
         problem->tried = 0;
     problem->accumulates |= call->accumulates;

@@ -80,7 +80,7 @@ static void link_to_input(const Fuser *fuser, size_t index) {
     const Layer *producer = &fuser->net->layers[before->anchor];
     // After other activations the norm measures its input itself. That order of summing is part of a run's bits.
     if (layer_is(layer, TRAIT_BATCH_STATISTICS) && layer_is(producer, TRAIT_CONVOLUTION) &&
-        activation_is_relu_like(before->activation))
+        layer_is(producer, TRAIT_EPILOGUE) && activation_is_relu_like(before->activation))
         before->moments = true;
     // A batch norm's backward pass finds the sign for itself.
     if (layer_is(layer, TRAIT_MAXIMUM) && fuser->readers[input].count == 1 && !layer_is(producer, TRAIT_AFFINE) &&
@@ -94,7 +94,8 @@ static void link_to_input(const Fuser *fuser, size_t index) {
 static Fusible fusible_into(const Fuser *fuser, size_t index) {
     const Layer *layer = &fuser->net->layers[index];
     const ConvSettings *conv = layer_conv(layer);
-    if (!conv || conv->algorithm || conv->shape.in.c != fuser->net->layers[layer->inputs[0]].shape.c)
+    if (!conv || conv->transposed || conv->algorithm ||
+        conv->shape.in.c != fuser->net->layers[layer->inputs[0]].shape.c)
         return (Fusible){0};
     return fuser->device->operations.conv_fusions(&conv->shape);
 }
@@ -126,9 +127,9 @@ static bool conv_can_finish(const Fuser *fuser, size_t index, const Layer *produ
 static bool can_defer(const Fuser *fuser, const Fusion *chain) {
     const Net *net = fuser->net;
     const Readers readers = fuser->readers[chain->tail];
-    if (readers.count != 1 || chain->residual != NET_NONE)
-        return false;
     const Layer *producer = &net->layers[chain->anchor];
+    if (readers.count != 1 || chain->residual != NET_NONE || !producer->type->defer)
+        return false;
     const Fusion *reader = &fuser->fusions[fuser->fusions[readers.last].anchor];
     if (layer_is(&net->layers[reader->anchor], TRAIT_AFFINE))
         return reader->residual == chain->tail && layer_is(producer, TRAIT_AFFINE) &&

@@ -42,6 +42,20 @@ static const char *const samples[] = {
     "type=conv|filters=3|kernel=2|groups=3|standardize=true|gain_factor=0.4|batch_norm=true|frozen=true|activation="
     "silu",
     "type=conv|filters=2|kernel=2|standardize=true|gain_factor=2|lr_mult=0|bias_lr_mult=1",
+    "type=conv_transpose|filters=2|kernel=2|stride=2|activation=relu",
+    "type=conv_transpose|filters=4|kernel=3x2|stride=2x3|pad=1,0,0,1|output_pad=1x2",
+    "type=conv_transpose|filters=6|kernel=2|dilation=2|groups=3|pad=1|bias=false|activation=gelu",
+    "type=conv_transpose|filters=3|kernel=4|stride=2|pad=same|groups=3|init=bilinear|[pool]|type=max_pool|kernel=2",
+    "type=conv_transpose|filters=2|kernel=1|stride=2|batch_norm=true|activation=tanh",
+    "type=conv_transpose|filters=2|kernel=3|lr_mult=0|bias_lr_mult=1",
+    "type=conv_transpose|filters=3|kernel=3|pad=1|[sum]|type=add|input=subject,before",
+    "type=conv_transpose|filters=8|kernel=1|[deep]|type=conv|filters=8|groups=8|kernel=1|batch_norm=true|[back]|"
+    "type=conv_transpose|filters=8|kernel=3|groups=8|batch_norm=true",
+    "type=upsample|factor=1",
+    "type=upsample|factor=2x3|activation=tanh",
+    "type=upsample|factor=2|mode=bilinear",
+    "type=upsample|size=7x3|mode=bilinear|align_corners=true",
+    "type=upsample|size=2x3|[back]|type=upsample|size=other|mode=bilinear|[sum]|type=add|input=back,before",
     "type=dense|units=4|activation=tanh",
     "type=dense|units=2|bias=false",
     "type=max_pool|kernel=3|stride=2|rounding=ceil",
@@ -130,6 +144,8 @@ static const char *const samples[] = {
     "type=pad|pad=0,6,1,1|mode=edge",
     "type=crop|crop=1",
     "type=crop|crop=0,2,3,0",
+    "type=crop|size=2x3",
+    "type=crop|size=3|offset=2x0|[alike]|type=crop|input=other|size=subject|[sum]|type=add|input=alike,subject",
     "type=softmax",
     "type=residual|filters=3|blocks=2",
     "type=residual|filters=3|block_activation=prelu",
@@ -187,7 +203,7 @@ static void check_type(const LayerType *type, Device *device) {
         }
         checked++;
     }
-    if (!checked)
+    if (!checked && type != &dice_loss_type && type != &iou_type) // they take only masks, and have their own tests
         fail_msg("the type %s has no entry in `samples`", type->name);
     if (!is_head && type->forward && !type->onnx)
         fail_msg("the type %s has no `onnx` hook", type->name);
@@ -488,6 +504,20 @@ static void faulty_nets_are_refused_with_the_cause(void **state) {
         {"[a]|type=pad|pad=0,0,0,4|mode=reflect", "at most 4x3 pixels"},
         {"[a]|type=pad|pad=1, 2", "top, left, bottom, right"},
         {"[a]|type=crop|crop=1x2", "leaves nothing"},
+        {"[a]|type=crop", "does not say what to cut"},
+        {"[a]|type=crop|crop=1|size=2", "both given"},
+        {"[a]|type=crop|size=6x1", "cannot cut 6x1 pixels"},
+        {"[a]|type=crop|size=3|offset=2", "`offset` of at most 2x1"},
+        {"[a]|type=upsample", "has no size"},
+        {"[a]|type=upsample|factor=2|size=data", "both given"},
+        {"[a]|type=upsample|size=0x4", "too small"},
+        {"[a]|type=upsample|size=8,8", "write it like 3 or 1x7, or name an earlier layer"},
+        {"[skip]|type=relu|[a]|type=upsample|size=skipp", "did you mean `skip`?"},
+        {"[a]|type=upsample|size=b|[b]|type=relu", "does not come before"},
+        {"[a]|type=conv_transpose|filters=4|kernel=1|groups=3", "3 groups do not divide"},
+        {"[a]|type=conv_transpose|filters=1|kernel=2|stride=2|output_pad=2", "use at most 1x1"},
+        {"[a]|type=conv_transpose|filters=1|kernel=1|pad=2", "leaves nothing"},
+        {"[a]|type=dense|units=2|init=bilinear", "no window"},
         {"[a]|type=flatten", "`type = reshape`"},
         {"[a]|type=reshape|shape=4x4x4", "4x4x4 holds 64 values, but its input of 3x5x4 has 60"},
         {"[a]|type=reshape|split=3, 20", "give both"},
