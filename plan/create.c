@@ -5,6 +5,7 @@
 #include "plan/prepared.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { STAGING_FLOATS = 1 << 18 };
 // Fewer batches do not repay the fresh pages that prepared weights take.
@@ -52,6 +53,34 @@ static void carve_outputs(Plan *plan, size_t first, size_t end, Carver *carver, 
     }
 }
 
+// Takes from the lender all that does not depend on the size of the input.
+static void borrow(Plan *plan, const Plan *lender) {
+    const Program *programs = lender->state->programs;
+    const Program *source = &programs[programs[PHASE_TEST].net ? PHASE_TEST : PHASE_TRAIN];
+    Program *test = &plan->state->programs[PHASE_TEST];
+    memcpy(plan->blocks, lender->blocks, sizeof plan->blocks);
+    plan->narrow_weights = lender->narrow_weights;
+    plan->state->tallies = lender->state->tallies;
+    test->layout.mean = source->layout.mean;
+    test->layout.scale = source->layout.scale;
+    memcpy(test->class_weights, source->class_weights, sizeof test->class_weights);
+}
+
+static void carve_borrower(Plan *plan, Carver *carver, size_t *account) {
+    plan->reserved = carve(carver, plan->state->reserved_bytes, account);
+    carve_outputs(plan, 0, plan->state->programs[PHASE_TEST].output_count, carver, account);
+}
+
+void plan_place(Plan *plan, void *memory) {
+    Carver carver = {memory, 0};
+    carve_borrower(plan, &carver, &(size_t){0});
+    plan->state->arena = carver.base + carver.used;
+}
+
+void *plan_idle_memory(const Plan *plan) {
+    return plan->state->arena;
+}
+
 // Everything but the arena, which follows it. None of it depends on the metrics.
 static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
     const Net *net = plan->net;
@@ -59,6 +88,12 @@ static void carve_all(Plan *plan, const PlanRequest *request, Carver *carver) {
     Program *test = &state->programs[PHASE_TEST];
     size_t *other = &plan->memory.other;
     plan->memory = (PlanMemory){0};
+    if (request->lender) {
+        borrow(plan, request->lender);
+        carve_borrower(plan, carver, other);
+        plan->memory.total = carver->used;
+        return;
+    }
     carve_blocks(plan, request, carver);
     plan->reserved = carve(carver, request->reserved_bytes, other);
     plan->segments = carve_copy(plan, carver, net->segments, net->segment_count * sizeof(Segment));
@@ -122,20 +157,24 @@ static bool start_state(Plan *plan, const PlanRequest *request, Error *error) {
     PlanState *state = plan->state;
     Program *test = &state->programs[PHASE_TEST];
     state->seed = request->seed;
+    state->lender = request->lender;
+    state->reserved_bytes = request->reserved_bytes;
     state->narrowed = BLOCK_COUNT;
     if (!start_program(plan, PHASE_TRAIN, request->train) || !start_program(plan, PHASE_TEST, request->test))
         return fail_memory(error);
     const bool repeats =
         request->test && (!request->records || request->records >= PREPARING_BATCHES * request->test->capacity);
-    test->prepares = plan->device->is_host && !request->train && repeats;
+    test->prepares = plan->device->is_host && !request->train && !request->lender && repeats;
     test->output_count = request->test ? request->output_count : 0;
     if (!(test->outputs = calloc(test->output_count + 1, sizeof(Output))))
         return fail_memory(error);
-    state->staging_floats = STAGING_FLOATS;
-    for (size_t i = 0; i < test->output_count; i++) {
+    for (size_t i = 0; i < test->output_count; i++)
         test->outputs[i].layer = request->outputs[i];
+    if (request->lender)
+        return true;
+    state->staging_floats = STAGING_FLOATS;
+    for (size_t i = 0; i < test->output_count; i++)
         state->staging_floats = max_size(state->staging_floats, shape_size(net->layers[request->outputs[i]].shape));
-    }
     for (size_t i = 0; i < net->tensor_count; i++)
         state->staging_floats = max_size(state->staging_floats, 2 * net->tensors[i].count / net->tensors[i].dims[0]);
     carve_outputs(plan, test->output_count - request->metric_outputs, test->output_count, &(Carver){0},
@@ -156,6 +195,8 @@ static bool decide_with(Plan *plan, PlanRequest *request, size_t *overhead, bool
 static bool decide(Plan *plan, PlanRequest request, Error *error) {
     Device *device = plan->device;
     size_t overhead = device->runtime.overhead_bytes(device);
+    if (request.lender)
+        return decide_with(plan, &request, &overhead, request.lender->narrow_weights != NULL, error);
     if (device->element_bytes < sizeof(float)) {
         if (decide_with(plan, &request, &overhead, true, error))
             return true;
@@ -190,7 +231,7 @@ Plan *plan_create(const Net *net, Device *device, const PlanRequest *request, Er
         *plan = (Plan){.net = net, .device = device, .state = calloc(1, sizeof(PlanState))};
     bool planned = (plan && plan->state) || fail_memory(error);
     planned = planned && check_request(net, request, error) && start_state(plan, request, error);
-    if (planned && decide(plan, *request, error) && (request->estimate || allocate(plan, request, error)))
+    if (planned && decide(plan, *request, error) && (request->estimate || request->lender || allocate(plan, request, error)))
         return plan;
     plan_free(plan);
     return NULL;

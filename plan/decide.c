@@ -118,7 +118,7 @@ static bool narrow_weights_crowd(const Plan *plan, const PlanRequest *request, c
     const Fit *fit = &fits[request->train ? PHASE_TRAIN : PHASE_TEST];
     const bool split = fit->squeezed ||
                        (!request->micro_batches && fit->pinned && plan->state->programs[PHASE_TRAIN].micro_batches > 1);
-    return plan->state->problems.narrow && split &&
+    return plan->state->problems.narrow && !request->lender && split &&
            plan->net->block_floats * plan->device->element_bytes > fit->room / NARROW_WEIGHTS_PARTS;
 }
 
@@ -170,7 +170,8 @@ static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit 
         problems->items[i]->chosen = 0;
     for_each_program(plan, algorithms_tell_choices);
     bool sound = true;
-    if (!request->estimate && !problems_rehearse(problems, device, limit, &sound, error))
+    const bool rehearses = !request->estimate && (!request->lender || request->trial_bytes >= arena_bytes(plan));
+    if (rehearses && !problems_rehearse(problems, device, request->lender ? request->trial_bytes : limit, &sound, error))
         return false;
     *settled = !follow_overhead(device, request, overhead) && sound;
     return true;
@@ -195,6 +196,7 @@ bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *erro
     plan->memory.prepared =
         prepared_lay_out(&plan->state->programs[PHASE_TEST], NULL, limit - min_size(plan->memory.total, limit));
     plan->memory.total += plan->memory.prepared;
-    report(plan, request, fits);
+    if (!request->lender)
+        report(plan, request, fits);
     return true;
 }

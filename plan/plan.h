@@ -10,6 +10,8 @@ typedef struct {
     const char *reason; // for `most`, as a clause of the refusal
 } SplitBounds;
 
+typedef struct Plan Plan;
+
 typedef struct {
     // The layouts of the batches; either may be NULL, and each one's capacity is its batch size. A test layout
     // without targets skips the losses and metrics. The plan keeps copies.
@@ -31,6 +33,10 @@ typedef struct {
     bool deterministic;     // algorithms by the device's fixed rule
     const char *choices;    // plan_choices of the run that this one resumes, or NULL
     bool estimate;          // time nothing and allocate nothing: the plan can be described but not run
+    // For inference at another size: a plan of the same layers, whose weights, normalisation and tallies the new one
+    // uses, and which must outlive it. The new one allocates nothing, and needs plan_place.
+    Plan *lender;
+    size_t trial_bytes; // with a lender: what trial runs may allocate
 } PlanRequest;
 
 // Bytes on the device.
@@ -49,7 +55,7 @@ typedef enum { BLOCK_WEIGHTS, BLOCK_GRADIENTS, BLOCK_STATE_A, BLOCK_STATE_B, BLO
 typedef struct PlanState PlanState;
 
 // Read-only to callers. Pointers other than the first two and the last are device addresses.
-typedef struct {
+struct Plan {
     const Net *net;
     Device *device;
     PlanMemory memory;
@@ -61,13 +67,18 @@ typedef struct {
     const Segment *segments; // Net.segments
     void *reserved;          // zeroed, and aligned to DEVICE_ALIGNMENT
     PlanState *state;
-} Plan;
+};
 
 // Plans, tunes and allocates. Under byte_limit it gives up workspace and then the single pass, and says so; what
 // cannot fit is refused with the amount needed. The net and the device must outlive the plan. NULL on failure.
 Plan *plan_create(const Net *net, Device *device, const PlanRequest *request, Error *error);
 // Accepts NULL.
 void plan_free(Plan *plan);
+
+// Puts a plan that has a lender into PlanMemory.total bytes of device memory. They need hold nothing between batches.
+void plan_place(Plan *plan, void *memory);
+// The PlanMemory.arena bytes that are idle between a plan's steps.
+void *plan_idle_memory(const Plan *plan);
 
 // The algorithms and micro-batches in use, as text for a checkpoint. The caller frees it. NULL if memory ran out.
 char *plan_choices(const Plan *plan);
@@ -103,7 +114,10 @@ void plan_read_tallies(Plan *plan, Phase phase, Tally tallies[MAX_HEADS]);
 void plan_write_tallies(Plan *plan, Phase phase, const Tally tallies[MAX_HEADS]);
 void plan_clear_tallies(Plan *plan, Phase phase);
 // What PlanRequest.outputs[index] yielded for the first `records` of the last plan_infer, as [record][C][H][W].
+// Not for a plan that has a lender.
 void plan_read_output(Plan *plan, size_t index, size_t records, float *values);
+// The same for `count` pixels from `first` on, counted through all records, as [pixel][C].
+void plan_read_pixels(Plan *plan, size_t index, size_t first, size_t count, float *values);
 
 // As plan_train, or plan_infer with the live weights, but waits after each layer and adds its time to
 // seconds[Net.layer_count]. Layer 0 is the unpacking of the batch.

@@ -56,6 +56,7 @@ void plan_reset_average(Plan *plan) {
 }
 
 void plan_use_weights(Plan *plan, Block weights) {
+    plan = plan->state->lender ? plan->state->lender : plan;
     if (plan->narrow_weights && plan->state->narrowed != weights)
         plan->device->operations.narrow(
             plan->device, &(NarrowOp){plan->net->block_floats, plan->blocks[weights], plan->narrow_weights});
@@ -89,6 +90,14 @@ void plan_read_output(Plan *plan, size_t index, size_t records, float *values) {
         transpose(values + first * size, staging, count, shape_pixels(shape), shape.c);
         first += count;
     }
+}
+
+void plan_read_pixels(Plan *plan, size_t index, size_t first, size_t count, float *values) {
+    const Output *output = &plan->state->programs[PHASE_TEST].outputs[index];
+    const size_t channels = plan->net->layers[output->layer].shape.c, element_bytes = plan->device->element_bytes;
+    plan->device->runtime.download(plan->device, values, output->values + first * channels * element_bytes,
+                                   count * channels * element_bytes);
+    elements_to_floats(values, count * channels, element_bytes);
 }
 
 static Tally *tallies_of(const Plan *plan, Phase phase) {

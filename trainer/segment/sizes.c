@@ -1,0 +1,120 @@
+#include "trainer/segment/sizes.h"
+
+#include "base/log.h"
+#include "layers/registry.h"
+#include "net/build.h"
+
+#include <stdlib.h>
+
+// The period is looked for among so many multiples of the net's stride.
+enum { MOST_STRIDES = 12 };
+
+static bool is_same_net(const NetSizes *sizes, const Net *net, Pair size) {
+    const Net *own = &sizes->session->net;
+    bool same = net->layer_count == own->layer_count && net->tensor_count == own->tensor_count;
+    for (size_t i = 0; same && i < net->tensor_count; i++)
+        same = net->tensors[i].count == own->tensors[i].count && net->tensors[i].pixels == own->tensors[i].pixels;
+    for (size_t i = 0; same && i < net->layer_count; i++)
+        same = net->layers[i].shape.c == own->layers[i].shape.c;
+    for (size_t i = 0; same && i < sizes->layer_count; i++) {
+        const Shape shape = net->layers[sizes->layers[i]].shape;
+        same = pair_equal((Pair){shape.h, shape.w}, size);
+    }
+    return same;
+}
+
+bool sizes_build(const NetSizes *sizes, Pair size, Net *net, Error *error) {
+    const Session *session = sizes->session;
+    const Shape input = {session->net.layers[0].shape.c, size.h, size.w};
+    log_mute(true);
+    const bool built = net_build_with(net, &layer_registry, &session->config, input, session->net.masks, error);
+    log_mute(false);
+    if (!built || is_same_net(sizes, net, size))
+        return built;
+    net_free(net);
+    return fail_input(error, "%s: the net does not take an input of %zux%zu pixels; set `resize = %zux%zu` in [data]",
+                      session->config.file, size.h, size.w, sizes->own.h, sizes->own.w);
+}
+
+// The other side keeps its own length.
+static bool builds_at(const NetSizes *sizes, Axis axis, size_t length) {
+    Pair size = sizes->own;
+    *pair_side(&size, axis) = length;
+    Net net;
+    const bool built = sizes_build(sizes, size, &net, &(Error){0});
+    if (built)
+        net_free(&net);
+    return built;
+}
+
+static size_t find_period(const NetSizes *sizes, Axis axis, size_t stride) {
+    const size_t own = side_of(sizes->own, axis);
+    for (size_t period = stride; period <= MOST_STRIDES * stride; period += stride)
+        if (builds_at(sizes, axis, own + period) && builds_at(sizes, axis, own + 2 * period))
+            return period;
+    return 0;
+}
+
+static size_t common_multiple(size_t a, size_t b) {
+    size_t multiple = a;
+    while (multiple % b)
+        multiple += a;
+    return multiple;
+}
+
+static Reach reach_of_all(const NetSizes *sizes, const Net *net) {
+    Reach all = {.stride = {1, 1}, .is_local = true};
+    for (size_t i = 0; i < sizes->layer_count; i++) {
+        const Reach one = net_reach(net, sizes->layers[i]);
+        all.stride = (Pair){common_multiple(all.stride.h, one.stride.h), common_multiple(all.stride.w, one.stride.w)};
+        all.halo = (Pair){max_size(all.halo.h, one.halo.h), max_size(all.halo.w, one.halo.w)};
+        all.is_local &= one.is_local;
+    }
+    return all;
+}
+
+bool sizes_open(NetSizes *sizes, const Session *session, const size_t *layers, size_t count, Error *error) {
+    const Shape input = session->net.layers[0].shape;
+    *sizes = (NetSizes){.session = session, .layers = layers, .layer_count = count, .own = {input.h, input.w}};
+    const Pair stride = reach_of_all(sizes, &session->net).stride;
+    for (Axis axis = 0; axis < AXIS_COUNT; axis++) {
+        *pair_side(&sizes->period, axis) = find_period(sizes, axis, side_of(stride, axis));
+        sizes->verdicts[axis] = calloc(side_of(sizes->own, axis) + side_of(sizes->period, axis) + 1, 1);
+        if (!sizes->verdicts[axis])
+            return fail_memory(error);
+        sizes->verdicts[axis][side_of(sizes->own, axis)] = 1;
+    }
+    return true;
+}
+
+void sizes_close(NetSizes *sizes) {
+    for (Axis axis = 0; axis < AXIS_COUNT; axis++)
+        free(sizes->verdicts[axis]);
+}
+
+// A length below own + period that the net takes just if it takes this one.
+static size_t stand_in(const NetSizes *sizes, Axis axis, size_t length) {
+    const size_t own = side_of(sizes->own, axis), period = side_of(sizes->period, axis);
+    return length <= own ? length : period ? own + (length - own) % period : own;
+}
+
+size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length) {
+    for (;; length++) {
+        const size_t tried = stand_in(sizes, axis, length);
+        int8_t *verdict = &sizes->verdicts[axis][tried];
+        if (!*verdict)
+            *verdict = builds_at(sizes, axis, tried) ? 1 : -1;
+        if (*verdict > 0)
+            return length;
+    }
+}
+
+bool sizes_reach(const NetSizes *sizes, Pair padded, Reach *reach, Error *error) {
+    Net net;
+    if (!sizes_build(sizes, (Pair){stand_in(sizes, AXIS_ROWS, padded.h), stand_in(sizes, AXIS_COLUMNS, padded.w)}, &net,
+                     error))
+        return false;
+    *reach = reach_of_all(sizes, &net);
+    net_free(&net);
+    return true;
+}

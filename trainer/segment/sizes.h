@@ -1,0 +1,36 @@
+// The heights and widths at which a net gives a map of its input's size with the same weights.
+#pragma once
+
+#include "net/reach.h"
+#include "trainer/session.h"
+
+typedef enum { AXIS_ROWS, AXIS_COLUMNS, AXIS_COUNT } Axis;
+
+static inline size_t *pair_side(Pair *pair, Axis axis) {
+    return axis == AXIS_ROWS ? &pair->h : &pair->w;
+}
+
+static inline size_t side_of(Pair pair, Axis axis) {
+    return *pair_side(&pair, axis);
+}
+
+typedef struct {
+    const Session *session;
+    const size_t *layers; // that must have the input's size; they outlive this
+    size_t layer_count;
+    Pair own; // the size that the net was built for
+    // Beyond its own length, whether the net takes one repeats with this period. 0 if it takes none that is longer.
+    Pair period;
+    int8_t *verdicts[AXIS_COUNT]; // for each length up to own + period: 1 if it is taken, -1 if not, 0 if untried
+} NetSizes;
+
+// Call sizes_close whatever happened.
+bool sizes_open(NetSizes *sizes, const Session *session, const size_t *layers, size_t count, Error *error);
+void sizes_close(NetSizes *sizes);
+
+// The least length from `length` on that the net takes; `length` itself if it takes none so long.
+size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length);
+// Builds the net for an input of this size, without a warning. After a failure there is nothing to free.
+bool sizes_build(const NetSizes *sizes, Pair size, Net *net, Error *error);
+// Of all the layers together, for an input of a size from sizes_padded.
+bool sizes_reach(const NetSizes *sizes, Pair padded, Reach *reach, Error *error);
