@@ -1,7 +1,10 @@
 // A class number for each pixel, as a segmenter predicts it.
 #pragma once
 
+#include "base/error.h"
 #include "base/tensor.h"
+
+#include <stdio.h>
 
 typedef struct {
     Pair size;
@@ -23,3 +26,6 @@ static inline void class_map_set(const ClassMap *map, size_t pixel, size_t label
     else
         ((uint8_t *)map->pixels)[pixel] = (uint8_t)label;
 }
+
+// As a grey PNG of 8 or 16 bits, whose values are the class numbers. The message names no file.
+bool class_map_write_png(const ClassMap *map, FILE *out, Error *error);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "layers/batch_norm.h"
+#include "trainer/segment/image_group.h"
 #include "trainer/signals.h"
 
 #include <stdlib.h>
@@ -72,15 +73,69 @@ static bool run_test_batches(Runner *runner, Loader *loader, Block weights, Eval
     }
 }
 
+static bool test_batches(Runner *runner, Block weights, Evaluation *result, Error *error) {
+    Loader *loader = runner_open_loader(runner, STREAM_TEST, (DataPosition){0}, error);
+    const bool ok = loader && run_test_batches(runner, loader, weights, result, error);
+    loader_close(loader);
+    return ok;
+}
+
+// The ranks take the images in turn.
+typedef struct {
+    Runner *runner;
+    WholeTest *test;
+    size_t done, count; // of this rank's images
+    ImageGroup group;
+} WholeImageTest;
+
+static ReadResult read_test_image(void *context, size_t place, Workspace *workspace, WholeImage *image, Error *error) {
+    const WholeImageTest *test = context;
+    return whole_test_read(test->test, (test->done + place) * ranks()->count + ranks()->index, workspace, image, error);
+}
+
+static bool judge_image(void *context, size_t image, const ClassMap *maps, bool is_finite, Error *error) {
+    (void)is_finite; // the loss tells
+    const WholeImageTest *test = context;
+    return judge_add_masks(test->runner->judge, &test->group.images[image], maps, error);
+}
+
+static bool run_test_images(WholeImageTest *test, Block weights, Evaluation *result, Error *error) {
+    ImageGroup *group = &test->group;
+    for (;;) {
+        result->interrupted = ranks_any(signals_stop_requested());
+        if (result->interrupted || !ranks_any(test->done < test->count))
+            return true;
+        if (!image_group_read(group, test->count - test->done, error) ||
+            !segmenter_run(test->runner->segmenter, group->images, group->count, weights, judge_image, test, error))
+            return false;
+        test->done += group->taken;
+        result->samples += group->count;
+        result->skipped += group->taken - group->count;
+        log_progress("test", min_size(test->done * ranks()->count, whole_test_count(test->test)),
+                     whole_test_count(test->test), "");
+    }
+}
+
+static bool test_whole_images(Runner *runner, Block weights, Evaluation *result, Error *error) {
+    WholeImageTest test = {runner, whole_test_open(runner->session->data, error),
+                           .group = {read_test_image, &test, .threads = runner->threads}};
+    if (!test.test)
+        return false;
+    test.count = ranks_share(whole_test_count(test.test)).count;
+    const bool ok = run_test_images(&test, weights, result, error);
+    image_group_free(&test.group);
+    segmenter_rest(runner->segmenter);
+    whole_test_close(test.test);
+    return ok;
+}
+
 bool evaluate(Runner *runner, Block weights, Evaluation *result, Error *error) {
     *result = (Evaluation){0};
     const double start = clock_seconds();
     if (!pool_statistics(runner->plan, weights, error) || !judge_begin(runner->judge, error))
         return false;
     plan_clear_tallies(runner->plan, PHASE_TEST);
-    Loader *loader = runner_open_loader(runner, STREAM_TEST, (DataPosition){0}, error);
-    const bool ok = loader && run_test_batches(runner, loader, weights, result, error);
-    loader_close(loader);
+    const bool ok = (runner->segmenter ? test_whole_images : test_batches)(runner, weights, result, error);
     if (!ok || !runner_read_tallies(runner, PHASE_TEST, result->tallies, error))
         return false;
     judge_end(runner->judge, result->tallies);

@@ -56,6 +56,16 @@ PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap
     return request;
 }
 
+size_t planning_spare_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes) {
+    Device *device = plan->device;
+    const size_t limit = planning_limit_memory((PlanRequest){0}, device, cap, host_bytes).byte_limit;
+    // A host's pages count as free until they are first used, but a GPU's free memory already lacks the plan's.
+    if (device->is_host)
+        return limit - min_size(plan->memory.total, limit);
+    const size_t taken = device->runtime.overhead_bytes(device) + plan->memory.total;
+    return min_size(limit, less_but_positive(planning_cap_bytes(device, cap), taken));
+}
+
 // Batch norm sees one micro-batch at a time, so the split changes the result and must be bounded, alike on all ranks.
 SplitBounds planning_split_bounds(const Session *session, const char *choices) {
     if (!session->net.has_batch_statistics)

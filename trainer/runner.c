@@ -46,19 +46,23 @@ static bool record_steps(const Runner *runner, size_t cap, Error *error) {
     return device_steps_record(steps, count, cap, error);
 }
 
+static bool takes_whole_images(const Session *session, const RunnerRequest *request) {
+    return request->test && (request->predict ? request->mask_layer != NULL : session->net.masks && !request->timing);
+}
+
 static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error) {
     const Session *session = runner->session;
     PlanRequest plan = request->train ? optimizer_plan_request(&session->train) : (PlanRequest){0};
     plan.train = request->train ? &runner->layouts[PHASE_TRAIN] : NULL;
-    plan.test = request->test ? &runner->layouts[PHASE_TEST] : NULL;
+    plan.test = runner->layouts[PHASE_TEST].capacity ? &runner->layouts[PHASE_TEST] : NULL;
     plan.outputs = request->output_layer ? request->output_layer : &session->net.output;
-    plan.output_count = request->predict;
-    if (runner->judge)
+    plan.output_count = request->predict && !request->mask_layer;
+    if (runner->judge && !session->net.masks)
         judge_request_outputs(runner->judge, &plan);
     plan.records = request->records;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
-    plan.deterministic = request->deterministic;
+    plan.deterministic = request->deterministic || (!request->train && takes_whole_images(session, request));
     plan.seed = session->train.seed;
     if (request->train && !request->timing)
         plan.split = planning_split_bounds(session, request->choices);
@@ -67,21 +71,48 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     if (!runner->plan || request->estimate)
         return runner->plan != NULL;
     runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
+    if (!request->train && takes_whole_images(session, request))
+        return true;
     return runner->device->is_host || record_steps(runner, planning_cap_bytes(runner->device, request->cap), error);
 }
 
+// Those whose classes a test needs. A net that has none still runs, for its other losses.
+static size_t judged_layers(const Runner *runner, ScoreLayer layers[MAX_HEADS]) {
+    const Net *net = &runner->session->net;
+    const Layer *heads[MAX_HEADS];
+    const size_t count = judge_mask_heads(runner->judge, heads);
+    layers[0] = (ScoreLayer){0, 0.5};
+    for (size_t i = 0; i < count; i++)
+        layers[i] = (ScoreLayer){heads[i]->inputs[0], i ? heads[i]->head.threshold : net_threshold(net, heads[i])};
+    return max_size(count, 1);
+}
+
+static bool open_segmenter(Runner *runner, const RunnerRequest *request, Error *error) {
+    ScoreLayer layers[MAX_HEADS];
+    const SegmenterRequest segmenter = {
+        .session = runner->session,
+        .plan = runner->plan,
+        .layers = request->predict ? request->mask_layer : layers,
+        .layer_count = request->predict ? 1 : judged_layers(runner, layers),
+        .has_masks = !request->predict,
+        .spare_bytes = planning_spare_bytes(runner->plan, request->cap, runner->host_bytes)};
+    return (runner->segmenter = segmenter_open(&segmenter, error)) != NULL;
+}
+
 bool runner_open(Runner *runner, const Session *session, Device *device, const RunnerRequest *request, Error *error) {
-    *runner = (Runner){.session = session, .device = device};
+    *runner = (Runner){.session = session, .device = device, .threads = request->threads};
+    const bool whole = takes_whole_images(session, request);
     const TrainOptions *options = &session->train;
     if (request->train)
         lay_out(runner, PHASE_TRAIN, options->batch_size);
-    if (request->test)
-        lay_out(runner, PHASE_TEST, max_size(options->test_batch_size, ranks()->count));
+    // A segmenter borrows from the plan, which needs one of the two phases.
+    if (request->test && !(whole && request->train))
+        lay_out(runner, PHASE_TEST, max_size(whole ? 1 : options->test_batch_size, ranks()->count));
 
     if (request->predict)
         runner->layouts[PHASE_TEST].target_count = 0;
     const size_t train_bytes = runner->layouts[PHASE_TRAIN].bytes;
-    const size_t test_bytes = runner->layouts[PHASE_TEST].bytes;
+    const size_t test_bytes = whole ? 0 : runner->layouts[PHASE_TEST].bytes;
     const bool one_buffer = request->timing || request->predict;
     const bool measures = options->average != AVERAGE_NONE && session->net.has_batch_statistics && !one_buffer;
     const size_t side_bytes = max_size(test_bytes, measures ? train_bytes : 0);
@@ -90,7 +121,7 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
     runner->host_bytes = train_count * train_bytes + side_count * side_bytes;
     runner->slot_bytes = device->is_host ? 0 : round_up(max_size(train_bytes, test_bytes), DEVICE_ALIGNMENT);
     if (request->test && !one_buffer &&
-        !(runner->judge = judge_open(session, runner->batch_sizes[PHASE_TEST], request->most_wrong, error)))
+        !(runner->judge = judge_open(session, whole ? 1 : runner->batch_sizes[PHASE_TEST], request->most_wrong, error)))
         return false;
     if (!make_plan(runner, request, error))
         return false;
@@ -100,10 +131,11 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
         if (bytes > 0 && !(*buffer = device->runtime.allocate_host(device, bytes, error)))
             return false;
     }
-    return true;
+    return !whole || request->estimate || open_segmenter(runner, request, error);
 }
 
 void runner_close(Runner *runner) {
+    segmenter_close(runner->segmenter);
     for (size_t i = 0; i < LENGTH(runner->buffers); i++)
         if (runner->buffers[i])
             runner->device->runtime.release_host(runner->device, runner->buffers[i]);

@@ -5,6 +5,7 @@
 #include "trainer/judge/judge.h"
 #include "trainer/planning.h"
 #include "trainer/ranks.h"
+#include "trainer/segment/segmenter.h"
 
 enum { TRAIN_BUFFERS = 3, SIDE_BUFFERS = 2 };
 
@@ -21,6 +22,8 @@ typedef struct {
     bool predict; // tests give the net's output (plan_read_output 0), and no losses or metrics
     // With `predict`: the layer to give instead of the net's output, or NULL.
     const size_t *output_layer;
+    const ScoreLayer *mask_layer; // with `predict`: whole images go through the runner's segmenter, to this; or NULL
+    size_t threads;               // that may read whole images at once
 } RunnerRequest;
 
 // A batch in one of the runner's host buffers.
@@ -34,6 +37,9 @@ typedef struct {
     const Session *session;
     Plan *plan;
     Judge *judge; // of tests that are neither timed nor predictions; or NULL
+    // Takes the place of the plan's own test and of its buffers, unless that is timed or gives a layer's values; or NULL.
+    Segmenter *segmenter;
+    size_t threads; // as in RunnerRequest
     Device *device;
     size_t batch_sizes[PHASE_COUNT]; // over all ranks
     Share shares[PHASE_COUNT];

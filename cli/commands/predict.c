@@ -1,9 +1,12 @@
 // ctrain predict
 #include "base/log.h"
 #include "cli/commands/predict_decoder.h"
+#include "cli/commands/predict_masks.h"
 #include "cli/commands/predict_output.h"
+#include "cli/commands/predict_report.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/setup.h"
+#include "trainer/launcher.h"
 #include "trainer/signals.h"
 
 #include <unistd.h>
@@ -24,11 +27,8 @@ static bool write_answers(Predictor *predictor, const BatchFiles *files, Error *
     if (!runner->device->runtime.synchronize(runner->device, error))
         return false;
     for (size_t i = 0; i < files->count; i++) {
-        if (!answer_take(&predictor->answer, predictor->outputs + i * predictor->answer.layer_width)) {
-            error_set(error, STATUS_DIVERGED, "%s: the net's output is not finite; check the weights in %s",
-                      files->paths[i], predictor->setup.flags->weights);
-            return false;
-        }
+        if (!answer_take(&predictor->answer, predictor->outputs + i * predictor->answer.layer_width))
+            return predict_report_not_finite(files->paths[i], predictor->setup.flags->weights, error);
         if (!destination_add(&predictor->destination, files->paths[i], error))
             return false;
     }
@@ -51,16 +51,6 @@ static bool run_batches(Predictor *predictor, Error *error) {
     return ok;
 }
 
-static bool report_stop(const Flags *flags, Error *error) {
-    signals_stopped_by(signals_stop_requested());
-    error_set(error, STATUS_MACHINE, "stopped by %s, so %s was not written", signals_name(signals_stop_requested()),
-              flags->out);
-    if (signals_exit_status() == 0) // which would pass for success
-        return false;
-    log_warning("%s", error->message);
-    return true;
-}
-
 // A file that cannot be read fails the command only once the others have their results.
 static bool run_files(Predictor *predictor, Error *error) {
     const Flags *const flags = predictor->setup.flags;
@@ -70,12 +60,11 @@ static bool run_files(Predictor *predictor, Error *error) {
     if (!destination_begin(destination, &predictor->answer, error) || !run_batches(predictor, error))
         return false;
     if (signals_stop_requested())
-        return report_stop(flags, error);
+        return predict_report_stop(flags->out, "was not written", error);
     const size_t unreadable = predictor->decoder.unreadable, count = predictor->inputs.count;
     if (unreadable < count && !destination_finish(destination, error))
         return false;
-    return !unreadable ||
-           fail_input(error, "%zu of %zu files could not be read; name whole image files", unreadable, count);
+    return predict_report_unreadable(unreadable, count, error);
 }
 
 static bool open_runner(Predictor *predictor, Error *error) {
@@ -99,15 +88,22 @@ static bool open_runner(Predictor *predictor, Error *error) {
 
 static bool predict(Predictor *predictor, const Flags *flags, Error *error) {
     const Session *const session = &predictor->setup.session;
-    if (!destination_choose(&predictor->destination, flags, error) ||
+    if (flags->out && launcher_process_count() > 1)
+        return fail_input(error, "%zu ranks of `ctrain predict` would all write %s; run it without mpirun or srun",
+                          launcher_process_count(), flags->out);
+    const bool may_be_folder = flags->out && !flags->layer && !destination_format(flags->out);
+    if ((!may_be_folder && !destination_choose(&predictor->destination, flags, error)) ||
         !setup_open(&predictor->setup, flags, DATA_FOR_PREDICT, error))
         return false;
     const size_t channels = session->net.layers[0].shape.c;
     if (channels != 1 && channels != 3)
         return fail_input(error, "%s: the net takes %zu channels, but image files give 1 or 3; use `ctrain test`",
                           session->config.file, channels);
-    return answer_open(&predictor->answer, session, flags->layer, error) &&
-           inputs_list(&predictor->inputs, flags->arguments, error) &&
+    if (!flags->layer && (session->net.masks || (may_be_folder && net_gives_map(&session->net))))
+        return predict_masks(&predictor->setup, error);
+    return (!may_be_folder || destination_choose(&predictor->destination, flags, error)) &&
+           answer_open(&predictor->answer, session, flags->layer, error) &&
+           inputs_list(&predictor->inputs, flags->arguments, NULL, error) &&
            destination_spares(&predictor->destination, &session->config, &predictor->inputs, error) &&
            open_runner(predictor, error) && run_files(predictor, error);
 }
@@ -131,8 +127,8 @@ static bool command_predict(const Flags *flags, Error *error) {
 }
 
 const Command predict_command = {.name = "predict",
-                                 .usage = "[-c NET.ini] -w WEIGHTS [-o OUT.csv|.jsonl|.npy] [FLAGS] FILE_OR_FOLDER...",
-                                 .summary = "Give the classes, numbers or embeddings of images",
+                                 .usage = "[-c NET.ini] -w WEIGHTS [-o OUT.csv|.jsonl|.npy|FOLDER] [FLAGS] FILE_OR_FOLDER...",
+                                 .summary = "Give the classes, masks, numbers or embeddings of images",
                                  .flags =
                                      NET_FLAGS RUNNER_FLAGS "weights-order average out force data top-k layer json",
                                  .run = command_predict,

@@ -13,6 +13,7 @@ enum { NUMBER_DIGITS = 8 };
 typedef struct {
     Inputs *inputs;
     size_t argument;
+    const char *left_out; // resolved; or NULL
     size_t images;
     Strays others;
     Error failure; // of adding an entry
@@ -33,10 +34,22 @@ static bool add_entry(Inputs *inputs, size_t argument, const char *name, Error *
     return sorted_texts_add(&inputs->entries, entry, error);
 }
 
+static bool path_lies_in(const char *path, const char *resolved_folder) {
+    char *const resolved = path_resolve(path_above(path).text);
+    const size_t length = strlen(resolved_folder);
+    const bool inside =
+        resolved && strncmp(resolved, resolved_folder, length) == 0 && (!resolved[length] || resolved[length] == '/');
+    free(resolved);
+    return inside;
+}
+
 // A link that leads nowhere may have been a folder of images, so it is kept, to be named as unreadable.
 static bool visit(void *context, const char *name, bool folder) {
     (void)folder;
     Lister *const lister = context;
+    if (lister->left_out && path_lies_in(path_below(lister->inputs->arguments.items[lister->argument], name).text,
+                                         lister->left_out))
+        return true;
     if (found_file_kind(lister->inputs->arguments.items[lister->argument], name, NULL) == FOUND_OTHER) {
         strays_add(&lister->others, name);
         return true;
@@ -45,9 +58,10 @@ static bool visit(void *context, const char *name, bool folder) {
     return add_entry(lister->inputs, lister->argument, name, &lister->failure);
 }
 
-static bool list_folder(Inputs *inputs, size_t argument, Error *error) {
+static bool list_folder(Inputs *inputs, size_t argument, const char *left_out, Error *error) {
     const char *const path = inputs->arguments.items[argument];
-    Lister lister = {inputs, argument, .images = 0};
+    const bool is_apart = left_out && !path_lies_in(path_below(path, "file").text, left_out);
+    Lister lister = {inputs, argument, .left_out = is_apart ? left_out : NULL};
     if (!folder_walk(&(FolderWalk){path, "", true, visit, &lister}, error)) {
         if (lister.failure.status != STATUS_OK)
             *error = lister.failure;
@@ -94,11 +108,13 @@ static bool leave_out_converted(Inputs *inputs, Error *error) {
     return ok;
 }
 
-bool inputs_list(Inputs *inputs, Words arguments, Error *error) {
+bool inputs_list(Inputs *inputs, Words arguments, const char *left_out, Error *error) {
     inputs->arguments = arguments;
+    char *const resolved = left_out && path_is_folder(left_out) ? path_resolve(left_out) : NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < arguments.count; i++)
-        ok = path_is_folder(arguments.items[i]) ? list_folder(inputs, i, error) : add_entry(inputs, i, "", error);
+        ok = path_is_folder(arguments.items[i]) ? list_folder(inputs, i, resolved, error) : add_entry(inputs, i, "", error);
+    free(resolved);
     log_progress_end();
     return ok && sorted_texts_finish(&inputs->entries, error) &&
            (!inputs->unread.count || leave_out_converted(inputs, error));
@@ -116,7 +132,12 @@ bool inputs_next(Inputs *inputs, char **path, Error *error) {
     char number[NUMBER_DIGITS + 1] = "";
     const char *const argument = inputs->arguments.items[strtoul(memcpy(number, entry, NUMBER_DIGITS), NULL, 16)];
     *path = entry[NUMBER_DIGITS] ? path_join(argument, entry + NUMBER_DIGITS) : strdup(argument);
+    inputs->below_length = strlen(entry + NUMBER_DIGITS);
     return *path || fail_memory(error);
+}
+
+const char *inputs_short_name(const Inputs *inputs, const char *path) {
+    return inputs->below_length ? path + strlen(path) - inputs->below_length : path_name(path);
 }
 
 void inputs_rewind(Inputs *inputs) {

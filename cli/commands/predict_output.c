@@ -1,12 +1,15 @@
 #include "cli/commands/predict_output.h"
 
-#include "trainer/launcher.h"
-
-static bool choose_format(Destination *destination, const Flags *flags, Error *error) {
+const SheetFormat *destination_format(const char *path) {
     static const SheetFormat *const formats[] = {&sheet_as_csv, &sheet_as_json, &sheet_as_npy};
     for (size_t i = 0; i < LENGTH(formats); i++)
-        if (path_ends_with(flags->out, formats[i]->ending))
-            destination->format = formats[i];
+        if (path_ends_with(path, formats[i]->ending))
+            return formats[i];
+    return NULL;
+}
+
+static bool choose_format(Destination *destination, const Flags *flags, Error *error) {
+    destination->format = destination_format(flags->out);
     if (!destination->format)
         return fail_input(error, "%s: the ending must say what to write; end the name with .csv, .jsonl or .npy",
                           flags->out);
@@ -32,9 +35,6 @@ bool destination_choose(Destination *destination, const Flags *flags, Error *err
         destination->format = flags->json ? &sheet_as_json : &sheet_as_text;
         return true;
     }
-    if (launcher_process_count() > 1)
-        return fail_input(error, "%zu ranks of `ctrain predict` would all write %s; run it without mpirun or srun",
-                          launcher_process_count(), flags->out);
     if (!choose_format(destination, flags, error))
         return false;
     const SheetFormat *const format = destination->format;

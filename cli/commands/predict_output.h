@@ -16,6 +16,8 @@ typedef struct {
     PathText index_path;
 } Destination;
 
+// The format that the ending of a path asks for, or NULL.
+const SheetFormat *destination_format(const char *path);
 // Refuses what the flags alone show to be wrong, and a place that cannot be written.
 bool destination_choose(Destination *destination, const Flags *flags, Error *error);
 // Refuses to replace a file that the config names, or one of the inputs.

@@ -266,7 +266,7 @@ static bool run_batch(Segmenter *segmenter, const Job *job, size_t first, const 
 }
 
 static bool same_format(const DataFormat *a, const DataFormat *b) {
-    return shape_equal(a->shape, b->shape) && a->encoding == b->encoding && a->planar == b->planar;
+    return shape_equal(a->shape, b->shape) && a->encoding == b->encoding;
 }
 
 // How many of the first images share a batch: a power of two, so that few plans are needed. 0 if the first is so large
@@ -293,7 +293,7 @@ bool segmenter_run(Segmenter *segmenter, const WholeImage *images, size_t count,
         const WholeImage *image = &images[first];
         Tiles whole = tiles_whole(&segmenter->sizes, (Pair){image->format.shape.h, image->format.shape.w});
         const size_t alike = batch_count(segmenter, image, count - first, &whole);
-        if (alike <= 1) {
+        if (!alike) {
             if (!run_tiles(segmenter, &job, first++, whole, error))
                 return false;
             continue;

@@ -46,7 +46,7 @@ static SizedPlan *make(SizedPlans *plans, const DataFormat *format, size_t capac
 static bool suits(const SizedPlan *sized, const DataFormat *format, size_t capacity, size_t bytes) {
     const DataFormat *own = &sized->layout.data;
     return sized->layout.capacity == capacity && shape_equal(own->shape, format->shape) &&
-           own->encoding == format->encoding && own->planar == format->planar && sized->plan->memory.total <= bytes;
+           own->encoding == format->encoding && sized->plan->memory.total <= bytes;
 }
 
 static bool place(SizedPlans *plans, Plan *plan, size_t spare, Error *error) {

@@ -19,15 +19,11 @@ static void copy_row(char *to, const char *from, const Cut *columns, size_t left
 }
 
 static void copy_values(const WholeImage *image, const Cut *rows, const Cut *columns, Pair origin, char *to) {
-    const DataFormat *format = &image->format;
-    const size_t planes = format->planar ? format->shape.c : 1;
-    const size_t pixel_bytes = format->shape.c / planes * encoding_bytes(format->encoding);
-    for (size_t plane = 0; plane < planes; plane++)
-        for (size_t y = 0; y < rows->length; y++, to += columns->length * pixel_bytes) {
-            const size_t row = plane * rows->image + reflected(origin.h + y, rows->image);
-            copy_row(to, (const char *)image->values + row * columns->image * pixel_bytes, columns, origin.w,
-                     pixel_bytes);
-        }
+    const size_t pixel_bytes = image->format.shape.c * encoding_bytes(image->format.encoding);
+    for (size_t y = 0; y < rows->length; y++, to += columns->length * pixel_bytes) {
+        const size_t row = reflected(origin.h + y, rows->image);
+        copy_row(to, (const char *)image->values + row * columns->image * pixel_bytes, columns, origin.w, pixel_bytes);
+    }
 }
 
 // The pixel of the mask that holds the centre of one of the resized image.
