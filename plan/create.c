@@ -231,7 +231,8 @@ Plan *plan_create(const Net *net, Device *device, const PlanRequest *request, Er
         *plan = (Plan){.net = net, .device = device, .state = calloc(1, sizeof(PlanState))};
     bool planned = (plan && plan->state) || fail_memory(error);
     planned = planned && check_request(net, request, error) && start_state(plan, request, error);
-    if (planned && decide(plan, *request, error) && (request->estimate || request->lender || allocate(plan, request, error)))
+    if (planned && decide(plan, *request, error) &&
+        (request->estimate || request->lender || allocate(plan, request, error)))
         return plan;
     plan_free(plan);
     return NULL;

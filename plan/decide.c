@@ -171,7 +171,8 @@ static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit 
     for_each_program(plan, algorithms_tell_choices);
     bool sound = true;
     const bool rehearses = !request->estimate && (!request->lender || request->trial_bytes >= arena_bytes(plan));
-    if (rehearses && !problems_rehearse(problems, device, request->lender ? request->trial_bytes : limit, &sound, error))
+    if (rehearses &&
+        !problems_rehearse(problems, device, request->lender ? request->trial_bytes : limit, &sound, error))
         return false;
     *settled = !follow_overhead(device, request, overhead) && sound;
     return true;

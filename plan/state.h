@@ -14,7 +14,7 @@ struct PlanState {
     uint64_t seed;
     Plan *lender;          // or NULL
     size_t reserved_bytes; // as in PlanRequest
-    float *staging; // on the host: room to reorder part of a tensor, or one record of an output
+    float *staging;        // on the host: room to reorder part of a tensor, or one record of an output
     size_t staging_floats;
     size_t metric_output_bytes; // they lie in the arena, behind what a test's steps use of it
     // On the device:

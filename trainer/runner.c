@@ -89,13 +89,13 @@ static size_t judged_layers(const Runner *runner, ScoreLayer layers[MAX_HEADS]) 
 
 static bool open_segmenter(Runner *runner, const RunnerRequest *request, Error *error) {
     ScoreLayer layers[MAX_HEADS];
-    const SegmenterRequest segmenter = {
-        .session = runner->session,
-        .plan = runner->plan,
-        .layers = request->predict ? request->mask_layer : layers,
-        .layer_count = request->predict ? 1 : judged_layers(runner, layers),
-        .has_masks = !request->predict,
-        .spare_bytes = planning_spare_bytes(runner->plan, request->cap, runner->host_bytes)};
+    const SegmenterRequest segmenter = {.session = runner->session,
+                                        .plan = runner->plan,
+                                        .layers = request->predict ? request->mask_layer : layers,
+                                        .layer_count = request->predict ? 1 : judged_layers(runner, layers),
+                                        .has_masks = !request->predict,
+                                        .spare_bytes =
+                                            planning_spare_bytes(runner->plan, request->cap, runner->host_bytes)};
     return (runner->segmenter = segmenter_open(&segmenter, error)) != NULL;
 }
 

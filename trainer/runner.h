@@ -37,7 +37,8 @@ typedef struct {
     const Session *session;
     Plan *plan;
     Judge *judge; // of tests that are neither timed nor predictions; or NULL
-    // Takes the place of the plan's own test and of its buffers, unless that is timed or gives a layer's values; or NULL.
+    // Takes the place of the plan's own test and of its buffers, unless that is timed or gives a layer's values; or
+    // NULL.
     Segmenter *segmenter;
     size_t threads; // as in RunnerRequest
     Device *device;

@@ -126,14 +126,14 @@ static bool command_predict(const Flags *flags, Error *error) {
     return ok;
 }
 
-const Command predict_command = {.name = "predict",
-                                 .usage = "[-c NET.ini] -w WEIGHTS [-o OUT.csv|.jsonl|.npy|FOLDER] [FLAGS] FILE_OR_FOLDER...",
-                                 .summary = "Give the classes, masks, numbers or embeddings of images",
-                                 .flags =
-                                     NET_FLAGS RUNNER_FLAGS "weights-order average out force data top-k layer json",
-                                 .run = command_predict,
-                                 .min_arguments = 1,
-                                 .max_arguments = SIZE_MAX,
-                                 .evaluates = true,
-                                 .reads_image_files = true,
-                                 .verifies_gpu = true};
+const Command predict_command = {
+    .name = "predict",
+    .usage = "[-c NET.ini] -w WEIGHTS [-o OUT.csv|.jsonl|.npy|FOLDER] [FLAGS] FILE_OR_FOLDER...",
+    .summary = "Give the classes, masks, numbers or embeddings of images",
+    .flags = NET_FLAGS RUNNER_FLAGS "weights-order average out force data top-k layer json",
+    .run = command_predict,
+    .min_arguments = 1,
+    .max_arguments = SIZE_MAX,
+    .evaluates = true,
+    .reads_image_files = true,
+    .verifies_gpu = true};

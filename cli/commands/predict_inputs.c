@@ -47,8 +47,8 @@ static bool path_lies_in(const char *path, const char *resolved_folder) {
 static bool visit(void *context, const char *name, bool folder) {
     (void)folder;
     Lister *const lister = context;
-    if (lister->left_out && path_lies_in(path_below(lister->inputs->arguments.items[lister->argument], name).text,
-                                         lister->left_out))
+    if (lister->left_out &&
+        path_lies_in(path_below(lister->inputs->arguments.items[lister->argument], name).text, lister->left_out))
         return true;
     if (found_file_kind(lister->inputs->arguments.items[lister->argument], name, NULL) == FOUND_OTHER) {
         strays_add(&lister->others, name);
@@ -113,7 +113,8 @@ bool inputs_list(Inputs *inputs, Words arguments, const char *left_out, Error *e
     char *const resolved = left_out && path_is_folder(left_out) ? path_resolve(left_out) : NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < arguments.count; i++)
-        ok = path_is_folder(arguments.items[i]) ? list_folder(inputs, i, resolved, error) : add_entry(inputs, i, "", error);
+        ok = path_is_folder(arguments.items[i]) ? list_folder(inputs, i, resolved, error)
+                                                : add_entry(inputs, i, "", error);
     free(resolved);
     log_progress_end();
     return ok && sorted_texts_finish(&inputs->entries, error) &&

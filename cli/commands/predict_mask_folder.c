@@ -45,11 +45,13 @@ static bool check_name(void *context, const char *image, const char *mask, Error
     const uint64_t own = identity(image);
     if (!own) // it will be named as unreadable
         return true;
-    const uint64_t *const first = key_table_value(&survey->masks, digest_bytes(0, mask, strlen(mask)), &own, sizeof own);
+    const uint64_t *const first =
+        key_table_value(&survey->masks, digest_bytes(0, mask, strlen(mask)), &own, sizeof own);
     if (!first || key_table_add(&survey->images, own) == KEY_ABSENT)
         return fail_memory(error);
     return *first == own ||
-           fail_input(error, "%s: would be the mask of %s and of an earlier image; rename one, or name the folder above both",
+           fail_input(error,
+                      "%s: would be the mask of %s and of an earlier image; rename one, or name the folder above both",
                       mask, image);
 }
 

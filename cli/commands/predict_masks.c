@@ -102,7 +102,8 @@ static bool take_mask(void *context, size_t image, const ClassMap *map, bool is_
 }
 
 static bool fill_queue(MaskPredictor *predictor, Error *error) {
-    for (; predictor->waiting_count < GROUP_IMAGES && predictor->listed < predictor->inputs.count; predictor->listed++) {
+    for (; predictor->waiting_count < GROUP_IMAGES && predictor->listed < predictor->inputs.count;
+         predictor->listed++) {
         Waiting *const file = &predictor->waiting[predictor->waiting_count];
         if (!inputs_next(&predictor->inputs, &file->path, error))
             return false;

@@ -121,9 +121,10 @@ static void tell_of_tiles(Segmenter *segmenter, const Tiles *tiles, const Reach 
     if (!(rows->blend || columns->blend) || !reach->is_local || !is_free || segmenter->told_blend)
         return;
     segmenter->told_blend = true;
-    log_warning("the net looks %zu pixels around, too far for the tiles of %zux%zu that fit, so these are blended; with "
-                "more memory they would give the mask of the whole image",
-                max_size(reach->halo.h, reach->halo.w), rows->length, columns->length);
+    log_warning(
+        "the net looks %zu pixels around, too far for the tiles of %zux%zu that fit, so these are blended; with "
+        "more memory they would give the mask of the whole image",
+        max_size(reach->halo.h, reach->halo.w), rows->length, columns->length);
 }
 
 // The largest tiles that fit and are worth their memory. NULL on failure.

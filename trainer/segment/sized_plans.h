@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     NetSizes *sizes;
     Plan *lender;
-    bool has_masks; // the batches hold targets, so losses and metrics run
+    bool has_masks;              // the batches hold targets, so losses and metrics run
     SizedPlan *kept[KEPT_PLANS]; // the last one used comes first
     size_t count;
     void *extra;
