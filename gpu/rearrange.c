@@ -1,4 +1,4 @@
-// Launches the kernels that permute axes and pad images.
+// Launches the kernels that permute axes, and pad and resize images.
 #include "device/permutation.h"
 #include "gpu/launch.h"
 
@@ -51,4 +51,23 @@ void gpu_pad(Device *device, const PadOp *op) {
 void gpu_pad_backward(Device *device, const PadBackwardOp *op) {
     const PadArguments arguments = {extent_of(op->shape.batch, op->shape.in), op->shape, op->dy, op->dx};
     spread_pad_backward(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
+}
+
+static UpsampleArguments upsample_arguments(const UpsampleShape *s, bool backward, const void *from, void *to) {
+    return (UpsampleArguments){extent_of(s->batch, backward ? s->in : s->out),
+                               upsample_axis(s->mode, s->in.h, s->out.h),
+                               upsample_axis(s->mode, s->in.w, s->out.w),
+                               backward ? s->out : s->in,
+                               from,
+                               to};
+}
+
+void gpu_upsample(Device *device, const UpsampleOp *op) {
+    const UpsampleArguments arguments = upsample_arguments(&op->shape, false, op->x, op->y);
+    spread_upsample(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
+}
+
+void gpu_upsample_backward(Device *device, const UpsampleBackwardOp *op) {
+    const UpsampleArguments arguments = upsample_arguments(&op->shape, true, op->dy, op->dx);
+    spread_upsample_backward(gpu_of(device), is_wide(op->shape.in.c), arguments.extent.count, &arguments);
 }

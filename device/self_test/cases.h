@@ -5,7 +5,7 @@
 
 #define DECLARE_CASE(name, Arguments) Case case_##name;
 DEVICE_OPERATIONS(DECLARE_CASE)
-Case case_conv_fused_forward, case_conv_fused_gradients, case_runtime;
+Case case_conv_fused_forward, case_conv_fused_gradients, case_conv_transposed, case_runtime;
 
 // A StepState of random members, on the device. `state` gets a copy. Of `records` records, the last few may not count.
 const StepState *put_state(Trial *trial, size_t records, StepState *state);

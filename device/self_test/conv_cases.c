@@ -209,8 +209,8 @@ static size_t terms_of_dx(const ConvShape *s) {
            min_size(divide_up(s->kernel.w, s->stride.w), s->out.w) * s->out.c / s->groups;
 }
 
-void case_conv_data_gradient(Trial *trial) {
-    ConvDataGradientOp op = {.shape = draw_conv_shape(trial)};
+static void run_data_gradient(Trial *trial, ConvShape shape) {
+    ConvDataGradientOp op = {.shape = shape};
     const ConvShape *s = &op.shape;
     const bool narrow = one_in(trial, 2);
     const size_t workspace_bytes = choose(trial, s, PASS_DATA_GRADIENT, narrow, false);
@@ -230,8 +230,12 @@ void case_conv_data_gradient(Trial *trial) {
     attempt(trial, (Calls){.weight_gradient = op.dy_is_staged ? &before : NULL, .data_gradient = &op});
 }
 
-void case_conv_weight_gradient(Trial *trial) {
-    ConvWeightGradientOp op = {.shape = draw_conv_shape(trial)};
+void case_conv_data_gradient(Trial *trial) {
+    run_data_gradient(trial, draw_conv_shape(trial));
+}
+
+static void run_weight_gradient(Trial *trial, ConvShape shape) {
+    ConvWeightGradientOp op = {.shape = shape};
     const ConvShape *s = &op.shape;
     op.workspace = put_scratch(trial, choose(trial, s, PASS_WEIGHT_GRADIENT, false, false));
     op.algorithm = trial->chosen.id;
@@ -243,6 +247,21 @@ void case_conv_weight_gradient(Trial *trial) {
     if (!one_in(trial, 3))
         op.dbias = put_sums(trial, "dbias", TYPE_FLOAT, s->out.c, op.accumulate);
     attempt(trial, (Calls){.weight_gradient = &op});
+}
+
+void case_conv_weight_gradient(Trial *trial) {
+    run_weight_gradient(trial, draw_conv_shape(trial));
+}
+
+// Every 3 · TRANSPOSED_SHAPES cases give each shape each pass.
+void case_conv_transposed(Trial *trial) {
+    const ConvShape shape = draw_transposed_shape(trial);
+    const ConvPass pass = (ConvPass)((trial->index + trial->index / TRANSPOSED_SHAPES) % PASS_COUNT);
+    describe(trial, "pass %d", (int)pass);
+    if (pass == PASS_FORWARD)
+        run_forward(trial, shape, false);
+    else
+        (pass == PASS_DATA_GRADIENT ? run_data_gradient : run_weight_gradient)(trial, shape);
 }
 
 // As put_totals, for sums of the algorithm's products.

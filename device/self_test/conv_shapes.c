@@ -104,6 +104,14 @@ static void fit_side(size_t wanted, size_t spare, size_t reach, size_t stride, s
     *out = (*in + pads - reach) / stride + 1;
 }
 
+static void describe_shape(Trial *trial, const ConvShape *s, Pair pad_end) {
+    describe(trial, "batch %zu of %zux%zux%zu to %zux%zux%zu", s->batch, s->in.c, s->in.h, s->in.w, s->out.c, s->out.h,
+             s->out.w);
+    describe(trial, "kernel %zux%zu, stride %zux%zu, pad %zux%zu and %zux%zu, dilation %zux%zu, groups %zu",
+             s->kernel.h, s->kernel.w, s->stride.h, s->stride.w, s->pad.h, s->pad.w, pad_end.h, pad_end.w,
+             s->dilation.h, s->dilation.w, s->groups);
+}
+
 static ConvShape draw_shape_of(Trial *trial, Family family) {
     ConvShape s = {.kernel = square(1), .stride = square(1), .dilation = square(1), .groups = 1};
     s.batch = trial->large ? draw(trial, 3, 9) : draw(trial, 1, 4);
@@ -142,11 +150,7 @@ static ConvShape draw_shape_of(Trial *trial, Family family) {
     const Pair spare = draw_pair(trial, 0, 11);
     fit_side(wanted.h, spare.h, reach.h, s.stride.h, s.pad.h + pad_end.h, &s.in.h, &s.out.h);
     fit_side(wanted.w, spare.w, reach.w, s.stride.w, s.pad.w + pad_end.w, &s.in.w, &s.out.w);
-    describe(trial, "batch %zu of %zux%zux%zu to %zux%zux%zu", s.batch, s.in.c, s.in.h, s.in.w, s.out.c, s.out.h,
-             s.out.w);
-    describe(trial, "kernel %zux%zu, stride %zux%zu, pad %zux%zu and %zux%zu, dilation %zux%zu, groups %zu", s.kernel.h,
-             s.kernel.w, s.stride.h, s.stride.w, s.pad.h, s.pad.w, pad_end.h, pad_end.w, s.dilation.h, s.dilation.w,
-             s.groups);
+    describe_shape(trial, &s, pad_end);
     return s;
 }
 
@@ -159,4 +163,25 @@ ConvShape draw_conv_shape(Trial *trial) {
 
 ConvShape draw_fused_shape(Trial *trial) {
     return draw_shape_of(trial, trial->index % 3 == 1 ? FAMILY_FUSED_POINTWISE : FAMILY_FUSED_DEPTHWISE);
+}
+
+ConvShape draw_transposed_shape(Trial *trial) {
+    // Those of U-Nets, then those of FCNs, which resize the scores of 21 classes.
+    static const struct {
+        size_t kernel, stride, pad, output_pad, groups, most_channels, most_side;
+    } kinds[TRANSPOSED_SHAPES] = {{2, 2, 0, 0, 1, 40, 9},  {4, 2, 1, 0, 1, 24, 6},   {3, 2, 1, 1, 1, 24, 6},
+                                  {16, 8, 4, 0, 21, 1, 3}, {64, 32, 0, 0, 21, 1, 2}, {16, 8, 0, 0, 1, 6, 3}};
+    const size_t kind = trial->index % TRANSPOSED_SHAPES, most = kinds[kind].most_channels;
+    ConvShape s = {.batch = draw(trial, 1, kinds[kind].stride > 8 ? 1 : 3),
+                   .kernel = square(kinds[kind].kernel),
+                   .stride = square(kinds[kind].stride),
+                   .pad = square(kinds[kind].pad),
+                   .dilation = square(1),
+                   .groups = kinds[kind].groups};
+    const Pair channels = draw_pair(trial, 1, most), sides = draw_pair(trial, 1, kinds[kind].most_side);
+    const size_t margin = s.kernel.h + kinds[kind].output_pad - 2 * s.pad.h;
+    s.in = (Shape){s.groups * channels.h, (sides.h - 1) * s.stride.h + margin, (sides.w - 1) * s.stride.w + margin};
+    s.out = (Shape){s.groups * channels.w, sides.h, sides.w};
+    describe_shape(trial, &s, conv_pad_end(&s));
+    return s;
 }

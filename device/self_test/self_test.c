@@ -25,7 +25,8 @@ typedef struct {
 #define CASE_ENTRY(name, Arguments) {#name, case_##name, false},
 static const Operation operations[] = {{"conv_fused_forward", case_conv_fused_forward, true},
                                        {"conv_fused_gradients", case_conv_fused_gradients, true},
-                                       DEVICE_OPERATIONS(CASE_ENTRY) CASE_ENTRY(runtime, )};
+                                       DEVICE_OPERATIONS(CASE_ENTRY) CASE_ENTRY(conv_transposed, )
+                                           CASE_ENTRY(runtime, )};
 
 // The results of one operation, or of one family of its algorithms.
 typedef struct {

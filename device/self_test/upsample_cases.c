@@ -18,6 +18,8 @@ static UpsampleShape draw_upsample(Trial *trial) {
     const bool single = !trial->large && one_in(trial, 6);
     s.in.h = single ? 1 : trial->large ? draw(trial, 10, 16) : draw(trial, 1, 6);
     s.in.w = single ? 1 : trial->large ? 1000 / (s.in.c + 2) + draw(trial, 0, 9) : draw(trial, 1, 9);
+    if (single && one_in(trial, 2)) // more channels than the CPU takes at once
+        s.in.c = s.out.c = draw(trial, 2049, 2100);
     s.out.h = draw_side(trial, s.in.h);
     s.out.w = draw_side(trial, s.in.w);
     describe(trial, "batch %zu of %zux%zux%zu to %zux%zu, mode %d", s.batch, s.in.c, s.in.h, s.in.w, s.out.h, s.out.w,

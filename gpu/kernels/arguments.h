@@ -3,6 +3,8 @@
 #pragma once
 
 #include "device/operations.h"
+#include "device/pixel_chunks.h"
+#include "device/upsampling.h"
 
 enum {
     KERNELS_VERSION = 4, // raise it when a kernel's rounding changes
@@ -254,6 +256,15 @@ typedef struct {
     void *to;
 } PadArguments;
 
+// Resizing, or its gradient.
+typedef struct {
+    Extent extent; // of `to`
+    UpsampleAxis rows, columns;
+    Shape from_shape;
+    const void *from;
+    void *to;
+} UpsampleArguments;
+
 typedef struct {
     Extent extent; // of y
     PoolOp op;
@@ -314,6 +325,32 @@ typedef struct {
     bool higher_wins;
 } AccuracyArguments;
 
+// What the heads of masks share. The arrays lie in PixelHead.scratch.
+typedef struct {
+    uint32_t team; // the threads that share a pixel, up to a warp
+    bool bf16;
+    uint32_t *arrivals;     // as in Summing
+    double *weight;         // what `own_mean` multiplies by
+    PixelSums *blocks;      // one for each
+    DiceSums *dice_sums;    // [chunk][channel]
+    DiceSlope *dice_slopes; // [record][channel]
+} PixelWork;
+
+typedef struct {
+    PixelWork work;
+    PixelLossOp op;
+} PixelLossArguments;
+
+typedef struct {
+    PixelWork work;
+    PixelAccuracyOp op;
+} PixelAccuracyArguments;
+
+typedef struct {
+    PixelWork work;
+    DiceLossOp op;
+} DiceArguments;
+
 typedef struct {
     Extent extent;
     UnpackOp op;
@@ -366,6 +403,8 @@ typedef struct {
     X(permute, PermuteArguments)                       \
     X(pad, PadArguments)                               \
     X(pad_backward, PadArguments)                      \
+    X(upsample, UpsampleArguments)                     \
+    X(upsample_backward, UpsampleArguments)            \
     X(dropout, DropoutArguments)                       \
     X(copy_channels, CopyChannelsArguments)            \
     X(pool, PoolArguments)                             \
@@ -392,6 +431,12 @@ typedef struct {
     X(softmax, SoftmaxArguments)               \
     X(loss, LossArguments)                     \
     X(accuracy, AccuracyArguments)             \
+    X(pixel_weight, PixelLossArguments)        \
+    X(pixel_loss, PixelLossArguments)          \
+    X(pixel_accuracy, PixelAccuracyArguments)  \
+    X(dice_sums, DiceArguments)                \
+    X(dice_terms, DiceArguments)               \
+    X(dice_gradients, DiceArguments)           \
     X(update, UpdateArguments)                 \
     X(squares, SquaresArguments)               \
     X(finish_squares, SquaresArguments)        \

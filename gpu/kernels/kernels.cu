@@ -25,6 +25,13 @@ DEVICE_FUNCTION float sum_in_warp(float value, uint32_t team) {
     return value;
 }
 
+// Likewise their largest value.
+DEVICE_FUNCTION float largest_in_warp(float value, uint32_t team) {
+    for (uint32_t distance = team / 2; distance > 0; distance /= 2)
+        value = fmaxf(value, __shfl_xor_sync(0xffffffffU, value, (int)distance));
+    return value;
+}
+
 #define thread_index() threadIdx.x
 #define block_index() blockIdx.x
 #define block_count() gridDim.x

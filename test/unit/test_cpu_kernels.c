@@ -70,9 +70,19 @@ static void matches_the_reference(void **state) {
 // The second device also takes every tensor for too large to cache, and so streams its results.
 static void these_give_the_same_bits_with_any_threads(void **state) {
     (void)state;
-    Case *const cases[] = {case_combine,     case_combine_backward,    case_scale, case_scale_backward,
-                           case_group_norm,  case_group_norm_backward, case_power, case_pool,
-                           case_pad_backward};
+    Case *const cases[] = {case_combine,
+                           case_combine_backward,
+                           case_scale,
+                           case_scale_backward,
+                           case_group_norm,
+                           case_group_norm_backward,
+                           case_power,
+                           case_pool,
+                           case_pad_backward,
+                           case_upsample,
+                           case_upsample_backward,
+                           case_pixel_loss,
+                           case_dice_loss};
     unsetenv("CTRAIN_CPU");
     Error error;
     Device *one = cpu_open(1, PRECISION_FP32, &error), *several = cpu_open(4, PRECISION_FP32, &error);

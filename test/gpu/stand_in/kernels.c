@@ -34,7 +34,7 @@ static uint32_t count_round(uint32_t *counter, uint32_t last) {
 }
 
 // In the order of the shuffles on a card.
-static float sum_in_warp(float value, uint32_t team) {
+static float reduce_in_warp(float value, uint32_t team, bool largest) {
     static float values[BLOCK_THREADS];
     REQUIRE(team <= WARP_THREADS && (team & (team - 1)) == 0);
     if (team == 1)
@@ -45,10 +45,13 @@ static float sum_in_warp(float value, uint32_t team) {
     memcpy(own, values + running_thread / team * team, team * sizeof *own);
     for (uint32_t distance = team / 2; distance > 0; distance /= 2)
         for (uint32_t i = 0; i < distance; i++)
-            own[i] += own[i + distance];
+            own[i] = largest ? fmaxf(own[i], own[i + distance]) : own[i] + own[i + distance];
     barrier();
     return own[0];
 }
+
+#define sum_in_warp(value, team) reduce_in_warp(value, team, false)
+#define largest_in_warp(value, team) reduce_in_warp(value, team, true)
 
 #include "gpu/kernels/kernels.h"
 

@@ -139,6 +139,15 @@ size_t traffic_pad_backward(const PadArguments *a, size_t element) {
                                    : s->batch * (shape_size(s->in) + shape_size(s->out)) * element;
 }
 
+size_t traffic_upsample(const UpsampleArguments *a, size_t element) {
+    const Extent *to = &a->extent;
+    return (to->count + to->count / (to->h.value * to->w.value) * shape_pixels(a->from_shape)) * element;
+}
+
+size_t traffic_upsample_backward(const UpsampleArguments *a, size_t element) {
+    return traffic_upsample(a, element);
+}
+
 static size_t pooled(const PoolShape *shape, const uint16_t *winners, size_t element) {
     const size_t in = shape->batch * shape_size(shape->in), out = shape->batch * shape_size(shape->out);
     return (in + out) * element + once_if(winners) * out * sizeof *winners;
@@ -213,6 +222,36 @@ size_t traffic_loss(const LossArguments *a) {
 
 size_t traffic_accuracy(const AccuracyArguments *a) {
     return compared(&a->shared, NULL);
+}
+
+// The mask, and so many tensors.
+static size_t masked(const PixelHead *head, const PixelWork *work, size_t tensors) {
+    return head->batch * shape_pixels(head->shape) *
+           (sizeof(MaskLabel) + tensors * head->shape.c * element_bytes(work->bf16));
+}
+
+size_t traffic_pixel_weight(const PixelLossArguments *a) {
+    return masked(&a->op.head, &a->work, 0);
+}
+
+size_t traffic_pixel_loss(const PixelLossArguments *a) {
+    return masked(&a->op.head, &a->work, 1 + once_if(a->op.dx));
+}
+
+size_t traffic_pixel_accuracy(const PixelAccuracyArguments *a) {
+    return masked(&a->op.head, &a->work, 1);
+}
+
+size_t traffic_dice_sums(const DiceArguments *a) {
+    return masked(&a->op.head, &a->work, 1);
+}
+
+size_t traffic_dice_terms(const DiceArguments *a) {
+    return 0;
+}
+
+size_t traffic_dice_gradients(const DiceArguments *a) {
+    return masked(&a->op.head, &a->work, 2);
 }
 
 size_t traffic_update(const UpdateArguments *a) {
