@@ -40,8 +40,12 @@ static bool find_kind(ImageFile file, ImageKind *kind) {
            (isspace(file.bytes[2]) || file.bytes[2] == '#');
 }
 
+bool image_is_transposed(const ImageHeader *header) {
+    return header->orientation >= FIRST_TRANSPOSED_ORIENTATION;
+}
+
 static void transpose_size(ImageHeader *header) {
-    if (header->orientation >= FIRST_TRANSPOSED_ORIENTATION)
+    if (image_is_transposed(header))
         header->size = (Pair){header->size.w, header->size.h};
 }
 
@@ -57,6 +61,7 @@ bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, 
     if (!codecs[header->kind]->header(file, header, error))
         return false;
     transpose_size(header);
+    header->lossy |= header->kind == IMAGE_JPEG;
     header->plain &= header->orientation == 1;
     return true;
 }
@@ -72,9 +77,9 @@ static void swap_buffers(Image *image) {
     image->pixels = made;
 }
 
-static bool turn_upright(Image *image, int orientation, Error *error) {
+static bool turn_upright(Image *image, size_t value_bytes, int orientation, Error *error) {
     const Shape from = image->shape;
-    const size_t pixel_bytes = from.c * (image->floats ? sizeof(float) : 1);
+    const size_t pixel_bytes = from.c * value_bytes;
     uint8_t *out = bytes_resize(&image->spare, shape_pixels(from) * pixel_bytes);
     if (!out)
         return fail_memory(error);
@@ -118,8 +123,36 @@ bool image_decode(const uint8_t *bytes, size_t size, const ImageHeader *header, 
         stored.region = (Rectangle){0};
     *image = (Image){.shrink = 1, .pixels = image->pixels, .spare = image->spare};
     return codecs[header->kind]->decode((ImageFile){bytes, size}, header, &stored, image, error) &&
-           (header->orientation == 1 || turn_upright(image, header->orientation, error)) &&
+           (header->orientation == 1 ||
+            turn_upright(image, image->floats ? sizeof(float) : 1, header->orientation, error)) &&
            (image->floats || request->style.white == 0 || widen_to_floats(image, request->style.white, error));
+}
+
+// Lossy compression tints greys a little.
+static void remove_tints(const Image *mask) {
+    enum { MOST_TINT = 12 };
+    MaskValue *const values = mask->pixels.data;
+    for (size_t i = 0; i < shape_pixels(mask->shape); i++) {
+        const int32_t red = values[i] >> 16 & UINT8_MAX, green = values[i] >> 8 & UINT8_MAX,
+                      blue = values[i] & UINT8_MAX;
+        if (values[i] >= MASK_COLOUR && abs(red - green) <= MOST_TINT && abs(blue - green) <= MOST_TINT)
+            values[i] = green;
+    }
+}
+
+bool image_decode_mask(const uint8_t *bytes, size_t size, const ImageHeader *header, Image *mask, Error *error) {
+    const ImageRequest request = {.channels = header->grey ? 1 : 3, .as_mask = true};
+    *mask = (Image){.shrink = 1, .pixels = mask->pixels, .spare = mask->spare};
+    if (!codecs[header->kind]->decode((ImageFile){bytes, size}, header, &request, mask, error))
+        return false;
+    if (header->kind == IMAGE_JPEG) { // its decoder makes no Raster
+        swap_buffers(mask);
+        if (!mask_from_raster(&(Raster){.samples = mask->spare.data, .shape = mask->shape}, mask, error))
+            return false;
+    }
+    if (header->lossy && !header->grey)
+        remove_tints(mask);
+    return header->orientation == 1 || turn_upright(mask, sizeof(MaskValue), header->orientation, error);
 }
 
 void image_free(Image *image) {

@@ -10,11 +10,15 @@ extern const char *const image_endings[IMAGE_ENDINGS]; // with the dot, in small
 bool image_name_is_known(const char *name);
 // Refuses an absurd size, so that nothing is allocated for it.
 bool image_parse_header(const uint8_t *bytes, size_t size, ImageHeader *header, Error *error);
+// Whether its orientation swaps height and width.
+bool image_is_transposed(const ImageHeader *header);
 // Makes the header that of the same file without an orientation tag.
 void image_ignore_orientation(ImageHeader *header);
 // `header` must come from the same bytes. A damaged image gives STATUS_INPUT. Of an animation, the first frame is read.
 bool image_decode(const uint8_t *bytes, size_t size, const ImageHeader *header, const ImageRequest *request,
                   Image *image, Error *error);
+// The same for a mask: one channel of MaskValue, as stored.
+bool image_decode_mask(const uint8_t *bytes, size_t size, const ImageHeader *header, Image *mask, Error *error);
 void image_free(Image *image);
 
 // Replaces the content of `file` by a JPEG for that kind, and by a PNG for any other. The pixels are grey or RGB bytes,

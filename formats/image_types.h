@@ -22,6 +22,7 @@ typedef struct {
     Pair size; // upright, as a viewer shows it
     bool grey;
     bool alpha;      // it may have transparent pixels
+    bool lossy;      // a JPEG, or a WebP that is compressed like one
     bool deep;       // its samples have over 8 bits
     bool plain;      // a JPEG or PNG that is upright, 8-bit and opaque, and grey or RGB: every decoder reads it alike
     int orientation; // EXIF's, 1 to 8
@@ -43,6 +44,7 @@ typedef struct {
     // Both are permissions to save work, which a decoder may pass over. Zeroed, they ask for the whole image.
     Rectangle region; // only these pixels of the upright image are needed
     size_t shrink;    // the image may be smaller by a factor of up to this
+    bool as_mask;     // for image_decode_mask alone
 } ImageRequest;
 
 // What deep samples span. Zeroed, it has seen none.
@@ -52,6 +54,14 @@ typedef struct {
     bool own_low_byte; // some are no multiple of 257, as bytes that were widened to 16 bits are
 } SampleRange;
 
+// One pixel of a mask as its file holds it: a number or grey level, or MASK_COLOUR | 0xRRGGBB for any other colour.
+typedef int32_t MaskValue;
+enum { MASK_COLOUR = 1 << 30, PALETTE_COLOURS = 256 };
+
+static inline MaskValue mask_colour(uint8_t red, uint8_t green, uint8_t blue) {
+    return red == green && red == blue ? red : MASK_COLOUR | red << 16 | green << 8 | blue;
+}
+
 // Upright pixels in H,W,C order. Pixel (y, x) covers shrink × shrink pixels of the full image, from
 // (shrink · (top + y), shrink · (left + x)). A zeroed Image is empty; decoding into a used one reuses its memory.
 typedef struct {
@@ -60,6 +70,9 @@ typedef struct {
     bool floats;
     SampleRange range; // of a deep file that was judged on its own
     Bytes pixels, spare;
+    // Of a mask whose pixels are indices: what each shows. Grey of under 8 bits counts as a palette too.
+    size_t palette_size;
+    MaskValue palette[PALETTE_COLOURS];
 } Image;
 
 void sample_range_add(SampleRange *range, SampleRange other);

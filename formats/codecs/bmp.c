@@ -150,10 +150,21 @@ static bool make_plain_copy(const Layout *bmp, Bytes *copy, Error *error) {
     return true;
 }
 
+// Moves the palette to the mask, and gives the copy one that shows each index as that grey.
+static void keep_indices(const Layout *bmp, uint8_t *copy, Image *mask) {
+    for (size_t i = 0; bmp->colours && i < COLOURS; i++) {
+        uint8_t *const colour = copy + AT_INFO + V4_INFO + 4 * i;
+        mask->palette[mask->palette_size++] = mask_colour(colour[2], colour[1], colour[0]);
+        memset(colour, (int)i, 3);
+    }
+}
+
 static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
     Layout bmp;
     if (!read_layout(file, &bmp, error) || !make_plain_copy(&bmp, &image->spare, error))
         return false;
+    if (request->as_mask)
+        keep_indices(&bmp, image->spare.data, image);
     const Shape shape = {header->alpha ? 4 : 3, bmp.size.h, bmp.size.w};
     int width = 0, height = 0;
     uint8_t *const samples =

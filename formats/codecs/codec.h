@@ -41,6 +41,10 @@ typedef struct {
 
 // Fills image->pixels, in which the samples must not lie.
 bool image_from_raster(const Raster *raster, const ImageRequest *request, Image *image, Error *error);
+// What that does for a request `as_mask`. A decoder then gives a palette's indices, and fills image->palette.
+bool mask_from_raster(const Raster *raster, Image *image, Error *error);
+// The palette of grey samples of up to 8 bits, from black to white.
+void mask_set_grey_palette(Image *image, size_t bits);
 
 // Stores a colour as the request wants it, and returns the place of the next. Grey is BT.601 luma, as in JPEG.
 static inline uint8_t *image_put_pixel(uint8_t *out, const ImageRequest *request, unsigned red, unsigned green,

@@ -72,10 +72,12 @@ static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
     return ok && image_check_size(header->size, file, 0, error);
 }
 
-static bool read_row(const Decoder *decoder, uint8_t *indices, uint8_t *out, Error *error) {
+static bool read_row(const Decoder *decoder, uint8_t *indices, size_t channels, uint8_t *out, Error *error) {
     if (!DGifGetLine(decoder->gif, indices, (int)decoder->frame.w))
         return fail_gif(decoder->gif->Error, error);
-    for (size_t x = 0; x < decoder->frame.w; x++, out += 4) {
+    if (channels == 1)
+        memcpy(out, indices, decoder->frame.w);
+    for (size_t x = 0; channels > 1 && x < decoder->frame.w; x++, out += 4) {
         if (indices[x] < decoder->palette->ColorCount) // any other is black
             memcpy(out, &decoder->palette->Colors[indices[x]], 3);
         out[3] = indices[x] == decoder->transparent ? 0 : UINT8_MAX;
@@ -87,7 +89,7 @@ static bool read_pixels(const Decoder *decoder, const ImageRequest *request, Ima
     static const struct {
         size_t first, step;
     } passes[] = {{0, 1}, {0, 8}, {4, 8}, {2, 4}, {1, 2}}; // the first alone, or if interlaced the others
-    const Shape shape = {4, decoder->canvas.h, decoder->canvas.w};
+    const Shape shape = {request->as_mask ? 1 : 4, decoder->canvas.h, decoder->canvas.w};
     const Rectangle frame = decoder->frame;
     uint8_t *const canvas = bytes_resize(&image->spare, shape_size(shape) + frame.w);
     if (!canvas)
@@ -96,9 +98,13 @@ static bool read_pixels(const Decoder *decoder, const ImageRequest *request, Ima
     const bool interlaced = decoder->gif->Image.Interlace;
     for (size_t pass = interlaced; pass < (interlaced ? LENGTH(passes) : 1); pass++)
         for (size_t y = passes[pass].first; y < frame.h; y += passes[pass].step)
-            if (!read_row(decoder, canvas + shape_size(shape), canvas + 4 * ((frame.top + y) * shape.w + frame.left),
-                          error))
+            if (!read_row(decoder, canvas + shape_size(shape), shape.c,
+                          canvas + shape.c * ((frame.top + y) * shape.w + frame.left), error))
                 return false;
+    for (int i = 0; request->as_mask && i < decoder->palette->ColorCount && i < PALETTE_COLOURS; i++) {
+        const GifColorType colour = decoder->palette->Colors[i];
+        image->palette[image->palette_size++] = mask_colour(colour.Red, colour.Green, colour.Blue);
+    }
     return image_from_raster(&(Raster){.samples = canvas, .shape = shape}, request, image, error);
 }
 

@@ -57,15 +57,30 @@ static void ignore_warning(png_structp png, png_const_charp message) {
     (void)message;
 }
 
+static void keep_indices(png_structp png, png_infop info, Image *mask) {
+    png_colorp colours = NULL;
+    int count = 0;
+    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE && png_get_PLTE(png, info, &colours, &count))
+        for (; mask->palette_size < min_size((size_t)count, PALETTE_COLOURS); colours++)
+            mask->palette[mask->palette_size++] = mask_colour(colours->red, colours->green, colours->blue);
+    else if (png_get_bit_depth(png, info) < 8)
+        mask_set_grey_palette(mask, png_get_bit_depth(png, info));
+    png_set_packing(png);
+}
+
 static bool read_pixels(png_structp png, png_infop info, const ImageRequest *request, Image *image, Error *error) {
     png_read_info(png, info);
-    png_set_expand(png);
+    if (request->as_mask)
+        keep_indices(png, info, image);
+    else
+        png_set_expand(png);
     png_set_swap(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     const Shape shape = {png_get_channels(png, info), png_get_image_height(png, info), png_get_image_width(png, info)};
     const SampleType type = png_get_bit_depth(png, info) > 8 ? SAMPLES_SHORTS : SAMPLES_BYTES;
-    const bool as_wanted = type == SAMPLES_BYTES && shape.c == request->channels && !request->style.bgr;
+    const bool as_wanted =
+        type == SAMPLES_BYTES && shape.c == request->channels && !request->style.bgr && !request->as_mask;
     const size_t row_bytes = png_get_rowbytes(png, info);
     uint8_t *const samples = bytes_resize(as_wanted ? &image->pixels : &image->spare, shape.h * row_bytes);
     if (!samples)

@@ -13,6 +13,7 @@ typedef struct {
     size_t header_bytes;
     tuple *row;
     void *samples; // NULL to read the header alone
+    bool unscaled;
 } Decoder;
 
 static void keep_message(const char *message) {
@@ -35,7 +36,7 @@ static void read_rows(Decoder *decoder) {
                     ((uint16_t *)decoder->samples)[index++] = (uint16_t)value;
                 else
                     ((uint8_t *)decoder->samples)[index++] =
-                        (uint8_t)((value * UINT8_MAX + pam->maxval / 2) / pam->maxval);
+                        (uint8_t)(decoder->unscaled ? value : (value * UINT8_MAX + pam->maxval / 2) / pam->maxval);
             }
         }
     }
@@ -81,7 +82,7 @@ static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
 }
 
 static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
-    Decoder decoder = {0};
+    Decoder decoder = {.unscaled = request->as_mask};
     if (!read_file(&decoder, file, error))
         return false;
     const struct pam *const pam = &decoder.pam;
@@ -89,6 +90,8 @@ static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest
                      {pam->depth, (size_t)pam->height, (size_t)pam->width},
                      header->deep ? SAMPLES_SHORTS : SAMPLES_BYTES,
                      .stated_white = header->stated_white};
+    if (request->as_mask && (pam->format == PBM_FORMAT || pam->format == RPBM_FORMAT))
+        mask_set_grey_palette(image, 1);
     // Binary bytes are used where they lie, so that threads need not wait for each other.
     const bool binary = pam->format == RPGM_FORMAT || pam->format == RPPM_FORMAT;
     if (binary && pam->maxval == UINT8_MAX && shape_size(raster.shape) <= file.size - decoder.header_bytes)

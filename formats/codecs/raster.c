@@ -141,6 +141,8 @@ static void copy_colours(const uint8_t *in, Shape shape, ImageRequest request, u
 }
 
 bool image_from_raster(const Raster *raster, const ImageRequest *request, Image *image, Error *error) {
+    if (request->as_mask)
+        return mask_from_raster(raster, image, error);
     const Shape shape = raster->shape;
     const ImageStyle *const style = &request->style;
     const bool only_copied = raster->type == SAMPLES_BYTES &&

@@ -242,6 +242,48 @@ static bool read_blocks(const Decoder *decoder, Bytes *block, void *samples, Err
     return true;
 }
 
+static bool tag_starts_with(TIFF *tiff, uint32_t tag, const char *start) {
+    const char *text = NULL;
+    return TIFFGetField(tiff, tag, &text) && text && strncmp(text, start, strlen(start)) == 0;
+}
+
+// Makes the decoder give a mask's samples as they are stored. Returns whether 0 stands for white in them. ImageJ, and
+// tifffile for single bits, say so only of how the numbers are shown.
+static bool keep_indices(Decoder *decoder, Image *mask) {
+    TIFF *const tiff = decoder->tiff;
+    const uint16_t *red = NULL, *green = NULL, *blue = NULL;
+    const bool negative = decoder->photometric == PHOTOMETRIC_MINISWHITE;
+    if (decoder->shape.c != 1 || decoder->photometric > PHOTOMETRIC_PALETTE || !decoder->bits ||
+        (!decoder->as_stored && decoder->bits > 16))
+        return false;
+    if (decoder->photometric == PHOTOMETRIC_PALETTE && decoder->bits <= 8 &&
+        TIFFGetField(tiff, TIFFTAG_COLORMAP, &red, &green, &blue))
+        for (size_t i = 0; i < (size_t)1 << decoder->bits; i++)
+            mask->palette[mask->palette_size++] =
+                mask_colour((uint8_t)(red[i] >> 8), (uint8_t)(green[i] >> 8), (uint8_t)(blue[i] >> 8));
+    else if (decoder->bits < 8)
+        mask_set_grey_palette(mask, decoder->bits);
+    decoder->as_stored = true;
+    decoder->photometric = PHOTOMETRIC_MINISBLACK;
+    return negative && sample_type(decoder) != SAMPLES_FLOATS &&
+           !tag_starts_with(tiff, TIFFTAG_IMAGEDESCRIPTION, "ImageJ=") &&
+           !(decoder->bits == 1 && tag_starts_with(tiff, TIFFTAG_SOFTWARE, "tifffile"));
+}
+
+// Small numbers are classes even in a negative, and stay.
+static void invert_mask(const Image *mask, size_t bits) {
+    MaskValue *const values = mask->pixels.data;
+    const MaskValue white = (1 << bits) - 1;
+    bool inverts = bits == 1;
+    for (size_t i = 0; i < shape_pixels(mask->shape); i++) {
+        if (values[i] && values[i] < white / 2)
+            return;
+        inverts |= values[i] != 0;
+    }
+    for (size_t i = 0; inverts && i < shape_pixels(mask->shape); i++)
+        values[i] = white - values[i];
+}
+
 static bool read_pixels(Decoder *decoder, const ImageHeader *header, const ImageRequest *request, Image *image,
                         Error *error) {
     static const size_t sample_bytes[] = {[SAMPLES_BYTES] = 1, [SAMPLES_SHORTS] = 2, [SAMPLES_FLOATS] = 4};
@@ -264,7 +306,11 @@ static bool read_pixels(Decoder *decoder, const ImageHeader *header, const Image
 
 static bool decode(ImageFile file, const ImageHeader *header, const ImageRequest *request, Image *image, Error *error) {
     Decoder decoder;
-    const bool ok = decoder_open(&decoder, file, error) && read_pixels(&decoder, header, request, image, error);
+    bool ok = decoder_open(&decoder, file, error);
+    const bool negative = ok && request->as_mask && keep_indices(&decoder, image);
+    ok = ok && read_pixels(&decoder, header, request, image, error);
+    if (ok && negative)
+        invert_mask(image, decoder.bits);
     decoder_close(&decoder);
     return ok;
 }

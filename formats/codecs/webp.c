@@ -16,6 +16,9 @@ static bool read_header(ImageFile file, ImageHeader *header, Error *error) {
             (Pair){WebPDemuxGetI(chunks, WEBP_FF_CANVAS_HEIGHT), WebPDemuxGetI(chunks, WEBP_FF_CANVAS_WIDTH)};
         header->alpha =
             frame.has_alpha || (size_t)frame.height < header->size.h || (size_t)frame.width < header->size.w;
+        WebPBitstreamFeatures features;
+        header->lossy = WebPGetFeatures(frame.fragment.bytes, frame.fragment.size, &features) == VP8_STATUS_OK &&
+                        features.format == 1;
         WebPChunkIterator exif;
         if (WebPDemuxGetChunk(chunks, "EXIF", 1, &exif))
             header->orientation = exif_orientation(exif.chunk.bytes, exif.chunk.size);
