@@ -96,9 +96,14 @@ static bool find_targets(Data *data, Error *error) {
     data->pipeline.targets = train ? train->targets : test ? test->targets : type->targets;
     if (!train && !test && type->peek_targets)
         type->peek_targets(settings, &data->pipeline.targets);
-    if (data->scheme.kind > LABELS_ONE_CLASS)
+    if (data->scheme.kind == LABELS_MASK)
+        data->pipeline.targets = mask_targets();
+    else if (data->scheme.kind > LABELS_ONE_CLASS)
         data->pipeline.targets = table_targets(data->scheme.names.count);
     const size_t width = label_width(&data->pipeline.targets);
+    if (width && !settings->label_width && !type->image_files)
+        data->mask_offer =
+            idx_mask_size(test && !train && !test->held_out ? settings->test_labels : settings->train_labels);
     if (test && label_width(&test->targets) != width)
         return fail_config(error, section, "test_labels",
                            "training labels have %zu float targets and test labels %zu (0 is class numbers); store "
@@ -106,8 +111,9 @@ static bool find_targets(Data *data, Error *error) {
                            width, label_width(&test->targets));
     if (settings->balance && train && !has_class_numbers(&train->targets))
         return fail_config(error, section, "balance",
-                           "`balance` needs one class for each record, but the labels are floats or several classes; "
-                           "remove it, and for rare classes give the loss `class_weights = balanced`");
+                           "`balance` needs one class for each record, but the labels are %s; "
+                           "remove it, and for rare classes give the loss `class_weights = balanced`",
+                           has_masks(&train->targets) ? "masks" : "floats or several classes");
     return !settings->label_width || settings->label_width == width ||
            fail_config(error, section, "label_width",
                        "`label_width` is %zu, but the labels have %zu float targets; correct or remove it",
@@ -151,7 +157,8 @@ static bool open_all(Data *data, const Config *config, Error *error) {
     if (!uses_sets && split && *split && !(data->split_note = strdup(split)))
         return fail_memory(error);
     const Census *const census = &data->censuses[SET_TRAIN];
-    return (!uses_sets || take_censuses(data, error)) && numbering_settle(data, error) &&
+    return (!uses_sets || take_censuses(data, error)) &&
+           (data->scheme.kind == LABELS_MASK ? masks_settle : numbering_settle)(data, error) &&
            overlap_settle(&data->overlap, &data->pipeline, census->shared, census->tried, error);
 }
 
@@ -174,6 +181,7 @@ void data_close(Data *data) {
     for (size_t set = 0; set < SET_COUNT; set++) {
         source_close(data->sources[set]);
         key_table_free(&data->censuses[set].labels);
+        mask_census_free(&data->censuses[set].masks);
     }
     source_close(data->unused_side);
     free(data->split_note);
@@ -188,6 +196,8 @@ void data_close(Data *data) {
     free(data->scheme.units);
     class_names_free(&data->names);
     free(data->class_note);
+    mask_scheme_free(&data->masks);
+    free(data->proposed_classes);
     free(data);
 }
 
@@ -244,6 +254,10 @@ uint64_t data_fingerprint(Data *data, DataSet set) {
 
 bool data_expect_labels(Data *data, const LabelRule *rules, size_t count, Error *error) {
     Pipeline *const pipeline = &data->pipeline;
+    if (data->moved_maps.status) {
+        *error = data->moved_maps;
+        return false;
+    }
     pipeline->rule_count = min_size(count, LENGTH(pipeline->rules));
     for (size_t i = 0; i < pipeline->rule_count; i++)
         pipeline->rules[i] = rules[i];
@@ -312,6 +326,9 @@ static void fill_random_target(const TargetFormat *format, void *target, size_t 
     if (format->classes) {
         const int32_t label = (int32_t)random_below(key, 0, max_size(classes, 1));
         *(ClassLabel *)target = (ClassLabel){label, label, 0};
+    } else if (format->mask) {
+        for (size_t i = 0; i < shape_pixels(format->shape); i++)
+            ((MaskLabel *)target)[i] = (MaskLabel)random_below(key, i, max_size(classes, 1));
     } else {
         const size_t floats = target_floats(format);
         ((float *)memset(target, 0, floats * sizeof(float)))[random_below(key, 0, floats)] = 1;

@@ -7,6 +7,8 @@ LabelKind data_label_kind(const Data *data) {
 }
 
 size_t data_label_count(const Data *data) {
+    if (data->scheme.kind == LABELS_MASK)
+        return data->masks.classes;
     if (!has_class_numbers(&data->pipeline.targets))
         return label_width(&data->pipeline.targets);
     if (data->names.count)

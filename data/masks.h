@@ -1,4 +1,4 @@
-// Labels that may be read as masks or as floats, which only the net can decide.
+// What is asked only of masks, and labels that may be masks or floats, which only the net can decide.
 #pragma once
 
 #include "base/error.h"
@@ -9,3 +9,8 @@
 Pair data_mask_offer(const Data *data);
 // Makes those labels masks: data_label_kind gives LABELS_MASK from then on. Call it before data_pin_config.
 bool data_take_masks(Data *data, Error *error);
+
+// Whether masks of class numbers hold a label that needs `ignore_label`, such as 255 or -1.
+bool data_mask_void_label(const Data *data, int32_t *label);
+// With DataRequest.proposes_classes, the text of the `classes` file that the masks need, or NULL if they need none.
+const char *data_proposed_classes(const Data *data);

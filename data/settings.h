@@ -35,6 +35,7 @@ typedef struct {
     ChannelOrder channel_order, mean_order;
     AlphaRule alpha;
     bool exif, high_byte, stored_units;
+    bool exif_given; // the config has the key
     double white_level;
     bool antialias, stretch_antialias;
     FastJpeg fast_jpeg;

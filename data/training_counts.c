@@ -37,14 +37,28 @@ static bool add_table(Data *data, const Source *train, Error *error) {
     return true;
 }
 
+static void add_pixels(const MaskMap *map, size_t classes, double *counts) {
+    for (size_t i = 0; i < map->shades.count; i++) {
+        const ShadeTally *const tally = mask_map_tally(map, i);
+        if ((size_t)tally->label < classes) {
+            counts[0] += (double)tally->pixels;
+            counts[1 + tally->label] += (double)tally->pixels;
+        }
+    }
+}
+
 static bool count_training_set(Data *data, size_t classes, Error *error) {
     Source *const train = data->sources[SET_TRAIN];
     const bool numbered = has_class_numbers(&train->targets);
-    classes = numbered ? classes : label_width(&train->targets);
+    classes = numbered || train->mask_map ? classes : label_width(&train->targets);
     double *const counts = bytes_resize(&data->class_counts, (1 + classes) * sizeof *counts);
     if (!counts)
         return fail_memory(error);
     memset(counts, 0, data->class_counts.size);
+    if (train->mask_map) {
+        add_pixels(train->mask_map, classes, counts);
+        return true;
+    }
     if (!numbered)
         return train->table ? add_table(data, train, error)
                             : source_visit_records(train, "counting the classes", add_record, data, error);

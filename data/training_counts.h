@@ -5,7 +5,7 @@
 #include "data/types.h"
 
 typedef struct {
-    double records;
+    double records;         // for masks, this and the next count pixels
     const double *of_class; // for float labels, the sum of each value. It lives as long as the data
     size_t classes;         // 0 if nothing is known
 } TrainingCounts;

@@ -42,10 +42,11 @@ typedef struct {
 typedef struct {
     DataUse use;
     uint64_t seed;
-    size_t threads;      // the most that read and decode at once
-    bool starts_run;     // a new run, or `check`: only then is a mistake in the config refused
-    bool changes_recipe; // a resume that prepares records in a new way, which is then judged too
-    DataNotes notes;     // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
+    size_t threads;        // the most that read and decode at once
+    bool starts_run;       // a new run, or `check`: only then is a mistake in the config refused
+    bool changes_recipe;   // a resume that prepares records in a new way, which is then judged too
+    bool proposes_classes; // masks of colours or greys that lack `classes` get a made-up list: see data/masks.h
+    DataNotes notes;       // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
     void (*broadcast)(void *bytes, size_t size); // from rank 0 to the others; NULL for a process on its own
     bool first_rank;
 } DataRequest;

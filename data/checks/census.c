@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "data/checks/mask_labels.h"
 
 enum { DECODED_PIXELS = 2 << 20, MAX_RECOUNTED_IMAGES = 1 << 14 };
 
@@ -156,7 +157,7 @@ bool census_take(Census *census, const Pipeline *pipeline, Overlap *overlap, Err
 }
 
 uint64_t census_fingerprint(const Census *census, const LabelMap *map) {
-    uint64_t sum = random_bits(census->source->records, 0);
+    uint64_t sum = random_bits(census->source->records, 0) + census->masks.digest;
     for (size_t i = 0; i < census->labels.count; i++)
         sum +=
             random_bits(census_tally(census, i)->digest, (uint64_t)label_mapped(map, census_tally(census, i)->label));
@@ -168,6 +169,8 @@ uint64_t census_fingerprint(const Census *census, const LabelMap *map) {
 
 LabelSummary census_summary(const Census *census, const Pipeline *pipeline) {
     LabelSummary summary = census->summary;
+    if (census->masks.map.shades.count)
+        mask_labels_summarise(&census->masks, pipeline, &summary);
     for (size_t i = 0; has_class_numbers(&pipeline->targets) && i < census->labels.count; i++) {
         const int32_t label = label_mapped(&census->source->map, census_tally(census, i)->label);
         if (pipeline_ignores(pipeline, label))
@@ -200,7 +203,8 @@ static bool check_names_suffice(const Census *census, const Pipeline *pipeline, 
 
 bool census_check(const Census *census, const Pipeline *pipeline, size_t names, Error *error) {
     Source *const source = census->source;
-    if (!check_names_suffice(census, pipeline, names, error))
+    if (has_masks(&source->targets) ? !mask_labels_check(&census->masks, source, pipeline, names, error)
+                                    : !check_names_suffice(census, pipeline, names, error))
         return false;
     for (size_t i = 0; has_class_numbers(&source->targets) && i < census->labels.count; i++) {
         if (!pipeline_check_label(pipeline, label_mapped(&source->map, census_tally(census, i)->label), error)) {

@@ -1,6 +1,7 @@
 // The check of a set's labels, sizes and values before step 1: of all records where that is cheap, else of a sample.
 #pragma once
 
+#include "data/checks/mask_census.h"
 #include "data/checks/overlap.h"
 
 // The records that have one label, as it is stored.
@@ -15,6 +16,7 @@ typedef struct {
     Source *source;
     KeyTable labels;      // to their LabelTally
     LabelSummary summary; // all but the class numbers
+    MaskCensus masks;
     size_t tried, shared; // records; the latter are in the test set too
     // Its status is STATUS_OK if there is none. It waits for census_check, so that `ctrain check` can name the others.
     Error fault;

@@ -118,7 +118,8 @@ static ReadResult examine(const Scan *scan, const Record *record, Image *image, 
         if (floats)
             describe_targets(record->targets[i], floats, seen);
     }
-    if (!pipeline_check_record(scan->pipeline, record, error))
+    const bool whole = scan->source->set == SET_TEST && has_masks(&scan->source->targets);
+    if (!(whole ? pipeline_check_whole : pipeline_check_record)(scan->pipeline, record, error))
         return READ_FAILED;
     if (!record->encoded || scan->request->decoded_pixels == 0)
         return READ_OK;
@@ -137,6 +138,7 @@ static void scan_task(void *context, size_t thread, size_t task) {
     const size_t stride = scan->request->stride;
     const size_t end = min_size((task + 1) * RECORDS_PER_TASK * stride, scan->round.count);
     finding->count = 0;
+    finding->workspace.record.skips_mask = true; // the masks have a census of their own
     for (size_t run = task * RECORDS_PER_TASK * stride; run < end; run += stride) {
         const size_t item = stride == 1 ? run : run + random_below(1, run, min_size(stride, end - run));
         if (!is_in_spread(scan->earlier + item, scan->request->test_limit, scan->source->records))

@@ -88,7 +88,8 @@ static bool find_mean_image(const Study *study, Error *error) {
 static bool size_matters(const Study *study) {
     const Pipeline *const pipeline = &study->data->pipeline;
     const DataSettings *const settings = &pipeline->settings;
-    if (settings->stretch.h || settings->image_size.h || !is_picture(study->first.shape))
+    if (settings->stretch.h || settings->image_size.h || !is_picture(study->first.shape) ||
+        has_masks(&pipeline->targets))
         return false;
     if (settings->resize.h || settings->resized_crop > 0)
         return !pipeline->type->image_files;
@@ -294,11 +295,15 @@ static bool check_not_blanked(const Study *study, Error *error) {
 
 // The normalisation is checked on a few records, and on many before it is refused.
 static bool check_new_run(const Study *study, Error *error) {
-    const Pipeline *const pipeline = &study->data->pipeline;
+    Data *const data = study->data;
+    const Pipeline *const pipeline = &data->pipeline;
+    const bool waits = data->mask_offer.h > 0; // for the net, which may take the labels as masks
     for (const TargetFormat *target = pipeline->targets.items;
          target < pipeline->targets.items + pipeline->targets.count; target++)
-        if (!target->classes &&
-            !check_target_maps(pipeline, study->section, study->data->first_size, target->shape, error))
+        if (target_floats(target) &&
+            !check_target_maps(pipeline, study->section, data->first_size, target->shape,
+                               waits ? &data->moved_maps : error) &&
+            !waits)
             return false;
     if (!check_not_blanked(study, error))
         return false;

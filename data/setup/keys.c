@@ -1,5 +1,6 @@
 #include "data/setup/keys.h"
 
+#include "base/text.h"
 #include "data/sources/registry.h"
 
 static const char *const side_names[] = {"mover", "black", NULL};
@@ -16,20 +17,21 @@ const Option data_options[] = {
     {KEY(shape, OPTION_SHAPE), .help = "CxHxW as the net sees it; read from the data if absent, else checked."},
     {KEY(train, OPTION_PATH), .help = "The training data."},
     {KEY(test, OPTION_PATH), .help = "The test data."},
-    {KEY(train_labels, OPTION_PATH), .help = "The IDX file of training labels."},
-    {KEY(test_labels, OPTION_PATH), .help = "The IDX file of test labels."},
+    {KEY(train_labels, OPTION_PATH), .help = "The IDX file of training labels, or the folder of training masks."},
+    {KEY(test_labels, OPTION_PATH), .help = "The same for the test set."},
     {KEY(label_width, OPTION_SIZE), .min = 1, .max = 1 << 27,
      .help = "The number of float targets in each IDX label; read from the data if absent, else checked."},
     {KEY(root, OPTION_PATH), .help = "The folder that the paths of a list or table start from; by default its own."},
     {KEY(test_root, OPTION_PATH), .help = "The same for the test set alone; by default `root`."},
     {KEY(endings, OPTION_TEXT), .help = "The file extensions to use in class folders and for a table's ids, such as "
                                         "`jpg, png`; by default all image types."},
-    {KEY(classes, OPTION_PATH), .help = "A text file with a class name on each line, in label order."},
+    {KEY(classes, OPTION_PATH),
+     .help = "A text file with a class name on each line, in label order; for masks, perhaps with its colour."},
     {KEY(image_column, OPTION_TEXT), .help = "The heading or number of a table's column of images; found if absent."},
     {KEY(label_columns, OPTION_TEXT),
      .help = "Those of its labels, as in `cat, dog` or `cat .. zebra`; found if absent."},
     {KEY(label_kind, OPTION_CHOICE), .preset = "auto", .choices = label_kind_names,
-     .help = "Whether a table gives an image one class, several classes, or numbers to predict."},
+     .help = "Whether an image has one class, several classes, numbers to predict, or a mask."},
     {KEY(label_separator, OPTION_TEXT),
      .help = "What parts the names in a cell: a character, `none`, `space`, `comma`, `semicolon`, `bar`, `line` or "
              "`brackets`; found if absent."},
@@ -124,8 +126,9 @@ static const char *const record_keys[] = {"classes",   "endings",       "mean_fi
                                           "antialias", "fast_jpeg",     NULL};
 
 static bool refuse_keys(const ConfigSection *section, const char *const *keys, int format, Error *error) {
+    const char *const *const own = source_types[format]->keys;
     for (; keys && *keys; keys++)
-        if (config_entry(section, *keys))
+        if (config_entry(section, *keys) && !(own && name_is_among(*keys, own)))
             return fail_config(error, section, *keys, "`%s` has no meaning with format = %s; remove it", *keys,
                                source_formats[format]);
     return true;
@@ -175,6 +178,7 @@ bool settings_parse(const ConfigSection *section, DataSettings *settings, Error 
         settings->test_share = 0.1;
     if (!config_entry(section, "stretch_antialias"))
         settings->stretch_antialias = settings->antialias;
+    settings->exif_given = config_entry(section, "exif") != NULL;
     const char *const resize = config_value(section, "resize");
     settings->resize_shorter = resize && !strpbrk(resize, "xX") && !strstr(resize, "×");
     return check_keys_suit_format(section, settings->format, error) && check_values(section, settings, error);

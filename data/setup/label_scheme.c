@@ -32,10 +32,21 @@ static void note_losses(LabelScheme *scheme, const Config *config) {
         if (!type || (target && strcmp(target, "label") != 0))
             continue;
         scheme->ignores_minus_one |= ignored && strtod(ignored, NULL) == -1;
+        if (ignored && scheme->ignored_count < LENGTH(scheme->ignored))
+            scheme->ignored[scheme->ignored_count++] = strtoll(ignored, NULL, 10);
         classes |= strcasecmp(type, "softmax_loss") == 0;
         numbers |= !strcasecmp(type, "mse_loss") || !strcasecmp(type, "huber_loss") || !strcasecmp(type, "l1_loss");
     }
     scheme->loss_kind = classes == numbers ? LABELS_UNNAMED : classes ? LABELS_ONE_CLASS : LABELS_NUMBERS;
+}
+
+static bool check_label_kind(const Data *data, bool masks, Error *error) {
+    const LabelKind kind = data->pipeline.settings.label_kind;
+    if (!kind || kind == LABELS_MASK || (data->pipeline.type->image_files && !masks))
+        return true;
+    return fail_config(error, data->section, "label_kind",
+                       "`label_kind = %s` is for a table, but the labels are %s; remove it", label_kind_names[kind],
+                       masks ? "a folder of masks" : "in an IDX file");
 }
 
 // A fault in the `classes` file is for numbering_settle to name.
@@ -44,9 +55,20 @@ bool label_scheme_start(Data *data, const Config *config, Error *error) {
     const DataRequest *const request = &data->request;
     const DataNotes *const notes = &request->notes;
     LabelScheme *const scheme = &data->scheme;
-    if (!data->pipeline.type->image_files)
-        return true;
+    const bool image_files = data->pipeline.type->image_files;
+    const bool masks =
+        settings->label_kind == LABELS_MASK || (image_files && (settings->train_labels || settings->test_labels));
+    if (!check_label_kind(data, masks, error))
+        return false;
     note_losses(scheme, config);
+    if (masks) {
+        scheme->kind = LABELS_MASK;
+        return true;
+    }
+    if (mask_scheme_is_in(notes->learnt_classes)) // the weights are a segmenter's
+        data->request.notes.class_names = data->request.notes.learnt_classes = NULL;
+    if (!image_files)
+        return true;
     scheme->kind = settings->label_kind;
     scheme->binds = !request->starts_run && (notes->class_names || notes->learnt_classes);
     if (scheme->binds) {
@@ -129,7 +151,7 @@ bool label_scheme_finish(Data *data, Error *error) {
     const DataSettings *const settings = &data->pipeline.settings;
     LabelScheme *const scheme = &data->scheme;
     const char *const key = settings->label_mean.count ? "label_mean" : settings->label_std.count ? "label_std" : NULL;
-    if (scheme->kind > LABELS_ONE_CLASS && !scheme->names.count)
+    if (scheme->kind > LABELS_ONE_CLASS && scheme->kind != LABELS_MASK && !scheme->names.count)
         return fail_config(error, data->section, "label_kind",
                            "the labels' names are not known without their table; give it as `train`, or with --data");
     if (scheme->kind != LABELS_NUMBERS)

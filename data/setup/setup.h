@@ -1,8 +1,9 @@
-// All that data_open sets up, and its steps in label_scheme.c, split.c, input_format.c and class_numbering.c. Private
-// to data/.
+// All that data_open sets up, and its steps in label_scheme.c, split.c, input_format.c, class_numbering.c and
+// mask_numbering.c. Private to data/.
 #pragma once
 
 #include "data/checks/census.h"
+#include "data/setup/mask_scheme.h"
 #include "data/transforms/prepare.h"
 
 struct Data {
@@ -24,6 +25,10 @@ struct Data {
     bool holds_pictures; // which Caffe would deliver as BGR
     Pair first_size;     // of the first record, as stored
     Workspace workspace;
+    MaskScheme masks;
+    char *proposed_classes;
+    Pair mask_offer;
+    Error moved_maps; // why the offered labels cannot stay floats, if its status is not STATUS_OK
 };
 
 // Notes what the config and the checkpoint say of the labels. Call it before a set is opened.
@@ -37,5 +42,7 @@ bool input_format_detect(Data *data, Error *error);
 // Call it once the sets are open and have had their census. Fills in the class names, each source's map and the
 // checkpoint's class note.
 bool numbering_settle(Data *data, Error *error);
+// Takes its place for masks, of which it reads all.
+bool masks_settle(Data *data, Error *error);
 // Whether the checkpoint's run began in the first release, or its weights come from another program.
 bool numbering_is_unrecorded(const DataRequest *request);

@@ -21,15 +21,6 @@ typedef struct {
     size_t inner_folders;
 } ClassContent;
 
-static int compare_names(const void *a, const void *b, void *names) {
-    return strcmp((const char *)names + *(const size_t *)a, (const char *)names + *(const size_t *)b);
-}
-
-static void sort_names(ImageList *list) {
-    if (list->count)
-        qsort_r(list->starts.data, list->count, sizeof(size_t), compare_names, list->names.data);
-}
-
 static bool lies_in(const char *name, const char *folder) {
     const size_t length = strlen(folder);
     return strncmp(name, folder, length) == 0 && (name[length] == '/' || !name[length]);
@@ -57,7 +48,7 @@ static bool list_classes(const char *path, const char *other_set, char **names, 
     ImageList folders = {0};
     Bytes text = {0};
     bool ok = folder_walk(&(FolderWalk){path, "", false, add_class_folder, &folders}, error);
-    sort_names(&folders);
+    image_list_sort(&folders);
     *apart = find_apart(path, &folders, other_set);
     for (size_t i = 0; ok && i < folders.count; i++) {
         const char *const name = image_list_name(&folders, i);
@@ -199,7 +190,7 @@ static bool find_images(Finder *finder, const ListRules *rules, Error *error) {
         return false;
     if (!add_unread(finder))
         return fail_memory(error);
-    sort_names(list);
+    image_list_sort(list);
     if (rules->is_new && finder->broken_links.count)
         return fail_input(error,
                           "%s/%s: the link leads nowhere, so a folder of images may be missing; mend or remove it",

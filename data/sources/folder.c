@@ -1,8 +1,10 @@
-// Image files, from class folders, a list or a table. The names stay in memory, and an epoch is one round.
+// Image files, from class folders, a list, a table, or a folder with masks. The names stay in memory, and an epoch is
+// one round.
 #include "data/sources/folder.h"
 
 #include "base/file.h"
-#include "data/sources/source.h"
+#include "data/sources/mask_file.h"
+#include "data/sources/mask_pairs.h"
 
 enum { SMALL_IMAGES = 2048 };
 
@@ -51,7 +53,49 @@ static void summarise(Source *source, const Table *table) {
         source->summary[0] = '\0';
 }
 
+static bool check_mask_folders(const Source *source, const char *masks, const ConfigSection *section, Error *error) {
+    const char *const key = set_keys[source->set], *const mask_key = label_keys[source->set];
+    if (!require_path(section, key, source->path, error) || !require_path(section, mask_key, masks, error))
+        return false;
+    if (!masks)
+        return fail_config(error, section, key,
+                           "the labels are masks, but those of %s are not named; add `%s`, their folder", source->path,
+                           mask_key);
+    if (!path_is_folder(source->path))
+        return fail_config(error, section, key, "%s: is a file, but masks go with a folder of images; name that folder",
+                           source->path);
+    return path_is_folder(masks) ||
+           fail_config(error, section, mask_key,
+                       "%s: is a file, but with format = folder `%s` is a folder of masks; name that, or give a table "
+                       "of labels as `%s`",
+                       masks, mask_key, key);
+}
+
+static bool open_with_masks(Source *source, const ConfigSection *section, Error *error) {
+    Table *const table = source->state;
+    const DataSettings *const settings = source->settings;
+    const bool trains = source->set == SET_TRAIN;
+    const PairRequest request = {source->path,
+                                 trains ? settings->train_labels : settings->test_labels,
+                                 {source->other_set, trains ? settings->test_labels : settings->train_labels},
+                                 settings->endings};
+    table->kind = LABELS_MASK;
+    if (!check_mask_folders(source, request.masks, section, error) ||
+        !mask_pairs_find(&request, &table->images, &table->masks, error))
+        return false;
+    source->targets = mask_targets();
+    source->images = &table->images;
+    source->masks = &table->masks;
+    source->records = table->images.count;
+    source->small = table->images.count <= SMALL_IMAGES;
+    snprintf(source->summary, sizeof source->summary, "%zu images in %s, with masks in %s", table->images.count,
+             source->path, request.masks);
+    return true;
+}
+
 static bool folder_open(Source *source, const ConfigSection *section, Error *error) {
+    if (source->scheme->kind == LABELS_MASK)
+        return open_with_masks(source, section, error);
     Table *const table = source->state;
     const ImageList *const list = &table->images;
     const bool own_root = source->set == SET_TEST && source->settings->test_root;
@@ -84,8 +128,8 @@ static void folder_close(Source *source) {
 static ReadResult folder_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                               Error *error) {
     (void)round;
-    const Table *const table = source->table;
-    if (table->kind != LABELS_ONE_CLASS) {
+    const Table *const table = source->state;
+    if (table->kind == LABELS_SEVERAL_CLASSES || table->kind == LABELS_NUMBERS) {
         float *const label =
             allocated_or_fail(bytes_resize(&memory->floats, table->names.count * sizeof *label), error);
         if (!label)
@@ -102,18 +146,30 @@ static void folder_locate(Source *source, uint64_t number, Error *error) {
     image_list_locate(source->images, number, error);
 }
 
+static bool folder_read_mask(Source *source, uint64_t number, const ImageHeader *image, MaskMemory *memory,
+                             Error *error) {
+    return mask_file_read(source->masks->root, image_list_name(source->masks, number), source->settings, image, memory,
+                          error);
+}
+
+static void folder_locate_mask(Source *source, uint64_t number, Error *error) {
+    image_list_locate(source->masks, number, error);
+}
+
 static bool folder_peek_class_names(const DataSettings *settings, ClassNames *names, Error *error) {
     return !path_is_folder(settings->train) || class_names_of_folder(settings->train, settings->test, names, error);
 }
 
-const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-                                  .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns",
-                                                                "label_kind", "label_separator", "decimal_mark",
-                                                                "label_mean", "label_std", NULL},
-                                  .state_size = sizeof(Table),
-                                  .image_files = true,
-                                  .open = folder_open,
-                                  .close = folder_close,
-                                  .read = folder_read,
-                                  .locate = folder_locate,
-                                  .peek_class_names = folder_peek_class_names};
+const SourceType folder_source = {
+    .targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
+    .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns", "label_kind", "label_separator",
+                                  "decimal_mark", "label_mean", "label_std", "train_labels", "test_labels", NULL},
+    .state_size = sizeof(Table),
+    .image_files = true,
+    .open = folder_open,
+    .close = folder_close,
+    .read = folder_read,
+    .locate = folder_locate,
+    .read_mask = folder_read_mask,
+    .locate_mask = folder_locate_mask,
+    .peek_class_names = folder_peek_class_names};

@@ -44,10 +44,16 @@ void strays_add(Strays *strays, const char *name) {
         snprintf(strays->names[place], sizeof strays->names[place], "%s", name);
 }
 
-void strays_warn(const char *path, const Strays *strays, const char *noun, const char *why) {
+StraysText strays_text(const Strays *strays) {
     const size_t count = strays->count;
-    if (count)
-        log_warning("%s: left out %zu %s%s %s: %s%s%s%s%s%s", path, count, noun, count == 1 ? "" : "s", why,
-                    strays->names[0], count > 1 ? ", " : "", strays->names[1], count > 2 ? ", " : "", strays->names[2],
-                    count > NAMED_FILES ? " and more" : "");
+    StraysText result;
+    snprintf(result.text, sizeof result.text, "%s%s%s%s%s%s", strays->names[0], count > 1 ? ", " : "", strays->names[1],
+             count > 2 ? ", " : "", strays->names[2], count > NAMED_FILES ? " and more" : "");
+    return result;
+}
+
+void strays_warn(const char *path, const Strays *strays, const char *noun, const char *why) {
+    if (strays->count)
+        log_warning("%s: left out %zu %s%s %s: %s", path, strays->count, noun, strays->count == 1 ? "" : "s", why,
+                    strays_text(strays).text);
 }

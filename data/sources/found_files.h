@@ -21,5 +21,10 @@ typedef struct {
 } Strays;
 
 void strays_add(Strays *strays, const char *name);
+// "a, b, c and more"; empty if there are none.
+typedef struct {
+    char text[NAMED_FILES * 258 + 16];
+} StraysText;
+StraysText strays_text(const Strays *strays);
 // "PATH: left out 2 NOUNs WHY: a, b", unless there are none.
 void strays_warn(const char *path, const Strays *strays, const char *noun, const char *why);

@@ -97,6 +97,15 @@ bool idx_holds_images(const char *path) {
     return file_type(path).kind == KIND_IDX && read_header(path, &header, &(bool){false}, &ignored) && header.rank > 1;
 }
 
+Pair idx_mask_size(const char *path) {
+    IdxHeader header;
+    Error ignored;
+    if (!path || !read_header(path, &header, &(bool){false}, &ignored) || header.type >= IDX_FLOAT)
+        return (Pair){0};
+    const Shape shape = record_shape(&header);
+    return header.rank > 2 && shape.c == 1 ? (Pair){shape.h, shape.w} : (Pair){0};
+}
+
 static const uint8_t *held_record(const IdxFile *file, size_t number) {
     return (const uint8_t *)file->content.data + file->header.header_bytes + number * file->header.record_bytes;
 }
@@ -128,6 +137,19 @@ static bool check_paths(const Source *source, const char *labels, const ConfigSe
     return require_path(section, key, path, error) && require_path(section, label_keys[source->set], labels, error);
 }
 
+bool idx_take_masks(Source *source, Error *error) {
+    const IdxSource *const idx = source->state;
+    source->targets = mask_targets();
+    return pair_equal(idx_mask_size(idx->label_path), (Pair){idx->shape.h, idx->shape.w}) ||
+           fail_input(
+               error,
+               "%s: masks must be %zux%zu integers, as the images in %s are that size, but its records are %s%s; "
+               "store a class number for each pixel",
+               idx->label_path, idx->shape.h, idx->shape.w, source->path,
+               shape_name(record_shape(&idx->labels.header)).text,
+               idx->labels.header.type >= IDX_FLOAT ? " floats" : "");
+}
+
 static bool idx_open(Source *source, const ConfigSection *section, Error *error) {
     IdxSource *const idx = source->state;
     idx->images.descriptor = -1;
@@ -148,6 +170,8 @@ static bool idx_open(Source *source, const ConfigSection *section, Error *error)
     source->records = dims[0];
     source->small = idx->images.descriptor < 0;
     describe_labels(&idx->labels.header, &source->targets.items[0]);
+    if (source->scheme->kind == LABELS_MASK)
+        return idx_take_masks(source, error);
     return !source->targets.items[0].classes || read_classes(source, idx, error);
 }
 
@@ -207,12 +231,36 @@ static void idx_locate(Source *source, uint64_t number, Error *error) {
     error_prefix(error, "%s (labels in %s): record %zu", source->path, path_name(idx->label_path), (size_t)number);
 }
 
-const SourceType idx_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-                               .keys = (const char *const[]){"train_labels", "test_labels", "label_width", NULL},
-                               .state_size = sizeof(IdxSource),
-                               .one_shape = true,
-                               .open = idx_open,
-                               .close = idx_close,
-                               .read = idx_read,
-                               .locate = idx_locate,
-                               .peek_targets = idx_peek_targets};
+static bool idx_read_mask(Source *source, uint64_t number, const ImageHeader *image, MaskMemory *memory, Error *error) {
+    (void)image;
+    const IdxSource *const idx = source->state;
+    const IdxHeader *const header = &idx->labels.header;
+    MaskValue *const values = bytes_resize(&memory->image.pixels, header->record_values * sizeof *values);
+    if (!values)
+        return fail_memory(error);
+    memory->image.shape = record_shape(header);
+    const uint8_t *const stored = held_record(&idx->labels, number);
+    for (size_t i = 0; i < header->record_values; i++) {
+        values[i] = header->type == IDX_UINT8 ? stored[i] : (MaskValue)idx_value(header->type, stored, i);
+        if (values[i] >= MASK_COLOUR || values[i] <= -MASK_COLOUR)
+            return fail_input(error, "it holds the value %d, which is no class number; correct it", values[i]);
+    }
+    return true;
+}
+
+static void idx_locate_mask(Source *source, uint64_t number, Error *error) {
+    error_prefix(error, "%s: record %zu", ((const IdxSource *)source->state)->label_path, (size_t)number);
+}
+
+const SourceType idx_source = {
+    .targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
+    .keys = (const char *const[]){"train_labels", "test_labels", "label_width", "label_kind", NULL},
+    .state_size = sizeof(IdxSource),
+    .one_shape = true,
+    .open = idx_open,
+    .close = idx_close,
+    .read = idx_read,
+    .locate = idx_locate,
+    .read_mask = idx_read_mask,
+    .locate_mask = idx_locate_mask,
+    .peek_targets = idx_peek_targets};

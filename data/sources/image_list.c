@@ -36,6 +36,15 @@ bool image_list_add(ImageList *list, const char *name) {
     return bytes_append(&list->starts, &start, sizeof start) && bytes_append(&list->names, name, strlen(name) + 1);
 }
 
+static int compare_names(const void *a, const void *b, void *names) {
+    return strcmp((const char *)names + *(const size_t *)a, (const char *)names + *(const size_t *)b);
+}
+
+void image_list_sort(ImageList *list) {
+    if (list->count)
+        qsort_r(list->starts.data, list->count, sizeof(size_t), compare_names, list->names.data);
+}
+
 bool image_name_is_unread(const char *name) {
     static const char *const endings[] = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".j2k", ".psd", ".exr", ".hdr",
                                           ".dcm",  ".svg",  ".tga",  ".pcx", ".dng", ".cr2", ".cr3", ".nef", ".arw"};

@@ -36,5 +36,7 @@ bool image_file_read(const char *root, const char *name, Bytes *file, Error *err
 bool image_file_read_start(const char *root, const char *name, size_t most, Bytes *file, Error *error);
 // False if memory ran out.
 bool image_list_add(ImageList *list, const char *name);
+// Puts the names, and nothing else, in byte order.
+void image_list_sort(ImageList *list);
 // Whether the name ends as pictures do that ctrain does not read, such as HEIC.
 bool image_name_is_unread(const char *name);

@@ -138,6 +138,20 @@ static bool check_finite(const float *values, size_t count, const char *what, Er
     return true;
 }
 
+Targets mask_targets(void) {
+    return (Targets){1, {{"label", .shape = {1, 1, 1}, .mask = true}}};
+}
+
+static bool attach_mask(Source *source, MaskMemory *memory, Record *record, Error *error) {
+    if (record->encoded && !source->settings->exif)
+        record_ignore_orientation(record);
+    if (!source->type->read_mask(source, record->number, record->encoded ? &record->header : NULL, memory, error) ||
+        !mask_map_apply(source->mask_map, &memory->image, error))
+        return fail_within(error, "its mask");
+    record->mask = memory->image.pixels.data;
+    return true;
+}
+
 ReadResult source_read(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error) {
     item = own_item(source, round, item);
@@ -156,7 +170,8 @@ ReadResult source_read(Source *source, const Round *round, size_t item, RecordMe
     for (size_t i = 0; i < source->targets.count; i++)
         if (!check_finite(record->targets[i], target_floats(&source->targets.items[i]), "target", error))
             return READ_FAILED;
-    return READ_OK;
+    return !source->mask_map || memory->skips_mask || attach_mask(source, &memory->mask, record, error) ? READ_OK
+                                                                                                        : READ_FAILED;
 }
 
 size_t source_name_fault(Source *source, const Record *record, ReadResult result, Error *error) {
@@ -224,4 +239,6 @@ void round_free(Round *round) {
 void record_memory_free(RecordMemory *memory) {
     bytes_free(&memory->stored);
     bytes_free(&memory->floats);
+    bytes_free(&memory->mask.file);
+    image_free(&memory->mask.image);
 }

@@ -4,6 +4,7 @@
 
 #include "data/batch_layout.h"
 #include "data/settings.h"
+#include "data/sources/mask_map.h"
 #include "data/sources/skips.h"
 #include "data/sources/table.h"
 #include "data/types.h"
@@ -27,7 +28,15 @@ typedef struct {
 } Record;
 
 typedef struct {
+    Bytes file;
+    Image image; // a MaskValue for each pixel
+    bool lossy;  // as in ImageHeader
+} MaskMemory;
+
+typedef struct {
     Bytes stored, floats;
+    MaskMemory mask;
+    bool skips_mask; // the reader does not need Record.mask, which stays NULL
 } RecordMemory;
 
 typedef enum {
@@ -91,7 +100,7 @@ typedef bool NameVisitor(void *context, uint64_t number, const char *name, size_
 // A `format` of [data]. Members that do not apply stay zero. All calls but open and close may run on several threads.
 typedef struct {
     Targets targets;         // `open` may change their form and shape in the Source
-    const char *const *keys; // of [data], which every other format refuses; ends with NULL
+    const char *const *keys; // of [data], which a format without them refuses; ends with NULL
     size_t state_size;       // of Source.state, which starts zeroed
     bool image_files;        // the records are the user's own image files, in class folders or a list
     bool database;           // the records were converted from image files: BGR by default, and perhaps resized
@@ -108,6 +117,9 @@ typedef struct {
     ReadResult (*read)(Source *source, const Round *round, size_t item, RecordMemory *memory, Record *record,
                        Error *error);
     void (*locate)(Source *source, uint64_t number, Error *error);
+    // The same two for a record's mask, as it is stored. It must fit `image`, the header of the record's file, or NULL.
+    bool (*read_mask)(Source *source, uint64_t number, const ImageHeader *image, MaskMemory *memory, Error *error);
+    void (*locate_mask)(Source *source, uint64_t number, Error *error);
     // The Record.number of a round's item, without reading it. NULL if that is the item itself.
     uint64_t (*number)(const Round *round, size_t item);
     // For records that have names but are no image files: puts one's, made printable, in `name`. False if it cannot.
@@ -145,14 +157,16 @@ struct Source {
     bool starts_run, first_rank;
     void (*broadcast)(void *bytes, size_t size);
     Skips skips;
-    size_t allowed_skips; // half of the records, until the census applies `max_skipped`
-    LabelMap map;         // from the labels that `read` gives to the net's
+    size_t allowed_skips;    // half of the records, until the census applies `max_skipped`
+    LabelMap map;            // from the labels that `read` gives to the net's
+    const MaskMap *mask_map; // the same for masks. Until it is set, records come without them
 
     void *state;
     Targets targets;
     uint64_t records;        // 0 for chunks
     size_t chunks;           // at the start; a test set that was split off may have none
     const ImageList *images; // the files of a folder or list
+    const ImageList *masks;  // their masks, or NULL
     const Table *table;      // the same, with labels of any kind
     const int32_t *labels;   // of all records, if they are in memory; `read` then need not give them
     int32_t *read_labels;    // of source_all_labels
@@ -198,6 +212,9 @@ void record_ignore_orientation(Record *record);
 void swap_red_and_blue(void *planes, size_t plane_bytes);
 void round_free(Round *round);
 void record_memory_free(RecordMemory *memory);
+
+// Those of a set with masks, before the pipeline gives them their size.
+Targets mask_targets(void);
 
 // Refuses the path of a key of [data] if nothing is there. Accepts NULL.
 bool require_path(const ConfigSection *section, const char *key, const char *path, Error *error);

@@ -2,6 +2,7 @@
 
 void table_free(Table *table) {
     image_list_free(&table->images);
+    image_list_free(&table->masks);
     class_names_free(&table->names);
     bytes_free(&table->classes);
     bytes_free(&table->numbers);

@@ -3,6 +3,7 @@
 
 #include "data/settings.h"
 #include "data/sources/image_list.h"
+#include "device/batch.h"
 
 enum { TABLE_MAX_NUMBERS = 2048 }; // columns; their units must fit into a value of the config
 
@@ -14,6 +15,8 @@ typedef struct {
     LabelUnits *units;      // for each name, once numbers are standardised
     LabelKind loss_kind;    // what the net's losses need, if they agree; it settles only what a table leaves in doubt
     bool ignores_minus_one; // a layer has `ignore_label = -1`
+    int64_t ignored[MAX_HEADS]; // the layers' `ignore_label`s
+    size_t ignored_count;
 } LabelScheme;
 
 // Zeroed, a new training set is read, and nothing is known.
@@ -29,6 +32,7 @@ typedef struct {
     // For one class: with `labels`, and with `class_names` unless they are bare numbers. `root` is where the images
     // are.
     ImageList images;
+    ImageList masks; // for LABELS_MASK, in the same order
     LabelKind kind;
     ClassNames names; // for the other kinds: of each float of a label
     Bytes classes;    // several classes: uint64_t, an image's number << 32 | a class, rising

@@ -1,0 +1,283 @@
+// One class number for each value in the masks. The training set settles the scheme, which then binds every set.
+#include "base/file.h"
+#include "base/log.h"
+#include "data/checks/mask_labels.h"
+#include "data/checks/mask_values.h"
+#include "data/setup/mask_palettes.h"
+#include "data/setup/setup.h"
+
+enum { MID_GREY = 128, MOST_PROPOSED = 256 };
+enum { LEVEL_GAP = 8, LOWEST_TOP_LEVEL = 32 }; // greys that are meant to be seen, unlike class numbers
+
+// One set's masks.
+typedef struct {
+    Source *source;
+    MaskCensus *census;
+    bool by_index;
+    MaskValues values;
+} MaskSet;
+
+static bool is_ignored(const Data *data, MaskValue value) {
+    for (size_t i = 0; i < data->scheme.ignored_count; i++)
+        if (data->scheme.ignored[i] == value)
+            return true;
+    return false;
+}
+
+static bool is_class_number(const Data *data, MaskValue value) {
+    return value >= 0 && value < MASK_COLOUR && !is_void_label(value) && !is_ignored(data, value);
+}
+
+static bool fail_at(const MaskSet *set, uint64_t number, Error *error) {
+    set->source->type->locate_mask(set->source, number, error);
+    return false;
+}
+
+static MaskValue top_value(const MaskSet *set) {
+    return set->values.items[set->values.count - 1].value;
+}
+
+// Few numbers, far apart.
+static bool are_grey_levels(const Data *data, const MaskSet *set) {
+    MaskValue last = -LEVEL_GAP;
+    for (const ValueTally *item = set->values.items; item < set->values.items + set->values.count; item++) {
+        if (!is_class_number(data, item->value))
+            continue;
+        if (item->value - last < LEVEL_GAP)
+            return false;
+        last = item->value;
+    }
+    return last >= LOWEST_TOP_LEVEL && set->source->images;
+}
+
+static bool fail_lossy(const MaskSet *set, Error *error) {
+    error_set(
+        error, STATUS_INPUT,
+        "JPEG and lossy WebP change a mask's values, which only masks of black and white survive; export the masks "
+        "again from their source, as PNG");
+    return fail_at(set, set->census->first_lossy, error);
+}
+
+static bool fail_blended(const MaskSet *set, Error *error) {
+    const ValueTally *blend = set->values.items;
+    while (blend < set->values.items + set->values.count - 1 && blend->flat)
+        blend++;
+    error_set(error, STATUS_INPUT,
+              "the masks hold %zu different values, most of them only along edges, such as %s here; they were smoothed "
+              "or once JPEG, so export them again without anti-aliasing, and resize them by the nearest pixel",
+              set->values.count, mask_value_text(blend->value).text);
+    return fail_at(set, blend->first, error);
+}
+
+// Black first, then the commonest.
+static int compare_shares(const void *a, const void *b) {
+    const ValueTally *const one = a, *const other = b;
+    if (one->value && other->value && one->pixels != other->pixels)
+        return one->pixels > other->pixels ? -1 : 1;
+    return (one->value > other->value) - (one->value < other->value);
+}
+
+// Makes up the `classes` file that the set lacks, and reads the set by it.
+static bool propose_list(Data *data, const MaskSet *set, Error *error) {
+    ValueTally order[MOST_PROPOSED];
+    const size_t count = set->values.count;
+    const bool colours = top_value(set) >= MASK_COLOUR;
+    memcpy(order, set->values.items, count * sizeof *order);
+    if (colours)
+        qsort(order, count, sizeof *order, compare_shares);
+    size_t size = 0;
+    FILE *const out = open_memstream(&data->proposed_classes, &size);
+    bool ok = out != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        const MaskValue value = order[i].value;
+        if (colours && (size_t)value <= UINT8_MAX)
+            fprintf(out, "class_%zu %d,%d,%d\n", i, value, value, value);
+        else
+            fprintf(out, "class_%zu %s\n", i, mask_value_text(value).text);
+        ok = mask_list_add(&data->masks.list, (MaskEntry){value, (MaskLabel)i});
+    }
+    data->masks.meaning = MASKS_ARE_LISTED;
+    data->masks.classes = count;
+    return (out && memstream_finish(out, &data->proposed_classes) && ok) || fail_memory(error);
+}
+
+static bool ask_for_list(Data *data, const MaskSet *set, Error *error) {
+    if (data->request.proposes_classes && !data->names.count && set->values.count <= MOST_PROPOSED)
+        return propose_list(data, set, error);
+    const ValueTally *const top = &set->values.items[set->values.count - 1];
+    error_set(error, STATUS_INPUT,
+              "the masks hold %s, not class numbers: %s; give `classes` in [data] a file with a line for each, such as "
+              "`road %s`, or `ignore %s` for pixels to leave out",
+              top->value >= MASK_COLOUR ? "colours" : "grey levels", mask_values_text(&set->values).text,
+              mask_value_text(top->value).text, mask_value_text(top->value).text);
+    return fail_at(set, top->first, error);
+}
+
+// A list of colours may come with masks of class numbers, and then gives only the names.
+static bool is_list_meant(const Data *data, const MaskSet *set) {
+    const MaskList *const list = &data->masks.list;
+    return list->entries.count && (!mask_list_has_colours(list) || top_value(set) >= MASK_COLOUR ||
+                                   list->entries.count != data->names.count || are_grey_levels(data, set));
+}
+
+static bool choose_meaning(Data *data, const MaskSet *set, Error *error) {
+    MaskScheme *const scheme = &data->masks;
+    scheme->by_index = set->by_index;
+    scheme->meaning = MASKS_ARE_LISTED;
+    scheme->classes = data->names.count;
+    if (!mask_palettes_keep(scheme, set->census, error))
+        return false;
+    if (is_list_meant(data, set))
+        return true;
+    mask_list_free(&scheme->list);
+    if (mask_values_are_black_and_white(&set->values) ||
+        (set->source->images && mask_values_are_blurred_white(&set->values))) {
+        scheme->meaning = MASKS_ARE_BLACK_AND_WHITE;
+        scheme->classes = max_size(scheme->classes, 2);
+        return true;
+    }
+    scheme->meaning = MASKS_ARE_NUMBERS;
+    if (set->values.lossy)
+        return fail_lossy(set, error);
+    const bool all_named = top_value(set) < (MaskValue)data->names.count;
+    if (!all_named && set->source->images && mask_values_are_blended(&set->values))
+        return fail_blended(set, error);
+    return (top_value(set) < MASK_COLOUR && (all_named || !are_grey_levels(data, set))) ||
+           ask_for_list(data, set, error);
+}
+
+// Whether the scheme knows only black and white, so that greys between them can be rounded.
+static bool is_two_toned(const MaskScheme *scheme) {
+    return scheme->meaning == MASKS_ARE_BLACK_AND_WHITE ||
+           (scheme->list.entries.count == 2 && mask_list_find(&scheme->list, 0) != MASK_UNLISTED &&
+            (mask_list_find(&scheme->list, UINT8_MAX) != MASK_UNLISTED ||
+             mask_list_find(&scheme->list, ANY_OTHER_VALUE) != MASK_UNLISTED));
+}
+
+static MaskLabel find_label(const Data *data, const MaskSet *set, Shade shade, bool rounds) {
+    const MaskScheme *const scheme = &data->masks;
+    const MaskValue stored = shade_value(shade, set->by_index);
+    const MaskValue value = !rounds ? stored : stored < MID_GREY ? 0 : UINT8_MAX;
+    if (scheme->meaning == MASKS_ARE_NUMBERS)
+        return value < MASK_COLOUR ? value : MASK_UNLISTED;
+    if (scheme->meaning == MASKS_ARE_BLACK_AND_WHITE) // masks of 0 and 1 mean the same
+        return !value ? 0 : is_void_label(value) || (value == 1 && top_value(set) == 1) ? 1 : MASK_UNLISTED;
+    const MaskLabel label = mask_list_find(&scheme->list, value);
+    if (label != MASK_UNLISTED)
+        return label;
+    return is_ignored(data, shade_value(shade, true)) ? MASK_PADDING : mask_list_find(&scheme->list, ANY_OTHER_VALUE);
+}
+
+static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally *tally, Error *error) {
+    const MaskValue value = shade_value(tally->shade, set->by_index);
+    const char *const kind = value >= MASK_COLOUR ? "the colour" : "the value";
+    const MaskValueText text = mask_value_text(value);
+    if (mask_values_are_blended(&set->values))
+        return fail_blended(set, error);
+    if (data->masks.meaning != MASKS_ARE_LISTED)
+        error_set(error, STATUS_INPUT, "it holds %s %s, but the training masks hold %s; save all masks alike", kind,
+                  text.text, data->masks.meaning == MASKS_ARE_NUMBERS ? "class numbers" : "only black and white");
+    else if (data->request.starts_run)
+        error_set(
+            error, STATUS_INPUT,
+            "it holds %s %s, which `classes` does not list; correct the mask, or add a line such as `road %s`, or "
+            "`ignore %s` for pixels to leave out",
+            kind, text.text, text.text, text.text);
+    else
+        error_set(error, STATUS_INPUT, "it holds %s %s, which is none of the net's classes; correct the mask", kind,
+                  text.text);
+    return fail_at(set, tally->first, error);
+}
+
+static bool number_set(Data *data, const MaskSet *set, Error *error) {
+    const bool rounds = is_two_toned(&data->masks) && mask_values_are_blurred_white(&set->values);
+    if (set->values.lossy && !rounds && top_value(set) != 0)
+        return fail_lossy(set, error);
+    if (rounds && data->request.starts_run && !mask_values_are_black_and_white(&set->values))
+        log_info("%s: its masks have greys along their edges, so values from %d count as white", set->source->path,
+                 MID_GREY);
+    for (size_t i = 0; i < set->census->map.shades.count; i++) {
+        ShadeTally *const tally = mask_map_tally(&set->census->map, i);
+        if ((tally->label = find_label(data, set, tally->shade, rounds)) == MASK_UNLISTED)
+            return fail_unknown(data, set, tally, error);
+    }
+    set->source->mask_map = &set->census->map;
+    return true;
+}
+
+// Without names, the classes reach to the highest number in either set.
+static bool count_classes(Data *data, const MaskSet *set, Error *error) {
+    MaskScheme *const scheme = &data->masks;
+    if (scheme->meaning != MASKS_ARE_NUMBERS || data->names.count)
+        return true;
+    for (const ValueTally *item = set->values.items; item < set->values.items + set->values.count; item++) {
+        if (!is_class_number(data, item->value))
+            continue;
+        if (item->value >= MASK_MAX_CLASSES) {
+            error_set(error, STATUS_INPUT,
+                      "it holds %d, but class numbers end at %d; give `classes` in [data] a file with a line for each "
+                      "value, such as `road %d`",
+                      item->value, MASK_MAX_CLASSES - 1, item->value);
+            return fail_at(set, item->first, error);
+        }
+        scheme->classes = max_size(scheme->classes, (size_t)item->value + 1);
+    }
+    scheme->classes = max_size(scheme->classes, 2);
+    return true;
+}
+
+static void warn_of_mistakes(const Data *data, const MaskSet *set) {
+    if (set->values.count == 1)
+        log_warning("%s: every pixel of every mask is %s, so there is nothing to learn; check how the masks were saved",
+                    set->source->path, mask_value_text(top_value(set)).text);
+    if (data->masks.meaning == MASKS_ARE_NUMBERS && !data->names.count &&
+        mask_labels_count_objects(set->census, set->source))
+        log_warning(
+            "%s: its masks seem to give each object a number of its own, which makes %zu classes; for one class "
+            "of objects, give `classes` in [data] a file with the lines `background 0` and `object *`",
+            set->source->path, data->masks.classes);
+}
+
+static bool settle_set(Data *data, DataSet which, bool is_bound, Error *error) {
+    MaskSet set = {data->sources[which], &data->censuses[which].masks, .values = {0}};
+    if (!set.source)
+        return true;
+    const bool ok = mask_census_take(set.census, set.source, error) &&
+                    mask_palettes_judge(&data->masks, set.census, set.source, &set.by_index, error) &&
+                    mask_values_gather(set.census, set.by_index, &set.values, error) &&
+                    (data->masks.meaning || choose_meaning(data, &set, error)) && number_set(data, &set, error) &&
+                    (is_bound || count_classes(data, &set, error));
+    if (ok && which == SET_TRAIN && data->request.starts_run)
+        warn_of_mistakes(data, &set);
+    free(set.values.items);
+    return ok;
+}
+
+static bool read_classes_file(Data *data, Error *error) {
+    const char *const path = data->pipeline.settings.classes;
+    class_names_free(&data->names);
+    if (!path || (data->request.use == DATA_FOR_SHAPES && !path_exists(path)))
+        return true;
+    if ((data->section && !require_path(data->section, "classes", path, error)) ||
+        !mask_list_read(path, &data->names, &data->masks.list, error))
+        return false;
+    data->masks.classes = data->names.count;
+    return data->names.count <= MASK_MAX_CLASSES ||
+           fail_input(error, "%s: names %zu classes, and the limit is %d; merge some", path, data->names.count,
+                      MASK_MAX_CLASSES);
+}
+
+bool masks_settle(Data *data, Error *error) {
+    const DataRequest *const request = &data->request;
+    const bool is_bound = !request->starts_run && mask_scheme_is_in(request->notes.learnt_classes);
+    if (is_bound ? !mask_scheme_parse(request->notes.learnt_classes, &data->masks, error) ||
+                       !class_names_set(&data->names, request->notes.class_names, error)
+                 : !read_classes_file(data, error))
+        return false;
+    const bool reads = request->use >= DATA_FOR_TEST || !data->masks.classes;
+    if (reads && (!settle_set(data, SET_TRAIN, is_bound, error) || !settle_set(data, SET_TEST, is_bound, error)))
+        return false;
+    free(data->class_note);
+    data->class_note = NULL;
+    return !data->masks.meaning || (data->class_note = mask_scheme_text(&data->masks)) || fail_memory(error);
+}
