@@ -43,6 +43,17 @@ test_sums_by_record_over_many_blocks_match_the_reference() {
   assert_json card.json 'length == 3 and all(.largest_grid > 50)'
 }
 
+# Only large cases give a mask several chunks.
+test_heads_of_large_masks_match_the_reference() {
+  use_stand_ins
+  if is_sanitized; then skip "too slow under the sanitizers"; fi
+  local operation
+  for operation in pixel_loss dice_loss; do
+    STAND_IN_MULTIPROCESSORS=132 "$BUILD/test/gpu/self_test" bf16 1 16 $operation large >stdout || fail "$(cat stdout)"
+  done
+  assert_json card.json 'length == 2 and all(.largest_grid > 10)'
+}
+
 # Blocks add up their sums in a tree. A large case here has over twenty in a column, which takes two levels.
 test_sums_over_many_blocks_match_the_reference() {
   use_stand_ins
