@@ -1,10 +1,10 @@
 // Runs the source of gpu/kernels/ on the host. A block's threads are fibers that take turns at each barrier, in one
 // order or the other: a missing barrier shows in at least one of them.
+#include "test/gpu/stand_in/fibers.h"
 #include "test/gpu/stand_in/stand_in.h"
 #include "test/gpu/stand_in/traffic.h"
 
 #include <math.h>
-#include <ucontext.h>
 
 typedef struct __attribute__((aligned(16), may_alias)) {
     uint32_t x, y, z, w;
@@ -93,13 +93,12 @@ typedef struct {
 } Launch;
 
 static const Launch *running;
-static ucontext_t scheduler, fibers[BLOCK_THREADS];
 static bool on_fiber, at_barrier;
 
 static void barrier(void) {
     REQUIRE(on_fiber); // the first thread ended without one
     at_barrier = true;
-    swapcontext(&fibers[running_thread], &scheduler);
+    fiber_yield();
 }
 
 static void run_thread(void) {
@@ -107,18 +106,11 @@ static void run_thread(void) {
 }
 
 // True if the thread stopped at a barrier.
-static bool resume(bool starting) {
-    static max_align_t stacks[BLOCK_THREADS][1024];
-    ucontext_t *fiber = &fibers[running_thread];
-    if (starting) {
-        getcontext(fiber);
-        fiber->uc_stack = (stack_t){.ss_sp = stacks[running_thread], .ss_size = sizeof stacks[0]};
-        fiber->uc_link = &scheduler;
-        makecontext(fiber, run_thread, 0);
-    }
+static bool resume(void) {
+    _Static_assert((int)BLOCK_THREADS <= (int)MAX_FIBERS, "each thread has a fiber");
     at_barrier = false;
     on_fiber = true;
-    swapcontext(&scheduler, fiber);
+    fiber_resume(running_thread, run_thread);
     on_fiber = false;
     return at_barrier;
 }
@@ -129,11 +121,11 @@ static void run_block(bool reversed) {
         for (uint32_t i = 0; i < BLOCK_THREADS; i++) {
             running_thread = reversed ? BLOCK_THREADS - 1 - i : i;
             if (i == 0)
-                waits = resume(turn == 0);
+                waits = resume();
             else if (turn == 0 && !waits)
                 run_thread();
             else
-                REQUIRE(resume(turn == 0) == waits); // all threads reach a barrier, or none
+                REQUIRE(resume() == waits); // all threads reach a barrier, or none
         }
 }
 
