@@ -14,5 +14,8 @@ typedef struct {
     Pair halo;
 } Reach;
 
-// Of a layer whose output has the height and width of the net's input, in a test.
+// Of a layer whose output has the height and width of the net's input, in a test. A local net gives the whole image's
+// output in a tile that starts at a multiple of the stride, apart from the halo at each side that is no edge of the
+// image. Where a resizing or a centred crop takes a layer's size, the sides of the net's input, the tile and the image
+// must also differ by multiples of the stride.
 Reach net_reach(const Net *net, size_t layer);

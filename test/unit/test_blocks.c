@@ -282,6 +282,24 @@ static void before_names_another_layer_of_the_same_block_or_of_the_net(void **st
     assert_refused("include=convnext|[f]|type=tanh|before=data", "no other layer");
 }
 
+static void a_size_names_layers_as_an_input_does(void **state) {
+    (void)state;
+#define FIT(size) \
+    "[fit]|type=block|parameters=like = 4|[fit.half]|type=max_pool|kernel=2|[fit.up]|type=upsample|size=" size
+#define FITTED(size) "[b.half] type=max_pool kernel=2 [b.up] type=upsample size=" size
+    assert_expands(FIT("half") "|[b]|type=fit", FITTED("b.half"));
+    assert_expands(FIT("$input") "|[b]|type=fit", FITTED("data"));
+    assert_expands(FIT("$like") "|[b]|type=fit", FITTED("4"));
+    assert_expands(FIT("$height x 3") "|[b]|type=fit", FITTED("8x3"));
+    assert_expands(
+        FIT("$like") "|[b]|type=fit|[c]|type=fit|like=b|[d]|type=crop|size=c",
+        FITTED("4") " [c.half] type=max_pool kernel=2 [c.up] type=upsample size=b.up [d] type=crop size=c.up");
+    assert_expands("[n]|type=block|[n.3]|type=relu|[n.4]|type=lrn|size=3|[b]|type=n",
+                   "[b.3] type=relu [b.4] type=lrn size=3");
+    assert_refused(FIT("a") "|[a]|type=relu|[b]|type=fit", "`size` names `a`, which is no earlier layer of this block");
+    assert_refused(FIT("$like") "|[b]|type=fit|like=c", "$like is `c`, which names no earlier layer");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(expressions_have_their_values),
@@ -296,6 +314,7 @@ int main(void) {
         cmocka_unit_test(circles_and_huge_expansions_are_refused),
         cmocka_unit_test(a_shipped_net_can_be_cut_and_changed),
         cmocka_unit_test(a_removal_takes_what_belongs_to_it),
+        cmocka_unit_test(a_size_names_layers_as_an_input_does),
         cmocka_unit_test(before_names_another_layer_of_the_same_block_or_of_the_net),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
