@@ -100,6 +100,12 @@ static void summarise(Net *net) {
     net->output = main_loss ? main_loss->inputs[0] : net_last_tensor_layer(net);
 }
 
+// Keeps the array as it is if that fails.
+static void *shrunk(void *array, size_t count, size_t item_bytes) {
+    void *smaller = realloc(array, max_size(count, 1) * item_bytes);
+    return smaller ? smaller : array;
+}
+
 bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
     return net_build_with(net, registry, config, input, false, error);
 }
@@ -121,6 +127,9 @@ bool net_build_with(Net *net, const LayerRegistry *registry, const Config *confi
     mark_gradients(net);
     place_tensors(net, true);
     place_tensors(net, false);
+    net->layers = shrunk(net->layers, net->layer_count, sizeof *net->layers);
+    net->tensors = shrunk(net->tensors, net->tensor_count, sizeof *net->tensors);
+    net->segments = shrunk(net->segments, net->segment_count, sizeof *net->segments);
     summarise(net);
     return true;
 }

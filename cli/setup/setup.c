@@ -7,6 +7,7 @@
 #include "cli/setup/class_count.h"
 #include "cli/setup/device_choice.h"
 #include "cli/setup/final_config.h"
+#include "cli/setup/mask_choice.h"
 #include "cli/setup/overrides.h"
 #include "data/labels.h"
 #include "layers/registry.h"
@@ -122,7 +123,8 @@ static bool open_data_and_net(Session *session, const Flags *flags, DataUse use,
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
                                  .first_rank = ranks_is_first()};
     session->data = data_open(config, &request, error);
-    return session->data && class_count_fill_in(session, &request, !flags->no_data, error) &&
+    return session->data && masks_choose(session, &request, error) &&
+           class_count_fill_in(session, &request, !flags->no_data, error) &&
            build_net(session, data_layout(session->data, 1).data.shape, error);
 }
 
@@ -222,6 +224,7 @@ bool setup_open_runner(Setup *setup, RunnerRequest request, Error *error) {
         return fail_input(error, "a batch of %zu records cannot be shared by %zu ranks; raise batch_size", batch_size,
                           ranks()->count);
     request.cap = setup->flags->memory_cap;
+    request.threads = device_threads(setup->flags);
     request.deterministic = setup->flags->deterministic;
     Device *device = device_choose(setup->flags, request.choices, error);
     return device && runner_open(&setup->runner, &setup->session, device, &request, error);

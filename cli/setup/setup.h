@@ -17,7 +17,8 @@ typedef struct {
 bool setup_open(Setup *setup, const Flags *flags, DataUse use, Error *error);
 // Checks the data's labels against the net's losses and metrics. Call it before any loader opens.
 bool setup_expect_labels(Setup *setup, Error *error);
-// Opens the device that the flags ask for, and plans on it. Fills in the request's `cap` and `deterministic`.
+// Opens the device that the flags ask for, and plans on it. Fills in the request's `cap`, `threads` and
+// `deterministic`.
 bool setup_open_runner(Setup *setup, RunnerRequest request, Error *error);
 // Reads --weights into the runner's plan.
 bool setup_load_weights(Setup *setup, Error *error);

@@ -127,6 +127,11 @@ static bool init_marks_new_layers(const WeightsMatch *match) {
     return false;
 }
 
+// Interpolating weights are no random draw, and spoil nothing.
+static bool interpolates(const Net *net, const Layer *layer) {
+    return main_tensor(net, layer)->filler.bilinear && layer->fresh != FRESH_FALSE;
+}
+
 static bool fail_fresh(const WeightsMatch *match, const Layer *layer, const char *harm, Error *error) {
     const NetTensor *tensor = main_tensor(match->net, layer);
     const WeightsTensor *found = weights_find(match->weights, tensor->name);
@@ -158,7 +163,7 @@ static bool check_fresh_layers(const WeightsMatch *match, const bool *feeds, Err
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
         loaded += layer_is(layer, TRAIT_CONVOLUTION) && is_loaded(match, layer);
         if (!main_tensor(net, layer) || is_loaded(match, layer) || layer->fresh == FRESH_TRUE ||
-            (init_marks && has_own_init(layer)))
+            (init_marks && has_own_init(layer)) || interpolates(net, layer))
             continue;
         if (is_frozen(net, layer))
             return fail_fresh(match, layer, "is frozen, and would keep random values", error);

@@ -12,5 +12,7 @@ bool mistakes_in_net(const Session *session, Error *error);
 bool mistakes_in_deploy_net(const Session *session, Error *error);
 // labels.c: targets that do not suit their loss or metric. Call it after data_expect_labels.
 bool mistakes_in_labels(const Session *session, Error *error);
+// masks.c: the part of that for one loss that works per pixel.
+bool mistakes_in_masks(const Session *session, const Layer *loss, Error *error);
 // schedule.c: settings of [train]. If `length.records` is 0, what is counted in epochs goes unchecked.
 bool mistakes_in_schedule(const Session *session, RunLength length, Error *error);

@@ -2,6 +2,7 @@
 #include "trainer/checks/checks.h"
 
 #include "data/labels.h"
+#include "data/masks.h"
 #include "layers/registry.h"
 #include "net/bounds.h"
 #include "net/targets.h"
@@ -77,12 +78,14 @@ static bool check_class_count(const Session *session, const Layer *loss, size_t 
     const size_t named = data_class_name_count(session->data), classes = max_size(named, labelled);
     const size_t scores = shape_size(loss->shape);
     const char *input = layer_section_name(&session->net.layers[loss->inputs[0]]);
+    const bool may_segment = shape_pixels(loss->shape) == shape_pixels(session->net.layers[0].shape);
     if (shape_pixels(loss->shape) > 1 && classes <= scores / 2)
         return fail_config(
             error, loss->section, NULL,
             "reads the %zux%zux%zu map of [%s] as %zu classes, but the labels are 0 to %zu; add a `dense` layer with "
-            "%zu units, or pool %zu channels to 1x1 with `global = true`",
-            loss->shape.c, loss->shape.h, loss->shape.w, input, scores, classes - 1, classes, classes);
+            "%zu units, or pool %zu channels to 1x1 with `global = true`%s",
+            loss->shape.c, loss->shape.h, loss->shape.w, input, scores, classes - 1, classes, classes,
+            may_segment ? ". For a class in each pixel, name masks with `train_labels` in [data]" : "");
     if (named > 0 && scores > named && loss->head.link == LINK_SOFTMAX)
         config_warning(loss->section, NULL,
                        "reads %zu scores for %zu classes; the net learns all the same, but [%s] needs only %zu", scores,
@@ -193,7 +196,7 @@ static bool check_layer_target(const Session *session, const Layer *head, const 
 static bool check_targets(const Session *session, const Layer *head, const BatchLayout *layout, Error *error) {
     const TargetFormat *format = target_format(&session->net, head, layout);
     if (format && format->mask)
-        return true;
+        return !layer_is(head, TRAIT_LOSS) || mistakes_in_masks(session, head, error);
     if (format && format->classes)
         return check_classes(session, head, error);
     if (config_entry(head->section, "ignore_label"))
@@ -207,7 +210,7 @@ static bool check_targets(const Session *session, const Layer *head, const Batch
     return strcmp(format->name, "label") != 0 || check_floats(session, head, error);
 }
 
-bool mistakes_in_labels(const Session *session, Error *error) {
+static bool check_all_heads(const Session *session, Error *error) {
     const Net *net = &session->net;
     const BatchLayout layout = data_layout(session->data, 1);
     const bool may_be_maps = layout.target_count == 1 && data_label_kind(session->data) == LABELS_UNNAMED;
@@ -224,4 +227,14 @@ bool mistakes_in_labels(const Session *session, Error *error) {
                 !check_targets(session, &net->layers[net->heads[i]], &layout, error))
                 return false;
     return true;
+}
+
+bool mistakes_in_labels(const Session *session, Error *error) {
+    if (check_all_heads(session, error))
+        return true;
+    const size_t used = strlen(error->message);
+    if (data_mask_offer(session->data).h)
+        snprintf(error->message + used, sizeof error->message - used,
+                 ". If the labels are a class for each pixel, set `label_kind = mask` in [data]");
+    return false;
 }

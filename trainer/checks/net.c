@@ -19,7 +19,8 @@
 static bool check_scores(const Net *net, const Layer *loss, Error *error) {
     const Bounds bounds = layer_bounds(net, loss->inputs[0]);
     const bool softmax = loss->head.link == LINK_SOFTMAX;
-    if (loss->head.link == LINK_IDENTITY || !bounds.cause || (softmax && bounds.pooled && isinf(bounds.high)))
+    const bool pooled_relu = bounds.pooled && isinf(bounds.high) && !loss->head.per_pixel;
+    if (loss->head.link == LINK_IDENTITY || !bounds.cause || (softmax && pooled_relu))
         return true;
     const Layer *cause = bounds.cause;
     const char *own = softmax ? "softmax" : "sigmoid", *section = layer_section_name(cause);
@@ -29,6 +30,10 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
         snprintf(remedy, sizeof remedy, "remove [%s], or let the loss read what comes before it", section);
     else if (strcasecmp(type, "residual") == 0)
         snprintf(remedy, sizeof remedy, "put a `dense` or `conv` layer after [%s]", section);
+    else if (loss->head.per_pixel && isinf(bounds.high))
+        snprintf(remedy, sizeof remedy,
+                 "remove `activation` from [%s], or add a `conv` with `filters = classes` and `kernel = 1` after it",
+                 section);
     else
         snprintf(remedy, sizeof remedy, "remove `activation` from [%s]", section);
     return fail_config(error, loss->section, NULL,
@@ -36,10 +41,29 @@ static bool check_scores(const Net *net, const Layer *loss, Error *error) {
                        section, remedy);
 }
 
+// A single score stands for two.
+static size_t classes_of(const Layer *head) {
+    return max_size(head_width(head), 2);
+}
+
+// Where a mask's ignored label is no class, as 255 is not, it excuses no missing channel.
+static bool check_every_class_has_a_channel(const Session *session, const Layer *loss, Error *error) {
+    const size_t named = data_class_name_count(session->data);
+    const bool ignores_last = loss->head.ignores && (size_t)loss->head.ignore_label + 1 == named;
+    if (classes_of(loss) + ignores_last >= named)
+        return true;
+    return fail_config(error, loss->section, NULL,
+                       "reads %zu channel%s, but the masks have %zu classes (`%s` to `%s`); make [%s] yield %zu, as "
+                       "`filters = classes` does",
+                       loss->shape.c, loss->shape.c == 1 ? ", which tells two classes apart" : "s", named,
+                       data_class_name(session->data, 0), data_class_name(session->data, named - 1),
+                       layer_section_name(&session->net.layers[loss->inputs[0]]), named);
+}
+
 // A class that is ignored needs no score.
 static bool check_every_class_has_a_score(const Session *session, const Layer *loss, Error *error) {
     const Net *net = &session->net;
-    const size_t scores = head_width(loss), named = data_class_name_count(session->data);
+    const size_t scores = shape_size(loss->shape), named = data_class_name_count(session->data);
     if (scores >= named || loss->head.link != LINK_SOFTMAX || loss->head.target == NET_NONE || loss->head.ignores)
         return true;
     return fail_config(error, loss->section, NULL,
@@ -52,12 +76,9 @@ static bool check_loss(const Session *session, const Layer *loss, Error *error) 
     if (loss->type == &softmax_loss_type && (float)((const LossOptions *)loss->settings)->smoothing >= 1)
         return fail_config(error, loss->section, "label_smoothing",
                            "a `label_smoothing` of 1 leaves nothing of the label; use a share such as 0.1");
-    return check_scores(&session->net, loss, error) && check_every_class_has_a_score(session, loss, error);
-}
-
-// A single score stands for two.
-static size_t classes_of(const Layer *accuracy) {
-    return max_size(head_width(accuracy), 2);
+    return check_scores(&session->net, loss, error) &&
+           (loss->head.per_pixel ? check_every_class_has_a_channel : check_every_class_has_a_score)(session, loss,
+                                                                                                    error);
 }
 
 static bool is_always_right(const Layer *accuracy) {
@@ -146,7 +167,8 @@ typedef struct {
 
 // All values are the same.
 static bool is_constant(const NetTensor *tensor) {
-    return tensor->filler.spread == 0 && !tensor->filler.identity_outputs && !tensor->filler.values;
+    return tensor->filler.spread == 0 && !tensor->filler.identity_outputs && !tensor->filler.bilinear &&
+           !tensor->filler.values;
 }
 
 static bool starts_constant(const Net *net, const Layer *layer) {
