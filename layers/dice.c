@@ -1,4 +1,6 @@
 // The soft Dice loss of each record, as DiceLossOp states it.
+#include "layers/dice.h"
+
 #include "layers/loss.h"
 #include "net/heads.h"
 #include "net/step.h"
@@ -30,13 +32,18 @@ static bool expand(Builder *builder, const void *values) {
     return true;
 }
 
+DiceTerms dice_terms(const Layer *dice) {
+    const DiceOptions *keys = dice->settings;
+    return (DiceTerms){(float)keys->smoothing, !keys->background && dice->shape.c > 1};
+}
+
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
-    const DiceOptions *dice = layer->settings;
+    const DiceTerms terms = dice_terms(layer);
     const Buffer dx = loss_gradient_buffer(step, layer, fusion);
     const PixelHead head = step_pixel_head(step, layer);
     const DiceLossOp op = {.head = head,
-                           .smoothing = (float)dice->smoothing,
-                           .first_class = !dice->background && layer->shape.c > 1,
+                           .smoothing = terms.smoothing,
+                           .first_class = terms.first_class,
                            .index = layer->head.index,
                            .dx = step_address(step, dx)};
     STEP_CALL(step, dice_loss, &op);

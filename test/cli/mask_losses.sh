@@ -2,6 +2,8 @@
 # How a net comes to be a segmenter, and the mistakes that its losses and metrics are checked for.
 # shellcheck source=test/support/data.sh
 source "$ROOT/test/support/data.sh"
+# shellcheck source=test/support/ranks.sh
+source "$ROOT/test/support/ranks.sh"
 
 # write_segmenter 'DATA KEYS' FILTERS HEADS...: net.ini. Keys and heads are words, each a line.
 write_segmenter() {
@@ -28,6 +30,8 @@ idx_pair() {
   } >labels
 }
 
+last_loss() { jq -s 'map(select(.phase == "test"))[-1].loss' "$1/metrics.jsonl"; }
+
 check() { on_cpu check -c net.ini "$@"; }
 
 test_idx_integers_are_masks_where_floats_cannot_serve() {
@@ -36,6 +40,11 @@ test_idx_integers_are_masks_where_floats_cannot_serve() {
   succeeds train
   assert_contains run/config.ini 'label_kind = mask'
   assert_contains run/config.ini 'filters = 3'
+  mv run whole
+  succeeds train --stop-at 1
+  succeeds on_cpu train -c net.ini -o run --resume --deterministic
+  assert_same run/config.ini whole/config.ini
+  assert_same <(tensor_bytes run/last.safetensors) <(tensor_bytes whole/last.safetensors)
   succeeds on_cpu time -c net.ini --set data.shape=1x4x4 --seconds 0.01
 
   write_segmenter "$IDX" 3 "${SOFTMAX[@]}" 'class_weights=1,2,3'
@@ -49,8 +58,7 @@ test_idx_integers_are_masks_where_floats_cannot_serve() {
   assert_lacks run/config.ini label_kind
   mv run floats
   succeeds train --set data.label_kind=mask
-  assert_near "$(jq -s 'map(select(.phase == "test"))[-1].loss' run/metrics.jsonl)" \
-    "$(jq -s 'map(select(.phase == "test"))[-1].loss' floats/metrics.jsonl)" 1e-5
+  assert_near "$(last_loss run)" "$(last_loss floats)" 1e-5
   fails_with 2 'set `label_kind = mask` in [data]' check --set right.type=accuracy
   succeeds check --set right.type=accuracy --set iou.type=iou
   succeeds check --set right.type=accuracy --set dice.type=dice_loss
@@ -61,7 +69,7 @@ test_a_segmenter_is_known_without_data() {
   succeeds check --no-data
   succeeds on_cpu time -c net.ini --seconds 0.01
   succeeds on_cpu time -c net.ini --seconds 0.01 --phase test
-  write_segmenter 'format=folder shape=1x8x8' 2 "${SOFTMAX[@]}" 'class_weights=1,3'
+  write_segmenter 'format=folder shape=1x8x8' 2 "${SOFTMAX[@]}" 'class_weights=1, 3'
   fails_with 2 'the loss reads 128 scores' check --no-data
   succeeds check --no-data --set data.label_kind=mask
   succeeds check --no-data --set iou.type=iou
@@ -76,11 +84,21 @@ test_balanced_weights_count_pixels() {
   succeeds train --set 'cost.class_weights=0.66666667, 2'
   assert_same <(tensor_bytes run/last.safetensors) <(tensor_bytes balanced/last.safetensors)
   succeeds on_cpu test -w balanced/last.safetensors --json
-  assert_near "$(jq .loss stdout)" "$(jq -s 'map(select(.phase == "test"))[-1].loss' run/metrics.jsonl)" 1e-6
+  assert_near "$(jq .loss stdout)" "$(last_loss run)" 1e-6
 
   write_segmenter "$IDX label_kind=mask" 1 '[cost]' type=sigmoid_loss class_weights=balanced
   succeeds check
   assert_contains stderr 'weights run from 3 to 3'
+}
+
+# The first two masks keep fewer pixels than the others.
+test_ranks_divide_by_the_pixels_of_the_whole_batch() {
+  need_ranks
+  idx_pair "$(printf %s 9999999999990129 9999999901209999 0120120120120120 2222111100002222)"
+  write_segmenter "$IDX shuffle=false" 3 "${SOFTMAX[@]}" ignore_label=9 class_weights=1,2,5 '[dice]' type=dice_loss
+  succeeds train
+  succeeds on_ranks 2 -c net.ini -o shared --device cpu --threads 1
+  assert_near "$(last_loss shared)" "$(last_loss run)" 2e-6
 }
 
 test_a_segmenter_in_blocks_is_tuned_to_other_classes_and_compared() {
