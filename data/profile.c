@@ -14,14 +14,16 @@ enum {
     GRID = 8,
 };
 
+enum { FLIP_SIDEWAYS, FLIP_UPSIDE_DOWN, FLIPS };
+
 typedef struct {
     int32_t label;
     size_t height, width;
     bool lossy;
     double mean, square; // of the values, and of their squares
     double flat;         // the share of values that equal their left neighbour
-    // The means over a grid of cells, minus those of the mirror image.
-    double asymmetry[GRID][GRID / 2];
+    // The means over a grid of cells, minus those of the flipped image.
+    double asymmetry[FLIPS][GRID][GRID / 2];
 } Sample;
 
 typedef struct {
@@ -47,8 +49,11 @@ static void measure(const Pixels *pixels, Sample *sample) {
                 sample->square += share * value * value;
                 sample->flat += x && value == value_at(pixels, c, y, x - 1) ? share : 0;
                 if (x < shape.w / 2)
-                    sample->asymmetry[y * GRID / shape.h][x * GRID / shape.w] +=
+                    sample->asymmetry[FLIP_SIDEWAYS][y * GRID / shape.h][x * GRID / shape.w] +=
                         share * (value - value_at(pixels, c, y, shape.w - 1 - x));
+                if (y < shape.h / 2)
+                    sample->asymmetry[FLIP_UPSIDE_DOWN][x * GRID / shape.w][y * GRID / shape.h] +=
+                        share * (value - value_at(pixels, c, shape.h - 1 - y, x));
             }
 }
 
@@ -76,22 +81,22 @@ static bool take_sample(Data *data, const Round *round, size_t item, Sample *sam
     return true;
 }
 
-static double asymmetry_product(const Sample *a, const Sample *b) {
+static double asymmetry_product(const Sample *a, const Sample *b, size_t flip) {
     double sum = 0;
     for (size_t y = 0; y < GRID; y++)
         for (size_t x = 0; x < GRID / 2; x++)
-            sum += a->asymmetry[y][x] * b->asymmetry[y][x];
+            sum += a->asymmetry[flip][y][x] * b->asymmetry[flip][y][x];
     return sum;
 }
 
-// The correlation of the asymmetries of two records of one class. It is 0 if mirroring changes no class.
-static double handedness(const Sample *samples, size_t count) {
+// The correlation of the asymmetries of two records of one class. It is 0 if the flip changes no class.
+static double handedness(const Sample *samples, size_t count, size_t flip) {
     double products = 0, squares = 0;
     for (const Sample *a = samples; a < samples + count; a++)
         for (const Sample *b = samples; b < a; b++)
             if (a->label == b->label) {
-                products += asymmetry_product(a, b);
-                squares += (asymmetry_product(a, a) + asymmetry_product(b, b)) / 2;
+                products += asymmetry_product(a, b, flip);
+                squares += (asymmetry_product(a, a, flip) + asymmetry_product(b, b, flip)) / 2;
             }
     return squares > 0 ? products / squares : 0;
 }
@@ -121,8 +126,10 @@ static void summarise(const Sample *samples, size_t count, DataProfile *profile)
     profile->shape.h = median(heights, count);
     profile->shape.w = median(widths, count);
     profile->deviation = sqrt(fmax(square - profile->mean * profile->mean, 0));
-    profile->photographs = profile->encoded && flat < most_flat && (2 * lossy > count || profile->mixed_sizes);
-    profile->handed = handedness(samples, count) > most_handedness;
+    profile->lossy = 2 * lossy > count;
+    profile->photographs = profile->encoded && flat < most_flat && (profile->lossy || profile->mixed_sizes);
+    profile->handed = handedness(samples, count, FLIP_SIDEWAYS) > most_handedness;
+    profile->upright = handedness(samples, count, FLIP_UPSIDE_DOWN) > most_handedness;
 }
 
 static bool count_class_sizes(Source *source, DataProfile *profile, Error *error) {

@@ -13,6 +13,8 @@ typedef struct {
     bool encoded;     // the records are image files, which can be decoded to grey or colour
     bool photographs; // they look as a camera's do, not as drawings, digits or measurements
     bool handed;      // the records of a class differ from their mirror images in a common way, as letters do
+    bool upright;     // the same for images that are upside down, as with a sky
+    bool lossy;       // most are JPEG or WebP files
     double mean, deviation;
     double white;          // the stored value of white in raw records of floats; 0 for others
     size_t classes;        // that have training records

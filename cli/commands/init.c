@@ -16,9 +16,9 @@
 
 // Before the config exists, only the keys that say how to read the data can be set. They go into it.
 static bool apply_settings(const Flags *flags, Config *sets, Error *error) {
-    static const char *const keys[] = {
-        "root",          "test_root",  "train_labels",    "test_labels", "classes",      "endings", "image_column",
-        "label_columns", "label_kind", "label_separator", "max_skipped", "decimal_mark", NULL};
+    static const char *const keys[] = {"root",        "test_root",    "train_labels",  "test_labels", "classes",
+                                       "endings",     "image_column", "label_columns", "label_kind",  "label_separator",
+                                       "max_skipped", "decimal_mark", "exif",          NULL};
     double unchanged;
     for (size_t i = 0; i < flags->settings.count; i++) {
         const Flags one = {.settings = {&flags->settings.items[i], 1}};
@@ -43,6 +43,9 @@ static bool check_base_suits(const BaseNet *base, const Facts *facts, const Conf
                           "%s: takes %zu channels, but the records have %zu, and only image files can be "
                           "converted; leave out -w, or save them as images",
                           base->weights.text, channels, profile->shape.c);
+    if (base->segments && facts->kind != LABELS_MASK)
+        return fail_input(error, "%s: gives each pixel a class, but the data has no masks; give a classifier's weights",
+                          base->weights.text);
     if (!base_net_knows_normalisation(base))
         log_warning("the weights do not say how their input was normalised, so `mean` and `std` are this data's; put "
                     "in those of the model's own training");
@@ -54,24 +57,43 @@ static bool check_base_suits(const BaseNet *base, const Facts *facts, const Conf
 static void tell_net(const ConfigDraft *draft, const Estimate *estimate) {
     const Recipe *recipe = draft->recipe;
     const double millions = (double)estimate->parameters / 1e6;
-    if (draft->base)
+    if (recipe->encoder)
+        log_info("  net      a U-Net on %s, %.3g million parameters, with a new decoder", draft->base->include.text,
+                 millions);
+    else if (draft->base)
         log_info("  net      %s, %.3g million parameters, %s%s%s", draft->base->include.text, millions,
                  recipe->keeps_head  ? "with its own head"
                  : draft->base->head ? "with a new head"
                                      : "with a head added after its output",
                  *recipe->frozen.text ? ", frozen up to " : "", recipe->frozen.text);
+    else if (draft->facts->kind == LABELS_MASK)
+        log_info("  net      a new U-Net of %zu levels, from %zu filters, %.3g million parameters", recipe->stages,
+                 recipe->filters[0], millions);
     else
         log_info("  net      a new %s, %.3g million parameters",
                  recipe->stages ? "residual net" : "net of dense layers", millions);
+}
+
+static void tell_crops(const Recipe *recipe) {
+    char resized[80] = "";
+    if (recipe->shorter_side)
+        snprintf(resized, sizeof resized, " from images resized to a shorter side of %zu", recipe->shorter_side);
+    log_info("  input    random crops of %zux%zu%s%s; tests take whole images", recipe->size.h, recipe->size.w, resized,
+             recipe->turns     ? ", mirrored and turned"
+             : recipe->mirrors ? ", mirrored"
+                               : "");
 }
 
 static void tell_choices(const ConfigDraft *draft, const Estimate *estimate) {
     const Recipe *recipe = draft->recipe;
     log_info("Chose");
     tell_net(draft, estimate);
-    log_info("  input    %zux%zu%s%s%s", recipe->size.h, recipe->size.w,
-             recipe->least_crop > 0 ? ", randomly cropped" : "", recipe->shift ? ", randomly shifted" : "",
-             recipe->mirrors ? " and mirrored" : "");
+    if (draft->facts->kind == LABELS_MASK)
+        tell_crops(recipe);
+    else
+        log_info("  input    %zux%zu%s%s%s", recipe->size.h, recipe->size.w,
+                 recipe->least_crop > 0 ? ", randomly cropped" : "", recipe->shift ? ", randomly shifted" : "",
+                 recipe->mirrors ? " and mirrored" : "");
     log_info("  recipe   %zu epochs of AdamW at a rate of %.2g, in batches of %zu%s", recipe->epochs,
              recipe->learning_rate, recipe->batch_size, recipe->weighs_classes ? "; rare classes weigh more" : "");
     if (!estimate->test_records)
@@ -110,12 +132,26 @@ static bool write_config(const Flags *flags, const OutputFile *output, const Con
     return true;
 }
 
+// NET.classes.txt for NET.ini.
+static bool write_class_list(const Flags *flags, const char *text, Config *sets, Error *error) {
+    const PathText path = path_with_ending(flags->out, ".ini", ".classes.txt");
+    const OutputFile output = {path.text, "init", flags->force};
+    if (!output_file_check(&output, error))
+        return fail_within(error, "the masks need a list of classes, which --set data.classes=FILE can name");
+    if (!output_file_write(&output, text, error))
+        return false;
+    log_info("Wrote %s, with a class for each value in the masks. Rename them there; `ignore` leaves one out.",
+             path.text);
+    return config_set(sets, "data", "classes", path.text, error);
+}
+
 static bool command_init(const Flags *given, Error *error) {
     Flags flags = *given;
     flags.out = flags.out ? flags.out : "net.ini";
     const OutputFile output = {flags.out, "init", flags.force};
     Config sets = {0};
-    Facts facts;
+    Facts facts = {0};
+    Encoder stages;
     BaseNet net = {0};
     const BaseNet *base = flags.weights ? &net : NULL;
     bool ok = output_file_spares(&output, flags.weights, error) &&
@@ -123,12 +159,16 @@ static bool command_init(const Flags *given, Error *error) {
               apply_settings(&flags, &sets, error) && output_file_spares_data(&output, &sets, error) &&
               output_file_check(&output, error) && facts_gather(&flags, &sets, &facts, error) &&
               (!base || (base_net_open(&net, &flags, error) && check_base_suits(base, &facts, &sets, error)));
+    const Encoder *encoder = base && facts.kind == LABELS_MASK && !base->segments ? &stages : NULL;
+    ok = ok && (!encoder || encoder_find(base, &stages, error)) &&
+         (!facts.class_list || write_class_list(&flags, facts.class_list, &sets, error));
     if (ok) {
-        const Recipe recipe = recipe_choose(&facts, base);
+        const Recipe recipe = recipe_choose(&facts, base, encoder);
         ok = write_config(&flags, &output,
                           &(ConfigDraft){flags.out, config_section(&sets, "data"), &facts, &recipe, base}, error);
     }
     base_net_close(&net);
+    facts_free(&facts);
     config_free(&sets);
     return ok;
 }

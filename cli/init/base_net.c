@@ -21,11 +21,13 @@
 static bool build(const Config *written, Shape shape, Config *flat, Net *net, Error *error) {
     return (flat->file = allocated_or_fail(strdup(written->file), error)) &&
            net_expand_blocks(flat, written, &layer_registry, shape, error) &&
-           net_build(net, &layer_registry, flat, shape, error);
+           net_build_with(net, &layer_registry, flat, shape, config_chooses(written, "data", "label_kind", "mask"),
+                          error);
 }
 
-// The last layer with filters gives the scores, unless a norm or a sum follows it, or it is a convolution on a map.
-static const Layer *find_head(const Net *net) {
+// The last layer with filters gives the scores, unless a norm or a sum follows it, or, in a classifier, it is a
+// convolution on a map.
+static const Layer *find_head(const Net *net, bool segments) {
     const Layer *layer = &net->layers[net->output];
     bool activated = false;
     for (; layer->input_count == 1 && !layer_is(layer, TRAIT_CONVOLUTION | TRAIT_AFFINE);
@@ -33,7 +35,7 @@ static const Layer *find_head(const Net *net) {
         activated |= layer_is(layer, TRAIT_ACTIVATION);
     const bool is_whole_section = layer->section && strcmp(layer->name, layer->section->name) == 0;
     return layer_is(layer, TRAIT_CONVOLUTION) && is_whole_section && !activated &&
-                   shape_pixels(net->layers[net->output].shape) == 1
+                   (segments ? layer_conv(layer)->shape.groups == 1 : shape_pixels(net->layers[net->output].shape) == 1)
                ? layer
                : NULL;
 }
@@ -47,7 +49,8 @@ static bool open_net(BaseNet *base, Error *error) {
     if (!option_parse_value(&shape_option, text, &shape, error) ||
         !build(&base->written, shape, &base->flat, &base->net, error))
         return false;
-    base->head = find_head(&base->net);
+    base->segments = net_mask_head(&base->net) != NULL;
+    base->head = find_head(&base->net, base->segments);
     return true;
 }
 
@@ -75,8 +78,8 @@ static bool try_shipped(BaseNet *base, const char *name, const Weights *weights)
     snprintf(text, sizeof text, "include = %s\n", name);
     Error no_net; // as for a file of blocks
     if (includes_parse(&base->written, text, strlen(text), name, &config_key_rules, &no_net) &&
-        open_net(base, &no_net) && !config_entry(config_section(&base->written, "data"), "mean_file") &&
-        fills(base, weights))
+        open_net(base, &no_net) && !base->segments &&
+        !config_entry(config_section(&base->written, "data"), "mean_file") && fills(base, weights))
         return true;
     close_net(base);
     return false;
@@ -189,13 +192,22 @@ static bool measure_weights(BaseNet *base, Error *error) {
     return ok;
 }
 
+// A segmenter's losses may be several, on the same scores.
+static bool has_one_output(const BaseNet *base) {
+    const Net *net = &base->net;
+    for (size_t i = 0; base->segments && i < net->head_count; i++)
+        if (net->layers[net->heads[i]].inputs[0] != net->output)
+            return net->loss_count <= 1;
+    return base->segments || net->loss_count <= 1;
+}
+
 bool base_net_open(BaseNet *base, const Flags *flags, Error *error) {
     *base = (BaseNet){.weights = path_below("", flags->weights)};
     if (path_is_folder(flags->weights))
         return fail_input(error, "%s: is a folder; name a file in it, such as best.safetensors", flags->weights);
     if (!(import_reads_as_onnx(flags->weights) ? open_onnx : open_safetensors)(base, flags, error))
         return false;
-    if (base->net.loss_count > 1)
+    if (!has_one_output(base))
         return fail_input(error,
                           "%s: the net has %zu losses, and `init` replaces only one; include %s in a config of "
                           "your own",
@@ -222,7 +234,7 @@ bool base_net_takes(const BaseNet *base, Pair size) {
     const bool takes =
         build(&base->written, (Shape){base->net.layers[0].shape.c, size.h, size.w}, &flat, &net, &too_small) &&
         net.parameter_count == base->net.parameter_count &&
-        (!base->head || shape_pixels(net.layers[net.output].shape) == 1);
+        (!base->head || base->segments || shape_pixels(net.layers[net.output].shape) == 1);
     net_free(&net);
     config_free(&flat);
     return takes;

@@ -16,6 +16,7 @@ typedef struct {
     Data *data;            // for the normalisation; it has no sets
     Net net;
     const Layer *head;  // the layer that gives the classes' scores; NULL if the net ends in features
+    bool segments;      // it gives each pixel scores
     double weight_size; // the mean absolute value of the filters
 } BaseNet;
 

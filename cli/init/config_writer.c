@@ -1,36 +1,9 @@
 #include "cli/init/config_writer.h"
 
+#include "cli/init/unet_writer.h"
 #include "data/data.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
-
-enum { COMMENT_COLUMN = 30 };
-
-static void end_line(FILE *out, long start, const char *comment) {
-    const long used = ftell(out) - start;
-    if (comment)
-        fprintf(out, "%*s; %s", used < COMMENT_COLUMN ? (int)(COMMENT_COLUMN - used) : 1, "", comment);
-    fputc('\n', out);
-}
-
-// `comment` may be NULL.
-static void line(FILE *out, const char *comment, const char *format, ...) PRINTF_LIKE(3);
-static void line(FILE *out, const char *comment, const char *format, ...) {
-    const long start = ftell(out);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(out, format, arguments);
-    va_end(arguments);
-    end_line(out, start, comment);
-}
-
-static void text_line(FILE *out, const char *comment, const char *key, const char *value) {
-    const long start = ftell(out);
-    fprintf(out, "%s = ", key);
-    config_print_value(out, value);
-    end_line(out, start, comment);
-}
 
 // The path as the config must spell it: relative where it stays within the config's folder, so that both can move.
 static void path_line(FILE *out, const char *key, const char *path, const char *config) {
@@ -41,40 +14,26 @@ static void path_line(FILE *out, const char *key, const char *path, const char *
         written = ".";
     else if (rest && rest[0] == '/' && rest[1] != '~')
         written = rest + 1;
-    text_line(out, NULL, key, written);
+    draft_text(out, NULL, key, written);
     free(absolute);
     free(home);
 }
 
-// A section's name that the base does not have yet.
-static LayerName free_name(const ConfigDraft *draft, const char *wanted) {
-    LayerName name;
-    snprintf(name.text, sizeof name.text, "%s", wanted);
-    for (size_t number = 2; draft->base; number++) {
-        const size_t layer = net_find_section(&draft->base->net, name.text);
-        if (layer == NET_NONE ? !config_section(&draft->base->written, name.text)
-                              : layer_is_head(&draft->base->net.layers[layer]))
-            break;
-        snprintf(name.text, sizeof name.text, "%s%zu", wanted, number);
-    }
-    return name;
-}
-
-static void section(FILE *out, const ConfigDraft *draft, const char *name, const char *type, const char *comment) {
-    fputc('\n', out);
-    line(out, comment, "[%s]", free_name(draft, name).text);
-    line(out, NULL, "type = %s", type);
-}
-
 static bool replaces_head(const ConfigDraft *draft) {
-    return draft->base->head && !draft->recipe->keeps_head;
+    return draft->base && draft->base->head && !draft->recipe->keeps_head && !draft->recipe->encoder;
 }
 
 // The base's settings, losses and metrics go, as do the layers after its output and the keys that filled its head.
 static void print_preamble(FILE *out, const ConfigDraft *draft) {
     const BaseNet *base = draft->base;
-    text_line(out, "the pretrained net's layers", "include", base->include.text);
+    draft_text(out, "the pretrained net's layers", "include", base->include.text);
     fprintf(out, "remove = %sdata", config_section(&base->written, "train") ? "train, " : "");
+    if (draft->recipe->encoder) {
+        fputc('\n', out);
+        if (draft->recipe->encoder->rest)
+            draft_text(out, "the rest is the U-Net's encoder", "remove_from", draft->recipe->encoder->rest);
+        return;
+    }
     for (const Layer *layer = base->net.layers + 1; layer < base->net.layers + base->net.layer_count; layer++)
         if ((layer_is_head(layer) || layer->section > base->net.layers[base->net.output].section) &&
             layer->section != layer[-1].section)
@@ -85,33 +44,40 @@ static void print_preamble(FILE *out, const ConfigDraft *draft) {
             strcmp(key, "bias_lr_mult") == 0)
             fprintf(out, ", %s.%s", base->head->name, key);
     }
-    fputs("\n\n", out);
+    fputc('\n', out);
 }
 
 static void print_train(FILE *out, const ConfigDraft *draft) {
     const Recipe *recipe = draft->recipe;
-    line(out, NULL, "[train]");
+    draft_line(out, NULL, "[train]");
     if (draft->base)
         path_line(out, "weights", draft->base->weights.text, draft->path);
     if (*recipe->frozen.text)
-        line(out, "a small set cannot improve the early layers", "freeze = up to %s", recipe->frozen.text);
-    line(out, "more may do better", "epochs = %zu", recipe->epochs);
-    line(out, NULL, "batch_size = %zu", recipe->batch_size);
-    line(out, NULL, "optimizer = adamw");
-    line(out, "`ctrain find-rate` tries others", "learning_rate = %.2g", recipe->learning_rate);
-    line(out, NULL, "beta2 = 0.99");
-    line(out, NULL, "schedule = cosine");
-    line(out, NULL, "warmup_steps = %.2g epochs", 0.05 * (double)recipe->epochs);
-    line(out, NULL, "weight_decay = 0.05");
+        draft_line(out, "a small set cannot improve the early layers", "freeze = up to %s", recipe->frozen.text);
+    draft_line(out, "more may do better", "epochs = %zu", recipe->epochs);
+    draft_line(out, NULL, "batch_size = %zu", recipe->batch_size);
+    draft_line(out, NULL, "optimizer = adamw");
+    draft_line(out, "`ctrain find-rate` tries others", "learning_rate = %.2g", recipe->learning_rate);
+    draft_line(out, NULL, "beta2 = 0.99");
+    draft_line(out, NULL, "schedule = cosine");
+    draft_line(out, NULL, "warmup_steps = %.2g epochs", 0.05 * (double)recipe->epochs);
+    draft_line(out, NULL, "weight_decay = 0.05");
     if (recipe->log_every)
-        line(out, NULL, "log_every = %zu", recipe->log_every);
+        draft_line(out, NULL, "log_every = %zu", recipe->log_every);
+    if (draft->facts->kind == LABELS_MASK) {
+        draft_line(out, "an epoch is one crop of each image", "test_every = %zu epoch%s", recipe->epochs_a_test,
+                   recipe->epochs_a_test == 1 ? "" : "s");
+        draft_line(out, "picks best.safetensors", "monitor = %s", draft_free_name(draft, "iou").text);
+        return;
+    }
     if (recipe->tests_once) {
-        line(out, "at the end; so few records would pick a best one by chance", "test_every = 0");
+        draft_line(out, "at the end; so few records would pick a best one by chance", "test_every = 0");
         return;
     }
     const bool has_accuracy = draft->facts->kind == LABELS_ONE_CLASS && !recipe->weighs_classes;
     const char *metric = draft->facts->kind == LABELS_NUMBERS ? "mae" : has_accuracy ? "accuracy" : "f1";
-    line(out, "picks best.safetensors", "monitor = %s", recipe->monitors_loss ? "loss" : free_name(draft, metric).text);
+    draft_line(out, "picks best.safetensors", "monitor = %s",
+               recipe->monitors_loss ? "loss" : draft_free_name(draft, metric).text);
 }
 
 static void print_channels(FILE *out, const char *comment, const char *key, const double *values, size_t count) {
@@ -121,7 +87,7 @@ static void print_channels(FILE *out, const char *comment, const char *key, cons
         alike &= values[c] == values[0];
     for (size_t c = 0; c < (alike ? 1 : count); c++)
         snprintf(text + strlen(text), sizeof text - strlen(text), "%s%.6g", c ? ", " : "", values[c]);
-    text_line(out, comment, key, text);
+    draft_text(out, comment, key, text);
 }
 
 // A mean image becomes a mean for each channel. `unit` is a stored value of this data over one of the base's.
@@ -146,72 +112,94 @@ static void print_normalisation(FILE *out, const ConfigDraft *draft) {
     const BaseNet *base = draft->base;
     const ConfigSection *before = base ? config_section(&base->written, "data") : NULL;
     if (base && profile->encoded && profile->shape.c != base->net.layers[0].shape.c)
-        line(out, "as the weights take them", "channels = %zu", base->net.layers[0].shape.c);
+        draft_line(out, "as the weights take them", "channels = %zu", base->net.layers[0].shape.c);
     for (const char *const *key = kept_keys; *key; key++)
         if (config_entry(before, *key))
-            text_line(out, NULL, *key, config_value(before, *key));
+            draft_text(out, NULL, *key, config_value(before, *key));
     if (base && base_net_knows_normalisation(base)) {
         const bool is_in_bytes = !config_entry(before, "white_level");
         print_base_normalisation(out, base, is_in_bytes && profile->white > 0 ? profile->white / UINT8_MAX : 1);
         return;
     }
-    line(out, "measured on a sample", "mean = %.4g", profile->mean);
-    line(out, NULL, "std = %.4g", profile->deviation > 0 ? profile->deviation : 1);
+    draft_line(out, "measured on a sample", "mean = %.4g", profile->mean);
+    draft_line(out, NULL, "std = %.4g", profile->deviation > 0 ? profile->deviation : 1);
 }
 
-static void print_size(FILE *out, const char *key, Pair size) {
+static void print_size(FILE *out, const char *comment, const char *key, Pair size) {
     if (size.h == size.w)
-        line(out, NULL, "%s = %zu", key, size.h);
+        draft_line(out, comment, "%s = %zu", key, size.h);
     else
-        line(out, NULL, "%s = %zux%zu", key, size.h, size.w);
+        draft_line(out, comment, "%s = %zux%zu", key, size.h, size.w);
 }
 
 static void print_geometry(FILE *out, const ConfigDraft *draft) {
     const Recipe *recipe = draft->recipe;
     if (recipe->least_crop > 0) {
-        line(out, "the shorter side; tests take the centre", "resize = %zu", max_size(recipe->size.h, recipe->size.w));
-        print_size(out, "crop", recipe->size);
-        line(out, "training sees a random part, of at least this share", "resized_crop = %g", recipe->least_crop);
+        draft_line(out, "the shorter side; tests take the centre", "resize = %zu",
+                   max_size(recipe->size.h, recipe->size.w));
+        print_size(out, NULL, "crop", recipe->size);
+        draft_line(out, "training sees a random part, of at least this share", "resized_crop = %g", recipe->least_crop);
     }
     if (recipe->resizes)
-        line(out, "the whole image, stretched", "resize = %zux%zu", recipe->size.h, recipe->size.w);
+        draft_line(out, "the whole image, stretched", "resize = %zux%zu", recipe->size.h, recipe->size.w);
     if (recipe->shift) {
-        line(out, "with `crop`, moves training images by up to this", "pad = %zu", recipe->shift);
-        print_size(out, "crop", recipe->size);
+        draft_line(out, "with `crop`, moves training images by up to this", "pad = %zu", recipe->shift);
+        print_size(out, NULL, "crop", recipe->size);
     }
     if (recipe->mirrors)
-        line(out, "remove it if left and right matter", "mirror = true");
+        draft_line(out, "remove it if left and right matter", "mirror = true");
     else if (recipe->size.h > 1 && recipe->size.w > 1)
-        line(out, "if a mirrored image keeps its label", "; mirror = true");
+        draft_line(out, "if a mirrored image keeps its label", "; mirror = true");
+}
+
+static void print_mask_geometry(FILE *out, const ConfigDraft *draft) {
+    const Recipe *recipe = draft->recipe;
+    if (recipe->shorter_side)
+        draft_line(out, "the shorter side; masks are predicted at the image's own size", "resize = %zu",
+                   recipe->shorter_side);
+    print_size(out, "in training; tests take whole images", "crop", recipe->size);
+    if (recipe->mirrors)
+        draft_line(out, "remove it if left and right matter", "mirror = true");
+    else
+        draft_line(out, "if left and right do not matter", "; mirror = true");
+    if (recipe->turns)
+        draft_line(out, "remove it if the pictures have an upside", "quarter_turns = true");
+    else
+        draft_line(out, "if the pictures have no upside, as from the air", "; quarter_turns = true");
+    if (draft->facts->profile.photographs)
+        draft_line(out, "varies the light and the colours", "jitter = 0.2");
 }
 
 static void print_data(FILE *out, const ConfigDraft *draft) {
-    line(out, NULL, "\n[data]");
+    draft_line(out, NULL, "\n[data]");
     for (const ConfigEntry *entry = draft->sets->entries; entry < draft->sets->entries + draft->sets->entry_count;
          entry++) {
         if (option_find(data_options, entry->key)->kind == OPTION_PATH)
             path_line(out, entry->key, entry->value, draft->path);
         else
-            text_line(out, NULL, entry->key, entry->value);
+            draft_text(out, NULL, entry->key, entry->value);
     }
     if (draft->recipe->test_share > 0)
-        line(out, "held out for tests, the same on every run", "test_share = %g", draft->recipe->test_share);
+        draft_line(out, "held out for tests, the same on every run", "test_share = %g", draft->recipe->test_share);
     print_normalisation(out, draft);
-    print_geometry(out, draft);
+    if (draft->facts->kind == LABELS_MASK)
+        print_mask_geometry(out, draft);
+    else
+        print_geometry(out, draft);
 }
 
 static void print_pool(FILE *out, const ConfigDraft *draft) {
-    section(out, draft, "average", "avg_pool", NULL);
-    line(out, NULL, "global = true");
+    draft_section(out, draft, "average", "avg_pool", NULL);
+    draft_line(out, NULL, "global = true");
 }
 
 static void print_new_net(FILE *out, const ConfigDraft *draft) {
     const Recipe *recipe = draft->recipe;
     if (recipe->stages) {
-        section(out, draft, "stem", "conv", NULL);
+        draft_section(out, draft, "stem", "conv", NULL);
         fprintf(out, "filters = %zu\nkernel = 3\nstride = %zu\npad = same\nbatch_norm = true\nactivation = relu\n",
                 recipe->stem_filters, recipe->stem_stride);
-        section(out, draft, "stage", "residual", "each halves the map");
+        draft_section(out, draft, "stage", "residual", "each halves the map");
         fprintf(out, "repeat = %zu\nfilters = each(", recipe->stages);
         for (size_t i = 0; i < recipe->stages; i++)
             fprintf(out, "%s%zu", i ? ", " : "", recipe->filters[i]);
@@ -219,57 +207,64 @@ static void print_new_net(FILE *out, const ConfigDraft *draft) {
         for (size_t i = 0; i < recipe->stages; i++)
             fputs(i ? ", 2" : "2", out);
         fputs(")\n", out);
-        line(out, "more make it deeper", "blocks = 1");
+        draft_line(out, "more make it deeper", "blocks = 1");
     } else {
-        section(out, draft, "norm", "batch_norm", NULL);
+        draft_section(out, draft, "norm", "batch_norm", NULL);
     }
     if (recipe->stages && draft->facts->kind != LABELS_NUMBERS) {
         print_pool(out, draft);
         return;
     }
-    section(out, draft, "hidden", "dense",
-            recipe->stages ? "reads the whole map, since a number may depend on where things are" : NULL);
+    draft_section(out, draft, "hidden", "dense",
+                  recipe->stages ? "reads the whole map, since a number may depend on where things are" : NULL);
     fputs("units = 128\nactivation = relu\n", out);
 }
 
 static void print_head(FILE *out, const ConfigDraft *draft) {
     const BaseNet *base = draft->base;
-    if (base && base->head && !replaces_head(draft))
+    const bool per_pixel = draft->facts->kind == LABELS_MASK;
+    if (draft->recipe->keeps_head)
         return;
-    if (base && !base->head && shape_pixels(base->net.layers[base->net.output].shape) > 1)
+    if (base && !base->head && !per_pixel && shape_pixels(base->net.layers[base->net.output].shape) > 1)
         print_pool(out, draft);
     const char *size_key = "units";
-    if (base && base->head) {
+    if (replaces_head(draft)) {
         fputc('\n', out);
-        line(out, "a new head", "[%s]", base->head->name);
+        draft_line(out, "a new head", "[%s]", base->head->name);
         size_key = config_entry(base->head->section, "units") ? "units" : "filters";
+    } else if (per_pixel) {
+        draft_section(out, draft, "head", "conv", NULL);
+        draft_line(out, NULL, "kernel = 1");
+        size_key = "filters";
     } else {
-        section(out, draft, "head", "dense", NULL);
+        draft_section(out, draft, "head", "dense", NULL);
     }
-    line(out, draft->facts->kind == LABELS_NUMBERS ? "one for each number" : NULL, "%s = classes", size_key);
-    line(out, NULL, "init = gaussian");
+    draft_line(out, draft->facts->kind == LABELS_NUMBERS ? "one for each number" : NULL, "%s = classes", size_key);
+    draft_line(out, NULL, "init = gaussian");
     if (base) {
-        line(out, "remove it to train on from a run of this config", "fresh = true");
-        line(out, "it has the most to learn", "lr_mult = %.0f", draft->recipe->head_factor);
+        draft_line(out, "remove it to train on from a run of this config", "fresh = true");
+        draft_line(out, "it has the most to learn", "lr_mult = %.0f", draft->recipe->head_factor);
     }
 }
 
 static void print_judges(FILE *out, const ConfigDraft *draft) {
-    if (draft->facts->kind == LABELS_NUMBERS) {
-        section(out, draft, "error", "huber_loss", "an outlier weighs less than with mse_loss");
-        section(out, draft, "mae", "mae", "the mean error, in the numbers' own units");
+    if (draft->facts->kind == LABELS_MASK) {
+        unet_print_judges(out, draft);
+    } else if (draft->facts->kind == LABELS_NUMBERS) {
+        draft_section(out, draft, "error", "huber_loss", "an outlier weighs less than with mse_loss");
+        draft_section(out, draft, "mae", "mae", "the mean error, in the numbers' own units");
     } else if (draft->facts->kind == LABELS_SEVERAL_CLASSES) {
-        section(out, draft, "cross_entropy", "sigmoid_loss", "each class is there or not");
-        section(out, draft, "f1", "f1", NULL);
-        section(out, draft, "auc", "auc", NULL);
+        draft_section(out, draft, "cross_entropy", "sigmoid_loss", "each class is there or not");
+        draft_section(out, draft, "f1", "f1", NULL);
+        draft_section(out, draft, "auc", "auc", NULL);
     } else {
-        section(out, draft, "cross_entropy", "softmax_loss", NULL);
+        draft_section(out, draft, "cross_entropy", "softmax_loss", NULL);
         if (draft->recipe->weighs_classes)
-            line(out, "some classes are rare", "class_weights = balanced");
+            draft_line(out, "some classes are rare", "class_weights = balanced");
         else
-            line(out, NULL, "label_smoothing = 0.1");
-        section(out, draft, "accuracy", "accuracy", NULL);
-        section(out, draft, "f1", "f1", "counts each class alike");
+            draft_line(out, NULL, "label_smoothing = 0.1");
+        draft_section(out, draft, "accuracy", "accuracy", NULL);
+        draft_section(out, draft, "f1", "f1", "counts each class alike");
     }
 }
 
@@ -280,13 +275,17 @@ char *config_writer_text(const ConfigDraft *draft) {
     if (!out)
         return NULL;
     fputs("; Written by `ctrain init`. It trains as it is, and all of it may be changed.\n", out);
+    const bool is_unet = draft->facts->kind == LABELS_MASK && (!draft->base || draft->recipe->encoder);
     if (draft->base)
         print_preamble(out, draft);
-    else
-        fputc('\n', out);
+    if (is_unet)
+        draft_line(out, "`ctrain expand` shows their layers", "include = unet-blocks");
+    fputc('\n', out);
     print_train(out, draft);
     print_data(out, draft);
-    if (!draft->base)
+    if (is_unet)
+        unet_print_layers(out, draft);
+    else if (!draft->base)
         print_new_net(out, draft);
     print_head(out, draft);
     print_judges(out, draft);

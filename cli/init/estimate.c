@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/setup/setup.h"
 #include "trainer/optimizers/update.h"
+#include "trainer/run_test_size.h"
 
 // A new run's checks, without a run.
 static const Command trying = {.name = "init", .usage = "", .trains = true, .checks_config = true};
@@ -29,21 +30,27 @@ static bool time_steps(Setup *setup, uint64_t most, double seconds, double *step
     return ok;
 }
 
-// Tests are taken to follow every epoch or only the last, at the speed of training's forward pass.
+// Without `test_every`, one is taken to follow every epoch.
+static double tests_in_an_epoch(const TrainOptions *options) {
+    return options->tests_by_epoch ? 1 : 1 / (options->tests_before_end ? options->test_every.count : options->epochs);
+}
+
+// Tests are taken to run at the speed of training's forward pass.
 static bool measure(Setup *setup, Estimate *estimate, Error *error) {
     const double timed_seconds = 2;
     const Session *session = &setup->session;
     const double batch = (double)session->train.batch_size;
-    uint64_t records[SET_COUNT];
+    uint64_t records[SET_COUNT], test_size = 0;
     double step_seconds = 0;
     if (!data_count(session->data, SET_TRAIN, &records[SET_TRAIN], error) ||
         !data_count(session->data, SET_TEST, &records[SET_TEST], error) ||
+        (records[SET_TEST] && !run_test_size(session, &test_size, error)) ||
         !time_steps(setup, 1, 0, &step_seconds, error) || // the first touches all memory
         !time_steps(setup, 4 * divide_up(records[SET_TRAIN], session->train.batch_size), timed_seconds, &step_seconds,
                     error))
         return false;
-    const double tests = (double)records[SET_TEST] * (session->train.tests_before_end ? 1 : 1 / session->train.epochs) *
-                         session->net.flops / session->net.training_flops;
+    const double tests =
+        (double)test_size * tests_in_an_epoch(&session->train) * session->net.flops / session->net.training_flops;
     *estimate =
         (Estimate){.seconds = session->train.epochs * ((double)records[SET_TRAIN] + tests) / batch * step_seconds,
                    .test_records = records[SET_TEST],

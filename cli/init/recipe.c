@@ -1,11 +1,13 @@
 #include "cli/init/recipe.h"
 
+#include "cli/init/mask_recipe.h"
 #include "interop/weights.h"
 
 #include <math.h>
 
 enum {
     ENOUGH_TESTS = 5000, // records; more would only take from training
+    ENOUGH_MASKS = 200,
     FEW_RECORDS = 200,
     SHORT_RUN = 1000,    // steps; the default log would draw no curve of it
     FEW_TESTS = 1000,    // with fewer, the loss tells two tests apart better than a count of hits does
@@ -13,6 +15,7 @@ enum {
     UNEVEN = 5,          // the largest class over the smallest
     LEAST_SIDE = 8,      // of what convolutions are used on
     LAST_SIDE = 4,       // a new net halves its maps until they are no larger
+    MOST_STAGES = 6,
     PRETRAINED_STRIDE = 32,
 };
 
@@ -25,7 +28,8 @@ static double choose_test_share(const Facts *facts) {
         return 0;
     if (facts->records < FEW_RECORDS)
         return 0.2;
-    return clamp(round(100.0 * ENOUGH_TESTS / (double)facts->records), 1, 10) / 100;
+    const double enough = facts->kind == LABELS_MASK ? ENOUGH_MASKS : ENOUGH_TESTS;
+    return clamp(round(100 * enough / (double)facts->records), 1, 10) / 100;
 }
 
 // The samples seen grow as the root of the set's size. An enlarged input gets half the epochs, for about equal work.
@@ -98,7 +102,7 @@ static void choose_new_net(const Facts *facts, Recipe *recipe) {
     size_t side = max_size(recipe->size.h, recipe->size.w);
     recipe->stem_filters = 32;
     recipe->stem_stride = side > 48 ? 2 : 1;
-    for (side = divide_up(side, recipe->stem_stride); side > LAST_SIDE && recipe->stages < RECIPE_MAX_STAGES;
+    for (side = divide_up(side, recipe->stem_stride); side > LAST_SIDE && recipe->stages < MOST_STAGES;
          side = divide_up(side, 2)) {
         recipe->filters[recipe->stages] = min_size(width << recipe->stages, widest);
         recipe->stages++;
@@ -116,9 +120,13 @@ static void choose_fine_tuning(const Facts *facts, const BaseNet *base, Recipe *
         recipe->frozen = base_net_cut(base, frozen_share);
 }
 
-Recipe recipe_choose(const Facts *facts, const BaseNet *base) {
+Recipe recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder) {
     const DataProfile *profile = &facts->profile;
     Recipe recipe = {.test_share = choose_test_share(facts)};
+    if (facts->kind == LABELS_MASK) {
+        mask_recipe_choose(facts, base, encoder, &recipe);
+        return recipe;
+    }
     const double tests = (double)facts->test_records + recipe.test_share * (double)facts->records;
     recipe.weighs_classes =
         facts->kind == LABELS_ONE_CLASS && profile->fewest && profile->most >= UNEVEN * profile->fewest;

@@ -1,13 +1,10 @@
 // What `ctrain init` chooses for the data, the machine and perhaps a pretrained net. docs/init.md gives the rules.
 #pragma once
 
-#include "cli/init/base_net.h"
+#include "cli/init/encoder.h"
 #include "cli/init/facts.h"
 
-enum {
-    RECIPE_MAX_STAGES = 6,
-    RECIPE_SMALL_SET = 10000, // photographs; fewer cannot teach a net its early layers
-};
+enum { RECIPE_SMALL_SET = 10000 }; // photographs; fewer cannot teach a net its early layers
 
 typedef struct {
     double test_share; // 0 beside a test set
@@ -28,8 +25,14 @@ typedef struct {
 
     // A new net. Without stages it has only dense layers.
     size_t stem_filters, stem_stride;
-    size_t stages, filters[RECIPE_MAX_STAGES];
+    size_t stages, filters[ENCODER_MAX_STAGES];
+
+    // For masks, where `size` is that of a crop, and the stages are a U-Net's.
+    const Encoder *encoder; // or NULL; it takes the place of `stages`
+    size_t shorter_side;    // that images are resized to; or 0
+    size_t epochs_a_test;
+    bool turns;
 } Recipe;
 
-// `base` is NULL for a new net.
-Recipe recipe_choose(const Facts *facts, const BaseNet *base);
+// `base` is NULL for a new net, and `encoder` unless a U-Net is built on it.
+Recipe recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder);

@@ -4,6 +4,7 @@
 #include "base/file_kind.h"
 #include "base/folder_walk.h"
 #include "base/log.h"
+#include "cli/init/mask_sets.h"
 #include "data/sources/idx.h"
 #include "data/sources/set_names.h"
 #include "data/sources/table_file.h"
@@ -90,7 +91,8 @@ static bool note_entry(void *context, const char *name, bool folder) {
     contents->unnamed_folders += folder && role == SET_ROLE_NONE;
     contents->unnamed_nests += form == FORM_CLASS_FOLDERS && role == SET_ROLE_NONE;
     contents->has_images |= folder && strcasecmp(name, "images") == 0;
-    contents->has_masks |= folder && strcasecmp(name, "masks") == 0;
+    contents->has_masks |= folder && (strcasecmp(name, "masks") == 0 || strcasecmp(name, "labels") == 0 ||
+                                      strcasecmp(name, "annotations") == 0);
     if (folder && role > SET_ROLE_TRAINING && form == FORM_NONE)
         contents->unlabelled = path;
     Candidate *candidate = &contents->candidates[role];
@@ -127,15 +129,41 @@ static const Candidate *test_beside(const Contents *contents, SetForm form) {
     return NULL;
 }
 
+// The first of these roles that has both images and masks; or NULL.
+static const MaskSet *first_whole(const MaskSet *sets, const SetRole *roles, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (mask_set_is_whole(&sets[roles[i]]))
+            return &sets[roles[i]];
+    return NULL;
+}
+
+// A test set that the user names may be a folder of images, whose masks a flag gives.
+static bool set_mask_sets(Config *config, MaskSet *sets, const MaskSet *train, const char *given_test, Error *error) {
+    static const SetRole roles[] = {SET_ROLE_VALIDATION, SET_ROLE_TEST, SET_ROLE_NONE};
+    if (!set_sets(config, FORM_CLASS_FOLDERS, train->images.text, NULL, error) ||
+        !config_set(config, "data", "train_labels", train->masks.text, error))
+        return false;
+    if (given_test)
+        mask_sets_find(given_test, sets);
+    const MaskSet *test = first_whole(sets, roles, given_test ? LENGTH(roles) : LENGTH(roles) - 1);
+    const char *unlabelled = sets[*sets[SET_ROLE_TEST].images.text ? SET_ROLE_TEST : SET_ROLE_VALIDATION].images.text;
+    if (test)
+        return config_set(config, "data", "test", test->images.text, error) &&
+               config_set(config, "data", "test_labels", test->masks.text, error);
+    if (!given_test && *unlabelled)
+        log_warning("a share is held out, since %s has no masks", unlabelled);
+    return !given_test || config_set(config, "data", "test", given_test, error);
+}
+
 static bool find_in_folder(const char *path, const char *given_test, Config *config, Error *error) {
+    MaskSet sets[SET_ROLE_COUNT];
+    mask_sets_find(path, sets);
+    const MaskSet *masked = first_whole(sets, (const SetRole[]){SET_ROLE_TRAINING, SET_ROLE_NONE}, 2);
+    if (masked)
+        return set_mask_sets(config, sets, masked, given_test, error);
     Contents contents = {.path = path};
     if (!folder_walk(&(FolderWalk){path, "", false, note_entry, &contents}, error))
         return false;
-    if (contents.has_images && contents.has_masks)
-        return fail_input(error,
-                          "%s: holds images and masks, and ctrain cannot segment yet; it learns a label for "
-                          "each whole image",
-                          path);
     const Candidate *train = &contents.candidates[SET_ROLE_TRAINING], *other = &contents.candidates[SET_ROLE_NONE];
     const Candidate *test = test_beside(&contents, train->form);
     // Among other classes, `train` may be one too.
@@ -151,6 +179,11 @@ static bool find_in_folder(const char *path, const char *given_test, Config *con
     if (other->form > FORM_CLASS_FOLDERS && (other->form != FORM_LIST || contents.unnamed_folders < 2))
         return is_sole(other, "name one of them", error) &&
                set_sets(config, other->form, other->path.text, given_test, error);
+    if (contents.has_images && contents.has_masks && contents.folders == 2)
+        return fail_input(error,
+                          "%s: has folders for images and for their masks or labels, but one holds no image file; "
+                          "save a mask for each image as a PNG file, as boxes and polygons are not read",
+                          path);
     if (other->form == FORM_LIST)
         log_info("taking the folders in %s for the classes; for the labels in %s, name that file", path,
                  other->path.text);
@@ -163,8 +196,10 @@ bool sets_find(const char *path, const char *test, Config *config, Error *error)
     if (!(config->file = allocated_or_fail(strdup(path), error)))
         return false;
     if (!path_exists(path))
-        return fail_input(error, "%s: does not exist; name a folder of class folders, a CSV file, a list or an LMDB",
-                          path);
+        return fail_input(
+            error,
+            "%s: does not exist; name a folder of class folders or of images and masks, a CSV file, a list or an LMDB",
+            path);
     const FileKind kind = file_type(path).kind;
     if (kind == KIND_LEELA_CHUNK)
         return fail_input(error,

@@ -3,6 +3,6 @@
 
 #include "config/config.h"
 
-// Fills [data] of a zeroed config with `format`, `train` and perhaps `test`, which is looked for if it is NULL. The
-// paths start from the working folder.
+// Fills [data] of a zeroed config with `format`, `train` and perhaps `test`, which is looked for if it is NULL, and
+// with the folders of their masks. The paths start from the working folder.
 bool sets_find(const char *path, const char *test, Config *config, Error *error);

@@ -143,7 +143,7 @@ test_tables_of_every_kind_are_learnt() {
 test_what_cannot_be_trained_on_is_refused() {
   fails_with 2 'does not exist' init nothing
   mkdir -p cells/images cells/masks
-  fails_with 2 'cannot segment yet' init cells
+  fails_with 2 'one holds no image file' init cells
   scenes one 3
   rm one/class-[12]/*
   fails_with 2 'only one class has records' init one

@@ -1,0 +1,146 @@
+#include "cli/init/mask_recipe.h"
+
+#include "interop/weights.h"
+#include "net/reach.h"
+
+#include <math.h>
+
+// All the numbers of the recipe. docs/init.md repeats them. Lengths are in pixels.
+static const struct {
+    double thickest, thinnest; // images shrink until regions are no thicker than the one, or as thin as the other
+    double least_shrinking;    // less is not worth the blur
+    double fine;               // regions up to this thickness need little around them, and take `fine_side`
+    size_t side, fine_side;    // of a crop
+    double last_side;          // a new net halves a crop until it is about this large
+    size_t width, widest;      // filters at the image's own size, and at most
+    size_t telling_images;     // fewer may all be brighter at the top by chance
+    size_t batch_size;
+    double pixels, tuning_pixels;    // that a run sees, over the root of those in the set; the second with -w
+    double least_epochs, most_views; // the second is of each pixel
+    double rate;                     // of new layers
+    double tuning_rate;              // of loaded ones, as a share of weights_fine_tuning_rate
+    double tests;                    // in a run
+    double rare_share;               // a class with fewer of the pixels weighs more, by the root of the shortfall
+    double most_weight;
+    size_t fast_factor; // on the crop's side and the width; its square on the pixels
+} rules = {
+    .thickest = 32,
+    .thinnest = 4,
+    .least_shrinking = 1.5,
+    .fine = 16,
+    .side = 128,
+    .fine_side = 64,
+    .last_side = 8,
+    .width = 16,
+    .widest = 256,
+    .telling_images = 20,
+    .batch_size = 8,
+    .pixels = 28000,
+    .tuning_pixels = 14000,
+    .least_epochs = 8,
+    .most_views = 400,
+    .rate = 0.003,
+    .tuning_rate = 0.5,
+    .tests = 8,
+    .rare_share = 0.02,
+    .most_weight = 10,
+    .fast_factor = 2,
+};
+
+static size_t machine_factor(const Facts *facts) {
+    return facts->fast_machine ? rules.fast_factor : 1;
+}
+
+// The typical image's size over that at which the net sees it. A pretrained net needs `least_side`.
+static double choose_shrinking(const Facts *facts, size_t least_side) {
+    const double shorter = (double)min_size(facts->profile.shape.h, facts->profile.shape.w);
+    if (shorter < (double)least_side)
+        return shorter / (double)least_side;
+    const double factor = (double)machine_factor(facts);
+    const double shrinking = fmin(fmin(facts->masks.thickest / rules.thickest, facts->masks.thinnest / rules.thinnest),
+                                  shorter / fmax((double)rules.side, (double)least_side)) /
+                             factor;
+    return shrinking < rules.least_shrinking ? 1 : shrinking;
+}
+
+static void choose_unet(const Facts *facts, size_t side, Recipe *recipe) {
+    const size_t halvings = side < 4 ? 0 : (size_t)fmax(round(log2((double)side / rules.last_side)), 1);
+    recipe->stages = halvings + 1;
+    for (size_t i = 0; i < recipe->stages; i++)
+        recipe->filters[i] = machine_factor(facts) * min_size(rules.width << i, rules.widest);
+}
+
+// For each stage of the encoder, the filters of the decoder at that size. `stem_filters` are for the image's own.
+static void choose_decoder(const Facts *facts, const Encoder *encoder, Recipe *recipe) {
+    recipe->encoder = encoder;
+    recipe->stem_filters = machine_factor(facts) * rules.width;
+    for (size_t i = 0; i < encoder->count; i++)
+        recipe->filters[i] = recipe->stem_filters * max_size(encoder->stages[i].stride / 2, 1);
+}
+
+// A crop is square, no larger than the typical image, and a multiple of the net's stride.
+static void choose_net_and_crop(const Facts *facts, const BaseNet *base, const Encoder *encoder, Recipe *recipe) {
+    const Shape shape = facts->profile.shape;
+    const Pair reach = base && !encoder ? net_reach(&base->net, base->net.output).stride : (Pair){1, 1};
+    size_t stride = encoder ? encoder->stages[encoder->count - 1].stride : max_size(reach.h, reach.w);
+    const double shrinking = choose_shrinking(facts, base ? 2 * stride : 1);
+    const size_t shorter = (size_t)round((double)min_size(shape.h, shape.w) / shrinking);
+    const bool is_fine = !base && !facts->profile.photographs && facts->masks.thickest / shrinking <= rules.fine;
+    size_t side = min_size(machine_factor(facts) * (is_fine ? rules.fine_side : rules.side), shorter);
+    if (encoder) {
+        choose_decoder(facts, encoder, recipe);
+    } else if (!base) {
+        choose_unet(facts, side, recipe);
+        stride = (size_t)1 << (recipe->stages - 1);
+    }
+    side = max_size(side / stride, 1) * stride;
+    recipe->size = (Pair){side, side};
+    if (base && !encoder && !base_net_takes(base, recipe->size))
+        recipe->size = (Pair){base->net.layers[0].shape.h, base->net.layers[0].shape.w};
+    recipe->shorter_side = shrinking == 1 ? 0 : shorter;
+}
+
+// A camera's pictures have an upside even where a sample does not show it.
+static void choose_augmentation(const Facts *facts, Recipe *recipe) {
+    const bool has_upside = facts->profile.photographs || facts->masks.has_heights ||
+                            (facts->profile.upright && facts->records >= rules.telling_images);
+    recipe->mirrors = !facts->masks.sided;
+    recipe->turns = recipe->mirrors && !has_upside && recipe->size.h == recipe->size.w;
+}
+
+// An epoch takes one crop of each image, however large that is.
+static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recipe) {
+    const double records = (double)facts->records * (1 - recipe->test_share), factor = (double)machine_factor(facts);
+    const double crop = (double)recipe->size.h * (double)recipe->size.w;
+    const Shape shape = facts->profile.shape;
+    const double scale = recipe->shorter_side ? (double)recipe->shorter_side / (double)min_size(shape.h, shape.w) : 1;
+    const double image = (double)shape_pixels(shape) * scale * scale;
+    const double pixels = factor * factor * (base ? rules.tuning_pixels : rules.pixels) * sqrt(records * image);
+    recipe->batch_size = max_size(min_size(rules.batch_size, (size_t)records), 2);
+    const double epochs = fmax(fmin(pixels / (records * crop), rules.most_views * image / crop), rules.least_epochs);
+    recipe->epochs_a_test = (size_t)fmax(round(epochs / rules.tests), 1);
+    recipe->epochs = recipe->epochs_a_test * (size_t)rules.tests;
+}
+
+// A single score tells two classes apart. Classes without names are taken to be the same if there are as many.
+static bool has_same_classes(const Facts *facts, const BaseNet *base) {
+    const uint64_t names = facts_hash_names(base->checkpoint.notes.data.class_names);
+    return max_size(base->net.layers[base->net.output].shape.c, 2) == facts->outputs &&
+           (!names || !facts->names || names == facts->names);
+}
+
+double mask_recipe_class_weight(const Facts *facts, size_t label) {
+    const double share = facts->shares[label];
+    return fmin(fmax(sqrt(rules.rare_share / share), 1), share > 0 ? rules.most_weight : 1);
+}
+
+void mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder, Recipe *recipe) {
+    choose_net_and_crop(facts, base, encoder, recipe);
+    choose_augmentation(facts, recipe);
+    choose_length(facts, base, recipe);
+    recipe->learning_rate = base ? rules.tuning_rate * weights_fine_tuning_rate(base->weight_size) : rules.rate;
+    recipe->head_factor = fmax(round(rules.rate / recipe->learning_rate), 1);
+    recipe->keeps_head = base && !encoder && has_same_classes(facts, base);
+    for (size_t i = 0; i < facts->outputs; i++)
+        recipe->weighs_classes |= mask_recipe_class_weight(facts, i) > 1;
+}
