@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "layers/registry.h"
 #include "trainer/segment/sized_plans.h"
 #include "trainer/segment/stitcher.h"
 #include "trainer/segment/tile_choice.h"
 #include "trainer/segment/tile_copy.h"
+#include "trainer/segment/tiled_tallies.h"
 #include "trainer/signals.h"
 
 #include <math.h>
@@ -42,6 +42,20 @@ static float score_threshold(const Layer *layer, double probability) {
     return (float)(is_probability ? probability : log(probability / (1 - probability)));
 }
 
+static void add_layer(Segmenter *segmenter, const Net *net, ScoreLayer scores) {
+    const Layer *layer = &net->layers[scores.layer];
+    segmenter->layers[segmenter->layer_count] = scores.layer;
+    segmenter->stitchers[segmenter->layer_count++] =
+        (Stitcher){layer->shape.c, .threshold = score_threshold(layer, scores.threshold)};
+}
+
+static bool has_layer(const Segmenter *segmenter, size_t layer) {
+    bool found = false;
+    for (size_t i = 0; i < segmenter->layer_count; i++)
+        found |= segmenter->layers[i] == layer;
+    return found;
+}
+
 Segmenter *segmenter_open(const SegmenterRequest *request, Error *error) {
     Segmenter *segmenter = calloc(1, sizeof *segmenter);
     if (!segmenter) {
@@ -50,14 +64,15 @@ Segmenter *segmenter_open(const SegmenterRequest *request, Error *error) {
     }
     segmenter->device = request->plan->device;
     segmenter->spare_bytes = request->spare_bytes;
-    segmenter->layer_count = request->layer_count;
     segmenter->plans = (SizedPlans){&segmenter->sizes, request->plan, .has_masks = request->has_masks};
     segmenter->most_pixels = SIZE_MAX;
-    for (size_t i = 0; i < request->layer_count; i++) {
-        const Layer *layer = &request->session->net.layers[request->layers[i].layer];
-        segmenter->layers[i] = request->layers[i].layer;
-        segmenter->stitchers[i] =
-            (Stitcher){layer->shape.c, .threshold = score_threshold(layer, request->layers[i].threshold)};
+    const Net *net = &request->session->net;
+    for (size_t i = 0; i < request->layer_count; i++)
+        add_layer(segmenter, net, request->layers[i]);
+    for (size_t i = 0; request->has_masks && i < net->head_count; i++) {
+        const Layer *head = &net->layers[net->heads[i]];
+        if (tiled_tallies_need_scores(head) && !has_layer(segmenter, head->inputs[0]))
+            add_layer(segmenter, net, (ScoreLayer){head->inputs[0], head->head.threshold});
     }
     if (sizes_open(&segmenter->sizes, request->session, segmenter->layers, segmenter->layer_count, error))
         return segmenter;
@@ -159,14 +174,18 @@ static SizedPlan *plan_tiles(Segmenter *segmenter, const WholeImage *image, Tile
     return NULL;
 }
 
+static void *host_batch(const Segmenter *segmenter, const SizedPlan *sized) {
+    return segmenter->device->is_host ? sized->plan->reserved : segmenter->batch.data;
+}
+
 // Runs the same tile of each of the images.
 static bool infer(Segmenter *segmenter, const SizedPlan *sized, const WholeImage *images, const Tiles *tiles, Pair tile,
                   Block weights, Error *error) {
     Device *device = segmenter->device;
     const BatchLayout *layout = &sized->layout;
-    void *batch = device->is_host ? sized->plan->reserved : bytes_resize(&segmenter->batch, layout->bytes);
-    if (!batch)
+    if (!device->is_host && !bytes_resize(&segmenter->batch, layout->bytes))
         return fail_memory(error);
+    void *batch = host_batch(segmenter, sized);
     *(StepState *)batch = (StepState){.valid = (uint32_t)layout->capacity};
     for (size_t i = 0; i < layout->capacity; i++) {
         const BatchSlot slot = batch_slot(layout, batch, i);
@@ -178,8 +197,10 @@ static bool infer(Segmenter *segmenter, const SizedPlan *sized, const WholeImage
     return device->runtime.synchronize(device, error);
 }
 
+// `tallies` may be NULL.
 static bool stitch(Segmenter *segmenter, const SizedPlan *sized, size_t record, const Tiles *tiles, Pair tile,
-                   Error *error) {
+                   TiledTallies *tallies, Error *error) {
+    const MaskLabel *mask = batch_slot(&sized->layout, host_batch(segmenter, sized), record).targets[0];
     const size_t width = tiles->columns.length, top = cut_origin(&tiles->rows, tile.h);
     const Stretch share = cut_share(&tiles->rows, tile.h);
     for (size_t i = 0; i < segmenter->layer_count; i++) {
@@ -193,6 +214,9 @@ static bool stitch(Segmenter *segmenter, const SizedPlan *sized, size_t record, 
             if (row == 0)
                 plan_read_pixels(sized->plan, i, record * tiles_pixels(tiles) + (y - top) * width,
                                  min_size(band_rows, share.end - y) * width, band);
+            if (tallies)
+                tiled_tallies_add(tallies, segmenter->layers[i], band + row * row_floats, mask + (y - top) * width,
+                                  width);
             stitcher_add(stitcher, tile, y, band + row * row_floats);
         }
     }
@@ -219,41 +243,27 @@ static bool finish_image(Segmenter *segmenter, const Job *job, size_t image, Err
     return ok;
 }
 
-// A head that counts records has counted the tiles of one. A Dice loss is then their mean, and any other their sum.
-static void count_as_one_record(Plan *plan, const Tally before[MAX_HEADS]) {
-    Tally tallies[MAX_HEADS];
-    plan_read_tallies(plan, PHASE_TEST, tallies);
-    for (size_t i = 0; i < plan->net->head_count; i++) {
-        const Layer *head = &plan->net->layers[plan->net->heads[i]];
-        const double tiles = tallies[i].count - before[i].count;
-        if (!head->head.counts_records || tiles <= 1)
-            continue;
-        if (head->type == &dice_loss_type)
-            tallies[i].sum = before[i].sum + (tallies[i].sum - before[i].sum) / tiles;
-        tallies[i].count = before[i].count + 1;
-    }
-    plan_write_tallies(plan, PHASE_TEST, tallies);
-}
-
 static bool run_tiles(Segmenter *segmenter, const Job *job, size_t index, Tiles tiles, Error *error) {
     const WholeImage *image = &job->images[index];
     const SizedPlan *sized = plan_tiles(segmenter, image, &tiles, error);
     if (!sized || !begin_image(segmenter, image, &tiles, error))
         return false;
-    Tally before[MAX_HEADS];
-    plan_read_tallies(sized->plan, PHASE_TEST, before);
-    for (size_t i = 0; i < tiles_count(&tiles); i++) {
-        const Pair tile = {i / tiles.columns.count, i % tiles.columns.count};
-        if (signals_stop_requested())
-            return true;
-        if (!infer(segmenter, sized, image, &tiles, tile, job->weights, error) ||
-            !stitch(segmenter, sized, 0, &tiles, tile, error))
-            return false;
-        if (tiles_count(&tiles) > 1)
-            log_progress("tiles", i + 1, tiles_count(&tiles), NULL);
+    const size_t count = tiles_count(&tiles);
+    TiledTallies corrected = {0};
+    TiledTallies *tallies = count > 1 && segmenter->plans.has_masks ? &corrected : NULL;
+    bool ok = !tallies || tiled_tallies_begin(tallies, sized->plan) || fail_memory(error);
+    size_t done = 0;
+    for (; ok && done < count && !signals_stop_requested(); done++) {
+        const Pair tile = {done / tiles.columns.count, done % tiles.columns.count};
+        ok = infer(segmenter, sized, image, &tiles, tile, job->weights, error) &&
+             stitch(segmenter, sized, 0, &tiles, tile, tallies, error);
+        if (count > 1)
+            log_progress("tiles", done + 1, count, NULL);
     }
-    count_as_one_record(sized->plan, before);
-    return finish_image(segmenter, job, index, error);
+    if (ok && tallies)
+        tiled_tallies_finish(tallies);
+    tiled_tallies_free(&corrected);
+    return ok && (done < count || finish_image(segmenter, job, index, error));
 }
 
 static bool run_batch(Segmenter *segmenter, const Job *job, size_t first, const SizedPlan *sized, const Tiles *tiles,
@@ -262,7 +272,7 @@ static bool run_batch(Segmenter *segmenter, const Job *job, size_t first, const 
     bool ok = infer(segmenter, sized, &job->images[first], tiles, only, job->weights, error);
     for (size_t i = 0; ok && i < sized->layout.capacity; i++)
         ok = begin_image(segmenter, &job->images[first + i], tiles, error) &&
-             stitch(segmenter, sized, i, tiles, only, error) && finish_image(segmenter, job, first + i, error);
+             stitch(segmenter, sized, i, tiles, only, NULL, error) && finish_image(segmenter, job, first + i, error);
     return ok;
 }
 

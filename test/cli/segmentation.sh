@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# A segmenter from its training to the masks that `predict` writes: whole images, tiles and resuming.
+# shellcheck disable=SC2016 # backquotes are the messages' own
+# shellcheck source=test/support/segmenter.sh
+source "$ROOT/test/support/segmenter.sh"
+
+on_cpu() { "$CTRAIN" "$@" --device cpu --threads 1 --deterministic; }
+predict() { on_cpu predict -w run/last.safetensors "$@"; }
+
+# judge IMAGES MASKS FLAGS...: the figures of the run against these masks, in ./stdout.
+judge() {
+  succeeds on_cpu test -w run/last.safetensors --json --set "data.test=$1" --set "data.test_labels=$2" "${@:3}"
+}
+
+test_predicted_masks_are_those_that_a_test_judges() {
+  write_segmenter
+  succeeds on_cpu -c net.ini -o run
+  assert_json run/metrics.jsonl 'map(select(.phase == "test"))[-1] | .iou > 0.7 and .accuracy > 0.9'
+  mkdir -p test/images/more
+  make_masks tiny 1 1x3
+  mv tiny/images/0.png test/images/more/tiny.v2.jpeg
+  succeeds predict test/images -o masks --json
+  assert_json stdout 'length == 6 and all((.pixels | add) == .height * .width) and
+    (.[-1] | .mask == "masks/more/tiny.v2.png" and .height == 1 and .width == 3)'
+  judge test/images masks
+  assert_json stdout '.[0] | .iou == 1 and .accuracy == 1 and .samples == 6'
+  succeeds predict test/images/0.png
+  assert_contains stdout 'test/images/0.png: 0 ('
+}
+
+test_a_resized_image_gets_a_mask_of_its_own_size() {
+  write_segmenter resize=16
+  succeeds on_cpu -c net.ini -o run
+  succeeds predict test/images -o masks
+  judge test/images masks
+  assert_json stdout '.[0].iou == 1'
+}
+
+# Weights that have learnt nothing make every pixel depend on all that the net sees, so that any seam shows.
+test_tiles_give_the_mask_of_the_whole_image() {
+  write_segmenter
+  succeeds on_cpu -c net.ini -o run --learning-rate 1e-9 --steps 1
+  make_masks large 1 301x423 classes=3
+  judge large/images large/masks
+  mv stdout whole.json
+  succeeds predict large/images -o whole
+  assert_lacks stderr tiles
+  succeeds predict large/images -o tiled --memory-limit "$(small_limit)"
+  assert_contains stderr 'An image of 301x423 pixels goes through in'
+  assert_same whole/0.png tiled/0.png
+  judge large/images large/masks --memory-limit "$(small_limit)"
+  assert_contains stderr tiles
+  cat whole.json stdout >both
+  assert_json both '.[0].iou == .[1].iou and .[0].accuracy == .[1].accuracy and
+    (.[0].entropy - .[1].entropy | fabs < 1e-5) and (.[0].dice - .[1].dice | fabs < 1e-5)'
+}
+
+# 4 MiB above what the net needs for one crop.
+small_limit() {
+  predict large/images --memory-limit 1K 2>&1 | sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' | awk '{print $1 + 4 "M"}'
+}
+
+test_a_net_of_one_size_slides_over_other_images() {
+  write_segmenter
+  sed -i 's/^factor = 2/size = 16x16/' net.ini
+  succeeds on_cpu -c net.ini -o run
+  assert_contains stderr 'tiles of 16x16'
+  assert_json run/metrics.jsonl 'map(select(.phase == "test"))[-1] | .iou > 0.7'
+}
+
+test_a_killed_run_resumes_to_the_same_bits() {
+  write_segmenter rotate=20 cutmix=1 erase=0.3 pad=2
+  local flags=(-c net.ini --steps 150 --set train.checkpoint_every=10 --set train.test_every=25)
+  succeeds on_cpu "${flags[@]}" -o straight
+  "$CTRAIN" "${flags[@]}" -o run --device cpu --threads 1 --deterministic 2>stderr &
+  await test -e run/last.safetensors
+  kill -KILL $! || true
+  wait $! || true
+  succeeds on_cpu "${flags[@]}" -o run --resume
+  assert_same <(tensor_bytes straight/last.safetensors) <(tensor_bytes run/last.safetensors)
+}
+
+test_masks_replace_nothing_of_the_user() {
+  write_segmenter
+  succeeds on_cpu -c net.ini -o run --steps 1
+  cp -r test before
+  fails_with 2 'would replace one of the images' predict test/images -o test/images --force
+  fails_with 2 'would replace a file of `test_labels`' predict test/images -o test/masks --force
+  fails_with 2 'this command did not write it' predict test/images -o before/masks
+  diff -r test before
+  fails_with 2 'a segmenter writes a folder of masks' predict test/images -o found.csv
+  fails_with 2 'must be a folder' predict test/images/0.png -o mask.png
+  fails_with 2 'and of an earlier image' predict test/images train/images -o masks
+  [ ! -e masks ] || fail 'a folder was made'
+  echo junk >test/images/bad.png
+  local turn
+  for turn in 1 2; do # the second does not take the first one's masks for images
+    fails_with 2 '1 of 6 files could not be read' predict test/images -o test/images/found
+    assert_equal "$turn $(find test/images/found -name '*.png' | wc -l)" "$turn 5"
+  done
+}

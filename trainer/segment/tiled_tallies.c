@@ -1,0 +1,85 @@
+#include "trainer/segment/tiled_tallies.h"
+
+#include "layers/dice.h"
+#include "layers/registry.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct DiceSums {
+    double both, predicted, labelled; // Σ p·t, Σ p and Σ t of one class
+};
+
+bool tiled_tallies_need_scores(const Layer *head) {
+    return head->type == &dice_loss_type;
+}
+
+static const Layer *head_at(const TiledTallies *tallies, size_t index) {
+    return &tallies->plan->net->layers[tallies->plan->net->heads[index]];
+}
+
+bool tiled_tallies_begin(TiledTallies *tallies, Plan *plan) {
+    *tallies = (TiledTallies){.plan = plan};
+    plan_read_tallies(plan, PHASE_TEST, tallies->before);
+    for (size_t i = 0; i < plan->net->head_count; i++)
+        if (tiled_tallies_need_scores(head_at(tallies, i)) &&
+            !(tallies->sums[i] = calloc(head_at(tallies, i)->shape.c, sizeof(DiceSums))))
+            return false;
+    return true;
+}
+
+static void add_class(DiceSums *sums, float probability, bool is_label) {
+    sums->both += is_label ? probability : 0;
+    sums->predicted += probability;
+    sums->labelled += is_label;
+}
+
+static void add_pixel(const float *scores, size_t channels, MaskLabel label, DiceSums *sums) {
+    if (channels == 1) {
+        add_class(sums, 1 / (1 + expf(-scores[0])), label == 1);
+        return;
+    }
+    float largest = scores[0], total = 0;
+    for (size_t c = 1; c < channels; c++)
+        largest = fmaxf(largest, scores[c]);
+    for (size_t c = 0; c < channels; c++)
+        total += expf(scores[c] - largest);
+    for (size_t c = 0; c < channels; c++)
+        add_class(&sums[c], expf(scores[c] - largest) / total, (size_t)label == c);
+}
+
+void tiled_tallies_add(TiledTallies *tallies, size_t layer, const float *scores, const MaskLabel *labels,
+                       size_t pixels) {
+    for (size_t index = 0; index < tallies->plan->net->head_count; index++) {
+        const Layer *head = head_at(tallies, index);
+        for (size_t i = 0; tallies->sums[index] && head->inputs[0] == layer && i < pixels; i++)
+            if (labels[i] != MASK_PADDING && !(head->head.ignores && labels[i] == head->head.ignore_label))
+                add_pixel(scores + i * head->shape.c, head->shape.c, labels[i], tallies->sums[index]);
+    }
+}
+
+// As in DiceLossOp.
+static double dice_of(const Layer *head, const DiceSums *sums) {
+    const DiceTerms terms = dice_terms(head);
+    double total = 0;
+    for (const DiceSums *one = sums + terms.first_class; one < sums + head->shape.c; one++)
+        total += 1 - (2 * one->both + terms.smoothing) / (one->predicted + one->labelled + terms.smoothing);
+    return total / (double)(head->shape.c - terms.first_class);
+}
+
+void tiled_tallies_finish(const TiledTallies *tallies) {
+    Tally after[MAX_HEADS];
+    plan_read_tallies(tallies->plan, PHASE_TEST, after);
+    for (size_t i = 0; i < tallies->plan->net->head_count; i++) {
+        if (tallies->sums[i])
+            after[i].sum = tallies->before[i].sum + dice_of(head_at(tallies, i), tallies->sums[i]);
+        if (head_at(tallies, i)->head.counts_records)
+            after[i].count = tallies->before[i].count + 1;
+    }
+    plan_write_tallies(tallies->plan, PHASE_TEST, after);
+}
+
+void tiled_tallies_free(TiledTallies *tallies) {
+    for (size_t i = 0; i < MAX_HEADS; i++)
+        free(tallies->sums[i]);
+}
