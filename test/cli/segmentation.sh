@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # A segmenter from its training to the masks that `predict` writes: whole images, tiles and resuming.
 # shellcheck disable=SC2016 # backquotes are the messages' own
+# shellcheck source=test/support/runs.sh
+source "$ROOT/test/support/runs.sh"
 # shellcheck source=test/support/segmenter.sh
 source "$ROOT/test/support/segmenter.sh"
 
@@ -70,13 +72,16 @@ test_a_net_of_one_size_slides_over_other_images() {
 
 test_a_killed_run_resumes_to_the_same_bits() {
   write_segmenter rotate=20 cutmix=1 erase=0.3 pad=2
-  local flags=(-c net.ini --steps 150 --set train.checkpoint_every=10 --set train.test_every=25)
-  succeeds on_cpu "${flags[@]}" -o straight
-  "$CTRAIN" "${flags[@]}" -o run --device cpu --threads 1 --deterministic 2>stderr &
+  local flags=(-c net.ini --set train.schedule=constant --set train.checkpoint_every=10 --set train.test_every=7)
+  "$CTRAIN" "${flags[@]}" -o run --steps 1000000 --device cpu --threads 1 --deterministic 2>stderr &
+  local pid=$! ended=0 steps
   await test -e run/last.safetensors
-  kill -KILL $! || true
-  wait $! || true
-  succeeds on_cpu "${flags[@]}" -o run --resume
+  kill -KILL $pid
+  wait $pid || ended=$?
+  assert_equal $ended 137
+  steps=$(($(saved_steps run | awk '{ print $NF }') + 20))
+  succeeds on_cpu "${flags[@]}" -o run --steps $steps --resume
+  succeeds on_cpu "${flags[@]}" -o straight --steps $steps
   assert_same <(tensor_bytes straight/last.safetensors) <(tensor_bytes run/last.safetensors)
 }
 
