@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "cli/init/config_writer.h"
 #include "cli/init/estimate.h"
+#include "cli/init/mask_recipe.h"
 #include "cli/init/roots.h"
 #include "cli/init/sets.h"
 #include "cli/output_file.h"
@@ -163,7 +164,7 @@ static bool command_init(const Flags *given, Error *error) {
     ok = ok && (!encoder || encoder_find(base, &stages, error)) &&
          (!facts.class_list || write_class_list(&flags, facts.class_list, &sets, error));
     if (ok) {
-        const Recipe recipe = recipe_choose(&facts, base, encoder);
+        const Recipe recipe = facts.kind == LABELS_MASK ? mask_recipe_choose(&facts, base, encoder) : recipe_choose(&facts, base);
         ok = write_config(&flags, &output,
                           &(ConfigDraft){flags.out, config_section(&sets, "data"), &facts, &recipe, base}, error);
     }

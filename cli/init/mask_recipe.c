@@ -134,13 +134,15 @@ double mask_recipe_class_weight(const Facts *facts, size_t label) {
     return fmin(fmax(sqrt(rules.rare_share / share), 1), share > 0 ? rules.most_weight : 1);
 }
 
-void mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder, Recipe *recipe) {
-    choose_net_and_crop(facts, base, encoder, recipe);
-    choose_augmentation(facts, recipe);
-    choose_length(facts, base, recipe);
-    recipe->learning_rate = base ? rules.tuning_rate * weights_fine_tuning_rate(base->weight_size) : rules.rate;
-    recipe->head_factor = fmax(round(rules.rate / recipe->learning_rate), 1);
-    recipe->keeps_head = base && !encoder && has_same_classes(facts, base);
+Recipe mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder) {
+    Recipe recipe = {.test_share = recipe_test_share(facts)};
+    choose_net_and_crop(facts, base, encoder, &recipe);
+    choose_augmentation(facts, &recipe);
+    choose_length(facts, base, &recipe);
+    recipe.learning_rate = base ? rules.tuning_rate * weights_fine_tuning_rate(base->weight_size) : rules.rate;
+    recipe.head_factor = fmax(round(rules.rate / recipe.learning_rate), 1);
+    recipe.keeps_head = base && !encoder && has_same_classes(facts, base);
     for (size_t i = 0; i < facts->outputs; i++)
-        recipe->weighs_classes |= mask_recipe_class_weight(facts, i) > 1;
+        recipe.weighs_classes |= mask_recipe_class_weight(facts, i) > 1;
+    return recipe;
 }

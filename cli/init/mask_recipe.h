@@ -1,9 +1,9 @@
-// The part of a Recipe that is chosen in another way for masks.
+// The Recipe of a segmenter.
 #pragma once
 
 #include "cli/init/recipe.h"
 
-// Fills in all but `test_share`, which it reads. `encoder` is NULL unless `base` is a classifier.
-void mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder, Recipe *recipe);
+// `base` is NULL for a new net, and `encoder` unless the base is a classifier.
+Recipe mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder);
 // What a class counts for in the cross-entropy: 1, unless it is rare.
 double mask_recipe_class_weight(const Facts *facts, size_t label);

@@ -1,6 +1,5 @@
 #include "cli/init/recipe.h"
 
-#include "cli/init/mask_recipe.h"
 #include "interop/weights.h"
 
 #include <math.h>
@@ -23,7 +22,7 @@ static double clamp(double value, double least, double most) {
     return fmin(fmax(value, least), most);
 }
 
-static double choose_test_share(const Facts *facts) {
+double recipe_test_share(const Facts *facts) {
     if (facts->test_records)
         return 0;
     if (facts->records < FEW_RECORDS)
@@ -120,13 +119,9 @@ static void choose_fine_tuning(const Facts *facts, const BaseNet *base, Recipe *
         recipe->frozen = base_net_cut(base, frozen_share);
 }
 
-Recipe recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder) {
+Recipe recipe_choose(const Facts *facts, const BaseNet *base) {
     const DataProfile *profile = &facts->profile;
-    Recipe recipe = {.test_share = choose_test_share(facts)};
-    if (facts->kind == LABELS_MASK) {
-        mask_recipe_choose(facts, base, encoder, &recipe);
-        return recipe;
-    }
+    Recipe recipe = {.test_share = recipe_test_share(facts)};
     const double tests = (double)facts->test_records + recipe.test_share * (double)facts->records;
     recipe.weighs_classes =
         facts->kind == LABELS_ONE_CLASS && profile->fewest && profile->most >= UNEVEN * profile->fewest;

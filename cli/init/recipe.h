@@ -34,5 +34,7 @@ typedef struct {
     bool turns;
 } Recipe;
 
-// `base` is NULL for a new net, and `encoder` unless a U-Net is built on it.
-Recipe recipe_choose(const Facts *facts, const BaseNet *base, const Encoder *encoder);
+// For any labels but masks. `base` is NULL for a new net.
+Recipe recipe_choose(const Facts *facts, const BaseNet *base);
+// For all labels.
+double recipe_test_share(const Facts *facts);
