@@ -23,13 +23,20 @@ test_the_pages_look_right_in_chromium() {
   succeeds "$CTRAIN" -c grey.ini -o late --deterministic --start-step 1000000 --steps 1000040 --set train.average=ema \
     --set train.test_every=10
   succeeds "$CTRAIN" compare late "$long" -o compared.html
+  "$TOOLS/make_masks" discs 8 30x50 classes=3 mixed=true border=true
+  printf '%s\n' ground "<b>$long" 'löwenzahn 向日葵' >names.txt
+  printf '%s\n' '[train]' batch_size=8 steps=2 learning_rate=0.001 '[data]' format=folder crop=24 classes=names.txt \
+    {train,test}=discs/images {train,test}_labels=discs/masks '[scores]' type=conv kernel=1 filters=classes \
+    '[cross_entropy]' type=softmax_loss ignore_label=255 >masks.ini
+  succeeds "$CTRAIN" -c masks.ini -o masks --deterministic
   sed 's|<h1>|<div style="width:2000px">.</div><img src="missing.png"><style>text{font-size:60px}</style>&|' \
     late/report.html >faulty.html
 
-  inspect "$long/report.html" late/report.html compared.html faulty.html
-  assert_json found 'map(select(.name != "faulty.html") | .faults) == [[], [], [], [], [], []]'
+  inspect "$long/report.html" late/report.html compared.html faulty.html masks/report.html
+  assert_json found 'map(select(.name != "faulty.html") | .faults) == [range(8) | []]'
   assert_json found '.[0] | .charts == 5 and .images > 8 and (.text | contains("<b>a-name") and contains("löwenzahn 向日葵"))'
   assert_json found '.[2].images >= 8 and .[4].charts >= 7'
+  assert_json found '.[8] | .images == 8 * 3 + 8 * 2 and (.text | contains("Prediction") and contains("<b>a-name"))'
   assert_json found '.[6].faults | map(sub(":.*"; "")) |
     contains(["an image does not decode", "overlap", "reaches out", "sticks out", "the page is too wide"])'
 }

@@ -28,7 +28,7 @@ static float value_at(const WholeImage *image, size_t pixel, size_t channel) {
 // Each pixel is the mean of a grid of samples.
 static void shrink_values(Thumbnail *thumbnail, const WholeImage *image) {
     const Shape from = image->format.stored, to = thumbnail->shape;
-    const size_t samples = min_size(divide_up(max_size(from.h, from.w), THUMBNAIL_SIDE), MOST_SAMPLES);
+    const size_t samples = 1 + min_size((max_size(from.h, from.w) - 1) / THUMBNAIL_SIDE, MOST_SAMPLES - 1);
     const float weight = 1 / (float)(samples * samples);
     size_t columns[THUMBNAIL_SIDE * MOST_SAMPLES] = {0};
     for (size_t x = 0; x < to.w * samples; x++)

@@ -78,7 +78,8 @@ static const char *const STYLE[] = {
     ".beside{display:flex;gap:4px}.beside div{flex:1;min-width:0}.beside small{font-size:12px}\n"
     ".legend{display:flex;flex-wrap:wrap;gap:2px 14px;font-size:13px}\n"
     ".legend i{display:inline-block;width:12px;height:12px;margin:0 5px -2px 0;border:1px solid var(--faint);"
-    "background:repeating-linear-gradient(135deg,#fff 0 2px,#aaa 2px 4px)}\n",
+    "background:repeating-linear-gradient(135deg,#fff 0 2px,#aaa 2px 4px)}\n"
+    "@media(max-width:500px){.list.masks tr>:nth-child(5){display:none}}\n", // F1 makes room for IoU
 };
 
 void html_begin(FILE *out, const char *title, bool refreshes) {

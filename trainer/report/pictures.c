@@ -15,6 +15,7 @@ enum {
     MAX_SOURCE_BYTES = MAX_FILE_BYTES / 3 * 4 + 64, // as a data URL
     JPEG_QUALITY = 80,
     FAINT_LEVEL = 32, // bytes that all lie below this would look black
+    DARK_LEVEL = 128, // and below this, too dark to be held against a mask
 };
 
 // The values that show as black and white.
@@ -30,10 +31,10 @@ static Levels widened(Levels levels, float value) {
     return (Levels){value < levels.black ? value : levels.black, value > levels.white ? value : levels.white};
 }
 
-// From the lowest and the highest value. Bytes keep theirs, unless they are faint.
-static Levels settled(Levels range, bool floats) {
+// From the lowest and the highest value. Bytes keep theirs, unless all lie below `faint`.
+static Levels settled(Levels range, bool floats, float faint) {
     const Levels levels = {floats ? range.black : 0, range.white};
-    return levels.white > levels.black && (floats || levels.white < FAINT_LEVEL) ? levels : (Levels){0, 255};
+    return levels.white > levels.black && (floats || levels.white < faint) ? levels : (Levels){0, 255};
 }
 
 static uint8_t nearest_byte(float value) {
@@ -47,7 +48,7 @@ static Levels find_levels(const ShownBatch *batch) {
     Levels range = {INFINITY, -INFINITY};
     for (size_t i = 0; i < batch->count * shape_size(format->stored) && (floats || range.white < FAINT_LEVEL); i++)
         range = widened(range, floats ? ((const float *)values)[i] : (float)((const uint8_t *)values)[i]);
-    return settled(range, floats);
+    return settled(range, floats, FAINT_LEVEL);
 }
 
 // Grey or RGB bytes, with the crop and the flips that the device would apply. Of other channels, the first is shown.
@@ -133,9 +134,12 @@ static json_t *append_picture(json_t *items, uint8_t *pixels, Shape shape) {
     return ok ? items : NULL;
 }
 
-static json_t *pack_pictures(json_t *items, size_t channels, Levels levels) {
-    return json_pack("{sI sf sf so}", "channels", (json_int_t)channels, "black", (double)levels.black, "white",
-                     (double)levels.white, "items", items);
+static void note_levels(json_t *object, Levels levels) {
+    json_object_update_new(object, json_pack("{sf sf}", "black", (double)levels.black, "white", (double)levels.white));
+}
+
+static json_t *pack_pictures(json_t *items, size_t channels) {
+    return json_pack("{sI so}", "channels", (json_int_t)channels, "items", items);
 }
 
 json_t *pictures_make(const ShownBatch *batch) {
@@ -144,19 +148,23 @@ json_t *pictures_make(const ShownBatch *batch) {
     json_t *items = json_array();
     for (size_t i = 0; items && i < batch->count; i++)
         items = append_picture(items, draw_record(batch, i, levels, shape), shape);
-    return pack_pictures(items, input.c, levels);
+    json_t *pictures = pack_pictures(items, input.c);
+    note_levels(pictures, levels);
+    return pictures;
 }
 
 json_t *pictures_of_thumbnails(const Thumbnail *const *thumbnails, size_t count, bool bgr) {
-    Levels range = {INFINITY, -INFINITY};
-    for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; k < shape_size(thumbnails[i]->shape); k++)
-            range = widened(range, thumbnails[i]->values[k]);
-    const Levels levels = settled(range, thumbnails[0]->of_floats);
     json_t *items = json_array();
-    for (size_t i = 0; items && i < count; i++)
-        items = append_picture(items, draw_thumbnail(thumbnails[i], levels, bgr), thumbnails[i]->shape);
-    return pack_pictures(items, thumbnails[0]->channels, levels);
+    for (size_t i = 0; items && i < count; i++) {
+        const Thumbnail *thumbnail = thumbnails[i];
+        Levels range = {INFINITY, -INFINITY};
+        for (size_t k = 0; k < shape_size(thumbnail->shape); k++)
+            range = widened(range, thumbnail->values[k]);
+        const Levels levels = settled(range, thumbnail->of_floats, DARK_LEVEL);
+        items = append_picture(items, draw_thumbnail(thumbnail, levels, bgr), thumbnail->shape);
+        note_levels(json_array_get(items, i), levels);
+    }
+    return pack_pictures(items, thumbnails[0]->channels);
 }
 
 // A file by its name and its folder's.
@@ -176,6 +184,12 @@ void picture_add_mask(json_t *item, Legend *legend, const MaskLabel *mask, Pair 
     json_array_append_new(json_object_get(item, "masks"),
                           mask_picture_encode(legend, mask, size, &file) ? file_as_json(&file, true) : json_null());
     bytes_free(&file);
+}
+
+static void print_levels(FILE *out, const json_t *object, const char *tag) {
+    const double black = json_number_of(object, "black"), white = json_number_of(object, "white");
+    if (json_object_get(object, "white") && (black != 0 || white != 255))
+        fprintf(out, "<%s class=\"faint\">Black is %.4g and white is %.4g.</%s>", tag, black, white, tag);
 }
 
 static void print_picture(FILE *out, const json_t *picture) {
@@ -215,18 +229,17 @@ static void print_item(FILE *out, const json_t *item) {
         fprintf(out, "<span class=\"failed\">Confidence: %.1f%%</span>", 100 * json_number_of(item, "probability"));
     if (json_text_of(item, "file"))
         html_print(out, "<span class=\"faint\">", json_text_of(item, "file"), "</span>");
+    print_levels(out, item, "span");
     fputs("</figcaption></figure>\n", out);
 }
 
 void pictures_print(FILE *out, const json_t *pictures) {
     const json_t *items = json_object_get(pictures, "items"), *legend = json_object_get(pictures, "legend");
     const double channels = json_number_of(pictures, "channels");
-    const double black = json_number_of(pictures, "black"), white = json_number_of(pictures, "white");
     fputs("<div class=\"card\">", out);
     if (channels == 2 || channels > 3)
         fprintf(out, "<p class=\"faint\">The first of %.0f channels.</p>", channels);
-    if (channels > 0 && (black != 0 || white != 255))
-        fprintf(out, "<p class=\"faint\">Black is %.4g and white is %.4g.</p>", black, white);
+    print_levels(out, pictures, "p");
     if (legend)
         legend_print(out, legend);
     fprintf(out, "<div class=\"pictures%s%s\">\n", legend ? " masks" : "",

@@ -22,7 +22,7 @@ bool pictures_suit(const DataFormat *format);
 // `probability` and `file`. The picture is the net's input before normalisation, of a bounded size. NULL if memory ran
 // out.
 json_t *pictures_make(const ShownBatch *batch);
-// The same for whole images.
+// The same for whole images, of which each is brightened on its own.
 json_t *pictures_of_thumbnails(const Thumbnail *const *thumbnails, size_t count, bool bgr);
 // Gives an item the `file` of this test record.
 void picture_name_record(json_t *item, Data *data, uint64_t number);

@@ -27,7 +27,7 @@ static void begin_table(FILE *out, const json_t *view, const json_t *rows, const
                 json_array_size(rows), count_format(total).text, worst_by);
     else if (total > FEW_CLASSES)
         fprintf(out, "<p class=\"faint\">The worst first, by %s.</p>", worst_by);
-    fputs("<table class=\"list\">", out);
+    fprintf(out, "<table class=\"list%s\">", counts_pixels(view) ? " masks" : "");
 }
 
 static ValueText amount_format(double count, bool pixels) {
