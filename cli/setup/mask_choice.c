@@ -59,7 +59,10 @@ static bool is_segmenter(const Session *session, bool has_set) {
     if (has_set && !offer.h)
         return false;
     const Signs signs = read_signs(session);
-    return offer.h ? takes_offer(&signs, offer) : signs.needs_masks || judges_pixels(&signs);
+    if (offer.h)
+        return takes_offer(&signs, offer);
+    const bool is_trained = session->checkpoint.path && !session->starts_run; // a segmenter would have stored the key
+    return signs.needs_masks || (!is_trained && judges_pixels(&signs));
 }
 
 bool masks_choose(Session *session, const DataRequest *request, Error *error) {

@@ -146,6 +146,16 @@ test_masks_with_nothing_to_tell_apart_are_refused() {
   fails_with 2 'without the ignored 0 the training masks hold only class 1' check --set cost.ignore_label=0
 }
 
+test_a_class_number_for_a_whole_map_keeps_its_meaning() {
+  make_idx made 32 1x4x4 32
+  write_segmenter 'format=idx train=made-images train_labels=made-labels' 2 "${SOFTMAX[@]}" '[iou]' type=iou
+  succeeds train
+  assert_lacks run/config.ini label_kind
+  make_set
+  succeeds on_cpu predict -w run/last.safetensors --set data.resize=4x4 set/images/0.png --json
+  assert_json stdout '.[0].labels | max > 1'
+}
+
 test_a_classifier_has_an_iou_but_no_dice_loss() {
   tiny_config >net.ini
   succeeds train --set iou.type=iou --set iou.class=1 --steps 2
