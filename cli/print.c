@@ -16,3 +16,10 @@ int layer_name_width(const Net *net) {
         width = max_size(width, strlen(net->layers[i].name));
     return (int)width;
 }
+
+int layer_type_width(const Net *net) {
+    size_t width = strlen("softmax_loss"); // so that most nets' tables look alike
+    for (size_t i = 0; i < net->layer_count; i++)
+        width = max_size(width, strlen(net->layers[i].type->name));
+    return (int)width;
+}

@@ -9,3 +9,5 @@
 bool print_json_line(json_t *value, Error *error);
 // The width of a table's column of layer names.
 int layer_name_width(const Net *net);
+// And of their types.
+int layer_type_width(const Net *net);

@@ -154,11 +154,11 @@ static bool print_json(const Timing *timing, Error *error) {
     return print_json_line(result, error);
 }
 
-static void print_layer(const Timing *timing, size_t index, int width) {
+static void print_layer(const Timing *timing, size_t index, int width, int type_width) {
     const Plan *plan = timing->setup.runner.plan;
     const Layer *layer = &plan->net->layers[index];
     const size_t host = plan_fused_into(plan, timing->phase, index);
-    printf("%-*s  %-12s", width, layer->name, layer->type->name);
+    printf("%-*s  %-*s", width, layer->name, type_width, layer->type->name);
     if (host != index) {
         printf(" %10s %11s  fused into %s\n", "", "", plan->net->layers[host].name);
         return;
@@ -175,13 +175,13 @@ static void print_layer(const Timing *timing, size_t index, int width) {
 static void print_table(const Timing *timing) {
     const Plan *plan = timing->setup.runner.plan;
     const bool trains = timing->phase == PHASE_TRAIN;
-    const int width = layer_name_width(plan->net);
-    printf("%-*s  %-12s %10s %11s  %s\n", width, "layer", "type", "forward ms", "backward ms",
+    const int width = layer_name_width(plan->net), type_width = layer_type_width(plan->net);
+    printf("%-*s  %-*s %10s %11s  %s\n", width, "layer", type_width, "type", "forward ms", "backward ms",
            trains ? "algorithm: forward / data gradient / weight gradient" : "algorithm");
     for (size_t i = 0; i < plan->net->layer_count; i++)
-        print_layer(timing, i, width);
+        print_layer(timing, i, width, type_width);
     if (trains)
-        printf("%-*s  %-12s %10s %11.3f\n", width, "", "update", "", 1e3 * timing->setup.runner.update_seconds);
+        printf("%-*s  %-*s %10s %11.3f\n", width, "", type_width, "update", "", 1e3 * timing->setup.runner.update_seconds);
     printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n",
            samples_per_second(timing), 1e3 * timing->step_seconds, timing->setup.runner.batch_sizes[timing->phase],
            timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);
