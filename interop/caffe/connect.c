@@ -19,17 +19,18 @@ static void take_bottom(Graph *graph, const Entry *entry, LayerSite *site, const
         return;
     }
     const bool given = is_source(blob, "label") || is_source(blob, "data");
+    const bool gives_size = role == ROLE_CROP && site->input_count == 1;
     if (is_target && !given)
         refuse(t, bottom, "layer \"%s\" compares with \"%s\"; ctrain imports only the label or the data there",
                entry->name, blob->name);
-    else if (!is_target && !renames && is_source(blob, "label"))
+    else if (!is_target && !renames && !(gives_size && t->masks) && is_source(blob, "label"))
         refuse(t, bottom,
                "layer \"%s\" reads the label, which in ctrain only losses and accuracies do, as their second `bottom`",
                entry->name);
-    // The data and the label get no gradient in any case.
+    // The data, the label and a Crop's model get no gradient in any case.
     const TextField *propagates = take_nth(entry->message, "propagate_down", site->input_count);
     bool flag;
-    if (propagates && !given && !(prototxt_bool(propagates, &flag) && flag))
+    if (propagates && !given && !gives_size && !(prototxt_bool(propagates, &flag) && flag))
         take_only(t, entry->message, "propagate_down", true);
     site->inputs[site->input_count++] = blob;
 }
@@ -45,6 +46,7 @@ static BottomCount bottoms_of(LayerRole role) {
     case ROLE_SCALE:
     case ROLE_BIAS:
         return (BottomCount){1, 2};
+    case ROLE_CROP:
     case ROLE_HEAD:
         return (BottomCount){2, 2};
     case ROLE_AXPY:
@@ -166,6 +168,24 @@ static void connect_axpy(Graph *graph, const Entry *entry, LayerSite *site, cons
     yield_top(graph, &sum, top, true);
 }
 
+static void connect_crop(Graph *graph, const Entry *entry, LayerSite *site, const TextField *top) {
+    const CropCut cut = take_crop_cut(graph->t, site);
+    Blob channels = {0};
+    if (crop_cuts_channels(graph->t, site, cut)) {
+        char name[NET_MAX_NAME];
+        snprintf(name, sizeof name, "%s/channels", title_of(entry));
+        channels.section = open_section(graph, name);
+        put_inputs(graph, channels.section, site->inputs, 1);
+        put_crop_channels(graph->t, site, channels.section, cut);
+        graph->previous = channels.section;
+        site->inputs[0] = &channels;
+    }
+    site->section = open_section(graph, title_of(entry));
+    put_crop(graph->t, site, cut);
+    site->input_count = 1;
+    yield_top(graph, site, top, true);
+}
+
 // The sections are named after the tops.
 static void connect_slice(Graph *graph, const Entry *entry, LayerSite *site) {
     Translation *t = graph->t;
@@ -231,6 +251,9 @@ static void connect_by_role(Graph *graph, const Entry *entry, LayerSite *site, T
         break;
     case ROLE_AXPY:
         connect_axpy(graph, entry, site, top);
+        break;
+    case ROLE_CROP:
+        connect_crop(graph, entry, site, top);
         break;
     case ROLE_SLICE:
         connect_slice(graph, entry, site);

@@ -1,7 +1,9 @@
-// Data, ImageData and Input layers to [data] and the batch sizes.
+// Data, ImageData, Python and Input layers to [data] and the batch sizes.
 #include "interop/caffe/layer_types.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_MEANS = 4 };
@@ -175,8 +177,77 @@ void translate_data(Translation *t, TextField *train, TextField *test) {
         note_test_differences(t, &first, &second);
 }
 
+// Caffe's segmenters take colours in OpenCV's order, whatever reads the files.
+static void put_mask_folders(Translation *t) {
+    t->masks = true;
+    put(t, "data", "format", "folder");
+    put(t, "data", "label_kind", "mask");
+    put(t, "data", "channel_order", "bgr");
+}
+
+// The numbers after a key in a Python dictionary's text, as in "{'mean': (104, 117, 123)}". Returns their count.
+static size_t find_numbers(const char *text, const char *key, double values[MAX_MEANS]) {
+    const char *at = strstr(text, key);
+    while (at && (at == text || !strchr("'\"", at[-1]) || at[strlen(key)] != at[-1]))
+        at = strstr(at + 1, key);
+    if (!at)
+        return 0;
+    at += strlen(key) + 1;
+    size_t count = 0;
+    for (char *end = NULL; count < MAX_MEANS; at = end, count++) {
+        at += strspn(at, count ? ", " : ": ([");
+        values[count] = strtod(at, &end);
+        if (end == at || !isfinite(values[count]))
+            break;
+    }
+    return count;
+}
+
+void translate_python_data(Translation *t, TextField *train, TextField *test) {
+    TextField *settings = take_message(t, train ? train : test, "python_param");
+    const char *parameters = take_text(t, settings, "param_str", "");
+    take_whole(settings);
+    take_whole(take_message(t, test, "python_param"));
+    double numbers[MAX_MEANS];
+    const bool has_size =
+        find_numbers(parameters, "batch_size", numbers) == 1 && numbers[0] >= 1 && numbers[0] <= INT32_MAX;
+    t->trains = true;
+    t->input_rank = 4;
+    put_batch_size(t, has_size ? (int64_t)numbers[0] : 1);
+    put_mask_folders(t);
+    put_path(t, "data", "train", "train/images");
+    put_path(t, "data", "train_labels", "train/masks");
+    if (test) {
+        put_path(t, "data", "test", "test/images");
+        put_path(t, "data", "test_labels", "test/masks");
+    }
+    const size_t means = find_numbers(parameters, "mean", numbers);
+    for (size_t i = 0; i < means; i++)
+        put_more(t, "data", "mean", "%.9g", numbers[i]);
+    t->input.c = means > 1 ? means : 0;
+    note(t, "Caffe reads this net's data with Python code, which ctrain cannot run. Point the paths in [data] at your "
+            "folders of images and masks, and add a `crop` if the images differ in size.");
+    note(t, "[data] assumes BGR values from 0 to 255%s; correct that if the code does otherwise.",
+         means ? ", less the `mean` in `param_str`" : " and no `mean`");
+}
+
+// Whether the second input is N×1×H×W or N×H×W, with the first one's height and width.
+static bool second_input_is_map(Translation *t, TextField *message) {
+    TextField *shape = take_nth(message, "shape", 1);
+    if (!shape)
+        shape = take_nth(message, "input_shape", 1);
+    int64_t sizes[4];
+    size_t rank = 0;
+    for (const TextField *dim; rank < LENGTH(sizes) &&
+                               (dim = shape ? take_nth(shape, "dim", rank) : take_nth(message, "input_dim", 4 + rank));
+         rank++)
+        sizes[rank] = field_integer(t, dim, 0);
+    return (rank == 3 || (rank == 4 && sizes[1] == 1)) && shape_pixels(t->input) > 1 &&
+           (size_t)sizes[rank - 2] == t->input.h && (size_t)sizes[rank - 1] == t->input.w;
+}
+
 // Only the first input has a shape in ctrain; a second one is the label.
-void translate_input(Translation *t, TextField *message) {
+void translate_input(Translation *t, TextField *message, bool may_segment) {
     TextField *shape = take_next(message, "shape", NULL);
     if (!shape)
         shape = take_next(message, "input_shape", NULL);
@@ -192,7 +263,10 @@ void translate_input(Translation *t, TextField *message) {
     put_batch_size(t, sizes[0]);
     t->input = (Shape){(size_t)sizes[1], (size_t)sizes[2], (size_t)sizes[3]};
     t->input_rank = min_size(rank, 4);
-    put(t, "data", "format", "lmdb");
+    if (may_segment && second_input_is_map(t, message))
+        put_mask_folders(t);
+    else
+        put(t, "data", "format", "lmdb");
     put(t, "data", "shape", "%" PRId64 "x%" PRId64 "x%" PRId64, sizes[1], sizes[2], sizes[3]);
     put_decoding(t);
     note(t, "This net names no data. To predict, add to [data] the `mean` or `mean_file` and the `scale` that it was "

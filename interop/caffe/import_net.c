@@ -8,8 +8,34 @@ static void add_source_blobs(Graph *graph, TextField *message, const char *field
     TextField *data = take_next(message, field, NULL), *label = data ? take_next(message, field, data) : NULL;
     if (data)
         add_blob(graph, data, (Blob){.section = "data", .shape = graph->t->input, .rank = graph->t->input_rank});
-    if (label)
+    const Shape input = graph->t->input;
+    if (label && graph->t->masks)
+        add_blob(graph, label, (Blob){.section = "label", .shape = {1, input.h, input.w}, .rank = 4});
+    else if (label)
         add_blob(graph, label, (Blob){.section = "label", .shape = {1, 1, 1}, .rank = 2});
+}
+
+static bool has_layer(const Graph *graph, const char *type) {
+    for (const Entry *entry = graph->layers.entries; entry < graph->layers.entries + graph->layers.count; entry++)
+        if (strcmp(entry->type->type, type) == 0)
+            return true;
+    return false;
+}
+
+// Python code may yield anything. Only a net that enlarges its maps and scores their classes shows what that is.
+static void translate_data_layers(const Graph *graph, TextField *train, TextField *test) {
+    Translation *t = graph->t;
+    TextField *const layers[] = {train ? train : test, test ? test : train};
+    size_t coded = 0;
+    for (size_t i = 0; i < LENGTH(layers); i++)
+        coded += strcmp(take_layer_type(t, layers[i])->type, "Python") == 0;
+    if (coded == 0)
+        translate_data(t, train, test);
+    else if (coded == LENGTH(layers) && has_layer(graph, "Deconvolution") && has_layer(graph, "SoftmaxWithLoss"))
+        translate_python_data(t, train, test);
+    else
+        refuse(t, layers[strcmp(take_layer_type(t, layers[0])->type, "Python") != 0],
+               "ctrain cannot run a Python layer; read the data with a Data, ImageData or Input layer");
 }
 
 static void translate_sources(Graph *graph, TextField *train_net, TextField *test_net) {
@@ -34,9 +60,9 @@ static void translate_sources(Graph *graph, TextField *train_net, TextField *tes
                 layers[phase] = entry->message;
     }
     if (input)
-        translate_input(t, input);
+        translate_input(t, input, has_layer(graph, "SoftmaxWithLoss"));
     else if (layers[0] || layers[1])
-        translate_data(t, layers[0], test_net ? layers[1] : NULL);
+        translate_data_layers(graph, layers[0], test_net ? layers[1] : NULL);
     else
         refuse(t, train_net, "no Data, ImageData or Input layer; give a Caffe net or solver prototxt");
     if (input == train_net)

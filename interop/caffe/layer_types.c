@@ -8,7 +8,9 @@ static const CaffeLayerType TYPES[] = {
     {"Data", "DATA", "data_param", ROLE_DATA, NULL},
     {"ImageData", "IMAGE_DATA", "image_data_param", ROLE_DATA, NULL},
     {"Input", "", "input_param", ROLE_DATA, NULL},
+    {"Python", "", "python_param", ROLE_DATA, NULL},
     {"Convolution", "CONVOLUTION", "convolution_param", ROLE_MAP, translate_convolution},
+    {"Deconvolution", "DECONVOLUTION", "convolution_param", ROLE_MAP, translate_deconvolution},
     {"InnerProduct", "INNER_PRODUCT", "inner_product_param", ROLE_DENSE, translate_inner_product},
     {"Pooling", "POOLING", "pooling_param", ROLE_MAP, translate_pooling},
     {"LRN", "LRN", "lrn_param", ROLE_MAP, translate_lrn},
@@ -28,6 +30,7 @@ static const CaffeLayerType TYPES[] = {
     {"Eltwise", "ELTWISE", "eltwise_param", ROLE_JOIN, translate_eltwise},
     {"Concat", "CONCAT", "concat_param", ROLE_JOIN, translate_concat},
     {"Slice", "SLICE", "slice_param", ROLE_SLICE, NULL},
+    {"Crop", "", "crop_param", ROLE_CROP, NULL},
     {"Flatten", "FLATTEN", "flatten_param", ROLE_RESHAPE, translate_flatten},
     {"Reshape", "", "reshape_param", ROLE_RESHAPE, translate_reshape},
     {"Split", "SPLIT", "", ROLE_SPLIT, NULL},
@@ -52,6 +55,8 @@ const CaffeLayerType *take_layer_type(Translation *t, TextField *layer) {
                "this layer has no `type`; add one, or convert the first syntax with Caffe's upgrade_net_proto_text");
         return NULL;
     }
+    if (strcmp(type->value, "Python") == 0 && prototxt_next(layer, "bottom", NULL)) // it is no source of data
+        return NULL;
     for (size_t i = 0; i < LENGTH(TYPES); i++)
         if (strcmp(type->value, old ? TYPES[i].old_type : TYPES[i].type) == 0)
             return &TYPES[i];

@@ -15,6 +15,7 @@ typedef enum {
     ROLE_BIAS,       // one bottom or two
     ROLE_SCALE,      // the same, and it may join the batch norm before it
     ROLE_AXPY,       // a product and a sum
+    ROLE_CROP,       // two bottoms, of which the second gives only its shape
     ROLE_SLICE,      // a section for each top
     ROLE_RESHAPE,    // a section only where one is needed
     ROLE_SPLIT,      // only renames

@@ -30,11 +30,33 @@ static bool put_ignore_label(Translation *t, const LayerSite *site, TextField *s
     return label != NULL;
 }
 
+// Caffe's other divisors do not depend on the labels, and so are factors on the mean of each record's sum.
+static void put_pixel_loss(Translation *t, const LayerSite *site, Divisor divisor) {
+    const bool ignores = take(t, site->settings, "ignore_label") != NULL;
+    const bool sums = divisor != DIVIDE_VALID && (divisor != DIVIDE_FULL || ignores);
+    const size_t pixels = shape_pixels(t->input);
+    double factor = divisor == DIVIDE_NONE ? (double)t->batch_size : 1;
+    if (sums && divisor == DIVIDE_FULL && !pixels)
+        refuse(t, site->settings, "`normalization: FULL` divides by a size that only the data tells; use VALID");
+    else if (sums && divisor == DIVIDE_FULL)
+        factor = 1 / (double)pixels;
+    put_loss(t, site, "softmax_loss", factor);
+    put_ignore_label(t, site, site->settings);
+    if (sums)
+        put(t, site->section, "mean_over", "samples");
+    else if (ignores && t->iter_size > 1)
+        put(t, site->section, "mean_over", "micro_batch");
+}
+
 void translate_softmax_loss(Translation *t, LayerSite *site) {
     TextField *softmax = take_message(t, site->layer, "softmax_param");
     take_channel_axis(t, site, softmax, "axis");
     take(t, softmax, "engine");
     const Divisor divisor = take_divisor(t, site->settings, DIVIDE_VALID);
+    if (t->masks) {
+        put_pixel_loss(t, site, divisor);
+        return;
+    }
     put_loss(t, site, "softmax_loss", divisor == DIVIDE_NONE ? (double)t->batch_size : 1);
     if (!put_ignore_label(t, site, site->settings))
         return;

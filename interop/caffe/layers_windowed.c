@@ -67,11 +67,16 @@ static size_t take_outputs(Translation *t, const LayerSite *site) {
     return (size_t)outputs;
 }
 
-static void put_convolution(Translation *t, LayerSite *site, size_t filters, size_t groups) {
+// The side that so many windows cover, without the padding; 0 if that is unknown or none is left.
+static size_t cover_windows(size_t count, size_t span, size_t stride, size_t pad) {
+    return count ? max_size((count - 1) * stride + span, 2 * pad) - 2 * pad : 0;
+}
+
+static void put_convolution(Translation *t, LayerSite *site, size_t filters, size_t groups, bool transposed) {
     require_image(t, site);
     take_channel_axis(t, site, site->settings, "axis");
     take(t, site->settings, "force_nd_im2col");
-    put(t, site->section, "type", "conv");
+    put(t, site->section, "type", transposed ? "conv_transpose" : "conv");
     put(t, site->section, "filters", "%zu", filters);
     const Pair kernel = put_kernel(t, site), stride = take_pair(t, site, "stride", "stride", 1),
                pad = take_pair(t, site, "pad", "pad", 0), dilation = take_pair(t, site, "dilation", "dilation", 1);
@@ -79,20 +84,34 @@ static void put_convolution(Translation *t, LayerSite *site, size_t filters, siz
     put_pair(t, site, "pad", pad, (Pair){0, 0});
     put_pair(t, site, "dilation", dilation, (Pair){1, 1});
     put_real(t, site->section, "groups", (double)groups, 1);
-    slide_window(site, (Pair){dilation.h * (kernel.h - 1) + 1, dilation.w * (kernel.w - 1) + 1}, stride, pad, false);
+    const Pair span = {dilation.h * (kernel.h - 1) + 1, dilation.w * (kernel.w - 1) + 1};
+    const Shape in = site->output.shape;
+    if (transposed)
+        site->output.shape =
+            (Shape){0, cover_windows(in.h, span.h, stride.h, pad.h), cover_windows(in.w, span.w, stride.w, pad.w)};
+    else
+        slide_window(site, span, stride, pad, false);
     site->output.shape.c = filters;
-    put_weights(t, site);
+    put_weights(t, site, (WeightsForm){transposed, kernel, groups});
+}
+
+static size_t take_groups(Translation *t, const LayerSite *site) {
+    return (size_t)take_integer(t, site->settings, "group", 1, 1);
 }
 
 void translate_convolution(Translation *t, LayerSite *site) {
-    put_convolution(t, site, take_outputs(t, site), (size_t)take_integer(t, site->settings, "group", 1, 1));
+    put_convolution(t, site, take_outputs(t, site), take_groups(t, site), false);
+}
+
+void translate_deconvolution(Translation *t, LayerSite *site) {
+    put_convolution(t, site, take_outputs(t, site), take_groups(t, site), true);
 }
 
 // It has a filter for each channel, whatever `num_output` and `group` say.
 void translate_depthwise(Translation *t, LayerSite *site) {
     const size_t channels = site->output.shape.c ? site->output.shape.c : take_outputs(t, site);
     take_idle(site->settings, (const char *[]){"num_output", "group", NULL});
-    put_convolution(t, site, channels, channels);
+    put_convolution(t, site, channels, channels, false);
 }
 
 void translate_inner_product(Translation *t, LayerSite *site) {
@@ -101,7 +120,7 @@ void translate_inner_product(Translation *t, LayerSite *site) {
     site->output = (Blob){.shape = {take_outputs(t, site), 1, 1}, .rank = 2};
     put(t, site->section, "type", "dense");
     put(t, site->section, "units", "%zu", site->output.shape.c);
-    put_weights(t, site);
+    put_weights(t, site, (WeightsForm){0});
 }
 
 void translate_pooling(Translation *t, LayerSite *site) {

@@ -20,7 +20,16 @@ void put_weight_multipliers(Translation *t, LayerSite *site, double decay_preset
     site->has_weights = true;
 }
 
-typedef enum { FILL_CONSTANT, FILL_GAUSSIAN, FILL_UNIFORM, FILL_XAVIER, FILL_MSRA, FILL_UNITBALL, FILL_OTHER } FillKind;
+typedef enum {
+    FILL_CONSTANT,
+    FILL_GAUSSIAN,
+    FILL_UNIFORM,
+    FILL_XAVIER,
+    FILL_MSRA,
+    FILL_UNITBALL,
+    FILL_BILINEAR,
+    FILL_OTHER
+} FillKind;
 typedef enum { NORM_FAN_IN, NORM_FAN_OUT, NORM_AVERAGE } VarianceNorm;
 
 // A FillerParameter, with Caffe's defaults. Each kind ignores the fields of the others.
@@ -34,7 +43,8 @@ typedef struct {
 } CaffeFiller;
 
 static CaffeFiller take_filler(Translation *t, const LayerSite *site, const char *name) {
-    static const char *const types[] = {"constant", "gaussian", "uniform", "xavier", "msra", "positive_unitball"};
+    static const char *const types[] = {"constant", "gaussian",          "uniform", "xavier",
+                                        "msra",     "positive_unitball", "bilinear"};
     static const char *const norms[] = {"FAN_IN", "FAN_OUT", "AVERAGE", NULL};
     TextField *message = take_message(t, site->settings, name);
     CaffeFiller filler = {.message = message,
@@ -68,10 +78,32 @@ static void put_density(Translation *t, const LayerSite *site, const char *key, 
         put_real(t, site->section, key, (double)filler->sparse / (double)outputs, 1);
 }
 
-static void put_weight_filler(Translation *t, const LayerSite *site) {
+// Caffe fills every window, which is `bilinear` where each group has only one.
+static void put_bilinear_filler(Translation *t, const LayerSite *site, WeightsForm form, const CaffeFiller *filler) {
+    const bool alone = site->inputs[0]->shape.c == form.groups && site->output.shape.c == form.groups;
+    if (!form.groups)
+        refuse(t, filler->message, "the bilinear filler needs a window; use xavier, msra or gaussian for InnerProduct");
+    put(t, site->section, "init", alone ? "bilinear" : "bilinear_all");
+    if (form.kernel.w % 4 >= 2)
+        note(t, "[%s] starts with centred bilinear weights. For this kernel, those of Caffe 1.0 lie off the centre.",
+             site->section);
+}
+
+// The FCN models leave it to a script to fill such a layer.
+static bool is_fixed_upsampling(Translation *t, const LayerSite *site, WeightsForm form) {
+    return form.transposed && site->inputs[0]->shape.c == site->output.shape.c &&
+           take_multiplier(t, site, 0, false) == 0;
+}
+
+static void put_weight_filler(Translation *t, const LayerSite *site, WeightsForm form) {
     static const char *const fans[] = {[NORM_FAN_IN] = "in", [NORM_FAN_OUT] = "out", [NORM_AVERAGE] = "average"};
     const CaffeFiller filler = take_filler(t, site, "weight_filler");
     const char *section = site->section;
+    if (!filler.message && is_fixed_upsampling(t, site, form)) {
+        put(t, section, "init", "bilinear");
+        note(t, "[%s] is frozen and has no weight_filler, so it interpolates unless --weights holds it.", section);
+        return;
+    }
     if (!filler.message && !t->trains)
         return;
     if (!filler.message)
@@ -84,7 +116,7 @@ static void put_weight_filler(Translation *t, const LayerSite *site) {
     case FILL_GAUSSIAN:
         put(t, section, "init_std", "%.9g", filler.std);
         put_real(t, section, "init_mean", filler.mean, 0);
-        put_density(t, site, "init_density", &filler, site->output.shape.c);
+        put_density(t, site, "init_density", &filler, (form.transposed ? site->inputs[0] : &site->output)->shape.c);
         break;
     case FILL_UNIFORM:
         put(t, section, "init_min", "%.9g", filler.min);
@@ -95,9 +127,13 @@ static void put_weight_filler(Translation *t, const LayerSite *site) {
         if (filler.kind == FILL_XAVIER || filler.norm != NORM_FAN_IN)
             put(t, section, "init_fan", "%s", fans[filler.norm]);
         break;
+    case FILL_BILINEAR:
+        put_bilinear_filler(t, site, form, &filler);
+        break;
     default:
         refuse(t, take(t, filler.message, "type"),
-               "ctrain has no filler \"%s\" for weights; use xavier, msra, gaussian, uniform or constant", filler.type);
+               "ctrain has no filler \"%s\" for weights; use xavier, msra, gaussian, uniform, constant or bilinear",
+               filler.type);
     }
 }
 
@@ -177,18 +213,19 @@ double take_constant_filler(Translation *t, LayerSite *site, double preset, doub
 static void put_need_of_weights(Translation *t, const LayerSite *site) {
     const ConfigSection *section = config_section(&t->config, site->section);
     const char *rate = config_value(section, "lr_mult"), *init = config_value(section, "init");
-    const bool fixed_filter = init && strcmp(init, "constant") == 0 && config_entry(section, "init_mean");
+    const bool fixed_filter =
+        init && (strstr(init, "bilinear") || (strcmp(init, "constant") == 0 && config_entry(section, "init_mean")));
     if (t->trains && !fixed_filter && (t->names_weights || (rate && strcmp(rate, "0") == 0))) {
         put(t, site->section, "fresh", "false");
         t->names_weights = false;
     }
 }
 
-void put_weights(Translation *t, LayerSite *site) {
+void put_weights(Translation *t, LayerSite *site, WeightsForm form) {
     const bool bias = take_bool(t, site->settings, "bias_term", true);
     if (!bias)
         put(t, site->section, "bias", "false");
-    put_weight_filler(t, site);
+    put_weight_filler(t, site, form);
     put_weight_multipliers(t, site, 1);
     if (bias)
         put_bias(t, site, "bias_filler", 1, site->output.shape.c);

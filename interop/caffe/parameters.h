@@ -3,8 +3,15 @@
 
 #include "interop/caffe/layer_site.h"
 
+// Zeroed for a dense layer.
+typedef struct {
+    bool transposed;
+    Pair kernel;
+    size_t groups;
+} WeightsForm;
+
 // All of that for a convolution or a dense layer, whose output's shape is set.
-void put_weights(Translation *t, LayerSite *site);
+void put_weights(Translation *t, LayerSite *site, WeightsForm form);
 // The value of the settings' `filler`, for a tensor that ctrain starts at a constant of `least` or more. With another
 // filler, the section asks for weights.
 double take_constant_filler(Translation *t, LayerSite *site, double preset, double least);

@@ -21,6 +21,7 @@ typedef struct {
     size_t input_rank;  // Caffe's axes, with that of the batch
     bool trains;        // there is a solver or a data source, so initial values matter
     bool names_weights; // the solver does, and no layer says so yet
+    bool masks;         // the label is a class for each pixel
     bool failed;
     Error *error;
 } Translation;
@@ -72,8 +73,11 @@ void translate_solver(Translation *t, TextField *solver);
 
 // import_data.c. Either layer may be NULL, and both may be one.
 void translate_data(Translation *t, TextField *train, TextField *test);
-// From the shape of an Input layer, or the net's own input fields.
-void translate_input(Translation *t, TextField *message);
+// The same for the Python layers of a segmenter.
+void translate_python_data(Translation *t, TextField *train, TextField *test);
+// From the shape of an Input layer, or the net's own input fields. With `may_segment`, a second input that has the
+// first one's height and width is a mask.
+void translate_input(Translation *t, TextField *message, bool may_segment);
 
 // A net and the solver's NetState for it, which may be NULL.
 typedef struct {

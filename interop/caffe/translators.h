@@ -5,6 +5,7 @@
 
 // layers_windowed.c
 void translate_convolution(Translation *t, LayerSite *site);
+void translate_deconvolution(Translation *t, LayerSite *site);
 void translate_depthwise(Translation *t, LayerSite *site);
 void translate_inner_product(Translation *t, LayerSite *site);
 void translate_pooling(Translation *t, LayerSite *site);
@@ -56,3 +57,15 @@ typedef struct {
 SliceCuts take_slice_cuts(Translation *t, LayerSite *site, size_t tops);
 void cut_next_slice(Translation *t, LayerSite *site, SliceCuts *cuts);
 void put_slice(Translation *t, LayerSite *site, const SliceCuts *cuts);
+
+// layers_crop.c. Where the part that a Crop layer keeps starts, and the first axis that it cuts.
+typedef struct {
+    size_t axis;
+    Shape offset;
+} CropCut;
+
+CropCut take_crop_cut(Translation *t, LayerSite *site);
+// For a section of its own, before the `crop`.
+bool crop_cuts_channels(Translation *t, const LayerSite *site, CropCut cut);
+void put_crop_channels(Translation *t, LayerSite *site, const char *section, CropCut cut);
+void put_crop(Translation *t, LayerSite *site, CropCut cut);

@@ -40,6 +40,8 @@ static const char *caffe_type(const Layer *layer) {
         return NULL;
     if (layer->type == &scale_type)
         return weight ? "Scale" : "Bias";
+    if (layer->type == &conv_transpose_type)
+        return "Deconvolution";
     return layer->type == &conv_type         ? "Convolution"
            : layer->type == &dense_type      ? "InnerProduct"
            : layer->type == &batch_norm_type ? "Scale"

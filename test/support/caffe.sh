@@ -13,6 +13,22 @@ make_pictures() {
   done >pictures/list
 }
 
+# make_pairs SET COUNT WIDTH HEIGHT: the images and masks that fcn/ reads, with four classes and some pixels of 255.
+make_pairs() {
+  local i
+  mkdir -p "$1"/{images,masks}
+  for ((i = 0; i < $2; i++)); do
+    awk -v i="$i" -v w="$3" -v h="$4" -v image="$1/images/$i.ppm" -v mask="$1/masks/$i.pgm" 'BEGIN {
+      print "P3", w, h, 255 >image; print "P2", w, h, 255 >mask
+      for (k = 0; k < w * h; k++) {
+        class = (int(k % w / 4) + int(k / w / 5) + i) % 4
+        print (k % (3 + 2 * i) ? class : 255) >mask
+        for (c = 0; c < 3; c++) print (k * k * (2 * i + 3) + 37 * c * k) % 151 + (c == class ? 100 : 0) >image
+      }
+    }'
+  done
+}
+
 # record_caffe SOLVER NAME: runs the real Caffe, in the folder that the solver's paths start from.
 record_caffe() {
   local settings='s/\b(snapshot|snapshot_prefix|solver_mode|average_loss|test_initialization): *[^ ]+//g'
