@@ -7,7 +7,8 @@
 
 static void print_layers(const Net *net) {
     const int width = layer_name_width(net), type_width = layer_type_width(net);
-    printf("%-*s  %-*s %-14s %11s %10s  %s\n", width, "layer", type_width, "type", "output", "parameters", "MFLOP", "input");
+    printf("%-*s  %-*s %-14s %11s %10s  %s\n", width, "layer", type_width, "type", "output", "parameters", "MFLOP",
+           "input");
     for (const Layer *layer = net->layers; layer < net->layers + net->layer_count; layer++) {
         char shape[72] = "";
         char parameters[24] = "";
@@ -18,7 +19,8 @@ static void print_layers(const Net *net) {
             snprintf(parameters, sizeof parameters, "%zu", layer_parameter_count(net, layer));
         if (layer->flops > 0)
             snprintf(flops, sizeof flops, "%.3f", layer->flops / 1e6);
-        printf("%-*s  %-*s %-*s", width, layer->name, type_width, layer->type->name, layer->input_count ? 14 : 0, shape);
+        printf("%-*s  %-*s %-*s", width, layer->name, type_width, layer->type->name, layer->input_count ? 14 : 0,
+               shape);
         if (layer->input_count)
             printf(" %11s %10s", parameters, flops);
         for (size_t i = 0; i < layer->input_count; i++)

@@ -181,7 +181,8 @@ static void print_table(const Timing *timing) {
     for (size_t i = 0; i < plan->net->layer_count; i++)
         print_layer(timing, i, width, type_width);
     if (trains)
-        printf("%-*s  %-*s %10s %11.3f\n", width, "", type_width, "update", "", 1e3 * timing->setup.runner.update_seconds);
+        printf("%-*s  %-*s %10s %11.3f\n", width, "", type_width, "update", "",
+               1e3 * timing->setup.runner.update_seconds);
     printf("\n%.1f samples/s: %.3f ms a step of %zu (mean of %zu), %.1f GFLOP/s, %s planned\n",
            samples_per_second(timing), 1e3 * timing->step_seconds, timing->setup.runner.batch_sizes[timing->phase],
            timing->steps, gigaflops(timing), bytes_format(plan->memory.total).text);

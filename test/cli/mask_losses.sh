@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # How a net comes to be a segmenter, and the mistakes that its losses and metrics are checked for.
+# shellcheck disable=SC2016 # backticks in messages, and variables of jq
 # shellcheck source=test/support/data.sh
 source "$ROOT/test/support/data.sh"
 # shellcheck source=test/support/ranks.sh

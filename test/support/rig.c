@@ -52,7 +52,7 @@ static void make_batch(Rig *rig) {
         rig->mask = (MaskLabel *)(batch + layout->targets[0].offset);
     else
         rig->labels = (ClassLabel *)(batch + layout->targets[0].offset);
-    for (size_t i = 0; rig->mask && i < layout->capacity * shape_pixels(layout->data.shape); i++)
+    for (size_t i = 0; rig->mask_classes && i < layout->capacity * shape_pixels(layout->data.shape); i++)
         rig->mask[i] = (MaskLabel)random_below(3, i, rig->mask_classes);
     for (size_t n = 0; n < layout->capacity; n++) {
         if (rig->labels)
