@@ -3,6 +3,7 @@
 
 #include "data/setup/keys.h"
 #include "data/setup/stored_config.h"
+#include "data/sources/flag_labels.h"
 #include "data/sources/idx.h"
 #include "data/transforms/prepare.h"
 #include "device/batch.h"
@@ -24,7 +25,8 @@ bool data_count(Data *data, DataSet set, uint64_t *records, Error *error);
 uint64_t data_known_count(const Data *data, DataSet set);
 
 // A hash of a set's records and labels, and of `test_limit`, which stays the same when they are moved or copied. Of a
-// large set it covers the count, all labels that are in memory and a sample of the records. 0 if there is no set.
+// large set it covers the count, all labels that are in memory, all masks and a sample of the records. 0 if there is no
+// set.
 uint64_t data_fingerprint(Data *data, DataSet set);
 
 // For a checkpoint. The texts live as long as `data`.

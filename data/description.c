@@ -59,7 +59,7 @@ static void state_scaling(const Pipeline *pipeline, DataFact **next) {
               resize.h, resize.h, filter);
     else if (resize.h)
         state(next, "resize", "%zux%zu (height x width), %s", resize.h, resize.w, filter);
-    else if (settings->resized_crop > 0 || !stretched.h)
+    else if (!has_masks(&pipeline->targets) && (settings->resized_crop > 0 || !stretched.h))
         state(next, "resize", "%sto the smallest size of the same proportions that covers %zux%zu, rounded down, %s",
               settings->resized_crop > 0 ? "" : "only if the crop does not fit: ", crop.h, crop.w, filter);
 }
@@ -87,6 +87,7 @@ size_t data_describe_input(const Data *data, DataFact facts[DATA_MAX_FACTS]) {
     DataFact *next = facts;
     state_reading(&pipeline, &next);
     state_scaling(&pipeline, &next);
-    state_cropping(&pipeline, &next);
+    if (!has_masks(&pipeline.targets)) // a segmenter takes whole images
+        state_cropping(&pipeline, &next);
     return (size_t)(next - facts);
 }

@@ -22,12 +22,18 @@ PathText data_record_name(Data *data, DataSet set, uint64_t number) {
     return name;
 }
 
+static bool list_has_file(const ImageList *list, const char *path) {
+    for (size_t i = 0; list && i < list->count; i++)
+        if (path_is_same(path, image_path(list, i).text))
+            return true;
+    return false;
+}
+
 bool data_has_image_file(const Data *data, const char *path) {
     for (size_t set = 0; set < SET_COUNT && path_exists(path); set++) {
-        const ImageList *const images = data->sources[set] ? data->sources[set]->images : NULL;
-        for (size_t i = 0; images && i < images->count; i++)
-            if (path_is_same(path, image_path(images, i).text))
-                return true;
+        const Source *const source = data->sources[set];
+        if (source && (list_has_file(source->images, path) || list_has_file(source->masks, path)))
+            return true;
     }
     return false;
 }

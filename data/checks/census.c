@@ -74,6 +74,7 @@ static bool see_record(void *context, const ScannedRecord *seen) {
     add_to_summary(counter, seen);
     if (!add_to_tally(census, seen->label, seen->number, random_bits(seen->digest.whole, seen->target_digest)))
         return false;
+    census->values_digest += seen->digest.whole;
     if (census->source == counter->overlap->train)
         census->shared += overlap_has(counter->overlap, seen->digest);
     return census->source != counter->overlap->test || overlap_add(counter->overlap, seen->digest);
@@ -157,7 +158,9 @@ bool census_take(Census *census, const Pipeline *pipeline, Overlap *overlap, Err
 }
 
 uint64_t census_fingerprint(const Census *census, const LabelMap *map) {
-    uint64_t sum = random_bits(census->source->records, 0) + census->masks.digest;
+    uint64_t sum = random_bits(census->source->records, 0);
+    if (has_masks(&census->source->targets))
+        return random_bits(sum + census->values_digest, census->masks.digest);
     for (size_t i = 0; i < census->labels.count; i++)
         sum +=
             random_bits(census_tally(census, i)->digest, (uint64_t)label_mapped(map, census_tally(census, i)->label));

@@ -17,7 +17,8 @@ typedef struct {
     KeyTable labels;      // to their LabelTally
     LabelSummary summary; // all but the class numbers
     MaskCensus masks;
-    size_t tried, shared; // records; the latter are in the test set too
+    uint64_t values_digest; // of the records without their labels, which may become masks after the census
+    size_t tried, shared;   // records; the latter are in the test set too
     // Its status is STATUS_OK if there is none. It waits for census_check, so that `ctrain check` can name the others.
     Error fault;
 } Census;

@@ -61,22 +61,32 @@ static bool count_shades(const Image *mask, uint64_t number, MaskCensus *found, 
     return true;
 }
 
+static bool has_shade(const MaskMap *map, int32_t number, bool as_index) {
+    for (size_t i = 0; i < map->shades.count; i++)
+        if (shade_value(mask_map_tally(map, i)->shade, as_index) == number)
+            return true;
+    return false;
+}
+
 static void describe_shades(MaskCensus *found) {
+    const MaskMap *const map = &found->map;
     size_t positive = 0;
     int32_t highest = 0;
-    bool one = false, white = false;
-    for (size_t i = 0; i < found->map.shades.count; i++) {
-        const Shade shade = mask_map_tally(&found->map, i)->shade;
-        const int32_t stored = shade.index == NO_INDEX ? shade.value : shade.index;
+    bool light = false, patch = false;
+    for (size_t i = 0; i < map->shades.count; i++) {
+        const Shade shade = mask_map_tally(map, i)->shade;
+        const int32_t stored = shade_value(shade, true);
         positive += stored > 0;
         highest = stored > highest ? stored : highest;
-        one |= shade.value == 1;
-        white |= shade.value == UINT8_MAX;
+        light |= shade.value >= MID_GREY;
+        patch |= shade.value > 0 && mask_map_tally(map, i)->flat;
         for (size_t other = 0; shade.index != NO_INDEX && other < i; other++)
-            found->repeats_colours |= mask_map_tally(&found->map, other)->shade.value == shade.value;
+            found->repeats_colours |= mask_map_tally(map, other)->shade.value == shade.value;
     }
+    found->dim = patch && !light;
     found->counting = positive == (size_t)highest;
-    found->has_one_and_255 = one && white;
+    for (int as_index = 0; as_index < 2; as_index++)
+        found->has_one_and_255 |= has_shade(map, 1, as_index) && has_shade(map, UINT8_MAX, as_index);
 }
 
 // Most headers lie in a file's first bytes. An image that cannot be read is for the census of the records to name.
@@ -120,6 +130,8 @@ static bool merge(MaskCensus *census, const Finding *finding, uint64_t number, E
     census->digest = random_bits(census->digest, found->digest);
     if (finding->memory.mask.lossy && !census->lossy++)
         census->first_lossy = number;
+    if (found->dim && !census->dim++)
+        census->first_dim = number;
     census->counting += found->counting;
     census->repeats_colours |= found->repeats_colours;
     census->has_one_and_255 |= found->has_one_and_255;

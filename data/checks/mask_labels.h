@@ -13,5 +13,7 @@ static inline bool is_void_label(MaskLabel label) {
 void mask_labels_summarise(const MaskCensus *census, const Pipeline *pipeline, LabelSummary *summary);
 // Whether each object seems to have a number of its own.
 bool mask_labels_count_objects(const MaskCensus *census, const Source *source);
+// Whether some masks seem to mark with 255 what others mark with 1.
+bool mask_labels_mix_1_and_255(const MaskCensus *census);
 // Holds them to the pipeline's rules, and to the number of the net's class names, if that is not 0.
 bool mask_labels_check(const MaskCensus *census, Source *source, const Pipeline *pipeline, size_t names, Error *error);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { DARKEST_GREY = 16, MID_GREY = 128, LIGHTEST_GREY = 239 }; // compression keeps flat black and white outside
+enum { DARKEST_GREY = 16, LIGHTEST_GREY = 239 }; // compression keeps flat black and white outside
 enum { WHITE_PER_FLAT_GREY = 500, FEWEST_BLENDS = 12, NAMED_VALUES = 12 };
 
 static int compare_values(const void *a, const void *b) {
@@ -71,11 +71,14 @@ bool mask_values_are_blended(const MaskValues *values) {
 
 MaskValuesText mask_values_text(const MaskValues *values) {
     MaskValuesText result = {""};
-    const char *const comma = values->items[values->count - 1].value >= MASK_COLOUR ? " / " : ", ";
+    const bool colours = values->items[values->count - 1].value >= MASK_COLOUR;
     size_t used = 0;
     for (size_t i = 0; i < min_size(values->count, NAMED_VALUES); i++)
-        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s", i ? comma : "",
-                                 mask_value_text(values->items[i].value).text);
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s",
+                                 !i        ? ""
+                                 : colours ? " / "
+                                           : ", ",
+                                 (colours ? mask_colour_text : mask_value_text)(values->items[i].value).text);
     if (values->count > NAMED_VALUES)
         snprintf(result.text + used, sizeof result.text - used, " and %zu more", values->count - NAMED_VALUES);
     return result;

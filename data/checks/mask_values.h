@@ -14,10 +14,6 @@ typedef struct {
     bool lossy; // some masks are
 } MaskValues;
 
-static inline MaskValue shade_value(Shade shade, bool by_index) {
-    return by_index && shade.index != NO_INDEX ? shade.index : shade.value;
-}
-
 // The caller frees values->items.
 bool mask_values_gather(const MaskCensus *census, bool by_index, MaskValues *values, Error *error);
 

@@ -49,6 +49,15 @@ static bool check_label_kind(const Data *data, bool masks, Error *error) {
                        masks ? "a folder of masks" : "in an IDX file");
 }
 
+static bool refuse_table_keys(const ConfigSection *section, Error *error) {
+    static const char *const keys[] = {"root",         "test_root",  "image_column", "label_columns", "label_separator",
+                                       "decimal_mark", "label_width"};
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        if (config_entry(section, keys[i]))
+            return fail_config(error, section, keys[i], "`%s` has no meaning with masks; remove it", keys[i]);
+    return true;
+}
+
 // A fault in the `classes` file is for numbering_settle to name.
 bool label_scheme_start(Data *data, const Config *config, Error *error) {
     const DataSettings *const settings = &data->pipeline.settings;
@@ -63,7 +72,7 @@ bool label_scheme_start(Data *data, const Config *config, Error *error) {
     note_losses(scheme, config);
     if (masks) {
         scheme->kind = LABELS_MASK;
-        return true;
+        return refuse_table_keys(data->section, error);
     }
     if (mask_scheme_is_in(notes->learnt_classes)) // the weights are a segmenter's
         data->request.notes.class_names = data->request.notes.learnt_classes = NULL;

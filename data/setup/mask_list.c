@@ -24,9 +24,10 @@ typedef struct {
 // The file is read twice: first to see whether all lines have values, and then for those.
 typedef struct {
     const char *path;
-    size_t valued, colours, first_bare; // the last is a line's number, or 0
-    KeyTable names;                     // their digests, in the order of the classes
-    Bytes text;                         // of the names
+    size_t valued, colours;
+    size_t first_bare, first_uncoloured; // the numbers of lines, or 0
+    KeyTable names;                      // their digests, in the order of the classes
+    Bytes text;                          // of the names
     MaskList *list;
     bool started;
 } Reader;
@@ -145,6 +146,10 @@ static uint64_t name_key(Span name) {
     return digest_bytes(0, name.start, name.length);
 }
 
+static bool is_ignored(Line line) {
+    return span_is(line.name, "ignore") || span_is(line.name, "__ignore__");
+}
+
 static bool count_line(void *context, char *text, size_t number, Error *error) {
     Reader *const reader = context;
     Line line;
@@ -154,6 +159,9 @@ static bool count_line(void *context, char *text, size_t number, Error *error) {
     reader->colours += line.is_colour;
     if (!line.has_value && !reader->first_bare)
         reader->first_bare = number;
+    const bool suits_colours = line.has_value && (line.is_colour || line.value == ANY_OTHER_VALUE || is_ignored(line));
+    if (!suits_colours && !reader->first_uncoloured)
+        reader->first_uncoloured = number;
     if (reader->valued > 2 * (size_t)MASK_MAX_CLASSES)
         return fail_input(error, "%s: has more lines than masks may have values; name a list of classes", reader->path);
     return !line.has_value || key_table_add(&reader->names, name_key(line.name)) != KEY_ABSENT || fail_memory(error);
@@ -166,13 +174,13 @@ static bool add_line(void *context, char *text, size_t number, Error *error) {
     if (!take_line(reader, text, &line))
         return true;
     MaskLabel label = MASK_PADDING;
-    if (!span_is(line.name, "ignore") && !span_is(line.name, "__ignore__")) {
-        const size_t known = reader->names.count, class = key_table_add(&reader->names, name_key(line.name));
-        if (class == KEY_ABSENT ||
-            (class == known &&
+    if (!is_ignored(line)) {
+        const size_t known = reader->names.count, place = key_table_add(&reader->names, name_key(line.name));
+        if (place == KEY_ABSENT ||
+            (place == known &&
              !(bytes_append(&reader->text, line.name.start, line.name.length) && bytes_append(&reader->text, "\n", 1))))
             return fail_memory(error);
-        label = (MaskLabel) class;
+        label = (MaskLabel)place;
     }
     if (!mask_list_add(reader->list, (MaskEntry){line.value, label}))
         return fail_memory(error);
@@ -197,11 +205,11 @@ static bool read_file(Reader *reader, ClassNames *names, Error *error) {
     static const char wanted[] = "a file of class names";
     if (!text_lines_read(reader->path, wanted, count_line, reader, error))
         return error->status == STATUS_INPUT && !reader->valued && read_plain_names(reader->path, names, error);
-    if (reader->colours && reader->first_bare)
+    if (reader->colours && reader->first_uncoloured)
         return fail_input(error,
                           "%s:%zu: other lines have a colour, and this one has none; write it as `road 128 64 128` or "
                           "`road #804080`",
-                          reader->path, reader->first_bare);
+                          reader->path, reader->first_uncoloured);
     if (reader->first_bare || (!reader->colours && reader->names.count < 2)) // as in `grade 1`, `grade 2`
         return read_plain_names(reader->path, names, error);
     key_table_free(&reader->names);

@@ -6,7 +6,7 @@
 #include "data/setup/mask_palettes.h"
 #include "data/setup/setup.h"
 
-enum { MID_GREY = 128, MOST_PROPOSED = 256 };
+enum { MOST_PROPOSED = 256 };
 enum { LEVEL_GAP = 8, LOWEST_TOP_LEVEL = 32 }; // greys that are meant to be seen, unlike class numbers
 
 // One set's masks.
@@ -90,10 +90,7 @@ static bool propose_list(Data *data, const MaskSet *set, Error *error) {
     bool ok = out != NULL;
     for (size_t i = 0; ok && i < count; i++) {
         const MaskValue value = order[i].value;
-        if (colours && (size_t)value <= UINT8_MAX)
-            fprintf(out, "class_%zu %d,%d,%d\n", i, value, value, value);
-        else
-            fprintf(out, "class_%zu %s\n", i, mask_value_text(value).text);
+        fprintf(out, "class_%zu %s\n", i, (colours ? mask_colour_text : mask_value_text)(value).text);
         ok = mask_list_add(&data->masks.list, (MaskEntry){value, (MaskLabel)i});
     }
     data->masks.meaning = MASKS_ARE_LISTED;
@@ -193,6 +190,12 @@ static bool number_set(Data *data, const MaskSet *set, Error *error) {
     const bool rounds = is_two_toned(&data->masks) && mask_values_are_blurred_white(&set->values);
     if (set->values.lossy && !rounds && top_value(set) != 0)
         return fail_lossy(set, error);
+    if (rounds && set->census->dim) {
+        error_set(
+            error, STATUS_INPUT,
+            "it holds only small numbers or dark greys, but other masks are black and white; save all masks alike");
+        return fail_at(set, set->census->first_dim, error);
+    }
     if (rounds && data->request.starts_run && !mask_values_are_black_and_white(&set->values))
         log_info("%s: its masks have greys along their edges, so values from %d count as white", set->source->path,
                  MID_GREY);
@@ -230,6 +233,11 @@ static void warn_of_mistakes(const Data *data, const MaskSet *set) {
     if (set->values.count == 1)
         log_warning("%s: every pixel of every mask is %s, so there is nothing to learn; check how the masks were saved",
                     set->source->path, mask_value_text(top_value(set)).text);
+    if (is_ignored(data, UINT8_MAX) && mask_labels_mix_1_and_255(set->census))
+        log_warning(
+            "%s: some masks hold 1 and others 255, which `ignore_label` leaves out; if both mark the object, give "
+            "`classes` in [data] a file with the lines `background 0`, `object 1` and `object 255`",
+            set->source->path);
     if (data->masks.meaning == MASKS_ARE_NUMBERS && !data->names.count &&
         mask_labels_count_objects(set->census, set->source))
         log_warning(

@@ -85,7 +85,7 @@ bool mask_palettes_judge(const MaskScheme *scheme, const MaskCensus *census, Sou
               "its palette shows index %d as %s, unlike that of another mask, so it cannot be told whether indices or "
               "colours are the classes; give `classes` in [data] a file with lines such as `road 128 64 128` for "
               "colours, or `road 1` for indices",
-              odd->shade.index, mask_value_text(odd->shade.value).text);
+              odd->shade.index, mask_colour_text(odd->shade.value).text);
     source->type->locate_mask(source, odd->first, error);
     return false;
 }

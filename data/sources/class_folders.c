@@ -5,6 +5,7 @@
 #include "base/folder_walk.h"
 #include "base/log.h"
 #include "data/sources/found_files.h"
+#include "data/sources/mask_folders.h"
 #include "data/sources/set_names.h"
 
 typedef struct {
@@ -160,10 +161,33 @@ static bool check_not_too_high(const ImageList *list, const ClassNames *classes,
     return true;
 }
 
+static bool check_not_masks(const ImageList *list, const ClassNames *classes, const ClassContent *contents,
+                            Error *error) {
+    PathText images, masks;
+    if (!mask_folders_within(list->path, &images, &masks))
+        return true;
+    const int32_t one = class_names_find(classes, path_name(images.text));
+    const int32_t other = class_names_find(classes, path_name(masks.text));
+    return one == NO_CLASS || other == NO_CLASS || contents[one].images != contents[other].images ||
+           contents[one].images + contents[other].images != list->count ||
+           fail_input(
+               error,
+               "%s: holds images and their masks, not classes, and `pack` stores no masks; write a config for it "
+               "with `ctrain init`, or name the two folders as `train` and `train_labels` in [data]",
+               list->path);
+}
+
 static bool check_not_too_low(const Finder *finder, const ListRules *rules, Error *error) {
     const ImageList *const list = finder->list;
     if (list->count && !(rules->is_new && finder->loose.count > list->count))
         return true;
+    PathText masks;
+    if (finder->loose.count && !list->count && mask_folder_beside(list->path, &masks))
+        return fail_input(
+            error,
+            "%s: has no class folders; if %s holds its masks, name that as `%s` in [data], with `format = "
+            "folder`, since `pack` stores no masks",
+            list->path, masks.text, rules->is_test ? "test_labels" : "train_labels");
     if (finder->loose.count)
         return fail_input(
             error,
@@ -210,7 +234,8 @@ bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
     const bool ok = find_images(&finder, rules, error) && class_names_set(&classes, list->class_names, error) &&
                     ((contents = calloc(classes.count + 1, sizeof *contents)) || fail_memory(error)) &&
                     label_by_folder(list, &classes, contents, error) &&
-                    (!rules->is_new || check_not_too_high(list, &classes, contents, rules->is_test, error));
+                    (!rules->is_new || (check_not_too_high(list, &classes, contents, rules->is_test, error) &&
+                                        check_not_masks(list, &classes, contents, error)));
     if (ok && *finder.apart.text)
         log_warning("%s: left out %zu images in `%s`, which is the %s set", list->path, finder.images_apart,
                     finder.apart.text, rules->is_test ? "training" : "test");

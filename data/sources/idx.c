@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
-#include "data/sources/source.h"
 #include "formats/idx.h"
 
 #include <errno.h>

@@ -25,3 +25,7 @@ MaskValueText mask_value_text(MaskValue value) {
         snprintf(result.text, sizeof result.text, "%d", value);
     return result;
 }
+
+MaskValueText mask_colour_text(MaskValue value) {
+    return mask_value_text((size_t)value <= UINT8_MAX ? MASK_COLOUR | value * 0x010101 : value);
+}

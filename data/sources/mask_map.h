@@ -5,7 +5,7 @@
 #include "device/batch.h"
 #include "formats/image_types.h"
 
-enum { NO_INDEX = -1 };
+enum { NO_INDEX = -1, MID_GREY = 128 };
 
 // One kind of pixel in a mask.
 typedef struct {
@@ -18,6 +18,10 @@ static inline Shade mask_shade(const Image *mask, MaskValue stored) {
     if (!mask->palette_size)
         return (Shade){NO_INDEX, stored};
     return (Shade){stored, (size_t)stored < mask->palette_size ? mask->palette[stored] : 0};
+}
+
+static inline MaskValue shade_value(Shade shade, bool by_index) {
+    return by_index && shade.index != NO_INDEX ? shade.index : shade.value;
 }
 
 static inline uint64_t shade_key(Shade shade) {
@@ -49,3 +53,5 @@ typedef struct {
     char text[16];
 } MaskValueText;
 MaskValueText mask_value_text(MaskValue value);
+// The same, but a grey is a colour too.
+MaskValueText mask_colour_text(MaskValue value);

@@ -56,15 +56,21 @@ static size_t stem_length(const char *file) {
     return dot ? (size_t)(dot - file) : strlen(file);
 }
 
+// Looks at no more than `length` bytes.
+static bool starts_with_usual_word(const char *file, size_t length) {
+    size_t letters = 0;
+    while (letters < length && isalpha((unsigned char)file[letters]))
+        letters++;
+    return is_usual_word(file, letters);
+}
+
 bool mask_name_is_marked(const char *name) {
     const char *const file = path_name(name);
     const size_t length = stem_length(file);
-    size_t last = length, first = 0;
+    size_t last = length;
     while (last && isalpha((unsigned char)file[last - 1]))
         last--;
-    while (isalpha((unsigned char)file[first]))
-        first++;
-    return is_usual_word(file + last, length - last) || is_usual_word(file, first);
+    return is_usual_word(file + last, length - last) || starts_with_usual_word(file, length);
 }
 
 // What all names start and end with, as far as that holds no digit and does not cut into a word.
@@ -132,7 +138,9 @@ static Claim find_claim(const Matcher *matcher, const char *stem) {
 }
 
 static bool note_masks(Matcher *matcher, unsigned way) {
-    const Trim trim = {.start = common_trim(matcher->masks).start};
+    const size_t start = common_trim(matcher->masks).start;
+    const Trim trim = {.start =
+                           starts_with_usual_word(path_name(image_list_name(matcher->masks, 0)), start) ? start : 0};
     for (size_t i = 0; i < matcher->masks->count; i++) {
         const Claim claim = matcher->claims[i] =
             find_claim(matcher, stem_of(image_list_name(matcher->masks, i), way, trim).text);

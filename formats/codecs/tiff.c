@@ -82,7 +82,7 @@ static bool holds_plain_numbers(const Decoder *decoder) {
     const size_t bits = decoder->bits;
     if (decoder->number_format == SAMPLEFORMAT_IEEEFP)
         return bits == 32 || bits == 64;
-    return bits == 8 || bits == 16 || bits == 32 ||
+    return bits == 8 || bits == 16 || bits == 32 || bits == 64 ||
            (bits > 8 && bits < 16 && decoder->number_format == SAMPLEFORMAT_UINT);
 }
 
@@ -183,6 +183,8 @@ static double stored_sample(const Decoder *decoder, const void *row, size_t inde
         return is_signed ? ((const int16_t *)row)[index] : ((const uint16_t *)row)[index];
     if (bits == 32)
         return is_signed ? (double)((const int32_t *)row)[index] : (double)((const uint32_t *)row)[index];
+    if (bits == 64)
+        return is_signed ? (double)((const int64_t *)row)[index] : (double)((const uint64_t *)row)[index];
     unsigned value = 0;
     for (size_t bit = index * bits; bit < (index + 1) * bits; bit++)
         value = value << 1 | (((const uint8_t *)row)[bit / 8] >> (7 - bit % 8) & 1U);
@@ -254,7 +256,7 @@ static bool keep_indices(Decoder *decoder, Image *mask) {
     const uint16_t *red = NULL, *green = NULL, *blue = NULL;
     const bool negative = decoder->photometric == PHOTOMETRIC_MINISWHITE;
     if (decoder->shape.c != 1 || decoder->photometric > PHOTOMETRIC_PALETTE || !decoder->bits ||
-        (!decoder->as_stored && decoder->bits > 16))
+        (!decoder->as_stored && (decoder->bits > 16 || decoder->number_format != SAMPLEFORMAT_UINT)))
         return false;
     if (decoder->photometric == PHOTOMETRIC_PALETTE && decoder->bits <= 8 &&
         TIFFGetField(tiff, TIFFTAG_COLORMAP, &red, &green, &blue))

@@ -1,4 +1,4 @@
-// Every kind of image file. The last byte also chooses the request.
+// Every kind of image file, as a picture and as a mask. The last byte also chooses the request.
 #include "formats/image.h"
 #include "test/fuzz/fuzz.h"
 
@@ -19,6 +19,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(shape_equal(image.shape, (Shape){request.channels, header.size.h, header.size.w}));
         require(image.floats == (request.style.white > 0));
         require(image.pixels.size >= shape_size(image.shape) * (image.floats ? sizeof(float) : 1));
+    }
+    if (accepted(image_decode_mask(data, size, &header, &image, &error), &error)) {
+        require(shape_equal(image.shape, (Shape){1, header.size.h, header.size.w}));
+        require(image.pixels.size >= shape_size(image.shape) * sizeof(MaskValue));
+        for (size_t i = 0; image.palette_size && i < shape_size(image.shape); i++)
+            require((size_t)((const MaskValue *)image.pixels.data)[i] < PALETTE_COLOURS);
     }
     image_free(&image);
     return 0;

@@ -36,7 +36,7 @@ seeds_datum() {
   "$TOOLS/make_encoded_datums"
 }
 
-seeds_image() { cp "$ROOT"/test/fixtures/images/*.{jpg,png,bmp,tif,webp,gif,p?m} .; }
+seeds_image() { cp "$ROOT"/test/fixtures/images/*.{jpg,png,bmp,tif,webp,gif,p?m} "$ROOT"/test/fixtures/masks/*.tif .; }
 
 seeds_chunk() {
   local record
