@@ -40,9 +40,15 @@ bool mask_values_are_black_and_white(const MaskValues *values) {
     return values->items[values->count - 1].value > 0;
 }
 
+// It covers patches, not only edges.
+static bool is_solid(const ValueTally *item) {
+    return 8 * item->flat > item->pixels;
+}
+
 bool mask_values_are_blurred_white(const MaskValues *values) {
     uint64_t all = 0, greys = 0, flat_greys = 0, white = 0, flat_white = 0;
-    size_t light_levels = 0;
+    size_t light_blends = 0; // a single one in the middle may be a class of thin lines
+    bool speckled = false;
     for (const ValueTally *item = values->items; item < values->items + values->count; item++) {
         if (item->value < 0 || item->value > UINT8_MAX)
             return false;
@@ -52,9 +58,11 @@ bool mask_values_are_blurred_white(const MaskValues *values) {
         flat_greys += grey ? item->flat : 0;
         white += item->value > LIGHTEST_GREY ? item->pixels : 0;
         flat_white += item->value > LIGHTEST_GREY ? item->flat : 0;
-        light_levels += item->value >= MID_GREY - 1 && item->value < UINT8_MAX;
+        const bool blend = item->value >= MID_GREY - 1 && item->value < UINT8_MAX && !is_solid(item);
+        light_blends += blend;
+        speckled |= blend && item->value == UINT8_MAX - 1;
     }
-    return (values->lossy ? white > 0 : light_levels > 1 && flat_white > 0) && 2 * greys < all &&
+    return (values->lossy ? white > 0 : (light_blends > 1 || speckled) && flat_white > 0) && 2 * greys < all &&
            flat_greys * WHITE_PER_FLAT_GREY <= white;
 }
 
@@ -62,9 +70,8 @@ bool mask_values_are_blended(const MaskValues *values) {
     size_t solid = 0;
     bool visible = false; // some solid value is no small class number
     for (const ValueTally *item = values->items; item < values->items + values->count; item++) {
-        const bool is_solid = 8 * item->flat > item->pixels;
-        solid += is_solid;
-        visible |= is_solid && item->value >= 2 * DARKEST_GREY && item->value != UINT8_MAX;
+        solid += is_solid(item);
+        visible |= is_solid(item) && item->value >= 2 * DARKEST_GREY && item->value != UINT8_MAX;
     }
     return visible && values->count >= FEWEST_BLENDS + solid && values->count > 4 * solid;
 }

@@ -1,10 +1,11 @@
 // The `classes` file of masks: a name on each line, and perhaps on each the value or colour that stands for it.
 #pragma once
 
+#include "data/setup/mask_line.h"
 #include "data/sources/class_names.h"
 #include "data/sources/mask_map.h"
 
-enum { MASK_UNLISTED = INT32_MIN, ANY_OTHER_VALUE = INT32_MAX };
+enum { MASK_UNLISTED = INT32_MIN };
 
 typedef struct {
     MaskValue value; // or ANY_OTHER_VALUE

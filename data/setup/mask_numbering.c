@@ -60,11 +60,13 @@ static bool fail_lossy(const MaskSet *set, Error *error) {
 
 static bool fail_blended(const MaskSet *set, Error *error) {
     const ValueTally *blend = set->values.items;
-    while (blend < set->values.items + set->values.count - 1 && blend->flat)
-        blend++;
+    for (const ValueTally *item = blend; item < set->values.items + set->values.count; item++)
+        if (!item->flat && (blend->flat || item->pixels > blend->pixels))
+            blend = item;
     error_set(error, STATUS_INPUT,
-              "the masks hold %zu different values, most of them only along edges, such as %s here; they were smoothed "
-              "or once JPEG, so export them again without anti-aliasing, and resize them by the nearest pixel",
+              "the masks hold %zu different values, most of them only along edges, such as %s here; they were "
+              "smoothed, were once JPEG, or are pictures. Export masks without anti-aliasing, and resize them by the "
+              "nearest pixel",
               set->values.count, mask_value_text(blend->value).text);
     return fail_at(set, blend->first, error);
 }
@@ -103,7 +105,8 @@ static bool ask_for_list(Data *data, const MaskSet *set, Error *error) {
         return propose_list(data, set, error);
     const ValueTally *const top = &set->values.items[set->values.count - 1];
     error_set(error, STATUS_INPUT,
-              "the masks hold %s, not class numbers: %s; give `classes` in [data] a file with a line for each, such as "
+              "the masks hold %s, not class numbers: %s; give `classes` in [data] a file with a name and a value on "
+              "each line, such as "
               "`road %s`, or `ignore %s` for pixels to leave out",
               top->value >= MASK_COLOUR ? "colours" : "grey levels", mask_values_text(&set->values).text,
               mask_value_text(top->value).text, mask_value_text(top->value).text);

@@ -192,6 +192,7 @@ static void lists_of_classes_are_read_as_people_write_them(void **state) {
     static const char *const lists[] = {
         "open sky 0 0 0\nroad 128 0 0\ngrass 0 128 0",
         "\xef\xbb\xbfname,r,g,b\r\nopen sky,0,0,0\r\nroad,128,0,0\r\ngrass,0,128,0\r\n\r\n",
+        "id;B;G;R;Name;note\n0;0;0;0;\"open sky\";1 2 3\n;;;;;\n1;0;0;128.0;road;\n2; 0; 128; 0; grass\n",
         "0 0 0\topen sky\n128 0 0\t\troad\n\n0 128 0 grass\n",
         "#000000 open sky\n#800000 road\n#008000 grass\n",
         "# label:color_rgb:parts:actions\nopen sky:0,0,0::\nroad:128,0,0::\ngrass:0,128,0::\n",
@@ -211,7 +212,7 @@ static void lists_of_classes_are_read_as_people_write_them(void **state) {
     write_classes("sky 0 0 0\nroad 128 0 0\n");
     assert_refused(FOLDERS "classes=classes.txt", "masks/a.png: it holds the colour 0,128,0, which `classes` does not");
     write_classes("sky 0 0 0\nroad 128 0\n");
-    assert_refused(FOLDERS "classes=classes.txt", "classes.txt:2: other lines have a colour");
+    assert_refused(FOLDERS "classes=classes.txt", "classes.txt:2: is not a name and a colour");
     write_classes("sky 0 0 0\nroad 0 0 0\n");
     assert_refused(FOLDERS "classes=classes.txt", "classes.txt:2: 0 stands for another class");
 
