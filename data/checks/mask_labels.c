@@ -39,7 +39,7 @@ bool mask_labels_mix_1_and_255(const MaskCensus *census) {
     bool white = false;
     for (size_t i = 0; i < census->map.shades.count; i++)
         white |= mask_map_tally(&census->map, i)->label == UINT8_MAX;
-    return white && highest_label(census) == 1 && !census->has_one_and_255;
+    return white && highest_label(census) <= 1 && !census->has_one_and_255;
 }
 
 static const LabelRule *find_refusing_rule(const Pipeline *pipeline, MaskLabel label) {
@@ -55,7 +55,7 @@ static void explain(const MaskCensus *census, const Source *source, MaskLabel la
     const size_t classes = rule ? rule->classes : names;
     const MaskLabel highest = highest_label(census);
     const bool is_void = rule && (label < 0 || (is_void_label(label) && (size_t)highest < classes));
-    if (is_void && label == UINT8_MAX && mask_labels_mix_1_and_255(census))
+    if (is_void && label == UINT8_MAX && classes <= 2 && mask_labels_mix_1_and_255(census))
         error_set(
             error, STATUS_INPUT,
             "it holds 255, while other masks hold 1; if both mark the object, give `classes` in [data] a file with "

@@ -233,15 +233,16 @@ static bool count_classes(Data *data, const MaskSet *set, Error *error) {
 }
 
 static void warn_of_mistakes(const Data *data, const MaskSet *set) {
-    if (set->values.count == 1)
+    const bool trains = set->source->set == SET_TRAIN;
+    if (trains && set->values.count == 1)
         log_warning("%s: every pixel of every mask is %s, so there is nothing to learn; check how the masks were saved",
                     set->source->path, mask_value_text(top_value(set)).text);
-    if (is_ignored(data, UINT8_MAX) && mask_labels_mix_1_and_255(set->census))
+    if (is_ignored(data, UINT8_MAX) && data->masks.classes == 2 && mask_labels_mix_1_and_255(set->census))
         log_warning(
             "%s: some masks hold 1 and others 255, which `ignore_label` leaves out; if both mark the object, give "
             "`classes` in [data] a file with the lines `background 0`, `object 1` and `object 255`",
             set->source->path);
-    if (data->masks.meaning == MASKS_ARE_NUMBERS && !data->names.count &&
+    if (trains && data->masks.meaning == MASKS_ARE_NUMBERS && !data->names.count &&
         mask_labels_count_objects(set->census, set->source))
         log_warning(
             "%s: its masks seem to give each object a number of its own, which makes %zu classes; for one class "
@@ -258,7 +259,7 @@ static bool settle_set(Data *data, DataSet which, bool is_bound, Error *error) {
                     mask_values_gather(set.census, set.by_index, &set.values, error) &&
                     (data->masks.meaning || choose_meaning(data, &set, error)) && number_set(data, &set, error) &&
                     (is_bound || count_classes(data, &set, error));
-    if (ok && which == SET_TRAIN && data->request.starts_run)
+    if (ok && data->request.starts_run)
         warn_of_mistakes(data, &set);
     free(set.values.items);
     return ok;
@@ -278,12 +279,24 @@ static bool read_classes_file(Data *data, Error *error) {
                       MASK_MAX_CLASSES);
 }
 
+// The checkpoint's values hold, whatever became of the `classes` file. That may only name classes that have no names.
+static bool follow_checkpoint(Data *data, Error *error) {
+    const DataNotes *const notes = &data->request.notes;
+    const char *const path = data->pipeline.settings.classes;
+    if (!mask_scheme_parse(notes->learnt_classes, &data->masks, error) ||
+        !class_names_set(&data->names, notes->class_names, error))
+        return false;
+    MaskList unused = {0};
+    const bool ok = data->names.count || !path || data->masks.meaning == MASKS_ARE_LISTED ||
+                    mask_list_read(path, &data->names, &unused, error);
+    mask_list_free(&unused);
+    return ok;
+}
+
 bool masks_settle(Data *data, Error *error) {
     const DataRequest *const request = &data->request;
     const bool is_bound = !request->starts_run && mask_scheme_is_in(request->notes.learnt_classes);
-    if (is_bound ? !mask_scheme_parse(request->notes.learnt_classes, &data->masks, error) ||
-                       !class_names_set(&data->names, request->notes.class_names, error)
-                 : !read_classes_file(data, error))
+    if (!(is_bound ? follow_checkpoint : read_classes_file)(data, error))
         return false;
     const bool reads = request->use >= DATA_FOR_TEST || !data->masks.classes;
     if (reads && (!settle_set(data, SET_TRAIN, is_bound, error) || !settle_set(data, SET_TEST, is_bound, error)))

@@ -46,9 +46,8 @@ static void apply_alpha(const Raster *raster, MaskValue *values) {
         least = alpha < least ? alpha : least;
         most = alpha > most ? alpha : most;
     }
-    const MaskValue ink = values[0] ? values[0] : UINT8_MAX;
     for (size_t i = 0; (least < most || !most) && i < pixels; i++)
-        values[i] = sample_at(raster, (i + 1) * channels - 1) > most / 2 ? ink : 0;
+        values[i] = sample_at(raster, (i + 1) * channels - 1) <= most / 2 ? 0 : values[i] ? values[i] : UINT8_MAX;
 }
 
 bool mask_from_raster(const Raster *raster, Image *image, Error *error) {

@@ -78,8 +78,9 @@ test_a_share_of_whole_images_is_held_out() {
   assert_contains stderr '9 of 12 images' '3 held out of 12 images'
   succeeds "$CTRAIN" test -w run/last.safetensors --json
   assert_json stdout '[.[0].classes[].count] | length == 2 and add == 3 * 16 * 16'
-  succeeds "$CTRAIN" test -w run/last.safetensors --json --set data.test_limit=2
-  assert_json stdout '[.[0].classes[].count] | add == 2 * 16 * 16'
+  printf 'ground\ndisc\n' >names.txt
+  succeeds "$CTRAIN" test -w run/last.safetensors --json --set data.test_limit=2 --set data.classes=names.txt
+  assert_json stdout '.[0].classes | (map(.count) | add) == 2 * 16 * 16 and .[1].name == "disc"'
 }
 
 test_masks_are_not_taken_for_other_labels() {
