@@ -141,10 +141,17 @@ static bool refuse_for_masks(const ConfigSection *section, const char *key, cons
 }
 
 // A segmenter takes images of any size, so the size that its training images happen to share does not bind others.
+Pipeline pipeline_for_any_size(const Pipeline *pipeline) {
+    Pipeline copy = *pipeline;
+    copy.any_size = true;
+    if (copy.learnt_size)
+        copy.settings.stretch = copy.settings.image_size = (Pair){0};
+    return copy;
+}
+
 static bool adapt_settings_to_masks(Pipeline *pipeline, const ConfigSection *section, Error *error) {
-    DataSettings *const settings = &pipeline->settings;
-    if (pipeline->learnt_size)
-        settings->stretch = settings->image_size = (Pair){0};
+    const DataSettings *const settings = &pipeline->settings;
+    *pipeline = pipeline_for_any_size(pipeline);
     if (settings->mixup > 0)
         return refuse_for_masks(section, "mixup", "whose classes cannot be blended; remove it, or use `cutmix`", error);
     return !settings->mean_file ||
@@ -210,7 +217,7 @@ Pair pipeline_stretched(const Pipeline *pipeline, Pair size) {
     const DataSettings *const settings = &pipeline->settings;
     if (settings->stretch.h || !pipeline->predicting)
         return settings->stretch.h ? settings->stretch : size;
-    if (!settings->resize.h && (pipeline->mean_image || !settings->crop.h) && !has_masks(&pipeline->targets))
+    if (!settings->resize.h && (pipeline->mean_image || !settings->crop.h) && !pipeline->any_size)
         return exact_size(pipeline);
     return settings->image_size.h ? settings->image_size : size;
 }
@@ -219,7 +226,7 @@ Pair pipeline_resized(const Pipeline *pipeline, Pair size) {
     const DataSettings *const settings = &pipeline->settings;
     if (settings->resize.h)
         return settings->resize_shorter ? scale_shorter_side(size, settings->resize.h) : settings->resize;
-    if (has_masks(&pipeline->targets))
+    if (pipeline->any_size)
         return size;
     const Pair crop = settings->crop, pad = settings->pad;
     const bool too_small = size.h + 2 * pad.h < crop.h || size.w + 2 * pad.w < crop.w;

@@ -16,6 +16,7 @@ typedef struct {
     float *mean_image;             // in the stored shape
     char *mean_text;               // the same for a checkpoint
     bool predicting;               // a picture of any size is made to fit
+    bool any_size;                 // but not for a segmenter, where only the keys given scale it
     bool learnt_size;              // the config gives neither `stretch` nor `image_size`
     bool keeps_shape;              // `shape` holds whatever size the records have, as in a segmenter's tests
     bool only_floats;              // the records are floats in units of their own, so bytes cannot join them
@@ -29,6 +30,8 @@ typedef struct {
 bool pipeline_make(Pipeline *pipeline, const ConfigSection *section, const Record *sample, DataUse use, Error *error);
 // Makes the target `label` a mask after pipeline_make, which does the same if it is one already. `section` may be NULL.
 bool pipeline_take_masks(Pipeline *pipeline, const ConfigSection *section, Error *error);
+// A copy, which shares the pipeline's memory, that makes no picture fit the net's shape.
+Pipeline pipeline_for_any_size(const Pipeline *pipeline);
 void pipeline_free(Pipeline *pipeline);
 
 // How image files become values. Its `white` is 0 if the batch holds bytes.

@@ -37,9 +37,10 @@ void workspace_free(Workspace *workspace) {
 }
 
 void workspace_trim(Workspace *workspace, const void *kept) {
-    Bytes *const buffers[] = {&workspace->record.stored, &workspace->image.pixels, &workspace->image.spare,
-                              &workspace->converted,     &workspace->reordered,    &workspace->stretched,
-                              &workspace->scaled};
+    Bytes *const buffers[] = {
+        &workspace->record.stored, &workspace->record.mask.file, &workspace->record.mask.image.spare,
+        &workspace->image.pixels,  &workspace->image.spare,      &workspace->converted,
+        &workspace->reordered,     &workspace->stretched,        &workspace->scaled};
     for (size_t i = 0; i < LENGTH(buffers); i++)
         if (buffers[i]->capacity > LARGE_BUFFER_BYTES && buffers[i]->data != kept)
             bytes_free(buffers[i]);
@@ -382,10 +383,11 @@ static bool find_whole_pixels(const Pipeline *pipeline, Record record, Workspace
 
 ReadResult prepare_whole(const Pipeline *pipeline, const Record *record, Workspace *workspace, Shape *shape,
                          const void **values, Error *error) {
-    if (!pipeline_check_whole(pipeline, record, error))
+    const Pipeline unbound = pipeline_for_any_size(pipeline); // a net that has no loss may segment too
+    if (!pipeline_check_whole(&unbound, record, error))
         return READ_FAILED;
     Pixels pixels;
-    if (!find_whole_pixels(pipeline, *record, workspace, &pixels, error))
+    if (!find_whole_pixels(&unbound, *record, workspace, &pixels, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     workspace_trim(workspace, pixels.bytes);
     *shape = pixels.shape;

@@ -45,9 +45,8 @@ static void keep_record(Seen *result, const BatchLayout *layout, const BatchSlot
     record->digest |= rest;
     if (layout->targets[0].classes)
         record->label = *(const ClassLabel *)slot->targets[0];
-    record->mark = layout->targets[0].classes
-                       ? (float)record->label.label
-                       : ((const float *)slot->targets[0])[target_floats(&layout->targets[0]) - 1];
+    const size_t floats = target_floats(&layout->targets[0]);
+    record->mark = floats ? ((const float *)slot->targets[0])[floats - 1] : (float)record->label.label;
     if (result->values)
         device->operations.unpack(device, &(UnpackOp){1, layout->data, slot->values, slot->transform, layout->mean,
                                                       layout->scale, layout->mean_image,

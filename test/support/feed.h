@@ -33,7 +33,7 @@ typedef struct {
     SeenRecord *records;
     Shape shape;
     float *values;                     // what the net sees, for seen_value
-    float *targets[BATCH_MAX_TARGETS]; // of the formats that have float targets
+    float *targets[BATCH_MAX_TARGETS]; // of the formats that have float targets; a mask's are MaskLabels
     DataPosition next;
     double epoch;
     char split[1024]; // the note for a checkpoint
