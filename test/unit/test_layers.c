@@ -509,6 +509,8 @@ static void faulty_nets_are_refused_with_the_cause(void **state) {
         {"[a]|type=crop|size=6x1", "cannot cut 6x1 pixels"},
         {"[a]|type=crop|size=3|offset=2", "`offset` of at most 2x1"},
         {"[a]|type=upsample", "has no size"},
+        {"[a]|type=deconv", "did you mean `conv_transpose`?"},
+        {"[a]|type=upsample|scale_factor=2", "factor\"?"},
         {"[a]|type=upsample|factor=2|size=data", "both given"},
         {"[a]|type=upsample|size=0x4", "too small"},
         {"[a]|type=upsample|size=8,8", "write it like 3 or 1x7, or name an earlier layer"},
