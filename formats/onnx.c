@@ -22,7 +22,7 @@ size_t onnx_begin_graph(ProtoWriter *writer, const char *producer) {
     return graph;
 }
 
-static void put_value(ProtoWriter *writer, uint32_t field, const char *name, const Dims *record) {
+static void put_value(ProtoWriter *writer, uint32_t field, const char *name, const Dims *record, OnnxSides sides) {
     const size_t value = proto_begin(writer, field);
     proto_put_string(writer, VALUE_NAME, name);
     const size_t type = proto_begin(writer, VALUE_TYPE), tensor = proto_begin(writer, TYPE_TENSOR);
@@ -32,8 +32,10 @@ static void put_value(ProtoWriter *writer, uint32_t field, const char *name, con
         const size_t dim = proto_begin(writer, SHAPE_DIM);
         if (axis == 0)
             proto_put_string(writer, DIM_NAME, "batch");
-        else
+        else if (axis == 1 || sides == ONNX_SIDES_FIXED)
             proto_put_integer(writer, DIM_VALUE, (int64_t)record->sizes[axis - 1]);
+        else if (sides == ONNX_SIDES_OF_INPUT)
+            proto_put_string(writer, DIM_NAME, axis == 2 ? "height" : "width");
         proto_end(writer, dim);
     }
     proto_end(writer, shape);
@@ -42,12 +44,12 @@ static void put_value(ProtoWriter *writer, uint32_t field, const char *name, con
     proto_end(writer, value);
 }
 
-void onnx_put_input(ProtoWriter *writer, const char *name, const Dims *record) {
-    put_value(writer, GRAPH_INPUT, name, record);
+void onnx_put_input(ProtoWriter *writer, const char *name, const Dims *record, OnnxSides sides) {
+    put_value(writer, GRAPH_INPUT, name, record, sides);
 }
 
-void onnx_put_output(ProtoWriter *writer, const char *name, const Dims *record) {
-    put_value(writer, GRAPH_OUTPUT, name, record);
+void onnx_put_output(ProtoWriter *writer, const char *name, const Dims *record, OnnxSides sides) {
+    put_value(writer, GRAPH_OUTPUT, name, record, sides);
 }
 
 static void put_constant(ProtoWriter *writer, const char *name, const Dims *dims, int type, const void *data) {

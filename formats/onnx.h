@@ -8,9 +8,12 @@
 void onnx_put_metadata(ProtoWriter *writer, const char *key, const char *value);
 size_t onnx_begin_graph(ProtoWriter *writer, const char *producer);
 
+// Whether an image's height and width are stated, free and those of the input, or free and others.
+typedef enum { ONNX_SIDES_FIXED, ONNX_SIDES_OF_INPUT, ONNX_SIDES_UNKNOWN } OnnxSides;
+
 // `record` leaves out the batch's axis.
-void onnx_put_input(ProtoWriter *writer, const char *name, const Dims *record);
-void onnx_put_output(ProtoWriter *writer, const char *name, const Dims *record);
+void onnx_put_input(ProtoWriter *writer, const char *name, const Dims *record, OnnxSides sides);
+void onnx_put_output(ProtoWriter *writer, const char *name, const Dims *record, OnnxSides sides);
 void onnx_put_floats(ProtoWriter *writer, const char *name, const Dims *dims, const float *values);
 void onnx_put_integers(ProtoWriter *writer, const char *name, size_t count, const int64_t *values);
 

@@ -22,12 +22,14 @@ static bool verify(const char *text, Error *error) {
     if (!config_parse(&config, text, strlen(text), "as a config", error))
         return false;
     const char *shape_text = config_value(config_section(&config, "data"), "shape");
+    const char *label_kind = config_value(config_section(&config, "data"), "label_kind");
+    const bool masks = label_kind && strcmp(label_kind, "mask") == 0;
     TrainOptions train;
     Shape shape;
     Net net = {0};
     const bool sound = train_options_parse(&train, &config, true, error) &&
                        (!shape_text || (option_parse_value(&shape_option, shape_text, &shape, error) &&
-                                        net_build(&net, &layer_registry, &config, shape, error)));
+                                        net_build_with(&net, &layer_registry, &config, shape, masks, error)));
     net_free(&net);
     config_free(&config);
     return sound;

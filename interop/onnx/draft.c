@@ -13,10 +13,8 @@ Draft *draft_join(Importer *importer, DraftKind kind, Draft *const *inputs, size
     Draft **copies = importer_allocate(importer, count, sizeof(Draft *));
     if (!draft || !copies)
         return NULL;
-    *draft = (Draft){kind,           importer->drafts.size / sizeof(Draft *),
-                     importer->node, copies,
-                     count,          shape,
-                     .keys = "",     .follows_weights = kind == DRAFT_CONV || kind == DRAFT_DENSE};
+    *draft = (Draft){kind, importer->drafts.size / sizeof(Draft *), importer->node, copies, count, shape, .keys = ""};
+    draft->follows_weights = draft_has_filters(draft);
     for (size_t i = 0; i < count; i++) {
         if (!(copies[i] = inputs[i]))
             return NULL;

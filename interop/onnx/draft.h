@@ -6,33 +6,35 @@
 #include "interop/onnx/constant.h"
 
 // X(KIND, type in the config)
-#define DRAFT_KINDS(X)                \
-    X(DATA, "data")                   \
-    X(CONV, "conv")                   \
-    X(DENSE, "dense")                 \
-    X(BATCH_NORM, "batch_norm")       \
-    X(GROUP_NORM, "group_norm")       \
-    X(INSTANCE_NORM, "instance_norm") \
-    X(LAYER_NORM, "layer_norm")       \
-    X(LRN, "lrn")                     \
-    X(MAX_POOL, "max_pool")           \
-    X(AVG_POOL, "avg_pool")           \
-    X(CHANNEL_MEAN, "conv")           \
-    X(ACTIVATION, NULL)               \
-    X(FUNCTION, NULL)                 \
-    X(POWER, "power")                 \
-    X(SCALE, "scale")                 \
-    X(PRELU, "prelu")                 \
-    X(ADD, "add")                     \
-    X(MUL, "mul")                     \
-    X(MAX, "max")                     \
-    X(CONCAT, "concat")               \
-    X(SLICE, "slice")                 \
-    X(SHUFFLE, "channel_shuffle")     \
-    X(RESHAPE, "reshape")             \
-    X(PAD, "pad")                     \
-    X(CROP, "crop")                   \
-    X(SOFTMAX, "softmax")             \
+#define DRAFT_KINDS(X)                  \
+    X(DATA, "data")                     \
+    X(CONV, "conv")                     \
+    X(CONV_TRANSPOSE, "conv_transpose") \
+    X(DENSE, "dense")                   \
+    X(BATCH_NORM, "batch_norm")         \
+    X(GROUP_NORM, "group_norm")         \
+    X(INSTANCE_NORM, "instance_norm")   \
+    X(LAYER_NORM, "layer_norm")         \
+    X(LRN, "lrn")                       \
+    X(MAX_POOL, "max_pool")             \
+    X(AVG_POOL, "avg_pool")             \
+    X(UPSAMPLE, "upsample")             \
+    X(CHANNEL_MEAN, "conv")             \
+    X(ACTIVATION, NULL)                 \
+    X(FUNCTION, NULL)                   \
+    X(POWER, "power")                   \
+    X(SCALE, "scale")                   \
+    X(PRELU, "prelu")                   \
+    X(ADD, "add")                       \
+    X(MUL, "mul")                       \
+    X(MAX, "max")                       \
+    X(CONCAT, "concat")                 \
+    X(SLICE, "slice")                   \
+    X(SHUFFLE, "channel_shuffle")       \
+    X(RESHAPE, "reshape")               \
+    X(PAD, "pad")                       \
+    X(CROP, "crop")                     \
+    X(SOFTMAX, "softmax")               \
     X(DROPOUT, "dropout")
 
 #define DRAFT_KIND(KIND, type) DRAFT_##KIND,
@@ -64,6 +66,7 @@ typedef struct Draft {
     PowerTerms power;           // of a POWER
     double factors[2];          // of an ADD
     bool global, reorders;      // of a pool; of a RESHAPE
+    bool matches_size;          // of an UPSAMPLE: the model takes its size from another tensor
     size_t sides[SIDE_COUNT];   // of a PAD or CROP
     const char *pad_mode;       // of a PAD; NULL for `pad_value`
     double pad_value;
@@ -85,7 +88,11 @@ static inline bool draft_is_norm(const Draft *draft) {
 }
 
 static inline bool draft_has_filters(const Draft *draft) {
-    return draft->kind == DRAFT_CONV || draft->kind == DRAFT_DENSE;
+    return draft->kind == DRAFT_CONV || draft->kind == DRAFT_CONV_TRANSPOSE || draft->kind == DRAFT_DENSE;
+}
+
+static inline bool draft_has_size_of(const Draft *draft, const Draft *other) {
+    return draft->shape.h == other->shape.h && draft->shape.w == other->shape.w;
 }
 
 Draft *draft_join(Importer *importer, DraftKind kind, Draft *const *inputs, size_t count, Shape shape);

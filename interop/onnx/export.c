@@ -1,10 +1,12 @@
 // A net as an ONNX model for inference, from stored values to what its losses read.
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "data/description.h"
 #include "data/labels.h"
 #include "interop/format.h"
 #include "interop/onnx/formula.h"
+#include "interop/onnx/free_sides.h"
 #include "interop/onnx/import.h"
 
 #include <stdlib.h>
@@ -36,7 +38,8 @@ static OnnxName put_mean(OnnxGraph *graph) {
 static OnnxName put_data(OnnxGraph *graph) {
     const Shape shape = graph->layer->shape;
     const OnnxName data = {"data"};
-    onnx_put_input(&graph->writer, data.text, &(Dims){3, {shape.c, shape.h, shape.w}});
+    onnx_put_input(&graph->writer, data.text, &(Dims){3, {shape.c, shape.h, shape.w}},
+                   graph->size_steps.h ? ONNX_SIDES_OF_INPUT : ONNX_SIDES_FIXED);
     if (model_takes_raw_input(graph->model))
         return data;
     const OnnxName centred = onnx_formula(graph, "Sub(x, x1)", (OnnxName[]){data, put_mean(graph)}, 2);
@@ -59,12 +62,8 @@ static bool put_layer(OnnxGraph *graph, OnnxValue *value, Error *error) {
         const char *reshape = value->flat ? "Flatten(x)" : "Unsqueeze(x, [2, 3])";
         inputs[i] = onnx_formula(graph, input->flat == value->flat ? "x" : reshape, &input->name, 1);
     }
-    char *formula = NULL;
-    size_t length;
-    FILE *out = open_memstream(&formula, &length);
-    if (out)
-        layer->type->onnx(layer, out);
-    if (!out || !memstream_finish(out, &formula))
+    char *formula = onnx_formula_of(layer);
+    if (!formula)
         return fail_memory(error);
     value->name = onnx_formula(graph, formula, inputs, layer->input_count);
     const bool done = !graph->malformed ||
@@ -102,7 +101,10 @@ static void put_output(OnnxGraph *graph, const Layer *layer, const OnnxValue *va
     const size_t node = onnx_begin_node(&graph->writer, "Identity", name);
     onnx_node_input(&graph->writer, result.text);
     proto_end(&graph->writer, node);
-    onnx_put_output(&graph->writer, name, &dims);
+    onnx_put_output(&graph->writer, name, &dims,
+                    !graph->size_steps.h ? ONNX_SIDES_FIXED
+                    : value->is_mask     ? ONNX_SIDES_OF_INPUT
+                                         : ONNX_SIDES_UNKNOWN);
 }
 
 // The outputs are the net's own, and whatever else a loss reads or no layer does.
@@ -111,6 +113,7 @@ static void mark_outputs(const Net *net, OnnxValue *values) {
         const Layer *layer = &net->layers[i];
         values[layer->inputs[0]].is_output |= layer_is(layer, TRAIT_LOSS);
         values[layer->inputs[0]].is_label |= layer_is(layer, TRAIT_LOSS) && layer->head.target != NET_NONE;
+        values[layer->inputs[0]].is_mask |= layer_is_head(layer) && layer->head.per_pixel;
         if (layer_is_head(layer))
             continue;
         values[i].is_label |= i == net->output;
@@ -141,6 +144,32 @@ static bool put_graph(OnnxGraph *graph, Error *error) {
     return true;
 }
 
+static void put_size(ProtoWriter *writer, const char *key, size_t height, size_t width) {
+    char text[64];
+    snprintf(text, sizeof text, "%zux%zu", height, width);
+    onnx_put_metadata(writer, key, text);
+}
+
+// Which sizes a segmenter takes, and how its scores become a mask.
+static void put_segmenter_metadata(OnnxGraph *graph, const Layer *head) {
+    const Shape own = graph->model->net->layers[0].shape;
+    const Pair steps = graph->size_steps;
+    char rule[128] = "at each pixel, the class with the highest score";
+    if (head->shape.c == 1)
+        snprintf(rule, sizeof rule, "1 where the sigmoid of the score is above %.9g, otherwise 0",
+                 net_threshold(graph->model->net, head));
+    onnx_put_metadata(&graph->writer, "mask", rule);
+    if (!steps.h) {
+        log_warning("a layer of this net suits only images of %zux%zu, so the export has that height and width", own.h,
+                    own.w);
+        return;
+    }
+    put_size(&graph->writer, ONNX_TRAINED_SIZE, own.h, own.w);
+    put_size(&graph->writer, "size_multiple", steps.h, steps.w);
+    if (own.h % steps.h || own.w % steps.w)
+        put_size(&graph->writer, "size_remainder", own.h % steps.h, own.w % steps.w);
+}
+
 static void put_metadata(ProtoWriter *writer, const Model *model) {
     const char *order = config_value(config_section(model->config, "data"), "channel_order");
     if (order)
@@ -159,11 +188,13 @@ static void put_metadata(ProtoWriter *writer, const Model *model) {
 
 static bool export(const Model *model, const char *path, Error *error) {
     OnnxValue *values = calloc(model->net->layer_count, sizeof *values);
-    OnnxGraph graph = {.model = model, .values = values};
+    OnnxGraph graph = {.model = model, .values = values, .size_steps = onnx_size_steps(model)};
     const size_t start = onnx_begin_graph(&graph.writer, "ctrain");
     bool done = values ? put_graph(&graph, error) : fail_memory(error);
     proto_end(&graph.writer, start);
     put_metadata(&graph.writer, model);
+    if (done && net_mask_head(model->net))
+        put_segmenter_metadata(&graph, net_mask_head(model->net));
     done = done && (!graph.writer.failed || fail_memory(error));
     if (done && graph.writer.size > INT32_MAX)
         done = fail_input(error, "%s: an ONNX file holds at most 2 GiB; use a smaller net", path);

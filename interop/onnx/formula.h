@@ -30,12 +30,14 @@ typedef struct {
     bool flat;
     bool read, is_output;
     bool is_label; // it is the net's answer, or a loss compares it with the label
+    bool is_mask;  // a head compares it with a mask, so it has the input's height and width
 } OnnxValue;
 
 typedef struct {
     const Model *model;
     ProtoWriter writer;
     OnnxValue *values;  // for each layer
+    Pair size_steps;    // see free_sides.h
     const Layer *layer; // that is being written
     bool flat;          // its inputs are [N, C]
     bool is_output;     // its section's name is that of an output

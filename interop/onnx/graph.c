@@ -1,15 +1,17 @@
 #include "interop/onnx/graph.h"
 
 #include "interop/onnx/fold.h"
+#include "interop/onnx/free_sides.h"
 #include "interop/onnx/lacking.h"
 #include "interop/onnx/operators.h"
 #include "interop/onnx/parameters.h"
+#include "net/builder.h"
 
 enum { FREE_SIDE = 224 }; // stands in for a size that the file leaves free
 
 static const Operator *find_operator(const OnnxNode *node) {
-    static const Operator *const tables[] = {shape_operators, index_operators, arithmetic_operators, window_operators,
-                                             norm_operators};
+    static const Operator *const tables[] = {shape_operators,  index_operators,  arithmetic_operators,
+                                             window_operators, resize_operators, norm_operators};
     for (size_t i = 0; i < LENGTH(tables); i++)
         for (const Operator *row = tables[i]; row->name; row++)
             if (is_operation(node, row->name))
@@ -137,6 +139,7 @@ static const OnnxNode *first_spatial_node(const Importer *importer, const NodeUs
 
 static bool has_channels_first(const OnnxNode *node) {
     static const char *const operations[] = {"Conv",
+                                             "ConvTranspose",
                                              "MaxPool",
                                              "AveragePool",
                                              "GlobalMaxPool",
@@ -160,18 +163,25 @@ static Placement input_placement(Dims dims, const OnnxNode *first) {
                             order->numbers[last] == (double)last - 1;
     const bool looks_last =
         dims.rank == 4 && !has_channels_first(first) && dims.sizes[last] - 1 < 4 && dims.sizes[1] - 1 >= 4;
-    if (dims.rank > 2 && (moves_last || looks_last)) {
-        for (size_t axis = 1; axis < dims.rank; axis++) {
-            placement.order[axis] = axis == 1 ? last : axis - 1;
-            placement.roles[axis] = axis == last ? ON_CHANNELS : axis + 1 == last ? ON_COLUMNS : ON_ROWS;
-        }
-    } else if (dims.rank == 3 && !has_channels_first(first)) // a grey image
+    if (dims.rank > 2 && (moves_last || looks_last))
+        return placement_channels_last(dims.rank);
+    if (dims.rank == 3 && !has_channels_first(first)) // a grey image
         placement.roles[1] = ON_ROWS;
     return placement;
 }
 
+// What stands in for the sizes that the file leaves free. An export of ctrain's own says what it was trained on.
+static Shape usual_shape(const OnnxModel *model) {
+    static const Option option = {.name = ONNX_TRAINED_SIZE, .kind = OPTION_PAIR, .min = 1, .max = MAX_SIDE};
+    const char *text = onnx_metadata(model, option.name);
+    Pair size;
+    Error ignored;
+    return text && option_parse_value(&option, text, &size, &ignored) ? (Shape){3, size.h, size.w}
+                                                                      : (Shape){3, FREE_SIDE, FREE_SIDE};
+}
+
 static const View *read_input(Importer *importer, const OnnxPort *port, const OnnxNode *first) {
-    const Shape wanted = importer->job->shape;
+    const Shape wanted = importer->job->shape, usual = usual_shape(importer->model);
     Dims dims = port->dims.rank ? port->dims : (Dims){.rank = 4};
     if (dims.rank < 2 || dims.rank > 4)
         return importer_refuse(importer, "its input is %s, but ctrain takes a batch of images, sequences or vectors",
@@ -184,7 +194,8 @@ static const View *read_input(Importer *importer, const OnnxPort *port, const On
     for (size_t axis = 1; axis < dims.rank; axis++) {
         const Role role = placement.roles[axis];
         const size_t stated = dims.sizes[axis], given = (size_t[]){wanted.c, wanted.h, wanted.w}[role];
-        dims.sizes[axis] = given ? given : stated ? stated : role == ON_CHANNELS ? 3 : FREE_SIDE;
+        dims.sizes[axis] = given ? given : stated ? stated : (size_t[]){usual.c, usual.h, usual.w}[role];
+        importer->size_is_free |= !stated && role != ON_CHANNELS;
         importer->size_is_fixed &= dims.sizes[axis] == stated;
     }
     const Shape shape = placement_shape(&placement, dims);
@@ -224,13 +235,22 @@ static void read_node(Importer *importer, bool varies) {
     node_give_constant(importer, importer->failed ? NULL : fold_elements(importer, fold, inputs));
 }
 
+// Whether it is its layer as an image of the input's size, with the channels last.
+static bool is_map_with_channels_last(const View *view, const Draft *data) {
+    return draft_has_size_of(view->layer, data) && view->run_count == 2 && view->runs[0].stride == 1 &&
+           view->runs[0].size == shape_pixels(data->shape);
+}
+
 Draft *graph_read(Importer *importer) {
     const OnnxModel *model = importer->model;
     const OnnxPort *input = find_input(importer);
     const NodeUse *uses = input ? survey(importer) : NULL;
     if (!uses)
         return NULL;
-    give(importer, input->name, (Value){.view = read_input(importer, input, first_spatial_node(importer, uses))});
+    const View *data = read_input(importer, input, first_spatial_node(importer, uses));
+    const Dims *stated = &model->outputs[0].dims;
+    importer->gives_map = stated->rank == 4 && stated->sizes[2] != 1;
+    give(importer, input->name, (Value){.view = data});
     parameters_survey(importer);
     for (const OnnxTensor *tensor = model->initializers; tensor < model->initializers + model->initializer_count;
          tensor++) {
@@ -245,11 +265,13 @@ Draft *graph_read(Importer *importer) {
         }
     const Slot *slot = slot_of(importer, model->outputs[0].name);
     const View *output = slot ? slot->value.view : NULL;
-    if (!output || !importer->node)
+    if (!data || !output || !importer->node)
         return importer_refuse(importer, "its output \"%.200s\" is nothing that a layer computes",
                                model->outputs[0].name);
     const Placement placement = placement_image(output->dims.rank);
-    Draft *last = output->run_count <= 1 ? output->layer : view_place(importer, output, &placement);
+    Draft *last = output->run_count <= 1 || is_map_with_channels_last(output, data->layer)
+                      ? output->layer
+                      : view_place(importer, output, &placement);
     importer->node = NULL;
     return last;
 }

@@ -5,6 +5,7 @@
 #include "interop/onnx/names.h"
 #include "interop/onnx/print_layers.h"
 #include "interop/onnx/print_settings.h"
+#include "interop/onnx/resizing.h"
 
 // The weights of a channel mean, which must be in the file for it to fill the net.
 static const Constant *mean_weights(Importer *importer, const Draft *layer) {
@@ -64,6 +65,7 @@ static char *import_model(const ImportJob *job, const OnnxModel *model, size_t f
     Sections sections;
     Draft *output = graph_read(&importer);
     const bool read = output && !importer.failed && sections_collect(&importer, output, &sections) &&
+                      resizing_state_sizes(&importer, &sections) &&
                       (!job->weights || write_weights(&importer, &sections, job->weights));
     char *text = read ? write_config(&importer, &sections) : NULL;
     region_free(&importer.region);

@@ -25,6 +25,8 @@ typedef struct {
     bool batch_is_free;      // as the input has it
     bool needs_batch_of_one; // a Reshape says otherwise, so the import must start again
     bool size_is_fixed;      // the file states the input's size, and the job does not change it
+    bool size_is_free;       // the file states none
+    bool gives_map;          // the file says that its output has pixels, so layers should hold no sizes
     bool has_half_precision; // so constants such as √2 are rough
     KeyTable slots;          // the values by name: see node.h
     KeyTable origins;        // of tensors by name: see parameters.c

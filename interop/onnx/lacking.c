@@ -16,6 +16,7 @@ static const struct {
     {"Fused", "import the model as it was before a runtime optimised it"},
     {"ArgMax", "export the model up to its scores"},
     {"TopK", "export the model up to its scores"},
+    {"GatherND", "export the model at a size that its adaptive pools divide evenly, if it has such pools"},
     {"If", "export the model for one size of input, without dynamic axes"},
 };
 

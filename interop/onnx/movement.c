@@ -1,5 +1,6 @@
 #include "interop/onnx/movement.h"
 
+#include "interop/onnx/resizing.h"
 #include "net/layer.h"
 
 const char PAD_MODE_REFLECT[] = "reflect", PAD_MODE_EDGE[] = "edge";
@@ -76,12 +77,15 @@ const View *view_pad(Importer *importer, const View *view, size_t axis, size_t b
 }
 
 const View *view_expand(Importer *importer, const View *view, Dims dims) {
-    const View *wide = view;
+    Placement placement;
+    const bool spreads = view && importer->gives_map && dims.rank == 4 && shape_pixels(view->layer->shape) == 1 &&
+                         !dims_equal(&dims, &view->dims) && placement_resizing(view, dims, &placement);
+    const View *wide = spreads ? view_resize(importer, view, dims, &placement, UPSAMPLE_NEAREST, true) : view;
     for (size_t axis = 0; wide && axis < dims.rank; axis++)
         wide = view_pad(importer, wide, axis, 0, dims.sizes[axis] - wide->dims.sizes[axis], PAD_MODE_EDGE, 0);
     if (!wide || wide == view)
         return wide;
-    wide->layer->sized = true;
+    wide->layer->sized = !spreads;
     View *result = importer_allocate(importer, 1, sizeof *result);
     if (result) {
         *result = *wide;

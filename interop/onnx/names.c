@@ -185,7 +185,7 @@ static const char *unique_name(Naming *naming, const Draft *layer) {
 
 bool names_assign(Importer *importer, Draft *const *layers, size_t count) {
     Naming naming = {.importer = importer};
-    static const char *const reserved[] = {LOSS_SECTION, ACCURACY_SECTION, "__metadata__"};
+    static const char *const reserved[] = {LOSS_SECTION, ACCURACY_SECTION, IOU_SECTION, "__metadata__"};
     for (size_t i = 0; i < LENGTH(reserved); i++)
         *count_of(&naming, &naming.taken, reserved[i]) = 1;
     layers[0]->name = "data";

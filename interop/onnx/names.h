@@ -6,6 +6,7 @@
 // The sections that follow the model's layers.
 #define LOSS_SECTION "objective"
 #define ACCURACY_SECTION "accuracy"
+#define IOU_SECTION "iou"
 
 // Each name is unique, and is plain text in a config, whatever bytes the file holds.
 bool names_assign(Importer *importer, Draft *const *layers, size_t count);

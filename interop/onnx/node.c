@@ -39,7 +39,9 @@ Value node_optional(Importer *importer, size_t input) {
     const OnnxNode *node = importer->node;
     const Slot *slot =
         input < node->input_count && *node->inputs[input] ? slot_of(importer, node->inputs[input]) : NULL;
-    if (slot && !value_exists(slot->value))
+    if (slot && slot->is_stack && !value_exists(slot->value))
+        refuse_mixing(importer);
+    else if (slot && !value_exists(slot->value))
         importer_refuse(importer, "reads \"%.200s\", a further output of its node that ctrain does not compute",
                         node->inputs[input]);
     else if (slot && slot->value.constant && slot->value.constant->standardisation && reads_values(node, input) &&

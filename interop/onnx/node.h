@@ -17,6 +17,7 @@ typedef struct {
     Value value;           // once its node has been read
     const Value *sequence; // in its place, for a list of values
     size_t length;
+    bool is_stack; // the list is a tensor's: see stack.h
 } Slot;
 
 // It lasts until the next call.

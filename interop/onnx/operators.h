@@ -12,4 +12,4 @@ typedef struct {
 
 // Each ends with a NULL name. An operator of fold.h works on constants whether or not it is listed here.
 extern const Operator shape_operators[], index_operators[], arithmetic_operators[], window_operators[],
-    norm_operators[];
+    resize_operators[], norm_operators[];

@@ -4,6 +4,7 @@
 #include "interop/onnx/operators.h"
 #include "interop/onnx/parameters.h"
 #include "interop/onnx/patterns.h"
+#include "interop/onnx/stack.h"
 
 #include <math.h>
 
@@ -203,7 +204,23 @@ static const View *reduce(Importer *importer, const View *view, unsigned axes, i
                  (PowerTerms){1, 0, variant == REDUCE_L2 ? 0.5 : 1});
 }
 
+// Returns whether the node takes a stack's first axis away.
+static bool reduce_stack(Importer *importer, int variant) {
+    const Stack stack = stack_of(importer, 0);
+    const Integers axes = node_integers(importer, "axes", 1);
+    if (!stack.count || variant > REDUCE_MAX || axes.count != 1 || axes.items[0] != 0 ||
+        node_integer(importer, "keepdims", 1))
+        return false;
+    const View *total = stack.parts[0].view;
+    for (size_t i = 1; i < stack.count; i++)
+        total = view_combine(importer, variant == REDUCE_MAX ? DRAFT_MAX : DRAFT_ADD, total, stack.parts[i].view, 1);
+    node_give_view(importer, times(importer, total, variant == REDUCE_MEAN ? 1 / (double)stack.count : 1));
+    return true;
+}
+
 static void read_reduction(Importer *importer, int variant) {
+    if (reduce_stack(importer, variant))
+        return;
     Value value = variant > REDUCE_PRODUCT ? (Value){.view = node_view(importer, 0)} : node_input(importer, 0);
     const Dims old = value_dims(importer, value);
     unsigned axes = node_axes(importer, node_integers(importer, "axes", 1), old.rank);

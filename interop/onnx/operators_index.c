@@ -2,6 +2,7 @@
 #include "interop/onnx/fold.h"
 #include "interop/onnx/movement.h"
 #include "interop/onnx/operators.h"
+#include "interop/onnx/stack.h"
 #include "net/builder.h"
 
 #include <math.h>
@@ -165,6 +166,8 @@ static void read_gather(Importer *importer, int variant) {
 
 static void read_concat(Importer *importer, int variant) {
     (void)variant;
+    if (node_integer(importer, "axis", 1) == 0 && stack_join(importer))
+        return;
     const size_t count = importer->node->input_count;
     Dims dims = value_dims(importer, node_input(importer, 0));
     const size_t axis = node_axis(importer, node_integer(importer, "axis", 1), dims.rank);

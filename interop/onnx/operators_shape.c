@@ -3,6 +3,8 @@
 #include "interop/onnx/fold.h"
 #include "interop/onnx/movement.h"
 #include "interop/onnx/operators.h"
+#include "interop/onnx/resizing.h"
+#include "interop/onnx/stack.h"
 
 // An exporter stores equal parameters once, and names the others through Identity.
 static void read_identity(Importer *importer, int variant) {
@@ -104,6 +106,14 @@ static void give_reshaped(Importer *importer, Value value, Dims dims) {
         node_give(importer, 0, value_reshape(importer, value, dims));
 }
 
+// The result of a Reshape that ends a nearest upsampling, as Keras spells it; or NULL.
+static const View *repeated_pixels(Importer *importer, Value value, Dims dims) {
+    if (!value.view || dims.sizes[0] != importer->batch)
+        return NULL;
+    dims.sizes[0] = 1;
+    return view_join_copies(importer, value.view, dims);
+}
+
 static void read_reshape(Importer *importer, int variant) {
     (void)variant;
     const Value value = node_input(importer, 0);
@@ -123,7 +133,11 @@ static void read_reshape(Importer *importer, int variant) {
     if (free_axis < MAX_RANK && dims_count(&dims))
         dims.sizes[free_axis] = dims_count(&old) / dims_count(&dims);
     importer->needs_batch_of_one = value.view && importer->batch_is_free && importer->batch > 1 && dims.sizes[0] == 1;
-    give_reshaped(importer, value, dims);
+    const View *repeated = importer->gives_map ? repeated_pixels(importer, value, dims) : NULL;
+    if (repeated)
+        node_give_view(importer, repeated);
+    else
+        give_reshaped(importer, value, dims);
 }
 
 static void read_flatten(Importer *importer, int variant) {
@@ -161,6 +175,8 @@ static void read_unsqueeze(Importer *importer, int variant) {
         importer_refuse(importer, "names an axis twice, or makes over %d", MAX_RANK);
         return;
     }
+    if (value.view && axes == 1 && stack_start(importer, value))
+        return;
     for (size_t axis = 0, next = 0; axis < dims.rank; axis++)
         dims.sizes[axis] = axes >> axis & 1 ? 1 : old.sizes[next++];
     give_reshaped(importer, value, dims);
@@ -205,7 +221,13 @@ static void read_blocks(Importer *importer, int to_depth) {
                 {{6, {n, depth, side, side, h, w}}, {0, 1, 4, 2, 5, 3}},
                 {{6, {n, c, h / side, side, w / side, side}}, {0, 3, 5, 1, 2, 4}}};
     const size_t way = to_depth ? 2 : strcmp(node_text(importer, "mode"), "CRD") == 0;
-    give_reshaped(importer, transpose(importer, value_reshape(importer, value, ways[way].split), ways[way].order),
+    const Value split = value_reshape(importer, value, ways[way].split);
+    if (importer->gives_map && !to_depth && value.view && n == importer->batch) {
+        const Value by_channel = way == 0 ? transpose(importer, split, (size_t[]){0, 3, 1, 2, 4, 5}) : split;
+        node_give_view(importer, view_shuffle_pixels(importer, value_reshape(importer, by_channel, in).view, side));
+        return;
+    }
+    give_reshaped(importer, transpose(importer, split, ways[way].order),
                   to_depth ? (Dims){4, {n, c * side * side, h / side, w / side}}
                            : (Dims){4, {n, depth, h * side, w * side}});
 }

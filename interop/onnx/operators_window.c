@@ -114,6 +114,23 @@ static size_t output_side(size_t size, size_t span, size_t stride, size_t before
     return ceil && windows && (windows - 1) * stride >= size + before ? windows - 1 : windows;
 }
 
+static Draft *add_window_keys(Importer *importer, Draft *layer, const Window *window) {
+    if (!layer)
+        return NULL;
+    const bool convolves = draft_has_filters(layer);
+    layer->sized = window->sized;
+    if (convolves)
+        layer = draft_key(importer, layer, "filters = %zu", layer->shape.c);
+    layer = draft_key(importer, layer, "kernel = %s", key_pair(window->kernel).text);
+    if (!pair_equal(window->stride, convolves ? (Pair){1, 1} : window->kernel))
+        layer = draft_key(importer, layer, "stride = %s", key_pair(window->stride).text);
+    if (is_padded(window))
+        layer = draft_key(importer, layer, "pad = %s", key_sides(window->pad).text);
+    if (!pair_equal(span_of(window), window->kernel))
+        layer = draft_key(importer, layer, "dilation = %s", key_pair(window->dilation).text);
+    return layer;
+}
+
 static Draft *new_windowed(Importer *importer, DraftKind kind, const Window *window, size_t channels) {
     const Shape in = window->input->shape;
     const Pair span = span_of(window);
@@ -121,17 +138,7 @@ static Draft *new_windowed(Importer *importer, DraftKind kind, const Window *win
     const Shape out = {channels,
                        output_side(in.h, span.h, window->stride.h, pad[SIDE_TOP], pad[SIDE_BOTTOM], window->ceil),
                        output_side(in.w, span.w, window->stride.w, pad[SIDE_LEFT], pad[SIDE_RIGHT], window->ceil)};
-    Draft *layer = draft_new(importer, kind, window->input, out);
-    if (kind == DRAFT_CONV)
-        layer = draft_key(importer, layer, "filters = %zu", channels);
-    layer = draft_key(importer, layer, "kernel = %s", key_pair(window->kernel).text);
-    if (!pair_equal(window->stride, kind == DRAFT_CONV ? (Pair){1, 1} : window->kernel))
-        layer = draft_key(importer, layer, "stride = %s", key_pair(window->stride).text);
-    if (is_padded(window))
-        layer = draft_key(importer, layer, "pad = %s", key_sides(pad).text);
-    if (layer)
-        layer->sized = window->sized;
-    return layer;
+    return add_window_keys(importer, draft_new(importer, kind, window->input, out), window);
 }
 
 static void give_image(Importer *importer, const Window *window, Draft *layer) {
@@ -168,6 +175,11 @@ static Draft *add_bias(Importer *importer, Draft *conv, const Constant *bias) {
     return layer->tensors[DRAFT_BIAS] ? layer : NULL;
 }
 
+static void refuse_weights(Importer *importer, const Constant *weights, size_t channels) {
+    importer_refuse(importer, "its weights of %s do not suit its bias or its %zu input channels",
+                    dims_format(&weights->dims).text, channels);
+}
+
 static void read_conv(Importer *importer, int variant) {
     (void)variant;
     const Constant *weights = node_constant(importer, 1), *bias = node_optional_constant(importer, 2);
@@ -179,14 +191,11 @@ static void read_conv(Importer *importer, int variant) {
     if (!groups || channels % groups || channels / groups != weights->dims.sizes[1] ||
         (bias && constant_count(bias) != filters) ||
         (weights->standardisation && weights->standardisation->filters != filters)) {
-        importer_refuse(importer, "its weights of %s do not suit its bias or its %zu input channels",
-                        dims_format(&weights->dims).text, channels);
+        refuse_weights(importer, weights, channels);
         return;
     }
     absorb_padding(&window, 0, 0, (Pair){MAX_SIDE, MAX_SIDE});
     Draft *conv = new_windowed(importer, DRAFT_CONV, &window, filters);
-    if (!pair_equal(span_of(&window), window.kernel))
-        conv = draft_key(importer, conv, "dilation = %s", key_pair(window.dilation).text);
     if (groups > 1)
         conv = draft_key(importer, conv, "groups = %zu", groups);
     if (weights->standardisation)
@@ -197,6 +206,81 @@ static void read_conv(Importer *importer, int variant) {
     conv->tensors[DRAFT_WEIGHT] =
         constant_reshape(importer, weights, (Dims){4, {filters, channels / groups, window.kernel.h, window.kernel.w}});
     give_image(importer, &window, add_bias(importer, conv, bias));
+}
+
+// One axis of a transposed convolution, whose padding is taken off its output. A `wanted` size above 0 decides that
+// padding. Returns the output's size, or 0.
+static size_t transposed_side(size_t full, size_t wanted, bool upper, size_t *before, size_t *after, size_t *extra) {
+    if (wanted) {
+        *extra = max_size(full + *extra, wanted) - full;
+        const size_t total = full + *extra - wanted;
+        *before = upper ? total / 2 : total - total / 2;
+        *after = total - *before;
+    }
+    return max_size(full + *extra, *before + *after) - *before - *after;
+}
+
+// `output_shape` may list the batch and the channels too. Zeros if the padding decides.
+static Pair wanted_size(Importer *importer, const Window *window) {
+    const size_t count =
+        node_integers(importer, "output_shape", NO_INPUT).count == window->rank ? window->rank : window->rank - 2;
+    const Shape in = window->input->shape;
+    size_t sizes[4] = {0};
+    if (!onnx_attribute(importer->node, "output_shape") && strstr(node_text(importer, "auto_pad"), "SAME"))
+        return (Pair){in.h * window->stride.h, in.w * window->stride.w};
+    take_sizes(importer, "output_shape", count, 0, &sizes[4 - count]);
+    return (Pair){window->rank == 4 ? sizes[2] : 0, sizes[3]};
+}
+
+static Draft *new_transposed(Importer *importer, Window *window, size_t filters) {
+    const Shape in = window->input->shape;
+    const Pair span = span_of(window), wanted = wanted_size(importer, window);
+    const bool upper = strcmp(node_text(importer, "auto_pad"), "SAME_UPPER") == 0;
+    size_t *pad = window->pad, extra[2] = {0};
+    take_sizes(importer, "output_padding", window->rank - 2, 0, &extra[4 - window->rank]);
+    const Shape out = {filters,
+                       transposed_side((in.h - 1) * window->stride.h + span.h, wanted.h, upper, &pad[SIDE_TOP],
+                                       &pad[SIDE_BOTTOM], &extra[0]),
+                       transposed_side((in.w - 1) * window->stride.w + span.w, wanted.w, upper, &pad[SIDE_LEFT],
+                                       &pad[SIDE_RIGHT], &extra[1])};
+    window->sized = false;
+    Draft *layer = add_window_keys(importer, draft_new(importer, DRAFT_CONV_TRANSPOSE, window->input, out), window);
+    return extra[0] || extra[1]
+               ? draft_key(importer, layer, "output_pad = %s", key_pair((Pair){extra[0], extra[1]}).text)
+               : layer;
+}
+
+// Its weights are [channels, filters / groups, h, w].
+static void read_conv_transpose(Importer *importer, int variant) {
+    (void)variant;
+    const Constant *weights = node_constant(importer, 1), *bias = node_optional_constant(importer, 2);
+    Window window;
+    if (!weights || !take_window(importer, weights, &window))
+        return;
+    const size_t groups = (size_t)node_integer(importer, "group", 1), channels = window.input->shape.c,
+                 depth = weights->dims.sizes[1];
+    if (!groups || channels % groups || channels != weights->dims.sizes[0] ||
+        (bias && constant_count(bias) != groups * depth)) {
+        refuse_weights(importer, weights, channels);
+        return;
+    }
+    Draft *conv = new_transposed(importer, &window, groups * depth);
+    if (groups > 1)
+        conv = draft_key(importer, conv, "groups = %zu", groups);
+    if (!conv)
+        return;
+    conv->fixed = weights->literal;
+    conv->tensors[DRAFT_WEIGHT] =
+        constant_reshape(importer, weights, (Dims){4, {channels, depth, window.kernel.h, window.kernel.w}});
+    give_image(importer, &window, add_bias(importer, conv, bias));
+}
+
+// A window that covers its input is taken for a global pool, unless it is an encoder's last halving.
+static bool is_global(const Importer *importer, const Window *window) {
+    const Shape in = window->input->shape;
+    const bool halves = pair_equal(window->kernel, (Pair){2, 2}) && pair_equal(window->stride, window->kernel);
+    return importer->size_is_fixed && !is_padded(window) && pair_equal(window->kernel, (Pair){in.h, in.w}) &&
+           !window->ceil && !(importer->gives_map && halves);
 }
 
 static void read_pool(Importer *importer, int kind) {
@@ -214,8 +298,7 @@ static void read_pool(Importer *importer, int kind) {
     Draft *pool;
     if (window.kernel.h * window.kernel.w * window.stride.h * window.stride.w == 1 && !is_padded(&window))
         pool = window.input;
-    else if (importer->size_is_fixed && !is_padded(&window) && pair_equal(window.kernel, (Pair){in.h, in.w}) &&
-             !window.ceil)
+    else if (is_global(importer, &window))
         pool = draft_global_pool(importer, kind, window.input);
     else {
         pool = new_windowed(importer, kind, &window, in.c);
@@ -235,6 +318,7 @@ static void read_global_pool(Importer *importer, int reduction) {
 
 const Operator window_operators[] = {
     {"Conv", .read = read_conv},
+    {"ConvTranspose", .read = read_conv_transpose},
     {"MaxPool", .read = read_pool, .variant = DRAFT_MAX_POOL},
     {"AveragePool", .read = read_pool, .variant = DRAFT_AVG_POOL},
     {"GlobalMaxPool", .read = read_global_pool, .variant = REDUCE_MAX},

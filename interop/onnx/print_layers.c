@@ -48,6 +48,7 @@ static void print_channel_keys(Importer *importer, const Draft *layer, FILE *out
 static void print_own_keys(Importer *importer, const Draft *layer, FILE *out) {
     switch (layer->kind) {
     case DRAFT_CONV:
+    case DRAFT_CONV_TRANSPOSE:
     case DRAFT_DENSE:
         fputs(layer->tensors[DRAFT_BIAS] ? "" : "bias = false\n", out);
         fputs(layer->fixed ? FIXED_KEYS : "", out);
@@ -105,12 +106,15 @@ static void print_layer(Importer *importer, const Draft *layer, const Draft *bef
 void print_layers(Importer *importer, const Sections *sections, FILE *out) {
     for (size_t i = 1; i < sections->count; i++)
         print_layer(importer, sections->layers[i], sections->layers[i - 1], out);
+    const Shape output = sections->layers[sections->count - 1]->shape;
     const bool classifies =
-        sections->ending != ENDS_IN_SIGMOID && shape_size(sections->layers[sections->count - 1]->shape) > 1;
+        sections->ending != ENDS_IN_SIGMOID && (sections->segments ? output.c : shape_size(output)) > 1;
     fprintf(out, "\n[" LOSS_SECTION "]\ntype = %s\n",
-            classifies                            ? "softmax_loss"
-            : sections->ending == ENDS_IN_SIGMOID ? "sigmoid_loss"
-                                                  : "mse_loss");
-    if (classifies)
+            classifies                                                  ? "softmax_loss"
+            : sections->ending == ENDS_IN_SIGMOID || sections->segments ? "sigmoid_loss"
+                                                                        : "mse_loss");
+    if (classifies || sections->segments)
         fputs("\n[" ACCURACY_SECTION "]\ntype = accuracy\n", out);
+    if (sections->segments)
+        fputs("\n[" IOU_SECTION "]\ntype = iou\n", out);
 }

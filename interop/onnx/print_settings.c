@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "interop/onnx/free_sides.h"
 #include "interop/onnx/names.h"
 
 #include <math.h>
@@ -33,7 +34,8 @@ static PlainName file_name(const char *path, const char *otherwise) {
 
 // Each of PyTorch's exporters names the bias that it makes of a norm in its own way.
 static bool took_in_norm(const Draft *layer) {
-    const Constant *bias = layer->kind == DRAFT_CONV ? layer->tensors[DRAFT_BIAS] : NULL;
+    const Constant *bias =
+        layer->kind == DRAFT_CONV || layer->kind == DRAFT_CONV_TRANSPOSE ? layer->tensors[DRAFT_BIAS] : NULL;
     return bias &&
            (path_ends_with(bias->name, ".weight_bias") || strncmp(bias->name, "onnx::Conv", strlen("onnx::Conv")) == 0);
 }
@@ -118,10 +120,19 @@ static void note_ends(const Importer *importer, const Sections *sections, FILE *
         sized = sections->layers[i]->sized ? sections->layers[i] : sized;
     while (head->input_count == 1 && !draft_has_filters(head))
         head = head->inputs[0];
-    if (!importer->size_is_fixed && !importer->job->shape.c)
+    if (sections->segments)
+        note(out, NOTE_INFO,
+             "The model gives a score for each pixel, so the net learns from masks. It trains on crops of `shape`, and "
+             "tests on whole images.");
+    if (!importer->size_is_fixed && !importer->job->shape.c && !onnx_metadata(model, ONNX_TRAINED_SIZE))
         note(out, NOTE_INFO,
              "The model leaves its input's size free, so `shape` is a guess. To set it, import with --shape.");
-    if (sized)
+    if (sized && sections->segments)
+        note(out, NOTE_INFO,
+             "Some layers, such as [%s], were made for this `shape`. On images of other sizes the net may differ from "
+             "the model.",
+             sized->name);
+    else if (sized)
         note(out, NOTE_SILENT, "Some layers, such as [%s], suit only this `shape`. For another, import with --shape.",
              sized->name);
     if (model->output_count > 1)
@@ -130,14 +141,15 @@ static void note_ends(const Importer *importer, const Sections *sections, FILE *
     if (sections->ending != ENDS_IN_SCORES)
         note(out, NOTE_SILENT, "The model's last %s is left to the loss. `predict` applies it, and an export does not.",
              sections->ending == ENDS_IN_SOFTMAX ? "softmax" : "sigmoid");
-    if (shape_pixels(output->shape) > 1)
+    if (shape_pixels(output->shape) > 1 && !sections->segments)
         note(out, NOTE_WARNING,
              "The model gives a map of %zux%zux%zu, not a score for each class. Add a head before [" LOSS_SECTION "], "
-             "such as a global `avg_pool` and a `dense` layer.",
+             "such as a global `avg_pool` and a `dense` layer. For masks, add an `upsample` with `size = data`, and "
+             "`label_kind = mask` to [data].",
              output->shape.c, output->shape.h, output->shape.w);
     else if (draft_has_filters(head))
         note(out, NOTE_SILENT, "For other classes, change `%s` of [%s].",
-             head->kind == DRAFT_CONV ? "filters" : "units", head->name);
+             head->kind == DRAFT_DENSE ? "units" : "filters", head->name);
 }
 
 // How the input is to be normalised, which no model states.
@@ -155,21 +167,26 @@ static InputKind input_kind(const Importer *importer, const Sections *sections) 
     return photograph && strcmp(importer->model->producer, "pytorch") == 0 ? INPUT_IMAGENET : INPUT_UNKNOWN;
 }
 
-static void print_data(const Importer *importer, Shape shape, InputKind kind, FILE *out) {
+static void print_data(const Importer *importer, const Sections *sections, InputKind kind, FILE *out) {
+    const Shape shape = sections->layers[0]->shape;
     const bool image = (shape.c == 1 || shape.c == 3) && shape.h > 1 && shape.w > 1;
     const char *order = onnx_metadata(importer->model, "channel_order");
     fprintf(out, "\n[data]\nformat = %s\nshape = %zux%zux%zu\n", image ? "folder" : "idx", shape.c, shape.h, shape.w);
-    if (image && shape.c == 3)
+    fputs(sections->segments ? "label_kind = mask\n" : "", out);
+    if (!image)
+        return;
+    if (shape.c == 3)
         fprintf(out, "channel_order = %s\n", order && strcmp(order, "bgr") == 0 ? "bgr" : "rgb");
-    if (kind == INPUT_IMAGENET)
-        fprintf(out,
-                "mean = 123.675, 116.28, 103.53\nstd = 58.395, 57.12, 57.375\nresize = %zu\ncrop = %zu\nresized_crop = "
-                "0.35\nmirror = true\n",
-                shape.h * 8 / 7, shape.h);
-    else if (image)
-        fprintf(out, "%s\nresize = %zux%zu\n",
-                kind == INPUT_RAW ? "mean = 0 ; the first layers normalise the input" : "; mean = 127.5\n; std = 127.5",
-                shape.h, shape.w);
+    fputs(kind == INPUT_IMAGENET ? "mean = 123.675, 116.28, 103.53\nstd = 58.395, 57.12, 57.375\n"
+          : kind == INPUT_RAW    ? "mean = 0 ; the first layers normalise the input\n"
+                                 : "; mean = 127.5\n; std = 127.5\n",
+          out);
+    if (sections->segments)
+        fprintf(out, "crop = %s\nmirror = true\n", key_pair((Pair){shape.h, shape.w}).text);
+    else if (kind == INPUT_IMAGENET)
+        fprintf(out, "resize = %zu\ncrop = %zu\nresized_crop = 0.35\nmirror = true\n", shape.h * 8 / 7, shape.h);
+    else
+        fprintf(out, "resize = %zux%zu\n", shape.h, shape.w);
 }
 
 static double fine_tuning_rate(Importer *importer, const Sections *sections) {
@@ -187,9 +204,10 @@ static double fine_tuning_rate(Importer *importer, const Sections *sections) {
 void print_settings(Importer *importer, const Sections *sections, FILE *out) {
     const ImportJob *job = importer->job;
     const InputKind kind = input_kind(importer, sections);
-    fprintf(out, "; Imported from %s. To fine-tune it:\n;     ctrain -c %s -w %s --data TRAIN --test-data TEST\n",
-            file_name(job->path, "").text, file_name(job->config_path, "NET.ini").text,
-            file_name(job->weights_path, "NET.safetensors").text);
+    fprintf(out, "; Imported from %s. To fine-tune it:\n;     ctrain -c %s -w %s %s\n", file_name(job->path, "").text,
+            file_name(job->config_path, "NET.ini").text, file_name(job->weights_path, "NET.safetensors").text,
+            sections->segments ? "--data IMAGES --set data.train_labels=MASKS --set data.test_share=0.1"
+                               : "--data TRAIN --test-data TEST");
     note_norms(importer, sections, out);
     note_weights(importer, sections, out);
     note_ends(importer, sections, out);
@@ -199,9 +217,10 @@ void print_settings(Importer *importer, const Sections *sections, FILE *out) {
                  ? "[data] has ImageNet's `mean` and `std`, as most of PyTorch's models do; change them if this one "
                    "differs."
                  : "Set `mean` and `std` in [data] as the model was trained; pixels are 0 to 255 before those.");
-    fprintf(out,
-            "\n[train]\nbatch_size = 32\nepochs = 8\noptimizer = adamw\nlearning_rate = %.2g ; suits the size of these "
-            "weights\nschedule = cosine\nwarmup_steps = 0.5 epochs\nweight_decay = 0.05\n",
-            fine_tuning_rate(importer, sections));
-    print_data(importer, sections->layers[0]->shape, kind, out);
+    fprintf(
+        out,
+        "\n[train]\nbatch_size = %d\nepochs = %d\noptimizer = adamw\nlearning_rate = %.2g ; suits the size of these "
+        "weights\nschedule = cosine\nwarmup_steps = 0.5 epochs\nweight_decay = 0.05\n",
+        sections->segments ? 8 : 32, sections->segments ? 30 : 8, fine_tuning_rate(importer, sections));
+    print_data(importer, sections, kind, out);
 }

@@ -6,14 +6,15 @@
 
 #include <math.h>
 
-static Draft *cut_ending(Draft *output, Ending *ending) {
+static Draft *cut_ending(Draft *output, Sections *sections) {
+    Ending *ending = &sections->ending;
     Draft *last = output;
-    while (last->kind == DRAFT_RESHAPE && !last->reorders)
+    while (!sections->segments && last->kind == DRAFT_RESHAPE && !last->reorders)
         last = last->inputs[0];
     last = last->function == log ? last->inputs[0] : last;
-    *ending = last->kind == DRAFT_SOFTMAX && shape_pixels(last->shape) == 1 ? ENDS_IN_SOFTMAX
-              : last->activation.kind == ACTIVATION_SIGMOID                 ? ENDS_IN_SIGMOID
-                                                                            : ENDS_IN_SCORES;
+    *ending = last->kind == DRAFT_SOFTMAX && (sections->segments || shape_pixels(last->shape) == 1) ? ENDS_IN_SOFTMAX
+              : last->activation.kind == ACTIVATION_SIGMOID                                         ? ENDS_IN_SIGMOID
+                                                                                                    : ENDS_IN_SCORES;
     last = *ending == ENDS_IN_SCORES ? output : last->inputs[0];
     while (last->kind == DRAFT_RESHAPE && !last->reorders &&
            shape_pixels(last->shape) == 1) // a loss flattens its input
@@ -70,7 +71,8 @@ bool sections_collect(Importer *importer, Draft *output, Sections *sections) {
     size_t count;
     Draft *const *drafts = drafts_of(importer, &count);
     *sections = (Sections){.layers = importer_allocate(importer, count, sizeof(Draft *))};
-    count_readers(drafts, cut_ending(output, &sections->ending));
+    sections->segments = draft_has_size_of(output, drafts[0]) && output->shape.h > 1 && output->shape.w > 1;
+    count_readers(drafts, cut_ending(output, sections));
     if (!sections->layers || !refuse_functions(importer, drafts, count))
         return false;
     size_t layers = 0;

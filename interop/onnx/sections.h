@@ -10,6 +10,7 @@ typedef struct {
     Draft **layers; // in order, with the data first and the output last
     size_t count;
     Ending ending;
+    bool segments; // its output is a map of the input's height and width
 } Sections;
 
 // Keeps the layers that lead to the output, and merges biases, gammas, betas and activations into those before them.

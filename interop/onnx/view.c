@@ -215,6 +215,14 @@ Placement placement_image(size_t rank) {
     return placement;
 }
 
+Placement placement_channels_last(size_t rank) {
+    Placement placement = {.width = 0};
+    for (size_t axis = 1; axis + 1 < rank; axis++)
+        placement.roles[axis] = axis + 2 < rank ? ON_ROWS : ON_COLUMNS;
+    sort_axes(&placement, rank, NULL);
+    return placement;
+}
+
 bool placement_present(const View *view, Placement *placement) {
     const Shape shape = view->layer->shape;
     const size_t rank = view->dims.rank, pixels = shape_pixels(shape);

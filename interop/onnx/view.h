@@ -38,6 +38,8 @@ static inline unsigned axes_from(size_t first, size_t rank) {
 bool placement_present(const View *view, Placement *placement);
 // Axis 1 on the channels, and the last on the columns, as a convolution takes them.
 Placement placement_image(size_t rank);
+// The last axis on the channels, and the one before it on the columns, as TensorFlow has them.
+Placement placement_channels_last(size_t rank);
 // Just these axes on the channels.
 Placement placement_channels(const View *view, unsigned axes);
 // The axis as the outermost of the channels, so that each of its indices has a range of them.

@@ -123,6 +123,30 @@ def check_every_layer(record: bool) -> Iterator[Result]:
     yield from results
 
 
+def check_segmenter(record: bool) -> Iterator[Result]:
+    """One export, run at several sizes. ctrain's side has a class for each record, which needs no masks."""
+    import onnx
+    import onnxruntime
+
+    config, weights = FIXTURE / "segmenter.ini", FIXTURE / "segmenter.safetensors"
+    flags = ["-c", str(config), *IDX_FILES, "--set", "data.label_kind=auto"]
+    if record:
+        masks = (make_images("3x12x16")[:, 0] // 86).astype(np.uint8)
+        Path("x-labels").write_bytes(struct.pack(">4I", 0x803, *masks.shape) + masks.tobytes())
+        ctrain("-c", config, *IDX_FILES, *ON_CPU, "-o", "segmenter")
+        keep_weights(Path("segmenter/last.safetensors"), weights)
+    ctrain("export", "-c", config, "-w", weights, "-o", "net.onnx")
+    onnx.checker.check_model("net.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("net.onnx", providers=["CPUExecutionProvider"])
+    results: list[Result] = []
+    for shape in ("3x12x16", "3x7x27", "3x40x8"):
+        expected = {"scores": session.run(None, {"data": make_images(shape)})[0].reshape(RECORDS, -1)}
+        results += compare(f"segmenter at {shape}", expected, *flags, "--set", f"data.shape={shape}", "-w", weights)
+    if record and all(difference <= TOLERANCE for _, difference in results):
+        shutil.copy("net.onnx", FIXTURE / "segmenter.onnx")
+    yield from results
+
+
 def keep_weights(checkpoint: Path, out: Path) -> None:
     """Without the metadata, which holds this machine's paths."""
     from safetensors.numpy import load_file, save_file
@@ -133,6 +157,7 @@ def keep_weights(checkpoint: Path, out: Path) -> None:
 def check_onnx(nets: list[str], record: bool, resnet50: Path) -> Iterator[Result]:
     """A random ResNet-50 magnifies rounding until PyTorch and the runtime differ by 1e-4, so it gets real weights."""
     yield from check_every_layer(record)
+    yield from check_segmenter(record)
     for name in nets:
         records, flags = write_config(name)
         if name != "resnet50":

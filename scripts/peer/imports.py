@@ -57,6 +57,8 @@ def own_outputs(model: Path, shape: str | None, folder: Path) -> tuple[Floats, F
     shape = re.findall(r"(?m)^shape = (\S+)", config)[0]
     output = re.findall(r"(?m)^\[(.*)\]", config.split("[objective]\n")[0])[-1]
     layers = re.sub(r"(?ms)^\[(train|data)\].*?(?=^\[)", "", config)
+    if "label_kind = mask" in config:  # the labels here are one class a record
+        layers = layers.split("[objective]\n")[0] + "[objective]\ntype = softmax_loss\n"
     (folder / "fed.ini").write_text(SETTINGS.format(shape) + layers)
     images = make_images(str(shape), folder)
     flags = ["-c", "fed.ini", "-w", "net.safetensors", "--device", "cpu", "--deterministic"]
@@ -65,19 +67,22 @@ def own_outputs(model: Path, shape: str | None, folder: Path) -> tuple[Floats, F
     return images, outputs, config
 
 
-def runtime_outputs(model: Path, images: Floats) -> Floats:
+def runtime_outputs(model: Path, images: Floats, is_map: bool) -> Floats:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model, options)
     port = session.get_inputs()[0]
-    if len(port.shape) == 4 and port.shape[3] == images.shape[1] != port.shape[1]:
+    channels_last = len(port.shape) == 4 and port.shape[3] == images.shape[1] != port.shape[1]
+    if channels_last:
         images = images.transpose(0, 2, 3, 1)
     batch = port.shape[0] if isinstance(port.shape[0], int) and port.shape[0] > 0 else 1
     sides = images.shape[1:] if len(port.shape) == 4 else port.shape[1:]
     kind = np.float16 if "float16" in port.type else np.float32
     batches = [np.stack([image.reshape(sides)] * batch).astype(kind) for image in images]
-    return np.array([session.run(None, {port.name: one})[0].reshape(batch, -1)[0] for one in batches], np.float32)
+    outputs = [session.run(None, {port.name: one})[0] for one in batches]
+    outputs = [np.moveaxis(one, -1, 1) for one in outputs] if channels_last and is_map else outputs
+    return np.array([one.reshape(batch, -1)[0] for one in outputs], np.float32)
 
 
 def compare(model: Path, shape: str | None = None) -> tuple[float, Floats]:
@@ -88,24 +93,28 @@ def compare(model: Path, shape: str | None = None) -> tuple[float, Floats]:
         except subprocess.CalledProcessError as error:
             print(error.stderr.strip()[-600:] or f"status {error.returncode}")
             return np.inf, np.zeros(0, np.float32)
-    wanted = runtime_outputs(model, images)
+    is_map = "label_kind = mask" in config
+    wanted = runtime_outputs(model, images, is_map)
     if "last softmax" in config:
         wanted = np.exp(wanted) if wanted.min() < 0 else wanted
+        own = own.reshape(SAMPLES, -1, images[0, 0].size if is_map else 1)
         own = np.exp(own - own.max(1, keepdims=True))
-        own /= own.sum(1, keepdims=True)
+        own = (own / own.sum(1, keepdims=True)).reshape(SAMPLES, -1)
     if "last sigmoid" in config:
         own = 1 / (1 + np.exp(-own))
     return float(np.abs(own - wanted).max() / (np.abs(wanted).max() + 1e-3)), wanted
 
 
 def record() -> list[Path]:
-    from onnx_samples import write_samples  # only this needs torch
+    from onnx_samples import write_samples  # only these need torch
+    from onnx_segmenters import OTHER_SHAPE, write_segmenters
 
     FIXTURES.mkdir(exist_ok=True)
     for seed in RECORDED_SEEDS:
         onnx.save(random_model(seed)[0], FIXTURES / f"random-{seed}.onnx")
     with tempfile.TemporaryDirectory() as folder:
         write_samples(FIXTURES, make_images("3x12x12", Path(folder)))
+        write_segmenters(FIXTURES / "segmenters", make_images(OTHER_SHAPE, Path(folder)))
     return sorted(FIXTURES.glob("*.onnx"))
 
 

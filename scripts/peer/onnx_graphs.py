@@ -195,6 +195,57 @@ def window(g: Graph, x: Value) -> Value:
     return g.node("Conv", [x, *tensors[: g.random.randint(1, 2)]], [filters, *out], group=groups, **attributes)
 
 
+def transposed(g: Graph, x: Value) -> Value:
+    x = image(g, x)
+    sides = x.shape[1:]
+    kernel, strides, dilations = ([g.random.randint(1, most) for _ in sides] for most in (3, 3, 2))
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    full = [(side - 1) * stride + span for side, stride, span in zip(sides, strides, spans, strict=True)]
+    attributes: dict[str, object] = {"strides": strides, "dilations": dilations}
+    form = g.random.randrange(4)
+    if form == 0 and all(span >= stride for span, stride in zip(spans, strides, strict=True)):
+        attributes["auto_pad"] = g.random.choice(["SAME_UPPER", "SAME_LOWER"])
+        out = [side * stride for side, stride in zip(sides, strides, strict=True)]
+    elif form == 1:
+        attributes["output_shape"] = out = [
+            g.random.randint(max(size - 3, side), size) for size, side in zip(full, sides, strict=True)
+        ]
+    else:
+        before, after = ([g.random.randint(0, min(2, (size - 1) // 2)) for size in full] for _ in range(2))
+        extra = [g.random.randrange(stride) for stride in strides]
+        attributes |= {"pads": before + after, "output_padding": extra}
+        out = [size + extra[i] - before[i] - after[i] for i, size in enumerate(full)]
+    groups, depth = (
+        g.random.choice([count for count in (1, 1, 2, 3) if x.shape[0] % count == 0]),
+        g.random.randint(1, 2),
+    )
+    tensors = [g.weights(x.shape[0], depth, *kernel, fan=x.shape[0]), g.weights(groups * depth, fan=9)]
+    inputs: list[Value | str] = [x, *tensors[: g.random.randint(1, 2)]]
+    return g.node("ConvTranspose", inputs, [groups * depth, *out], group=groups, **attributes)
+
+
+def resize(g: Graph, x: Value) -> Value:
+    """By whole factors, where many modes agree; or to any size, in the three that ctrain has."""
+    x = image(g, x)
+    modes = [
+        ("nearest", "asymmetric", "floor"),
+        ("linear", "half_pixel", "floor"),
+        ("linear", "align_corners", "floor"),
+    ]
+    if g.random.random() < 0.5:
+        factors = [1, *(g.random.randint(1, 3) for _ in x.shape[1:])]
+        shape = [side * factor for side, factor in zip(x.shape, factors, strict=True)]
+        modes += [("nearest", "half_pixel", "round_prefer_ceil"), ("linear", "pytorch_half_pixel", "floor")]
+        arguments = [g.constant([1, *factors])]
+    else:
+        shape = [x.shape[0], *(g.random.randint(1, 7) for _ in x.shape[1:])]
+        batch = g.node("Gather", [g.node("Shape", [x], []), g.integers([0])], [])
+        arguments = [g.constant([]), g.node("Concat", [batch, g.integers(shape)], [], axis=0).name]
+    mode, origin, rounding = g.random.choice(modes)
+    inputs: list[Value | str] = [x, g.constant([]), *arguments]
+    return g.node("Resize", inputs, shape, mode=mode, coordinate_transformation_mode=origin, nearest_mode=rounding)
+
+
 def dense(g: Graph, x: Value) -> Value:
     units, inputs = g.random.randint(2, 6), x.shape[-1]
     if len(x.shape) > 1 or g.random.random() < 0.5:
@@ -226,7 +277,7 @@ def norm(g: Graph, x: Value) -> Value:
 
 
 STEPS: list[Callable[[Graph, Value], Value]] = [reshape, reshape, transpose, transpose, take, concat, pad, function]
-STEPS += [reduction, combine, combine, weigh, window, window, dense, norm]
+STEPS += [reduction, combine, combine, weigh, window, window, transposed, resize, dense, norm]
 
 
 def random_model(seed: int) -> tuple[onnx.ModelProto, tuple[int, ...]]:

@@ -172,9 +172,10 @@ def save(
     shape: Sequence[int | str] = ("n", *SHAPE),
     inputs: Sequence[str] = ("x",),
     opset: int = 13,
+    output_shape: Sequence[int | str] | None = None,
 ) -> None:
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in inputs]
-    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    output = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, output_shape)
     graph = helper.make_graph(nodes, "sample", ports, [output], tensors)
     path.write_bytes(
         helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", opset)]).SerializeToString()

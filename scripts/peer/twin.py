@@ -20,7 +20,7 @@ Pair = tuple[int, int]
 
 SETTINGS = {"train", "data"}
 LOSSES = {"softmax_loss", "mse_loss", "sigmoid_loss", "l1_loss", "huber_loss"}
-METRICS = {"accuracy", "f1", "auc", "mae"}
+METRICS = {"accuracy", "f1", "auc", "mae", "iou"}
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -122,6 +122,29 @@ class Conv(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.bn(super().forward(functional.pad(x, self.margins) if self.margins else x))
+
+
+class ConvTranspose(nn.ConvTranspose2d):
+    def __init__(self, section: Section, channels: int) -> None:
+        kernel, dilation = pair(section["kernel"]), pair(section.get("dilation", "1"))
+        normalised = section.getboolean("batch_norm", False)
+        super().__init__(
+            channels,
+            int(section["filters"]),
+            kernel,
+            stride=pair(section.get("stride", "1")),
+            dilation=dilation,
+            groups=section.getint("groups", 1),
+            bias=section.getboolean("bias", not normalised),
+        )
+        (start, end), extra = padding(section, kernel, dilation), pair(section.get("output_pad", "0"))
+        self.margins = margins((-start[0], -start[1]), (extra[0] - end[0], extra[1] - end[1]))
+        self.bn: Callable[[Tensor], Tensor] = batch_norm(section, self.out_channels) if normalised else nn.Identity()
+
+    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
+        y = functional.conv_transpose2d(x, self.weight, None, self.stride, 0, 0, self.groups, self.dilation)
+        y = functional.pad(y, self.margins)
+        return self.bn(y if self.bias is None else y + along_channels(self.bias, y))
 
 
 class Dense(nn.Linear):
@@ -280,6 +303,26 @@ def pad_or_crop(section: Section) -> nn.Module:
     return Apply(lambda x: functional.pad(as_map(x), widths, mode, value))
 
 
+def upsample(section: Section, size: Pair | None) -> nn.Module:
+    factor = None if size else tuple(map(float, pair(section["factor"])))
+    mode = section.get("mode", "nearest")
+    corners = section.getboolean("align_corners", False) if mode == "bilinear" else None
+    return Apply(lambda x: functional.interpolate(as_map(x), size, factor, mode, corners))
+
+
+def crop_to(section: Section, shape: torch.Size, size: Pair) -> nn.Module:
+    centred = (shape[2] - size[0]) // 2, (shape[3] - size[1]) // 2
+    top, left = pair(section["offset"]) if "offset" in section else centred
+    return Apply(lambda x: x[:, :, top : top + size[0], left : left + size[1]])
+
+
+def stated_size(section: Section, probes: Mapping[str, Tensor]) -> Pair | None:
+    if section["type"] not in ("upsample", "crop") or "size" not in section:
+        return None
+    like = probes.get(section["size"])
+    return pair(section["size"]) if like is None else (as_map(like).shape[2], as_map(like).shape[3])
+
+
 class Stage(nn.Sequential):
     """Runs its blocks, but not the section's PReLU, which is its child too."""
 
@@ -326,12 +369,14 @@ def lrn(section: Section) -> nn.Module:
     return nn.LocalResponseNorm(size, alpha, beta, k)
 
 
-def build_layer(section: Section, shape: torch.Size) -> nn.Module:
+def build_layer(section: Section, shape: torch.Size, size: Pair | None) -> nn.Module:
     kind = section["type"]
     if kind in ACTIVATIONS:
         return activation(kind, section, inplace=False)
     builders: dict[str, Callable[[], nn.Module]] = {
         "conv": lambda: Conv(section, shape[1]),
+        "conv_transpose": lambda: ConvTranspose(section, shape[1]),
+        "upsample": lambda: upsample(section, size),
         "dense": lambda: Dense(torch.Size(shape[1:]).numel(), int(section["units"]), section.getboolean("bias", True)),
         "residual": lambda: residual(section, shape[1]),
         "max_pool": lambda: pool(section, shape),
@@ -350,7 +395,7 @@ def build_layer(section: Section, shape: torch.Size) -> nn.Module:
         "reshape": lambda: reshape(section),
         **dict.fromkeys(("group_norm", "instance_norm", "layer_norm"), lambda: SampleNorm(section, shape[1])),
         **dict.fromkeys(("add", "mul", "max"), lambda: combination(section)),
-        **dict.fromkeys(("pad", "crop"), lambda: pad_or_crop(section)),
+        **dict.fromkeys(("pad", "crop"), lambda: crop_to(section, shape, size) if size else pad_or_crop(section)),
     }
     return builders[kind]()
 
@@ -379,7 +424,8 @@ class Loss(NamedTuple):
         )
 
     def value(self, x: Tensor, target: Tensor) -> Tensor:
-        x = x.flatten(1).to(torch.promote_types(x.dtype, torch.float32))
+        is_mask = target.dim() == 3 and not target.is_floating_point()
+        x = (x if is_mask else x.flatten(1)).to(torch.promote_types(x.dtype, torch.float32))
         weights = x.new_tensor(self.class_weights) if self.class_weights else None
         if self.kind == "softmax_loss":
             return functional.cross_entropy(
@@ -412,7 +458,7 @@ class Twin(nn.Module):
             if section["type"] in LOSSES:
                 self.losses.append(Loss.from_section(section, inputs[0]))
             elif section["type"] not in METRICS:
-                layer = build_layer(section, probes[inputs[0]].shape).eval()
+                layer = build_layer(section, probes[inputs[0]].shape, stated_size(section, probes)).eval()
                 with torch.no_grad():
                     probes[name] = layer(*(probes[source] for source in inputs))
                 self.add_module(name, layer)
@@ -454,7 +500,11 @@ class Twin(nn.Module):
         for loss in self.losses:
             width = self.shapes[loss.source].numel()
             if loss.kind == "softmax_loss" and loss.target == "label":
-                batch[loss.target] = torch.randint(width, (size,))
+                classes, *pixels = self.shapes[loss.source]
+                is_mask = width > classes and pixels == list(self.shapes["data"][1:])
+                batch[loss.target] = (
+                    torch.randint(classes, (size, *pixels)) if is_mask else torch.randint(width, (size,))
+                )
             else:
                 values = torch.randn(size, width)
                 batch[loss.target] = values.softmax(1) if loss.kind == "softmax_loss" else values.sigmoid()

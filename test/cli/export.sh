@@ -12,7 +12,7 @@ test_the_export_is_the_file_that_onnx_runtime_ran() {
   "$TOOLS/print_outputs" "$(jq -r 'keys | join(",")' "$FIXTURE/outputs.json")" test --device cpu --deterministic "${EVERY_LAYER[@]}" >own.json
   jq -s --slurpfile runtime "$FIXTURE/outputs.json" '. as $own | $runtime[0] | to_entries[] | .key as $name |
     [.value, ($own | map(.[$name])) | flatten] | transpose | map(.[0] - .[1] | fabs) | max' own.json >errors.json
-  assert_json errors.json 'length == 10 and max < 1e-4'
+  assert_json errors.json 'length == 11 and max < 1e-4'
 }
 
 test_the_file_that_onnx_runtime_ran_has_every_type() {

@@ -82,4 +82,4 @@ seeds_table() {
   printf '%b' '0a.jpg,1\nb.jpg,0\na.jpg,1\n' >classes
 }
 
-seeds_onnx() { cp "$ROOT"/test/fixtures/import/{,faulty/}*.onnx .; }
+seeds_onnx() { cp "$ROOT"/test/fixtures/import/{,faulty/}*.onnx . && cp --backup "$ROOT"/test/fixtures/import/segmenters/*.onnx .; }
