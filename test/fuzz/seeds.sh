@@ -53,7 +53,7 @@ seeds_safetensors() {
 }
 
 seeds_prototxt() {
-  cp "$ROOT"/test/fixtures/caffe/{elementwise,per_channel,reshaping}.prototxt .
+  cp "$ROOT"/test/fixtures/caffe/{elementwise,per_channel,reshaping,fcn/net}.prototxt .
   cat >net <<'END'
 name: "net" # comment
 layer { name: 'a\n\x41\101' "b" type: "Convolution" param < lr_mult: 1e-2f >
