@@ -15,6 +15,8 @@
 #include <string.h>
 #include <strings.h>
 
+enum { LARGE_IMAGE = 1 << 24 }; // pixels
+
 // Before the config exists, only the keys that say how to read the data can be set. They go into it.
 static bool apply_settings(const Flags *flags, Config *sets, Error *error) {
     static const char *const keys[] = {"root",        "test_root",    "train_labels",  "test_labels", "classes",
@@ -110,6 +112,8 @@ static void tell_choices(const ConfigDraft *draft, const Estimate *estimate) {
              : minutes ? "minutes"
                        : "seconds",
              estimate->device, bytes_format(estimate->planned_bytes).text);
+    if (draft->facts->kind == LABELS_MASK && shape_pixels(draft->facts->profile.shape) > LARGE_IMAGE)
+        log_info("Each crop takes decoding a whole image, so images cut into parts of about 1000x1000 train faster.");
     if (!draft->base && draft->facts->profile.photographs && draft->facts->records < RECIPE_SMALL_SET)
         log_info("With so few photographs, a pretrained net does far better: add -w, with timm's ResNet-18 for one.");
 }
@@ -164,7 +168,8 @@ static bool command_init(const Flags *given, Error *error) {
     ok = ok && (!encoder || encoder_find(base, &stages, error)) &&
          (!facts.class_list || write_class_list(&flags, facts.class_list, &sets, error));
     if (ok) {
-        const Recipe recipe = facts.kind == LABELS_MASK ? mask_recipe_choose(&facts, base, encoder) : recipe_choose(&facts, base);
+        const Recipe recipe =
+            facts.kind == LABELS_MASK ? mask_recipe_choose(&facts, base, encoder) : recipe_choose(&facts, base);
         ok = write_config(&flags, &output,
                           &(ConfigDraft){flags.out, config_section(&sets, "data"), &facts, &recipe, base}, error);
     }

@@ -240,9 +240,12 @@ static void print_head(FILE *out, const ConfigDraft *draft) {
         draft_section(out, draft, "head", "dense", NULL);
     }
     draft_line(out, draft->facts->kind == LABELS_NUMBERS ? "one for each number" : NULL, "%s = classes", size_key);
-    draft_line(out, NULL, "init = gaussian");
+    draft_line(out, NULL, "init = %s", per_pixel ? "he" : "gaussian");
     if (base) {
-        draft_line(out, "remove it to train on from a run of this config", "fresh = true");
+        draft_line(out,
+                   draft->recipe->encoder ? "remove all three to train on from a run of this config"
+                                          : "remove it to train on from a run of this config",
+                   "fresh = true");
         draft_line(out, "it has the most to learn", "lr_mult = %.0f", draft->recipe->head_factor);
     }
 }

@@ -9,34 +9,39 @@
 static const struct {
     double thickest, thinnest; // images shrink until regions are no thicker than the one, or as thin as the other
     double least_shrinking;    // less is not worth the blur
-    double fine;               // regions up to this thickness need little around them, and take `fine_side`
-    size_t side, fine_side;    // of a crop
+    double context;            // a crop's side over the thickest regions
+    size_t least_side, side;   // of a crop; photographs and pretrained nets take the second
+    double most_crops;         // in an image, which is decoded for each; beyond that, crops grow
+    size_t largest_side;       // up to this
     double last_side;          // a new net halves a crop until it is about this large
     size_t width, widest;      // filters at the image's own size, and at most
     size_t telling_images;     // fewer may all be brighter at the top by chance
-    size_t batch_size;
+    size_t batch_pixels, least_batch, largest_batch;
     double pixels, tuning_pixels;    // that a run sees, over the root of those in the set; the second with -w
     double least_epochs, most_views; // the second is of each pixel
     double rate;                     // of new layers
     double tuning_rate;              // of loaded ones, as a share of weights_fine_tuning_rate
     double tests;                    // in a run
-    double rare_share;               // a class with fewer of the pixels weighs more, by the root of the shortfall
-    double most_weight;
-    size_t fast_factor; // on the crop's side and the width; its square on the pixels
+    double rare_share, most_weight;  // a class with fewer of the pixels weighs more, by the root of the shortfall
+    size_t fast_factor;              // on a crop's side and on the width; its square on the pixels
 } rules = {
     .thickest = 32,
     .thinnest = 4,
     .least_shrinking = 1.5,
-    .fine = 16,
+    .context = 4,
+    .least_side = 32,
     .side = 128,
-    .fine_side = 64,
+    .most_crops = 64,
+    .largest_side = 256,
     .last_side = 8,
     .width = 16,
     .widest = 256,
     .telling_images = 20,
-    .batch_size = 8,
-    .pixels = 28000,
-    .tuning_pixels = 14000,
+    .batch_pixels = 32768,
+    .least_batch = 8,
+    .largest_batch = 32,
+    .pixels = 60000,
+    .tuning_pixels = 30000,
     .least_epochs = 8,
     .most_views = 400,
     .rate = 0.003,
@@ -63,6 +68,12 @@ static double choose_shrinking(const Facts *facts, size_t least_side) {
     return shrinking < rules.least_shrinking ? 1 : shrinking;
 }
 
+// A power of 2. Small crops let a batch hold many images, which steadies its norms' statistics.
+static size_t side_around(double thickness) {
+    return (size_t)exp2(
+        round(log2(fmin(fmax(rules.context * thickness, (double)rules.least_side), (double)rules.side))));
+}
+
 static void choose_unet(const Facts *facts, size_t side, Recipe *recipe) {
     const size_t halvings = side < 4 ? 0 : (size_t)fmax(round(log2((double)side / rules.last_side)), 1);
     recipe->stages = halvings + 1;
@@ -85,14 +96,18 @@ static void choose_net_and_crop(const Facts *facts, const BaseNet *base, const E
     size_t stride = encoder ? encoder->stages[encoder->count - 1].stride : max_size(reach.h, reach.w);
     const double shrinking = choose_shrinking(facts, base ? 2 * stride : 1);
     const size_t shorter = (size_t)round((double)min_size(shape.h, shape.w) / shrinking);
-    const bool is_fine = !base && !facts->profile.photographs && facts->masks.thickest / shrinking <= rules.fine;
-    size_t side = min_size(machine_factor(facts) * (is_fine ? rules.fine_side : rules.side), shorter);
+    const size_t wanted =
+        base || facts->profile.photographs ? rules.side : side_around(facts->masks.thickest / shrinking);
+    size_t side = min_size(machine_factor(facts) * wanted, shorter);
     if (encoder) {
         choose_decoder(facts, encoder, recipe);
     } else if (!base) {
         choose_unet(facts, side, recipe);
         stride = (size_t)1 << (recipe->stages - 1);
     }
+    while ((double)shape_pixels(shape) > rules.most_crops * (double)(side * side) &&
+           2 * side <= min_size(rules.largest_side, shorter))
+        side *= 2;
     side = max_size(side / stride, 1) * stride;
     recipe->size = (Pair){side, side};
     if (base && !encoder && !base_net_takes(base, recipe->size))
@@ -116,10 +131,14 @@ static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recip
     const double scale = recipe->shorter_side ? (double)recipe->shorter_side / (double)min_size(shape.h, shape.w) : 1;
     const double image = (double)shape_pixels(shape) * scale * scale;
     const double pixels = factor * factor * (base ? rules.tuning_pixels : rules.pixels) * sqrt(records * image);
-    recipe->batch_size = max_size(min_size(rules.batch_size, (size_t)records), 2);
+    const size_t usual = (size_t)(factor * factor * (double)rules.batch_pixels / crop),
+                 crops = (size_t)(records * image / crop);
+    recipe->batch_size =
+        max_size(min_size(min_size(max_size(usual, rules.least_batch), rules.largest_batch), crops / 4), 2);
     const double epochs = fmax(fmin(pixels / (records * crop), rules.most_views * image / crop), rules.least_epochs);
     recipe->epochs_a_test = (size_t)fmax(round(epochs / rules.tests), 1);
     recipe->epochs = recipe->epochs_a_test * (size_t)rules.tests;
+    recipe->log_every = recipe_log_every(recipe, records);
 }
 
 // A single score tells two classes apart. Classes without names are taken to be the same if there are as many.

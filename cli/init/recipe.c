@@ -31,6 +31,10 @@ double recipe_test_share(const Facts *facts) {
     return clamp(round(100 * enough / (double)facts->records), 1, 10) / 100;
 }
 
+size_t recipe_log_every(const Recipe *recipe, double records) {
+    return recipe->epochs * (size_t)records / recipe->batch_size < SHORT_RUN ? 10 : 0;
+}
+
 // The samples seen grow as the root of the set's size. An enlarged input gets half the epochs, for about equal work.
 static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recipe) {
     const double records = (double)facts->records * (1 - recipe->test_share);
@@ -40,8 +44,7 @@ static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recip
     recipe->epochs = (size_t)round(facts->fast_machine ? 2 * epochs : epochs);
     const size_t usual = base ? (records < 2000 ? 16 : 32) : records < 5000 ? 32 : records < 20000 ? 64 : 128;
     recipe->batch_size = max_size(min_size(usual, (size_t)records / 4), 2);
-    const size_t steps = recipe->epochs * (size_t)records / recipe->batch_size;
-    recipe->log_every = steps < SHORT_RUN ? 10 : 0;
+    recipe->log_every = recipe_log_every(recipe, records);
 }
 
 // The typical record, scaled to at most `side` squared pixels, with sides that are multiples of `unit` if it is scaled.

@@ -36,5 +36,6 @@ typedef struct {
 
 // For any labels but masks. `base` is NULL for a new net.
 Recipe recipe_choose(const Facts *facts, const BaseNet *base);
-// For all labels.
+// These two serve all labels. `records` are those that are trained on.
+size_t recipe_log_every(const Recipe *recipe, double records);
 double recipe_test_share(const Facts *facts);

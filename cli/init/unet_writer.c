@@ -44,12 +44,13 @@ static void print_decoder(FILE *out, const ConfigDraft *draft) {
     const Encoder *encoder = recipe->encoder;
     const bool needs_detail = encoder->stages[0].stride > 1 || !encoder->is_exact;
     const char *input = needs_detail ? encoder->stages[encoder->count - 1].name : NULL;
-    fputc('\n', out);
-    draft_line(out, "the decoder is new, and has the most to learn", "[unet_up]");
-    draft_line(out, NULL, "lr_mult = %.0f", recipe->head_factor);
+    fprintf(out,
+            "\n; The decoder's layers are new, and have the most to learn.\n"
+            "[unet_convs.conv]\nfresh = true\nlr_mult = %.0f\n\n[unet_up.narrow]\nfresh = true\nlr_mult = %.0f\n",
+            recipe->head_factor, recipe->head_factor);
     if (needs_detail) {
         draft_section(out, draft, "detail", "unet_convs", "at the image's own size");
-        draft_line(out, NULL, "input = data\nfilters = %zu\nlr_mult = %.0f", recipe->stem_filters, recipe->head_factor);
+        draft_line(out, NULL, "input = data\nfilters = %zu", recipe->stem_filters);
     }
     for (size_t i = encoder->count - 1; i > 0; i--, input = NULL)
         print_up(out, draft, i, input, encoder->stages[i - 1], recipe->filters[i - 1]);
