@@ -74,11 +74,13 @@ static size_t side_around(double thickness) {
         round(log2(fmin(fmax(rules.context * thickness, (double)rules.least_side), (double)rules.side))));
 }
 
-static void choose_unet(const Facts *facts, size_t side, Recipe *recipe) {
+// Returns its stride.
+static size_t choose_unet(const Facts *facts, size_t side, Recipe *recipe) {
     const size_t halvings = side < 4 ? 0 : (size_t)fmax(round(log2((double)side / rules.last_side)), 1);
     recipe->stages = halvings + 1;
     for (size_t i = 0; i < recipe->stages; i++)
         recipe->filters[i] = machine_factor(facts) * min_size(rules.width << i, rules.widest);
+    return (size_t)1 << halvings;
 }
 
 // For each stage of the encoder, the filters of the decoder at that size. `stem_filters` are for the image's own.
@@ -99,12 +101,10 @@ static void choose_net_and_crop(const Facts *facts, const BaseNet *base, const E
     const size_t wanted =
         base || facts->profile.photographs ? rules.side : side_around(facts->masks.thickest / shrinking);
     size_t side = min_size(machine_factor(facts) * wanted, shorter);
-    if (encoder) {
+    if (encoder)
         choose_decoder(facts, encoder, recipe);
-    } else if (!base) {
-        choose_unet(facts, side, recipe);
-        stride = (size_t)1 << (recipe->stages - 1);
-    }
+    else if (!base)
+        stride = choose_unet(facts, side, recipe);
     while ((double)shape_pixels(shape) > rules.most_crops * (double)(side * side) &&
            2 * side <= min_size(rules.largest_side, shorter))
         side *= 2;
