@@ -77,10 +77,10 @@ static size_t side_around(double thickness) {
 // Returns its stride.
 static size_t choose_unet(const Facts *facts, size_t side, Recipe *recipe) {
     const size_t halvings = side < 4 ? 0 : (size_t)fmax(round(log2((double)side / rules.last_side)), 1);
-    recipe->stages = halvings + 1;
+    recipe->stages = min_size(halvings, LENGTH(recipe->filters) - 1) + 1;
     for (size_t i = 0; i < recipe->stages; i++)
         recipe->filters[i] = machine_factor(facts) * min_size(rules.width << i, rules.widest);
-    return (size_t)1 << halvings;
+    return (size_t)1 << (recipe->stages - 1);
 }
 
 // For each stage of the encoder, the filters of the decoder at that size. `stem_filters` are for the image's own.
