@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 // Raise this when a change to the kernels may alter which algorithm is fastest: cached choices are then ignored.
-enum { KERNELS_VERSION = 2 };
+enum { KERNELS_VERSION = 3 };
 enum { HOME_BYTES = 3 << 20 };
 
 static const char BF16_WORDS[] = ", bf16 products";

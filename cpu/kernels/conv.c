@@ -20,6 +20,18 @@ static size_t phase_count(const ConvShape *shape) {
     return shape->stride.h * shape->stride.w;
 }
 
+// Where windows lie side by side, as in a 2×2 transposed convolution, a row of a window can count as one pixel with all
+// its channels. Nothing moves in memory, and the data gradient takes fewer and wider sweeps.
+static ConvShape gradient_shape(const ConvShape *shape) {
+    ConvShape s = *shape;
+    if (s.groups > 1 || s.stride.h == 1 || s.kernel.w != s.stride.w || s.dilation.w > 1 || s.pad.w > 0 ||
+        s.in.w != s.out.w * s.kernel.w)
+        return s;
+    s.in = (Shape){s.in.c * s.kernel.w, s.in.h, s.out.w};
+    s.kernel.w = s.stride.w = 1;
+    return s;
+}
+
 static bool has_work(const Sweep *sweep) {
     return sweep->y.count && sweep->x.count && sweep_taps(sweep);
 }
@@ -95,8 +107,9 @@ static ConvAlgorithm describe(const Cpu *cpu, const ConvShape *shape, ConvPass p
     return algorithm;
 }
 
-size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
+size_t conv_algorithms(Device *device, const ConvShape *given, ConvPass pass, ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
     const Cpu *cpu = cpu_of(device);
+    const ConvShape shape = pass == PASS_DATA_GRADIENT ? gradient_shape(given) : *given;
     double costs[MAX_CONV_ALGORITHMS];
     size_t count = 0;
     for (size_t f = 0; f < LENGTH(FAMILIES); f++) {
@@ -104,7 +117,7 @@ size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass, Co
             (FAMILIES[f]->bf16 && device->precision != PRECISION_BF16))
             continue;
         Variant variants[MAX_VARIANTS];
-        const size_t variant_count = FAMILIES[f]->variants(shape, pass, variants);
+        const size_t variant_count = FAMILIES[f]->variants(&shape, pass, variants);
         for (const Variant *variant = variants; variant < variants + variant_count; variant++) {
             size_t place = count++;
             for (; place > 0 && costs[place - 1] > variant->cost; place--) {
@@ -113,7 +126,7 @@ size_t conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass, Co
             }
             costs[place] = variant->cost;
             out[place] =
-                describe(cpu, shape, pass, (uint32_t)(f + variant->variant * LENGTH(FAMILIES)), variant->tolerance);
+                describe(cpu, &shape, pass, (uint32_t)(f + variant->variant * LENGTH(FAMILIES)), variant->tolerance);
         }
     }
     return count;
@@ -180,22 +193,23 @@ void conv_data_gradient(Device *device, const ConvDataGradientOp *op) {
         fused_gradients(cpu, op, op->fused);
         return;
     }
-    SweepJob job = sweep_job(cpu, &op->shape, op->algorithm);
+    const ConvShape shape = gradient_shape(&op->shape);
+    SweepJob job = sweep_job(cpu, &shape, op->algorithm);
     job.source = op->dy;
     job.weights = op->weights;
     job.result = op->dx;
     job.finish.residual = op->accumulate ? op->dx : NULL;
-    job.workspace = (float *)op->workspace + sums_floats(cpu, &op->shape);
+    job.workspace = (float *)op->workspace + sums_floats(cpu, &shape);
     if (job.transposed) {
         family_of(op->algorithm)->sweep(&job);
         return;
     }
-    for (size_t phase = 0; phase < phase_count(&op->shape); phase++) {
-        job.sweep = sweep_backward(&op->shape, phase);
+    for (size_t phase = 0; phase < phase_count(&shape); phase++) {
+        job.sweep = sweep_backward(&shape, phase);
         if (has_work(&job.sweep))
             family_of(op->algorithm)->sweep(&job);
         else if (!op->accumulate)
-            workers_run(cpu->workers, op->shape.batch, zero_image, &job);
+            workers_run(cpu->workers, shape.batch, zero_image, &job);
     }
 }
 

@@ -76,14 +76,31 @@ void dropout(Device *device, const DropoutOp *op) {
     run_rows(cpu_of(device), op->batch, op->size, dropout_rows, op);
 }
 
+typedef struct {
+    CopyChannelsOp op;
+    bool streaming;
+} Copy;
+
 static void copy_channels_rows(const void *context, Range pixels, size_t thread) {
     (void)thread;
-    const CopyChannelsOp op = *(const CopyChannelsOp *)context;
-    for (size_t i = pixels.first; i < range_end(pixels); i++)
-        copy_floats((float *)op.y + i * op.y_channels + op.y_first,
-                    (const float *)op.x + i * op.x_channels + op.x_first, op.count);
+    const CopyChannelsOp op = ((const Copy *)context)->op;
+    const bool streaming = ((const Copy *)context)->streaming;
+    // A whole number of pixels, so that no other channels are fetched.
+    const size_t ahead = divide_up(AHEAD_FLOATS / 2, op.count);
+    for (size_t pixel = pixels.first; pixel < range_end(pixels); pixel++) {
+        const float *x = (const float *)op.x + pixel * op.x_channels + op.x_first;
+        float *y = (float *)op.y + pixel * op.y_channels + op.y_first;
+        for (size_t i = 0; i < op.count; i += LANES) {
+            __builtin_prefetch(x + i + ahead * op.x_channels);
+            put(y + i, load_up_to(x + i, op.count - i), op.count - i, streaming);
+        }
+    }
+    end_streaming();
 }
 
 void copy_channels(Device *device, const CopyChannelsOp *op) {
-    run_rows(cpu_of(device), op->pixels, op->count, copy_channels_rows, op);
+    const Cpu *cpu = cpu_of(device);
+    const bool whole_lines = (op->count | op->y_first) % LINE_FLOATS == 0;
+    const Copy job = {*op, whole_lines && should_stream(cpu, op->pixels, op->y_channels, false)};
+    run_rows(cpu, op->pixels, op->count, copy_channels_rows, &job);
 }

@@ -166,11 +166,10 @@ static void gather_down(const Tiling *tiling, const SweepJob *job, Run run, Rang
         sweep_complete(job, part, start + i * row, places.count, channels);
 }
 
-// From the products to the strip, where a pixel has `channels` on whole vectors.
-static Lines lines_to_strip(const Tiling *tiling, Planes from, size_t row, Run run, size_t channels, float *strip) {
-    const size_t pixel = round_up(channels, LANES);
+// From the products to the strip, where a pixel takes `pixel` floats: its channels, rounded up to whole vectors.
+static Lines lines_to_strip(const Tiling *tiling, Planes from, size_t row, Run run, size_t pixel, float *strip) {
     Lines across = {.out_step = pixel,
-                    .length = channels,
+                    .length = pixel,
                     .planes = tiling->y.points,
                     .in_plane = tiling->x.points * from.plane,
                     .out_plane = strip_row(tiling),
@@ -185,9 +184,10 @@ static Lines lines_to_strip(const Tiling *tiling, Planes from, size_t row, Run r
 
 void gather_result(const Tiling *tiling, const SweepJob *job, Planes from, Range tiles, Range channels, size_t part,
                    float *strip) {
+    const size_t pixel = round_up(channels.count, LANES);
     for (size_t tile = tiles.first; tile < range_end(tiles);) {
-        const Run run = next_run(tiling, tile, range_end(tiles), tiling->x.outputs, round_up(channels.count, LANES));
-        const Lines across = lines_to_strip(tiling, from, tile - tiles.first, run, channels.count, strip);
+        const Run run = next_run(tiling, tile, range_end(tiles), tiling->x.outputs, pixel);
+        const Lines across = lines_to_strip(tiling, from, tile - tiles.first, run, pixel, strip);
         gather(&tiling->x.transform.outputs, &across);
         gather_down(tiling, job, run, channels, part, strip);
         tile += run.columns.count;

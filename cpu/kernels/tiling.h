@@ -47,8 +47,9 @@ typedef struct {
     size_t plane, row;
 } Planes;
 
+// Short rows lie without gaps, which would be a large share of them.
 static inline Planes planes_for(size_t tiles, size_t channels) {
-    const size_t row = odd_stride(channels);
+    const size_t row = channels <= 4 * LINE_FLOATS ? round_up(channels, LANES) : odd_stride(channels);
     return (Planes){NULL, odd_stride(tiles * row), row};
 }
 

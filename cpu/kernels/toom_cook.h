@@ -16,6 +16,7 @@ typedef struct {
     size_t points, length;
     float pair[MAX_PAIRS][MAX_POINTS];
     float zero;
+    bool three_taps; // they are the plain powers, for the outputs of a kernel of three taps
 } Powers;
 
 // For spread: the coefficients, in x², of Π(x² - p²) over all pairs but one, and over all. The leading 1 is left out.

@@ -33,14 +33,15 @@ INLINE Vec mix(Vec low, Vec high, float share) {
 }
 
 // A line of x, resized along its length. Each pixel's last vector spills into the next, or LANES floats beyond the end.
-static void stretch(const Strip *strip, const float *line, size_t stride, float *to) {
-    const size_t channels = strip->channels.count;
+static void stretch(const Strip *strip, const float *line, Shape in, float *to) {
+    const size_t channels = strip->channels.count, stride = in.c;
     line += strip->channels.first;
     for (size_t i = 0; i < strip->columns.count; i++, to += channels) {
         const UpsampleTap tap = strip->taps[i];
         const float *low = line + tap.low * stride, *high = line + tap.high * stride;
         for (size_t c = 0; c < channels; c += LANES) {
-            const Vec value = load_ahead(low + c, channels - c);
+            __builtin_prefetch(low + c + in.w * stride);
+            const Vec value = load_up_to(low + c, channels - c);
             store(to + c, tap.high == tap.low ? value : mix(value, load_up_to(high + c, channels - c), tap.share));
         }
     }
@@ -55,7 +56,7 @@ typedef struct {
 static const float *stretched_line(const UpsampleOp *op, const Strip *strip, Stretched *kept, size_t line) {
     const Shape in = op->shape.in;
     if (kept->lines[line % 2] != line)
-        stretch(strip, (const float *)op->x + line * in.w * in.c, in.c, kept->values[line % 2]);
+        stretch(strip, (const float *)op->x + line * in.w * in.c, in, kept->values[line % 2]);
     kept->lines[line % 2] = line;
     return kept->values[line % 2];
 }
@@ -109,9 +110,11 @@ static bool sum_readers(const UpsampleBackwardOp *op, const Strip *strip, size_t
         const Vec weight = splat(upsample_weight(upsample_tap(rows, row), input));
         const float *dy =
             (const float *)op->dy + (line / s->in.h * s->out.h + row) * s->out.w * s->out.c + strip->offset;
-        for (size_t i = 0; i < floats; i += LANES)
-            store(sums + i, multiply_add(load_ahead(dy + i, floats - i), weight,
+        for (size_t i = 0; i < floats; i += LANES) {
+            __builtin_prefetch(dy + i + s->out.w * s->out.c);
+            store(sums + i, multiply_add(load_up_to(dy + i, floats - i), weight,
                                          row == readers.first ? splat(0) : load(sums + i)));
+        }
     }
     return readers.first < readers.end;
 }

@@ -143,6 +143,7 @@ typedef struct {
     TileRows without[EDGE_SETS];
     Planes source, products;
     Region next_source; // of the block after it
+    bool is_first;      // of its task
     Region result;      // to fetch during the chunk in hand
 } Block;
 
@@ -171,26 +172,35 @@ static Range chunk_columns(const Blocking *plan, size_t chunk) {
 static void multiply_points(const Blocking *plan, const Block *block, size_t chunk) {
     const size_t depth = plan->depth, planes = plan->tiling.planes,
                  channel = chunk / plan->chunks / plan->phases * depth;
-    const Region next_source = region_share(block->next_source, block->chunks.count, chunk - block->chunks.first);
+    const bool fetches = block->is_first || !is_near(plan->job->cpu, plan->weight_floats);
+    const float *weights = chunk_weights(plan, chunk);
+    Shares result = shares_of(block->result, planes);
+    Shares next_source =
+        shares_of(region_share(block->next_source, block->chunks.count, chunk - block->chunks.first), planes);
     Product product = {.columns = chunk_columns(plan, chunk).count,
                        .run = depth,
                        .segment_count = 1,
                        .segments = (const uint32_t[]){0},
+                       .a_stride = block->source.row,
                        .a_step = 1,
                        .b_panel = depth * plan->width,
-                       .b_stride = plan->width};
+                       .b_stride = plan->width,
+                       .c_stride = block->products.row};
     for (size_t point = 0; point < planes; point++) {
         const TileRows *rows = &block->without[spared_edges(&plan->tiling, point)];
+        const bool all = rows->count == block->tiles.count;
         product.rows = rows->count;
-        product.a_rows = rows->source;
-        product.c_rows = rows->products;
+        product.a_rows = all ? NULL : rows->source;
+        product.c_rows = all ? NULL : rows->products;
         product.a = block->source.base + point * block->source.plane + channel;
-        product.b = chunk_weights(plan, chunk) + point * plan->plane;
+        product.b = weights + point * plan->plane;
         product.c = block->products.base + point * block->products.plane;
-        product.ahead[0] = region_of(product.b + plan->plane, plan->plane);
-        product.ahead[1] = plane_region(block->source, (point + 1) % planes, block->tiles.count, channel, depth);
-        product.ahead[2] = region_share(block->result, planes, point);
-        product.ahead[3] = region_share(next_source, planes, point);
+        if (fetches) {
+            product.ahead[0] = region_of(product.b + plan->plane, plan->plane);
+            product.ahead[1] = plane_region(block->source, (point + 1) % planes, block->tiles.count, channel, depth);
+        }
+        product.ahead[2] = next_share(&result);
+        product.ahead[3] = next_share(&next_source);
         multiply(&product);
     }
 }
@@ -246,6 +256,7 @@ static void tiles_task(const void *context, size_t task, size_t thread) {
         block.tiles = range_from(tile, plan->block, range_end(share));
         const Range next_lines =
             tiling_lines(&plan->tiling, range_from(range_end(block.tiles), plan->block, plan->tiling.tiles));
+        block.is_first = tile == share.first;
         list_rows(plan, &block);
         if (plan->job->transposed)
             transpose_block(plan, &block, next_lines, strip);

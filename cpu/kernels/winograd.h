@@ -24,7 +24,12 @@ static inline WeightBlock slice_of(const Sweep *sweep, size_t slice) {
                          .columns = range_from(slice / per_panel % panels * PANEL, PANEL, sweep->columns)};
 }
 
-// The share of a region that one of a tile's points prefetches.
+// Whether transformed weights or sums of this size stay close enough that prefetching them costs more than it saves.
+static inline bool is_near(const Cpu *cpu, size_t floats) {
+    return floats <= 3 * cpu->cache_floats;
+}
+
+// One of so many nearly equal parts of a region.
 static inline Region region_share(Region region, size_t parts, size_t part) {
     if (region.count == 1) {
         const Range floats = range_part(region.length, parts, part);
@@ -34,6 +39,28 @@ static inline Region region_share(Region region, size_t parts, size_t part) {
     return pieces.count
                ? (Region){region.first + pieces.first * region.stride, region.length, pieces.count, region.stride}
                : (Region){0};
+}
+
+// Deals out a region to a tile's points, whose products are too short to pay for a division each.
+typedef struct {
+    Region rest;
+    size_t size; // in pieces
+} Shares;
+
+static inline Shares shares_of(Region region, size_t parts) {
+    if (region.count != 1)
+        return (Shares){region, divide_up(region.count, parts)};
+    const size_t length = round_up(divide_up(region.length, parts), 2 * LINE_FLOATS);
+    return (Shares){{region.first, length, length ? divide_up(region.length, length) : 0, length}, 1};
+}
+
+static inline Region next_share(Shares *shares) {
+    Region share = shares->rest;
+    share.count = min_size(share.count, shares->size);
+    shares->rest.count -= share.count;
+    if (shares->rest.count)
+        shares->rest.first += share.count * share.stride;
+    return share;
 }
 
 static inline Region plane_region(Planes planes, size_t point, size_t rows, size_t first, size_t length) {

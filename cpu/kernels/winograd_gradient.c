@@ -11,6 +11,7 @@ typedef struct {
     const GradientJob *job;
     Tiling tiling;
     size_t parts;       // sets of transformed tiles and sums; 1 if the threads share them
+    bool near;          // the sums and a block of tiles need no prefetching
     size_t block, unit; // in tiles; blocks are whole rows of tiles where those are short
     Planes x, dy, sums; // a row of the sums is a channel of a cell, with each group's columns on whole vectors
     size_t x_at, dy_at, sums_at;
@@ -30,6 +31,7 @@ static Blocking make_plan(const GradientJob *job) {
     const Tiling *tiling = &plan.tiling;
     plan.sums = planes_for(tiling->depth, sweep->groups * group_stride(sweep));
     const bool shared = tiling->planes * plan.sums.plane > 4 * cpu->cache_floats;
+    plan.near = is_near(cpu, tiling->planes * plan.sums.plane);
     plan.unit = tiling->x.tiles <= SHORT_ROW ? tiling->x.tiles : 1;
     plan.parts = shared ? 1 : min_size(cpu->threads, tiling->tiles / plan.unit);
 
@@ -87,7 +89,22 @@ static void list_runs(const Blocking *plan, size_t point, Range tiles, TileRuns 
     }
 }
 
-static void add_point(const Blocking *plan, float *part, size_t point, Range tiles, bool accumulate) {
+// What to fetch of the next block's x and dy.
+typedef struct {
+    Shares x, dy;
+} Upcoming;
+
+static Upcoming upcoming_after(const Blocking *plan, Range tiles, size_t end) {
+    const Sweep *sweep = plan->tiling.sweep;
+    const Range lines = tiling_lines(&plan->tiling, range_from(range_end(tiles), plan->block, end));
+    const size_t parts = plan->tiling.planes * sweep->groups;
+    return (Upcoming){shares_of(source_region(sweep, plan->job->x, lines, (Range){0, sweep->source.c}), parts),
+                      shares_of(result_region(sweep, plan->job->dy, lines, (Range){0, sweep->result.c}), parts)};
+}
+
+// Without `upcoming`, it fetches the next point's operands.
+static void add_point(const Blocking *plan, float *part, size_t point, Range tiles, bool accumulate,
+                      Upcoming *upcoming) {
     const Tiling *tiling = &plan->tiling;
     const Sweep *sweep = tiling->sweep;
     const size_t depth = tiling->depth, next = (point + 1) % tiling->planes;
@@ -97,24 +114,30 @@ static void add_point(const Blocking *plan, float *part, size_t point, Range til
     list_runs(plan, point, tiles, &runs);
     for (size_t group = 0; group < sweep->groups; group++) {
         const size_t channel = group * depth, filter = group * sweep->columns, column = group * group_stride(sweep);
-        multiply(&(Product){.rows = depth,
-                            .columns = sweep->columns,
-                            .run = runs.length,
-                            .segment_count = runs.count,
-                            .segments = runs.x,
-                            .a = x.base + point * x.plane + channel,
-                            .a_stride = 1,
-                            .a_step = x.row,
-                            .b = dy.base + point * dy.plane + filter,
-                            .b_segments = runs.dy,
-                            .b_panel = PANEL,
-                            .b_stride = dy.row,
-                            .c = sums.base + point * sums.plane + column,
-                            .c_stride = sums.row,
-                            .accumulate = accumulate,
-                            .ahead = {plane_region(x, next, tiles.count, channel, depth),
-                                      plane_region(dy, next, tiles.count, filter, sweep->columns),
-                                      plane_region(sums, next, depth, column, sweep->columns)}});
+        Product product = {.rows = depth,
+                           .columns = sweep->columns,
+                           .run = runs.length,
+                           .segment_count = runs.count,
+                           .segments = runs.x,
+                           .a = x.base + point * x.plane + channel,
+                           .a_stride = 1,
+                           .a_step = x.row,
+                           .b = dy.base + point * dy.plane + filter,
+                           .b_segments = runs.count == 1 && runs.dy[0] == 0 ? NULL : runs.dy,
+                           .b_panel = PANEL,
+                           .b_stride = dy.row,
+                           .c = sums.base + point * sums.plane + column,
+                           .c_stride = sums.row,
+                           .accumulate = accumulate};
+        if (upcoming) {
+            product.ahead[0] = next_share(&upcoming->x);
+            product.ahead[1] = next_share(&upcoming->dy);
+        } else {
+            product.ahead[0] = plane_region(x, next, tiles.count, channel, depth);
+            product.ahead[1] = plane_region(dy, next, tiles.count, filter, sweep->columns);
+            product.ahead[2] = plane_region(sums, next, depth, column, sweep->columns);
+        }
+        multiply(&product);
     }
 }
 
@@ -125,8 +148,9 @@ static void part_task(const void *context, size_t task, size_t thread) {
     for (size_t tile = share.first; tile < range_end(share); tile += plan->block) {
         const Range tiles = range_from(tile, plan->block, range_end(share));
         transform_tiles(plan, part, tiles, 0, thread);
+        Upcoming upcoming = upcoming_after(plan, tiles, range_end(share));
         for (size_t point = 0; point < plan->tiling.planes; point++)
-            add_point(plan, part, point, tiles, tile > share.first);
+            add_point(plan, part, point, tiles, tile > share.first, plan->near ? &upcoming : NULL);
     }
 }
 
@@ -144,7 +168,7 @@ static void shared_transform_task(const void *context, size_t task, size_t threa
 static void shared_point_task(const void *context, size_t point, size_t thread) {
     (void)thread;
     const Blocking *plan = context;
-    add_point(plan, plan->job->workspace, point, plan->tiles, plan->tiles.first > 0);
+    add_point(plan, plan->job->workspace, point, plan->tiles, plan->tiles.first > 0, NULL);
 }
 
 // Adds the other parts' sums to `sums`, a block of the first part's.
@@ -216,7 +240,7 @@ static void weights_task(const void *context, size_t task, size_t thread) {
 void winograd_gradient(const GradientJob *job) {
     Workers *workers = job->cpu->workers;
     Blocking plan = make_plan(job);
-    if (plan.parts > 1) {
+    if (plan.parts > 1 || plan.near) {
         workers_run(workers, plan.parts, part_task, &plan);
     } else {
         for (size_t tile = 0; tile < plan.tiling.tiles; tile += plan.block) {

@@ -5,7 +5,7 @@ void case_copy_channels(Trial *trial) {
     Shape shape;
     const size_t batch = draw_batch(trial, &shape);
     CopyChannelsOp op = {.pixels = batch * shape_pixels(shape), .count = shape.c};
-    const size_t unit = one_in(trial, 2) ? 8 : 1;
+    const size_t unit = one_in(trial, 2) ? 8 * draw(trial, 1, 2) : 1;
     op.x_first = unit * draw(trial, 0, 3);
     op.y_first = unit * draw(trial, 0, 3);
     op.x_channels = op.x_first + op.count + unit * draw(trial, 0, 2);

@@ -82,7 +82,8 @@ static void these_give_the_same_bits_with_any_threads(void **state) {
                            case_upsample,
                            case_upsample_backward,
                            case_pixel_loss,
-                           case_dice_loss};
+                           case_dice_loss,
+                           case_copy_channels};
     unsetenv("CTRAIN_CPU");
     Error error;
     Device *one = cpu_open(1, PRECISION_FP32, &error), *several = cpu_open(4, PRECISION_FP32, &error);
