@@ -143,10 +143,13 @@ static bool study(Data *data, Facts *facts, Error *error) {
         return fail_input(error, "only one class has %s, so there is nothing to tell apart; add those of another",
                           records);
     if (filled && filled < facts->outputs)
-        log_warning("%zu of the %zu classes have no training %s, and will never be predicted; %s",
-                    facts->outputs - filled, facts->outputs, records,
-                    data_class_name_count(data) ? "remove their folders or names"
-                                                : "number the classes from 0, without gaps");
+        log_warning(
+            "%zu of the %zu classes have no training %s, and will never be predicted; %s", facts->outputs - filled,
+            facts->outputs, records,
+            facts->kind == LABELS_MASK
+                ? "list the masks' values in a file, with lines such as `road 7`, and add --set data.classes=FILE"
+            : data_class_name_count(data) ? "remove their folders or names"
+                                          : "number the classes from 0, without gaps");
     return true;
 }
 

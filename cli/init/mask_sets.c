@@ -29,10 +29,11 @@ typedef struct {
     Meaning meaning;
 } Search;
 
-// Each may also have an `s` at its end.
-static const char *const image_words[] = {"image", "img", "jpegimage", "imgdir", NULL};
-static const char *const mask_words[] = {"mask",        "label",        "annotation",        "annot",  "ann",    "gt",
-                                         "groundtruth", "segmentation", "segmentationclass", "trimap", "anndir", NULL};
+// Each may also have an `s` at its end. Beside the hand-drawn masks of retinas, `mask` is only the field of view.
+static const char *const image_words[] = {"image", "img", "jpegimage", "imgdir", "input", "leftimgbit", NULL};
+static const char *const mask_words[] = {
+    "stmanual",          "mask",   "label",  "annotation", "annot", "ann", "gt", "groundtruth", "segmentation",
+    "segmentationclass", "trimap", "anndir", "gtfine",     NULL};
 // Of two that start alike, the longer comes first.
 static const struct {
     const char *word;
@@ -52,7 +53,7 @@ static size_t rank_among(const char *letters, const char *const *words) {
 }
 
 // Only the letters count, so `Train_Masks`, `masks-train2017` and `trainmasks` are alike.
-static Meaning meaning_of(const char *name) {
+static Meaning meaning_of_letters(const char *name) {
     char letters[NAME_MAX + 1] = "";
     for (size_t i = 0, count = 0; name[i] && count < NAME_MAX; i++)
         if (isalpha((unsigned char)name[i]) || (unsigned char)name[i] > SCHAR_MAX)
@@ -73,6 +74,24 @@ static Meaning meaning_of(const char *name) {
     return (Meaning){role, role == SET_ROLE_NONE ? PART_OTHER : PART_UNNAMED, LENGTH(image_words)};
 }
 
+// A name with a role may also end in its part, as `Skin2018_Training_Input` does. nnU-Net has `imagesTr` and
+// `labelsTs`.
+static Meaning meaning_of(const char *name) {
+    const Meaning whole = meaning_of_letters(name);
+    const size_t length = strlen(name);
+    const char *last = strrchr(name, '_');
+    char word[NAME_MAX + 1] = "";
+    SetRole role = whole.role;
+    if (whole.part == PART_UNNAMED && last) {
+        snprintf(word, sizeof word, "%s", last);
+    } else if (length > 2 && (strcmp(name + length - 2, "Tr") == 0 || strcmp(name + length - 2, "Ts") == 0)) {
+        snprintf(word, sizeof word, "%.*s", (int)length - 2, name);
+        role = name[length - 1] == 'r' ? SET_ROLE_TRAINING : SET_ROLE_TEST;
+    }
+    const Meaning end = meaning_of_letters(word);
+    return end.part == PART_IMAGES || end.part == PART_MASKS ? (Meaning){role, end.part, end.rank} : whole;
+}
+
 // It stops the walk by failing.
 static bool is_no_image(void *found, const char *name, bool folder) {
     *(bool *)found = !folder && image_name_is_known(name);
@@ -85,18 +104,47 @@ static bool holds_images(const char *path, bool at_any_depth) {
     return found;
 }
 
-// Counts the image files that are named as masks, and the others. A table stops the walk, since it has the labels.
-static bool count_file(void *counts, const char *name, bool folder) {
-    if (!folder && image_name_is_known(name))
-        ((size_t *)counts)[mask_name_is_marked(name)]++;
-    return folder || !is_named_as_table(name);
+typedef struct {
+    size_t images;
+    size_t marked, suffixed; // of those, named as masks in any way, and with `_mask` at the end
+    bool has_table;
+} FileCounts;
+
+static bool count_file(void *context, const char *name, bool folder) {
+    FileCounts *counts = context;
+    const bool is_image = !folder && image_name_is_known(name);
+    counts->images += is_image;
+    counts->marked += is_image && mask_name_is_marked(name);
+    counts->suffixed += is_image && strcasestr(name, "_mask.");
+    counts->has_table |= !folder && is_named_as_table(name);
+    return true;
 }
 
-// Whether its images lie beside about as many masks, as 7.png beside 7_mask.png.
+// Whether its images lie beside about as many masks, as 7.png beside 7_mask.png. A table may have labels for pictures
+// of masks, so beside one only that very ending counts.
 static bool holds_both(const char *path) {
-    size_t counts[2] = {0};
-    return folder_walk(&(FolderWalk){path, "", false, count_file, counts}, &(Error){0}) && 2 * counts[0] > counts[1] &&
-           2 * counts[1] > counts[0];
+    FileCounts counts = {0};
+    (void)folder_walk(&(FolderWalk){path, "", false, count_file, &counts}, &(Error){0});
+    const size_t masks = counts.has_table ? counts.suffixed : counts.marked;
+    return 3 * masks > counts.images && 3 * masks < 2 * counts.images;
+}
+
+typedef struct {
+    const char *path;
+    size_t folders;
+} Cases;
+
+static bool is_case(void *context, const char *name, bool folder) {
+    Cases *cases = context;
+    cases->folders += folder;
+    return !folder || holds_both(path_below(cases->path, name).text);
+}
+
+// The same, or each of its folders does, as with one for each patient.
+static bool holds_pairs(const char *path) {
+    Cases cases = {path, 0};
+    return holds_both(path) ||
+           (folder_walk(&(FolderWalk){path, "", false, is_case, &cases}, &(Error){0}) && cases.folders);
 }
 
 // `labels` or `annotations` may be tables or boxes, so a folder counts only with images in it. One that is named only
@@ -156,7 +204,7 @@ void mask_sets_find(const char *path, MaskSet sets[SET_ROLE_COUNT]) {
     search_in(path, sets);
     if (mask_set_is_whole(&own))
         sets[SET_ROLE_NONE] = own;
-    else if (holds_both(path))
+    else if (!mask_set_is_whole(&sets[SET_ROLE_NONE]) && holds_pairs(path))
         sets[SET_ROLE_NONE].images = sets[SET_ROLE_NONE].masks = path_below("", path);
     for (MaskSet *set = sets; set < sets + SET_ROLE_COUNT; set++)
         if (*set->images.text && !*set->masks.text && holds_both(set->images.text))

@@ -66,6 +66,16 @@ test_the_usual_layouts_are_recognised() {
   mv e/masks/* e/images
   succeeds init e/images
   assert_equal "$(found_sets)" 'e/images e/images'
+  mkdir e/other
+  mv e/images/2* e/other
+  rmdir e/masks
+  succeeds init e
+  assert_equal "$(found_sets)" 'e e'
+
+  arrange f Skin_Training_Input Skin_Training_GroundTruth 1
+  arrange f imagesTs labelsTs 2
+  succeeds init f
+  assert_equal "$(value_of train_labels test_labels)" 'f/Skin_Training_GroundTruth f/labelsTs'
 }
 
 test_boxes_and_empty_masks_are_named() {
