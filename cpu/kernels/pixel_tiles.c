@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/operations.h"
 #include "cpu/kernels/streaming.h"
+#include "cpu/kernels/transpose.h"
 
 // In floats. The chunks' sums come first.
 typedef struct {
@@ -40,16 +41,31 @@ static IntVec read_labels(const PixelHead *head, size_t first, size_t count) {
     return labels | ignored | ((BitVec)labels >= (uint32_t)max_size(head->shape.c, 2));
 }
 
+// The channels that a tile of so many pixels transposes in registers. The rest, too few to pay, move one by one.
+static size_t channels_in_squares(size_t pixels, size_t channels) {
+    return pixels < TILE_PIXELS ? 0 : channels % LANES > LANES / 2 ? channels : channels - channels % LANES;
+}
+
 static void read_tile(const float *x, size_t pixels, size_t channels, float *tile) {
+    const size_t squared = channels_in_squares(pixels, channels);
     for (size_t i = 0; i < pixels * channels; i += LINE_FLOATS)
         __builtin_prefetch(x + i + max_size(AHEAD_FLOATS, pixels * channels));
-    for (size_t c = 0; c < channels; c++) {
+    for (size_t c = 0; c < squared; c += LANES)
+        for (size_t i = 0; i < TILE_PIXELS; i += LANES)
+            transpose_tile(x + i * channels + c, channels, LANES, channels - c, tile + c * TILE_PIXELS + i, TILE_PIXELS,
+                           LANES, false);
+    for (size_t c = squared; c < channels; c++) {
         UNROLL for (size_t i = 0; i < pixels; i++) tile[c * TILE_PIXELS + i] = x[i * channels + c];
     }
 }
 
 static void write_tile(const float *tile, size_t pixels, size_t channels, float *dx) {
-    for (size_t c = 0; c < channels; c++) {
+    const size_t squared = channels_in_squares(pixels, channels);
+    for (size_t c = 0; c < squared; c += LANES)
+        for (size_t i = 0; i < TILE_PIXELS; i += LANES)
+            transpose_tile(tile + c * TILE_PIXELS + i, TILE_PIXELS, channels - c, LANES, dx + i * channels + c,
+                           channels, channels - c, false);
+    for (size_t c = squared; c < channels; c++) {
         UNROLL for (size_t i = 0; i < pixels; i++) dx[i * channels + c] = tile[c * TILE_PIXELS + i];
     }
 }
@@ -57,6 +73,8 @@ static void write_tile(const float *tile, size_t pixels, size_t channels, float 
 static void visit_tile(const PixelPass *pass, Range pixels, PixelLanes lanes, LaneSums *sums) {
     const size_t channels = lanes.channels;
     float *tile = lanes.scores;
+    for (size_t i = 0; pass->dx && i < pixels.count * channels; i += LINE_FLOATS)
+        __builtin_prefetch((float *)pass->dx + range_end(pixels) * channels + i, 1);
     read_tile((const float *)pass->head->x + pixels.first * channels, pixels.count, channels, tile);
     for (size_t i = 0; i < pixels.count; i += LANES) {
         lanes.scores = tile + i;

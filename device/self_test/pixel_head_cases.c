@@ -8,9 +8,9 @@ static size_t draw_shape(Trial *trial, PixelHead *head, size_t fewest, size_t mo
     head->batch = draw(trial, 1, 4);
     head->first = draw(trial, 0, 3);
     const size_t channels = trial->large || !one_in(trial, 3) ? draw(trial, 1, 5) : draw(trial, 6, most);
-    const size_t side = trial->large ? 70 : channels > 20 ? 3 : 9;
+    const size_t side = trial->large ? 70 : channels > 20 ? 7 : 9;
     head->shape.c = max_size(channels, fewest);
-    head->shape.h = draw(trial, trial->large ? 40 : 1, side);
+    head->shape.h = draw(trial, trial->large ? 40 : channels > 5 ? side - 2 : 1, side);
     head->shape.w = draw(trial, trial->large ? 40 : 1, side);
     describe(trial, "batch %zu from %zu of %zux%zux%zu", head->batch, head->first, head->shape.c, head->shape.h,
              head->shape.w);
