@@ -16,7 +16,7 @@ typedef enum { VALUE_FOR_MOVER, VALUE_FOR_BLACK } ValueSide;
 typedef struct {
     int format; // an index in source_types
     Shape shape;
-    const char *train, *test, *train_labels, *test_labels, *root, *test_root, *classes, *endings;
+    const char *train, *test, *train_labels, *test_labels, *root, *test_root, *classes, *endings, *mask_ending;
     bool shuffle, balance;
     size_t test_limit, label_width;
     double test_share, max_skipped;

@@ -55,15 +55,37 @@ static bool check_name(void *context, const char *image, const char *mask, Error
                       mask, image);
 }
 
+static const char *const image_keys[] = {"train", "test", "root", "test_root", NULL};
+static const char *const mask_keys[] = {"train_labels", "test_labels", NULL};
+
+// The first of these keys of [data] whose folder is the path or lies above it; or NULL.
+static const char *key_around(const Config *config, const char *const *keys, const char *path) {
+    char *const whole = path_resolve(path);
+    const char *found = NULL;
+    for (; whole && !found && *keys; keys++) {
+        const char *const set = config_value(config_section(config, "data"), *keys);
+        char folder[PATH_MAX];
+        const size_t length = set && realpath(set, folder) ? strlen(folder) : 0;
+        if (length && strncmp(whole, folder, length) == 0 && (!whole[length] || whole[length] == '/'))
+            found = *keys;
+    }
+    free(whole);
+    return found;
+}
+
 // The net's own data is an input too.
 static bool spares_sets(const Config *config, const char *mask, Error *error) {
-    static const char *const keys[] = {"train", "test", "train_labels", "test_labels"};
-    for (size_t i = 0; i < LENGTH(keys); i++) {
-        const char *const set = config_value(config_section(config, "data"), keys[i]);
-        if (set && path_is_same(path_above(mask).text, set))
-            return fail_input(error, "%s: writing it would replace a file of `%s`; give another folder", mask, keys[i]);
-    }
-    return true;
+    const char *key = key_around(config, mask_keys, path_above(mask).text);
+    key = key ? key : key_around(config, image_keys, path_above(mask).text);
+    return !key || fail_input(error, "%s: writing it would replace a file of `%s`; give another folder", mask, key);
+}
+
+// The next run would take the masks for images.
+static bool stays_out_of_sets(const Flags *flags, const Config *config, Error *error) {
+    const char *const key = flags->force ? NULL : key_around(config, image_keys, flags->out);
+    return !key ||
+           fail_input(error, "%s: the masks would lie among the images of `%s`; give another folder, or add --force",
+                      flags->out, key);
 }
 
 static bool check_replacing(void *context, const char *image, const char *mask, Error *error) {
@@ -83,7 +105,8 @@ bool mask_folder_prepare(const Flags *flags, const Config *config, Inputs *input
         return fail_input(error, "%s: must be a folder, into which each mask goes under its image's name", flags->out);
     Survey survey = {flags, config, .masks = {0}};
     const bool ok = check_each(flags, inputs, check_name, &survey, error) &&
-                    check_each(flags, inputs, check_replacing, &survey, error);
+                    check_each(flags, inputs, check_replacing, &survey, error) &&
+                    stays_out_of_sets(flags, config, error);
     key_table_free(&survey.masks);
     key_table_free(&survey.images);
     return ok && folder_make(flags->out, error);

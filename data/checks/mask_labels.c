@@ -65,7 +65,7 @@ static void explain(const MaskCensus *census, const Source *source, MaskLabel la
     else if (is_void)
         error_set(error, STATUS_INPUT,
                   "it holds %d, but the classes are numbered 0 to %zu; if that marks pixels to leave out, set "
-                  "`ignore_label = %d` in [%s] and in the other losses and metrics",
+                  "`ignore_label = %d` in [%s]",
                   label, classes - 1, label, rule->layer);
     else if (mask_labels_count_objects(census, source) || (size_t)highest > 16 * classes)
         error_set(error, STATUS_INPUT,
@@ -82,8 +82,8 @@ static void explain(const MaskCensus *census, const Source *source, MaskLabel la
         error_set(
             error, STATUS_INPUT,
             "it holds class %d, but the %zu names in `classes` stand for 0 to %zu; correct the mask, or name every "
-            "class, the background's 0 first",
-            label, classes, classes - 1);
+            "class, the background's 0 first, or put each name's value after it, as in `road %d`",
+            label, classes, classes - 1, label);
 }
 
 bool mask_labels_check(const MaskCensus *census, Source *source, const Pipeline *pipeline, size_t names, Error *error) {

@@ -19,6 +19,8 @@ const Option data_options[] = {
     {KEY(test, OPTION_PATH), .help = "The test data."},
     {KEY(train_labels, OPTION_PATH), .help = "The IDX file of training labels, or the folder of training masks."},
     {KEY(test_labels, OPTION_PATH), .help = "The same for the test set."},
+    {KEY(mask_ending, OPTION_TEXT),
+     .help = "How the masks' names end, such as `_labelIds`, where their folder holds other files too."},
     {KEY(label_width, OPTION_SIZE), .min = 1, .max = 1 << 27,
      .help = "The number of float targets in each IDX label; read from the data if absent, else checked."},
     {KEY(root, OPTION_PATH), .help = "The folder that the paths of a list or table start from; by default its own."},

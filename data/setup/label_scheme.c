@@ -50,8 +50,8 @@ static bool check_label_kind(const Data *data, bool masks, Error *error) {
 }
 
 static bool refuse_table_keys(const ConfigSection *section, Error *error) {
-    static const char *const keys[] = {"root",         "test_root",  "image_column", "label_columns", "label_separator",
-                                       "decimal_mark", "label_width"};
+    static const char *const keys[] = {"image_column", "label_columns", "label_separator", "decimal_mark",
+                                       "label_width"};
     for (size_t i = 0; i < LENGTH(keys); i++)
         if (config_entry(section, keys[i]))
             return fail_config(error, section, keys[i], "`%s` has no meaning with masks; remove it", keys[i]);
@@ -74,6 +74,9 @@ bool label_scheme_start(Data *data, const Config *config, Error *error) {
         scheme->kind = LABELS_MASK;
         return refuse_table_keys(data->section, error);
     }
+    if (settings->mask_ending)
+        return fail_config(error, data->section, "mask_ending",
+                           "`mask_ending` has no meaning without masks; name their folder as `train_labels`");
     if (mask_scheme_is_in(notes->learnt_classes)) // the weights are a segmenter's
         data->request.notes.class_names = data->request.notes.learnt_classes = NULL;
     if (!image_files)

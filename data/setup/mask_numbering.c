@@ -6,7 +6,7 @@
 #include "data/setup/mask_palettes.h"
 #include "data/setup/setup.h"
 
-enum { MOST_PROPOSED = 256 };
+enum { MOST_PROPOSED = 256, PICTURE_COLOURS = 1000 };
 enum { LEVEL_GAP = 8, LOWEST_TOP_LEVEL = 32 }; // greys that are meant to be seen, unlike class numbers
 
 // One set's masks.
@@ -104,6 +104,13 @@ static bool ask_for_list(Data *data, const MaskSet *set, Error *error) {
     if (data->request.proposes_classes && !data->names.count && set->values.count <= MOST_PROPOSED)
         return propose_list(data, set, error);
     const ValueTally *const top = &set->values.items[set->values.count - 1];
+    if (set->values.count > PICTURE_COLOURS && top->value >= MASK_COLOUR) {
+        error_set(error, STATUS_INPUT,
+                  "the masks hold %zu colours, as pictures do; see that `%s` names the images and `%s` their masks, or "
+                  "list every colour in `classes`",
+                  set->values.count, set_keys[set->source->set], label_keys[set->source->set]);
+        return fail_at(set, top->first, error);
+    }
     error_set(error, STATUS_INPUT,
               "the masks hold %s, not class numbers: %s; give `classes` in [data] a file with a name and a value on "
               "each line, such as "
@@ -168,6 +175,14 @@ static MaskLabel find_label(const Data *data, const MaskSet *set, Shade shade, b
     return is_ignored(data, shade_value(shade, true)) ? MASK_PADDING : mask_list_find(&scheme->list, ANY_OTHER_VALUE);
 }
 
+static MaskValue example_value(const MaskList *list) {
+    MaskValue example = 0;
+    for (size_t i = 0; i < list->entries.count; i++)
+        if (mask_list_entry(list, i)->value != ANY_OTHER_VALUE && mask_list_entry(list, i)->value > example)
+            example = mask_list_entry(list, i)->value;
+    return example;
+}
+
 static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally *tally, Error *error) {
     const MaskValue value = shade_value(tally->shade, set->by_index);
     const char *const kind = value >= MASK_COLOUR ? "the colour" : "the value";
@@ -184,8 +199,10 @@ static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally 
             "`ignore %s` for pixels to leave out",
             kind, text.text, text.text, text.text);
     else
-        error_set(error, STATUS_INPUT, "it holds %s %s, which is none of the net's classes; correct the mask", kind,
-                  text.text);
+        error_set(error, STATUS_INPUT,
+                  "it holds %s %s, which the net's `classes` did not list when it was trained; save the mask with the "
+                  "values of the training masks, such as %s",
+                  kind, text.text, mask_value_text(example_value(&data->masks.list)).text);
     return fail_at(set, tally->first, error);
 }
 

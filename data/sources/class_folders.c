@@ -161,20 +161,18 @@ static bool check_not_too_high(const ImageList *list, const ClassNames *classes,
     return true;
 }
 
-static bool check_not_masks(const ImageList *list, const ClassNames *classes, const ClassContent *contents,
-                            Error *error) {
+static void warn_of_masks(const ImageList *list, const ClassNames *classes, const ClassContent *contents) {
     PathText images, masks;
     if (!mask_folders_within(list->path, &images, &masks))
-        return true;
+        return;
     const int32_t one = class_names_find(classes, path_name(images.text));
     const int32_t other = class_names_find(classes, path_name(masks.text));
-    return one == NO_CLASS || other == NO_CLASS || contents[one].images != contents[other].images ||
-           contents[one].images + contents[other].images != list->count ||
-           fail_input(
-               error,
-               "%s: holds images and their masks, not classes, and `pack` stores no masks; write a config for it "
-               "with `ctrain init`, or name the two folders as `train` and `train_labels` in [data]",
-               list->path);
+    if (one != NO_CLASS && other != NO_CLASS && contents[one].images == contents[other].images &&
+        contents[one].images + contents[other].images == list->count)
+        log_warning(
+            "%s: `%s` and `%s` are taken as two classes; if they hold images and their masks, write a config "
+            "with `ctrain init`, or name them as `train` and `train_labels` in [data], as `pack` stores no masks",
+            list->path, path_name(images.text), path_name(masks.text));
 }
 
 static bool check_not_too_low(const Finder *finder, const ListRules *rules, Error *error) {
@@ -234,8 +232,9 @@ bool class_folders_read(ImageList *list, const ListRules *rules, Error *error) {
     const bool ok = find_images(&finder, rules, error) && class_names_set(&classes, list->class_names, error) &&
                     ((contents = calloc(classes.count + 1, sizeof *contents)) || fail_memory(error)) &&
                     label_by_folder(list, &classes, contents, error) &&
-                    (!rules->is_new || (check_not_too_high(list, &classes, contents, rules->is_test, error) &&
-                                        check_not_masks(list, &classes, contents, error)));
+                    (!rules->is_new || check_not_too_high(list, &classes, contents, rules->is_test, error));
+    if (ok && rules->is_new)
+        warn_of_masks(list, &classes, contents);
     if (ok && *finder.apart.text)
         log_warning("%s: left out %zu images in `%s`, which is the %s set", list->path, finder.images_apart,
                     finder.apart.text, rules->is_test ? "training" : "test");

@@ -48,9 +48,12 @@ static PathText resolve(const ConfigSection *section, const ConfigEntry *entry) 
 static bool follow_folder(Config *config, DataSet set, const char *folder, Error *error) {
     PathText images, masks;
     const bool within = mask_folders_within(folder, &images, &masks);
-    if (!within && !mask_folder_beside(folder, &masks))
-        return fail_input(error, "%s: no folder of masks lies in or beside it; name one with --set data.%s=FOLDER",
-                          folder, label_keys[set]);
+    if (!within && !mask_folder_beside(folder, &masks)) {
+        if (!mask_folder_has_marked(folder, config_value(config_section(config, "data"), "mask_ending")))
+            return fail_input(error, "%s: no masks lie in or beside it; name their folder with --set data.%s=FOLDER",
+                              folder, label_keys[set]);
+        masks = path_below("", folder);
+    }
     log_info("%s: taking the masks in %s", folder, masks.text);
     return (!within || config_set(config, "data", set_keys[set], images.text, error)) &&
            config_set(config, "data", label_keys[set], masks.text, error);

@@ -53,7 +53,28 @@ static void summarise(Source *source, const Table *table) {
         source->summary[0] = '\0';
 }
 
-static bool check_mask_folders(const Source *source, const char *masks, const ConfigSection *section, Error *error) {
+// A list's images lie in the root, and a test list may share the masks of the training set.
+static PairRequest request_pairs(const Source *source) {
+    const DataSettings *const settings = source->settings;
+    const bool trains = source->set == SET_TRAIN;
+    PairRequest request = {source->path,
+                           trains ? settings->train_labels : settings->test_labels,
+                           {source->other_set, trains ? settings->test_labels : settings->train_labels},
+                           settings->endings,
+                           settings->mask_ending,
+                           NULL};
+    if (!path_is_folder(source->path)) {
+        const bool own_root = !trains && settings->test_root;
+        request.list = source->path;
+        request.images = own_root ? settings->test_root : settings->root;
+        request.masks = request.masks || own_root ? request.masks : settings->train_labels;
+    }
+    return request;
+}
+
+static bool check_mask_folders(const Source *source, const PairRequest *request, const ConfigSection *section,
+                               Error *error) {
+    const char *const masks = request->masks;
     const char *const key = set_keys[source->set], *const mask_key = label_keys[source->set];
     if (!require_path(section, key, source->path, error) || !require_path(section, mask_key, masks, error))
         return false;
@@ -61,26 +82,23 @@ static bool check_mask_folders(const Source *source, const char *masks, const Co
         return fail_config(error, section, key,
                            "the labels are masks, but those of %s are not named; add `%s`, their folder", source->path,
                            mask_key);
-    if (!path_is_folder(source->path))
-        return fail_config(error, section, key, "%s: is a file, but masks go with a folder of images; name that folder",
-                           source->path);
-    return path_is_folder(masks) ||
-           fail_config(error, section, mask_key,
-                       "%s: is a file, but with format = folder `%s` is a folder of masks; name that, or give a table "
-                       "of labels as `%s`",
-                       masks, mask_key, key);
+    if (!path_is_folder(masks))
+        return fail_config(
+            error, section, mask_key,
+            "%s: is a file, but with format = folder `%s` is a folder of masks; name that, or give a table "
+            "of labels as `%s`",
+            masks, mask_key, key);
+    return request->images ||
+           fail_config(error, section, key,
+                       "%s: is a file; name the folder of the images instead, or as `root` if this is a list of them",
+                       source->path);
 }
 
 static bool open_with_masks(Source *source, const ConfigSection *section, Error *error) {
     Table *const table = source->state;
-    const DataSettings *const settings = source->settings;
-    const bool trains = source->set == SET_TRAIN;
-    const PairRequest request = {source->path,
-                                 trains ? settings->train_labels : settings->test_labels,
-                                 {source->other_set, trains ? settings->test_labels : settings->train_labels},
-                                 settings->endings};
+    const PairRequest request = request_pairs(source);
     table->kind = LABELS_MASK;
-    if (!check_mask_folders(source, request.masks, section, error) ||
+    if (!check_mask_folders(source, &request, section, error) ||
         !mask_pairs_find(&request, &table->images, &table->masks, error))
         return false;
     source->targets = mask_targets();
@@ -160,16 +178,17 @@ static bool folder_peek_class_names(const DataSettings *settings, ClassNames *na
     return !path_is_folder(settings->train) || class_names_of_folder(settings->train, settings->test, names, error);
 }
 
-const SourceType folder_source = {
-    .targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
-    .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns", "label_kind", "label_separator",
-                                  "decimal_mark", "label_mean", "label_std", "train_labels", "test_labels", NULL},
-    .state_size = sizeof(Table),
-    .image_files = true,
-    .open = folder_open,
-    .close = folder_close,
-    .read = folder_read,
-    .locate = folder_locate,
-    .read_mask = folder_read_mask,
-    .locate_mask = folder_locate_mask,
-    .peek_class_names = folder_peek_class_names};
+const SourceType folder_source = {.targets = {1, {{"label", .classes = true, .shape = {1, 1, 1}}}},
+                                  .keys = (const char *const[]){"root", "test_root", "image_column", "label_columns",
+                                                                "label_kind", "label_separator", "decimal_mark",
+                                                                "label_mean", "label_std", "train_labels",
+                                                                "test_labels", "mask_ending", NULL},
+                                  .state_size = sizeof(Table),
+                                  .image_files = true,
+                                  .open = folder_open,
+                                  .close = folder_close,
+                                  .read = folder_read,
+                                  .locate = folder_locate,
+                                  .read_mask = folder_read_mask,
+                                  .locate_mask = folder_locate_mask,
+                                  .peek_class_names = folder_peek_class_names};

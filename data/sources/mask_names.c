@@ -73,7 +73,18 @@ bool mask_name_is_marked(const char *name) {
     return is_usual_word(file + last, length - last) || starts_with_usual_word(file, length);
 }
 
-// What all names start and end with, as far as that holds no digit and does not cut into a word.
+bool mask_name_ends_with(const char *name, const char *ending) {
+    const char *const file = path_name(name);
+    const size_t stem = stem_length(file), length = strlen(ending);
+    return path_ends_with(file, ending) || (length <= stem && strncasecmp(file + stem - length, ending, length) == 0);
+}
+
+// A separator and a word, or nnU-Net's number of the first channel.
+static bool is_ending(const char *end) {
+    return (strchr(SEPARATORS, *end) && isalpha((unsigned char)end[1])) || strncmp(end, "_0000.", 6) == 0;
+}
+
+// What all names start and end with, as far as that is no number and does not cut into a word.
 static Trim common_trim(const ImageList *list) {
     const char *const first = path_name(image_list_name(list, 0));
     const size_t length = stem_length(first);
@@ -91,8 +102,7 @@ static Trim common_trim(const ImageList *list) {
     }
     while (trim.start && isalpha((unsigned char)first[trim.start - 1]) && isalpha((unsigned char)first[trim.start]))
         trim.start--;
-    while (trim.end &&
-           !(strchr(SEPARATORS, first[length - trim.end]) && isalpha((unsigned char)first[length - trim.end + 1])))
+    while (trim.end && !is_ending(first + length - trim.end))
         trim.end--;
     return trim;
 }
@@ -159,7 +169,7 @@ static Fit fit_of(const Matcher *matcher, Claim claim) {
         return FIT_USUAL;
     const size_t count =
         ((const size_t *)matcher->endings.values.data)[key_table_find(&matcher->endings, claim.ending)];
-    return 2 * count > matcher->images->count ? FIT_COMMON : FIT_STRAY;
+    return 2 * count > min_size(matcher->images->count, matcher->masks->count) ? FIT_COMMON : FIT_STRAY;
 }
 
 // A usual ending beats the others. A common one must be alone, since `7_1` and `7_2` may each hold one object.

@@ -15,3 +15,5 @@ typedef struct {
 bool mask_names_match(const ImageList *images, const ImageList *masks, MaskMatch *matches);
 // Whether a file's name starts or ends with a word such as `mask`.
 bool mask_name_is_marked(const char *name);
+// With or without the extension, in any letter case.
+bool mask_name_ends_with(const char *name, const char *ending);

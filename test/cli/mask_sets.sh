@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2016
 # Folders of masks through the commands. test/unit/test_mask_sets.c has the kinds of file and name.
 
 # Writes the sets a and b, with make_masks' options, and net.ini.
@@ -71,6 +71,77 @@ test_the_checkpoint_keeps_the_colours_of_the_classes() {
   fails_with 2 '--set data.test_labels=FOLDER' "$CTRAIN" test -w run/last.safetensors --data pictures
 }
 
+# counts FLAG...: tests run/last.safetensors, and prints each class's pixels.
+counts() {
+  succeeds "$CTRAIN" test -w run/last.safetensors --json "$@"
+  jq -c '[.classes[].count]' stdout
+}
+
+test_a_flag_finds_the_masks_in_the_usual_places() {
+  two_sets ending=_mask
+  succeeds "$CTRAIN" -c net.ini -o run
+  local expected folder
+  expected=$(counts)
+  mkdir both nnunet
+  cp b/*/* both
+  cp -r b/images val
+  cp -r b/masks val_labels
+  cp -r b/masks nnunet/labelsTr
+  mkdir nnunet/imagesTr
+  for i in 0 1 2 3; do cp "b/images/$i.png" "nnunet/imagesTr/${i}_0000.png"; done
+  for folder in both val/ nnunet/imagesTr; do
+    assert_equal "$(counts --data "$folder")" "$expected"
+  done
+}
+
+test_mask_ending_picks_among_several_masks() {
+  two_sets ending=_gt_ids
+  succeeds "$CTRAIN" -c net.ini -o run
+  local expected
+  expected=$(counts)
+  for i in 0 1 2 3; do cp "b/images/$i.png" "b/masks/${i}_gt_color.png"; done
+  fails_with 2 'set `mask_ending`' "$CTRAIN" test -w run/last.safetensors
+  assert_equal "$(counts --set data.mask_ending=_ids)" "$expected"
+  fails_with 2 'name ends with `_id`' "$CTRAIN" test -w run/last.safetensors --set data.mask_ending=_id
+  cp b/masks/*_ids.png b/images
+  assert_equal "$(counts --set data.mask_ending=ids.png --set data.test_labels=b/images)" "$expected"
+}
+
+test_lists_pick_the_images_of_a_folder() {
+  two_sets ending=_L
+  succeeds "$CTRAIN" -c net.ini -o run
+  local expected
+  expected=$(counts)
+  mkdir a/{images,masks}/'day 2'
+  cp b/images/* 'a/images/day 2'
+  cp b/masks/* 'a/masks/day 2'
+  rm a/masks/{3,4,5,6,7,8,9,10,11}_L.png
+  printf '# comment\n0\n1.png\n\n2 1 1 1\n' >train.txt
+  printf '%s\r\n' 'day 2/0' './day 2/1.png' 'day 2\2' 'day 2/3,cat' >val.txt
+  sed -i '/^test_labels/d; s|^train = .*|train = train.txt|; s|^test = .*|test = val.txt|' net.ini
+  fails_with 2 'as `root` if this is a list' "$CTRAIN" check -c net.ini
+  rm -r run
+  succeeds "$CTRAIN" -c net.ini -o run --set data.root=a/images
+  assert_contains stderr 'train data: 3 images'
+  assert_equal "$(counts)" "$expected"
+  assert_equal "$(counts --data b)" "$expected"
+  echo 3 >>val.txt
+  fails_with 2 '1 of its 5 images has no mask' "$CTRAIN" test -w run/last.safetensors
+  echo 30 >>val.txt
+  fails_with 2 'val.txt:6: `30` names no image' "$CTRAIN" test -w run/last.safetensors
+}
+
+test_a_class_that_only_one_head_ignores_gives_a_warning() {
+  two_sets classes=3
+  printf 'ignore_label = 0\n[iou]\ntype = iou\n' >>net.ini
+  succeeds "$CTRAIN" check -c net.ini
+  assert_contains stderr '[iou] counts the pixels of class 0, which [cross_entropy] ignores'
+  succeeds "$CTRAIN" check -c net.ini --set iou.ignore_label=0
+  assert_lacks stderr warning
+  succeeds "$CTRAIN" check -c net.ini --set cross_entropy.ignore_label=255
+  assert_lacks stderr warning
+}
+
 test_a_share_of_whole_images_is_held_out() {
   two_sets style=white ending=_mask
   sed -i '/^test/d' net.ini
@@ -87,8 +158,9 @@ test_masks_are_not_taken_for_other_labels() {
   two_sets
   fails_with 2 'the labels are masks' "$CTRAIN" check -c net.ini --set data.balance=true
   fails_with 2 'are not named' "$CTRAIN" check -c net.ini --set data.test_labels=
-  fails_with 2 'stores no masks' "$CTRAIN" pack a -o db
   fails_with 2 'stores no masks' "$CTRAIN" pack a/images -o db
+  succeeds "$CTRAIN" pack a -o db
+  assert_contains stderr '`images` and `masks` are taken as two classes'
   cp b/images/0.png a/images/copy.png
   cp b/masks/0.png a/masks/copy.png
   succeeds "$CTRAIN" check -c net.ini --set data.crop=16

@@ -97,10 +97,15 @@ test_masks_replace_nothing_of_the_user() {
   fails_with 2 'must be a folder' predict test/images/0.png -o mask.png
   fails_with 2 'and of an earlier image' predict test/images train/images -o masks
   [ ! -e masks ] || fail 'a folder was made'
-  echo junk >test/images/bad.png
+  fails_with 2 'among the images of `test`' predict before/images -o test/images/found
+  mkdir -p test/masks/day new/day
+  cp test/masks/0.png test/masks/day
+  cp test/images/0.png new/day
+  fails_with 2 'would replace a file of `test_labels`' predict new -o test/masks --force
+  echo junk >before/images/bad.png
   local turn
   for turn in 1 2; do # the second does not take the first one's masks for images
-    fails_with 2 '1 of 6 files could not be read' predict test/images -o test/images/found
-    assert_equal "$turn $(find test/images/found -name '*.png' | wc -l)" "$turn 5"
+    fails_with 2 '1 of 6 files could not be read' predict before/images -o before/images/found
+    assert_equal "$turn $(find before/images/found -name '*.png' | wc -l)" "$turn 5"
   done
 }

@@ -41,9 +41,26 @@ static void warn_of_spare_channels(const Session *session, const Layer *loss) {
                        loss->shape.c, classes, layer_section_name(&session->net.layers[loss->inputs[0]]), classes);
 }
 
+// Only a label that is no class passes from one head to the others.
+static void warn_of_counted_class(const Net *net, const Layer *loss) {
+    const Layer *counting = NULL;
+    for (size_t i = net->head_count; i-- > 0;) {
+        const Layer *head = &net->layers[net->heads[i]];
+        if (head->head.per_pixel && !head->head.ignores)
+            counting = head;
+    }
+    if (loss->head.ignores && counting)
+        config_warning(
+            counting->section, NULL,
+            "counts the pixels of class %d, which [%s] ignores; to leave them out everywhere, give each loss "
+            "and metric `ignore_label = %d`",
+            (int)loss->head.ignore_label, layer_section_name(loss), (int)loss->head.ignore_label);
+}
+
 bool mistakes_in_masks(const Session *session, const Layer *loss, Error *error) {
     if (!check_classes_differ(session, loss, error))
         return false;
+    warn_of_counted_class(&session->net, loss);
     if (loss == net_mask_head(&session->net))
         warn_of_spare_channels(session, loss);
     return true;
