@@ -137,14 +137,37 @@ static const MaskSet *first_whole(const MaskSet *sets, const SetRole *roles, siz
     return NULL;
 }
 
+// Pascal VOC's lists of the images that have masks.
+static bool take_lists(const char *path, const MaskSet *all, bool with_test, Config *config, Error *error) {
+    const PathText train = path_below(path, "ImageSets/Segmentation/train.txt"),
+                   test = path_below(path, "ImageSets/Segmentation/val.txt");
+    if (!path_exists(train.text))
+        return true;
+    return config_set(config, "data", "train", train.text, error) &&
+           config_set(config, "data", "root", all->images.text, error) &&
+           (!with_test || !path_exists(test.text) ||
+            (config_set(config, "data", "test", test.text, error) &&
+             config_set(config, "data", "test_labels", all->masks.text, error)));
+}
+
+// Roboflow keeps the classes' names among the masks.
+static bool take_names(const MaskSet *train, Config *config, Error *error) {
+    const PathText path = path_below(train->masks.text, "_classes.csv");
+    return !path_exists(path.text) || config_set(config, "data", "classes", path.text, error);
+}
+
 // A test set that the user names may be a folder of images, whose masks a flag gives.
-static bool set_mask_sets(Config *config, MaskSet *sets, const MaskSet *train, const char *given_test, Error *error) {
+static bool set_mask_sets(Config *config, const MaskSet *sets, const MaskSet *train, const char *given_test,
+                          Error *error) {
     static const SetRole roles[] = {SET_ROLE_VALIDATION, SET_ROLE_TEST, SET_ROLE_NONE};
+    MaskSet named[SET_ROLE_COUNT];
     if (!set_sets(config, FORM_CLASS_FOLDERS, train->images.text, NULL, error) ||
         !config_set(config, "data", "train_labels", train->masks.text, error))
         return false;
-    if (given_test)
-        mask_sets_find(given_test, sets);
+    if (given_test) {
+        mask_sets_find(given_test, named);
+        sets = named;
+    }
     const MaskSet *test = first_whole(sets, roles, given_test ? LENGTH(roles) : LENGTH(roles) - 1);
     const char *unlabelled = sets[*sets[SET_ROLE_TEST].images.text ? SET_ROLE_TEST : SET_ROLE_VALIDATION].images.text;
     if (test)
@@ -160,7 +183,8 @@ static bool find_in_folder(const char *path, const char *given_test, Config *con
     mask_sets_find(path, sets);
     const MaskSet *masked = first_whole(sets, (const SetRole[]){SET_ROLE_TRAINING, SET_ROLE_NONE}, 2);
     if (masked)
-        return set_mask_sets(config, sets, masked, given_test, error);
+        return set_mask_sets(config, sets, masked, given_test, error) &&
+               take_lists(path, masked, !given_test, config, error) && take_names(masked, config, error);
     Contents contents = {.path = path};
     if (!folder_walk(&(FolderWalk){path, "", false, note_entry, &contents}, error))
         return false;

@@ -76,6 +76,15 @@ test_the_usual_layouts_are_recognised() {
   arrange f imagesTs labelsTs 2
   succeeds init f
   assert_equal "$(value_of train_labels test_labels)" 'f/Skin_Training_GroundTruth f/labelsTs'
+
+  arrange g JPEGImages SegmentationClass 1
+  mkdir -p g/ImageSets/Segmentation
+  printf '%s\n' 0 1 >g/ImageSets/Segmentation/train.txt
+  echo 2 >g/ImageSets/Segmentation/val.txt
+  printf 'Pixel Value, Class\n0, glass\n1, cell\n' >g/SegmentationClass/_classes.csv
+  succeeds init g
+  assert_equal "$(value_of root test)" 'g/JPEGImages g/ImageSets/Segmentation/val.txt'
+  assert_contains stderr 'glass, cell'
 }
 
 test_boxes_and_empty_masks_are_named() {
