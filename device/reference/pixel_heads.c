@@ -80,12 +80,16 @@ void reference_pixel_accuracy(Device *device, const PixelAccuracyOp *op) {
     }
 }
 
-static double probability(const PixelHead *head, size_t pixel, size_t c) {
+// p = exp(x - this). A sigmoid is the softmax of x and 0.
+static double normaliser(const PixelHead *head, size_t pixel) {
     const float *x = scores(head, pixel);
-    double sum = head->shape.c == 1 ? exp(-(double)x[0]) : 0;
-    for (size_t other = 0; other < head->shape.c; other++)
-        sum += exp((double)x[other] - x[c]);
-    return 1 / sum;
+    double largest = head->shape.c == 1 ? 0 : x[0];
+    for (size_t c = 0; c < head->shape.c; c++)
+        largest = fmax(largest, x[c]);
+    double sum = head->shape.c == 1 ? exp(-largest) : 0;
+    for (size_t c = 0; c < head->shape.c; c++)
+        sum += exp(x[c] - largest);
+    return largest + log(sum);
 }
 
 static double target(const PixelHead *head, size_t pixel, size_t c) {
@@ -101,7 +105,7 @@ static double dice_part(const DiceLossOp *op, size_t n, size_t c) {
     for (size_t pixel = first; pixel < end; pixel++) {
         if (!counts(head, pixel))
             continue;
-        const double p = probability(head, pixel, c), t = target(head, pixel, c);
+        const double p = exp(scores(head, pixel)[c] - normaliser(head, pixel)), t = target(head, pixel, c);
         above += 2 * p * t;
         below += p + t;
     }
@@ -109,9 +113,11 @@ static double dice_part(const DiceLossOp *op, size_t n, size_t c) {
         if (!counts(head, pixel))
             continue;
         const double slope = share * (above / below - 2 * target(head, pixel, c)) / below;
-        const double p = probability(head, pixel, c), scale = head->state->loss_scales[op->index];
+        const float *x = scores(head, pixel);
+        const double log_sum = normaliser(head, pixel), p = exp(x[c] - log_sum),
+                     scale = head->state->loss_scales[op->index];
         for (size_t j = 0; j < head->shape.c; j++)
-            gradients(head, op->dx, pixel)[j] += (float)(scale * slope * p * ((j == c) - probability(head, pixel, j)));
+            gradients(head, op->dx, pixel)[j] += (float)(scale * slope * p * ((j == c) - exp(x[j] - log_sum)));
     }
     return share * (1 - above / below);
 }

@@ -12,6 +12,8 @@ static size_t draw_shape(Trial *trial, PixelHead *head, size_t fewest, size_t mo
     head->shape.c = max_size(channels, fewest);
     head->shape.h = draw(trial, trial->large ? 40 : channels > 5 ? side - 2 : 1, side);
     head->shape.w = draw(trial, trial->large ? 40 : 1, side);
+    if (!trial->large && trial->index % 9 == 4) // more channels than a GPU's block has threads
+        head->shape = (Shape){draw(trial, 257, 270), 1, 2};
     describe(trial, "batch %zu from %zu of %zux%zux%zu", head->batch, head->first, head->shape.c, head->shape.h,
              head->shape.w);
     return head->batch * shape_size(head->shape);
