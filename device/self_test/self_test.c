@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "device/reference/reference.h"
 #include "device/self_test/cases.h"
+#include "device/self_test/conv_shapes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -157,7 +158,8 @@ bool self_test(Device *device, const SelfTestOptions *options, SelfTestResult *r
                    .operation = &operations[i],
                    .result = result};
         const size_t brief = strstr(operations[i].name, "activate") ? ACTIVATION_COUNT : BRIEF_CASES;
-        const size_t cases = options->cases ? options->cases : options->brief ? brief : USUAL_CASES;
+        const size_t usual = operations[i].run == case_conv_transposed ? PASS_COUNT * TRANSPOSED_SHAPES : USUAL_CASES;
+        const size_t cases = options->cases ? options->cases : options->brief ? brief : usual;
         for (size_t index = 0; ok && index < cases; index++)
             ok = run_case(&run, index, error);
         report(&run);
