@@ -118,6 +118,13 @@ static bool take_headings(MaskLines *lines, const char *text) {
     return count > 1 && find_heading(cells, count, others) < count;
 }
 
+bool mask_line_is_title(const char *text) {
+    static const char *const titles[] = {"name",       "names",       "class",  "classes",
+                                         "class_name", "class_names", "labels", NULL};
+    Span words[MAX_WORDS];
+    return split_words(text, words) == 1 && find_heading(words, 1, titles) == 0;
+}
+
 static MaskLine parse_cells(const MaskLines *lines, const char *text) {
     Span cells[MAX_WORDS], parts[LENGTH(lines->colour_columns)];
     for (size_t i = split_cells(text, lines->delimiter, cells); i < MAX_WORDS; i++)
@@ -136,7 +143,7 @@ bool mask_line_parse(MaskLines *lines, const char *text, MaskLine *line) {
     *line = lines->delimiter ? parse_cells(lines, text) : parse_words(text);
     const bool first = !lines->started;
     lines->started = true;
-    return line->has_value || !first || !take_headings(lines, text);
+    return line->has_value || !first || !(mask_line_is_title(text) || take_headings(lines, text));
 }
 
 bool mask_line_is_ignored(const MaskLine *line) {

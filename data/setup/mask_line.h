@@ -25,4 +25,6 @@ typedef struct {
 
 // False for a blank line, a comment, or a first line of headings.
 bool mask_line_parse(MaskLines *lines, const char *text, MaskLine *line);
+// Whether a first line is one word such as `class` or `names:`.
+bool mask_line_is_title(const char *text);
 bool mask_line_is_ignored(const MaskLine *line);

@@ -1,5 +1,6 @@
 #include "data/setup/mask_list.h"
 
+#include "base/file.h"
 #include "base/text_lines.h"
 
 // The file is read twice: first to see whether all lines have values, and then for those.
@@ -78,16 +79,57 @@ static bool add_line(void *context, char *text, size_t number, Error *error) {
                       reader->path, number, line.value == ANY_OTHER_VALUE ? "*" : mask_value_text(line.value).text);
 }
 
-// labelme's lists start with a line for the pixels that have no class.
-static bool read_plain_names(const char *path, ClassNames *names, Error *error) {
-    static const char unnumbered[] = "__ignore__\n";
-    ClassNames all = {0};
+static bool add_name(Bytes *text, const char *name) {
+    return bytes_append(text, name, strlen(name)) && bytes_append(text, "\n", 1);
+}
+
+// Replaces the names by the lines of `text`, which it frees.
+static bool take_names(ClassNames *names, Bytes *text, bool complete, Error *error) {
     const bool ok =
-        class_names_read(path, &all, error) && class_names_check(&all, path, error) &&
-        class_names_set(names, all.text + (strncmp(all.text, unnumbered, strlen(unnumbered)) ? 0 : strlen(unnumbered)),
-                        error);
-    class_names_free(&all);
+        ((complete && bytes_append(text, "", 1)) || fail_memory(error)) && class_names_set(names, text->data, error);
+    bytes_free(text);
     return ok;
+}
+
+// Any line that is no class would shift the names after it. labelme's lists start with one for the ignored pixels.
+static bool read_plain_names(const char *path, ClassNames *names, Error *error) {
+    if (!class_names_read(path, names, error) || !class_names_check(names, path, error))
+        return false;
+    for (size_t i = 1; i < names->count; i++)
+        if (*names->names[i] != '#' && path_ends_with(names->names[i], ":"))
+            return fail_input(error, "%s:%zu: `%.200s` is no class; keep only the lines that name one", path, i + 1,
+                              names->names[i]);
+    Bytes text = {0};
+    bool ok = true;
+    for (const char **name = names->names; ok && name < names->names + names->count; name++)
+        if (**name != '#' && (text.size || !(mask_line_is_title(*name) || strcmp(*name, "__ignore__") == 0)))
+            ok = add_name(&text, *name);
+    return take_names(names, &text, ok, error) &&
+           (names->count > 1 ||
+            fail_input(error, "%s: names fewer than two classes; put each on a line of its own, the background first",
+                       path));
+}
+
+// Lines that give the n classes the values 0 to n - 1 keep those as their numbers, so that a predicted mask reads as
+// the true ones do.
+static bool keep_class_numbers(MaskList *list, ClassNames *names, Error *error) {
+    size_t counted = 0;
+    for (size_t i = 0; i < list->entries.count; i++) {
+        const MaskEntry *const entry = mask_list_entry(list, i);
+        if (entry->label != MASK_PADDING && (size_t)entry->value >= names->count)
+            return true;
+        counted += entry->label != MASK_PADDING;
+    }
+    if (counted != names->count)
+        return true;
+    Bytes text = {0};
+    bool ok = true;
+    for (size_t value = 0; ok && value < names->count; value++) {
+        MaskEntry *const entry = (MaskEntry *)list->entries.values.data + key_table_find(&list->entries, value);
+        ok = add_name(&text, names->names[entry->label]);
+        entry->label = (MaskLabel)value;
+    }
+    return take_names(names, &text, ok, error);
 }
 
 static bool read_file(Reader *reader, ClassNames *names, Error *error) {
@@ -106,8 +148,7 @@ static bool read_file(Reader *reader, ClassNames *names, Error *error) {
     reader->lines = (MaskLines){0};
     return text_lines_read(reader->path, wanted, add_line, reader, error) &&
            (reader->names.count || fail_input(error, "%s: ignores every value; name the classes", reader->path)) &&
-           (bytes_append(&reader->text, "", 1) || fail_memory(error)) &&
-           class_names_set(names, reader->text.data, error);
+           take_names(names, &reader->text, true, error) && keep_class_numbers(reader->list, names, error);
 }
 
 bool mask_list_read(const char *path, ClassNames *names, MaskList *list, Error *error) {

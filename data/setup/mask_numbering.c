@@ -206,6 +206,19 @@ static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally 
     return fail_at(set, tally->first, error);
 }
 
+// `ignore_label` counts in class numbers, so it would miss a value that `classes` gives another number.
+static bool check_ignoring(const Data *data, const MaskSet *set, const ShadeTally *tally, Error *error) {
+    const MaskValue stored = shade_value(tally->shade, true);
+    if (data->masks.meaning != MASKS_ARE_LISTED || !data->request.starts_run || !is_ignored(data, stored) ||
+        tally->label == MASK_PADDING || tally->label == stored || (size_t)tally->label >= data->names.count)
+        return true;
+    error_set(error, STATUS_INPUT,
+              "it holds %d, which is the `ignore_label`, but `classes` makes that class %d, `%.200s`; remove "
+              "`ignore_label`, and in `classes` give the name `ignore` to what is to be left out",
+              stored, tally->label, data->names.names[tally->label]);
+    return fail_at(set, tally->first, error);
+}
+
 static bool number_set(Data *data, const MaskSet *set, Error *error) {
     const bool rounds = is_two_toned(&data->masks) && mask_values_are_blurred_white(&set->values);
     if (set->values.lossy && !rounds && top_value(set) != 0)
@@ -223,6 +236,8 @@ static bool number_set(Data *data, const MaskSet *set, Error *error) {
         ShadeTally *const tally = mask_map_tally(&set->census->map, i);
         if ((tally->label = find_label(data, set, tally->shade, rounds)) == MASK_UNLISTED)
             return fail_unknown(data, set, tally, error);
+        if (!check_ignoring(data, set, tally, error))
+            return false;
     }
     set->source->mask_map = &set->census->map;
     return true;

@@ -142,6 +142,28 @@ test_a_class_that_only_one_head_ignores_gives_a_warning() {
   assert_lacks stderr warning
 }
 
+test_each_name_goes_to_its_class() {
+  two_sets classes=3 border=true
+  echo 'ignore_label = 255' >>net.ini
+  succeeds "$CTRAIN" -c net.ini -o run
+  local expected text
+  expected=$(counts)
+  for text in '# mine\nsky\nroad\ncar' 'Class\nsky\nroad\ncar' 'names:\n  0: sky\n  1: road\n  2: car' \
+    'car 2\nignore 255\nroad 1\nsky 0'; do
+    printf '%b\n' "$text" >names.txt
+    rm -r run
+    succeeds "$CTRAIN" -c net.ini -o run --set data.classes=names.txt
+    assert_equal "$(counts)" "$expected"
+    assert_json stdout '[.[0].classes[].name] == ["sky", "road", "car"]'
+  done
+  printf 'nc: 3\nnames:\n  0: sky\n  1: road\n  2: car\n' >names.txt
+  fails_with 2 'names.txt:2: `names:` is no class' "$CTRAIN" check -c net.ini --set data.classes=names.txt
+  echo sky,road,car >names.txt
+  fails_with 2 'names fewer than two classes' "$CTRAIN" check -c net.ini --set data.classes=names.txt
+  printf 'sky 0\nroad 1\ncar 2\nvoid 255\n' >names.txt
+  fails_with 2 'makes that class 3, `void`' "$CTRAIN" check -c net.ini --set data.classes=names.txt
+}
+
 test_a_share_of_whole_images_is_held_out() {
   two_sets style=white ending=_mask
   sed -i '/^test/d' net.ini
