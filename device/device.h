@@ -96,6 +96,9 @@ typedef struct {
     void (*run)(Device *, size_t key, Enqueue *, void *context);
     // Drops all recordings.
     void (*forget)(Device *);
+    // Undoes one call of conv_algorithms. Once all are undone, the device may free what it keeps for those algorithms,
+    // whose ids then mean nothing.
+    void (*release_algorithms)(Device *, const ConvShape *, ConvPass);
 
     // Waits for all queued work. False if any call since the device was opened has failed.
     bool (*synchronize)(Device *, Error *);

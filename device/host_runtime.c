@@ -90,6 +90,12 @@ static void forget(Device *device) {
     (void)device;
 }
 
+static void release_algorithms(Device *device, const ConvShape *shape, ConvPass pass) {
+    (void)device;
+    (void)shape;
+    (void)pass;
+}
+
 static bool synchronize(Device *device, Error *error) {
     (void)device;
     (void)error;
@@ -119,6 +125,7 @@ const DeviceRuntime host_runtime = {
     .record = record,
     .run = run,
     .forget = forget,
+    .release_algorithms = release_algorithms,
     .synchronize = synchronize,
     .close = close_device,
 };

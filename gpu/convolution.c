@@ -23,6 +23,8 @@ typedef struct {
 typedef struct {
     ConvShape shape;
     ConvPass pass;
+    size_t number;
+    size_t holders; // calls of gpu_conv_algorithms that have not been released
     size_t form_count, count;
     Form forms[MAX_FORMS];
     EngineList engines[MAX_FORMS], adders[MAX_FORMS];
@@ -32,7 +34,7 @@ typedef struct {
 
 struct Convolutions {
     size_t count;
-    Listing *listings[];
+    Listing *listings[]; // by number; NULL where one has been released
 };
 
 static size_t output_rows(const ConvShape *shape) {
@@ -50,7 +52,7 @@ static float tolerance_of(const Gpu *gpu, const Engine *engine) {
 // Sums over channels run apart from the product, so their scratch shares the workspace with it.
 static void offer(const Gpu *gpu, Listing *listing, Method method, size_t rank) {
     ConvAlgorithm *algorithm = &listing->algorithms[listing->count];
-    *algorithm = (ConvAlgorithm){.id = (uint32_t)(gpu->convolutions->count * MAX_CONV_ALGORITHMS + listing->count),
+    *algorithm = (ConvAlgorithm){.id = (uint32_t)(listing->number * MAX_CONV_ALGORITHMS + listing->count),
                                  .workspace_bytes = method.form->staged_bytes,
                                  .tolerance = tolerance_of(gpu, method.engine),
                                  .deterministic = true,
@@ -92,15 +94,27 @@ static void offer_engines(Gpu *gpu, Listing *listing, size_t f, size_t wanted) {
         offer(gpu, listing, (Method){form, &engines->spare, .adder = &adders->spare, .spare = true}, engines->count);
 }
 
-static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pass) {
-    const size_t count = gpu->convolutions->count;
-    Convolutions *all = realloc(gpu->convolutions, sizeof *all + (count + 1) * sizeof(Listing *));
-    Listing *listing = all ? calloc(1, sizeof *listing) : NULL;
-    gpu->convolutions = all ? all : gpu->convolutions;
+// A number that no listing has. False if memory ran out.
+static bool find_free_number(Gpu *gpu, size_t *number) {
+    Convolutions *all = gpu->convolutions;
+    for (*number = 0; *number < all->count; ++*number)
+        if (!all->listings[*number])
+            return true;
+    if (!(all = realloc(all, sizeof *all + (all->count + 1) * sizeof(Listing *))))
+        return false;
+    all->listings[all->count++] = NULL;
+    gpu->convolutions = all;
+    return true;
+}
+
+static Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pass) {
+    size_t number;
+    Listing *listing = find_free_number(gpu, &number) ? calloc(1, sizeof *listing) : NULL;
     if (!listing) {
         gpu_fail(gpu, "listing algorithms", "out of host memory");
         return NULL;
     }
+    listing->number = number;
     listing->shape = *shape;
     listing->pass = pass;
     listing->form_count = forms_list(gpu, shape, pass, listing->forms);
@@ -115,8 +129,25 @@ static const Listing *add_listing(Gpu *gpu, const ConvShape *shape, ConvPass pas
         }
     }
     memory_note_growth(gpu, before);
-    all->listings[all->count++] = listing;
-    return listing;
+    return gpu->convolutions->listings[number] = listing;
+}
+
+// Accepts NULL.
+static void free_listing(Listing *listing) {
+    for (size_t f = 0; listing && f < listing->form_count; f++) {
+        engines_free(&listing->engines[f]);
+        engines_free(&listing->adders[f]);
+    }
+    free(listing);
+}
+
+static Listing *find_listing(const Gpu *gpu, const ConvShape *shape, ConvPass pass) {
+    for (size_t i = 0; i < gpu->convolutions->count; i++) {
+        Listing *known = gpu->convolutions->listings[i];
+        if (known && known->pass == pass && memcmp(&known->shape, shape, sizeof *shape) == 0)
+            return known;
+    }
+    return NULL;
 }
 
 // A list has at most three cuDNN forms, or two cuDNN and two cuBLAS forms; then the engine with the least workspace,
@@ -126,17 +157,25 @@ _Static_assert(FIRST_FORM_ENGINES + 2 * LATER_FORM_ENGINES + 3 <= MAX_CONV_ALGOR
 size_t gpu_conv_algorithms(Device *device, const ConvShape *shape, ConvPass pass,
                            ConvAlgorithm out[MAX_CONV_ALGORITHMS]) {
     Gpu *gpu = gpu_of(device);
-    const Listing *listing = NULL;
-    for (size_t i = 0; i < gpu->convolutions->count && !listing; i++) {
-        const Listing *known = gpu->convolutions->listings[i];
-        if (known->pass == pass && memcmp(&known->shape, shape, sizeof *shape) == 0)
-            listing = known;
-    }
+    Listing *listing = find_listing(gpu, shape, pass);
     listing = listing ? listing : add_listing(gpu, shape, pass);
     if (!listing)
         return 0;
+    listing->holders++;
     memcpy(out, listing->algorithms, listing->count * sizeof *out);
     return listing->count;
+}
+
+void convolutions_release(Device *device, const ConvShape *shape, ConvPass pass) {
+    Gpu *gpu = gpu_of(device);
+    Listing *listing = find_listing(gpu, shape, pass);
+    if (!listing || --listing->holders)
+        return;
+    queue_drain(gpu); // an engine may own the code of a kernel that is still queued
+    gpu->convolutions->listings[listing->number] = NULL;
+    const size_t before = memory_watch(gpu);
+    free_listing(listing);
+    memory_note_release(gpu, before);
 }
 
 static void run_engine(Gpu *gpu, const Form *form, const Engine *engine, void *const operands[OPERAND_COUNT],
@@ -253,14 +292,8 @@ bool convolutions_open(Gpu *gpu) {
 }
 
 void convolutions_close(Gpu *gpu) {
-    for (size_t i = 0; gpu->convolutions && i < gpu->convolutions->count; i++) {
-        Listing *listing = gpu->convolutions->listings[i];
-        for (size_t f = 0; f < listing->form_count; f++) {
-            engines_free(&listing->engines[f]);
-            engines_free(&listing->adders[f]);
-        }
-        free(listing);
-    }
+    for (size_t i = 0; gpu->convolutions && i < gpu->convolutions->count; i++)
+        free_listing(gpu->convolutions->listings[i]);
     free(gpu->convolutions);
     engines_close(gpu);
     gemm_close(gpu);

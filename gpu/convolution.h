@@ -5,3 +5,4 @@
 
 bool convolutions_open(Gpu *gpu);
 void convolutions_close(Gpu *gpu);
+void convolutions_release(Device *device, const ConvShape *shape, ConvPass pass);

@@ -78,6 +78,7 @@ static void fill_device(Gpu *gpu) {
     memory_offer(&device->runtime);
     queue_offer(&device->runtime);
     graphs_offer(&device->runtime);
+    device->runtime.release_algorithms = convolutions_release;
     device->runtime.close = close_gpu;
 }
 

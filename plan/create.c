@@ -251,6 +251,8 @@ void plan_free(Plan *plan) {
             free(program->outputs);
             arena_free(&program->arena);
         }
+        if (state->lender) // any other plan's algorithms may be in a recording, or serve the next attempt to plan
+            problems_release(&state->problems, plan->device);
         problems_free(&state->problems);
         free(state->staging);
     }

@@ -27,6 +27,11 @@ ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvSha
     return problem;
 }
 
+void problems_release(const ConvProblems *problems, Device *device) {
+    for (size_t i = 0; i < problems->count; i++)
+        device->runtime.release_algorithms(device, &problems->items[i]->shape, problems->items[i]->pass);
+}
+
 void problems_free(ConvProblems *problems) {
     for (size_t i = 0; i < problems->count; i++)
         free(problems->items[i]);

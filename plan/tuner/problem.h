@@ -52,6 +52,8 @@ typedef struct {
 
 // Asks the device for candidates the first time that it meets the shape and pass. NULL on failure.
 ConvProblem *problems_find(ConvProblems *problems, Device *device, const ConvShape *shape, ConvPass pass, Error *error);
+// Tells the device that no candidate will run again.
+void problems_release(const ConvProblems *problems, Device *device);
 void problems_free(ConvProblems *problems);
 
 // The fastest of a set that is not known to be wrong; among those not timed, the first by the rule. NULL if none.

@@ -19,3 +19,19 @@ test_a_card_trains_tests_and_predicts_a_segmenter() {
   assert_near "$(final_loss cuda)" "$(final_loss cpu)" 1e-4
   diff -r cpu-masks cuda-masks
 }
+
+# Each size has convolutions of its own, and only the last 32 plans are kept.
+test_further_sizes_take_no_more_of_cudnns_plans() {
+  use_stand_ins
+  write_segmenter
+  replace_layers <<END
+$(section scores conv filters=3 kernel=3 pad=1)
+$(section entropy softmax_loss)
+END
+  trains run --device cpu --steps 1
+  local width
+  for width in {10..59}; do make_masks "sizes/$width" 1 "4x$width"; done
+  succeeds "$CTRAIN" predict -w run/last.safetensors sizes/{10..45}/images --device cuda
+  succeeds "$CTRAIN" predict -w run/last.safetensors sizes/{10..59}/images --device cuda
+  assert_json card.json '.[-1].peak_descriptors <= .[-2].peak_descriptors * 1.05'
+}

@@ -86,3 +86,15 @@ type = accuracy
 type = iou
 END
 }
+
+# replace_layers: gives net.ini the layers on stdin.
+replace_layers() {
+  sed -i '/^\[fine\]/,$d' net.ini
+  cat >>net.ini
+}
+
+# section NAME TYPE [KEY=VALUE...]
+section() {
+  printf '[%s]\ntype = %s\n' "$1" "$2"
+  printf '%s\n' "${@:3}"
+}

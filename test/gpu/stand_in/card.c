@@ -36,9 +36,9 @@ __attribute__((destructor)) static void report(void) {
         return;
     fprintf(file,
             "{\"bytes\":%zu,\"peak_bytes\":%zu,\"graph_launches\":%zu,\"convolutions\":%zu,\"gemms\":%zu,"
-            "\"all_reduces\":%zu,\"aborts\":%zu,\"largest_grid\":%zu}\n",
+            "\"all_reduces\":%zu,\"aborts\":%zu,\"largest_grid\":%zu,\"peak_descriptors\":%zu}\n",
             counters.bytes, counters.peak_bytes, counters.graph_launches, counters.convolutions, counters.gemms,
-            counters.all_reduces, counters.aborts, counters.largest_grid);
+            counters.all_reduces, counters.aborts, counters.largest_grid, counters.peak_descriptors);
     fclose(file);
 }
 

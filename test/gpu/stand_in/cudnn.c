@@ -98,11 +98,13 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descript
                       : descriptorType == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR ? W
                                                                                                          : Y;
     *descriptor = own;
+    counters.peak_descriptors = max_size(counters.peak_descriptors, ++counters.descriptors);
     return REAL(cudnnBackendCreateDescriptor)(descriptorType, &own->real);
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
     const cudnnStatus_t status = REAL(cudnnBackendDestroyDescriptor)(((Descriptor *)descriptor)->real);
+    counters.descriptors--;
     free(descriptor);
     return status;
 }
