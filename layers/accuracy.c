@@ -5,8 +5,6 @@
 #include "net/heads.h"
 #include "net/step.h"
 
-#include <math.h>
-
 static const char *const tie_words[] = {"lower", "higher", NULL};
 
 static const Option options[] = {
@@ -26,13 +24,6 @@ static bool expand(Builder *builder, const void *values) {
     return add_head_for_masks_too(builder) != NULL;
 }
 
-// The score above which a single channel predicts class 1. Scores that may leave [0, 1] are logits.
-static float score_threshold(const Net *net, const Layer *layer) {
-    const double probability = net_threshold(net, layer);
-    const Bounds bounds = layer_bounds(net, layer->inputs[0]);
-    return (float)(bounds.low >= 0 && bounds.high <= 1 ? probability : log(probability) - log(1 - probability));
-}
-
 static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
     (void)fusion;
     const AccuracyOptions *accuracy = layer->settings;
@@ -41,7 +32,8 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
         const PixelAccuracyOp op = {.head = step_pixel_head(step, layer),
                                     .top_k = accuracy->top_k,
                                     .higher_wins = higher_wins,
-                                    .threshold = score_threshold(step->net, layer)};
+                                    .threshold =
+                                        score_threshold(step->net, layer->inputs[0], net_threshold(step->net, layer))};
         STEP_CALL(step, pixel_accuracy, &op);
     } else {
         const AccuracyOp op = {.head = step_head(step, layer), .top_k = accuracy->top_k, .higher_wins = higher_wins};
@@ -53,8 +45,7 @@ static Buffer forward(Step *step, const Layer *layer, const Fusion *fusion) {
 const LayerType accuracy_type = {
     .name = "accuracy",
     .help = "The fraction of samples, or of the masks' pixels, whose label is among the `top_k` highest scores. If the "
-            "target is a distribution, "
-            "its most likely class is the label.",
+            "target is a distribution, its most likely class is the label.",
     .traits = TRAIT_METRIC | TRAIT_HIGHER_IS_BETTER,
     .options = options,
     .options_bytes = sizeof(AccuracyOptions),

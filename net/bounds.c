@@ -15,3 +15,8 @@ Bounds layer_bounds(const Net *net, size_t layer) {
         return (Bounds){-INFINITY, INFINITY, NULL, pooled};
     return (Bounds){low, high, source, pooled};
 }
+
+float score_threshold(const Net *net, size_t layer, double probability) {
+    const Bounds bounds = layer_bounds(net, layer);
+    return (float)(bounds.low >= 0 && bounds.high <= 1 ? probability : log(probability) - log(1 - probability));
+}

@@ -11,3 +11,5 @@ typedef struct {
 
 // As in tests. It looks back through dropout, pooling and layers that only move values.
 Bounds layer_bounds(const Net *net, size_t layer);
+// The value at which a layer's single score stands for this probability. Scores that may leave [0, 1] are logits.
+float score_threshold(const Net *net, size_t layer, double probability);

@@ -164,7 +164,7 @@ static bool start_state(Plan *plan, const PlanRequest *request, Error *error) {
         return fail_memory(error);
     const bool repeats =
         request->test && (!request->records || request->records >= PREPARING_BATCHES * request->test->capacity);
-    test->prepares = plan->device->is_host && !request->train && !request->lender && repeats;
+    test->prepares = plan->device->is_host && !request->train && !request->lender && !request->only_lends && repeats;
     test->output_count = request->test ? request->output_count : 0;
     if (!(test->outputs = calloc(test->output_count + 1, sizeof(Output))))
         return fail_memory(error);

@@ -133,6 +133,7 @@ static bool split_batches(Plan *plan, const PlanRequest *request, Fit fits[PHASE
                                                  .comfort = room,
                                                  .problems = &plan->state->problems,
                                                  .deterministic = request->deterministic,
+                                                 .is_trial = request->lender != NULL,
                                                  .choices = choices_open(request->choices, plan->device)};
     fits[PHASE_TRAIN].micro_batches = request->micro_batches;
     fits[PHASE_TRAIN].split = request->split;
@@ -179,6 +180,10 @@ static bool decide_once(Plan *plan, PlanRequest *request, size_t *overhead, Fit 
 }
 
 bool plan_decide(Plan *plan, PlanRequest *request, size_t *overhead, Error *error) {
+    if (request->only_lends) {
+        plan->state->lacks_room = request->byte_limit && plan->memory.total > request->byte_limit;
+        return !plan->state->lacks_room || refuse(plan, request, "use a smaller net", error);
+    }
     Fit fits[PHASE_COUNT];
     for (bool settled = false; !settled;)
         if (!decide_once(plan, request, overhead, fits, &settled, error))

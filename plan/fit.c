@@ -133,6 +133,13 @@ static bool lower_bound(Program *program, size_t room, size_t *count, Error *err
 static bool search(Program *program, Fit *fit, size_t count, size_t room, Error *error) {
     if (!lower_bound(program, room, &count, error))
         return false;
+    if (fit->is_trial) {
+        set_micro_batches(program, count);
+        if (!trace_recomputing(program, RECOMPUTE_ALL, error))
+            return false;
+        if (program->arena.peak > room)
+            return pack(program, fit, room, error);
+    }
     while (try_micro_batches(program, fit, count, room, error)) {
         if (fit->fits || program->sizes[0] == 1)
             return true;

@@ -11,6 +11,7 @@ typedef struct {
     size_t micro_batches; // 0 for the fewest that fit
     SplitBounds split;    // on that fewest
     bool deterministic;
+    bool is_trial; // one of many sizes: the device need not list algorithms for it if its tensors alone do not fit
     Choices choices;
     ConvProblems *problems;
 

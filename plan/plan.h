@@ -33,6 +33,7 @@ typedef struct {
     bool deterministic;     // algorithms by the device's fixed rule
     const char *choices;    // plan_choices of the run that this one resumes, or NULL
     bool estimate;          // time nothing and allocate nothing: the plan can be described but not run
+    bool only_lends;        // with `test` alone: it never runs, so it has no arena and no algorithms
     // For inference at another size: a plan of the same layers, whose weights, normalisation and tallies the new one
     // uses, and which must outlive it. The new one allocates nothing, and needs plan_place.
     Plan *lender;

@@ -62,29 +62,27 @@ static bool make_plan(Runner *runner, const RunnerRequest *request, Error *error
     plan.records = request->records;
     plan.estimate = request->estimate;
     plan.choices = request->choices;
-    plan.deterministic = request->deterministic || (!request->train && takes_whole_images(session, request));
+    plan.deterministic = request->deterministic;
+    plan.only_lends = !request->train && !request->estimate && takes_whole_images(session, request);
     plan.seed = session->train.seed;
     if (request->train && !request->timing)
         plan.split = planning_split_bounds(session, request->choices);
     plan.reserved_bytes = DEVICE_ALIGNMENT + 2 * runner->slot_bytes; // the squared norm, then the slots
     runner->plan = planning_create(&session->net, runner->device, plan, request->cap, runner->host_bytes, error);
-    if (!runner->plan || request->estimate)
+    if (!runner->plan || request->estimate || plan.only_lends)
         return runner->plan != NULL;
     runner->update = request->train ? optimizer_update(&session->train, runner->plan) : (UpdateOp){0};
-    if (!request->train && takes_whole_images(session, request))
-        return true;
     return runner->device->is_host || record_steps(runner, planning_cap_bytes(runner->device, request->cap), error);
 }
 
-// Those whose classes a test needs. A net that has none still runs, for its other losses.
+// Those whose classes a test needs.
 static size_t judged_layers(const Runner *runner, ScoreLayer layers[MAX_HEADS]) {
     const Net *net = &runner->session->net;
     const Layer *heads[MAX_HEADS];
     const size_t count = judge_mask_heads(runner->judge, heads);
-    layers[0] = (ScoreLayer){0, 0.5};
     for (size_t i = 0; i < count; i++)
         layers[i] = (ScoreLayer){heads[i]->inputs[0], i ? heads[i]->head.threshold : net_threshold(net, heads[i])};
-    return max_size(count, 1);
+    return count;
 }
 
 static bool open_segmenter(Runner *runner, const RunnerRequest *request, Error *error) {

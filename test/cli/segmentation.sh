@@ -38,28 +38,103 @@ test_a_resized_image_gets_a_mask_of_its_own_size() {
   assert_json stdout '.[0].iou == 1'
 }
 
+# limit_above_least MIB: so much above what the weights need.
+limit_above_least() {
+  predict test/images --memory-limit 1K 2>&1 | sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' |
+    awk -v more="$1" '{print $1 + more "M"}'
+}
+
 # Weights that have learnt nothing make every pixel depend on all that the net sees, so that any seam shows.
-test_tiles_give_the_mask_of_the_whole_image() {
-  write_segmenter
+assert_tiles_change_nothing() {
   succeeds on_cpu -c net.ini -o run --learning-rate 1e-9 --steps 1
-  make_masks large 1 301x423 classes=3
   judge large/images large/masks
   mv stdout whole.json
   succeeds predict large/images -o whole
   assert_lacks stderr tiles
-  succeeds predict large/images -o tiled --memory-limit "$(small_limit)"
+  succeeds predict large/images -o tiled --memory-limit "$(limit_above_least 4)"
   assert_contains stderr 'An image of 301x423 pixels goes through in'
   assert_same whole/0.png tiled/0.png
-  judge large/images large/masks --memory-limit "$(small_limit)"
+  judge large/images large/masks --memory-limit "$(limit_above_least 4)"
   assert_contains stderr tiles
   cat whole.json stdout >both
   assert_json both '.[0].iou == .[1].iou and .[0].accuracy == .[1].accuracy and
-    (.[0].entropy - .[1].entropy | fabs < 1e-5) and (.[0].dice - .[1].dice | fabs < 1e-5)'
+    (.[0].entropy / .[1].entropy - 1 | fabs < 1e-5) and (.[0].dice - .[1].dice | fabs < 1e-5)'
 }
 
-# 4 MiB above what the net needs for one crop.
-small_limit() {
-  predict large/images --memory-limit 1K 2>&1 | sed -n 's/.*the net needs \([0-9]*\) MiB.*/\1/p' | awk '{print $1 + 4 "M"}'
+test_tiles_give_the_mask_of_the_whole_image() {
+  write_segmenter
+  make_masks large 1 301x423 classes=3
+  assert_tiles_change_nothing
+}
+
+# `entropy` looks further than the masks do, and two thresholds make two masks of the scores that `dice` reads.
+test_tiles_give_the_figures_of_auxiliary_heads() {
+  write_segmenter
+  make_masks train 12 24x24
+  make_masks test 5 19x22
+  make_masks large 1 301x423
+  replace_layers <<END
+$(section fine conv filters=8 kernel=1)
+$(section far conv filters=2 kernel=5 stride=4 dilation=3 pad=same)
+$(section coarse upsample factor=4)
+$(section entropy softmax_loss weight=0.1 mean_over=samples)
+$(section scores conv input=fine filters=1 kernel=1)
+$(section dice dice_loss smoothing=10000)
+$(section iou iou threshold=0.3)
+$(section f1 f1 threshold=0.7)
+END
+  assert_tiles_change_nothing
+}
+
+test_blended_tiles_do_not_depend_on_earlier_images() {
+  write_segmenter
+  replace_layers <<END
+$(section fine conv filters=8 kernel=3 pad=1)
+$(section norm group_norm groups=8)
+$(section scores conv filters=3 kernel=1)
+$(section entropy softmax_loss)
+END
+  succeeds on_cpu -c net.ini -o run --learning-rate 1e-9 --steps 1
+  make_masks large 2 281x303 mixed=true
+  cp large/images/0.png large/images/2.png
+  cp large/images/0.png large/images/3.png
+  succeeds predict large/images -o masks --memory-limit "$(limit_above_least 3)"
+  assert_contains stderr tiles
+  assert_same masks/0.png masks/2.png
+  assert_same masks/0.png masks/3.png
+}
+
+test_a_limit_need_not_hold_the_size_of_training() {
+  write_segmenter
+  succeeds on_cpu -c net.ini -o run --steps 1
+  succeeds predict test/images --memory-limit "$(limit_above_least 2)" --set data.crop=2048 --set data.shape=1x2048x2048
+}
+
+test_a_probability_is_cut_at_a_half_also_after_resizing() {
+  write_segmenter
+  make_masks train 12 24x24
+  make_masks test 5 19x22
+  replace_layers <<END
+$(section scores conv filters=1 kernel=1)
+$(section entropy sigmoid_loss)
+$(section chance sigmoid input=scores)
+$(section half avg_pool kernel=2)
+$(section coarse upsample factor=2 mode=bilinear)
+$(section accuracy accuracy)
+$(section iou iou)
+END
+  succeeds on_cpu -c net.ini -o run --learning-rate 0.3
+  assert_json run/metrics.jsonl 'map(select(.phase == "test"))[-1] | .iou > 0.6'
+}
+
+# Tests work in the training's arena.
+test_tests_change_no_bit_of_the_training() {
+  write_segmenter
+  sed -i 's/^\[quarter\]/&\ninit = gaussian/' net.ini
+  local flags=(-c net.ini --steps 6 --set train.average=ema --set train.average_refresh=2 --set train.freeze=quarter)
+  succeeds on_cpu "${flags[@]}" -o run --set train.test_every=1
+  succeeds on_cpu "${flags[@]}" -o straight
+  assert_same <(tensor_bytes straight/last.safetensors) <(tensor_bytes run/last.safetensors)
 }
 
 test_a_net_of_one_size_slides_over_other_images() {

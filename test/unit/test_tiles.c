@@ -55,27 +55,46 @@ static bool holds(Stretch stretch, size_t pixel) {
     return pixel >= stretch.first && pixel < stretch.end;
 }
 
-static size_t plain_class(uint64_t key, const Cut *rows, const Cut *columns, size_t y, size_t x) {
-    double sums[CHANNELS] = {0}, total = 0;
+static double blended_score(uint64_t key, const Cut *rows, const Cut *columns, size_t y, size_t x, size_t channel) {
+    double sum = 0, total = 0;
     for (size_t i = 0; i < rows->count; i++)
         for (size_t j = 0; holds(cut_share(rows, i), y) && j < columns->count; j++) {
             if (!holds(cut_share(columns, j), x))
                 continue;
             const double weight = (double)cut_weight(rows, i, y) * cut_weight(columns, j, x);
             total += weight;
-            for (size_t c = 0; c < CHANNELS; c++)
-                sums[c] += weight * score(key, (Pair){i, j}, y, x, c);
+            sum += weight * score(key, (Pair){i, j}, y, x, channel);
         }
     assert_true(fabs(total - 1) < 1e-6);
+    return sum;
+}
+
+// Where the centre of a map's pixel lies in the image.
+static double centre(size_t pixel, size_t pixels, const Cut *cut) {
+    return fmin(fmax(((double)pixel + 0.5) * (double)cut->image / (double)pixels - 0.5, 0), (double)cut->image - 1);
+}
+
+static size_t plain_class(uint64_t key, const Cut *rows, const Cut *columns, Pair size, size_t pixel) {
+    const double down = centre(pixel / size.w, size.h, rows), across = centre(pixel % size.w, size.w, columns);
+    double sums[CHANNELS] = {0};
+    for (size_t y = (size_t)down; y <= (size_t)ceil(down); y++)
+        for (size_t x = (size_t)across; x <= (size_t)ceil(across); x++)
+            for (size_t c = 0; c < CHANNELS; c++)
+                sums[c] += (1 - fabs(down - (double)y)) * (1 - fabs(across - (double)x)) *
+                           blended_score(key, rows, columns, y, x, c);
     return sums[0] >= fmax(sums[1], sums[2]) ? 0 : sums[1] >= sums[2] ? 1 : 2;
 }
 
+// Every other map has another size than its image.
 static void stitching_gives_the_weighted_sum_of_the_tiles(void **state) {
     (void)state;
     Stitcher stitcher = {CHANNELS, .threshold = 0};
-    for (uint64_t seed = 0; seed < affordable(100); seed++) {
+    for (uint64_t seed = 0; seed < affordable(120); seed++) {
         const Cut rows = random_cut(2 * seed, &(size_t){0}), columns = random_cut(2 * seed + 1, &(size_t){0});
-        assert_true(stitcher_begin(&stitcher, &rows, &columns, (Pair){rows.image, columns.image}));
+        const Pair size =
+            seed % 2 ? (Pair){draw(seed, 7, 1, 50), draw(seed, 8, 1, 50)} : (Pair){rows.image, columns.image};
+        assert_true(stitcher_begin(&stitcher, &rows, &columns, size));
+        memset(stitcher.map.pixels, CHANNELS, size.h * size.w);
         for (size_t i = 0; i < rows.count * columns.count; i++) {
             const Pair tile = {i / columns.count, i % columns.count};
             for (size_t y = cut_share(&rows, tile.h).first; y < cut_share(&rows, tile.h).end; y++) {
@@ -85,12 +104,17 @@ static void stitching_gives_the_weighted_sum_of_the_tiles(void **state) {
                 stitcher_add(&stitcher, tile, y, scores);
             }
         }
-        stitcher_finish(&stitcher);
-        for (size_t i = 0; i < rows.image * columns.image; i++)
-            assert_int_equal(class_map_at(&stitcher.map, i),
-                             plain_class(seed, &rows, &columns, i / columns.image, i % columns.image));
+        for (size_t i = 0; i < size.h * size.w; i++)
+            assert_int_equal(class_map_at(&stitcher.map, i), plain_class(seed, &rows, &columns, size, i));
     }
     stitcher_free(&stitcher);
+}
+
+static void resizing_keeps_only_a_row_and_a_column(void **state) {
+    (void)state;
+    const Stitcher stitcher = {150, .threshold = 0};
+    const Cut side = cut_whole(1000, 1000);
+    assert_in_range(stitcher_bytes(&stitcher, &side, &side, (Pair){3000, 3000}), 1, sizeof(float) * 150 * 4000);
 }
 
 // The scores -1 and 3 cross 0 a quarter of the way from the first centre to the second: at pixel 3 of 8.
@@ -100,7 +124,6 @@ static void scores_are_resized_before_they_are_judged(void **state) {
     const Cut rows = cut_whole(1, 1), columns = cut_whole(2, 2);
     assert_true(stitcher_begin(&stitcher, &rows, &columns, (Pair){1, 8}));
     stitcher_add(&stitcher, (Pair){0, 0}, 0, (float[]){-1, 3});
-    stitcher_finish(&stitcher);
     assert_memory_equal(stitcher.map.pixels, ((uint8_t[]){0, 0, 0, 1, 1, 1, 1, 1}), 8);
     assert_true(stitcher.is_finite);
     stitcher_add(&stitcher, (Pair){0, 0}, 0, (float[]){NAN, 3});
@@ -127,6 +150,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cores_cover_the_image_once_and_keep_their_halo),
         cmocka_unit_test(stitching_gives_the_weighted_sum_of_the_tiles),
+        cmocka_unit_test(resizing_keeps_only_a_row_and_a_column),
         cmocka_unit_test(scores_are_resized_before_they_are_judged),
         cmocka_unit_test(padding_mirrors_the_image_and_does_not_count),
     };

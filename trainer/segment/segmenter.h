@@ -20,7 +20,7 @@ typedef struct {
     const Session *session;
     Plan *plan; // whose weights are used; its test tallies are added to if the images have masks
     const ScoreLayer *layers;
-    size_t layer_count; // 1 to MAX_HEADS
+    size_t layer_count; // up to MAX_HEADS
     bool has_masks;
     size_t spare_bytes; // of the device's memory, that the cap leaves beside the plan
 } SegmenterRequest;

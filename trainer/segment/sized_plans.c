@@ -12,7 +12,7 @@ static void sized_plan_free(SizedPlan *sized) {
 }
 
 static BatchLayout layout_for(const SizedPlans *plans, const DataFormat *format, size_t capacity) {
-    const Targets targets = {plans->has_masks,
+    const Targets targets = {plans->sizes->runs_heads,
                              {{.name = "label", .shape = {1, format->shape.h, format->shape.w}, .mask = true}}};
     return batch_layout(format, &targets, capacity);
 }
@@ -29,8 +29,8 @@ static SizedPlan *make(SizedPlans *plans, const DataFormat *format, size_t capac
         sized_plans_rest(plans); // for the trial runs
     sized->layout = layout_for(plans, format, capacity);
     const PlanRequest request = {.test = &sized->layout,
-                                 .outputs = plans->sizes->layers,
-                                 .output_count = plans->sizes->layer_count,
+                                 .outputs = plans->outputs,
+                                 .output_count = plans->output_count,
                                  .reserved_bytes = sized->layout.bytes,
                                  .byte_limit = max_size(max_size(plans->lender->memory.arena, spare), 1),
                                  .deterministic = true,

@@ -13,19 +13,20 @@ typedef struct {
     Plan *plan;
 } SizedPlan;
 
-// Set the first three members, and zero the rest.
+// Set the first four members, and zero the rest.
 typedef struct {
     NetSizes *sizes;
     Plan *lender;
-    bool has_masks;              // the batches hold targets, so losses and metrics run
+    const size_t *outputs; // as in PlanRequest; they outlive this
+    size_t output_count;
     SizedPlan *kept[KEPT_PLANS]; // the last one used comes first
     size_t count;
     void *extra;
     size_t extra_bytes;
 } SizedPlans;
 
-// A plan, ready to run until the next call, for batches of so many records. Its outputs are the layers of `sizes`. It
-// may take the lender's arena, or else `spare` bytes. NULL on failure, as when it does not fit.
+// A plan, ready to run until the next call, for batches of so many records. It may take the lender's arena, or else
+// `spare` bytes. NULL on failure, as when it does not fit.
 SizedPlan *sized_plans_get(SizedPlans *plans, const DataFormat *format, size_t capacity, size_t spare, Error *error);
 // Gives back the memory beyond the lender's.
 void sized_plans_rest(SizedPlans *plans);

@@ -62,21 +62,28 @@ static size_t common_multiple(size_t a, size_t b) {
     return multiple;
 }
 
+static void widen(Reach *all, Reach one) {
+    all->stride = (Pair){common_multiple(all->stride.h, one.stride.h), common_multiple(all->stride.w, one.stride.w)};
+    all->halo = (Pair){max_size(all->halo.h, one.halo.h), max_size(all->halo.w, one.halo.w)};
+}
+
 static Reach reach_of_all(const NetSizes *sizes, const Net *net) {
     Reach all = {.stride = {1, 1}, .is_local = true};
     for (size_t i = 0; i < sizes->layer_count; i++) {
         const Reach one = net_reach(net, sizes->layers[i]);
-        all.stride = (Pair){common_multiple(all.stride.h, one.stride.h), common_multiple(all.stride.w, one.stride.w)};
-        all.halo = (Pair){max_size(all.halo.h, one.halo.h), max_size(all.halo.w, one.halo.w)};
+        widen(&all, one);
         all.is_local &= one.is_local;
     }
+    for (size_t i = 0; sizes->runs_heads && i < net->head_count; i++)
+        if (net->layers[net->heads[i]].head.per_pixel)
+            widen(&all, net_reach(net, net->layers[net->heads[i]].inputs[0]));
     return all;
 }
 
-bool sizes_open(NetSizes *sizes, const Session *session, const size_t *layers, size_t count, Error *error) {
-    const Shape input = session->net.layers[0].shape;
-    *sizes = (NetSizes){.session = session, .layers = layers, .layer_count = count, .own = {input.h, input.w}};
-    const Pair stride = reach_of_all(sizes, &session->net).stride;
+bool sizes_open(NetSizes *sizes, Error *error) {
+    const Net *net = &sizes->session->net;
+    sizes->own = (Pair){net->layers[0].shape.h, net->layers[0].shape.w};
+    const Pair stride = reach_of_all(sizes, net).stride;
     for (Axis axis = 0; axis < AXIS_COUNT; axis++) {
         *pair_side(&sizes->period, axis) = find_period(sizes, axis, side_of(stride, axis));
         sizes->verdicts[axis] = calloc(side_of(sizes->own, axis) + side_of(sizes->period, axis) + 1, 1);

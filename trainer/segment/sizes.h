@@ -14,23 +14,26 @@ static inline size_t side_of(Pair pair, Axis axis) {
     return *pair_side(&pair, axis);
 }
 
+// Set the first four members, and zero the rest.
 typedef struct {
     const Session *session;
-    const size_t *layers; // that must have the input's size; they outlive this
+    const size_t *layers; // that give the maps, and must have the input's size; they outlive this
     size_t layer_count;
-    Pair own; // the size that the net was built for
+    bool runs_heads; // the batches hold masks, so losses and metrics run
+    Pair own;        // the size that the net was built for
     // Beyond its own length, whether the net takes one repeats with this period. 0 if it takes none that is longer.
     Pair period;
     int8_t *verdicts[AXIS_COUNT]; // for each length up to own + period: 1 if it is taken, -1 if not, 0 if untried
 } NetSizes;
 
 // Call sizes_close whatever happened.
-bool sizes_open(NetSizes *sizes, const Session *session, const size_t *layers, size_t count, Error *error);
+bool sizes_open(NetSizes *sizes, Error *error);
 void sizes_close(NetSizes *sizes);
 
 // The least length from `length` on that the net takes; `length` itself if it takes none so long.
 size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length);
 // Builds the net for an input of this size, without a warning. After a failure there is nothing to free.
 bool sizes_build(const NetSizes *sizes, Pair size, Net *net, Error *error);
-// Of all the layers together, for an input of a size from sizes_padded.
+// For an input of a size from sizes_padded. The stride and the halo also serve the heads that run, but the maps alone
+// say whether it is local, so that an auxiliary loss does not change them.
 bool sizes_reach(const NetSizes *sizes, Pair padded, Reach *reach, Error *error);

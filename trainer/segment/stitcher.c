@@ -4,41 +4,6 @@
 
 #include <string.h>
 
-typedef struct {
-    size_t beside, below, scores;
-} Floats;
-
-static Floats floats_for(const Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
-    const size_t channels = stitcher->channels;
-    const bool resizes = !pair_equal(map_size, (Pair){rows->image, columns->image});
-    return (Floats){rows->length * 2 * columns->blend * channels, 2 * rows->blend * columns->image * channels,
-                    resizes ? (rows->image * columns->image + 1) * channels : 0};
-}
-
-static bool is_wide(const Stitcher *stitcher) {
-    return stitcher->channels > UINT8_MAX + 1;
-}
-
-size_t stitcher_bytes(const Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
-    const Floats floats = floats_for(stitcher, rows, columns, map_size);
-    return (floats.beside + floats.below + floats.scores) * sizeof(float) +
-           (is_wide(stitcher) ? map_size.h * map_size.w : 0);
-}
-
-bool stitcher_begin(Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
-    const Floats floats = floats_for(stitcher, rows, columns, map_size);
-    stitcher->rows = rows;
-    stitcher->columns = columns;
-    stitcher->is_finite = true;
-    stitcher->map = (ClassMap){map_size, is_wide(stitcher), NULL};
-    const bool ok = bytes_resize(&stitcher->classes, class_map_bytes(&stitcher->map)) &&
-                    bytes_resize(&stitcher->beside, floats.beside * sizeof(float)) &&
-                    bytes_resize(&stitcher->below, floats.below * sizeof(float)) &&
-                    bytes_resize(&stitcher->scores, floats.scores * sizeof(float));
-    stitcher->map.pixels = stitcher->classes.data;
-    return ok;
-}
-
 // Of equal scores the first wins.
 static size_t class_of(const Stitcher *stitcher, const float *scores) {
     if (stitcher->channels == 1)
@@ -47,6 +12,56 @@ static size_t class_of(const Stitcher *stitcher, const float *scores) {
     for (size_t c = 1; c < stitcher->channels; c++)
         best = scores[c] > scores[best] ? c : best;
     return best;
+}
+
+static void set_class(void *context, size_t pixel, const float *scores) {
+    Stitcher *stitcher = context;
+    class_map_set(&stitcher->map, pixel, class_of(stitcher, scores));
+}
+
+static size_t beside_bytes(const Stitcher *stitcher, const Cut *rows, const Cut *columns) {
+    return rows->length * 2 * columns->blend * stitcher->channels * sizeof(float);
+}
+
+static size_t below_bytes(const Stitcher *stitcher, const Cut *rows, const Cut *columns) {
+    return 2 * rows->blend * columns->image * stitcher->channels * sizeof(float);
+}
+
+static ScoreResizer resizer_for(const Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
+    return (ScoreResizer){{rows->image, columns->image}, map_size, stitcher->channels, rows->length, .take = set_class};
+}
+
+static bool resizes(const ScoreResizer *resizer) {
+    return !pair_equal(resizer->in, resizer->out);
+}
+
+static ClassMap empty_map(const Stitcher *stitcher, Pair size) {
+    return (ClassMap){size, stitcher->channels > UINT8_MAX + 1, NULL};
+}
+
+size_t stitcher_map_bytes(const Stitcher *stitcher, Pair map_size) {
+    const ClassMap map = empty_map(stitcher, map_size);
+    return class_map_bytes(&map);
+}
+
+size_t stitcher_bytes(const Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
+    const ScoreResizer resizer = resizer_for(stitcher, rows, columns, map_size);
+    return beside_bytes(stitcher, rows, columns) + below_bytes(stitcher, rows, columns) +
+           (resizes(&resizer) ? score_resizer_bytes(&resizer) : 0);
+}
+
+bool stitcher_begin(Stitcher *stitcher, const Cut *rows, const Cut *columns, Pair map_size) {
+    stitcher_free(stitcher);
+    stitcher->rows = rows;
+    stitcher->columns = columns;
+    stitcher->is_finite = true;
+    stitcher->resizer = resizer_for(stitcher, rows, columns, map_size);
+    stitcher->resizer.context = stitcher;
+    stitcher->map = empty_map(stitcher, map_size);
+    stitcher->map.pixels = bytes_resize(&stitcher->classes, class_map_bytes(&stitcher->map));
+    return stitcher->map.pixels && bytes_resize(&stitcher->beside, beside_bytes(stitcher, rows, columns)) &&
+           bytes_resize(&stitcher->below, below_bytes(stitcher, rows, columns)) &&
+           (!resizes(&stitcher->resizer) || score_resizer_begin(&stitcher->resizer));
 }
 
 static void scale_and_add(float *scores, float weight, const float *earlier, size_t count) {
@@ -94,52 +109,16 @@ void stitcher_add(Stitcher *stitcher, Pair tile, size_t y, float *scores) {
         blend_across(stitcher, tile, y, scores);
     if (stitcher->rows->blend && !blend_down(stitcher, tile.h, y, done, scores))
         return;
-    const size_t first = y * cut->image + done.first, count = done.end - done.first;
-    if (stitcher->scores.size)
-        memcpy((float *)stitcher->scores.data + first * channels, scores, count * channels * sizeof(float));
-    for (size_t i = 0; !stitcher->scores.size && i < count; i++)
-        class_map_set(&stitcher->map, first + i, class_of(stitcher, scores + i * channels));
-}
-
-// The two pixels between which an output's centre lies.
-typedef struct {
-    size_t low, high;
-    float share; // of the high one
-} Between;
-
-static Between between(size_t output, size_t outputs, size_t inputs) {
-    const double centre = ((double)output + 0.5) * (double)inputs / (double)outputs - 0.5;
-    const size_t low = centre > 0 ? (size_t)centre : 0;
-    return (Between){low, min_size(low + 1, inputs - 1), centre > 0 ? (float)(centre - (double)low) : 0};
-}
-
-static float mix(float low, float high, float share) {
-    return low + (high - low) * share;
-}
-
-void stitcher_finish(Stitcher *stitcher) {
-    if (!stitcher->scores.size)
-        return;
-    const Pair in = {stitcher->rows->image, stitcher->columns->image}, out = stitcher->map.size;
-    const size_t channels = stitcher->channels;
-    float *scores = (float *)stitcher->scores.data, *pixel = scores + in.h * in.w * channels;
-    for (size_t y = 0; y < out.h; y++) {
-        const Between row = between(y, out.h, in.h);
-        const float *upper = scores + row.low * in.w * channels, *lower = scores + row.high * in.w * channels;
-        for (size_t x = 0; x < out.w; x++) {
-            const Between column = between(x, out.w, in.w);
-            const size_t left = column.low * channels, right = column.high * channels;
-            for (size_t c = 0; c < channels; c++)
-                pixel[c] = mix(mix(upper[left + c], upper[right + c], column.share),
-                               mix(lower[left + c], lower[right + c], column.share), row.share);
-            class_map_set(&stitcher->map, y * out.w + x, class_of(stitcher, pixel));
-        }
-    }
+    if (resizes(&stitcher->resizer))
+        score_resizer_add(&stitcher->resizer, y, y - cut_origin(stitcher->rows, tile.h), done, scores);
+    else
+        for (size_t x = done.first; x < done.end; x++)
+            set_class(stitcher, y * cut->image + x, scores + (x - done.first) * channels);
 }
 
 void stitcher_free(Stitcher *stitcher) {
     bytes_free(&stitcher->classes);
     bytes_free(&stitcher->beside);
     bytes_free(&stitcher->below);
-    bytes_free(&stitcher->scores);
+    bytes_free(&stitcher->resizer.kept);
 }

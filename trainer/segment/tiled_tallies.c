@@ -67,14 +67,18 @@ static double dice_of(const Layer *head, const DiceSums *sums) {
     return total / (double)(head->shape.c - terms.first_class);
 }
 
-void tiled_tallies_finish(const TiledTallies *tallies) {
+void tiled_tallies_finish(const TiledTallies *tallies, size_t tiles) {
     Tally after[MAX_HEADS];
     plan_read_tallies(tallies->plan, PHASE_TEST, after);
     for (size_t i = 0; i < tallies->plan->net->head_count; i++) {
+        const Layer *head = head_at(tallies, i);
+        const Tally before = tallies->before[i];
         if (tallies->sums[i])
-            after[i].sum = tallies->before[i].sum + dice_of(head_at(tallies, i), tallies->sums[i]);
-        if (head_at(tallies, i)->head.counts_records)
-            after[i].count = tallies->before[i].count + 1;
+            after[i].sum = before.sum + dice_of(head, tallies->sums[i]);
+        if (!head->head.per_pixel) // it reads no mask, so it has seen all of each tile
+            after[i].sum = before.sum + (after[i].sum - before.sum) / (double)tiles;
+        if (head->head.counts_records || !head->head.per_pixel)
+            after[i].count = before.count + 1;
     }
     plan_write_tallies(tallies->plan, PHASE_TEST, after);
 }

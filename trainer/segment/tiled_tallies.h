@@ -20,5 +20,5 @@ bool tiled_tallies_begin(TiledTallies *tallies, Plan *plan);
 void tiled_tallies_add(TiledTallies *tallies, size_t layer, const float *scores, const MaskLabel *labels,
                        size_t pixels);
 // After the last tile: corrects the plan's test tallies.
-void tiled_tallies_finish(const TiledTallies *tallies);
+void tiled_tallies_finish(const TiledTallies *tallies, size_t tiles);
 void tiled_tallies_free(TiledTallies *tallies);
