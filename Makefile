@@ -18,6 +18,8 @@ else ifeq ($(VARIANT),asan)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Otherwise each of the tests' thousands of starts relocates 400,000 pointers in the sanitizers' tables.
 EXECUTABLE_FLAGS := -no-pie
+# With UBSan, the reference's sums of products take a third of the unit tests' time.
+$(BUILD)/device/reference/conv.o: FILE_FLAGS := -O2 -fno-sanitize=undefined
 else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)
@@ -99,7 +101,7 @@ brief = $(if $(V),,@$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '$(1) 
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(call brief,cc) $(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call brief,cc) $(CC) $(ALL_CFLAGS) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
 
 # The program holds a copy of each config, so that `include = NAME` works wherever it is.
 $(BUILD)/shipped_configs.o: scripts/embed-configs.sh config/shipped.h $(SHIPPED_CONFIGS) configs configs/parts

@@ -10,7 +10,8 @@ $(foreach name,activations norm_blocks,$(LEVELS:%=$(BUILD)/cpu/%/$(name).o)): FI
 # A sanitizer can find nothing in a level that this processor does not run.
 LEVEL_FLAGS_avx512 += $(if $(SANITIZE),$(shell grep -qs avx512f /proc/cpuinfo || echo -fno-sanitize=all))
 # ASan reports a null or overrun pointer too, and UBSan's checks of each would swell the unrolled loops by half.
-KERNEL_FLAGS := $(if $(findstring address,$(SANITIZE)),-fno-sanitize=null -fno-sanitize=object-size)
+# -Og compiles them in two thirds of the time of -O1, which the tests would not win back.
+KERNEL_FLAGS := $(if $(findstring address,$(SANITIZE)),-fno-sanitize=null -fno-sanitize=object-size -Og)
 KERNEL_SOURCES := $(wildcard cpu/kernels/*.c)
 
 define LEVEL_RULES

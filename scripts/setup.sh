@@ -33,6 +33,7 @@ END
       cat <<'END'
 libcmocka-dev library cmocka
 jq has jq
+gojq has gojq
 curl has curl
 procps has pgrep
 libopenblas0-serial compgen -G '/usr/lib/*/openblas-serial/libopenblas.so.0'

@@ -88,8 +88,13 @@ assert_equal() {
   [ "$1" = "$2" ] || fail "\"$1\" is not \"$2\""
 }
 
+# jq 1.6 takes 23 ms to start and gojq 2, and the tests start thousands. gojq sorts keys, and lacks a few builtins.
+if command -v gojq >/dev/null; then quick_jq() { gojq "$@"; }; else quick_jq() { jq "$@"; }; fi
+
 assert_near() {
-  jq -ne --argjson a "$1" --argjson b "$2" --argjson most "$3" '$a - $b | (isnan | not) and fabs <= $most' >/dev/null ||
+  local number='[[:space:]]*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?[[:space:]]*'
+  [[ $1,$2,$3 =~ ^$number,$number,$number$ ]] || fail "\"$1\", \"$2\" and \"$3\" are not three numbers"
+  LC_ALL=C awk 'BEGIN { gap = ARGV[1] - ARGV[2]; exit !(gap <= +ARGV[3] && -gap <= +ARGV[3]) }' "$@" ||
     fail "$1 is not within $3 of $2"
 }
 
@@ -99,10 +104,12 @@ assert_same() {
 }
 
 # assert_json FILE EXPRESSION: the expression sees an array of all the file's values, and must give true.
-# An empty file fails, since all(...) would hold of it.
+# An empty file fails, since all(...) would hold of it. The expression may need jq itself, which has the last word.
 assert_json() {
-  [ "$(jq --slurp "length > 0 and ([($2
-    )] == [true])" "$1")" = true ] || fail "$1 does not meet $2; it ends with:"$'\n'"$(tail -n 5 "$1" | cut -c -600)"
+  local program="length > 0 and ([($2
+    )] == [true])"
+  [[ -f $1 && $(quick_jq --slurp "$program" "$1" 2>/dev/null) = true || $(jq --slurp "$program" "$1") = true ]] ||
+    fail "$1 does not meet $2; it ends with:"$'\n'"$(tail -n 5 "$1" | cut -c -600)"
 }
 
 # Of a safetensors file: the length of its header, and all that follows that.

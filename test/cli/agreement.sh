@@ -85,13 +85,13 @@ check_recipe() {
   "$CTRAIN" predict -w alone.safetensors "${cpu[@]}" held/*/* >predict.json
   succeeds "$CTRAIN" export -w alone.safetensors -o net.onnx
   "$TOOLS/run_onnx" net.onnx held/*/* >onnx.json
-  assert_near "$(jq .loss test.json)" "$(jq .test.loss train.json)" 1e-6
-  assert_near "$(jq .loss test.json)" \
-    "$(jq -s 'map((.file | split("/")[1]) as $name | .probabilities[.classes | index($name)] | -log) | add / 6' predict.json)" 1e-5
-  assert_near 0 "$(jq -n --slurpfile own predict.json --slurpfile onnx onnx.json '[range(6) as $i | $own[$i] as $line |
+  assert_near "$(quick_jq .loss test.json)" "$(quick_jq .test.loss train.json)" 1e-6
+  assert_near "$(quick_jq .loss test.json)" \
+    "$(quick_jq -s 'map((.file | split("/")[1]) as $name | .probabilities[.classes | index($name)] | -log) | add / 6' predict.json)" 1e-5
+  assert_near 0 "$(quick_jq -n --slurpfile own predict.json --slurpfile onnx onnx.json '[range(6) as $i | $own[$i] as $line |
     ($onnx[$i] | map(exp)) as $powers | range(3) | $line.probabilities[.] - $powers[$line.labels[.]] / ($powers | add) |
     fabs] | max')" 1e-4
-  assert_contains net.onnx "$(jq -rs 'first | [.labels, .classes] | transpose | sort | .[][1]' predict.json)"
+  assert_contains net.onnx "$(quick_jq -rs 'first | [.labels, .classes] | transpose | sort | .[][1]' predict.json)"
 }
 
 test_test_predict_and_onnx_agree_on_random_recipes() {

@@ -23,15 +23,15 @@ trained_net() {
 # answers FLAGS...: the probability of each class for three photos, in the order of the labels.
 answers() {
   on_cpu predict --deterministic --json --quiet "$@" "${PHOTOS[@]}" |
-    jq -sc 'map([.labels, .probabilities] | transpose | sort | .[][1])'
+    quick_jq -sc 'map([.labels, .probabilities] | transpose | sort | .[][1])'
 }
 
 assert_same_answers() {
-  jq -ne --argjson a "$1" --argjson b "$2" '($a | length) == 9 and ([$a, $b] | transpose | all(.[0] - .[1] | fabs < 1e-5))' \
+  quick_jq -ne --argjson a "$1" --argjson b "$2" '($a | length) == 9 and ([$a, $b] | transpose | all(.[0] - .[1] | fabs < 1e-5))' \
     >/dev/null || fail "$1 is not $2"
 }
 
-loss_of() { on_cpu test --deterministic --json --quiet "$@" | jq .loss; }
+loss_of() { on_cpu test --deterministic --json --quiet "$@" | quick_jq .loss; }
 
 test_the_mean_image_outlives_its_file() {
   make_photos photos
@@ -213,7 +213,7 @@ test_predict_adds_nothing_that_no_loss_implies() {
   sed '/^\[cross_entropy\]/,$d' net.ini >bare.ini
   on_cpu predict -c bare.ini -w trained.safetensors --json "${PHOTOS[@]}" >scores
   assert_json scores 'any(.[].values[]; . < 0)'
-  assert_same_answers "$(answers -w trained.safetensors)" "$(jq -sc 'map(.values | map(exp) | add as $sum | .[] / $sum)' scores)"
+  assert_same_answers "$(answers -w trained.safetensors)" "$(quick_jq -sc 'map(.values | map(exp) | add as $sum | .[] / $sum)' scores)"
   sed -i 's/softmax_loss/sigmoid_loss/' net.ini
   succeeds train
   printf '%s\n' '[shares]' type=sigmoid input=fc | cat net.ini - >shares.ini

@@ -233,9 +233,12 @@ test_the_stored_order_of_sorted_data_gets_a_warning() {
 
 # The limit on processor time is many times what linear work needs.
 test_eighty_thousand_class_folders_are_numbered() {
+  need perl
   make_images 1 2x2 9 one png
-  seq -f 'many/%05g' 0 79999 | xargs mkdir -p
-  seq -f 'many/%05g/0.png' 0 79999 | xargs -n 500 sh -c 'tee "$@" <one0.png >/dev/null' tee
+  mkdir class many
+  mv one0.png class
+  # Links, since a disk takes half a minute to delete so many folders.
+  perl -e 'symlink "../class", "many/$_" or die $! for "00000" .. "79999"'
   write_net format=folder train=many
   (ulimit -t 20 && succeeds train --steps 1 --set fc.units=80000)
   assert_contains stderr '80000 images of 80000 classes'

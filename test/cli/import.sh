@@ -22,24 +22,24 @@ outputs_of() {
   last=$(awk '$0 == "[objective]" { print last } /^\[/ { last = substr($0, 2, length($0) - 2) }' "$1")
   ! grep -q 'last softmax' net.ini || softmax=true
   "$TOOLS/print_outputs" "$last" test -c "$1" -w "$2" --device cpu --deterministic --quiet |
-    jq -sc --argjson softmax $softmax 'map(.[] | if $softmax then map(exp) | add as $sum | map(. / $sum) else . end) | flatten'
+    quick_jq -sc --argjson softmax $softmax 'map(.[] | if $softmax then map(exp) | add as $sum | map(. / $sum) else . end) | flatten'
 }
 
 # assert_close ARRAY ARRAY SHARE: no difference is over that share of the largest value.
 assert_close() {
-  jq -n "[$1, $2]" >both.json
+  quick_jq -n "[$1, $2]" >both.json
   assert_json both.json ".[0] | (.[0] | length > 0) and (.[0] | length) == (.[1] | length) and
     (transpose | map(.[0] - .[1] | fabs) | max) <= $3 * (.[1] | map(fabs) | max + 1e-3)"
 }
 
-recorded() { awk -v name="$2" '$1 == name { $1 = ""; print }' "$MODELS/$1.txt" | jq -sc .; }
+recorded() { awk -v name="$2" '$1 == name { $1 = ""; print }' "$MODELS/$1.txt" | quick_jq -sc .; }
 
 assert_runtime_outputs() {
   import_fed "$MODELS/$1.onnx" "${@:3}"
   assert_close "$(outputs_of fed.ini net.safetensors)" "$(recorded outputs "$1")" "${2:-1e-4}"
 }
 
-tensor_names() { head -c $((8 + $(header_bytes "$1"))) "$1" | tail -c +9 | jq -r 'keys[] | select(test("^(__metadata__$|optimizer\\.)") | not)'; }
+tensor_names() { head -c $((8 + $(header_bytes "$1"))) "$1" | tail -c +9 | quick_jq -r 'keys[] | select(test("^(__metadata__$|optimizer\\.)") | not)'; }
 types_of() { awk '$1 == "type" || $1 == "activation" { printf "%s ", $3 }' net.ini; }
 
 test_each_of_pytorchs_exports_gives_onnx_runtimes_outputs_from_the_same_layers() {

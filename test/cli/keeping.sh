@@ -38,9 +38,9 @@ test_other_test_data_starts_comparisons_and_patience_anew() {
   local flags=(--steps 1000 --set train.test_every=10 --set train.patience=2 --json) step best first
   succeeds train run "${flags[@]}"
   cp stdout first
-  read -r step best first < <(jq -r '"\(.step) \(.best.step) \(.test_id)"' first)
+  read -r step best first < <(quick_jq -r '"\(.step) \(.best.step) \(.test_id)"' first)
   assert_json first "first | .monitor == \"accuracy\" and .higher_is_better and .best.figure == 1 and .step == $best + 20"
-  assert_same "$(jq -r .best.checkpoint first)" run/best.safetensors
+  assert_same "$(quick_jq -r .best.checkpoint first)" run/best.safetensors
   succeeds "$CTRAIN" test -w run/last.safetensors --device cpu --json
   assert_json stdout "first | .test_id == \"$first\" and .skipped == 0 and .one_answer == false"
 
@@ -229,7 +229,7 @@ check_best() {
   local file
   if [ -e best ] && ! cmp -s best run/best.safetensors && ! cmp -s best "run/$best_name"; then
     for file in best run/*best*.safetensors; do header "$file"; done >headers
-    cat run/*.jsonl | jq -es --slurpfile headers headers '. as $log
+    cat run/*.jsonl | quick_jq -es --slurpfile headers headers '. as $log
       | def figure: . as $notes | $log | map(select(.phase == "test" and .step == ($notes.step | tonumber))) | last
           | if $notes.config | test("monitor = loss") then -.loss else .accuracy end;
         $headers | map(.__metadata__) | first as $old

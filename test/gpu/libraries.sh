@@ -15,7 +15,7 @@ compile() {
 use_bare_machine() {
   use_stand_ins
   HERE=$(pwd -P)
-  CUDA=$(jq -r '.toolkit | split(".")[0]' build.json)
+  CUDA=$(quick_jq -r '.toolkit | split(".")[0]' build.json)
   OTHER_CUDA=$((CUDA == 12 ? 13 : 12))
   mkdir driver bin
   cp "$CTRAIN_CUDA_PATH/stand_in.so" driver/libcuda.so.1
@@ -100,7 +100,7 @@ bare() { LD_AUDIT=$HERE/hide.so PATH=${ON_PATH:-$HERE/bin} "$CTRAIN" "$@"; }
 
 survey() { succeeds bare devices --json; }
 
-detail() { jq -r --arg name "$1" '.libraries[] | select(.name == $name).detail' stdout; }
+detail() { quick_jq -r --arg name "$1" '.libraries[] | select(.name == $name).detail' stdout; }
 
 assert_found_in() {
   local name

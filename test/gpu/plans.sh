@@ -22,12 +22,12 @@ steps() {
   assert_json card.json "length == 1 and (first | .convolutions > 0 and .bytes == ${STAND_IN_KERNELS_MIB:-0} * 1048576)"
 }
 
-peak_mebibytes() { jq '.peak_bytes / 1048576 | ceil' card.json; }
+peak_mebibytes() { quick_jq '.peak_bytes / 1048576 | ceil' card.json; }
 
 # Of the last `steps`. The card must have seen the context and the whole plan, or its count would mean nothing.
 assert_peak_within() {
   local least
-  least=$(jq "$STAND_IN_CONTEXT_MIB + .planned_bytes / 1048576 | floor" stdout)
+  least=$(quick_jq "$STAND_IN_CONTEXT_MIB + .planned_bytes / 1048576 | floor" stdout)
   note "peak $(peak_mebibytes) MiB of $1"
   (($(peak_mebibytes) >= least && $(peak_mebibytes) <= $1)) || fail "the peak is not from $least to $1 MiB"
 }
@@ -37,7 +37,7 @@ assert_peak_within() {
 assert_as_documented() {
   local micro_batches peak
   read -r micro_batches peak < <(sed -n "s/^| .$1.ini. | \([0-9]*\) | \([0-9,]*\) MiB |$/\1 \2/p" "$ROOT/docs/gpu.md" | tr -d ,)
-  assert_equal "$(jq .micro_batches stdout)" "$micro_batches"
+  assert_equal "$(quick_jq .micro_batches stdout)" "$micro_batches"
   assert_near "$(peak_mebibytes)" "$peak" $((peak / 20))
 }
 

@@ -42,14 +42,14 @@ record_caffe() {
   caffe train -solver caffe-solver -weights "$2.start.caffemodel" 2>caffe.log
   mv caffe_iter_5.caffemodel "$2.end.caffemodel"
   # That run's own test follows a further training pass, which moves batch norm's statistics.
-  jq -Rsc --argjson test "$(caffe_test_loss "$2.end.caffemodel")" \
+  quick_jq -Rsc --argjson test "$(caffe_test_loss "$2.end.caffemodel")" \
     '{train: [scan("Iteration [0-4] \\(.*loss = (\\S+)")[0] | tonumber], $test}' caffe.log >"$2.json"
 }
 
 # caffe_test_loss WEIGHTS: for the solver of the last record_caffe.
 caffe_test_loss() {
   caffe train -solver caffe-no-steps -weights "$1" 2>&1 |
-    jq -Rs '[scan("Test net output.* = (\\S+) loss\\)")[0] | tonumber] | add'
+    quick_jq -Rs '[scan("Test net output.* = (\\S+) loss\\)")[0] | tonumber] | add'
 }
 
 # train_like_caffe SOLVER NAME: leaves net.ini, the run and end.caffemodel, and a comparison in ./weights.json.
@@ -63,7 +63,7 @@ train_like_caffe() {
 
 # loss_error NAME PHASE: the largest difference between ctrain's losses and the recorded ones.
 loss_error() {
-  jq -s --arg phase "$2" --slurpfile caffe "$1.json" \
+  quick_jq -s --arg phase "$2" --slurpfile caffe "$1.json" \
     '[map(select(.phase == $phase).loss), ([$caffe[0][$phase]] | flatten)] | transpose | map(.[0] - .[1] | fabs) | max' \
     run/metrics.jsonl
 }

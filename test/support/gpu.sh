@@ -4,7 +4,7 @@
 # Makes ctrain load the stand-ins, which add their counters to ./card.json whenever a process ends.
 use_stand_ins() {
   "$CTRAIN" devices --json 2>/dev/null >build.json || true
-  [ "$(jq -r .toolkit build.json)" != null ] || skip "needs a build with the CUDA Toolkit"
+  [ "$(quick_jq -r .toolkit build.json)" != null ] || skip "needs a build with the CUDA Toolkit"
   [ -f "$BUILD/test/gpu/stand_in/stand_in.so" ] || skip "needs cuDNN 9.8 or later, which can plan without a card"
   export CTRAIN_CUDA_PATH=$BUILD/test/gpu/stand_in STAND_IN_REPORT=$PWD/card.json CTRAIN_CACHE_DIR=$PWD/cache
   export STAND_IN_ENGINES=2
@@ -35,4 +35,4 @@ assert_same_training() {
   assert_json difference.json ".[0] | .blobs > 0 and .share <= $3"
 }
 
-final_loss() { jq -s 'map(select(.phase == "test"))[-1].loss' "$1/metrics.jsonl"; }
+final_loss() { quick_jq -s 'map(select(.phase == "test"))[-1].loss' "$1/metrics.jsonl"; }

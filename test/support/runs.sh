@@ -26,13 +26,13 @@ ends_with() {
 }
 
 header() { head -c $((8 + $(header_bytes "$1"))) "$1" | tail -c +9; }
-metadata() { header "$1" | jq -r --arg key "$2" '.__metadata__[$key]'; }
+metadata() { header "$1" | quick_jq -r --arg key "$2" '.__metadata__[$key]'; }
 last_step() { metadata "$1/last.safetensors" step; }
 
 # floats CHECKPOINT [TENSOR]: one value a line, of that tensor or of all.
 floats() {
   local from=0 to=1000000000
-  [ -z "${2:-}" ] || read -r from to < <(header "$1" | jq -r --arg name "$2" '.[$name].data_offsets | "\(.[0]) \(.[1])"')
+  [ -z "${2:-}" ] || read -r from to < <(header "$1" | quick_jq -r --arg name "$2" '.[$name].data_offsets | "\(.[0]) \(.[1])"')
   od -An -v -w4 -tf4 -j $((8 + $(header_bytes "$1") + from)) -N $((to - from)) "$1"
 }
 
@@ -44,7 +44,7 @@ assert_close() {
 }
 
 # The log without what depends on the clock.
-figures() { jq -c 'del(.seconds, .samples_per_second, .memory_bytes)' "$1/metrics.jsonl"; }
+figures() { quick_jq -c 'del(.seconds, .samples_per_second, .memory_bytes)' "$1/metrics.jsonl"; }
 
 assert_same_run() {
   assert_same "$1/last.safetensors" "$2/last.safetensors"
