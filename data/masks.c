@@ -24,6 +24,8 @@ bool data_take_masks(Data *data, Error *error) {
 
 bool data_mask_void_label(const Data *data, int32_t *label) {
     for (size_t set = 0; set < SET_COUNT; set++) {
+        if (data->masks.classes == 2 && mask_labels_mix_1_and_255(&data->censuses[set].masks))
+            return false; // 255 may be the object, and the check of the labels asks
         const MaskMap *const map = &data->censuses[set].masks.map;
         for (size_t i = 0; i < map->shades.count; i++) {
             *label = mask_map_tally(map, i)->label;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/common.h"
+#include "config/config.h"
 
 typedef struct Data Data;
 
@@ -49,6 +50,7 @@ typedef struct {
     DataNotes notes;       // a checkpoint's. A new run keeps its class numbers only if the data has no other classes
     void (*broadcast)(void *bytes, size_t size); // from rank 0 to the others; NULL for a process on its own
     bool first_rank;
+    const Config *unexpanded; // the layers that wait for the data's shape, and are not in the config; may be NULL
 } DataRequest;
 
 // What one loss or metric accepts as a class number: 0 to classes - 1, or its ignore_label.

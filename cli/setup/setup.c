@@ -121,7 +121,8 @@ static bool open_data_and_net(Session *session, const Flags *flags, DataUse use,
                                  .changes_recipe = changes_recipe(session),
                                  .notes = notes_for_data(session, flags, use),
                                  .broadcast = ranks()->count > 1 ? ranks_broadcast : NULL,
-                                 .first_rank = ranks_is_first()};
+                                 .first_rank = ranks_is_first(),
+                                 .unexpanded = &session->unexpanded};
     session->data = data_open(config, &request, error);
     return session->data && masks_choose(session, &request, error) &&
            class_count_fill_in(session, &request, !flags->no_data, error) &&

@@ -28,6 +28,7 @@ static bool add_shade(MaskMap *map, ShadeTally more, Error *error) {
         return fail_memory(error);
     tally->pixels += more.pixels;
     tally->flat += more.flat;
+    tally->masks += more.masks;
     return map->shades.count <= MAX_SHADES ||
            fail_input(error,
                       "with it the masks hold over %d different values, as photographs do; name a folder of masks",
@@ -122,9 +123,12 @@ static void look_at_mask(void *context, size_t thread, size_t number) {
 static bool merge(MaskCensus *census, const Finding *finding, uint64_t number, Error *error) {
     const MaskCensus *const found = &finding->found;
     const size_t known = census->map.shades.count;
-    for (size_t i = 0; i < found->map.shades.count; i++)
-        if (!add_shade(&census->map, *mask_map_tally(&found->map, i), error))
+    for (size_t i = 0; i < found->map.shades.count; i++) {
+        ShadeTally more = *mask_map_tally(&found->map, i);
+        more.masks = 1;
+        if (!add_shade(&census->map, more, error))
             return false;
+    }
     census->full =
         (census->map.shades.count == known ? census->full : 0) + (found->map.shades.count == census->map.shades.count);
     census->digest = random_bits(census->digest, found->digest);

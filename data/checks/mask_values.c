@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 enum { DARKEST_GREY = 16, LIGHTEST_GREY = 239 }; // compression keeps flat black and white outside
+enum { FEWEST_WHITE_MASKS = 3, WHITE_MASKS_PER_STRAY = 10 };
 enum { WHITE_PER_FLAT_GREY = 500, FEWEST_BLENDS = 12, NAMED_VALUES = 12 };
 
 static int compare_values(const void *a, const void *b) {
@@ -19,7 +20,8 @@ bool mask_values_gather(const MaskCensus *census, bool by_index, MaskValues *val
         return fail_memory(error);
     for (size_t i = 0; i < count; i++) {
         const ShadeTally *const tally = mask_map_tally(&census->map, i);
-        items[i] = (ValueTally){shade_value(tally->shade, by_index), tally->pixels, tally->flat, tally->first};
+        items[i] =
+            (ValueTally){shade_value(tally->shade, by_index), tally->pixels, tally->flat, tally->first, tally->masks};
     }
     qsort(items, count, sizeof *items, compare_values);
     for (size_t i = 0; i < count; i++) {
@@ -28,6 +30,7 @@ bool mask_values_gather(const MaskCensus *census, bool by_index, MaskValues *val
         } else {
             items[values->count - 1].pixels += items[i].pixels;
             items[values->count - 1].flat += items[i].flat;
+            items[values->count - 1].masks += items[i].masks;
         }
     }
     return true;
@@ -38,6 +41,20 @@ bool mask_values_are_black_and_white(const MaskValues *values) {
         if (item->value && item->value != UINT8_MAX && item->value != UINT16_MAX)
             return false;
     return values->items[values->count - 1].value > 0;
+}
+
+const ValueTally *mask_values_stray(const MaskValues *values) {
+    const ValueTally *stray = NULL;
+    uint64_t white = 0, others = 0; // masks
+    for (const ValueTally *item = values->items; item < values->items + values->count; item++) {
+        if (item->value == UINT8_MAX || item->value == UINT16_MAX) {
+            white += item->masks;
+        } else if (item->value) {
+            others += item->masks - (stray && item->first == stray->first);
+            stray = stray ? stray : item;
+        }
+    }
+    return white >= FEWEST_WHITE_MASKS && (others == 1 || others * WHITE_MASKS_PER_STRAY <= white) ? stray : NULL;
 }
 
 // It covers patches, not only edges.

@@ -5,7 +5,7 @@
 
 typedef struct {
     MaskValue value;
-    uint64_t pixels, flat, first; // as in ShadeTally
+    uint64_t pixels, flat, first, masks; // as in ShadeTally
 } ValueTally;
 
 typedef struct {
@@ -21,6 +21,8 @@ bool mask_values_gather(const MaskCensus *census, bool by_index, MaskValues *val
 bool mask_values_are_black_and_white(const MaskValues *values);
 // Black and white with greys only along the edges, as smooth resizing and lossy compression leave them.
 bool mask_values_are_blurred_white(const MaskValues *values);
+// Where many masks hold white and very few anything but that and black, one of those other values; else NULL.
+const ValueTally *mask_values_stray(const MaskValues *values);
 // Most values occur only along the edges of a few others.
 bool mask_values_are_blended(const MaskValues *values);
 

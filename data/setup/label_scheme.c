@@ -32,12 +32,22 @@ static void note_losses(LabelScheme *scheme, const Config *config) {
         if (!type || (target && strcmp(target, "label") != 0))
             continue;
         scheme->ignores_minus_one |= ignored && strtod(ignored, NULL) == -1;
-        if (ignored && scheme->ignored_count < LENGTH(scheme->ignored))
-            scheme->ignored[scheme->ignored_count++] = strtoll(ignored, NULL, 10);
         classes |= strcasecmp(type, "softmax_loss") == 0;
         numbers |= !strcasecmp(type, "mse_loss") || !strcasecmp(type, "huber_loss") || !strcasecmp(type, "l1_loss");
     }
     scheme->loss_kind = classes == numbers ? LABELS_UNNAMED : classes ? LABELS_ONE_CLASS : LABELS_NUMBERS;
+}
+
+static void note_ignored_labels(LabelScheme *scheme, const Config *config) {
+    for (size_t i = 0; config && i < config->section_count && scheme->ignored_count < LENGTH(scheme->ignored); i++) {
+        const char *const text = config_value(&config->sections[i], "ignore_label");
+        const char *const target = config_value(&config->sections[i], "target");
+        if (!text || (target && strcmp(target, "label") != 0))
+            continue;
+        char *end = NULL;
+        scheme->ignored[scheme->ignored_count] = strtoll(text, &end, 10);
+        scheme->ignored_count += end != text; // not a block's parameter
+    }
 }
 
 static bool check_label_kind(const Data *data, bool masks, Error *error) {
@@ -70,6 +80,8 @@ bool label_scheme_start(Data *data, const Config *config, Error *error) {
     if (!check_label_kind(data, masks, error))
         return false;
     note_losses(scheme, config);
+    note_ignored_labels(scheme, config);
+    note_ignored_labels(scheme, request->unexpanded);
     if (masks) {
         scheme->kind = LABELS_MASK;
         return refuse_table_keys(data->section, error);

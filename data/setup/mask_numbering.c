@@ -1,44 +1,19 @@
 // One class number for each value in the masks. The training set settles the scheme, which then binds every set.
 #include "base/file.h"
 #include "base/log.h"
-#include "data/checks/mask_labels.h"
-#include "data/checks/mask_values.h"
 #include "data/setup/mask_palettes.h"
-#include "data/setup/setup.h"
+#include "data/setup/set_masks.h"
 
 enum { MOST_PROPOSED = 256, PICTURE_COLOURS = 1000 };
 enum { LEVEL_GAP = 8, LOWEST_TOP_LEVEL = 32 }; // greys that are meant to be seen, unlike class numbers
 
-// One set's masks.
-typedef struct {
-    Source *source;
-    MaskCensus *census;
-    bool by_index;
-    MaskValues values;
-} MaskSet;
-
-static bool is_ignored(const Data *data, MaskValue value) {
-    for (size_t i = 0; i < data->scheme.ignored_count; i++)
-        if (data->scheme.ignored[i] == value)
-            return true;
-    return false;
-}
-
-static bool is_class_number(const Data *data, MaskValue value) {
-    return value >= 0 && value < MASK_COLOUR && !is_void_label(value) && !is_ignored(data, value);
-}
-
-static bool fail_at(const MaskSet *set, uint64_t number, Error *error) {
+static bool fail_at(const SetMasks *set, uint64_t number, Error *error) {
     set->source->type->locate_mask(set->source, number, error);
     return false;
 }
 
-static MaskValue top_value(const MaskSet *set) {
-    return set->values.items[set->values.count - 1].value;
-}
-
 // Few numbers, far apart.
-static bool are_grey_levels(const Data *data, const MaskSet *set) {
+static bool are_grey_levels(const Data *data, const SetMasks *set) {
     MaskValue last = -LEVEL_GAP;
     for (const ValueTally *item = set->values.items; item < set->values.items + set->values.count; item++) {
         if (!is_class_number(data, item->value))
@@ -50,7 +25,7 @@ static bool are_grey_levels(const Data *data, const MaskSet *set) {
     return last >= LOWEST_TOP_LEVEL && set->source->images;
 }
 
-static bool fail_lossy(const MaskSet *set, Error *error) {
+static bool fail_lossy(const SetMasks *set, Error *error) {
     error_set(
         error, STATUS_INPUT,
         "JPEG and lossy WebP change a mask's values, which only masks of black and white survive; export the masks "
@@ -58,7 +33,7 @@ static bool fail_lossy(const MaskSet *set, Error *error) {
     return fail_at(set, set->census->first_lossy, error);
 }
 
-static bool fail_blended(const MaskSet *set, Error *error) {
+static bool fail_blended(const SetMasks *set, Error *error) {
     const ValueTally *blend = set->values.items;
     for (const ValueTally *item = blend; item < set->values.items + set->values.count; item++)
         if (!item->flat && (blend->flat || item->pixels > blend->pixels))
@@ -71,6 +46,18 @@ static bool fail_blended(const MaskSet *set, Error *error) {
     return fail_at(set, blend->first, error);
 }
 
+// Taken for class numbers, such masks would have their objects for the pixels to leave out.
+static bool check_no_stray(const Data *data, const SetMasks *set, Error *error) {
+    const ValueTally *const stray = mask_values_stray(&set->values);
+    if (!stray || is_ignored(data, UINT8_MAX) || is_ignored(data, stray->value))
+        return true;
+    error_set(error, STATUS_INPUT,
+              "it holds %s, while nearly all masks hold only black and white; correct the mask, or give `classes` in "
+              "[data] a file with a line for each value, such as `background 0`, and `object 255` or `ignore 255`",
+              mask_value_text(stray->value).text);
+    return fail_at(set, stray->first, error);
+}
+
 // Black first, then the commonest.
 static int compare_shares(const void *a, const void *b) {
     const ValueTally *const one = a, *const other = b;
@@ -80,7 +67,7 @@ static int compare_shares(const void *a, const void *b) {
 }
 
 // Makes up the `classes` file that the set lacks, and reads the set by it.
-static bool propose_list(Data *data, const MaskSet *set, Error *error) {
+static bool propose_list(Data *data, const SetMasks *set, Error *error) {
     ValueTally order[MOST_PROPOSED];
     const size_t count = set->values.count;
     const bool colours = top_value(set) >= MASK_COLOUR;
@@ -100,7 +87,7 @@ static bool propose_list(Data *data, const MaskSet *set, Error *error) {
     return (out && memstream_finish(out, &data->proposed_classes) && ok) || fail_memory(error);
 }
 
-static bool ask_for_list(Data *data, const MaskSet *set, Error *error) {
+static bool ask_for_list(Data *data, const SetMasks *set, Error *error) {
     if (data->request.proposes_classes && !data->names.count && set->values.count <= MOST_PROPOSED)
         return propose_list(data, set, error);
     const ValueTally *const top = &set->values.items[set->values.count - 1];
@@ -121,13 +108,13 @@ static bool ask_for_list(Data *data, const MaskSet *set, Error *error) {
 }
 
 // A list of colours may come with masks of class numbers, and then gives only the names.
-static bool is_list_meant(const Data *data, const MaskSet *set) {
+static bool is_list_meant(const Data *data, const SetMasks *set) {
     const MaskList *const list = &data->masks.list;
     return list->entries.count && (!mask_list_has_colours(list) || top_value(set) >= MASK_COLOUR ||
                                    list->entries.count != data->names.count || are_grey_levels(data, set));
 }
 
-static bool choose_meaning(Data *data, const MaskSet *set, Error *error) {
+static bool choose_meaning(Data *data, const SetMasks *set, Error *error) {
     MaskScheme *const scheme = &data->masks;
     scheme->by_index = set->by_index;
     scheme->meaning = MASKS_ARE_LISTED;
@@ -146,6 +133,8 @@ static bool choose_meaning(Data *data, const MaskSet *set, Error *error) {
     scheme->meaning = MASKS_ARE_NUMBERS;
     if (set->values.lossy)
         return fail_lossy(set, error);
+    if (!check_no_stray(data, set, error))
+        return false;
     const bool all_named = top_value(set) < (MaskValue)data->names.count;
     if (!all_named && set->source->images && mask_values_are_blended(&set->values))
         return fail_blended(set, error);
@@ -161,7 +150,7 @@ static bool is_two_toned(const MaskScheme *scheme) {
              mask_list_find(&scheme->list, ANY_OTHER_VALUE) != MASK_UNLISTED));
 }
 
-static MaskLabel find_label(const Data *data, const MaskSet *set, Shade shade, bool rounds) {
+static MaskLabel find_label(const Data *data, const SetMasks *set, Shade shade, bool rounds) {
     const MaskScheme *const scheme = &data->masks;
     const MaskValue stored = shade_value(shade, set->by_index);
     const MaskValue value = !rounds ? stored : stored < MID_GREY ? 0 : UINT8_MAX;
@@ -183,7 +172,7 @@ static MaskValue example_value(const MaskList *list) {
     return example;
 }
 
-static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally *tally, Error *error) {
+static bool fail_unknown(const Data *data, const SetMasks *set, const ShadeTally *tally, Error *error) {
     const MaskValue value = shade_value(tally->shade, set->by_index);
     const char *const kind = value >= MASK_COLOUR ? "the colour" : "the value";
     const MaskValueText text = mask_value_text(value);
@@ -207,7 +196,7 @@ static bool fail_unknown(const Data *data, const MaskSet *set, const ShadeTally 
 }
 
 // `ignore_label` counts in class numbers, so it would miss a value that `classes` gives another number.
-static bool check_ignoring(const Data *data, const MaskSet *set, const ShadeTally *tally, Error *error) {
+static bool check_ignoring(const Data *data, const SetMasks *set, const ShadeTally *tally, Error *error) {
     const MaskValue stored = shade_value(tally->shade, true);
     if (data->masks.meaning != MASKS_ARE_LISTED || !data->request.starts_run || !is_ignored(data, stored) ||
         tally->label == MASK_PADDING || tally->label == stored || (size_t)tally->label >= data->names.count)
@@ -219,7 +208,7 @@ static bool check_ignoring(const Data *data, const MaskSet *set, const ShadeTall
     return fail_at(set, tally->first, error);
 }
 
-static bool number_set(Data *data, const MaskSet *set, Error *error) {
+static bool number_set(Data *data, const SetMasks *set, Error *error) {
     const bool rounds = is_two_toned(&data->masks) && mask_values_are_blurred_white(&set->values);
     if (set->values.lossy && !rounds && top_value(set) != 0)
         return fail_lossy(set, error);
@@ -244,7 +233,7 @@ static bool number_set(Data *data, const MaskSet *set, Error *error) {
 }
 
 // Without names, the classes reach to the highest number in either set.
-static bool count_classes(Data *data, const MaskSet *set, Error *error) {
+static bool count_classes(Data *data, const SetMasks *set, Error *error) {
     MaskScheme *const scheme = &data->masks;
     if (scheme->meaning != MASKS_ARE_NUMBERS || data->names.count)
         return true;
@@ -264,26 +253,8 @@ static bool count_classes(Data *data, const MaskSet *set, Error *error) {
     return true;
 }
 
-static void warn_of_mistakes(const Data *data, const MaskSet *set) {
-    const bool trains = set->source->set == SET_TRAIN;
-    if (trains && set->values.count == 1)
-        log_warning("%s: every pixel of every mask is %s, so there is nothing to learn; check how the masks were saved",
-                    set->source->path, mask_value_text(top_value(set)).text);
-    if (is_ignored(data, UINT8_MAX) && data->masks.classes == 2 && mask_labels_mix_1_and_255(set->census))
-        log_warning(
-            "%s: some masks hold 1 and others 255, which `ignore_label` leaves out; if both mark the object, give "
-            "`classes` in [data] a file with the lines `background 0`, `object 1` and `object 255`",
-            set->source->path);
-    if (trains && data->masks.meaning == MASKS_ARE_NUMBERS && !data->names.count &&
-        mask_labels_count_objects(set->census, set->source))
-        log_warning(
-            "%s: its masks seem to give each object a number of its own, which makes %zu classes; for one class "
-            "of objects, give `classes` in [data] a file with the lines `background 0` and `object *`",
-            set->source->path, data->masks.classes);
-}
-
 static bool settle_set(Data *data, DataSet which, bool is_bound, Error *error) {
-    MaskSet set = {data->sources[which], &data->censuses[which].masks, .values = {0}};
+    SetMasks set = {data->sources[which], &data->censuses[which].masks, .values = {0}};
     if (!set.source)
         return true;
     const bool ok = mask_census_take(set.census, set.source, error) &&
@@ -292,7 +263,7 @@ static bool settle_set(Data *data, DataSet which, bool is_bound, Error *error) {
                     (data->masks.meaning || choose_meaning(data, &set, error)) && number_set(data, &set, error) &&
                     (is_bound || count_classes(data, &set, error));
     if (ok && data->request.starts_run)
-        warn_of_mistakes(data, &set);
+        set_masks_warn(data, &set);
     free(set.values.items);
     return ok;
 }

@@ -34,6 +34,7 @@ typedef struct {
     uint64_t pixels;
     uint64_t flat;  // those that are like their four neighbours, and so on no edge
     uint64_t first; // the number of the first record that has it
+    uint64_t masks; // that have it
 } ShadeTally;
 
 // Every shade of a set. Zeroed, it is empty.

@@ -164,6 +164,43 @@ test_each_name_goes_to_its_class() {
   fails_with 2 'makes that class 3, `void`' "$CTRAIN" check -c net.ini --set data.classes=names.txt
 }
 
+# Replaces a 16x16 mask by one that has only this value, given in octal.
+flood() {
+  rm "$1.png"
+  { printf 'P5 16 16 255\n' && head -c 256 /dev/zero | tr '\0' "\\$2"; } >"$1.pgm"
+}
+
+test_the_one_mask_with_an_odd_value_is_named() {
+  two_sets style=white
+  flood a/masks/5 007
+  fails_with 2 '5.pgm: it holds 7, while nearly all masks' "$CTRAIN" check -c net.ini
+  fails_with 2 '5.pgm: it holds 7, while nearly all masks' "$CTRAIN" init a -o new.ini
+  "$TOOLS/make_masks" ones 5 16
+  cp ones/masks/* a/masks
+  rm a/masks/5.pgm a/images/5.png
+  fails_with 2 'it holds 255, while other masks hold 1' "$CTRAIN" init a -o new.ini
+  rm -r a b
+  two_sets classes=3
+  succeeds "$CTRAIN" check -c net.ini
+  assert_lacks stderr warning
+  flood a/masks/5 011
+  "$TOOLS/make_masks" b 2 16 seed=1 classes=3
+  flood b/masks/1 003
+  succeeds "$CTRAIN" check -c net.ini
+  assert_contains stderr '5.pgm: only this mask holds 9' '1.pgm: this test mask holds class 3'
+}
+
+test_an_ignored_number_is_no_class_in_a_net_with_blocks() {
+  two_sets classes=3
+  flood a/masks/5 372
+  sed 's/^\[scores\]/[part]\ntype = block\n[part.only]\ntype = relu\n[first]\ntype = part\n&/' net.ini >blocks.ini
+  for config in net.ini blocks.ini; do
+    succeeds "$CTRAIN" check -c "$config" --set cross_entropy.ignore_label=250
+    assert_contains stdout ' 3x16x16'
+    assert_lacks stdout 251x16x16
+  done
+}
+
 test_a_share_of_whole_images_is_held_out() {
   two_sets style=white ending=_mask
   sed -i '/^test/d' net.ini
