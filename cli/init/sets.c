@@ -63,12 +63,24 @@ static Inside look_inside(const char *path) {
     return inside;
 }
 
+// IDX masks look like images, so only the name tells.
+static bool is_beside_its_images(const char *labels) {
+    const char *word = strstr(path_name(labels), "labels");
+    if (!word)
+        return false;
+    PathText images;
+    snprintf(images.text, sizeof images.text, "%.*simages%s", (int)(word - labels), labels, word + strlen("labels"));
+    return path_exists(images.text);
+}
+
 static SetForm form_of(const char *path) {
     const FileKind kind = file_type(path).kind;
     if (kind == KIND_FOLDER)
         return look_inside(path).folders ? FORM_CLASS_FOLDERS : FORM_NONE;
     if (kind == KIND_LMDB || kind == KIND_IDX)
-        return kind == KIND_LMDB ? FORM_LMDB : idx_holds_images(path) ? FORM_IDX : FORM_NONE;
+        return kind == KIND_LMDB                                       ? FORM_LMDB
+               : idx_holds_images(path) && !is_beside_its_images(path) ? FORM_IDX
+                                                                       : FORM_NONE;
     return kind == KIND_IMAGE_LIST || is_named_as_table(path) ? FORM_LIST : FORM_NONE;
 }
 

@@ -151,7 +151,9 @@ test_idx_labels_for_each_pixel_are_masks() {
   make_idx train 4 1x4x4 2
   printf '\0\0\10\3\0\0\0\4\0\0\0\4\0\0\0\4' >train-labels
   printf '\0\1\0\2%.0s' {1..16} >>train-labels
-  succeeds init train-images
+  mkdir set
+  mv train-* set
+  succeeds init set
   assert_contains stderr 'masks of 3 classes'
   succeeds train_briefly
 }
