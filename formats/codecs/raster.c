@@ -134,7 +134,7 @@ static bool is_opaque(const uint8_t *samples, Shape shape) {
 static void copy_colours(const uint8_t *in, Shape shape, ImageRequest request, uint8_t *out) {
     const size_t step = shape.c > 2;
     if (shape.c == request.channels && !request.style.bgr)
-        memcpy(out, in, shape_size(shape));
+        memmove(out, in, shape_size(shape));
     else
         for (const uint8_t *const end = in + shape_size(shape); in < end; in += shape.c)
             out = image_put_pixel(out, &request, in[0], in[step], in[2 * step]);
@@ -149,6 +149,12 @@ bool image_from_raster(const Raster *raster, const ImageRequest *request, Image 
                              (!has_alpha(raster) || style->alpha == ALPHA_DROP || is_opaque(raster->samples, shape));
     image->shape = (Shape){request->channels, shape.h, shape.w};
     image->floats = style->white > 0 && !only_copied;
+    // Samples that the decoder is done with are overwritten, so that a large image is not held twice.
+    if (raster->samples == image->spare.data && !image->floats && request->channels <= shape.c) {
+        const Bytes unused = image->pixels;
+        image->pixels = image->spare;
+        image->spare = unused;
+    }
     void *const out = bytes_resize(&image->pixels, shape_size(image->shape) * (image->floats ? sizeof(float) : 1));
     if (!out)
         return fail_memory(error);
