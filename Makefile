@@ -31,6 +31,8 @@ else ifeq ($(VARIANT),arm)
 SYSROOT := $(abspath build/arm-sysroot)
 CC := aarch64-linux-gnu-gcc --sysroot=$(SYSROOT)
 CFLAGS ?= -O2
+# The emulated tests spend no time here.
+$(BUILD)/cli/%.o $(BUILD)/trainer/%.o $(BUILD)/interop/%.o: FILE_FLAGS := -O0
 CUDA := 0
 PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016 # the programs for jq have variables of their own
 # For any format and recipe, `test`, `predict` and the ONNX export agree, from the checkpoint alone.
 # RECIPES names other seeds to try.
 

@@ -235,11 +235,14 @@ test_the_stored_order_of_sorted_data_gets_a_warning() {
 test_eighty_thousand_class_folders_are_numbered() {
   need perl
   make_images 1 2x2 9 one png
+  local count=80000
+  ! is_sanitized || count=4000
   mkdir class many
   mv one0.png class
   # Links, since a disk takes half a minute to delete so many folders.
-  perl -e 'symlink "../class", "many/$_" or die $! for "00000" .. "79999"'
+  # shellcheck disable=SC2016
+  perl -e 'symlink "../class", "many/$_" or die $! for 1 .. shift' $count
   write_net format=folder train=many
-  (ulimit -t 20 && succeeds train --steps 1 --set fc.units=80000)
-  assert_contains stderr '80000 images of 80000 classes'
+  (ulimit -t 20 && succeeds train --steps 1 --set fc.units=$count)
+  assert_contains stderr "$count images of $count classes"
 }

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016 # the programs for jq have variables of their own
 # A run loses nothing: not its best checkpoint, its log, or a file that it did not write.
 # shellcheck source=test/support/runs.sh
 source "$ROOT/test/support/runs.sh"

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016 # the programs for jq have variables of their own
 # Where NVIDIA's libraries are found. The copies are small libraries that pass their calls on to the stand-ins.
 # shellcheck source=test/support/gpu.sh
 . "$ROOT/test/support/gpu.sh"

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016 # the programs for jq have variables of their own
 # Training a solver in Caffe and in ctrain from the same weights, and comparing the two.
 # A record of Caffe's run is NAME.start.caffemodel, NAME.end.caffemodel and NAME.json, which holds the losses.
 

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016 # the programs for jq have variables of their own
 # What the tests of runs share: a net with every kind of state, and ways to look into a run's folder.
 
 # Writes net.ini and its data. The net shuffles, crops, drops out and has batch norm, so a resume has much to restore.
