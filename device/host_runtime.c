@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +25,14 @@ static void *allocate(Device *device, size_t bytes, Error *error) {
     return memory;
 }
 
+// malloc may keep a freed block for small ones, which would then hold all of its huge pages.
 static void release(Device *device, void *memory) {
     (void)device;
+    const size_t huge_bytes = malloc_usable_size(memory) / HUGE_PAGE * HUGE_PAGE;
+    if (huge_bytes >= (size_t)2 * HUGE_PAGE) {
+        madvise(memory, huge_bytes, MADV_NOHUGEPAGE);
+        madvise(memory, huge_bytes, MADV_DONTNEED);
+    }
     free(memory);
 }
 

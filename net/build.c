@@ -100,10 +100,14 @@ static void summarise(Net *net) {
     net->output = main_loss ? main_loss->inputs[0] : net_last_tensor_layer(net);
 }
 
-// Keeps the array as it is if that fails.
+// A copy, since realloc would leave a hole that is just too small for the next net. Keeps the array if that fails.
 static void *shrunk(void *array, size_t count, size_t item_bytes) {
-    void *smaller = realloc(array, max_size(count, 1) * item_bytes);
-    return smaller ? smaller : array;
+    void *smaller = malloc(max_size(count, 1) * item_bytes);
+    if (!smaller)
+        return array;
+    memcpy(smaller, array, count * item_bytes);
+    free(array);
+    return smaller;
 }
 
 bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
@@ -113,9 +117,9 @@ bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Sh
 bool net_build_with(Net *net, const LayerRegistry *registry, const Config *config, Shape input, bool masks,
                     Error *error) {
     // Sized for the largest net, so that pointers stay good while it grows; pages that are not reached cost nothing.
-    *net = (Net){.layers = calloc(NET_MAX_LAYERS, sizeof(Layer)),
-                 .tensors = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(NetTensor)),
-                 .segments = calloc((size_t)NET_MAX_LAYERS * LAYER_MAX_TENSORS, sizeof(Segment)),
+    *net = (Net){.layers = malloc(NET_MAX_LAYERS * sizeof(Layer)),
+                 .tensors = malloc(sizeof(NetTensor) * NET_MAX_LAYERS * LAYER_MAX_TENSORS),
+                 .segments = malloc(sizeof(Segment) * NET_MAX_LAYERS * LAYER_MAX_TENSORS),
                  .masks = masks};
     const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
     if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error) ||

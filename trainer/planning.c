@@ -9,6 +9,8 @@ static const double default_gpu_fraction = 0.75; // leaves room for a program th
 
 // With fewer records, a batch norm's statistics are too noisy to train on.
 enum { LEAST_NORM_RECORDS = 8 };
+// Tiles take all that they may, so one part in so many of a host's limit is left for the program and its files.
+enum { UNPLANNED_PARTS = 32 };
 
 size_t planning_cap_bytes(const Device *device, MemoryCap cap) {
     const size_t limit = cap.bytes ? cap.bytes : SIZE_MAX;
@@ -61,7 +63,7 @@ size_t planning_spare_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes) 
     const size_t limit = planning_limit_memory((PlanRequest){0}, device, cap, host_bytes).byte_limit;
     // A host's pages count as free until they are first used, but a GPU's free memory already lacks the plan's.
     if (device->is_host)
-        return limit - min_size(plan->memory.total, limit);
+        return limit - min_size(plan->memory.total + limit / UNPLANNED_PARTS, limit);
     const size_t taken = device->runtime.overhead_bytes(device) + plan->memory.total;
     return min_size(limit, less_but_positive(planning_cap_bytes(device, cap), taken));
 }

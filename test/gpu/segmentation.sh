@@ -31,6 +31,7 @@ END
   trains run --device cpu --steps 1
   local width
   for width in {10..59}; do make_masks "sizes/$width" 1 "4x$width"; done
+  succeeds "$CTRAIN" predict -w run/last.safetensors sizes/10/images --device cuda # a card's first use has plans too
   succeeds "$CTRAIN" predict -w run/last.safetensors sizes/{10..45}/images --device cuda
   succeeds "$CTRAIN" predict -w run/last.safetensors sizes/{10..59}/images --device cuda
   assert_json card.json '.[-1].peak_descriptors <= .[-2].peak_descriptors * 1.05'

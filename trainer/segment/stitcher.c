@@ -64,9 +64,14 @@ bool stitcher_begin(Stitcher *stitcher, const Cut *rows, const Cut *columns, Pai
            (!resizes(&stitcher->resizer) || score_resizer_begin(&stitcher->resizer));
 }
 
-static void scale_and_add(float *scores, float weight, const float *earlier, size_t count) {
+static void scale(float *scores, float weight, size_t count) {
     for (size_t i = 0; i < count; i++)
-        scores[i] = scores[i] * weight + (earlier ? earlier[i] : 0);
+        scores[i] *= weight;
+}
+
+static void add(float *scores, const float *earlier, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        scores[i] += earlier[i];
 }
 
 // `scores` starts with the tile's share. Afterwards, those before the handover hold the sum over the row's tiles.
@@ -75,11 +80,10 @@ static void blend_across(Stitcher *stitcher, Pair tile, size_t y, float *scores)
     const size_t channels = stitcher->channels, shared = 2 * cut->blend, handover = cut_handover(cut, tile.w);
     const Stretch share = cut_share(cut, tile.w);
     float *beside = (float *)stitcher->beside.data + (y - cut_origin(stitcher->rows, tile.h)) * shared * channels;
-    for (size_t x = share.first; x < share.end; x++) {
-        const size_t i = x - share.first;
-        scale_and_add(scores + i * channels, cut_weight(cut, tile.w, x),
-                      tile.w && i < shared ? beside + i * channels : NULL, channels);
-    }
+    for (size_t x = share.first; x < share.end; x++)
+        scale(scores + (x - share.first) * channels, cut_weight(cut, tile.w, x), channels);
+    if (tile.w)
+        add(scores, beside, min_size(shared, share.end - share.first) * channels);
     memcpy(beside, scores + (handover - share.first) * channels, (share.end - handover) * channels * sizeof(float));
 }
 
@@ -90,8 +94,9 @@ static bool blend_down(Stitcher *stitcher, size_t tile, size_t y, Stretch column
     const size_t row = y - cut_share(cut, tile).first, handover = cut_handover(cut, tile);
     const size_t row_floats = stitcher->columns->image * channels;
     float *below = (float *)stitcher->below.data + columns.first * channels;
-    scale_and_add(scores, cut_weight(cut, tile, y), tile && row < 2 * cut->blend ? below + row * row_floats : NULL,
-                  count);
+    scale(scores, cut_weight(cut, tile, y), count);
+    if (tile && row < 2 * cut->blend)
+        add(scores, below + row * row_floats, count);
     if (y >= handover)
         memcpy(below + (y - handover) * row_floats, scores, count * sizeof(float));
     return y < handover;

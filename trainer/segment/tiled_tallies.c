@@ -8,6 +8,7 @@
 
 struct DiceSums {
     double both, predicted, labelled; // Σ p·t, Σ p and Σ t of one class
+    float odds;                       // scratch: its share of a pixel's softmax, before the division
 };
 
 bool tiled_tallies_need_scores(const Layer *head) {
@@ -28,24 +29,29 @@ bool tiled_tallies_begin(TiledTallies *tallies, Plan *plan) {
     return true;
 }
 
-static void add_class(DiceSums *sums, float probability, bool is_label) {
-    sums->both += is_label ? probability : 0;
-    sums->predicted += probability;
-    sums->labelled += is_label;
-}
-
-static void add_pixel(const float *scores, size_t channels, MaskLabel label, DiceSums *sums) {
+// Returns what `odds` must be divided by.
+static float find_odds(const float *scores, size_t channels, DiceSums *sums) {
     if (channels == 1) {
-        add_class(sums, 1 / (1 + expf(-scores[0])), label == 1);
-        return;
+        sums->odds = 1;
+        return 1 + expf(-scores[0]);
     }
     float largest = scores[0], total = 0;
     for (size_t c = 1; c < channels; c++)
-        largest = fmaxf(largest, scores[c]);
+        largest = scores[c] > largest ? scores[c] : largest;
     for (size_t c = 0; c < channels; c++)
-        total += expf(scores[c] - largest);
+        total += sums[c].odds = expf(scores[c] - largest);
+    return total;
+}
+
+static void add_pixel(const float *scores, size_t channels, MaskLabel label, DiceSums *sums) {
+    const float factor = 1 / find_odds(scores, channels, sums);
     for (size_t c = 0; c < channels; c++)
-        add_class(&sums[c], expf(scores[c] - largest) / total, (size_t)label == c);
+        sums[c].predicted += sums[c].odds * factor;
+    const size_t own = (size_t)label - (channels == 1); // a single channel is class 1
+    if (own < channels) {
+        sums[own].both += sums[own].odds * factor;
+        sums[own].labelled++;
+    }
 }
 
 void tiled_tallies_add(TiledTallies *tallies, size_t layer, const float *scores, const MaskLabel *labels,
