@@ -16,7 +16,8 @@ typedef struct {
     bool exists;
 } Fiber;
 
-static Fiber fibers[MAX_FIBERS], *current;
+static Fiber fibers[MAX_FIBERS];
+static Fiber *volatile current; // clang loses a value that it keeps in a register across __builtin_setjmp
 static Place caller;
 static void (*next_work)(void);
 
