@@ -3,6 +3,7 @@
 #include "test/gpu/stand_in/fibers.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <ucontext.h>
 
 // ASan would take a jump for an exception, and try to clean the stack that it leaves.
@@ -16,8 +17,7 @@ typedef struct {
     bool exists;
 } Fiber;
 
-static Fiber fibers[MAX_FIBERS];
-static Fiber *volatile current; // clang loses a value that it keeps in a register across __builtin_setjmp
+static Fiber fibers[MAX_FIBERS], *current;
 static Place caller;
 static void (*next_work)(void);
 
@@ -37,13 +37,15 @@ static void serve(void) {
     }
 }
 
-JUMPS static void create(Fiber *fiber) {
+// If it could return, clang would make it a tail call, which ends the frame that the fiber jumps back to.
+JUMPS _Noreturn static void create(Fiber *fiber) {
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = sizeof fiber->stack};
     makecontext(&context, serve, 0);
     fiber->exists = true;
     setcontext(&context);
+    abort();
 }
 
 JUMPS void fiber_resume(size_t index, void (*work)(void)) {
