@@ -39,7 +39,7 @@ static void note_losses(LabelScheme *scheme, const Config *config) {
 }
 
 static void note_ignored_labels(LabelScheme *scheme, const Config *config) {
-    for (size_t i = 0; config && i < config->section_count && scheme->ignored_count < LENGTH(scheme->ignored); i++) {
+    for (size_t i = 0; i < config->section_count && scheme->ignored_count < LENGTH(scheme->ignored); i++) {
         const char *const text = config_value(&config->sections[i], "ignore_label");
         const char *const target = config_value(&config->sections[i], "target");
         if (!text || (target && strcmp(target, "label") != 0))
@@ -79,9 +79,10 @@ bool label_scheme_start(Data *data, const Config *config, Error *error) {
         settings->label_kind == LABELS_MASK || (image_files && (settings->train_labels || settings->test_labels));
     if (!check_label_kind(data, masks, error))
         return false;
-    note_losses(scheme, config);
-    note_ignored_labels(scheme, config);
-    note_ignored_labels(scheme, request->unexpanded);
+    const Config *const layers =
+        request->unexpanded && request->unexpanded->section_count ? request->unexpanded : config;
+    note_losses(scheme, layers);
+    note_ignored_labels(scheme, layers);
     if (masks) {
         scheme->kind = LABELS_MASK;
         return refuse_table_keys(data->section, error);
