@@ -70,7 +70,7 @@ static MaskLine parse_words(const char *text) {
             if (parse_value(form, at_start ? words : words + count - used, &value))
                 return (MaskLine){used == count ? join(words, count)
                                                 : join(at_start ? words + used : words, count - used),
-                                  true, form != FORM_NUMBER, value};
+                                  true, form != FORM_NUMBER, .value = value};
         }
     }
     return (MaskLine){.name = {text, strlen(text)}};
@@ -112,6 +112,7 @@ static bool take_headings(MaskLines *lines, const char *text) {
     bool all = (lines->name_column = find_heading(cells, count, names)) < count;
     for (size_t i = 0; i < LENGTH(colours); i++)
         all &= (lines->colour_columns[i] = find_heading(cells, count, colours[i])) < count;
+    lines->id_column = find_heading(cells, count, (const char *const[]){"id", "index", "class_id", NULL});
     if (all)
         lines->delimiter = delimiter;
     count = split_words(text, cells);
@@ -133,6 +134,7 @@ static MaskLine parse_cells(const MaskLines *lines, const char *text) {
         parts[i] = cells[lines->colour_columns[i]];
     MaskLine line = {cells[lines->name_column], .is_colour = true};
     line.has_value = line.name.length && parse_triple(parts, &line.value);
+    line.has_id = lines->id_column < MAX_WORDS && parse_number(cells[lines->id_column], &line.id);
     return line;
 }
 

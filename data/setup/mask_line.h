@@ -14,6 +14,8 @@ typedef struct {
     Span name; // in the line's text
     bool has_value, is_colour;
     MaskValue value; // or ANY_OTHER_VALUE
+    bool has_id;     // a table gives the class a number beside its colour
+    MaskValue id;
 } MaskLine;
 
 // What the lines so far have shown. Zeroed, there were none.
@@ -21,6 +23,7 @@ typedef struct {
     bool started;
     char delimiter; // of a table whose headings name the columns below; otherwise 0
     size_t name_column, colour_columns[3];
+    size_t id_column; // if it has none, a place past the headings
 } MaskLines;
 
 // False for a blank line, a comment, or a first line of headings.

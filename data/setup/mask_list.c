@@ -71,6 +71,8 @@ static bool add_line(void *context, char *text, size_t number, Error *error) {
              !(bytes_append(&reader->text, line.name.start, line.name.length) && bytes_append(&reader->text, "\n", 1))))
             return fail_memory(error);
         label = (MaskLabel)place;
+        if (line.has_id && line.id != label && !reader->list->odd_line)
+            reader->list->odd_line = number;
     }
     if (!mask_list_add(reader->list, (MaskEntry){line.value, label}))
         return fail_memory(error);
@@ -95,6 +97,8 @@ static bool take_names(ClassNames *names, Bytes *text, bool complete, Error *err
 static bool read_plain_names(const char *path, ClassNames *names, Error *error) {
     if (!class_names_read(path, names, error) || !class_names_check(names, path, error))
         return false;
+    if (names->count && strspn(names->names[0], "[{"))
+        return fail_input(error, "%s: looks like JSON; put each class's name on a line of its own", path);
     for (size_t i = 1; i < names->count; i++)
         if (*names->names[i] != '#' && path_ends_with(names->names[i], ":"))
             return fail_input(error, "%s:%zu: `%.200s` is no class; keep only the lines that name one", path, i + 1,

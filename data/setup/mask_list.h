@@ -15,6 +15,7 @@ typedef struct {
 // Zeroed, it is empty.
 typedef struct {
     KeyTable entries; // from a value to its MaskEntry
+    size_t odd_line;  // the first in a table of colours whose `id` is not its class's place in the list; or 0
 } MaskList;
 
 static inline const MaskEntry *mask_list_entry(const MaskList *list, size_t number) {

@@ -123,6 +123,11 @@ static bool choose_meaning(Data *data, const SetMasks *set, Error *error) {
         return false;
     if (is_list_meant(data, set))
         return true;
+    if (scheme->list.odd_line)
+        return fail_input(error,
+                          "%s:%zu: the masks hold class numbers, but this line's `id` is not its place in the table; "
+                          "sort the lines by `id`, from 0",
+                          data->pipeline.settings.classes, scheme->list.odd_line);
     mask_list_free(&scheme->list);
     if (mask_values_are_black_and_white(&set->values) ||
         (set->source->images && mask_values_are_blurred_white(&set->values))) {

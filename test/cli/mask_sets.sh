@@ -225,3 +225,14 @@ test_masks_are_not_taken_for_other_labels() {
   succeeds "$CTRAIN" check -c net.ini --set data.crop=16
   assert_contains stderr 'left out of training 1 of its 13 records'
 }
+
+test_a_list_that_would_misname_the_classes_is_refused() {
+  two_sets classes=3
+  printf 'id,name,r,g,b\n0,sky,0,0,0\n1,road,40,0,20\n2,car,80,0,40\n' >classes.csv
+  succeeds "$CTRAIN" check -c net.ini --set data.classes=classes.csv
+  sed -i 's/^1,/3,/' classes.csv
+  fails_with 2 "classes.csv:3: the masks hold class numbers, but this line's \`id\`" \
+    "$CTRAIN" check -c net.ini --set data.classes=classes.csv
+  printf '[\n"sky",\n"road",\n"car"\n]\n' >classes.txt
+  fails_with 2 'looks like JSON' "$CTRAIN" check -c net.ini --set data.classes=classes.txt
+}

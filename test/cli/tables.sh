@@ -67,8 +67,7 @@ test_the_loss_settles_what_whole_numbers_are() {
   write_table_net mse_loss mae train=levels.csv
   succeeds train --steps 1
   assert_contains run/config.ini 'label_kind = numbers'
-  sed -i '1i include = unet-blocks' net.ini
-  printf '%s\n' '[again]' 'type = unet_convs' 'input = data' 'filters = 1' 'lr_mult = 0' >>net.ini
+  printf '%s\n' '[part]' 'type = block' '[part.relu]' 'type = relu' '[used]' 'type = part' 'input = data' >>net.ini
   succeeds train --steps 1 # with blocks, the layers are expanded only once the data is open
   assert_contains run/config.ini 'label_kind = numbers'
   write_table_net softmax_loss accuracy train=levels.csv
