@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static bool expand_sections(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
     if (!shape_size(input) || (double)input.c * (double)input.h * (double)input.w > (double)TENSOR_MAX_ELEMENTS)
@@ -100,14 +101,46 @@ static void summarise(Net *net) {
     net->output = main_loss ? main_loss->inputs[0] : net_last_tensor_layer(net);
 }
 
-// A copy, since realloc would leave a hole that is just too small for the next net. Keeps the array if that fails.
-static void *shrunk(void *array, size_t count, size_t item_bytes) {
-    void *smaller = malloc(max_size(count, 1) * item_bytes);
-    if (!smaller)
-        return array;
-    memcpy(smaller, array, count * item_bytes);
-    free(array);
-    return smaller;
+// Room for the largest net, so that pointers stay good while one grows; pages that are not reached cost nothing. It is
+// mapped, since freeing so large a block would make malloc keep all later ones of that size in its heap.
+typedef struct {
+    Layer layers[NET_MAX_LAYERS];
+    NetTensor tensors[NET_MAX_LAYERS * LAYER_MAX_TENSORS];
+    Segment segments[NET_MAX_LAYERS * LAYER_MAX_TENSORS];
+} Room;
+
+static void *copy_of(const void *array, size_t count, size_t item_bytes) {
+    void *copy = malloc(max_size(count, 1) * item_bytes);
+    return copy ? memcpy(copy, array, count * item_bytes) : NULL;
+}
+
+// Gives the net arrays of its own. After a failure it is as it was.
+static bool leave_room(Net *net, Error *error) {
+    Layer *layers = copy_of(net->layers, net->layer_count, sizeof *layers);
+    NetTensor *tensors = copy_of(net->tensors, net->tensor_count, sizeof *tensors);
+    Segment *segments = copy_of(net->segments, net->segment_count, sizeof *segments);
+    if (!layers || !tensors || !segments) {
+        free(layers);
+        free(tensors);
+        free(segments);
+        return fail_memory(error);
+    }
+    net->layers = layers;
+    net->tensors = tensors;
+    net->segments = segments;
+    return true;
+}
+
+static bool build_in_room(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
+    if (!expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error) ||
+        !net_freeze(net, config, error))
+        return false;
+    settle_targets(net);
+    mark_gradients(net);
+    place_tensors(net, true);
+    place_tensors(net, false);
+    summarise(net);
+    return leave_room(net, error);
 }
 
 bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Shape input, Error *error) {
@@ -116,24 +149,16 @@ bool net_build(Net *net, const LayerRegistry *registry, const Config *config, Sh
 
 bool net_build_with(Net *net, const LayerRegistry *registry, const Config *config, Shape input, bool masks,
                     Error *error) {
-    // Sized for the largest net, so that pointers stay good while it grows; pages that are not reached cost nothing.
-    *net = (Net){.layers = malloc(NET_MAX_LAYERS * sizeof(Layer)),
-                 .tensors = malloc(sizeof(NetTensor) * NET_MAX_LAYERS * LAYER_MAX_TENSORS),
-                 .segments = malloc(sizeof(Segment) * NET_MAX_LAYERS * LAYER_MAX_TENSORS),
-                 .masks = masks};
-    const bool allocated = (net->layers && net->tensors && net->segments) || fail_memory(error);
-    if (!allocated || !expand_sections(net, registry, config, input, error) || !check_tensor_names(net, error) ||
-        !net_freeze(net, config, error)) {
-        net_free(net);
-        return false;
+    *net = (Net){0};
+    Room *room = mmap(NULL, sizeof *room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return fail_memory(error);
+    *net = (Net){.layers = room->layers, .tensors = room->tensors, .segments = room->segments, .masks = masks};
+    const bool built = build_in_room(net, registry, config, input, error);
+    if (!built) {
+        net_free_items(net);
+        *net = (Net){0};
     }
-    settle_targets(net);
-    mark_gradients(net);
-    place_tensors(net, true);
-    place_tensors(net, false);
-    net->layers = shrunk(net->layers, net->layer_count, sizeof *net->layers);
-    net->tensors = shrunk(net->tensors, net->tensor_count, sizeof *net->tensors);
-    net->segments = shrunk(net->segments, net->segment_count, sizeof *net->segments);
-    summarise(net);
-    return true;
+    munmap(room, sizeof *room);
+    return built;
 }

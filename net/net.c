@@ -62,7 +62,7 @@ bool layer_runs_pass(const Net *net, const Layer *layer, ConvPass pass) {
     return pass == PASS_FORWARD || layer_learns(net, layer);
 }
 
-void net_free(Net *net) {
+void net_free_items(const Net *net) {
     for (size_t i = 0; i < net->layer_count; i++) {
         free(net->layers[i].name);
         free(net->layers[i].inputs);
@@ -70,6 +70,10 @@ void net_free(Net *net) {
     }
     for (size_t i = 0; i < net->tensor_count; i++)
         free(net->tensors[i].name);
+}
+
+void net_free(Net *net) {
+    net_free_items(net);
     free(net->layers);
     free(net->tensors);
     free(net->segments);

@@ -77,6 +77,8 @@ typedef struct {
 
 // Freeing a zeroed Net is harmless.
 void net_free(Net *net);
+// Frees what its layers and tensors own, but not their arrays.
+void net_free_items(const Net *net);
 
 // The layer that yields a section's output (0 for "data"), or NET_NONE.
 size_t net_find_section(const Net *net, const char *name);
