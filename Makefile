@@ -20,6 +20,8 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 EXECUTABLE_FLAGS := -no-pie
 # With UBSan, the reference's sums of products take a third of the unit tests' time.
 $(BUILD)/device/reference/conv.o: FILE_FLAGS := -O2 -fno-sanitize=undefined
+# These take longer to optimise than to run.
+$(foreach room,cli trainer interop layers,$(BUILD)/$(room)/%.o): FILE_FLAGS := -O0
 else ifeq ($(VARIANT),tsan)
 SANITIZE := -fsanitize=thread
 else ifeq ($(VARIANT),fuzz)

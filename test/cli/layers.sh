@@ -79,7 +79,7 @@ test_only_a_close_name_is_suggested() {
     net_with <<<"$layers" >net.ini
     fails_with 2 "$message" "$CTRAIN" check -c net.ini --no-data
   done <<'END'
-[a]|type=upsample:the types are conv, dense, max_pool
+[a]|type=attention:the types are conv, conv_transpose, dense
 [a]|type=div:the types are conv
 [a]|type=Flatten:is not needed
 [a]|type=maxpool:did you mean `max_pool`

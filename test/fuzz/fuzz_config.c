@@ -7,6 +7,7 @@
 #include "net/build.h"
 #include "net/expand_blocks.h"
 #include "net/net.h"
+#include "net/section.h"
 #include "test/fuzz/fuzz.h"
 
 static const Shape INPUT = {3, 32, 32};
@@ -49,10 +50,19 @@ static const char *rival(const char *section, const char *key) {
 }
 
 static void build(const Config *config) {
-    Net net;
-    Error error;
-    if (accepted(net_build(&net, &layer_registry, config, INPUT, &error), &error))
-        net_free(&net);
+    for (int masks = 0; masks < 2; masks++) {
+        Net net;
+        Error error;
+        if (accepted(net_build_with(&net, &layer_registry, config, INPUT, masks, &error), &error))
+            net_free(&net);
+    }
+}
+
+// An expansion does not know the labels, and so leaves the checks of losses and metrics to the net.
+static void remove_heads(Config *config) {
+    for (size_t i = config->section_count; i-- > 0;)
+        if (section_type(&layer_registry, &config->sections[i], &(Error){0})->traits & (TRAIT_LOSS | TRAIT_METRIC))
+            config_remove_section(config, &config->sections[i]);
 }
 
 static void expand_and_build(const Config *config) {
@@ -61,8 +71,10 @@ static void expand_and_build(const Config *config) {
     if (accepted(net_expand_blocks(&flat, config, &layer_registry, INPUT, &error), &error) && flat.section_count) {
         require(!expansion_is_needed(&flat));
         require_round_trip(&flat);
-        Net net;
-        require(net_build(&net, &layer_registry, &flat, INPUT, &error));
+        build(&flat);
+        remove_heads(&flat);
+        Net net = {0};
+        require(!flat.section_count || net_build(&net, &layer_registry, &flat, INPUT, &error));
         net_free(&net);
     }
     config_free(&flat);

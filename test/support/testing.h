@@ -17,9 +17,13 @@
 #define assert_succeeds(call, error) check_succeeds(call, error, __FILE__, __LINE__)
 #define assert_fails(call, error, status, part) check_fails(call, error, status, part, __FILE__, __LINE__)
 
-// How many random cases to try. An emulator takes thirty times as long over each.
+// How many random cases to try. An emulator or ThreadSanitizer takes twenty or thirty times as long over each.
 static inline size_t affordable(size_t cases) {
+#ifdef __SANITIZE_THREAD__
+    return (cases + 4) / 5;
+#else
     return getenv("TEST_EMULATOR") ? (cases + 4) / 5 : cases;
+#endif
 }
 
 static inline void check_contains(const char *text, const char *part, const char *file, int line) {
