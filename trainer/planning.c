@@ -68,6 +68,14 @@ size_t planning_spare_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes) 
     return min_size(limit, less_but_positive(planning_cap_bytes(device, cap), taken));
 }
 
+size_t planning_decoded_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes) {
+    const size_t most = (size_t)2 << 30;
+    const size_t spare = plan->device->is_host
+                             ? planning_spare_bytes(plan, cap, host_bytes)
+                             : min_size(cpu_free_bytes("") / ranks()->local_count, cpu_mappable_bytes());
+    return min_size(spare / 4, most);
+}
+
 // Batch norm sees one micro-batch at a time, so the split changes the result and must be bounded, alike on all ranks.
 SplitBounds planning_split_bounds(const Session *session, const char *choices) {
     if (!session->net.has_batch_statistics)

@@ -15,6 +15,8 @@ size_t planning_cap_bytes(const Device *device, MemoryCap cap);
 PlanRequest planning_limit_memory(PlanRequest request, Device *device, MemoryCap cap, size_t host_bytes);
 // What the cap, and the memory that is free, leave beside a plan that has been allocated.
 size_t planning_spare_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes);
+// The part of the host's spare memory in which the loader may keep images decoded.
+size_t planning_decoded_bytes(const Plan *plan, MemoryCap cap, size_t host_bytes);
 // The numbers of micro-batches that a run's batch may be cut into. `choices` is as in PlanRequest.
 SplitBounds planning_split_bounds(const Session *session, const char *choices);
 // Plans under the cap. All ranks call it together, and agree on the number of micro-batches. NULL on failure.

@@ -129,6 +129,10 @@ bool runner_open(Runner *runner, const Session *session, Device *device, const R
         if (bytes > 0 && !(*buffer = device->runtime.allocate_host(device, bytes, error)))
             return false;
     }
+    if (request->train && session->net.masks && !request->estimate) {
+        runner->decoded_bytes = planning_decoded_bytes(runner->plan, request->cap, runner->host_bytes);
+        runner->host_bytes += runner->decoded_bytes;
+    }
     return !whole || request->estimate || open_segmenter(runner, request, error);
 }
 
@@ -159,7 +163,8 @@ Loader *runner_open_loader(Runner *runner, Stream stream, DataPosition start, Er
                              .first = runner->shares[phase].first,
                              .count = runner->shares[phase].count,
                              .layout = runner->layouts[phase],
-                             .buffer_count = stream == STREAM_TRAIN ? TRAIN_BUFFERS : SIDE_BUFFERS};
+                             .buffer_count = stream == STREAM_TRAIN ? TRAIN_BUFFERS : SIDE_BUFFERS,
+                             .decoded_bytes = stream == STREAM_TRAIN ? runner->decoded_bytes : 0};
     for (size_t i = 0; i < request.buffer_count; i++)
         request.buffers[i] = runner_buffer(runner, stream, i);
     return loader_open(runner->session->data, &request, error);

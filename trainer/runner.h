@@ -46,7 +46,8 @@ typedef struct {
     Share shares[PHASE_COUNT];
     BatchLayout layouts[PHASE_COUNT];
     void *buffers[TRAIN_BUFFERS + SIDE_BUFFERS]; // tests and statistics take turns in the side buffers
-    size_t host_bytes;                           // of all these
+    size_t host_bytes;                           // of all these, and the next
+    size_t decoded_bytes;                        // as in LoaderRequest
     size_t slot_bytes, slot; // a GPU has two slots for batches: one is filled while the other is in use
     UpdateOp update;
 

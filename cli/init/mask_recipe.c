@@ -11,7 +11,7 @@ static const struct {
     double least_shrinking;    // less is not worth the blur
     double context;            // a crop's side over the thickest regions
     size_t least_side, side;   // of a crop; photographs and pretrained nets take the second
-    double most_crops;         // in an image, which is decoded for each; beyond that, crops grow
+    double most_crops;         // in an image, which may be decoded for each; beyond that, crops grow
     size_t largest_side;       // up to this
     double last_side;          // a new net halves a crop until it is about this large
     size_t width, widest;      // filters at the image's own size, and at most

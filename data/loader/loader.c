@@ -40,6 +40,7 @@ struct Loader {
     const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
+    DecodedPairs *pairs;   // or NULL
     const int32_t *labels; // of the source, if it is to be balanced
     uint64_t key;
     bool training, cheap;
@@ -249,7 +250,8 @@ static void *fill_batches(void *argument) {
     SlotFiller filler = {.pipeline = loader->pipeline,
                          .source = loader->source,
                          .overlap = loader->overlap,
-                         .training = loader->training};
+                         .training = loader->training,
+                         .pairs = loader->pairs};
     pthread_mutex_lock(&loader->lock);
     while (!atomic_load(&loader->closing)) {
         Job job;
@@ -274,6 +276,10 @@ static void *fill_batches(void *argument) {
 }
 
 static bool start(Loader *loader, size_t threads, Error *error) {
+    const size_t numbers = max_size(loader->source->records, loader->source->all_records);
+    if (loader->training && decodes_whole_pairs(loader->pipeline) &&
+        !(loader->pairs = decoded_pairs_open(numbers, loader->request.decoded_bytes)))
+        return fail_memory(error);
     if (loader->training && loader->pipeline->settings.balance &&
         !(loader->labels = source_all_labels(loader->source, error)))
         return false;
@@ -388,6 +394,7 @@ void loader_close(Loader *loader) {
         free(loader->buffers[i].skipped);
         free(loader->buffers[i].numbers);
     }
+    decoded_pairs_close(loader->pairs);
     pthread_cond_destroy(&loader->round_wanted);
     pthread_cond_destroy(&loader->job_wanted);
     pthread_cond_destroy(&loader->batch_done);

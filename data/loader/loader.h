@@ -30,6 +30,7 @@ typedef struct {
     BatchLayout layout; // from data_layout, with a capacity of at least `count`
     void *buffers[LOADER_MAX_BUFFERS];
     size_t buffer_count;
+    size_t decoded_bytes; // that may keep training images with masks decoded
 } LoaderRequest;
 
 typedef struct {

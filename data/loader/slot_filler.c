@@ -8,6 +8,7 @@ enum { DRAW_RECORD, DRAW_STAND_IN, DRAW_SYMMETRY, DRAW_MIX_KIND, DRAW_MIX };
 
 void slot_filler_free(SlotFiller *filler) {
     workspace_free(&filler->workspace);
+    bytes_free(&filler->mask);
     bytes_free(&filler->pair);
 }
 
@@ -24,9 +25,17 @@ static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size
         const size_t item =
             ((const uint32_t *)round->order.data)[attempt ? (stand_in + attempt) % round->count : offset];
         Record record;
-        ReadResult result = source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
-        if (result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
+        const bool kept =
+            filler->pairs && decoded_pairs_find(filler->pairs, source_number(filler->source, &round->round, item),
+                                                &filler->mask, &record);
+        ReadResult result =
+            kept ? READ_OK
+                 : source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
+        if (!kept && result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
             continue;
+        if (!kept && result == READ_OK && filler->pairs)
+            result =
+                decoded_pairs_add(filler->pairs, filler->pipeline, &filler->workspace, &filler->mask, &record, error);
         if (result == READ_OK)
             result = prepare_record(filler->pipeline, &record, filler->training, draw(round, offset, DRAW_RECORD),
                                     &filler->workspace, slot, error);

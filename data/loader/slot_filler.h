@@ -3,7 +3,7 @@
 #pragma once
 
 #include "data/checks/overlap.h"
-#include "data/transforms/prepare.h"
+#include "data/loader/decoded_pairs.h"
 
 // A round, with the order in which its records are used.
 typedef struct {
@@ -13,13 +13,15 @@ typedef struct {
     uint64_t key; // of the round's draws
 } OrderedRound;
 
-// Zero all but the first four members.
+// Zero all but the first five members.
 typedef struct {
     const Pipeline *pipeline;
     Source *source;
     Overlap *overlap;
     bool training;
+    DecodedPairs *pairs; // or NULL
     Workspace workspace;
+    Bytes mask; // of a decoded pair
     Bytes pair; // a batch of the two records that were mixed last
     uint64_t pair_key;
 } SlotFiller;

@@ -19,6 +19,7 @@ typedef struct {
     Encoding encoding;
     bool planar;
     bool encoded; // `bytes` is an image file, which `header` describes
+    bool decoded; // it was one, and has been checked, decoded as batches hold it, and resized
     const void *bytes;
     size_t size;
     ImageHeader header;

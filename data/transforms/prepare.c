@@ -279,7 +279,7 @@ static bool put_pixels(const Pipeline *pipeline, Record record, bool training, u
         record_ignore_orientation(&record);
     const Reading reading = choose_reading(pipeline, &record, training);
     const Pair own = {record.shape.h, record.shape.w};
-    if (!record.encoded && !convert_raw(pipeline, &record, workspace))
+    if (!record.encoded && !record.decoded && !convert_raw(pipeline, &record, workspace))
         return fail_memory(error);
     if (!stretch_first(pipeline, &record, reading, workspace, error))
         return false;
@@ -328,7 +328,7 @@ static bool augment(const Pipeline *pipeline, uint64_t key, Workspace *workspace
 
 ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool training, uint64_t key,
                           Workspace *workspace, const BatchSlot *slot, Error *error) {
-    if (!pipeline_check_record(pipeline, record, error))
+    if (!record->decoded && !pipeline_check_record(pipeline, record, error))
         return READ_FAILED;
     if (!put_pixels(pipeline, *record, training, key, workspace, slot, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
@@ -359,12 +359,12 @@ static bool find_own_pixels(const Pipeline *pipeline, Record record, ImageStyle 
     return true;
 }
 
-static bool find_whole_pixels(const Pipeline *pipeline, Record record, Workspace *workspace, Pixels *pixels,
-                              Error *error) {
+static bool find_whole_pixels(const Pipeline *pipeline, Record record, bool training, Workspace *workspace,
+                              Pixels *pixels, Error *error) {
     const DataFormat *const format = &pipeline->format;
     if (record.encoded && !pipeline_turns_files(pipeline))
         record_ignore_orientation(&record);
-    Reading reading = choose_reading(pipeline, &record, false);
+    Reading reading = choose_reading(pipeline, &record, training);
     if (!record.encoded && !convert_raw(pipeline, &record, workspace))
         return fail_memory(error);
     if (!stretch_first(pipeline, &record, reading, workspace, error))
@@ -387,10 +387,38 @@ ReadResult prepare_whole(const Pipeline *pipeline, const Record *record, Workspa
     if (!pipeline_check_whole(&unbound, record, error))
         return READ_FAILED;
     Pixels pixels;
-    if (!find_whole_pixels(&unbound, *record, workspace, &pixels, error))
+    if (!find_whole_pixels(&unbound, *record, false, workspace, &pixels, error))
         return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
     workspace_trim(workspace, pixels.bytes);
     *shape = pixels.shape;
     *values = pixels.bytes;
+    return READ_OK;
+}
+
+ReadResult prepare_decoded(const Pipeline *pipeline, Record *record, Workspace *workspace, Bytes *mask, Error *error) {
+    if (!pipeline_check_record(pipeline, record, error))
+        return READ_FAILED;
+    Pixels pixels;
+    if (!find_whole_pixels(pipeline, *record, true, workspace, &pixels, error))
+        return error->status == STATUS_INPUT ? READ_SKIPPED : READ_FAILED;
+    if (!pipeline_turns_files(pipeline))
+        record_ignore_orientation(record);
+    const Pair own = {record->shape.h, record->shape.w};
+    const Shape shape = pixels.shape;
+    const bool resizes = !pair_equal(own, (Pair){shape.h, shape.w});
+    if (resizes &&
+        !(bytes_resize(mask, shape_pixels(shape) * sizeof(MaskLabel)) &&
+          mask_resize(record->mask, own, (Box){0, 0, (double)own.h, (double)own.w}, mask_view(mask->data, shape, 0),
+                      (Rectangle){0, 0, shape.h, shape.w}, &workspace->window))) {
+        (void)fail_memory(error);
+        return READ_FAILED;
+    }
+    *record = (Record){.number = record->number,
+                       .shape = shape,
+                       .encoding = pipeline->format.encoding,
+                       .decoded = true,
+                       .bytes = pixels.bytes,
+                       .size = shape.h * pixels.row_bytes,
+                       .mask = resizes ? mask->data : record->mask};
     return READ_OK;
 }

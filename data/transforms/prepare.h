@@ -18,6 +18,8 @@ ReadResult prepare_record(const Pipeline *pipeline, const Record *record, bool t
 // last until the workspace is used again. The record's own bytes may be gone by then.
 ReadResult prepare_whole(const Pipeline *pipeline, const Record *record, Workspace *workspace, Shape *shape,
                          const void **values, Error *error);
+// Makes a training record of image files with a mask `decoded`. Its mask is then in `mask`, if it had to be resized.
+ReadResult prepare_decoded(const Pipeline *pipeline, Record *record, Workspace *workspace, Bytes *mask, Error *error);
 // Frees the large buffers for images, except the one that starts at `kept`.
 void workspace_trim(Workspace *workspace, const void *kept);
 void workspace_free(Workspace *workspace);

@@ -184,3 +184,13 @@ test_masks_replace_nothing_of_the_user() {
     assert_equal "$turn $(find before/images/found -name '*.png' | wc -l)" "$turn 5"
   done
 }
+
+# The limit leaves no room to keep them.
+test_decoded_images_that_are_kept_change_no_bit() {
+  write_segmenter resize=600
+  make_masks train 6 700x700 classes=3 border=true
+  sed -i 's/^type = softmax_loss/&\nignore_label = 255/; /^test/d' net.ini
+  succeeds on_cpu -c net.ini -o kept --steps 6
+  succeeds on_cpu -c net.ini -o decoded --steps 6 --memory-limit 4M
+  assert_same <(tensor_bytes kept/last.safetensors) <(tensor_bytes decoded/last.safetensors)
+}

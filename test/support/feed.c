@@ -89,8 +89,9 @@ static bool run_loader(Seen *result, Data *data, const Feed *request, Error *err
         result->values = zeroed(request->records * shape_size(result->shape), sizeof(float));
     for (size_t i = 0; request->tensors && i < layout.target_count; i++)
         result->targets[i] = zeroed(request->records, target_record_bytes(&layout.targets[i]));
-    LoaderRequest opening = {request->stream, request->start, request->batch_size,    request->first,
-                             request->count,  layout,         .buffer_count = BUFFERS};
+    LoaderRequest opening = {
+        request->stream, request->start, request->batch_size,     request->first,
+        request->count,  layout,         .buffer_count = BUFFERS, .decoded_bytes = request->decoded_bytes};
     for (size_t i = 0; i < BUFFERS; i++)
         opening.buffers[i] = zeroed(layout.bytes, 1);
     Loader *const loader = loader_open(data, &opening, error);
@@ -136,11 +137,12 @@ void assert_stream_is_fixed(const char *keys, size_t records, const size_t *stop
     Seen whole = {0};
     Seen part = {0};
     feed(&whole, (Feed){keys, .records = records, .batch_size = 4});
-    feed(&part, (Feed){keys, .records = records, .batch_size = 12, .threads = 4});
+    feed(&part, (Feed){keys, .records = records, .batch_size = 12, .threads = 4, .decoded_bytes = SIZE_MAX});
     assert_is_part(&whole, 0, &part, 1, 1);
     for (size_t first = 0; first < 12; first += 7) {
         const size_t count = first ? 5 : 7;
-        feed(&part, (Feed){keys, .records = records, .batch_size = 12, .first = first, .count = count, .threads = 2});
+        feed(&part, (Feed){keys, .records = records, .batch_size = 12, .first = first, .count = count, .threads = 2,
+                           .decoded_bytes = 5000});
         assert_is_part(&whole, first, &part, 12, count);
         assert_memory_equal(&part.next, &whole.next, sizeof part.next);
     }

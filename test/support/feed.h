@@ -11,10 +11,11 @@
 typedef struct {
     const char *keys; // of [data]
     Stream stream;
-    size_t records;      // of all ranks, in whole batches; a test runs to its end, but may not pass this
-    size_t batch_size;   // (1)
-    size_t first, count; // a rank's share (the whole batch)
-    size_t threads;      // (1)
+    size_t records;       // of all ranks, in whole batches; a test runs to its end, but may not pass this
+    size_t batch_size;    // (1)
+    size_t first, count;  // a rank's share (the whole batch)
+    size_t threads;       // (1)
+    size_t decoded_bytes; // as in LoaderRequest
     uint64_t seed;
     DataPosition start;
     const char *split;    // a checkpoint's note

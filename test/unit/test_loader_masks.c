@@ -221,7 +221,8 @@ static void every_mix_of_transforms_keeps_image_and_mask_aligned(void **state) {
     Offsets all = {0};
     for (uint64_t trial = 0; trial < affordable(400); trial++) {
         const Recipe recipe = draw_recipe(random_mix(trial + 1));
-        feed(&seen, (Feed){recipe.keys, .records = 12, .batch_size = 4, .threads = 2, .seed = trial, .tensors = true});
+        feed(&seen, (Feed){recipe.keys, .records = 12, .batch_size = 4, .threads = 2,
+                           .decoded_bytes = trial % 2 * SIZE_MAX, .seed = trial, .tensors = true});
         all.worst = 0;
         compare_batches(&recipe, &all);
         if (all.worst > allowed_offset(&recipe))
@@ -285,6 +286,24 @@ static void masks_do_not_depend_on_threads_ranks_or_a_resume(void **state) {
     write_mixed_sizes(false);
     assert_stream_is_fixed(FOLDER_KEYS "crop = 16\nquarter_turns = true\nrotate = 30\nerase = 0.5\ncutmix = 1", 24,
                            (size_t[]){5, 14, 0});
+    write_mixed_sizes(true);
+    assert_stream_is_fixed(FOLDER_KEYS "resize = 13\ncrop = 9\npad = 2", 24, (size_t[]){14, 0});
+}
+
+static void remove_images(void) {
+    assert_int_equal(rename("images", "gone"), 0);
+}
+
+// A loader reads ahead of its first batch by less than this run is long.
+static void pairs_that_are_kept_are_not_read_again(void **state) {
+    (void)state;
+    write_mixed_sizes(false);
+    Feed request = {FOLDER_KEYS "crop = 8", .records = 480, .batch_size = 24, .decoded_bytes = SIZE_MAX,
+                    .midway = remove_images};
+    feed(&seen, request);
+    assert_int_equal(rename("gone", "images"), 0);
+    request.decoded_bytes = 0;
+    assert_false(try_feed(&seen, request, &(Error){0}));
 }
 
 static void what_cannot_move_a_mask_is_refused(void **state) {
@@ -398,6 +417,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {FEED_TEST(every_mix_of_transforms_keeps_image_and_mask_aligned),
                                        FEED_TEST(a_turned_jpeg_that_shrinks_keeps_its_mask),
                                        FEED_TEST(masks_do_not_depend_on_threads_ranks_or_a_resume),
+                                       FEED_TEST(pairs_that_are_kept_are_not_read_again),
                                        FEED_TEST(what_cannot_move_a_mask_is_refused),
                                        FEED_TEST(tests_see_whole_images_of_any_size),
                                        FEED_TEST(files_to_segment_are_not_made_to_fit)};
