@@ -17,7 +17,7 @@ static const struct {
     size_t width, widest;      // filters at the image's own size, and at most
     size_t telling_images;     // fewer may all be brighter at the top by chance
     size_t batch_pixels, least_batch, largest_batch;
-    double pixels, tuning_pixels;    // that a run sees, over the root of those in the set; the second with -w
+    double pixels;                   // that a run sees, over the root of those in the set
     double least_epochs, most_views; // the second is of each pixel
     double rate;                     // of new layers
     double tuning_rate;              // of loaded ones, as a share of weights_fine_tuning_rate
@@ -41,7 +41,6 @@ static const struct {
     .least_batch = 8,
     .largest_batch = 32,
     .pixels = 60000,
-    .tuning_pixels = 30000,
     .least_epochs = 8,
     .most_views = 400,
     .rate = 0.003,
@@ -124,13 +123,13 @@ static void choose_augmentation(const Facts *facts, Recipe *recipe) {
 }
 
 // An epoch takes one crop of each image, however large that is.
-static void choose_length(const Facts *facts, const BaseNet *base, Recipe *recipe) {
+static void choose_length(const Facts *facts, Recipe *recipe) {
     const double records = (double)facts->records * (1 - recipe->test_share), factor = (double)machine_factor(facts);
     const double crop = (double)recipe->size.h * (double)recipe->size.w;
     const Shape shape = facts->profile.shape;
     const double scale = recipe->shorter_side ? (double)recipe->shorter_side / (double)min_size(shape.h, shape.w) : 1;
     const double image = (double)shape_pixels(shape) * scale * scale;
-    const double pixels = factor * factor * (base ? rules.tuning_pixels : rules.pixels) * sqrt(records * image);
+    const double pixels = factor * factor * rules.pixels * sqrt(records * image);
     const size_t usual = (size_t)(factor * factor * (double)rules.batch_pixels / crop),
                  crops = (size_t)(records * image / crop);
     recipe->batch_size =
@@ -157,7 +156,7 @@ Recipe mask_recipe_choose(const Facts *facts, const BaseNet *base, const Encoder
     Recipe recipe = {.test_share = recipe_test_share(facts)};
     choose_net_and_crop(facts, base, encoder, &recipe);
     choose_augmentation(facts, &recipe);
-    choose_length(facts, base, &recipe);
+    choose_length(facts, &recipe);
     recipe.learning_rate = base ? rules.tuning_rate * weights_fine_tuning_rate(base->weight_size) : rules.rate;
     recipe.head_factor = fmax(round(rules.rate / recipe.learning_rate), 1);
     recipe.keeps_head = base && !encoder && has_same_classes(facts, base);
