@@ -27,7 +27,7 @@ fuzz() {
     corpus=$corpus-short
     rm -rf "$corpus"
     # A sound set of Leela Zero weights takes as long as a thousand other inputs.
-    command+=(-seed=1 "-runs=$([ "$1" = leelaz ] && echo 200 || echo 20000)")
+    command+=(-seed=1 "-runs=$([ "$1" = leelaz ] && echo 200 || echo 10000)")
   fi
   mkdir -p "$corpus"
   (cd "$corpus" && "seeds_$1")

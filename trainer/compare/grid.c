@@ -81,7 +81,7 @@ static View choose_view(const Grid *grid, bool may_turn) {
 
 bool grid_print_text(FILE *out, const Grid *grid, bool may_turn) {
     const View view = choose_view(grid, may_turn);
-    size_t *widths = calloc(view.columns, sizeof *widths);
+    size_t *widths = calloc(max_size(view.columns, 1), sizeof *widths);
     for (size_t column = 0; widths && column < view.columns; column++)
         widths[column] = column_width(view, column);
     for (size_t row = 0; widths && row < view.rows; row++) {
