@@ -280,6 +280,11 @@ bool path_is_same(const char *one, const char *other) {
            first.st_dev == second.st_dev;
 }
 
+bool path_is_within(const char *path, const char *folder) {
+    const size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
+}
+
 bool path_ends_with(const char *path, const char *ending) {
     const size_t length = strlen(path);
     return length >= strlen(ending) && strcasecmp(path + length - strlen(ending), ending) == 0;

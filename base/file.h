@@ -55,6 +55,8 @@ bool path_exists_in(const char *folder, const char *name);
 bool path_is_folder(const char *path);
 // Whether both lead to one file or folder.
 bool path_is_same(const char *one, const char *other);
+// By their texts alone: whether the path is the folder, or lies below it.
+bool path_is_within(const char *path, const char *folder);
 // Both ignore letter case.
 bool path_ends_with(const char *path, const char *ending);
 bool path_ends_with_any(const char *path, const char *const *endings, size_t count);

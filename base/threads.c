@@ -36,7 +36,7 @@ static void *work_through(void *argument) {
         pthread_mutex_lock(&queue->lock);
         while (!queue->stopped && queue->used != item)
             pthread_cond_wait(&queue->turned, &queue->lock);
-        queue->stopped = queue->stopped || !work->use(work->context, thread, item);
+        queue->stopped = queue->stopped || (work->use && !work->use(work->context, thread, item));
         queue->used++;
         pthread_cond_broadcast(&queue->turned);
     }

@@ -14,7 +14,7 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, Error
 typedef struct {
     size_t count, threads;
     void (*make)(void *context, size_t thread, size_t item);
-    bool (*use)(void *context, size_t thread, size_t item); // false leaves all later items unused
+    bool (*use)(void *context, size_t thread, size_t item); // or NULL; false leaves all later items unused
     void *context;
 } OrderedWork;
 

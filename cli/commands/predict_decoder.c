@@ -29,11 +29,6 @@ static void decode_share(void *context, size_t thread, size_t share) {
             job->outcomes[i] = (Outcome){error.status, strdup(error.message)};
 }
 
-static bool go_on(void *context, size_t thread, size_t share) {
-    (void)context, (void)thread, (void)share;
-    return true;
-}
-
 static bool report_failure(Decoder *decoder, Outcome outcome, Error *error) {
     if (!outcome.message)
         return fail_memory(error);
@@ -73,7 +68,7 @@ static bool decode(Decoder *decoder, BatchFiles *files, size_t first, Error *err
     if (!job.outcomes)
         return fail_memory(error);
     const size_t threads = min_size(decoder->threads, files->count - first);
-    run_in_order(&(OrderedWork){threads, threads, decode_share, go_on, &job});
+    run_in_order(&(OrderedWork){threads, threads, decode_share, NULL, &job});
     const bool ok = keep_readable(decoder, files, first, job.outcomes, error);
     free(job.outcomes);
     return ok;

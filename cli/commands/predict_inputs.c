@@ -36,9 +36,7 @@ static bool add_entry(Inputs *inputs, size_t argument, const char *name, Error *
 
 static bool path_lies_in(const char *path, const char *resolved_folder) {
     char *const resolved = path_resolve(path_above(path).text);
-    const size_t length = strlen(resolved_folder);
-    const bool inside =
-        resolved && strncmp(resolved, resolved_folder, length) == 0 && (!resolved[length] || resolved[length] == '/');
+    const bool inside = resolved && path_is_within(resolved, resolved_folder);
     free(resolved);
     return inside;
 }

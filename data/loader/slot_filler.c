@@ -16,6 +16,11 @@ static uint64_t draw(const OrderedRound *round, size_t offset, uint64_t use) {
     return random_bits(random_bits(round->key, offset), use);
 }
 
+static bool find_kept(SlotFiller *filler, const OrderedRound *round, size_t item, Record *record) {
+    return filler->pairs &&
+           decoded_pairs_find(filler->pairs, source_number(filler->source, &round->round, item), &filler->mask, record);
+}
+
 // In training, another record of the round stands in for one that is skipped or in the test set, so that all others
 // keep their places.
 static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size_t offset, const BatchSlot *slot,
@@ -25,17 +30,15 @@ static ReadResult put_single(SlotFiller *filler, const OrderedRound *round, size
         const size_t item =
             ((const uint32_t *)round->order.data)[attempt ? (stand_in + attempt) % round->count : offset];
         Record record;
-        const bool kept =
-            filler->pairs && decoded_pairs_find(filler->pairs, source_number(filler->source, &round->round, item),
-                                                &filler->mask, &record);
-        ReadResult result =
-            kept ? READ_OK
-                 : source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
-        if (!kept && result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
-            continue;
-        if (!kept && result == READ_OK && filler->pairs)
-            result =
-                decoded_pairs_add(filler->pairs, filler->pipeline, &filler->workspace, &filler->mask, &record, error);
+        ReadResult result = READ_OK;
+        if (!find_kept(filler, round, item, &record)) {
+            result = source_read(filler->source, &round->round, item, &filler->workspace.record, &record, error);
+            if (result == READ_OK && filler->training && overlap_catches(filler->overlap, &record))
+                continue;
+            if (result == READ_OK && filler->pairs)
+                result = decoded_pairs_add(filler->pairs, filler->pipeline, &filler->workspace, &filler->mask, &record,
+                                           error);
+        }
         if (result == READ_OK)
             result = prepare_record(filler->pipeline, &record, filler->training, draw(round, offset, DRAW_RECORD),
                                     &filler->workspace, slot, error);

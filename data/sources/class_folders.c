@@ -22,11 +22,6 @@ typedef struct {
     size_t inner_folders;
 } ClassContent;
 
-static bool lies_in(const char *name, const char *folder) {
-    const size_t length = strlen(folder);
-    return strncmp(name, folder, length) == 0 && (name[length] == '/' || !name[length]);
-}
-
 static bool add_class_folder(void *context, const char *name, bool folder) {
     return !folder || strcmp(name, "__MACOSX") == 0 || image_list_add(context, name);
 }
@@ -37,7 +32,7 @@ static PathText find_apart(const char *path, const ImageList *folders, const cha
     if (!other || !path_is_folder(other) || !realpath(path, outer) || !realpath(other, inner) ||
         strcmp(inner, outer) == 0)
         return (PathText){""};
-    const char *found = lies_in(inner, outer) ? inner + strlen(outer) + 1 : "";
+    const char *found = path_is_within(inner, outer) ? inner + strlen(outer) + 1 : "";
     for (size_t i = 0; !*found && i < folders->count; i++)
         if (path_is_same(path_below(path, image_list_name(folders, i)).text, other))
             found = image_list_name(folders, i);
@@ -55,7 +50,7 @@ static bool list_classes(const char *path, const char *other_set, char **names, 
         const char *const name = image_list_name(&folders, i);
         if (strchr(name, '\n'))
             ok = fail_input(error, "%s: a class folder's name holds a line break; rename it", path);
-        else if (!lies_in(apart->text, name))
+        else if (!path_is_within(apart->text, name))
             ok = (bytes_append(&text, name, strlen(name)) && bytes_append(&text, "\n", 1)) || fail_memory(error);
     }
     image_list_free(&folders);
@@ -81,11 +76,11 @@ static bool add_file(void *context, const char *name, bool folder) {
         strays_add(&finder->broken_links, name);
     const bool picture = kind == FOUND_IMAGE || kind == FOUND_UNREAD_IMAGE;
     const size_t top = strcspn(name, "/");
-    if (lies_in(name, finder->apart.text))
+    if (path_is_within(name, finder->apart.text))
         finder->images_apart += picture;
     else if (!picture)
         strays_add(&finder->others, name);
-    else if (!name[top] || lies_in(name, "__MACOSX") || strncmp(name, finder->apart.text, top + 1) == 0)
+    else if (!name[top] || path_is_within(name, "__MACOSX") || strncmp(name, finder->apart.text, top + 1) == 0)
         strays_add(&finder->loose, name);
     else
         return image_list_add(kind == FOUND_IMAGE ? finder->list : &finder->unread, name);

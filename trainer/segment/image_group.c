@@ -39,11 +39,6 @@ static void read_share(void *context, size_t thread, size_t share) {
     }
 }
 
-static bool go_on(void *context, size_t thread, size_t share) {
-    (void)context, (void)thread, (void)share;
-    return true;
-}
-
 bool image_group_read(ImageGroup *group, size_t available, Error *error) {
     for (size_t i = 0; i < group->count; i++)
         if (image_pixels(&group->images[i]) > KEPT_PIXELS)
@@ -53,7 +48,7 @@ bool image_group_read(ImageGroup *group, size_t available, Error *error) {
     // One thread starts, and goes on after a large image, so that two such are seldom in memory at once.
     const size_t room = group->largest ? GROUP_PIXELS / group->largest : 1;
     const size_t threads = max_size(min_size(min_size(group->threads, available), room), 1);
-    run_in_order(&(OrderedWork){threads, threads, read_share, go_on, &job});
+    run_in_order(&(OrderedWork){threads, threads, read_share, NULL, &job});
     group->taken = min_size(job.next, available);
     group->count = group->largest = 0;
     for (size_t i = 0; i < group->taken; i++)

@@ -37,7 +37,7 @@ bool sizes_build(const NetSizes *sizes, Pair size, Net *net, Error *error) {
 }
 
 // The other side keeps its own length.
-static bool builds_at(const NetSizes *sizes, Axis axis, size_t length) {
+static bool builds_at(const NetSizes *sizes, ImageAxis axis, size_t length) {
     Pair size = sizes->own;
     *pair_side(&size, axis) = length;
     Net net;
@@ -47,8 +47,8 @@ static bool builds_at(const NetSizes *sizes, Axis axis, size_t length) {
     return built;
 }
 
-static size_t find_period(const NetSizes *sizes, Axis axis, size_t stride) {
-    const size_t own = side_of(sizes->own, axis);
+static size_t find_period(const NetSizes *sizes, ImageAxis axis, size_t stride) {
+    const size_t own = pair_along(sizes->own, axis);
     for (size_t period = stride; period <= MOST_STRIDES * stride; period += stride)
         if (builds_at(sizes, axis, own + period) && builds_at(sizes, axis, own + 2 * period))
             return period;
@@ -84,28 +84,28 @@ bool sizes_open(NetSizes *sizes, Error *error) {
     const Net *net = &sizes->session->net;
     sizes->own = (Pair){net->layers[0].shape.h, net->layers[0].shape.w};
     const Pair stride = reach_of_all(sizes, net).stride;
-    for (Axis axis = 0; axis < AXIS_COUNT; axis++) {
-        *pair_side(&sizes->period, axis) = find_period(sizes, axis, side_of(stride, axis));
-        sizes->verdicts[axis] = calloc(side_of(sizes->own, axis) + side_of(sizes->period, axis) + 1, 1);
+    for (ImageAxis axis = ALONG_HEIGHT; axis <= ALONG_WIDTH; axis++) {
+        *pair_side(&sizes->period, axis) = find_period(sizes, axis, pair_along(stride, axis));
+        sizes->verdicts[axis] = calloc(pair_along(sizes->own, axis) + pair_along(sizes->period, axis) + 1, 1);
         if (!sizes->verdicts[axis])
             return fail_memory(error);
-        sizes->verdicts[axis][side_of(sizes->own, axis)] = 1;
+        sizes->verdicts[axis][pair_along(sizes->own, axis)] = 1;
     }
     return true;
 }
 
 void sizes_close(NetSizes *sizes) {
-    for (Axis axis = 0; axis < AXIS_COUNT; axis++)
+    for (ImageAxis axis = ALONG_HEIGHT; axis <= ALONG_WIDTH; axis++)
         free(sizes->verdicts[axis]);
 }
 
 // A length below own + period that the net takes just if it takes this one.
-static size_t stand_in(const NetSizes *sizes, Axis axis, size_t length) {
-    const size_t own = side_of(sizes->own, axis), period = side_of(sizes->period, axis);
+static size_t stand_in(const NetSizes *sizes, ImageAxis axis, size_t length) {
+    const size_t own = pair_along(sizes->own, axis), period = pair_along(sizes->period, axis);
     return length <= own ? length : period ? own + (length - own) % period : own;
 }
 
-size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length) {
+size_t sizes_padded(NetSizes *sizes, ImageAxis axis, size_t length) {
     for (;; length++) {
         const size_t tried = stand_in(sizes, axis, length);
         int8_t *verdict = &sizes->verdicts[axis][tried];
@@ -118,8 +118,8 @@ size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length) {
 
 bool sizes_reach(const NetSizes *sizes, Pair padded, Reach *reach, Error *error) {
     Net net;
-    if (!sizes_build(sizes, (Pair){stand_in(sizes, AXIS_ROWS, padded.h), stand_in(sizes, AXIS_COLUMNS, padded.w)}, &net,
-                     error))
+    if (!sizes_build(sizes, (Pair){stand_in(sizes, ALONG_HEIGHT, padded.h), stand_in(sizes, ALONG_WIDTH, padded.w)},
+                     &net, error))
         return false;
     *reach = reach_of_all(sizes, &net);
     net_free(&net);

@@ -4,14 +4,8 @@
 #include "net/reach.h"
 #include "trainer/session.h"
 
-typedef enum { AXIS_ROWS, AXIS_COLUMNS, AXIS_COUNT } Axis;
-
-static inline size_t *pair_side(Pair *pair, Axis axis) {
-    return axis == AXIS_ROWS ? &pair->h : &pair->w;
-}
-
-static inline size_t side_of(Pair pair, Axis axis) {
-    return *pair_side(&pair, axis);
+static inline size_t *pair_side(Pair *pair, ImageAxis axis) {
+    return axis == ALONG_HEIGHT ? &pair->h : &pair->w;
 }
 
 // Set the first four members, and zero the rest.
@@ -23,7 +17,7 @@ typedef struct {
     Pair own;        // the size that the net was built for
     // Beyond its own length, whether the net takes one repeats with this period. 0 if it takes none that is longer.
     Pair period;
-    int8_t *verdicts[AXIS_COUNT]; // for each length up to own + period: 1 if it is taken, -1 if not, 0 if untried
+    int8_t *verdicts[ALONG_WIDTH + 1]; // for each length up to own + period: 1 if it is taken, -1 if not, 0 if untried
 } NetSizes;
 
 // Call sizes_close whatever happened.
@@ -31,7 +25,7 @@ bool sizes_open(NetSizes *sizes, Error *error);
 void sizes_close(NetSizes *sizes);
 
 // The least length from `length` on that the net takes; `length` itself if it takes none so long.
-size_t sizes_padded(NetSizes *sizes, Axis axis, size_t length);
+size_t sizes_padded(NetSizes *sizes, ImageAxis axis, size_t length);
 // Builds the net for an input of this size, without a warning. After a failure there is nothing to free.
 bool sizes_build(const NetSizes *sizes, Pair size, Net *net, Error *error);
 // For an input of a size from sizes_padded. The stride and the halo also serve the heads that run, but the maps alone

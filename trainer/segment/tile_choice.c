@@ -10,8 +10,8 @@ enum {
 };
 
 Tiles tiles_whole(NetSizes *sizes, Pair image) {
-    return (Tiles){cut_whole(image.h, sizes_padded(sizes, AXIS_ROWS, image.h)),
-                   cut_whole(image.w, sizes_padded(sizes, AXIS_COLUMNS, image.w))};
+    return (Tiles){cut_whole(image.h, sizes_padded(sizes, ALONG_HEIGHT, image.h)),
+                   cut_whole(image.w, sizes_padded(sizes, ALONG_WIDTH, image.w))};
 }
 
 size_t tiles_worthwhile(const Reach *reach) {
@@ -24,9 +24,9 @@ static Cut blended(Cut cut) {
     return cut;
 }
 
-static Cut cut_axis(const NetSizes *sizes, Axis axis, Cut whole, const Reach *reach, size_t longest) {
-    const size_t period = side_of(sizes->period, axis), own = side_of(sizes->own, axis);
-    const size_t halo = side_of(reach->halo, axis);
+static Cut cut_axis(const NetSizes *sizes, ImageAxis axis, Cut whole, const Reach *reach, size_t longest) {
+    const size_t period = pair_along(sizes->period, axis), own = pair_along(sizes->own, axis);
+    const size_t halo = pair_along(reach->halo, axis);
     if (!period)
         return blended(cut_fixed(whole, own, own / BLENDED_HALOS));
     const Cut exact = reach->is_local ? cut_periodic(whole, period, halo, longest) : (Cut){0};
@@ -38,8 +38,8 @@ static Cut cut_axis(const NetSizes *sizes, Axis axis, Cut whole, const Reach *re
 
 Tiles tiles_within(const NetSizes *sizes, const Tiles *whole, const Reach *reach, size_t pixels) {
     const size_t longest = max_size((size_t)sqrt((double)pixels), pixels / whole->columns.padded);
-    const Cut rows = cut_axis(sizes, AXIS_ROWS, whole->rows, reach, longest);
+    const Cut rows = cut_axis(sizes, ALONG_HEIGHT, whole->rows, reach, longest);
     if (!rows.count)
         return (Tiles){0};
-    return (Tiles){rows, cut_axis(sizes, AXIS_COLUMNS, whole->columns, reach, pixels / rows.length)};
+    return (Tiles){rows, cut_axis(sizes, ALONG_WIDTH, whole->columns, reach, pixels / rows.length)};
 }
