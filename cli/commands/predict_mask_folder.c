@@ -65,8 +65,7 @@ static const char *key_around(const Config *config, const char *const *keys, con
     for (; whole && !found && *keys; keys++) {
         const char *const set = config_value(config_section(config, "data"), *keys);
         char folder[PATH_MAX];
-        const size_t length = set && realpath(set, folder) ? strlen(folder) : 0;
-        if (length && strncmp(whole, folder, length) == 0 && (!whole[length] || whole[length] == '/'))
+        if (set && realpath(set, folder) && path_is_within(whole, folder))
             found = *keys;
     }
     free(whole);
